@@ -1,0 +1,75 @@
+"""Regenerates `src/tensorlet/core/signatures.txt` from an installed TensorFlow.
+
+Only facts are kept: argument names and types, attr types, defaults and limits. Each line is an op's name, a tab, and
+the JSON list `[inputs, outputs, attrs, stateful]`. Usage: `python tools/generate_signatures.py`.
+"""
+
+import json
+from pathlib import Path
+
+import tensorflow as tf
+from tensorflow.core.framework import op_def_pb2
+from tensorflow.python.client import pywrap_tf_session
+
+TARGET = Path(__file__).parents[1] / "src/tensorlet/core/signatures.txt"
+FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b", "type": "type"}
+
+
+def plain(kind, value):
+    """One attr value (or list element) as JSON data."""
+    if kind == "string":
+        return value.decode("utf-8", "surrogateescape")
+    if kind == "shape":
+        return None if value.unknown_rank else [None if dim.size < 0 else dim.size for dim in value.dim]
+    if kind == "tensor":
+        return [value.dtype, tf.make_ndarray(value).tolist()]
+    if kind == "func":
+        return value.name
+    return value
+
+
+def attr_value(kind, value):
+    if kind.startswith("list("):
+        kind = kind[5:-1]
+        return [plain(kind, item) for item in getattr(value.list, FIELDS.get(kind, kind))]
+    return plain(kind, getattr(value, FIELDS.get(kind, kind)))
+
+
+def describe_arg(arg):
+    facts = {key: getattr(arg, key) for key in ("name", "type", "type_attr", "number_attr", "type_list_attr", "is_ref")}
+    return {key: value for key, value in facts.items() if value}
+
+
+def describe_attr(attr):
+    facts = {"name": attr.name, "type": attr.type}
+    if attr.HasField("default_value"):
+        facts["default"] = attr_value(attr.type, attr.default_value)
+    if attr.HasField("allowed_values"):
+        listed = attr.type if attr.type.startswith("list(") else f"list({attr.type})"
+        facts["allowed"] = attr_value(listed, attr.allowed_values)
+    if attr.has_minimum:
+        facts["minimum"] = attr.minimum
+    return facts
+
+
+def registered_ops():
+    buffer = pywrap_tf_session.TF_GetAllOpList()
+    return op_def_pb2.OpList.FromString(pywrap_tf_session.TF_GetBuffer(buffer)).op
+
+
+def main():
+    lines = []
+    for op in sorted(registered_ops(), key=lambda op: op.name):
+        facts = [
+            [describe_arg(arg) for arg in op.input_arg],
+            [describe_arg(arg) for arg in op.output_arg],
+            [describe_attr(attr) for attr in op.attr],
+            op.is_stateful,
+        ]
+        lines.append(f"{op.name}\t{json.dumps(facts, separators=(',', ':'))}\n")
+    TARGET.write_text("".join(lines), encoding="ascii", newline="\n")
+    print(f"Wrote {len(lines)} ops of TensorFlow {tf.__version__} to {TARGET}")
+
+
+if __name__ == "__main__":
+    main()
