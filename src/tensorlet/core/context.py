@@ -1,0 +1,52 @@
+"""What a host kernel may reach besides its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from tensorlet.core.resources import Resources
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Environment:
+    """The state of one session or loaded model. `files` is a `filesystem.access.FileAccess`."""
+
+    resources: Resources = field(default_factory=Resources)
+    files: Any = None
+
+
+@dataclass(eq=False, slots=True)
+class Context:
+    """The first argument of a host kernel."""
+
+    environment: Environment
+    name: str
+    """The node's name in its own graph; empty for an eager op."""
+    identity: Hashable
+    """Equal for every run of one node, whichever plan it is in."""
+    fed: Callable[[], list[Any]] = list
+    """Gives the values that the caller fed to the current call."""
+
+    @property
+    def resources(self) -> Resources:
+        return self.environment.resources
+
+    @property
+    def files(self) -> Any:
+        """The file access policy, widened by the paths that the caller fed."""
+        return self.environment.files.with_fed(self.fed())
+
+    def state(self, create: Callable[[], T]) -> T:
+        """Returns what this node keeps between runs, such as its place in a random stream."""
+        return self.resources.get(("node", self.identity), create)
+
+    def shared(self, kind: str, container: str, shared_name: str, create: Callable[[str], T]) -> T:
+        """Finds or makes the resource of a node with `container` and `shared_name` attrs; `create` takes its name."""
+        name = shared_name or self.name
+        if not name:
+            return create("")
+        return self.resources.get((kind, container, name), lambda: create(name))

@@ -1,0 +1,113 @@
+"""Binds a kernel to a node's attrs once, so that a run only passes values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes, errors, registry
+from tensorlet.core.signatures import signature
+
+Bound = Callable[[Any, Sequence[Any]], list[Any]]
+"""Takes the kernel's first argument and the flat inputs; returns the flat outputs."""
+
+KERNEL_FAULTS = (errors.OpError, ValueError, IndexError, TypeError, ArithmeticError, MemoryError)
+
+
+def _keywords(kernel: Callable[..., Any]) -> tuple[str, ...]:
+    while isinstance(kernel, partial):
+        kernel = kernel.func
+    code = kernel.__code__
+    return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+
+
+def shortfalls(op: str, attrs: Mapping[str, Any]) -> list[str]:
+    """Lists what keeps a node from running: its op, or attr values that the kernel does not implement."""
+    found, facts = registry.find(op), signature(op)
+    if found is None or facts is None:
+        return [f"op {op}"]
+    taken = {*_keywords(found.kernel), *found.ignores}
+    taken.update(arg.number_attr for arg in (*facts.inputs, *facts.outputs))
+    missing = []
+    for name, attr in facts.attrs.items():
+        if name not in attrs:
+            continue
+        value = attrs[name]
+        if name in found.limits:
+            values = value if attr.type == "list(type)" else [value]
+            missing += [f"{op} with {name}={_show(v)}" for v in values if v not in found.limits[name]]
+        elif name not in taken and "type" not in attr.type and attr.has_default and not _is(value, attr.default):
+            missing.append(f"{op} with {name}={_show(value)}")
+    missing += [f"{op} with the unknown attr {name}" for name in attrs if name not in facts.attrs and name[:1] != "_"]
+    return missing
+
+
+def _is(value: Any, default: Any) -> bool:
+    return np.array_equal(value, default) if isinstance(value, np.ndarray) else value == default
+
+
+def _show(value: Any) -> str:
+    return value.name if isinstance(value, dtypes.DType) else repr(value)
+
+
+def bind(op: str, attrs: Mapping[str, Any]) -> Bound:
+    """Prepares `op` for complete `attrs`. The result groups list inputs, and gives outputs their declared types."""
+    if missing := shortfalls(op, attrs):
+        raise errors.UnimplementedError(None, None, f"Tensorlet does not implement {', '.join(missing)}")
+    found, facts = registry.OPS[op], signature(op)
+    assert facts is not None
+    kernel = found.kernel
+    keywords = {name: attrs[name] for name in _keywords(kernel) if name in attrs}
+    if "op_name" in _keywords(kernel):
+        keywords["op_name"] = op
+    groups, total = [], 0
+    for count in facts.input_counts(attrs):
+        groups.append(total if count is None else slice(total, total + count))
+        total += 1 if count is None else count
+    grouped = any(isinstance(group, slice) for group in groups)
+    counts = facts.output_counts(attrs)
+    opaque = (dtypes.resource, dtypes.variant)
+    storage = [None if dtype in opaque else dtype.storage for dtype in facts.output_dtypes(attrs)]
+    single = counts == [None]
+
+    def run(first: Any, inputs: Sequence[Any]) -> list[Any]:
+        if len(inputs) != total:
+            raise errors.InvalidArgumentError(None, None, f"expected {total} input(s), got {len(inputs)}")
+        if grouped:
+            inputs = [list(inputs[group]) if isinstance(group, slice) else inputs[group] for group in groups]
+        result = kernel(first, *inputs, **keywords)
+        if single:
+            return [_typed(result, storage[0])]
+        flat: list[Any] = []
+        for count, part in zip(counts, [result] if len(counts) == 1 else result or (), strict=True):
+            flat += [part] if count is None else part
+        return [_typed(value, dtype) for value, dtype in zip(flat, storage, strict=True)]
+
+    return run
+
+
+def _typed(value: Any, dtype: np.dtype | None) -> Any:
+    if dtype is None:
+        return value
+    if isinstance(value, np.ndarray | np.generic | int | float | complex | bytes | list | tuple):
+        return np.asarray(value, dtype)
+    return value.astype(dtype) if hasattr(value, "astype") else value  # a traced array, or a reference
+
+
+def blame(error: Exception, op: str, name: str) -> errors.OpError:
+    """Turns a kernel's exception into the error that users see, which names the op and the node."""
+    if isinstance(error, errors.OpError) and getattr(error, "_blamed", False):
+        return error
+    place = f"{op} node {name!r}" if name else op
+    blamed: errors.OpError
+    if isinstance(error, errors.OpError):
+        blamed = type(error)(None, None, f"{place}: {error.message}")
+    elif isinstance(error, MemoryError):
+        blamed = errors.ResourceExhaustedError(None, None, f"{place}: out of memory. {error}")
+    else:
+        blamed = errors.InvalidArgumentError(None, None, f"{place}: {error}")
+    vars(blamed)["_blamed"] = True
+    return blamed

@@ -1,0 +1,196 @@
+"""The array interface on NumPy: what each primitive means."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from tensorlet.core import special
+from tensorlet.core.arrays import HALVES, Array, Arrays, Shape, identity_of, invalid, is_float
+from tensorlet.core.resources import Variable
+
+ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.true_divide, "floordiv": np.floor_divide,
+    "mod": np.mod, "rem": np.fmod, "pow": np.power, "neg": np.negative, "abs": np.abs, "max": np.maximum,
+    "min": np.minimum, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert,
+    "shl": np.left_shift, "shr": np.right_shift, "eq": np.equal, "ne": np.not_equal, "lt": np.less,
+    "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal, "signbit": np.signbit, "exp": np.exp,
+    "expm1": np.expm1, "log": np.log, "log1p": np.log1p, "sqrt": np.sqrt, "tanh": np.tanh,
+    "sigmoid": special.sigmoid, "erf": special.erf, "erfc": special.erfc, "lgamma": special.lgamma,
+    "floor": np.floor, "ceil": np.ceil, "rint": np.rint, "sin": np.sin, "cos": np.cos, "tan": np.tan,
+    "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan, "atan2": np.arctan2, "sinh": np.sinh, "cosh": np.cosh,
+    "asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh, "real": np.real, "imag": np.imag,
+    "conj": np.conj, "complex": special.make_complex,
+}  # fmt: skip
+_COMBINE: dict[str, Any] = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
+_PATCH_ELEMENTS = 1 << 22
+"""How many elements of a convolution's unfolded input exist at a time."""
+
+
+def _cast(shape: Shape, dtype: np.dtype, x: np.ndarray) -> np.ndarray:
+    if x.dtype.kind == "c" and dtype.kind != "c":
+        x = x.real
+    if is_float(x.dtype) and dtype.kind in "iu" and dtype != np.uint64:
+        # Out-of-range conversions differ between processors, so spell out the one that x86-64 makes.
+        through = np.dtype(np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32)
+        lowest = np.iinfo(through).min
+        x = x.astype(np.float32) if x.dtype in HALVES else x
+        x = np.where(np.abs(x) < -float(lowest), x.astype(through), lowest)
+    elif x.dtype.kind == "V" and dtype.kind == "V":
+        x = x.astype(np.float32)
+    return x.astype(dtype)
+
+
+def _slice(shape: Shape, dtype: np.dtype, x: np.ndarray, starts: Shape, steps: Shape) -> np.ndarray:
+    index = []
+    for start, size, step in zip(starts, shape, steps):
+        stop = start + size * step
+        index.append(slice(start, stop if stop >= 0 else None, step) if size else slice(0))
+    return x[(*index, ...)]
+
+
+def _pad(shape: Shape, dtype: np.dtype, x: np.ndarray, fill: np.ndarray, before: Shape) -> np.ndarray:
+    result = np.full(shape, fill, dtype)
+    result[tuple(slice(start, start + extent) for start, extent in zip(before, x.shape))] = x
+    return result
+
+
+def _windows(shape: Shape, dtype: np.dtype, x: np.ndarray, strides: Shape, dilations: Shape) -> np.ndarray:
+    if dtype.kind == "V":  # as_strided only knows NumPy's own types
+        raw = np.dtype(f"u{dtype.itemsize}")
+        return _windows(shape, raw, x.view(raw), strides, dilations).view(dtype)
+    batch, *space, channel = x.strides
+    steps = [step * factor for factors in (strides, dilations) for step, factor in zip(space, factors)]
+    return as_strided(x, shape, (batch, *steps, channel), writeable=False)
+
+
+def _conv(shape: Shape, dtype: np.dtype, x: np.ndarray, filters: np.ndarray, **window: Shape) -> np.ndarray:
+    *sizes, depth, outputs = filters.shape
+    groups = x.shape[-1] // depth
+    result = np.zeros(shape, dtype)
+    if not result.size:
+        return result
+    patches = _windows((*shape[:-1], *sizes, x.shape[-1]), dtype, x, **window)
+    if depth == 1 and groups > 1:
+        grouped = result.reshape(*shape[:-1], groups, -1)
+        for tap in np.ndindex(*sizes):
+            grouped += patches[(..., *tap, slice(None), None)] * filters[tap].reshape(groups, -1)
+        return result
+    width, terms = outputs // groups, math.prod(sizes) * depth
+    lines = max(1, _PATCH_ELEMENTS // (terms * math.prod(shape[2:-1])))
+    images = max(1, lines // shape[1])
+    for group in range(groups):
+        columns = slice(group * width, (group + 1) * width)
+        matrix = filters[..., columns].reshape(terms, width)
+        for image in range(0, shape[0], images):
+            for line in range(0, shape[1], lines):
+                part = slice(image, image + images), slice(line, line + lines), ...
+                block = patches[part][..., group * depth : (group + 1) * depth].reshape(-1, terms)
+                target = result[part][..., columns]
+                target[...] = (block @ matrix).reshape(target.shape)
+    return result
+
+
+def _gather(shape: Shape, dtype: np.dtype, x: np.ndarray, indices: np.ndarray, axis: int) -> np.ndarray:
+    return np.take(x, indices.astype(np.intp, copy=False), axis, mode="clip") if all(shape) else np.empty(shape, dtype)
+
+
+def _scatter(shape: Shape, dtype: np.dtype, x: Array, indices: Array, updates: Array, kind: str) -> np.ndarray:
+    result, rows = x.copy(), indices.reshape(-1).astype(np.intp, copy=False)
+    updates = updates.reshape(rows.size, *shape[1:])
+    inside = (rows >= 0) & (rows < shape[0])
+    if not inside.all():
+        rows, updates = rows[inside], updates[inside]
+    if kind == "set":
+        result[rows] = updates
+    else:
+        _COMBINE[kind].at(result, rows, updates)
+    return result
+
+
+def _reduce(shape: Shape, dtype: np.dtype, x: np.ndarray, kind: str, axes: Shape) -> np.ndarray:
+    # NumPy adds pairwise only along the last axis; elsewhere float32 sums would drift with their length.
+    wide = np.float64 if kind == "sum" and dtype == np.float32 else dtype
+    return _COMBINE[kind].reduce(x, axes, wide, initial=identity_of(kind, dtype))
+
+
+def _fft(shape: Shape, dtype: np.dtype, x: np.ndarray, kind: str, lengths: Shape) -> np.ndarray:
+    if not x.size:
+        return np.zeros(shape, dtype)
+    return getattr(np.fft, kind + "n")(x, lengths, range(-len(lengths), 0))
+
+
+STRUCTURAL: dict[str, Callable[..., Any]] = {
+    "iota": lambda shape, dtype: np.arange(shape[0]).astype(dtype),
+    "where": lambda shape, dtype, condition, yes, no: np.where(condition, yes, no),
+    "cast": _cast,
+    "bitcast": lambda shape, dtype, x: x.view(dtype),
+    "broadcast": lambda shape, dtype, x: x if x.shape == shape else np.broadcast_to(x, shape),
+    "reshape": lambda shape, dtype, x: x.reshape(shape),
+    "transpose": lambda shape, dtype, x, order: x.transpose(order),
+    "slice": _slice,
+    "pad": _pad,
+    "concat": lambda shape, dtype, *parts, axis: np.concatenate(parts, axis),
+    "windows": _windows,
+    "gather": _gather,
+    "scatter": _scatter,
+    "reduce": _reduce,
+    "scan": lambda shape, dtype, x, kind, axis: _COMBINE[kind].accumulate(x, axis, dtype),
+    "argsort": lambda shape, dtype, x: np.argsort(x, kind="stable"),
+    "dot": lambda shape, dtype, a, b: a @ b,
+    "conv": _conv,
+    "fft": _fft,
+}
+
+
+class NumpyArrays(Arrays):
+    """Computes at once. Callers silence NumPy's floating-point warnings."""
+
+    def apply(self, primitive: str, operands: Sequence[Array], shape: Shape, dtype: np.dtype, **params: Any) -> Array:
+        function = ELEMENTWISE.get(primitive)
+        if function is None:
+            return np.asarray(STRUCTURAL[primitive](shape, dtype, *map(np.asarray, operands), **params), dtype)
+        return np.asarray(function(*map(self.widen, operands)), dtype)
+
+    def known(self, x: Array) -> np.ndarray:
+        return np.asarray(x)
+
+    def ints(self, x: Array) -> list[int]:
+        return x.reshape(-1).tolist()
+
+    def extents(self, values: Any, dtype: Any) -> Array:
+        return np.asarray(values, np.int64).astype(dtype)
+
+    def check(self, ok: Array, error: Callable[[], Exception]) -> None:
+        if not np.all(ok):
+            raise error()
+
+    def read(self, variable: Variable) -> Array:
+        return as_variable(variable).read()
+
+    def write(self, variable: Variable, value: Array) -> None:
+        as_variable(variable).write(np.array(value, order="C"))  # a copy, as the value may be the caller's array
+
+    def case(self, index: Array, branches: Sequence[Callable[[], list[Array]]]) -> list[Array]:
+        chosen = int(index)
+        return branches[chosen if 0 <= chosen < len(branches) else -1]()
+
+    def loop(
+        self, proceed: Callable[[list[Array]], Array], body: Callable[[list[Array]], list[Array]], state: list[Array]
+    ) -> list[Array]:
+        while proceed(state):
+            state = body(state)
+        return state
+
+
+def as_variable(handle: Any) -> Variable:
+    if not isinstance(handle, Variable):
+        raise invalid(f"expected a variable, got {type(handle).__name__}")
+    return handle
+
+
+NUMPY = NumpyArrays()

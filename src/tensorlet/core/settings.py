@@ -1,0 +1,12 @@
+"""Process-wide switches. The environment gives their first values; `tensorlet.config` changes them."""
+
+import os
+
+compile: bool = os.environ.get("TENSORLET_COMPILE", "1").strip().lower() not in ("0", "false", "no", "off")
+"""Whether plans compile their numeric ops. When off, every op runs on NumPy."""
+
+threads: int = 0
+"""How many threads compiled code may use; 0 takes the number from the environment and the machine."""
+
+isa: str = os.environ.get("TENSORLET_ISA", "").strip().lower()
+"""The instruction set to generate code for; empty means the best that the host has."""

@@ -1,0 +1,100 @@
+"""The one graph form: GraphDefs, FunctionDefs and traces all become these nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from tensorlet.core import errors
+from tensorlet.core.dtypes import DType
+from tensorlet.core.signatures import signature
+
+
+class Output(NamedTuple):
+    """One result of a node."""
+
+    node: Node
+    port: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.node.name}:{self.port}"
+
+    @property
+    def dtype(self) -> DType:
+        return self.node.dtypes[self.port]
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Node:
+    """One use of an op. `attrs` holds Python values (see `core.signatures`), with defaults filled in."""
+
+    name: str
+    op: str
+    inputs: list[Output]
+    attrs: dict[str, Any]
+    dtypes: tuple[DType, ...]
+    """The outputs' types. A reference output has its base type; `is_ref` tells them apart."""
+    control: list[Node] = field(default_factory=list)
+    device: str = ""
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [Output(self, port) for port in range(len(self.dtypes))]
+
+    def is_ref(self, port: int) -> bool:
+        """Whether the output is a version 1 variable's storage rather than a value."""
+        found = signature(self.op)
+        return found is not None and port < len(found.outputs) and found.outputs[port].is_ref
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.name!r}>"
+
+
+def new_node(name: str, op: str, inputs: Sequence[Output] = (), control: Iterable[Node] = (), **attrs: Any) -> Node:
+    """Makes a node of a known op, taking type and length attrs from its inputs and the rest from defaults."""
+    found = signature(op)
+    if found is None:
+        raise errors.NotFoundError(None, None, f"Op type not registered '{op}' (node '{name}')")
+    attrs = found.complete_attrs(attrs, [source.dtype for source in inputs])
+    return Node(name, op, list(inputs), attrs, found.output_dtypes(attrs), list(control))
+
+
+@dataclass(eq=False)
+class Graph:
+    """Nodes by name, in no particular order, and the functions they may call."""
+
+    nodes: dict[str, Node] = field(default_factory=dict)
+    library: Mapping[str, Function] = field(default_factory=dict)
+    producer: int = 0
+
+    def node(self, name: str) -> Node:
+        if name not in self.nodes:
+            close = get_close_matches(name, self.nodes, n=3)
+            hint = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
+            raise errors.NotFoundError(None, None, f"The graph has no node named {name!r}.{hint}")
+        return self.nodes[name]
+
+    def output(self, name: str) -> Output:
+        """Finds a tensor by a name such as `x:0`; a bare node name means its first output."""
+        stem, _, port = name.rpartition(":")
+        if not (stem and port.isdecimal()):
+            stem, port = name, "0"
+        node = self.node(stem)
+        if int(port) >= len(node.dtypes):
+            message = f"There is no tensor {name!r}: {node.op} node {stem!r} has {len(node.dtypes)} output(s)."
+            raise errors.NotFoundError(None, None, message)
+        return Output(node, int(port))
+
+
+@dataclass(eq=False)
+class Function:
+    """A graph with ordered inputs and outputs. Running it computes `outputs` and runs `targets`."""
+
+    name: str
+    graph: Graph
+    inputs: list[Output]
+    outputs: list[Output]
+    targets: list[Node] = field(default_factory=list)

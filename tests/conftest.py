@@ -1,0 +1,13 @@
+import os
+import tempfile
+
+# Set before TensorFlow or Tensorlet is imported. Answers are those of TensorFlow's own kernels, not oneDNN's.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
+_cache = tempfile.TemporaryDirectory(prefix="tensorlet-tests-")
+os.environ["TENSORLET_CACHE_DIR"] = _cache.name
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-cases", action="store_true", help="compile every case of every op, not a seeded sample")

@@ -1,0 +1,2 @@
+def check_compiled(checked, sample):
+    """Filled in with the compiler."""

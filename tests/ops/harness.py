@@ -1,0 +1,200 @@
+"""Runs every record through TensorFlow, the NumPy kernel, the shape rule and the compiler."""
+
+import random
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.python.framework import op_def_library
+
+import tensorlet.ops  # noqa: F401
+from tensorlet.core import dtypes, errors, kernels, registry
+from tensorlet.core.context import Context, Environment
+from tensorlet.core.numpy_arrays import NUMPY
+from tensorlet.core.shapes import TensorShape
+from tensorlet.core.signatures import signature
+from tensorlet.filesystem.access import FileAccess
+from tests.ops.records import RECORDS, REQUIRED, cpu_dtypes
+
+TOLERANCES = {
+    "float16": 4e-3,
+    "bfloat16": 3e-2,
+    "float32": 1e-5,
+    "complex64": 2e-5,
+    "float64": 1e-11,
+    "complex128": 1e-11,
+}
+COMPILED_SAMPLE = 6
+
+
+@dataclass
+class Call:
+    """A case in the form that a node has."""
+
+    op: str
+    inputs: list
+    dtypes: list
+    attrs: dict
+
+    def __str__(self):
+        with np.printoptions(threshold=24):
+            return f"{self.op}{self.attrs} on {self.inputs}"
+
+
+def plain(value):
+    """A TensorFlow result as kernels hold it."""
+    value = value.numpy() if isinstance(value, tf.Tensor) else value
+    array = np.asarray(value, object if isinstance(value, bytes) else None)
+    return array.view(array.dtype[0]) if array.dtype.names else array
+
+
+def assert_same(got, want, case, what):
+    if isinstance(want, tf.errors.OpError):
+        assert type(got).__name__ == type(want).__name__, f"{what}: got {got!r}, TensorFlow says {want.message}"
+        return
+    if isinstance(got, Exception):
+        raise AssertionError(f"{what} failed") from got
+    assert [g.dtype for g in got] == [w.dtype for w in want], what
+    if case.compare:
+        case.compare(got, want)
+        return
+    for index, (g, w) in enumerate(zip(got, want)):
+        where = f"output {index} of {what}"
+        assert g.shape == w.shape, where
+        if w.dtype.name in TOLERANCES:
+            default = TOLERANCES[w.dtype.name]
+            wide = np.complex128 if w.dtype.kind == "c" else np.float64
+            tolerance = case.tolerance or {"rtol": default, "atol": default}
+            np.testing.assert_allclose(g.astype(wide), w.astype(wide), err_msg=where, **tolerance)
+        else:
+            np.testing.assert_array_equal(g, w, err_msg=where)
+
+
+def environment():
+    return Environment(files=FileAccess(unrestricted=True))
+
+
+def as_call(op, case):
+    facts, arguments = signature(op), dict(case.arguments)
+    tensors, given = {}, {}
+    for arg in facts.inputs:
+        value = arguments.pop(arg.name)
+        hint = tf.as_dtype(arg.type.name) if arg.type else None
+        if arg.number_attr or arg.type_list_attr:
+            group = tensors[arg.name] = [tf.convert_to_tensor(v, hint) for v in value]
+        else:
+            tensors[arg.name] = tf.convert_to_tensor(value, hint)
+            group = [tensors[arg.name]]
+        if arg.number_attr:
+            given[arg.number_attr] = len(group)
+        if arg.type_list_attr:
+            given[arg.type_list_attr] = tuple(dtypes.as_dtype(t.dtype.name) for t in group)
+        if arg.type_attr and group:
+            given[arg.type_attr] = dtypes.as_dtype(group[0].dtype.name)
+    for name, value in arguments.items():
+        if facts.attrs[name].type == "type":
+            value = tf.as_dtype(value).name
+        elif facts.attrs[name].type == "list(type)":
+            value = [tf.as_dtype(v).name for v in value]
+        given[name] = facts.coerce_attr(name, value)
+    flat = tf.nest.flatten(list(tensors.values()))
+    call = Call(
+        op, [plain(t) for t in flat], [dtypes.as_dtype(t.dtype.name) for t in flat], facts.complete_attrs(given)
+    )
+    return call, tensors | arguments
+
+
+def ask_tensorflow(op, arguments):
+    tf.random.set_seed(None)  # empties the kernel cache, so that seeded ops start their streams afresh
+    try:
+        if hasattr(tf.raw_ops, op):
+            return [plain(t) for t in tf.nest.flatten(getattr(tf.raw_ops, op)(**arguments)) if t is not None]
+        values = tf.nest.map_structure(lambda v: v.numpy() if isinstance(v, tf.Tensor) else v, arguments)
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            return [plain(v) for v in session.run(op_def_library._apply_op_helper(op, **values)[2].outputs)]
+    except tf.errors.OpError as error:
+        return error
+
+
+def run_kernel(call):
+    first = Context(environment(), "", None) if registry.find(call.op).host else NUMPY
+    for array in call.inputs:
+        array.flags.writeable = False
+    try:
+        with np.errstate(all="ignore"):
+            return kernels.bind(call.op, call.attrs)(first, call.inputs)
+    except errors.OpError as error:
+        return error
+
+
+def check_shape_rule(call, results):
+    """The rule must never contradict the result, however much of the inputs is hidden from it."""
+    rng = random.Random(0)
+    views = [
+        lambda shape: shape,
+        lambda shape: [rng.choice([extent, None]) for extent in shape],
+        lambda shape: rng.choice([shape, None]),
+        lambda shape: None,
+    ]
+    for view in views:
+        for constant in (True, False) if view is views[0] else (False,):
+            context = registry.ShapeContext(
+                call.op,
+                [TensorShape(view(x.shape)) for x in call.inputs],
+                call.attrs,
+                len(results),
+                lambda i, constant=constant: call.inputs[i] if constant else None,
+                lambda i, constant=constant: TensorShape(
+                    [n if constant and n >= 0 else None for n in call.inputs[i].reshape(-1).tolist()]
+                ),
+            )
+            shapes = registry.find(call.op).shape(context)
+            shapes = [shapes] * len(results) if isinstance(shapes, TensorShape) else shapes
+            for shape, result in zip(shapes, results, strict=True):
+                assert shape.is_compatible_with(result.shape), f"{shape} from {context.shapes} for {call}"
+
+
+def check_dtypes_covered(op, tried):
+    limits, excused = registry.find(op).limits, RECORDS[op].untestable
+    for name, attr in signature(op).attrs.items():
+        if attr.type == "type":
+            wanted = {dtype.name for dtype in cpu_dtypes(op, name) if dtype in REQUIRED}
+            if name in limits:
+                wanted &= {dtype.name for dtype in limits[name]}
+            missing = wanted - {attrs[name].name for attrs in tried} - set(excused)
+            assert not missing, f"the record of {op} never tries {name} in {sorted(missing)}"
+
+
+def check_record(op, everything):
+    cases, tried, checked = RECORDS[op].cases(), [], []
+    assert cases, f"the record of {op} is empty"
+    for case in cases:
+        if case.build:
+            from tests.ops.scenarios import check_scenario
+
+            tried += check_scenario(op, case)
+            continue
+        call, arguments = as_call(op, case)
+        want = ask_tensorflow(op, arguments)
+        assert isinstance(want, Exception) == case.fails, f"TensorFlow gives {want!r} for {call}"
+        assert_same(run_kernel(call), want, case, str(call))
+        if not case.fails:
+            check_shape_rule(call, want)
+            tried.append(call.attrs)
+        checked.append((call, case, want))
+    check_dtypes_covered(op, tried)
+    if not registry.find(op).host:
+        from tests.ops.compiled import check_compiled
+
+        check_compiled(checked, None if everything else COMPILED_SAMPLE)
+
+
+def suite(module):
+    """The test of all the records in a module: end the module with `test_op = suite(__name__)`."""
+
+    @pytest.mark.parametrize("op", [op for op, record in RECORDS.items() if record.generate.__module__ == module])
+    def test_op(op, request):
+        check_record(op, request.config.getoption("--all-cases"))
+
+    return test_op
