@@ -7,8 +7,8 @@ Each primitive checks its operands and settles its result's shape and type here,
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Self, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -26,6 +26,28 @@ BOOL, INT64, FLOAT32 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float32)
 HALVES = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
 PREDICATES = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "signbit"})
 _SCALARS = (bool, int, float, complex, bytes)
+
+
+class NotKnown(Exception):
+    """Raised while tracing, for what cannot be settled when planning. The node then runs later, or on NumPy."""
+
+
+class Composite:
+    """A value made of arrays, such as a tensor list, that can cross the edge of a compiled loop, branch or region."""
+
+    def parts(self) -> list[Array]:
+        raise NotImplementedError
+
+    def with_parts(self, parts: list[Array]) -> Self:
+        raise NotImplementedError
+
+    def form(self) -> Hashable:
+        """Everything about the value but its parts."""
+        raise NotImplementedError
+
+    def densified(self, xp: Arrays, like: Self) -> Self:
+        """This value in the form of `like`, which a loop body or another branch made from it. May raise `NotKnown`."""
+        raise NotImplementedError
 
 
 def invalid(message: str) -> errors.InvalidArgumentError:
