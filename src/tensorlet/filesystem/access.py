@@ -54,7 +54,7 @@ class FileAccess:
     def check(self, path: str | bytes, write: bool = False) -> str:
         """Returns `path` as a `str` if the model may use it, and raises PermissionDeniedError otherwise."""
         name = os.fsdecode(path)
-        if self.unrestricted or self._was_fed(name):
+        if self.was_fed(name):
             return name
         resolved = resolve(name)
         from_environment = [
@@ -71,7 +71,10 @@ class FileAccess:
             f"tensorlet.config.set_allowed_paths([folder]) or the environment variable {ENVIRONMENT_VARIABLE}.",
         )
 
-    def _was_fed(self, name: str) -> bool:
+    def was_fed(self, name: str) -> bool:
+        """Whether the caller chose this path (or this checkpoint prefix, or pattern), or chose to allow them all."""
+        if self.unrestricted:
+            return True
         if self._fed_strings is None:
             arrays = [value for value in self._fed if isinstance(value, np.ndarray) and value.dtype.kind == "O"]
             self._fed_strings = {item for array in arrays for item in array.flat if isinstance(item, bytes) and item}

@@ -1,0 +1,65 @@
+"""Finds and opens a checkpoint of either format."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+
+from tensorlet import filesystem
+from tensorlet.core import errors
+from tensorlet.formats import messages
+from tensorlet.formats.bundle import Bundle, index_path
+from tensorlet.formats.checkpoint import Checkpoint
+from tensorlet.formats.reading import read_message
+
+STATE_FILE = "checkpoint"
+"""The text file in which a training folder names its latest checkpoint."""
+
+_FILE_SUFFIX = re.compile(r"\.(index|meta|data-\d{5}-of-\d{5})\Z")
+
+
+def open_checkpoint(prefix: str, check: Callable[[str], object] = str) -> Checkpoint:
+    """Opens the bundle with this prefix, or else the older files that match it, each of which `check` may refuse."""
+    files = filesystem.for_path(prefix)
+    if files.exists(index_path(prefix)):
+        return Bundle(prefix)
+    paths = [path for path in ([prefix] if files.exists(prefix) else files.glob(prefix)) if not files.isdir(path)]
+    if not paths:
+        raise errors.NotFoundError(None, None, f"There is no checkpoint at {prefix}: {index_path(prefix)} is missing")
+    from tensorlet.formats.legacy_checkpoint import LegacyCheckpoint
+
+    for path in paths:
+        check(path)
+    return LegacyCheckpoint(paths)
+
+
+def find_prefix(path: str) -> str | None:
+    """The prefix of the bundle that `path` stands for: a prefix, any one of its files, or a folder."""
+    files = filesystem.for_path(path)
+    for prefix in (path, _FILE_SUFFIX.sub("", path)):
+        if files.exists(index_path(prefix)):
+            return prefix
+    if not files.isdir(path):
+        is_state = os.path.basename(path) == STATE_FILE and files.exists(path)
+        return latest_prefix(os.path.dirname(path)) if is_state else None
+    if latest := latest_prefix(path):
+        return latest
+    found = [name.removesuffix(".index") for name in files.listdir(path) if name.endswith(".index")]
+    if len(found) > 1:
+        message = f"{path} holds several checkpoints; give the prefix of one: {', '.join(found)}"
+        raise errors.InvalidArgumentError(None, None, message)
+    prefix = filesystem.join(path, *(found or ["variables", "variables"]))
+    return prefix if files.exists(index_path(prefix)) else None
+
+
+def latest_prefix(folder: str) -> str | None:
+    """The checkpoint that a folder's state file names. The folder may have moved since it was written."""
+    files, state = filesystem.for_path(folder), filesystem.join(folder, STATE_FILE)
+    if not files.exists(state) or files.isdir(state):
+        return None
+    recorded = read_message(state, messages.CheckpointState).model_checkpoint_path
+    for prefix in (filesystem.join(folder, re.split(r"[/\\]", recorded)[-1]), filesystem.join(folder, recorded)):
+        if files.exists(index_path(prefix)) or (files.exists(prefix) and not files.isdir(prefix)):
+            return prefix
+    return None

@@ -1,0 +1,194 @@
+"""FunctionDefs to the graph form, each when it is first needed."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tensorlet.core.arrays import invalid
+from tensorlet.core.dtypes import DType
+from tensorlet.core.signatures import Arg, Attr, FuncRef, OpSignature, signature
+from tensorlet.formats.tensor_proto import read_dtype
+from tensorlet.graph import attr_values
+from tensorlet.graph.conversion import Converter, parse_index
+from tensorlet.graph.form import Function, Node, Output
+
+_WITHOUT_EFFECTS = ("Random", "TruncatedNormal", "ReadVariableOp", "ResourceGather", "Var", "HashTable", "_Arg")
+"""How the names start of stateful ops that need not run when nothing uses their results."""
+
+
+class _FunctionImporter(Converter):
+    """In a function's body an input is `argument`, `argument:index`, `node:output` or `node:output:index`."""
+
+    def __init__(self, name: str, function_def: Any, library: Library, attrs: Mapping[str, Any]) -> None:
+        self._name, self._def = name, function_def
+        self._facts = library.signature(function_def.signature.name)
+        super().__init__(function_def.node_def, library, self._facts.complete_attrs(attrs), f" in function {name}")
+        self._lists: dict[str, list[str]] = {}
+        self._unknown_ports: dict[Node, list[str]] = {}
+
+    def function(self) -> Function:
+        inputs = self._arguments()
+        if missing := [arg.name for arg in self._facts.outputs if arg.name not in self._def.ret]:
+            raise invalid(f"Function {self._name} does not define its result {missing[0]!r}")
+        returned = [self._def.ret[arg.name] for arg in self._facts.outputs]
+        targets = sorted(self._def.control_ret.values()) or self._effects()
+        results = [source for text in returned for source in self._expand(text)]
+        roots = [*(name for name, _ in results), *targets]
+        if unknown := [name for name in roots if name not in self.node_defs and name not in self.graph.nodes]:
+            raise invalid(f"Function {self._name} returns the unknown node {unknown[0]!r}")
+        self.convert(roots)
+        nodes = self.graph.nodes
+        sink = Node("results", "_Retval", [], {}, ())
+        self._link(sink, [(nodes[name], port) for name, port in results], self._facts.output_dtypes(self._bindings))
+        return Function(self._name, self.graph, inputs, sink.inputs, [nodes[name] for name in targets])
+
+    def _arguments(self) -> list[Output]:
+        types, inputs = self._facts.input_dtypes(self._bindings), []
+        for arg, count in zip(self._facts.inputs, self._facts.input_counts(self._bindings)):
+            names = [arg.name] if count is None else [f"{arg.name}/{index}" for index in range(count)]
+            if count is not None:
+                self._lists[arg.name] = names
+            for name in names:
+                if name in self.graph.nodes or name in self.node_defs:
+                    raise invalid(f"Node {name!r}{self._place} is not unique")
+                dtype = types[len(inputs)]
+                node = self.graph.nodes[name] = Node(name, "_Arg", [], {"T": dtype, "index": len(inputs)}, (dtype,))
+                inputs.append(Output(node, 0))
+        return inputs
+
+    def _effects(self) -> list[str]:
+        """Old functions do not list what must run; TensorFlow runs all their stateful nodes."""
+        stateful = {}
+        for op in {node_def.op for node_def in self._listed}:
+            facts = signature(op) or (self.library.signature(op) if op in self.library else None)
+            stateful[op] = facts is not None and facts.stateful and not op.startswith(_WITHOUT_EFFECTS)
+        return [name for name, node_def in self.node_defs.items() if stateful[node_def.op]]
+
+    def _expand(self, text: str) -> list[tuple[str, str | None]]:
+        if text in self._lists:
+            return [(name, "") for name in self._lists[text]]
+        [(name, port)] = super()._expand(text)
+        if name in self._lists and port is not None and 0 <= parse_index(port) < len(self._lists[name]):
+            return [(self._lists[name][parse_index(port)], "")]
+        return [(name, port)]
+
+    def _link(self, node: Node, sources: list[tuple[Node, str | None]], expected: tuple[DType, ...] | None) -> None:
+        single: list[tuple[Node, str | None]] = []
+        for source, port in sources:
+            if port and ":" not in port and source.op != "_Arg" and signature(source.op) is not None:
+                single += [(source, f"{port}:{index}") for index in range(self._span(source, port)[1])] or [
+                    (source, port)
+                ]
+            else:
+                single.append((source, port))
+        super()._link(node, single, expected)
+
+    def _span(self, node: Node, output: str) -> tuple[int, int]:
+        """The first port of a named output, and how many it has."""
+        facts, attrs = signature(node.op), node.attrs
+        if self.node_defs[node.name].op != node.op:  # a function called by its name keeps the names of its results
+            facts, attrs = self.library.signature(attrs["f"].name), self.library.attrs_of(attrs["f"].name)
+        assert facts is not None
+        start = 0
+        for arg, count in zip(facts.outputs, facts.output_counts(attrs)):
+            if arg.name == output:
+                return start, 1 if count is None else count
+            start += 1 if count is None else count
+        return 0, 0
+
+    def _port(self, node: Node, text: str) -> int:
+        if node.name not in self.node_defs:
+            return parse_index(text or "0")
+        if signature(node.op) is None:
+            seen = self._unknown_ports.setdefault(node, [])
+            seen += [] if text in seen else [text]
+            return seen.index(text)
+        output, _, index = text.partition(":")
+        start, count = self._span(node, output)
+        return start + parse_index(index) if 0 <= parse_index(index) < count else -1
+
+
+class Library(Mapping[str, Function]):
+    """A graph's functions, each converted when it is first looked up.
+
+    A function that has attrs of its own is converted once for each set of values, under a name of its own, so nothing
+    above this module meets an attr placeholder.
+    """
+
+    def __init__(self, library_def: Any, producer: int) -> None:
+        self.producer = producer
+        self._defs = {function_def.signature.name: function_def for function_def in library_def.function}
+        self._instances: dict[str, FuncRef] = {}
+        self._signatures: dict[str, OpSignature] = {}
+        self._functions: dict[str, Function] = {}
+        self._lock = threading.RLock()
+
+    def __getitem__(self, name: str) -> Function:
+        with self._lock:
+            if name not in self._functions:
+                reference = self._instances.get(name) or FuncRef(name)
+                self._functions[name] = _FunctionImporter(
+                    name, self._defs[reference.name], self, reference.attrs
+                ).function()
+            return self._functions[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._defs or name in self._instances
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*(name for name, found in self._defs.items() if not found.signature.attr), *self._instances])
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def signature(self, name: str) -> OpSignature:
+        """The signature of a function, seen as an op."""
+        name = self._instances[name].name if name in self._instances else name
+        if name not in self._signatures:
+            op_def = self._defs[name].signature
+            inputs, outputs = [*map(_arg, op_def.input_arg)], [*map(_arg, op_def.output_arg)]
+            self._signatures[name] = OpSignature(name, inputs, outputs, [*map(_attr, op_def.attr)], op_def.is_stateful)
+        return self._signatures[name]
+
+    def attrs_of(self, name: str) -> Mapping[str, Any]:
+        return self._instances[name].attrs if name in self._instances else {}
+
+    def instance(self, reference: FuncRef) -> FuncRef:
+        """A reference, without attrs, to the function as instantiated with those of `reference`."""
+        if reference.name not in self._defs:
+            return reference
+        if not self._defs[reference.name].signature.attr:
+            return FuncRef(reference.name)
+        facts = self.signature(reference.name)
+        wanted = FuncRef(
+            reference.name, {k: v for k, v in facts.complete_attrs(reference.attrs).items() if k in facts.attrs}
+        )
+        with self._lock:
+            number = 0
+            while (name := f"{reference.name}__{number}") in self._defs or not _same(
+                self._instances.setdefault(name, wanted), wanted
+            ):
+                number += 1
+        return FuncRef(name)
+
+
+def _same(a: FuncRef, b: FuncRef) -> bool:
+    try:
+        return a is b or a == b
+    except ValueError:  # tensors among the attrs
+        return False
+
+
+def _arg(arg: Any) -> Arg:
+    if not (arg.type or arg.type_attr or arg.type_list_attr):
+        raise invalid(f"The function argument {arg.name!r} has no type")
+    dtype = read_dtype(arg.type) if arg.type else None
+    return Arg(arg.name, dtype, arg.type_attr, arg.number_attr, arg.type_list_attr, arg.is_ref)
+
+
+def _attr(attr: Any) -> Attr:
+    if attr.HasField("default_value"):
+        return Attr(attr.name, attr.type, True, attr_values.decode(attr.default_value, attr.type, {}))
+    return Attr(attr.name, attr.type)
