@@ -1,0 +1,202 @@
+"""Batch normalisation and local response normalisation, with their backward kernels."""
+
+from __future__ import annotations
+
+import math
+
+from tensorlet.core.arrays import FLOAT32, Array, Arrays, invalid
+from tensorlet.core.registry import ShapeContext, op
+from tensorlet.core.shapes import TensorShape
+from tensorlet.ops.rules import UNKNOWN, like, like_input
+from tensorlet.ops.windows import channels_first, from_last, require_rank, require_shape, to_last
+
+
+def _channels_last(xp: Arrays, x: Array, data_format: str, name: str) -> Array:
+    if x.ndim not in (4, 5):
+        raise invalid(f"{name} must be 4- or 5-dimensional, got shape {list(x.shape)}")
+    return xp.widen(to_last(xp, x, data_format, x.ndim))
+
+
+def require_per_channel(x: Array, **vectors: Array) -> None:
+    for name, vector in vectors.items():
+        require_shape(vector, x.shape[-1:], name)
+
+
+def _total(xp: Arrays, x: Array) -> Array:
+    return xp.reduce("sum", x, range(x.ndim - 1))
+
+
+def _count(xp: Arrays, x: Array) -> Array:
+    return xp.scalar(math.prod(x.shape[:-1]), x.dtype)
+
+
+def normalize(xp: Arrays, x: Array, scale: Array, offset: Array, mean: Array, variance: Array, epsilon: float) -> Array:
+    """Inference, as one multiplication and one addition that the compiler can fold into a convolution."""
+    require_per_channel(x, scale=scale, offset=offset, mean=mean, variance=variance)
+    factor = xp.widen(scale) / xp.sqrt(xp.widen(variance) + epsilon)
+    return xp.widen(x) * factor + (xp.widen(offset) - xp.widen(mean) * factor)
+
+
+def _per_channel_shape(c: ShapeContext, scale: int) -> TensorShape:
+    x = c.shapes[0]
+    channels = None if x.rank is None or x.rank < 2 else x[1 if channels_first(c.attrs["data_format"]) else -1]
+    return c.shapes[scale].merge_with([channels])
+
+
+def _batch_norm_shape(c: ShapeContext) -> list[TensorShape]:
+    return [c.shapes[0], *[_per_channel_shape(c, 1)] * 4, UNKNOWN][: c.num_outputs]
+
+
+@op("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", shape=_batch_norm_shape)
+def batch_norm(
+    xp: Arrays,
+    x: Array,
+    scale: Array,
+    offset: Array,
+    mean: Array,
+    variance: Array,
+    *,
+    op_name: str,
+    epsilon: float,
+    exponential_avg_factor: float,
+    data_format: str,
+    is_training: bool,
+) -> list[Array]:
+    x = _channels_last(xp, x, data_format, "x")
+    reserve = [xp.zeros((), FLOAT32)] if op_name.endswith("V3") else []
+    if not is_training:
+        y = normalize(xp, x, scale, offset, mean, variance, epsilon)
+        return [from_last(xp, y, data_format), mean, variance, mean, variance, *reserve]
+    require_per_channel(x, scale=scale, offset=offset)
+    count = _count(xp, x)
+    batch_mean = _total(xp, x) / count
+    centred = x - batch_mean
+    batch_variance = _total(xp, centred * centred) / count
+    y = centred * (scale / xp.sqrt(batch_variance + epsilon)) + offset
+    new_mean, new_variance = batch_mean, batch_variance * (count / xp.maximum(count - 1, 1))
+    if exponential_avg_factor != 1:
+        require_per_channel(x, mean=mean, variance=variance)
+        new_mean = mean * (1 - exponential_avg_factor) + new_mean * exponential_avg_factor
+        new_variance = variance * (1 - exponential_avg_factor) + new_variance * exponential_avg_factor
+    return [from_last(xp, y, data_format), new_mean, new_variance, batch_mean, batch_variance, *reserve]
+
+
+@op("_FusedBatchNormEx", shape=_batch_norm_shape, limits={"activation_mode": ("Identity", "Relu")})
+def batch_norm_with_activation(
+    xp: Arrays,
+    x: Array,
+    scale: Array,
+    offset: Array,
+    mean: Array,
+    variance: Array,
+    side_inputs: list[Array],
+    *,
+    epsilon: float,
+    exponential_avg_factor: float,
+    activation_mode: str,
+    data_format: str,
+    is_training: bool,
+) -> list[Array]:
+    y, *statistics = batch_norm(
+        xp, x, scale, offset, mean, variance, op_name="FusedBatchNormV3", epsilon=epsilon,
+        exponential_avg_factor=exponential_avg_factor, data_format=data_format, is_training=is_training,
+    )  # fmt: skip
+    for side_input in side_inputs:
+        require_shape(side_input, x.shape, "side_input")
+        y = y + side_input
+    return [xp.maximum(y, 0) if activation_mode == "Relu" else y, *statistics]
+
+
+def _batch_norm_gradient_shape(c: ShapeContext) -> list[TensorShape]:
+    return [c.shapes[0].merge_with(c.shapes[1]), *[_per_channel_shape(c, 2)] * 2, *[TensorShape([0])] * 2]
+
+
+@op("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3", shape=_batch_norm_gradient_shape)
+def batch_norm_gradient(
+    xp: Arrays,
+    grad: Array,
+    x: Array,
+    scale: Array,
+    mean: Array,
+    variance: Array,
+    reserve: Array = None,
+    *,
+    epsilon: float,
+    data_format: str,
+    is_training: bool,
+) -> list[Array]:
+    require_shape(grad, x.shape, "y_backprop")
+    grad, x = _channels_last(xp, grad, data_format, "y_backprop"), _channels_last(xp, x, data_format, "x")
+    require_per_channel(x, scale=scale, reserve_space_1=mean, reserve_space_2=variance)
+    inverse, centred = 1 / xp.sqrt(variance + epsilon), x - mean
+    offset_grad, scale_grad = _total(xp, grad), _total(xp, grad * centred) * inverse
+    if is_training:
+        count = _count(xp, x)
+        grad = grad - offset_grad / count - centred * (scale_grad * inverse / count)
+    unused = xp.zeros((0,), FLOAT32)
+    return [from_last(xp, grad * (scale * inverse), data_format), scale_grad, offset_grad, unused, unused]
+
+
+@op("BatchNormWithGlobalNormalization", shape=like_input)
+def global_batch_norm(
+    xp: Arrays, x: Array, mean: Array, variance: Array, beta: Array, gamma: Array, *, variance_epsilon: float,
+    scale_after_normalization: bool,
+) -> Array:  # fmt: skip
+    require_rank(x, 4)
+    scale = gamma if scale_after_normalization else xp.full(x.shape[-1:], 1, x.dtype)
+    return normalize(xp, x, scale, beta, mean, variance, variance_epsilon)
+
+
+@op("BatchNormWithGlobalNormalizationGrad", shape=like(0, 1, 1, 1, 1))
+def global_batch_norm_gradient(
+    xp: Arrays, x: Array, mean: Array, variance: Array, gamma: Array, grad: Array, *, variance_epsilon: float,
+    scale_after_normalization: bool,
+) -> list[Array]:  # fmt: skip
+    require_rank(x, 4)
+    require_shape(grad, x.shape, "backprop")
+    require_per_channel(x, m=mean, v=variance, gamma=gamma)
+    x, mean, variance, gamma, grad = map(xp.widen, (x, mean, variance, gamma, grad))
+    inverse = 1 / xp.sqrt(variance + variance_epsilon)
+    factor = inverse * gamma if scale_after_normalization else inverse
+    total, moment = _total(xp, grad), _total(xp, grad * (x - mean))
+    gamma_grad = moment * inverse if scale_after_normalization else xp.zeros(gamma.shape, x.dtype)
+    return [grad * factor, -total * factor, moment * factor * inverse * inverse * -0.5, total, gamma_grad]
+
+
+def _neighbour_sum(xp: Arrays, x: Array, radius: int) -> Array:
+    """Adds to each channel those within `radius` of it."""
+    require_rank(x, 4)
+    if radius < 0:
+        raise invalid(f"depth_radius must not be negative, got {radius}")
+    channels = x.shape[-1]
+    radius = min(radius, channels)
+    padded = xp.pad(x, [(0, 0)] * 3 + [(radius, radius)])
+    return sum((xp.narrow(padded, -1, start, channels) for start in range(1, 2 * radius + 1)), padded[..., :channels])
+
+
+def _inverse_power(xp: Arrays, x: Array, beta: float) -> Array:
+    """x ** -beta, by square roots for the usual exponents."""
+    if beta == 0.5:
+        return 1 / xp.sqrt(x)
+    if beta == 0.75:
+        root = xp.sqrt(x)
+        return 1 / (root * xp.sqrt(root))
+    return 1 / x if beta == 1 else xp.pow(x, -beta)
+
+
+@op("LRN", shape=like_input)
+def local_response_norm(xp: Arrays, x: Array, *, depth_radius: int, bias: float, alpha: float, beta: float) -> Array:
+    x = xp.widen(x)
+    return x * _inverse_power(xp, _neighbour_sum(xp, x * x, depth_radius) * alpha + bias, beta)
+
+
+@op("LRNGrad", shape=like_input)
+def local_response_norm_gradient(
+    xp: Arrays, grad: Array, x: Array, y: Array, *, depth_radius: int, bias: float, alpha: float, beta: float
+) -> Array:
+    require_shape(x, grad.shape, "input_image")
+    require_shape(y, grad.shape, "output_image")
+    grad, x, y = map(xp.widen, (grad, x, y))
+    norm = _neighbour_sum(xp, x * x, depth_radius) * alpha + bias
+    shared = _neighbour_sum(xp, grad * y / norm, depth_radius)
+    return grad * _inverse_power(xp, norm, beta) - x * shared * (2 * alpha * beta)
