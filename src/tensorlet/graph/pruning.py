@@ -1,0 +1,77 @@
+"""Finding and ordering the nodes that a request needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TypeVar
+
+from tensorlet.core import errors
+from tensorlet.graph.form import Function, Graph, Node, Output
+
+T = TypeVar("T", bound=Hashable)
+
+
+def post_order(
+    roots: Iterable[T], needs: Callable[[T], Iterable[T]], cyclic: Callable[[T], None] | None = None
+) -> list[T]:
+    """Everything reachable from `roots`, each after what it needs. `cyclic` hears of an item that needs itself."""
+    order: list[T] = []
+    finished: dict[T, bool] = {}
+    stack: list[tuple[T | None, Iterator[T]]] = [(None, iter(roots))]
+    while stack:
+        item, pending = stack[-1]
+        for need in pending:
+            if need not in finished:
+                finished[need] = False
+                stack.append((need, iter(needs(need))))
+                break
+            if cyclic is not None and not finished[need]:
+                cyclic(need)
+        else:
+            stack.pop()
+            if item is not None:
+                finished[item] = True
+                order.append(item)
+    return order
+
+
+def _roots(function: Function) -> list[Node]:
+    return [*(output.node for output in function.outputs), *function.targets]
+
+
+def in_order(function: Function) -> list[Node]:
+    """The nodes that a pruned function needs, each after its inputs."""
+
+    def refuse(node: Node) -> None:
+        raise errors.InvalidArgumentError(None, None, f"The graph has a cycle through {node.op} node {node.name!r}")
+
+    return post_order(_roots(function), lambda node: [*(source.node for source in node.inputs), *node.control], refuse)
+
+
+def prune(function: Function) -> Function:
+    """A private copy with only the needed nodes, in which an `_Arg` node stands for each input."""
+    arguments = {
+        source: Node(
+            f"{source.node.name}/_fed_{index}", "_Arg", [], {"T": source.dtype, "index": index}, (source.dtype,)
+        )
+        for index, source in enumerate(function.inputs)
+    }
+    replaced = {source.node for source in arguments if source.node.op.startswith(("Placeholder", "_Arg"))}
+
+    def needs(node: Node) -> list[Node]:
+        data = [source.node for source in node.inputs if source not in arguments]
+        return data + [other for other in node.control if other not in replaced]
+
+    def copied(source: Output) -> Output:
+        return Output(arguments[source], 0) if source in arguments else Output(copies[source.node], source.port)
+
+    targets = [node for node in function.targets if node not in replaced]
+    needed = post_order([*(output.node for output in function.outputs if output not in arguments), *targets], needs)
+    copies = {node: Node(node.name, node.op, [], dict(node.attrs), node.dtypes, [], node.device) for node in needed}
+    for node, copy in copies.items():
+        copy.inputs = [copied(source) for source in node.inputs]
+        copy.control = [copies[other] for other in node.control if other not in replaced]
+    nodes = {node.name: node for node in (*arguments.values(), *copies.values())}
+    inputs = [Output(arguments[source], 0) for source in function.inputs]
+    graph = Graph(nodes, function.graph.library, function.graph.producer)
+    return Function(function.name, graph, inputs, [*map(copied, function.outputs)], [copies[node] for node in targets])

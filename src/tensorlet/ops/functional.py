@@ -1,0 +1,76 @@
+"""Ops that run functions. A plan hands each function attr to the kernel as a `Callee`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from tensorlet.core.arrays import Array, Arrays, invalid
+from tensorlet.core.registry import ShapeContext, op
+from tensorlet.core.shapes import TensorShape
+from tensorlet.ops.rules import UNKNOWN, unknown
+
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+LOOPS = ("While", "StatelessWhile")
+
+
+class Callee(Protocol):
+    invariant: Collection[int]
+    """The positions at which the function returns its own argument."""
+
+    def __call__(self, xp: Arrays, arguments: Sequence[Array]) -> list[Array]: ...
+
+
+def _declared(c: ShapeContext) -> TensorShape | Sequence[TensorShape]:
+    shapes = c.attrs["output_shapes"]
+    return shapes if len(shapes) == c.num_outputs else UNKNOWN
+
+
+def _truth(xp: Arrays, x: Array) -> Array:
+    """A scalar is true unless it is zero or an empty string; any other tensor is true unless it is empty."""
+    if x.ndim:
+        return np.asarray(bool(x.size > 0))
+    return x if x.dtype == bool else x != xp.zeros((), x.dtype)
+
+
+@op(*CALLS, shape=unknown, ignores=["config", "config_proto", "executor_type"])
+def call(xp: Arrays, arguments: list[Array], *, f: Callee) -> list[Array]:
+    return f(xp, arguments)
+
+
+@op("If", "StatelessIf", shape=_declared, ignores=["output_shapes"])
+def if_(
+    xp: Arrays, condition: Array, arguments: list[Array], *, then_branch: Callee, else_branch: Callee
+) -> list[Array]:
+    branches = [lambda: else_branch(xp, arguments), lambda: then_branch(xp, arguments)]
+    return xp.case(xp.cast(_truth(xp, condition), np.int32), branches)
+
+
+@op("Case", "StatelessCase", shape=_declared, ignores=["output_shapes"])
+def case(xp: Arrays, index: Array, arguments: list[Array], *, branches: Sequence[Callee]) -> list[Array]:
+    if index.ndim:
+        raise invalid(f"branch_index must be a scalar, got shape {list(index.shape)}")
+    return xp.case(index, [lambda branch=branch: branch(xp, arguments) for branch in branches])  # type: ignore[misc]
+
+
+@op(*LOOPS, shape=_declared, ignores=["output_shapes", "parallel_iterations"])
+def while_(xp: Arrays, initial: list[Array], *, cond: Callee, body: Callee) -> list[Array]:
+    varying = [position for position in range(len(initial)) if position not in body.invariant]
+
+    def whole(state: list[Array]) -> list[Array]:
+        values = list(initial)
+        for position, value in zip(varying, state):
+            values[position] = value
+        return values
+
+    def proceed(state: list[Array]) -> Array:
+        (condition,) = cond(xp, whole(state))
+        return _truth(xp, condition)
+
+    def step(state: list[Array]) -> list[Array]:
+        values = body(xp, whole(state))
+        return [values[position] for position in varying]
+
+    return whole(xp.loop(proceed, step, [initial[position] for position in varying]))

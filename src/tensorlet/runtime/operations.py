@@ -1,0 +1,71 @@
+"""An operation: an instruction bound to its kernel, ready to run on NumPy or under the tracer."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from tensorlet.core import errors, kernels, registry
+from tensorlet.core.context import Context, Environment
+from tensorlet.core.numpy_arrays import NUMPY
+from tensorlet.core.signatures import signature
+from tensorlet.runtime.listing import Instruction
+
+current_call = threading.local()
+"""`current_call.fed` is what the caller fed to the plan that this thread is running."""
+
+
+def _fed() -> list[Any]:
+    return getattr(current_call, "fed", [])
+
+
+class Operation:
+    __slots__ = ("first", "host", "inputs", "instruction", "kernel", "name", "op", "outputs")
+
+    def __init__(self, instruction: Instruction, environment: Environment, functions: Mapping[str, Any]) -> None:
+        node = instruction.node
+        self.instruction, self.name, self.op = instruction, instruction.name, node.op
+        self.inputs, self.outputs = instruction.inputs, instruction.outputs
+        try:
+            self.kernel = kernels.bind(node.op, {**node.attrs, **functions} if functions else node.attrs)
+        except errors.OpError as error:
+            raise kernels.blame(error, self.op, self.name) from None
+        self.host = registry.OPS[node.op].host
+        self.first: Any = Context(environment, node.name, (node.op, self.name), _fed) if self.host else NUMPY
+
+    def __call__(self, inputs: Sequence[Any], first: Any = None) -> list[Any]:
+        try:
+            return self.kernel(first or self.first, inputs)
+        except kernels.KERNEL_FAULTS as error:
+            raise kernels.blame(error, self.op, self.name) from error
+
+
+def check_types(instruction: Instruction, given: Sequence[Any]) -> None:
+    """Refuses a node whose inputs are not of the types that its attrs promise."""
+    node, facts = instruction.node, signature(instruction.node.op)
+    if facts is None or node.op == "ReadVariableOp":  # which also reads version 1 variables
+        return
+    expected = facts.input_dtypes(node.attrs)
+    if tuple(given) != expected:
+        message = f"expects inputs of types {[d.name for d in expected]}, but is given {[d.name for d in given]}"
+        raise errors.InvalidArgumentError(None, None, f"{node.op} node {instruction.name!r} {message}")
+
+
+class Interpreter:
+    """Runs operations one after another on NumPy, letting go of each value after its last use."""
+
+    def __init__(self, operations: Sequence[Operation], keep: Collection[int]) -> None:
+        last = {slot: operation for operation in operations for slot in (*operation.outputs, *operation.inputs)}
+        spent: dict[Operation, list[int]] = {operation: [] for operation in operations}
+        for slot, operation in last.items():
+            if slot not in keep:
+                spent[operation].append(slot)
+        self.operations = operations
+        self._steps = [(operation, operation.inputs, operation.outputs, spent[operation]) for operation in operations]
+
+    def run(self, slots: list[Any], first: Any = None) -> None:
+        for operation, inputs, outputs, spent in self._steps:
+            slots[outputs.start : outputs.stop] = operation([slots[slot] for slot in inputs], first)
+            for slot in spent:
+                slots[slot] = None

@@ -1,0 +1,98 @@
+"""A plan: one request, prepared once and then run many times."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import tensorlet.ops  # noqa: F401  (registers the kernels)
+from tensorlet.core import errors, settings
+from tensorlet.core.context import Environment
+from tensorlet.core.dtypes import string
+from tensorlet.core.numpy_arrays import NUMPY
+from tensorlet.core.resources import Variable
+from tensorlet.graph.form import Function, Output
+from tensorlet.runtime.operations import current_call
+from tensorlet.runtime.routine import Routine, Workshop, shortfalls
+
+if TYPE_CHECKING:
+    from tensorlet.runtime.report import Report
+
+
+class Plan:
+    """Computes `function`, whose inputs may be any tensors of its graph. `bound` fixes further tensors for good."""
+
+    def __init__(self, function: Function, environment: Environment, bound: Mapping[Output, Any] | None = None) -> None:
+        self._bound = list((bound or {}).values())
+        self._function = replace(function, inputs=[*function.inputs, *(bound or ())])
+        self._environment = environment
+        self._feeds = len(function.inputs)
+        self._takes_strings = any(source.dtype == string for source in function.inputs)
+        self._routine: Routine | None = None
+        self._valid: tuple[int, bool, str] | None = None
+        """The state of the world in which the routine was last found to hold."""
+        self._shortcuts: dict[Any, Any] = {}
+        """For a plan that is one compiled region: the inputs' shapes and types, to the call that handles them."""
+
+    def run(self, values: Sequence[Any]) -> list[Any]:
+        """Takes arrays of the inputs' types. No result shares memory with them."""
+        if self._valid != (Variable.generation, settings.compile, settings.isa):
+            self._prepare()
+        if self._shortcuts:
+            shortcut = self._shortcuts.get(tuple([(x.shape, x.dtype) for x in values]))
+            if shortcut is not None and (results := shortcut(values)) is not None:
+                return results
+        return self._run_slowly(values)
+
+    def _run_slowly(self, values: Sequence[Any]) -> list[Any]:
+        routine, shortcuts = self._routine, self._shortcuts
+        assert routine is not None
+        current_call.fed = values if self._takes_strings else []
+        try:
+            with np.errstate(all="ignore"):
+                results = routine(NUMPY, [*values, *self._bound])
+        finally:
+            current_call.fed = []
+        if routine.body is not None and routine.body.stages is not None:
+            routine.body.stages.add_shortcut(shortcuts, values)
+        arrays = [value for value in values if isinstance(value, np.ndarray)]
+        return [
+            result.copy()
+            if isinstance(result, np.ndarray) and any(np.may_share_memory(result, array) for array in arrays)
+            else result
+            for result in results
+        ]
+
+    def _prepare(self) -> Routine:
+        """Builds the routine, or builds it again if it holds a variable that has since been assigned."""
+        state = Variable.generation, settings.compile, settings.isa
+        routine = self._routine
+        if (
+            routine is None
+            or self._valid is None
+            or self._valid[1:] != state[1:]
+            or not all(variable.frozen for variable in routine.workshop.frozen)
+        ):
+            workshop = Workshop(self._environment, settings.compile)
+            if missing := shortfalls(self._function, workshop):
+                lacks = "; ".join(f"{lack} (node {nodes[0]!r})" for lack, nodes in missing.items())
+                raise errors.UnimplementedError(None, None, f"Tensorlet does not implement {lacks}")
+            routine = Routine(self._function, dict(enumerate(self._bound, self._feeds)), workshop)
+            with np.errstate(all="ignore"):
+                _ = routine.body
+            self._routine, self._shortcuts = routine, {}
+        self._valid = state
+        return routine
+
+    def shortfalls(self) -> dict[str, list[str]]:
+        """Each op, attr or dtype that the request needs and Tensorlet lacks, with the nodes that need it."""
+        return shortfalls(self._function, Workshop(self._environment, False))
+
+    def explain(self, values: Sequence[Any]) -> Report:
+        """Runs the request several times, and reports what ran where and for how long."""
+        from tensorlet.runtime.profiling import explain
+
+        return explain(lambda: self.run(values), self._prepare(), [*values, *self._bound])

@@ -1,0 +1,192 @@
+"""A routine: a function made ready to run, given the arguments that never change."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import errors, kernels
+from tensorlet.core.arrays import Arrays, NotKnown
+from tensorlet.core.context import Environment
+from tensorlet.core.numpy_arrays import NUMPY
+from tensorlet.core.resources import Variable
+from tensorlet.graph.form import Function, Node
+from tensorlet.graph.pruning import prune
+from tensorlet.ops.functional import LOOPS
+from tensorlet.runtime import folding
+from tensorlet.runtime.listing import (
+    MAX_CALL_DEPTH,
+    Instruction,
+    Listing,
+    callees,
+    check_call,
+    first_argument,
+    flatten,
+    functions_of,
+)
+from tensorlet.runtime.operations import Interpreter, Operation, check_types
+from tensorlet.runtime.stages import Stages
+
+_MAX_TRACE_DEPTH = 12
+
+
+class Workshop:
+    """What the routines of one plan share."""
+
+    def __init__(self, environment: Environment, compiled: bool) -> None:
+        self.environment, self.compiled = environment, compiled
+        self.frozen: set[Variable] = set()
+        """The variables that the plan holds as constants."""
+        self._listings: dict[Function, Listing | None] = {}
+
+    def listing(self, function: Function, top: bool = False) -> Listing | None:
+        if function not in self._listings:
+            self._listings[function] = flatten(function, "" if top else function.name + "/")
+        return self._listings[function]
+
+    def evaluate(self, instruction: Instruction, inputs: list[Any]) -> list[Any]:
+        if instruction.node.op == "Const":
+            return [instruction.node.attrs["value"]]
+        return Operation(instruction, self.environment, {})(inputs)
+
+
+def shortfalls(function: Function, workshop: Workshop) -> dict[str, list[str]]:
+    """Everything that the function needs and Tensorlet lacks, with the nodes that need it."""
+    missing: dict[str, list[str]] = {}
+    pending, seen = [function], {function}
+    while pending:
+        current = pending.pop()
+        listing = workshop.listing(current, current is function)
+        if listing is None:
+            nodes = [node for node in prune(current).graph.nodes.values() if node.op != "_Arg"]
+            instructions = [_loose(node, current) for node in nodes]
+        else:
+            instructions = listing.instructions
+        for instruction in instructions:
+            for lack in kernels.shortfalls(instruction.node.op, instruction.node.attrs):
+                missing.setdefault(lack, []).append(instruction.name)
+            pending += [callee for callee in callees(instruction) if callee not in seen]
+            seen.update(callees(instruction))
+    return missing
+
+
+def _loose(node: Node, function: Function) -> Instruction:
+    return Instruction(node.name, node, [], range(0), [], functions_of(node, function.graph.library))
+
+
+class Routine:
+    """Prepared on first use, so that a branch which is never taken costs nothing."""
+
+    def __init__(self, function: Function, bound: Mapping[int, Any], workshop: Workshop, depth: int = 0) -> None:
+        self.function, self.bound, self.workshop, self.depth = function, bound, workshop, depth
+
+    @cached_property
+    def invariant(self) -> Collection[int]:
+        listing = self.workshop.listing(self.function)
+        outputs = listing.outputs[: len(self.function.inputs)] if listing else ()
+        return {position for position, slot in enumerate(outputs) if slot == position}
+
+    @cached_property
+    def body(self) -> Body | None:
+        """None if only the dead-token interpreter can run the function."""
+        if self.depth > MAX_CALL_DEPTH:
+            message = f"Calls nest more than {MAX_CALL_DEPTH} deep, at function {self.function.name!r}"
+            raise errors.ResourceExhaustedError(None, None, message)
+        listing = self.workshop.listing(self.function, not self.depth)
+        if listing is None:
+            return None
+        for instruction in listing.instructions:
+            check_types(instruction, [listing.dtypes[slot] for slot in instruction.inputs])
+        constants = dict(self.bound)
+        if not self.depth:
+            self._freeze(listing, constants)
+        listing, constants = folding.fold(listing, constants, self.workshop.frozen, self.workshop.evaluate)
+        operations = [self._bind(i, [constants.get(slot) for slot in i.inputs]) for i in listing.instructions]
+        return Body(listing, operations, constants, self.workshop)
+
+    def _freeze(self, listing: Listing, constants: dict[int, Any]) -> None:
+        """Finds the variables that no call has assigned and this function cannot."""
+        named = dict(constants)
+        for instruction in listing.instructions:
+            if not instruction.inputs and folding.names_resource(instruction):
+                named.update(zip(instruction.outputs, self.workshop.evaluate(instruction, [])))
+        variables = {slot: value for slot, value in named.items() if isinstance(value, Variable)}
+        writable = folding.writable_slots(listing, self.workshop.listing)
+        written = {variable for slot, variable in variables.items() if slot in writable}
+        if any(listing.dtypes[slot].name == "resource" and slot not in named for slot in writable):
+            written = set(variables.values())  # a handle that is only known at run time could be any of them
+        self.workshop.frozen = {v for v in variables.values() if v.frozen and v.value is not None} - written
+
+    def _bind(self, instruction: Instruction, constants: Sequence[Any]) -> Operation:
+        node, start = instruction.node, first_argument(instruction.node.op)
+        bound = {position: value for position, value in enumerate(constants[start:]) if value is not None}
+        if node.op in LOOPS:
+            invariant = Routine(instruction.functions["body"], {}, self.workshop).invariant
+            bound = {position: value for position, value in bound.items() if position in invariant}
+
+        def routine(function: Function, attr: str) -> Routine:
+            given = [source.dtype for source in node.inputs[start:]]
+            check_call(instruction.name, function, given, None if attr == "cond" else node.dtypes)
+            return Routine(function, bound, self.workshop, self.depth + 1)
+
+        functions = {
+            attr: tuple(routine(f, attr) for f in value) if isinstance(value, tuple) else routine(value, attr)
+            for attr, value in instruction.functions.items()
+        }
+        return Operation(instruction, self.workshop.environment, functions)
+
+    @cached_property
+    def _dead_tokens(self) -> Any:
+        from tensorlet.runtime.dead_tokens import DeadTokenRunner
+
+        def prepare(node: Node) -> Any:
+            operation = self._bind(_loose(node, self.function), [])
+            return lambda inputs, call: operation(inputs)
+
+        return DeadTokenRunner(prune(self.function), prepare)
+
+    def __call__(self, xp: Arrays, arguments: Sequence[Any]) -> list[Any]:
+        body = self.body
+        if xp is NUMPY:
+            return self._dead_tokens.run(list(arguments), None) if body is None else body.run(arguments)
+        if body is None or self.depth > _MAX_TRACE_DEPTH:
+            raise NotKnown("its function has version 1 control flow" if body is None else "its functions nest deeply")
+        return body.trace(xp, arguments)
+
+
+class Body:
+    """A routine's operations, and the slots that a run starts from."""
+
+    def __init__(
+        self, listing: Listing, operations: list[Operation], constants: dict[int, Any], shop: Workshop
+    ) -> None:
+        self.operations, self.outputs, self.constants = operations, listing.outputs, constants
+        self.blank: list[Any] = [constants.get(slot) for slot in range(len(listing.dtypes))]
+        self.interpreter = Interpreter(operations, set(listing.outputs))
+        self.stages = Stages(listing, operations, constants, shop.frozen) if shop.compiled else None
+
+    def start(self, arguments: Sequence[Any]) -> list[Any]:
+        slots = self.blank.copy()
+        slots[: len(arguments)] = arguments
+        return slots
+
+    def run(self, arguments: Sequence[Any]) -> list[Any]:
+        slots = self.start(arguments)
+        if self.stages is None:
+            with np.errstate(all="ignore"):
+                self.interpreter.run(slots)
+        else:
+            self.stages.run(slots)
+        return [slots[slot] for slot in self.outputs]
+
+    def trace(self, tracer: Any, arguments: Sequence[Any]) -> list[Any]:
+        slots = self.start(arguments)
+        for operation in self.operations:
+            if operation.host:
+                raise NotKnown(f"its function has the host op {operation.op}")
+            inputs = [slots[slot] for slot in operation.inputs]
+            slots[operation.outputs.start : operation.outputs.stop] = tracer.run(operation, operation.name, inputs)
+        return [slots[slot] for slot in self.outputs]
