@@ -1,0 +1,71 @@
+"""Tensorlet: TensorFlow's runtime, rewritten small. Use it as `import tensorlet as tf`.
+
+Each name is imported when it is first used, so importing the package costs next to nothing.
+"""
+
+# ruff: noqa: F401
+from __future__ import annotations
+
+import os as _os
+from typing import TYPE_CHECKING
+
+from tensorlet.api import lazy_names as _lazy_names
+
+__version__ = "0.1.0"
+
+# The modules in api/ are the public ones: this makes api/errors.py importable as `tensorlet.errors`, and so on.
+__path__.append(_os.path.join(_os.path.dirname(__file__), "api"))
+
+_NAMES = {
+    "tensorlet": "compat config dtypes errors io raw_ops saved_model train",
+    "tensorlet.core.dtypes": (
+        "DType as_dtype bfloat16 bool complex64 complex128 double float16 float32 float64 half int8 int16 int32 int64 "
+        "qint8 qint16 qint32 quint8 quint16 resource string uint8 uint16 uint32 uint64 variant"
+    ),
+    "tensorlet.core.shapes": "TensorShape",
+    "tensorlet.core.tensors": "Tensor TensorSpec",
+    "tensorlet.objects.composite": "RaggedTensor RaggedTensorSpec SparseTensor SparseTensorSpec",
+    "tensorlet.objects.graphs": "Graph Operation import_graph_def",
+    "tensorlet.objects.values": "constant convert_to_tensor",
+    "tensorlet.saving.loading": "load",
+}
+
+if TYPE_CHECKING:
+    from tensorlet.api import compat, config, dtypes, errors, io, raw_ops, saved_model, train
+    from tensorlet.core.dtypes import (
+        DType,
+        as_dtype,
+        bfloat16,
+        bool,
+        complex64,
+        complex128,
+        double,
+        float16,
+        float32,
+        float64,
+        half,
+        int8,
+        int16,
+        int32,
+        int64,
+        qint8,
+        qint16,
+        qint32,
+        quint8,
+        quint16,
+        resource,
+        string,
+        uint8,
+        uint16,
+        uint32,
+        uint64,
+        variant,
+    )
+    from tensorlet.core.shapes import TensorShape
+    from tensorlet.core.tensors import Tensor, TensorSpec
+    from tensorlet.objects.composite import RaggedTensor, RaggedTensorSpec, SparseTensor, SparseTensorSpec
+    from tensorlet.objects.graphs import Graph, Operation, import_graph_def
+    from tensorlet.objects.values import constant, convert_to_tensor
+    from tensorlet.saving.loading import load
+else:
+    __getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)

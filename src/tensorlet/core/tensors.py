@@ -20,7 +20,6 @@ class Tensor:
     """
 
     __slots__ = ("__weakref__", "_dtype", "_value")
-    __array_priority__ = 100
 
     def __init__(self, value: Any, dtype: DType) -> None:
         self._value = value

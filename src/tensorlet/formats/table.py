@@ -6,7 +6,6 @@ prefix-compressed entries, restart offsets and their count, followed by a compre
 
 from __future__ import annotations
 
-import os
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -102,7 +101,7 @@ def _encode_block(entries: Iterable[tuple[bytes, bytes]]) -> bytes:
         if index and index % _RESTART_INTERVAL == 0:
             restarts.append(len(block))
             previous = b""
-        shared = len(os.path.commonprefix([previous, key]))
+        shared = next((n for n, (a, b) in enumerate(zip(previous, key)) if a != b), min(len(previous), len(key)))
         block += varint(shared) + varint(len(key) - shared) + varint(len(value)) + key[shared:] + value
         previous = key
     return bytes(block) + struct.pack(f"<{len(restarts) + 1}I", *restarts, len(restarts))

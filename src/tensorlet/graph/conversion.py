@@ -18,7 +18,7 @@ from tensorlet.graph.form import Graph, Node, Output
 if TYPE_CHECKING:
     from tensorlet.graph.library import Library
 
-_LAST_PRODUCER_OF_LOOSE_PLACEHOLDERS = 21
+LAST_PRODUCER_OF_LOOSE_PLACEHOLDERS = 21
 """Up to this graph version, a placeholder's shape `[]` meant unknown."""
 
 _MAX_UNKNOWN_OUTPUTS = 1 << 16
@@ -100,7 +100,7 @@ class Converter:
             function = self.library.instance(FuncRef(op, attrs))
             op, attrs = call.name, call.complete_attrs({"f": function, "Tin": inputs, "Tout": outputs})
         elif (
-            op == "Placeholder" and attrs["shape"] == [] and self.graph.producer <= _LAST_PRODUCER_OF_LOOSE_PLACEHOLDERS
+            op == "Placeholder" and attrs["shape"] == [] and self.graph.producer <= LAST_PRODUCER_OF_LOOSE_PLACEHOLDERS
         ):
             attrs["shape"] = TensorShape(None)
         elif op == "Const" and attrs["value"].dtype != outputs[0].storage:

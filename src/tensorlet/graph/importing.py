@@ -6,6 +6,7 @@ and functions that a request reaches are ever decoded. So nothing wrong or unkno
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from tensorlet.core import errors
@@ -29,14 +30,23 @@ class Importer(Converter):
     def __init__(self, graph_def: Any) -> None:
         super().__init__(graph_def.node, Library(graph_def.library, graph_def.versions.producer), {}, "")
 
-    def node(self, name: str) -> Node:
+    def extend(self, node_defs: Iterable[Any], function_defs: Iterable[Any]) -> None:
+        """Offers further nodes and functions, whose names must be new."""
+        with self._lock:
+            self.library.extend(function_defs)
+            self.node_defs.update({node_def.name: node_def for node_def in node_defs})
+
+    def node_def(self, name: str) -> Any:
         if name not in self.node_defs:
             from difflib import get_close_matches
 
             close = get_close_matches(name, self.node_defs, n=3)
             hint = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
             raise errors.NotFoundError(None, None, f"The graph has no node named {name!r}.{hint}")
-        self.convert([name])
+        return self.node_defs[name]
+
+    def node(self, name: str) -> Node:
+        self.convert([self.node_def(name).name])
         return self.graph.nodes[name]
 
     def output(self, name: str, dtype: DType | None = None) -> Output:

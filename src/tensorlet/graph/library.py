@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tensorlet.core.arrays import invalid
@@ -124,6 +124,9 @@ class Library(Mapping[str, Function]):
         self._signatures: dict[str, OpSignature] = {}
         self._functions: dict[str, Function] = {}
         self._lock = threading.RLock()
+
+    def extend(self, function_defs: Iterable[Any]) -> None:
+        self._defs.update({function_def.signature.name: function_def for function_def in function_defs})
 
     def __getitem__(self, name: str) -> Function:
         with self._lock:

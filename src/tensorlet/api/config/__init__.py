@@ -1,0 +1,35 @@
+"""`tf.config`, and the switches that are Tensorlet's own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+from tensorlet.api import not_implemented
+from tensorlet.core import settings
+from tensorlet.filesystem import access
+
+from . import threading
+
+__all__ = ["get_allowed_paths", "get_compiler_enabled", "set_allowed_paths", "set_compiler_enabled", "threading"]
+__getattr__ = not_implemented(__name__)
+
+
+def set_compiler_enabled(enabled: bool) -> None:
+    """With False, every op runs on NumPy. Set it before loading a model."""
+    settings.compile = bool(enabled)
+
+
+def get_compiler_enabled() -> bool:
+    return settings.compile
+
+
+def set_allowed_paths(paths: Iterable[str | os.PathLike[str]]) -> None:
+    """Lets the ops of every model in this process read and write these files, and all inside these folders."""
+    if isinstance(paths, str | bytes | os.PathLike):
+        raise TypeError(f"Expected a list of paths, such as [{paths!r}]")
+    access.allowed_paths[:] = [access.resolve(path) for path in paths]
+
+
+def get_allowed_paths() -> list[str]:
+    return list(access.allowed_paths)

@@ -1,0 +1,5 @@
+"""`tf.io`."""
+
+from tensorlet.api import lazy_names as _lazy_names
+
+__getattr__, __dir__, __all__ = _lazy_names(__name__, {__name__: "gfile"})

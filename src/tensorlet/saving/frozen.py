@@ -1,0 +1,75 @@
+"""A GraphDef file, run by tensor names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from tensorlet.core import errors
+from tensorlet.core.tensors import TensorSpec
+from tensorlet.formats import messages
+from tensorlet.formats.diagnosis import corrupt
+from tensorlet.formats.reading import read_message
+from tensorlet.objects import nest
+from tensorlet.objects.graphs import PLACEHOLDERS, Graph
+from tensorlet.objects.session import Request, Session
+
+_NOT_OUTPUTS = (*PLACEHOLDERS, "Const", "NoOp", "Assert", "Assign", "AssignVariableOp", "SaveV2", "Save")
+
+
+class FrozenGraph:
+    """A graph with a session of its own. In names, `x` is short for `x:0`."""
+
+    def __init__(self, path: str) -> None:
+        graph_def = read_message(path, messages.GraphDef)
+        names = {node.name for node in graph_def.node}
+        if not names or "" in names:
+            raise corrupt(path, "it does not hold a GraphDef with named nodes")
+        if len(names) != len(graph_def.node):
+            raise corrupt(path, "some of its nodes have the same name")
+        self._used = {text.lstrip("^").partition(":")[0] for node in graph_def.node for text in node.input}
+        if absent := self._used - names:
+            raise corrupt(path, f"it lacks the node {min(absent)!r}, which others use")
+        self._path, self.graph = path, Graph()
+        self.graph._add(graph_def)
+        self._session = Session(graph=self.graph)
+        self._full_names: dict[str, str] = {}
+
+    @cached_property
+    def inputs(self) -> dict[str, TensorSpec]:
+        """The placeholders, by tensor name."""
+        return self._specs([name for name, node in self.graph._importer.node_defs.items() if node.op in PLACEHOLDERS])
+
+    @cached_property
+    def outputs(self) -> dict[str, TensorSpec]:
+        """The likely outputs: the tensors of nodes that no other node uses. Any tensor can be fetched."""
+        nodes = self.graph._importer.node_defs
+        return self._specs([name for name in nodes if name not in self._used and nodes[name].op not in _NOT_OUTPUTS])
+
+    def _specs(self, names: Sequence[str]) -> dict[str, TensorSpec]:
+        tensors = [tensor for name in names for tensor in self.graph.get_operation_by_name(name).outputs]
+        return {tensor.name: TensorSpec(tensor.shape, tensor.dtype, tensor.name) for tensor in tensors}
+
+    def run(self, fetches: Any, feed_dict: Mapping[str, Any] | None = None) -> Any:
+        """As `Session.run`: NumPy values for the names in `fetches`, which may be nested in lists and dicts."""
+        feeds = feed_dict or {}
+        results = iter(self._request(nest.flatten(fetches), list(feeds)).run(list(feeds.values())))
+        return nest.map_structure(lambda _: next(results), fetches)
+
+    def _request(self, fetches: Sequence[str], feeds: Sequence[str]) -> Request:
+        fetched = tuple([self._full_names.get(name) or self._full_name(name, "outputs") for name in fetches])
+        fed = tuple([self._full_names.get(name) or self._full_name(name, "inputs") for name in feeds])
+        return self._session._request(fetched, fed)
+
+    def _full_name(self, name: str, role: str) -> str:
+        try:
+            element = self.graph.as_graph_element(name)
+        except KeyError as error:
+            offered = list(getattr(self, role))
+            listing = ", ".join(offered[:20]) + (", ..." if len(offered) > 20 else "")
+            raise errors.NotFoundError(None, None, f"{error.args[0]} The graph's {role} are: {listing}") from None
+        return self._full_names.setdefault(name, (getattr(element, "outputs", None) or [element])[0].name)
+
+    def __repr__(self) -> str:
+        return f"<FrozenGraph {self._path!r}>"

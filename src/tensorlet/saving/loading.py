@@ -1,0 +1,87 @@
+"""`tensorlet.load`: opens whatever kind of model is at a path."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+from tensorlet import filesystem
+from tensorlet.core import errors
+from tensorlet.formats import checkpoints, table
+from tensorlet.saving import saved_model
+from tensorlet.saving.checkpoints import CheckpointReader, load_checkpoint
+
+if TYPE_CHECKING:
+    from tensorlet.saving.frozen import FrozenGraph
+    from tensorlet.saving.model import SavedModel
+
+_BESIDE_A_SAVED_MODEL = ("keras_metadata.pb", "fingerprint.pb", "tfhub_module.pb")
+_GRAPH_SUFFIXES = (".pb", ".pbtxt")
+
+
+def load(path: Any, tags: str | Collection[str] | None = None) -> SavedModel | FrozenGraph | CheckpointReader:
+    """Opens a SavedModel, a frozen graph or a checkpoint, given its folder or one of its files.
+
+    `tags` picks one of a SavedModel's meta graphs.
+    """
+    path = filesystem.as_path(path)
+    files = filesystem.for_path(path)
+    folder, name = os.path.split(path)
+    if files.isdir(path):
+        return _load_folder(path, tags)
+    if name in saved_model.FILE_NAMES and files.exists(path) and _holds_graph_def(path):
+        return _load_graph(path)
+    if name in saved_model.FILE_NAMES:
+        return saved_model.load(path, tags)
+    if name in _BESIDE_A_SAVED_MODEL and files.exists(path):
+        return saved_model.load(folder, tags)
+    if checkpoints.find_prefix(path) or _is_table(path):
+        return load_checkpoint(path)
+    if not files.exists(path):
+        raise saved_model.missing_model(path, "model")
+    if name.endswith(".meta") or ".data-" in name:
+        message = f"{path} is part of a checkpoint whose .index file is missing"
+        raise saved_model.MissingModelError(None, None, message)
+    return _load_graph(path)
+
+
+def _load_folder(path: str, tags: str | Collection[str] | None) -> SavedModel | FrozenGraph | CheckpointReader:
+    if saved_model.contains_saved_model(path):
+        return saved_model.load(path, tags)
+    names = [name for name in filesystem.for_path(path).listdir(path) if not name.startswith(".")]
+    graphs = [name for name in names if name.endswith(_GRAPH_SUFFIXES) and name not in _BESIDE_A_SAVED_MODEL]
+    # Beside a binary graph, text files are label maps and the like; a training folder's graph.pbtxt has no weights.
+    graphs = [name for name in graphs if name.endswith(".pb")] or graphs
+    has_checkpoint = checkpoints.STATE_FILE in names or any(name.endswith(".index") for name in names)
+    if has_checkpoint and not any(name.endswith(".pb") for name in graphs):
+        return load_checkpoint(path)
+    if len(graphs) > 1:
+        raise errors.InvalidArgumentError(None, None, f"{path} holds several graphs; name one: {', '.join(graphs)}")
+    if not graphs:
+        raise saved_model.missing_model(path, "model")
+    return _load_graph(filesystem.join(path, graphs[0]))
+
+
+def _load_graph(path: str) -> FrozenGraph:
+    from tensorlet.saving.frozen import FrozenGraph
+
+    if filesystem.for_path(path).read(path, 3) == b"\x08\x01\x12":  # schema version 1, then a meta graph
+        message = f"{path} is the main file of a SavedModel. Name it saved_model.pb, beside its variables folder."
+        raise errors.InvalidArgumentError(None, None, message)
+    return FrozenGraph(path)
+
+
+def _holds_graph_def(path: str) -> bool:
+    """Frozen graphs are sometimes named saved_model.pb. They start with a node, whose tag no SavedModel starts with."""
+    head = filesystem.for_path(path).read(path, 16)
+    return head.startswith(b"node") or (path.endswith(".pb") and head.startswith(b"\n"))
+
+
+def _is_table(path: str) -> bool:
+    files = filesystem.for_path(path)
+    if not files.exists(path) or files.stat(path).length < len(table.MAGIC):
+        return False
+    with files.open(path) as file:
+        file.seek(-len(table.MAGIC), os.SEEK_END)
+        return file.read() == table.MAGIC

@@ -1,0 +1,106 @@
+"""`tf.saved_model.load`: finds a SavedModel's file and meta graph, and hands them to the loader for its version."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from tensorlet import filesystem
+from tensorlet.core import errors
+from tensorlet.filesystem.base import scheme_of
+from tensorlet.formats import messages
+from tensorlet.formats.diagnosis import HEAD_SIZE, corrupt, refuse_foreign
+from tensorlet.formats.reading import read_message
+from tensorlet.saving.model import Loader, SavedModel, reading
+
+FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
+
+
+class MissingModelError(errors.NotFoundError, OSError):
+    """There is no model at a path. TensorFlow raises OSError for this in some functions and NotFoundError in others."""
+
+
+def model_file(folder: str) -> str | None:
+    paths = [filesystem.join(folder, name) for name in FILE_NAMES]
+    return next((path for path in paths if filesystem.for_path(folder).exists(path)), None)
+
+
+def contains_saved_model(export_dir: Any) -> bool:
+    """Whether the folder has a SavedModel's main file."""
+    return model_file(filesystem.as_path(export_dir)) is not None
+
+
+def load(export_dir: Any, tags: str | Collection[str] | None = None, options: Any = None) -> SavedModel:
+    """Loads a SavedModel. `tags` picks a meta graph, and is needed only if there are several.
+
+    `options` is accepted and has no effect.
+    """
+    given = filesystem.as_path(export_dir)
+    if os.path.basename(given) in FILE_NAMES and not filesystem.for_path(given).isdir(given):
+        path, given = (given if filesystem.for_path(given).exists(given) else None), os.path.dirname(given)
+    else:
+        path = model_file(given)
+    if path is None:
+        raise missing_model(given, "SavedModel")
+    meta_graph = _choose(path, read_message(path, messages.SavedModel).meta_graphs, tags)
+    folder = given if scheme_of(given) else os.path.abspath(given)  # assets must be found after a change of directory
+    loader: type[Loader]
+    if meta_graph.object_graph_def.nodes:
+        from tensorlet.saving.version2 import ObjectLoader as loader
+    else:
+        from tensorlet.saving.version1 import GraphLoader as loader
+    with reading(path):
+        return SavedModel(loader(path, folder, meta_graph))
+
+
+def _choose(path: str, meta_graphs: Sequence[Any], tags: str | Collection[str] | None) -> Any:
+    if not meta_graphs or not all(meta_graph.graph_def.node for meta_graph in meta_graphs):
+        raise corrupt(path, "it holds no meta graph (if it is a frozen graph, give this file to tensorlet.load)")
+    offered = [sorted(meta_graph.meta_info_def.tags) for meta_graph in meta_graphs]
+    if tags is None:
+        if len(meta_graphs) > 1:
+            raise ValueError(f"{path} holds several meta graphs. Choose one with `tags`; the tag sets are {offered}.")
+        return meta_graphs[0]
+    wanted = {tags} if isinstance(tags, str) else set(tags)
+    for meta_graph, found in zip(meta_graphs, offered):
+        if set(found) == wanted:
+            return meta_graph
+    # As in TensorFlow, whose two loaders differ here.
+    error = ValueError if len(meta_graphs) == 1 and meta_graphs[0].object_graph_def.nodes else RuntimeError
+    raise error(f"{path} has no meta graph with the tags {sorted(wanted)}. Its tag sets are {offered}.")
+
+
+def missing_model(path: str, kind: str) -> errors.OpError:
+    """An error that says what is at `path` instead of a model."""
+    files = filesystem.for_path(path)
+    if not files.exists(path or "."):
+        hint = "The path does not exist."
+    elif not files.isdir(path or "."):
+        refuse_foreign(path, files.read(path, HEAD_SIZE))
+        hint = "It is a file, not a folder; tensorlet.load opens frozen graphs and checkpoints."
+    else:
+        names = files.listdir(path)
+        if "saved_model.cpb" in names:
+            message = f"{path} holds a chunked SavedModel (saved_model.cpb), which Tensorlet does not implement"
+            return errors.UnimplementedError(None, None, message)
+        nested = [folder for name in names[:200] if _readable_model(folder := filesystem.join(path, name))]
+        listing = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "") if names else "nothing"
+        hint = (
+            f"Did you mean {' or '.join(nested)}?"
+            if nested
+            else f"The folder has no saved_model.pb; it holds {listing}."
+        )
+        for name in () if nested else names:
+            if name.endswith((".h5", ".hdf5", ".keras", ".tflite")) and not files.isdir(
+                found := filesystem.join(path, name)
+            ):
+                refuse_foreign(found, files.read(found, HEAD_SIZE))
+    return MissingModelError(None, None, f"There is no {kind} at {path}. {hint}")
+
+
+def _readable_model(folder: str) -> bool:
+    try:
+        return model_file(folder) is not None
+    except errors.PermissionDeniedError:
+        return False

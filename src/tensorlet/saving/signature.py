@@ -1,0 +1,231 @@
+"""A SavedModel's signatures: named tensors in, a dict of named tensors out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from tensorlet.core import dtypes, errors
+from tensorlet.core.context import Environment
+from tensorlet.core.tensors import Tensor, TensorSpec, to_array
+from tensorlet.graph.form import Function, Output
+from tensorlet.objects import nest
+from tensorlet.objects.composite import RaggedTensor, SparseTensor
+from tensorlet.runtime.plan import Plan
+
+MAX_REMEMBERED_SHAPES = 1024
+
+
+class Signature:
+    """Call it with keyword arguments: tensors, arrays or lists.
+
+    `function.inputs` line up with `parameters`, and `function.outputs` with the flattened `results`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        function: Function,
+        parameters: Mapping[str, TensorSpec],
+        results: Mapping[str, Any],
+        environment: Environment,
+        bound: Mapping[Output, object],
+        failure: errors.OpError | None = None,
+    ) -> None:
+        self.name, self._function, self._parameters, self._results = name, function, dict(parameters), dict(results)
+        self._environment, self._bound = environment, bound
+        self._failure = failure
+        """Why a resource that this signature uses could not be set up when the model was loaded."""
+        self._result_types = [output.dtype for output in function.outputs]
+        dense = all(isinstance(spec, TensorSpec) for spec in results.values())
+        self._dense_results = list(zip(sorted(results), self._result_types)) if dense else None
+        self._shapes: dict[str, set[tuple[int, ...]]] = {key: set() for key in parameters}
+        """The shapes that have passed each input's checks."""
+        self._checks = [
+            (key, spec.dtype.storage if spec.dtype.size else None, self._shapes[key])
+            for key, spec in parameters.items()
+        ]
+        distinct = self._plan_inputs = list(
+            dict.fromkeys(function.inputs)
+        )  # old signatures may give one tensor several names
+        self._plan = Plan(
+            Function(name, function.graph, distinct, function.outputs, function.targets), environment, bound
+        )
+        self._quick_count = len(parameters) if failure is None and len(distinct) == len(parameters) else -1
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        if args or len(kwargs) != self._quick_count:
+            return self._call_checked(args, kwargs)
+        values = []
+        for key, storage, shapes in self._checks:
+            value = kwargs.get(key)
+            if type(value) is Tensor:
+                value = value._value
+            if type(value) is not ndarray or value.dtype is not storage or value.shape not in shapes:
+                return self._call_checked(args, kwargs)
+            values.append(value)
+        return self._pack(self._plan.run(values))
+
+    def _pack(self, arrays: Sequence[Any]) -> dict[str, Any]:
+        if self._dense_results is None:
+            return nest.fill_specs(self._results, map(Tensor, arrays, self._result_types))
+        packed, index = {}, 0
+        for key, dtype in self._dense_results:  # quicker than a comprehension over zip
+            packed[key] = Tensor(arrays[index], dtype)
+            index += 1
+        return packed
+
+    def _call_checked(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        if self._failure is not None:
+            raise type(self._failure)(None, None, f"The model could not be initialised. {self._failure.message}")
+        feeds = self._feeds(args, kwargs)
+        if len(feeds) < len(self._plan_inputs):
+            return self._call_partly(feeds)
+        return self._pack(self._plan.run([feeds[tensor] for tensor in self._plan_inputs]))
+
+    def _call_partly(self, feeds: Mapping[Output, ndarray]) -> dict[str, Any]:
+        raise self._missing(feeds)
+
+    def _missing(self, feeds: Mapping[Output, ndarray]) -> TypeError:
+        missing = [key for key, tensor in zip(self._parameters, self._function.inputs) if tensor not in feeds]
+        return TypeError(
+            f"Signature {self.name!r} is missing the input {', '.join(map(repr, missing))}. {self._usage()}"
+        )
+
+    def _feeds(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Output, ndarray]:
+        """Checks and converts a call's arguments."""
+        if args or not kwargs.keys() <= self._parameters.keys() or any(map(_is_composite, kwargs.values())):
+            kwargs = self._by_keyword(args, kwargs)
+        feeds: dict[Output, ndarray] = {}
+        for key, tensor in zip(self._parameters, self._function.inputs):
+            if key in kwargs:
+                array = self._convert(key, kwargs[key])
+                known = feeds.setdefault(tensor, array)
+                if known is not array and not np.array_equal(known, array, equal_nan=array.dtype.kind in "fc"):
+                    message = f"Input {key!r} of signature {self.name!r} is the same tensor as another, {tensor.name}"
+                    raise errors.InvalidArgumentError(None, None, f"{message}, but was given a different value")
+        return feeds
+
+    def _by_keyword(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        if args and (len(args) > 1 or len(self._parameters) != 1):
+            raise TypeError(f"Signature {self.name!r} takes its inputs by keyword. {self._usage()}")
+        pairs = list(zip(self._parameters, args))
+        for key, value in kwargs.items():
+            pairs += self._components(key, value) if _is_composite(value) else [(self._keyword(key), value)]
+        given = dict(pairs)
+        if len(given) != len(pairs):
+            raise TypeError(f"Signature {self.name!r} got two values for one input. {self._usage()}")
+        return given
+
+    def _keyword(self, key: str) -> str:
+        """As in TensorFlow, an underscore may stand for a character that a Python name cannot have."""
+        matches = [key] if key in self._parameters else [k for k in self._parameters if _plain(k) == _plain(key)]
+        if len(matches) != 1:
+            raise TypeError(f"Signature {self.name!r} has no input {key!r}. {self._usage()}")
+        return matches[0]
+
+    def _components(self, key: str, value: SparseTensor | RaggedTensor) -> Iterable[tuple[str, Tensor]]:
+        """A signature takes a sparse or ragged tensor as several dense ones, under names that its writer derived."""
+        parts = value._components()
+        spellings = [
+            [f"{key}_{suffix}" for suffix in ("indices", "values", "dense_shape")],
+            [f"{key}_component_{index}" for index in range(len(parts))],
+            [key, *(f"{key}_{index}" for index in range(1, len(parts)))],
+        ]
+        for keys in spellings[0 if isinstance(value, SparseTensor) else 1 :]:
+            if self._parameters.keys() >= set(keys):
+                return zip(keys, parts)
+        raise TypeError(f"Signature {self.name!r} takes no {type(value).__name__} named {key!r}. {self._usage()}")
+
+    def _convert(self, key: str, value: Any) -> ndarray:
+        spec, shapes = self._parameters[key], self._shapes[key]
+        if spec.dtype in (dtypes.resource, dtypes.variant) and isinstance(value, Tensor) and value.dtype is spec.dtype:
+            return value._value
+        try:
+            array = to_array(value, spec.dtype)
+            if array.shape not in shapes and not spec.shape.is_compatible_with(array.shape):
+                raise ValueError(f"The value given has shape {array.shape}.")
+        except (TypeError, ValueError) as error:
+            message = f"Input {key!r} of signature {self.name!r} must be {spec.dtype.name} of shape {spec.shape}"
+            raise errors.InvalidArgumentError(None, None, f"{message}. {error}") from None
+        if len(shapes) >= MAX_REMEMBERED_SHAPES:
+            shapes.clear()
+        shapes.add(array.shape)
+        return array
+
+    def _usage(self) -> str:
+        return f"Its inputs are: {_listing(self._parameters)}." if self._parameters else "It has no inputs."
+
+    @property
+    def structured_input_signature(self) -> tuple[tuple[()], dict[str, TensorSpec]]:
+        return (), dict(self._parameters)
+
+    @property
+    def structured_outputs(self) -> dict[str, Any]:
+        return dict(self._results)
+
+    @property
+    def inputs(self) -> list[TensorSpec]:
+        """The inputs, under the names of their tensors in the graph."""
+        return [TensorSpec.from_spec(spec, t.name) for spec, t in zip(self._parameters.values(), self._function.inputs)]
+
+    @property
+    def outputs(self) -> list[TensorSpec]:
+        specs = nest.tensor_specs(self._results)
+        return [TensorSpec.from_spec(spec, tensor.name) for spec, tensor in zip(specs, self._function.outputs)]
+
+    @property
+    def output_shapes(self) -> dict[str, Any]:
+        return {key: spec.shape for key, spec in self._results.items()}
+
+    @property
+    def output_dtypes(self) -> dict[str, Any]:
+        return {key: spec.dtype for key, spec in self._results.items()}
+
+    def __repr__(self) -> str:
+        return f"<Signature {self.name!r} ({_listing(self._parameters)}) -> ({_listing(self._results)})>"
+
+
+def _is_composite(value: Any) -> bool:
+    return isinstance(value, SparseTensor | RaggedTensor)
+
+
+def _plain(key: str) -> str:
+    return re.sub(r"\W", "_", key)
+
+
+def _listing(specs: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}: {spec.dtype.name} {spec.shape}" for key, spec in specs.items())
+
+
+class SignatureMap(Mapping[str, Signature]):
+    """A model's signatures by name. Each is decoded when it is first looked up."""
+
+    def __init__(self, names: Iterable[str], build: Callable[[str], Signature]) -> None:
+        self._signatures: dict[str, Signature | None] = dict.fromkeys(names)
+        self._build = build
+
+    def __getitem__(self, name: str) -> Signature:
+        if name not in self._signatures:
+            offered = f"It has: {', '.join(map(repr, self))}." if self else "It was saved without any."
+            raise KeyError(f"The model has no signature {name!r}. {offered}")
+        found = self._signatures[name]
+        if found is None:
+            found = self._signatures[name] = self._build(name)
+        return found
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._signatures
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._signatures)
+
+    def __len__(self) -> int:
+        return len(self._signatures)
+
+    def __repr__(self) -> str:
+        return f"<Signatures {list(self)}>"

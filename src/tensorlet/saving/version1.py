@@ -1,0 +1,228 @@
+"""Loads a meta graph as a session does: run its restore op, then its init op, and cut signatures out of its graph."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tensorlet import filesystem
+from tensorlet.core import dtypes, errors, resources
+from tensorlet.core.context import Context
+from tensorlet.core.kernels import bind
+from tensorlet.core.shapes import TensorShape
+from tensorlet.core.signatures import as_bytes
+from tensorlet.core.tensors import Tensor, TensorSpec
+from tensorlet.formats import messages, tensor_proto
+from tensorlet.formats.checkpoints import open_checkpoint
+from tensorlet.formats.reading import parse_binary
+from tensorlet.graph.form import Function, Node, Output, new_node
+from tensorlet.objects import nest
+from tensorlet.objects.composite import SparseTensorSpec
+from tensorlet.objects.graphs import declared_shape
+from tensorlet.objects.variables import Variable
+from tensorlet.runtime.plan import Plan
+from tensorlet.saving.model import Loader, restore_variable
+from tensorlet.saving.signature import Signature
+from tensorlet.saving.structures import decode_type_spec
+
+_INIT_SIGNATURE = "__saved_model_init_op"
+_TRAIN_SIGNATURE = "__saved_model_train_op"
+_VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
+
+
+class GraphLoader(Loader):
+    def __init__(self, path: str, folder: str, meta_graph: Any) -> None:
+        super().__init__(path, folder, meta_graph)
+        self._assets = {self.importer.output(a.tensor_info.name): self.asset(a.filename) for a in self._asset_defs()}
+        self._failure: errors.OpError | None = None
+        for step in (self._restore, self._initialise):
+            try:
+                step()
+            except errors.UnimplementedError as error:
+                self._failure = self._failure or error.with_traceback(None)
+
+    def _collection(self, name: str, kind: str) -> Sequence[Any]:
+        collections = self.meta_graph.collection_def
+        return getattr(collections[name], kind).value if name in collections else ()
+
+    def _asset_defs(self) -> Sequence[Any]:
+        packed = self._collection("saved_model_assets", "any_list")
+        return self.meta_graph.asset_file_def or [
+            parse_binary(self.path, a.value, messages.AssetFileDef) for a in packed
+        ]
+
+    def _run_nodes(self, names: Sequence[str], feeds: Mapping[Output, np.ndarray]) -> None:
+        targets = [self.importer.node(name.partition(":")[0]) for name in names]
+        function = Function("setup", self.importer.graph, list(feeds), [], targets)
+        self.run_once(function, self._assets, list(feeds.values()))
+
+    def _restore(self) -> None:
+        saver, prefix = self.meta_graph.saver_def, np.array(as_bytes(self.checkpoint_prefix), object)
+        if not saver.restore_op_name:
+            self._restore_without_saver()
+            return
+        if not filesystem.for_path(self.folder).exists(f"{self.checkpoint_prefix}.index"):
+            if not self._variable_defs():
+                return
+            if saver.version != saver.V2 and saver.sharded:
+                prefix[()] += b"-?????-of-?????"
+        self._run_nodes([saver.restore_op_name], {self.importer.output(saver.filename_tensor_name): prefix})
+
+    def _restore_without_saver(self) -> None:
+        """TensorFlow Hub's modules have variables but no saver; each is stored under its own name."""
+        if not filesystem.for_path(self.folder).exists(f"{self.checkpoint_prefix}.index"):
+            return
+        checkpoint = open_checkpoint(self.checkpoint_prefix)
+        found = {definition.variable_name: definition for definition in self._variable_defs()}
+        names = [f"{name}:0" for name, node in self.importer.node_defs.items() if node.op in _VARIABLE_OPS]
+        for name in names:
+            info = found[name].save_slice_info_def if name in found else messages.SaveSliceInfoDef()
+            key, spec = info.full_name or name.removesuffix(":0"), ""
+            if info.full_name:
+                part = ":".join(f"{start},{length}" for start, length in zip(info.var_offset, info.var_shape))
+                spec = " ".join([*map(str, info.full_shape), part])
+            if key in checkpoint.names():
+                restore_variable(self._storage(name), checkpoint, key, spec)
+
+    def _initialise(self) -> None:
+        names = self._collection("saved_model_main_op", "node_list") or self._collection("legacy_init_op", "node_list")
+        if _INIT_SIGNATURE in self.meta_graph.signature_def:
+            names = [info.name for info in self.meta_graph.signature_def[_INIT_SIGNATURE].outputs.values()]
+        if not names:
+            local = [found.initializer_name for found in self._variable_defs(["local_variables"])]
+            names = [*self._collection("table_initializer", "node_list"), *filter(None, local)]
+        if names:
+            self._run_nodes(names, {})
+
+    def _variable_defs(self, collections: Sequence[str] = ("variables",)) -> list[Any]:
+        listed = [item for name in collections for item in self._collection(name, "bytes_list")]
+        return [parse_binary(self.path, item, messages.VariableDef) for item in listed]
+
+    def _storage(self, name: str) -> resources.Variable:
+        """The variable that a variable node stands for, found as its kernel finds it."""
+        node = self.importer.output(name).node
+        if node.op not in _VARIABLE_OPS:
+            raise ValueError(f"{name} is listed as a variable, but is a {node.op}")
+        return bind(node.op, node.attrs)(Context(self.environment, node.name, node), [])[0]
+
+    @cached_property
+    def _variables(self) -> list[Variable]:
+        trainable = {found.variable_name for found in self._variable_defs(["trainable_variables"])}
+        names = dict.fromkeys(found.variable_name for found in self._variable_defs(["variables", "local_variables"]))
+        return [Variable(self._storage(name), name, name in trainable) for name in names]
+
+    def variables(self, trainable_only: bool) -> list[Variable]:
+        return [variable for variable in self._variables if variable.trainable or not trainable_only]
+
+    def signature_names(self) -> list[str]:
+        return sorted(set(self.meta_graph.signature_def) - {_INIT_SIGNATURE, _TRAIN_SIGNATURE})
+
+    def signature(self, name: str) -> Signature:
+        definition = self.meta_graph.signature_def[name]
+        results, outputs = {}, []
+        for key in sorted(definition.outputs):
+            results[key], tensors = self._resolve(key, definition.outputs[key])
+            outputs += tensors
+        parameters, inputs = {}, []
+        for key in sorted(definition.inputs):
+            spec, tensors = self._resolve(key, definition.inputs[key])
+            inputs += tensors
+            # A session checks a feed against its placeholder. Signatures often state shapes that are not true.
+            for keyword, tensor in zip(_keywords(key, spec), tensors):
+                parameters[keyword] = TensorSpec(declared_shape(tensor), tensor.dtype, keyword)
+        function = Function(name, self.importer.graph, inputs, outputs)
+        bound = {tensor: path for tensor, path in self._assets.items() if tensor not in inputs}
+        return GraphSignature(name, function, parameters, results, self.environment, bound, self._failure)
+
+    def _resolve(self, key: str, info: Any) -> tuple[Any, list[Output]]:
+        """The spec and the tensors that a TensorInfo describes."""
+        encoding = info.WhichOneof("encoding")
+        if encoding == "composite_tensor":
+            parts = [self.importer.output(part.name) for part in info.composite_tensor.components]
+            return decode_type_spec(info.composite_tensor.type_spec), parts
+        shape = TensorShape(info.tensor_shape if info.HasField("tensor_shape") else None)
+        if encoding == "coo_sparse":
+            sparse = info.coo_sparse
+            names = sparse.indices_tensor_name, sparse.values_tensor_name, sparse.dense_shape_tensor_name
+            parts = [self.importer.output(name) for name in names]
+            return SparseTensorSpec(shape, parts[1].dtype), parts
+        node = self.importer.node(info.name.partition(":")[0])
+        if ":" not in info.name and not node.dtypes:  # an op to run, such as a training step
+            done = new_node(f"{node.name}/done", "Const", control=[node], dtype=dtypes.bool, value=np.array(True))
+            return TensorSpec([], dtypes.bool, key), done.outputs
+        tensor = self.importer.output(info.name, tensor_proto.read_dtype(info.dtype) if info.dtype else None)
+        return TensorSpec(shape, tensor.dtype, key), [tensor]
+
+
+def _keywords(key: str, spec: Any) -> list[str]:
+    if isinstance(spec, TensorSpec):
+        return [key]
+    if isinstance(spec, SparseTensorSpec):
+        return [f"{key}_indices", f"{key}_values", f"{key}_dense_shape"]
+    return [f"{key}_component_{index}" for index in range(len(spec._component_specs()))]
+
+
+class GraphSignature(Signature):
+    """As in a session, inputs may be left out. The call then gives the outputs that do not depend on them."""
+
+    @cached_property
+    def _partial(self) -> dict[tuple[Output, ...], tuple[Plan, dict[str, Any], list[Output]]]:
+        return {}
+
+    def _call_partly(self, feeds: Mapping[Output, np.ndarray]) -> dict[str, Any]:
+        fed = tuple(feeds)
+        if fed not in self._partial:
+            blocked, remaining = _needing_feeds(self._function.outputs, fed), iter(self._function.outputs)
+            results, outputs = {}, []
+            for key, spec in self._results.items():
+                tensors = [next(remaining) for _ in nest.tensor_specs(spec)]
+                if all(tensor in fed or tensor.node not in blocked for tensor in tensors):
+                    results[key] = spec
+                    outputs += tensors
+            if not results:
+                raise self._missing(feeds)
+            function = Function(self.name, self._function.graph, list(fed), outputs)
+            self._partial[fed] = Plan(function, self._environment, self._bound), results, outputs
+        plan, results, outputs = self._partial[fed]
+        tensors_out = map(Tensor, plan.run(list(feeds.values())), [output.dtype for output in outputs])
+        packed = nest.fill_specs(results, tensors_out)
+        if len(results) == len(self._results):
+            return packed
+        return _SomeOutputs(packed, self._results.keys() - results.keys(), str(self._missing(feeds)))
+
+
+class _SomeOutputs(dict[str, Any]):
+    """A call's outputs, which say why one that was left out is missing."""
+
+    def __init__(self, outputs: Mapping[str, Any], absent: Collection[str], reason: str) -> None:
+        super().__init__(outputs)
+        self._absent, self._reason = absent, reason
+
+    def __missing__(self, key: str) -> Any:
+        raise KeyError(f"Output {key!r} was not computed. {self._reason}" if key in self._absent else key)
+
+
+def _needing_feeds(outputs: Sequence[Output], fed: Collection[Output]) -> set[Node]:
+    """The ancestors of `outputs` that depend on a placeholder which is not fed."""
+    users: dict[Node, list[Node]] = defaultdict(list)
+    fed_nodes = {tensor.node for tensor in fed}
+    seen = {output.node for output in outputs if output not in fed}
+    stack = list(seen)
+    while stack:
+        node = stack.pop()
+        for source in {*(t.node for t in node.inputs if t not in fed), *(set(node.control) - fed_nodes)}:
+            users[source].append(node)
+            if source not in seen:
+                seen.add(source)
+                stack.append(source)
+    stack = [node for node in seen if node.op in ("Placeholder", "PlaceholderV2")]
+    blocked = set(stack)
+    while stack:
+        fresh = set(users[stack.pop()]) - blocked
+        blocked |= fresh
+        stack += fresh
+    return blocked

@@ -1,0 +1,228 @@
+"""Loads a SavedModel through its object graph, which says what each function captures and where it is checkpointed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet import filesystem
+from tensorlet.core import errors, resources
+from tensorlet.core.shapes import TensorShape
+from tensorlet.core.signatures import as_bytes, as_text
+from tensorlet.core.tensors import Tensor, TensorSpec
+from tensorlet.formats import messages, tensor_proto
+from tensorlet.formats.bundle import Bundle, index_path
+from tensorlet.formats.diagnosis import corrupt
+from tensorlet.formats.reading import parse_binary
+from tensorlet.graph.form import Function, Output
+from tensorlet.objects import nest
+from tensorlet.objects.variables import Variable
+from tensorlet.saving.model import Loader, restore_variable
+from tensorlet.saving.signature import Signature
+from tensorlet.saving.structures import decode_structure
+
+OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_ALL_TENSORS = ".TENSORS"
+"""The name of the saveable of an object that saves a dict of tensors, rather than one saveable for each."""
+
+
+class ObjectLoader(Loader):
+    """Objects are known by their number in the object graph."""
+
+    def __init__(self, path: str, folder: str, meta_graph: Any) -> None:
+        super().__init__(path, folder, meta_graph)
+        self._objects = list(meta_graph.object_graph_def.nodes)
+        self._kinds = [saved.WhichOneof("kind") for saved in self._objects]
+        self._values: dict[int, Any] = {}
+        self._variables: dict[int, Variable] = {}
+        self._failures: dict[int, errors.OpError] = {}
+        """Resources that need an op which Tensorlet lacks. That matters only to signatures which use them."""
+        self._restore()
+        for number in self._of_kind("resource"):
+            self._attempt(number, self._initialise)
+
+    def _of_kind(self, kind: str) -> list[int]:
+        return [number for number, found in enumerate(self._kinds) if found == kind]
+
+    def _children(self, number: int) -> dict[str, int]:
+        return {child.local_name: child.node_id for child in self._objects[number].children}
+
+    def _attempt(self, number: int, step: Callable[..., None], *args: Any) -> None:
+        try:
+            step(number, *args)
+        except errors.UnimplementedError as error:
+            self._failures.setdefault(number, error.with_traceback(None))
+
+    def _value(self, number: int) -> Any:
+        """What a function gets when it captures an object."""
+        if number not in self._values:
+            self._values[number] = self._create(number)
+        return self._values[number]
+
+    def _create(self, number: int) -> Any:
+        saved, kind = self._objects[number], self._kinds[number]
+        if kind == "variable":
+            found = saved.variable
+            return resources.Variable(
+                found.name or "Variable", tensor_proto.read_dtype(found.dtype), TensorShape(found.shape)
+            )
+        if kind == "constant":
+            return self.importer.node(saved.constant.operation).attrs["value"]
+        if kind == "asset":
+            return self.asset(self.meta_graph.asset_file_def[saved.asset.asset_file_def_index].filename)
+        if kind == "resource":
+            # Unrelated tables often have equal node names, by which they must not find each other.
+            return self._call(self._children(number)["_create_resource"], own_resources=True)[0]
+        name = saved.registered_name or saved.user_object.identifier or kind
+        raise errors.UnimplementedError(None, None, f"Tensorlet does not implement capturing an object of type {name}")
+
+    def _concrete(self, number: int) -> tuple[str, Any]:
+        """The name and description of a function object's first trace."""
+        saved, traces = self._objects[number], self.meta_graph.object_graph_def.concrete_functions
+        name = saved.bare_concrete_function.concrete_function_name or saved.function.concrete_functions[0]
+        if name not in traces:
+            raise KeyError(name)
+        return name, traces[name]
+
+    def _split(self, number: int) -> tuple[Function, dict[Output, int]]:
+        """A function with only its explicit inputs, and the object that each of the others captures."""
+        name, trace = self._concrete(number)
+        function = self.importer.library[name]
+        count = len(function.inputs) - len(trace.bound_inputs)
+        explicit = Function(name, function.graph, function.inputs[:count], function.outputs, function.targets)
+        return explicit, dict(zip(function.inputs[count:], trace.bound_inputs, strict=True))
+
+    def _call(self, number: int, values: Sequence[Any] = (), own_resources: bool = False) -> list[Any]:
+        function, captures = self._split(number)
+        if len(values) != len(function.inputs):
+            raise ValueError(f"function {function.name} takes {len(function.inputs)} inputs, not {len(values)}")
+        bound = {tensor: self._value(captured) for tensor, captured in captures.items()}
+        return self.run_once(function, bound, values, own_resources)
+
+    def _initialise(self, number: int) -> None:
+        self._value(number)
+        if (initialiser := self._children(number).get("_initialize")) is not None:
+            self._call(initialiser)
+
+    def _restore(self) -> None:
+        stateful = {
+            n for n, saved in enumerate(self._objects) if self._kinds[n] == "variable" or saved.saveable_objects
+        }
+        if not stateful and not filesystem.for_path(self.folder).exists(index_path(self.checkpoint_prefix)):
+            return
+        bundle = Bundle(self.checkpoint_prefix)
+        if OBJECT_GRAPH_KEY not in bundle.names():
+            raise corrupt(bundle.path, "it has no object graph, so it is not this model's checkpoint")
+        graph = parse_binary(bundle.path, bundle.read(OBJECT_GRAPH_KEY).item(), messages.TrackableObjectGraph)
+        for number, saved in self._matches(graph.nodes):
+            if number in stateful or saved.registered_saver.name:
+                self._attempt(number, self._restore_object, saved, bundle)
+        for number in self._of_kind("variable"):
+            if self._value(number).value is None and number not in self._failures:
+                message = (
+                    f"{bundle.path} does not belong to this model: it lacks the variable {self._value(number).name}"
+                )
+                self._failures[number] = errors.NotFoundError(None, None, message)
+
+    def _matches(self, checkpointed: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """Pairs objects with the checkpoint's by the names that lead to them, so replaced weights load too."""
+        places, queue = {0: 0}, [0]
+        for number in queue:
+            mine, theirs = self._objects[number], checkpointed[places[number]]
+            yield number, theirs
+            if mine.children:
+                named = {child.local_name: child.node_id for child in theirs.children}
+                for child in mine.children:
+                    if child.node_id not in places and child.local_name in named:
+                        places[child.node_id] = named[child.local_name]
+                        queue.append(child.node_id)
+        for number in queue:  # an optimizer's slots are found through the variables that they belong to
+            if self._objects[number].slot_variables:
+                slots = {
+                    (slot.original_variable_node_id, slot.slot_name): slot.slot_variable_node_id
+                    for slot in checkpointed[places[number]].slot_variables
+                }
+                for slot in self._objects[number].slot_variables:
+                    place = slots.get((places.get(slot.original_variable_node_id), slot.slot_name))
+                    if place is not None and slot.slot_variable_node_id not in places:
+                        yield slot.slot_variable_node_id, checkpointed[place]
+
+    def _restore_object(self, number: int, saved: Any, bundle: Bundle) -> None:
+        if saved.registered_saver.name:
+            message = f"Tensorlet does not implement the registered saver {saved.registered_saver.name}"
+            raise errors.UnimplementedError(None, None, message)
+        keys = {attribute.name: attribute.checkpoint_key for attribute in saved.attributes}
+        if self._kinds[number] == "variable" and "VARIABLE_VALUE" in keys:
+            restore_variable(self._value(number), bundle, keys["VARIABLE_VALUE"])
+            return
+        for name, saveable in self._objects[number].saveable_objects.items():
+            if name == _ALL_TENSORS and keys:
+                wanted = self._named_tensors(saveable.restore_function, keys)
+            elif name in keys:
+                wanted = self._listed_tensors(saveable.save_function, keys[name])
+            else:
+                continue
+            self._call(saveable.restore_function, [bundle.read(key, spec) for key, spec in wanted])
+
+    def _named_tensors(self, restorer: int, keys: Mapping[str, str]) -> list[tuple[str, str]]:
+        """The checkpoint keys and slices for a function that takes {name: tensor} or {name: {slice: tensor}}."""
+        (specs,), _ = decode_structure(self._concrete(restorer)[1].canonicalized_input_signature)
+        wanted = []
+        for name, spec in specs.items():
+            stem = max((stem for stem in keys if name.startswith(stem)), key=len)  # "table" covers "table-keys"
+            wanted += [(keys[stem] + name[len(stem) :], part) for part in (spec if isinstance(spec, dict) else [""])]
+        return wanted
+
+    def _listed_tensors(self, saver: int, key: str) -> list[tuple[str, str]]:
+        """The same for the older form, in which only running the save function tells them."""
+        arrays = self._call(saver, [np.array(as_bytes(key), object)])
+        structure = decode_structure(self._concrete(saver)[1].output_signature)
+        tensors = map(Tensor, arrays, [spec.dtype for spec in nest.tensor_specs(structure)])
+        return [(_text(item["name"]), _text(item["slice_spec"])) for item in nest.fill_specs(structure, tensors)]
+
+    def variables(self, trainable_only: bool) -> list[Variable]:
+        """Keras models list their variables; for other objects, every variable counts."""
+        listed = self._children(0).get("trainable_variables" if trainable_only else "variables")
+        numbers = [] if listed is None else [n for n in self._children(listed).values() if self._kinds[n] == "variable"]
+        if listed is None or not (numbers or trainable_only):
+            numbers = [
+                n for n in self._of_kind("variable") if self._objects[n].variable.trainable or not trainable_only
+            ]
+        for number in set(numbers) - self._variables.keys():
+            storage = self._value(number)
+            self._variables[number] = Variable(storage, f"{storage.name}:0", self._objects[number].variable.trainable)
+        return [self._variables[number] for number in numbers]
+
+    def _signature_objects(self) -> dict[str, int]:
+        number = self._children(0).get("signatures")
+        return {} if number is None else self._children(number)
+
+    def signature_names(self) -> list[str]:
+        return list(self._signature_objects())
+
+    def signature(self, name: str) -> Signature:
+        number = self._signature_objects()[name]
+        function, captures = self._split(number)
+        trace = self._concrete(number)[1]
+        keywords = self._objects[number].bare_concrete_function.argument_keywords
+        specs = nest.tensor_specs(decode_structure(trace.canonicalized_input_signature))
+        if len(specs) != len(function.inputs):  # a function that was cut out of a version 1 graph describes none
+            specs = [TensorSpec(None, tensor.dtype) for tensor in function.inputs]
+        parameters = {
+            key: TensorSpec(spec.shape, tensor.dtype, key)
+            for key, spec, tensor in zip(keywords, specs, function.inputs, strict=True)
+        }
+        results = decode_structure(trace.output_signature)
+        if not isinstance(results, dict) or len(nest.tensor_specs(results)) != len(function.outputs):
+            raise ValueError(f"the outputs of signature {name!r} are not those of its function")
+        for captured in captures.values():
+            self._attempt(captured, self._value)
+        bound = {tensor: self._values[captured] for tensor, captured in captures.items() if captured in self._values}
+        failure = next((self._failures[captured] for captured in captures.values() if captured in self._failures), None)
+        return Signature(name, function, parameters, results, self.environment, bound, failure)
+
+
+def _text(value: Tensor | str) -> str:
+    return as_text(value.numpy()) if isinstance(value, Tensor) else value
