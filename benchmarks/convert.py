@@ -1,0 +1,77 @@
+"""Makes one file of a case's folder from the others: `python -m benchmarks.convert FOLDER FILE`.
+
+The peers start from `fixed`, the same model exported with a fixed batch size, which lets their converters fold the
+shape arithmetic and recognise more patterns. Weights stay float32.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from benchmarks.cases import CASES, read_arrays
+
+
+def export_fixed(folder: Path, target: Path) -> None:
+    from benchmarks.build import export
+    from benchmarks.models import RECIPES
+
+    case = CASES[folder.name]
+    if recipe := RECIPES.get(case.same_model_as or case.name):
+        export(recipe, target, case.batch)
+    else:  # Somebody else's SavedModel: only the converters can fix its shapes.
+        target.symlink_to("saved_model", target_is_directory=True)
+
+
+def fixed_shape_function(folder: Path) -> tuple[Any, list[Any], Any]:
+    """The serving signature as a function of fixed shapes, its specs, and the model that owns its weights."""
+    import tensorflow as tf
+
+    model = tf.saved_model.load(str(folder / "fixed"))
+    signature = model.signatures["serving_default"]
+    inputs = read_arrays(folder / "inputs.npz")
+    specs = [tf.TensorSpec(array.shape, array.dtype, name) for name, array in inputs.items()]
+    return tf.function(lambda *values: signature(**dict(zip(inputs, values))), autograph=False), specs, model
+
+
+def to_onnx(folder: Path, target: Path) -> None:
+    import tf2onnx
+
+    function, specs, _model = fixed_shape_function(folder)
+    tf2onnx.convert.from_function(function, specs, opset=18, output_path=str(target))
+
+
+def to_litert(folder: Path, target: Path) -> None:
+    import tensorflow as tf
+
+    if (folder / "fixed").is_symlink():
+        function, specs, model = fixed_shape_function(folder)
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([function.get_concrete_function(*specs)], model)
+    else:
+        converter = tf.lite.TFLiteConverter.from_saved_model(str(folder / "fixed"), signature_keys=["serving_default"])
+    target.write_bytes(converter.convert())
+
+
+def to_openvino(source: Path, target: Path) -> None:
+    import openvino
+
+    shapes = {name: list(array.shape) for name, array in read_arrays(source.parent / "inputs.npz").items()}
+    openvino.save_model(openvino.convert_model(str(source), input=shapes), target, compress_to_fp16=False)
+
+
+def write_count(folder: Path, target: Path) -> None:
+    from benchmarks.arithmetic import multiply_adds
+
+    target.write_text(f"{multiply_adds(folder)}\n")
+
+
+MAKERS = {
+    "fixed": export_fixed,
+    "model.onnx": to_onnx,
+    "model.tflite": to_litert,
+    "direct.xml": lambda folder, target: to_openvino(folder / "fixed", target),
+    "from_onnx.xml": lambda folder, target: to_openvino(folder / "model.onnx", target),
+    "multiply_adds.txt": write_count,
+}
+
+if __name__ == "__main__":
+    MAKERS[sys.argv[2]](Path(sys.argv[1]), Path(*sys.argv[1:3]))

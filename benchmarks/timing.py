@@ -1,0 +1,163 @@
+"""Times the engines on one case, in turns. A worker is stopped by a signal whenever it is not its turn."""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from benchmarks import prepare
+from benchmarks.cases import TOLERANCE, Case
+from benchmarks.engines import ENGINES
+
+PATIENCE_SECONDS = 900
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int
+    rounds: int
+    turn_seconds: float
+
+
+@dataclass
+class Result:
+    """One engine on one of a case's files. With a `failure`, its other figures do not count."""
+
+    engine: str
+    file: str
+    failure: str | None = None
+    detail: str | None = None
+    error: float | None = None
+    seconds: float | None = None
+    rounds: list[float] = field(default_factory=list)
+    first_answer_seconds: float | None = None
+    peak_bytes: int | None = None
+    empty_cache_first_answer_seconds: float | None = None
+    empty_cache_peak_bytes: int | None = None
+    bytes_every_100_calls: list[int] | None = None
+
+
+class Worker:
+    """A worker process, whose replies go into a `Result`."""
+
+    def __init__(self, result: Result, folder: Path, threads: int, cache: str) -> None:
+        self.result = result
+        self.log = folder / f"{result.engine}.{result.file}.log"
+        command = [sys.executable, "-m", "benchmarks.worker", result.engine, str(folder / result.file), str(threads)]
+        environment = os.environ | prepare.QUIET | {"TENSORLET_CACHE_DIR": cache, "OMP_NUM_THREADS": str(threads)}
+        # Pinning is the only limit that every engine's helper threads obey.
+        cores = sorted(os.sched_getaffinity(0))[:threads]
+        with self.log.open("w") as log:
+            self.started = time.monotonic()
+            self.process = subprocess.Popen(
+                command,
+                cwd=prepare.ROOT,
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                bufsize=0,
+                preexec_fn=lambda: os.sched_setaffinity(0, cores),
+            )
+
+    def reply(self) -> dict[str, Any] | None:
+        """Waits for the worker's next report and then stops it. Returns None if the engine failed."""
+        result = self.result
+        if not select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0]:
+            result.failure, result.detail = "fails", f"no answer in {PATIENCE_SECONDS} s"
+        elif line := self.process.stdout.readline():
+            self.process.send_signal(signal.SIGSTOP)
+            reply = json.loads(line)
+            result.error = max(result.error or 0.0, min(reply["error"], sys.float_info.max))
+            result.peak_bytes = reply["peak_bytes"]
+            if result.error < TOLERANCE:
+                return reply
+            result.failure, result.detail = "wrong", f"its error is {reply['error']:.2g} of the largest output"
+        else:
+            result.failure, result.detail = "fails", prepare.last_error(self.log)
+        self.kill()
+        return None
+
+    def first_answer(self) -> float | None:
+        reply = self.reply()
+        return reply and reply["answered"] - self.started
+
+    def turn(self, seconds: float) -> None:
+        self.process.send_signal(signal.SIGCONT)
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.write(f"{seconds}\n".encode())
+        if reply := self.reply():
+            self.result.rounds.append(reply["seconds"])
+            self.result.seconds = statistics.median(self.result.rounds)
+
+    def finish(self) -> None:
+        """Lets the worker exit by itself, so that it completes what it is writing to its cache."""
+        self.process.send_signal(signal.SIGCONT)
+        self.process.communicate(timeout=PATIENCE_SECONDS)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+def read_through(path: Path) -> None:
+    """Brings a model's files into the page cache, so that no engine's start pays for the disk."""
+    for file in path.glob("**/*") if path.is_dir() else path.parent.glob(f"{path.stem}.*"):
+        if file.is_file():
+            file.read_bytes()
+
+
+def contenders(case: Case, folder: Path, engines: list[str]) -> list[Result]:
+    """An empty result for each engine and route that takes part, converting the model where that is needed."""
+    results = []
+    for engine in engines:
+        if case.converts or engine in ("tensorlet", "tensorflow"):
+            for file in ENGINES[engine].files:
+                reason = prepare.convert(folder, file)
+                results.append(Result(engine, file, reason and "no conversion", reason))
+    return results
+
+
+def measure(case: Case, folder: Path, results: list[Result], settings: Settings) -> None:
+    """Fills in `results`."""
+    with contextlib.ExitStack() as stack:
+        cache = stack.enter_context(tempfile.TemporaryDirectory(prefix="tensorlet-benchmark-"))
+
+        def start(result: Result) -> Worker:
+            read_through(folder / result.file)
+            worker = Worker(result, folder, settings.threads, cache)
+            stack.callback(worker.kill)
+            return worker
+
+        workers = []
+        for result in results:
+            if result.failure:
+                continue
+            worker = start(result)
+            if case.group == "open":
+                if reply := worker.reply():
+                    result.seconds, result.bytes_every_100_calls = reply["seconds"], reply["bytes_every_100_calls"]
+                continue
+            result.first_answer_seconds = worker.first_answer()
+            if result.engine == "tensorlet" and not result.failure:
+                result.empty_cache_first_answer_seconds = result.first_answer_seconds
+                result.empty_cache_peak_bytes = result.peak_bytes
+                worker.finish()
+                worker = start(result)
+                result.first_answer_seconds = worker.first_answer()
+            workers.append(worker)
+
+        for _ in range(settings.rounds):
+            for worker in workers:
+                if not worker.result.failure:
+                    worker.turn(settings.turn_seconds)
+            workers = workers[1:] + workers[:1]
