@@ -7,7 +7,10 @@ from importlib import import_module
 
 from tensorlet.core import registry
 
-_COMMON = ("identity", "elementwise", "variables", "shaping", "slicing", "activations", "matmul", "reductions")
+_COMMON = (
+    "identity", "elementwise", "variables", "shaping", "slicing", "activations", "matmul", "reductions",
+    "joining", "filling", "gathering", "padding",
+)  # fmt: skip
 """Tried first, because nearly every model needs them."""
 
 

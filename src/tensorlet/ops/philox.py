@@ -1,0 +1,119 @@
+"""TensorFlow's random stream, Philox 4x32-10, and the ways in which it turns the stream's words into numbers.
+
+The stream is a function of a 64-bit key and a 128-bit counter, and gives a block of four 32-bit words for each value
+of the counter. So any part of it can be computed at once, and on the array interface.
+"""
+
+from __future__ import annotations
+
+import math
+import secrets
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, invalid
+from tensorlet.core.context import Context
+from tensorlet.core.numpy_arrays import NUMPY
+
+UINT32, UINT64, FLOAT64 = np.dtype(np.uint32), np.dtype(np.uint64), np.dtype(np.float64)
+BLOCKS_PER_OUTPUT = 256
+"""How much of the stream TensorFlow sets aside for each number drawn."""
+
+_WORD = 1 << 32
+_MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
+
+
+def _halves(xp: Arrays, x: Array) -> tuple[Array, Array]:
+    return xp.cast(x, UINT32), xp.cast(x // _WORD, UINT32)
+
+
+def _joined(xp: Arrays, low: Array, high: Array) -> Array:
+    return xp.cast(low, UINT64) | xp.cast(high, UINT64) * _WORD
+
+
+class Stream(NamedTuple):
+    """A key and the two halves of a counter, each a uint64 vector of one element."""
+
+    key: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def from_seed(cls, xp: Arrays, seed: Array) -> Stream:
+        """The stream of a stateless op: its two seeds, scrambled by one block."""
+        if seed.shape != (2,):
+            raise invalid(f"seed must have shape [2], not {list(seed.shape)}")
+        seed = xp.bitcast(xp.cast(seed, INT64), UINT64)
+        mixer = cls(np.array([0x02461E293EC8F720], UINT64), seed[:1], seed[1:])
+        words = mixer.blocks(xp, np.zeros(1, UINT64))
+        return cls(_joined(xp, words[:, 0], words[:, 1]), np.zeros(1, UINT64), _joined(xp, words[:, 2], words[:, 3]))
+
+    def skip(self, xp: Arrays, blocks: Array) -> Stream:
+        low = self.low + blocks
+        return Stream(self.key, low, self.high + xp.cast(low < self.low, UINT64))
+
+    def blocks(self, xp: Arrays, offsets: Array) -> Array:
+        """The blocks at a uint64 vector of offsets from the counter, as the rows of a uint32 matrix."""
+        _, low, high = self.skip(xp, offsets)
+        (a, b), (c, d), (first, second) = _halves(xp, low), _halves(xp, high), _halves(xp, self.key)
+        for _ in range(10):
+            low_a, high_a = _halves(xp, xp.cast(a, UINT64) * 0xD2511F53)
+            low_c, high_c = _halves(xp, xp.cast(c, UINT64) * 0xCD9E8D57)
+            a, b, c, d = high_c ^ b ^ first, low_c, high_a ^ d ^ second, low_a
+            first, second = first + 0x9E3779B9, second + 0xBB67AE85
+        return xp.stack([a, b, c, d], 1)
+
+    def draw(self, xp: Arrays, convert: Any, count: Any, dtype: np.dtype) -> Array:
+        """The first `count` numbers that `convert`, one of `bits`, `uniform` and `normal`, makes of the stream."""
+        width = per_block(dtype)
+        numbers = convert(xp, self.blocks(xp, xp.iota((count + width - 1) // width, UINT64)), dtype)
+        return xp.narrow(xp.reshape(numbers, (numbers.size,)), 0, 0, count)
+
+
+def per_block(dtype: np.dtype) -> int:
+    return 2 if dtype.itemsize == 8 else 4
+
+
+def bits(xp: Arrays, blocks: Array, dtype: np.dtype) -> Array:
+    """Integers over their type's whole range, a row for each block."""
+    return xp.bitcast(_joined(xp, blocks[:, ::2], blocks[:, 1::2]) if dtype.itemsize == 8 else blocks, dtype)
+
+
+def uniform(xp: Arrays, blocks: Array, dtype: np.dtype) -> Array:
+    """Floats in [0, 1), a row for each block. The low bits of the words become the mantissa."""
+    words, wide = (_joined(xp, blocks[:, 1::2], blocks[:, ::2]), FLOAT64) if dtype == FLOAT64 else (blocks, FLOAT32)
+    scale = 1 << _MANTISSA_BITS[dtype.name]
+    mantissas = xp.bitcast(words & (scale - 1), f"i{words.dtype.itemsize}")
+    return xp.cast(xp.cast(mantissas, wide) * (1 / scale), dtype)
+
+
+def normal(xp: Arrays, blocks: Array, dtype: np.dtype) -> Array:
+    """Standard normal floats by the Box-Muller method, a row for each block. Halves are left as float32."""
+    pairs = uniform(xp, blocks, FLOAT64 if dtype == FLOAT64 else FLOAT32)
+    radius = xp.sqrt(xp.log(xp.maximum(pairs[:, ::2], 1e-7)) * -2)
+    angle = xp.cast(xp.cast(pairs[:, 1::2], FLOAT64) * math.tau, pairs.dtype)
+    return xp.reshape(xp.stack([xp.sin(angle) * radius, xp.cos(angle) * radius], 2), pairs.shape)
+
+
+class Source:
+    """A stateful node's place in its stream. Seeds of zero ask for an unpredictable one."""
+
+    def __init__(self, seed: int, seed2: int) -> None:
+        if seed == 0 and seed2 == 0:
+            seed, seed2 = secrets.randbits(64), secrets.randbits(64)
+        self._stream = Stream(*(np.array([part % (1 << 64)], UINT64) for part in (seed, 0, seed2)))
+        self._lock = threading.Lock()
+
+    def reserve(self, blocks: int) -> Stream:
+        """Returns the stream as it stands, and moves past `blocks` of it."""
+        with self._lock:
+            stream = self._stream
+            self._stream = stream.skip(NUMPY, np.array([blocks], UINT64))
+        return stream
+
+
+def reserve(context: Context, seed: int, seed2: int, blocks: int) -> Stream:
+    """The next `blocks` of the stream that the running node keeps from call to call."""
+    return context.state(lambda: Source(seed, seed2)).reserve(blocks)
