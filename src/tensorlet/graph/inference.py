@@ -1,0 +1,135 @@
+"""Static shape inference over the registry's shape rules.
+
+It never fails: an unknown op, or a node whose inputs cannot fit, has outputs of unknown shape.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import kernels, registry
+from tensorlet.core.shapes import TensorShape
+from tensorlet.core.signatures import FuncRef
+from tensorlet.graph.facts import NOTHING, UNKNOWN, Fact, apply_rule
+from tensorlet.graph.form import Function, Graph, Node, Output
+from tensorlet.graph.pruning import post_order
+
+_MAX_DEPTH = 40
+"""Functions that nest deeper than this are not looked into."""
+_MAX_ROUNDS = 6
+"""How often a loop's shapes may be relaxed before they are given up."""
+
+
+def infer_shapes(
+    subject: Function | Graph, input_shapes: Mapping[Output, Any] | Sequence[Any] = ()
+) -> dict[Output, TensorShape]:
+    """The shape of each tensor of a graph, or of each that a function needs.
+
+    `input_shapes` gives the shapes of fed tensors; for a function it may be a sequence, in the order of its inputs. The
+    shape given for a resource or a list is that of what it holds. Rules are found in the registry, so the caller must
+    have imported the ops.
+    """
+    fed: dict[Output, Fact] = {}
+    if isinstance(subject, Function):
+        graph, ends = subject.graph, _ends(subject)
+        fed = {source: _declared(source) for source in subject.inputs}
+        if not isinstance(input_shapes, Mapping):
+            input_shapes = dict(zip(subject.inputs, input_shapes))
+    else:
+        graph, ends = subject, list(subject.nodes.values())
+    for source, given in dict(input_shapes).items():
+        shape = TensorShape(given)
+        fed[source] = Fact(shape) if source.dtype.is_numpy_compatible else Fact(UNKNOWN, held=shape)
+    with np.errstate(all="ignore"):
+        return {output: fact.shape for output, fact in _Inference().graph(graph, ends, fed).items()}
+
+
+def _ends(function: Function) -> list[Node]:
+    return [*(output.node for output in function.outputs), *function.targets]
+
+
+def _declared(source: Output) -> Fact:
+    return Fact(source.node.attrs["shape"]) if source.node.op.startswith("Placeholder") else NOTHING
+
+
+def _is_back_edge(source: Output) -> bool:
+    return source.node.op.endswith("NextIteration")
+
+
+class _Inference:
+    def __init__(self) -> None:
+        self.callers: list[Function] = []
+        self.answers: dict[Any, list[Fact]] = {}
+
+    def graph(self, graph: Graph, ends: Sequence[Node], fed: Mapping[Output, Fact]) -> dict[Output, Fact]:
+        """Version 1 loops start from the shapes that enter them, which are relaxed until the back edges agree."""
+        needed = post_order(ends, lambda node: [source.node for source in node.inputs if source not in fed])
+        back_edges = {source for node in needed for source in node.inputs if _is_back_edge(source)}
+        order = post_order(needed, lambda n: [s.node for s in n.inputs if s not in fed and s not in back_edges])
+        assumed: dict[Output, Fact] = {}
+        for round_ in range(_MAX_ROUNDS + 1):
+            if round_ == _MAX_ROUNDS:
+                assumed = dict.fromkeys(back_edges, NOTHING)
+            facts = dict(fed)
+            for node in order:
+                inputs = [facts.get(source, NOTHING) for source in node.inputs if source not in back_edges]
+                if back_edges.intersection(node.inputs):
+                    inputs = [fact.without_value() for fact in inputs]
+                    inputs += [assumed[source] for source in node.inputs if source in assumed]
+                for output, fact in zip(node.outputs, self.node(node, inputs, graph)):
+                    facts.setdefault(output, fact)
+            relaxed = {edge: facts[edge].either(assumed.get(edge, facts[edge])) for edge in back_edges}
+            if all(edge in assumed and fact.key() == assumed[edge].key() for edge, fact in relaxed.items()):
+                break
+            assumed = relaxed
+        return facts
+
+    def node(self, node: Node, inputs: list[Fact], graph: Graph) -> list[Fact]:
+        try:
+            results = self.functional(node, inputs, graph.library)
+            if results is None and (found := registry.find(node.op)) is not None:
+                results = apply_rule(found, node, inputs)
+        except (*kernels.KERNEL_FAULTS, KeyError):
+            results = None
+        return results if results and len(results) == len(node.dtypes) else [NOTHING] * len(node.dtypes)
+
+    def functional(self, node: Node, inputs: list[Fact], library: Mapping[str, Function]) -> list[Fact] | None:
+        def call(callee: FuncRef | Function, arguments: list[Fact]) -> list[Fact]:
+            return self.call(library[callee.name] if isinstance(callee, FuncRef) else callee, arguments)
+
+        match node.op.removeprefix("Stateless").removeprefix("Stateful"):
+            case "PartitionedCall":
+                return call(node.attrs["f"], inputs)
+            case "If" | "Case":
+                branches = node.attrs.get("branches") or (node.attrs["then_branch"], node.attrs["else_branch"])
+                results = call(branches[0], inputs[1:])
+                for branch in branches[1:]:
+                    results = [a.either(b) for a, b in zip(results, call(branch, inputs[1:]))]
+                return results
+            case "While":
+                state = inputs
+                for _ in range(_MAX_ROUNDS):
+                    after = call(node.attrs["body"], state)
+                    relaxed = [old if new.key() == old.key() else old.either(new) for old, new in zip(state, after)]
+                    if [fact.key() for fact in relaxed] == [fact.key() for fact in state]:
+                        return state
+                    state = relaxed
+                return []
+        return None
+
+    def call(self, function: Function, arguments: list[Fact]) -> list[Fact]:
+        key = function, *(fact.key() for fact in arguments)
+        if key not in self.answers:
+            if function in self.callers or len(self.callers) >= _MAX_DEPTH:
+                return [NOTHING] * len(function.outputs)
+            self.callers.append(function)
+            try:
+                ends = [output.node for output in function.outputs]
+                facts = self.graph(function.graph, ends, dict(zip(function.inputs, arguments, strict=True)))
+            finally:
+                self.callers.pop()
+            self.answers[key] = [facts[output] for output in function.outputs]
+        return self.answers[key]
