@@ -1,0 +1,182 @@
+"""The subcommands and their options. Nothing heavy is imported until one runs, so that help comes at once."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import tensorlet
+from tensorlet.cli.terminal import emit, reporting_errors
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Model = Annotated[str, Argument(metavar="MODEL", help="A SavedModel or frozen graph: its folder, or a file in it.")]
+Inputs = Annotated[
+    list[str] | None,
+    Option(
+        "--input",
+        "-i",
+        metavar="NAME=VALUE",
+        help="A .npy, .npz or .json file, inline JSON, or for a string input its text or @FILE. Repeatable. "
+        "Without NAME=, a .npz file or JSON object gives several inputs by name.",
+    ),
+]
+Shapes = Annotated[
+    list[str] | None,
+    Option("--shape", metavar="NAME=SIZES", help="The shape of an input to make up, as in x=8,224,224,3. Repeatable."),
+]
+Signature = Annotated[
+    str | None, Option("--signature", "-s", metavar="NAME", help="The signature of a SavedModel to use.")
+]
+Fetches = Annotated[
+    list[str] | None,
+    Option("--fetch", metavar="TENSOR", help="A tensor of a frozen graph. Repeatable; by default, its likely outputs."),
+]
+Tags = Annotated[str | None, Option("--tags", metavar="TAG,TAG", help="The meta graph of a SavedModel to load.")]
+AllowedPaths = Annotated[
+    list[str] | None,
+    Option("--allow-path", metavar="PATH", help="Let the model's ops read and write here too. Repeatable."),
+]
+NoCompile = Annotated[bool, Option("--no-compile", help="Run every op on NumPy.")]
+Threads = Annotated[int, Option("--threads", min=0, metavar="N", help="Threads for compiled code; 0 is automatic.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tensorlet {tensorlet.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _tensorlet(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Runs TensorFlow models as native code, without TensorFlow."""
+
+
+@app.command()
+def run(
+    model: Model,
+    inputs: Inputs = None,
+    output: Annotated[
+        str | None, Option("--output", "-o", metavar="FILE.npz", help="Write the outputs, under their names.")
+    ] = None,
+    signature: Signature = None,
+    fetches: Fetches = None,
+    tags: Tags = None,
+    allowed: AllowedPaths = None,
+    no_compile: NoCompile = False,
+    threads: Threads = 0,
+    as_json: Json = False,
+) -> None:
+    """Run a model once, and print or save its outputs."""
+    with reporting_errors(as_json):
+        from tensorlet.cli import run, targets
+
+        run.check_destination(output)
+        target = targets.choose(targets.open_model(model, tags, allowed, no_compile, threads), signature, fetches)
+        outputs = run.compute(target, inputs or [], output)
+        emit(run.report(outputs, output, whole=as_json), run.render, as_json)
+
+
+@app.command()
+def show(
+    model: Annotated[str, Argument(metavar="MODEL", help="A SavedModel, frozen graph or checkpoint.")],
+    signature: Signature = None,
+    tags: Tags = None,
+    allowed: AllowedPaths = None,
+    as_json: Json = False,
+) -> None:
+    """Show a model's signatures, dtypes, shapes and size."""
+    with reporting_errors(as_json):
+        from tensorlet.cli import show, targets
+
+        emit(show.report(targets.open_model(model, tags, allowed, no_compile=True), signature), show.render, as_json)
+
+
+@app.command()
+def check(
+    model: Model,
+    signature: Signature = None,
+    fetches: Fetches = None,
+    feeds: Annotated[
+        list[str] | None,
+        Option("--feed", metavar="TENSOR", help="An inner tensor of a frozen graph that you will feed. Repeatable."),
+    ] = None,
+    tags: Tags = None,
+    allowed: AllowedPaths = None,
+    as_json: Json = False,
+) -> None:
+    """List all that a model needs and Tensorlet lacks.
+
+    The exit status is 1 if any op, attr or dtype is missing.
+    """
+    with reporting_errors(as_json):
+        from tensorlet.cli import check, targets
+
+        found = check.report(targets.open_model(model, tags, allowed, no_compile=True), signature, fetches, feeds)
+        emit(found, check.render, as_json)
+    raise typer.Exit(0 if found["ok"] else 1)
+
+
+@app.command()
+def explain(
+    model: Model,
+    inputs: Inputs = None,
+    shapes: Shapes = None,
+    signature: Signature = None,
+    fetches: Fetches = None,
+    tags: Tags = None,
+    allowed: AllowedPaths = None,
+    no_compile: NoCompile = False,
+    threads: Threads = 0,
+    as_json: Json = False,
+) -> None:
+    """Show what is compiled, what is not, and where time goes.
+
+    Inputs that are not given are made up.
+    """
+    with reporting_errors(as_json):
+        from tensorlet.cli import explain, targets
+
+        target = targets.choose(targets.open_model(model, tags, allowed, no_compile, threads), signature, fetches)
+        emit(explain.report(target, inputs or [], shapes or []), explain.render, as_json)
+
+
+@app.command()
+def bench(
+    model: Model,
+    inputs: Inputs = None,
+    shapes: Shapes = None,
+    seconds: Annotated[float, Option("--seconds", min=0, metavar="S", help="How long to keep calling.")] = 2.0,
+    runs: Annotated[int | None, Option("--runs", min=1, metavar="N", help="Time this many calls instead.")] = None,
+    signature: Signature = None,
+    fetches: Fetches = None,
+    tags: Tags = None,
+    allowed: AllowedPaths = None,
+    no_compile: NoCompile = False,
+    threads: Threads = 0,
+    as_json: Json = False,
+) -> None:
+    """Time loading, the first call and later calls.
+
+    Inputs that are not given are made up.
+    """
+    with reporting_errors(as_json):
+        from tensorlet.cli import bench, targets
+
+        def load() -> targets.Target:
+            return targets.choose(targets.open_model(model, tags, allowed, no_compile, threads), signature, fetches)
+
+        emit(bench.report(load, inputs or [], shapes or [], seconds, runs), bench.render, as_json)
