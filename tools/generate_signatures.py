@@ -4,7 +4,9 @@ Only facts are kept: argument names and types, attr types, defaults and limits. 
 the JSON list `[inputs, outputs, attrs, stateful]`. Usage: `python tools/generate_signatures.py`.
 """
 
+import inspect
 import json
+import sys
 from pathlib import Path
 
 import tensorflow as tf
@@ -52,6 +54,22 @@ def describe_attr(attr):
     return facts
 
 
+def add_keywords(op, inputs, outputs, attrs):
+    """Notes where `tf.raw_ops` spells a name differently, such as `axis` for `reduction_indices`."""
+    function = getattr(tf.raw_ops, op.name, None)
+    if function is None:
+        return
+    inferred = {name for arg in op.input_arg for name in (arg.type_attr, arg.number_attr, arg.type_list_attr)}
+    explicit = sorted((attr for attr in attrs if attr["name"] not in inferred), key=lambda attr: "default" in attr)
+    ours, theirs = [*inputs, *explicit], list(inspect.signature(function).parameters)[:-1]
+    renamed = [facts for facts in ours if facts["name"] not in theirs]
+    spellings = [name for name in theirs if name not in {facts["name"] for facts in ours}]
+    results = getattr(sys.modules[inspect.unwrap(function).__module__], f"_{op.name}Output", None)
+    for facts, keyword in [*zip(renamed, spellings, strict=True), *zip(outputs, results._fields if results else ())]:
+        if keyword != facts["name"]:
+            facts["keyword"] = keyword
+
+
 def registered_ops():
     buffer = pywrap_tf_session.TF_GetAllOpList()
     return op_def_pb2.OpList.FromString(pywrap_tf_session.TF_GetBuffer(buffer)).op
@@ -66,6 +84,7 @@ def main():
             [describe_attr(attr) for attr in op.attr],
             op.is_stateful,
         ]
+        add_keywords(op, *facts[:3])
         lines.append(f"{op.name}\t{json.dumps(facts, separators=(',', ':'))}\n")
     TARGET.write_text("".join(lines), encoding="ascii", newline="\n")
     print(f"Wrote {len(lines)} ops of TensorFlow {tf.__version__} to {TARGET}")

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import keyword
+import typing  # not `from typing import Any`: that is also the name of an op
 from collections import namedtuple
 from collections.abc import Callable
-from typing import Any
 
 import tensorlet.runtime.eager  # noqa: F401 - installs the handler that runs ops
 from tensorlet.api import not_implemented
@@ -17,7 +16,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.objects.values import convert_to_tensor
 
 
-def __getattr__(name: str) -> Callable[..., Any]:
+def __getattr__(name: str) -> Callable[..., typing.Any]:
     facts = None if name.startswith("_") else signatures.signature(name)
     if facts is None:
         return not_implemented(__name__)(name)
@@ -28,20 +27,16 @@ def __dir__() -> list[str]:
     return [name for name in signatures.names() if not name.startswith("_")]
 
 
-def _spelled(name: str) -> str:
-    return f"{name}_" if keyword.iskeyword(name) or name == "name" else name
-
-
-def _function(facts: OpSignature) -> Callable[..., Any]:
+def _function(facts: OpSignature) -> Callable[..., typing.Any]:
     inferred = {name for arg in facts.inputs for name in (arg.type_attr, arg.number_attr, arg.type_list_attr)}
-    inputs = {_spelled(arg.name): arg for arg in facts.inputs}
-    attrs = {_spelled(name): name for name in facts.attrs if name not in inferred}
+    inputs = {arg.keyword or arg.name: arg for arg in facts.inputs}
+    attrs = {attr.keyword or name: name for name, attr in facts.attrs.items() if name not in inferred}
     required = {*inputs, *(key for key, name in attrs.items() if not facts.attrs[name].has_default)}
     known = {*inputs, *attrs}
-    results = namedtuple(facts.name, [arg.name for arg in facts.outputs], rename=True)  # type: ignore[misc]
+    results = namedtuple(facts.name, [arg.keyword or arg.name for arg in facts.outputs], rename=True)  # type: ignore[misc]
     reference = next((arg.name for arg in (*facts.inputs, *facts.outputs) if arg.is_ref), None)
 
-    def run(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+    def run(*args: typing.Any, name: str | None = None, **kwargs: typing.Any) -> typing.Any:
         if args or not required <= kwargs.keys() <= known:
             wrong = sorted(required - kwargs.keys() | kwargs.keys() - known)
             detail = f" Missing or unknown: {', '.join(wrong)}." if wrong and not args else ""
@@ -62,7 +57,9 @@ def _function(facts: OpSignature) -> Callable[..., Any]:
     return run
 
 
-def _convert_inputs(facts: OpSignature, arguments: list[tuple[Arg, Any]], attrs: dict[str, Any]) -> list[Tensor]:
+def _convert_inputs(
+    facts: OpSignature, arguments: list[tuple[Arg, typing.Any]], attrs: dict[str, typing.Any]
+) -> list[Tensor]:
     """Flattens and converts the inputs, and adds the attrs that they imply. Tensors set a type; other values follow."""
     groups = []
     for arg, value in arguments:
@@ -89,7 +86,7 @@ def _convert_inputs(facts: OpSignature, arguments: list[tuple[Arg, Any]], attrs:
     return flat
 
 
-def _convert(facts: OpSignature, arg: Arg, value: Any, types: dict[str, DType]) -> Tensor:
+def _convert(facts: OpSignature, arg: Arg, value: typing.Any, types: dict[str, DType]) -> Tensor:
     wanted = arg.type or types.get(arg.type_attr)
     if isinstance(value, Tensor):
         if wanted is not None and value.dtype is not wanted:

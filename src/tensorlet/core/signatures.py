@@ -58,6 +58,8 @@ class Arg(NamedTuple):
     number_attr: str = ""
     type_list_attr: str = ""
     is_ref: bool = False
+    keyword: str = ""
+    """The name in `tf.raw_ops`, where that differs."""
 
 
 class Attr(NamedTuple):
@@ -69,6 +71,7 @@ class Attr(NamedTuple):
     default: Any = None
     allowed: tuple[Any, ...] | None = None
     minimum: int | None = None
+    keyword: str = ""
 
 
 MAX_LIST_LENGTH = 1 << 20
@@ -234,7 +237,9 @@ def _attr(facts: dict[str, Any]) -> Attr:
     default = _from_json(kind, facts["default"]) if "default" in facts else None
     listed = kind if kind.startswith("list(") else f"list({kind})"
     allowed = _from_json(listed, facts["allowed"]) if "allowed" in facts else None
-    return Attr(facts["name"], kind, "default" in facts, default, allowed, facts.get("minimum"))
+    return Attr(
+        facts["name"], kind, "default" in facts, default, allowed, facts.get("minimum"), facts.get("keyword", "")
+    )
 
 
 @cache

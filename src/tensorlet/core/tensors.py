@@ -238,6 +238,8 @@ def _from_python(value: Any) -> np.ndarray:
         raise ValueError("Can't convert Python sequence with mixed types to Tensor.")
     if array.dtype.kind == "O" and array.size and not isinstance(array.flat[0], bytes | str):
         for item in array.flat:
+            if isinstance(item, list | tuple):
+                raise ValueError("Can't convert non-rectangular Python sequence to Tensor.")
             if not isinstance(item, int | float):
                 raise ValueError(f"Cannot convert a value of type {type(item).__name__} to a Tensor.")
         raise ValueError("Can't convert Python sequence with out-of-range integer to Tensor.")

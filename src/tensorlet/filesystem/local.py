@@ -6,6 +6,7 @@ import errno
 import glob
 import mmap
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -83,7 +84,9 @@ class LocalFileSystem(FileSystem):
     def glob(self, pattern: str) -> list[str]:
         with native_path(pattern) as name:
             scheme = pattern.removesuffix(name)
-            return sorted(scheme + match for match in glob.glob(name.replace("**", "*"), include_hidden=True))
+            if os.sep == "/":  # TensorFlow follows C's fnmatch, which has backslash escapes and [^...]
+                name = re.sub(r"\\(.)|\[\^", lambda match: glob.escape(match[1]) if match[1] else "[!", name)
+            return sorted(scheme + match for match in glob.glob(name, include_hidden=True))
 
     def makedirs(self, path: str) -> None:
         with native_path(path) as name:

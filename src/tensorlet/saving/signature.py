@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class Signature:
         """Why a resource that this signature uses could not be set up when the model was loaded."""
         self._result_types = [output.dtype for output in function.outputs]
         dense = all(isinstance(spec, TensorSpec) for spec in results.values())
-        self._dense_results = list(zip(sorted(results), self._result_types)) if dense else None
+        self._dense_results = list(zip(sorted(results), count(), self._result_types)) if dense else None
         self._shapes: dict[str, set[tuple[int, ...]]] = {key: set() for key in parameters}
         """The shapes that have passed each input's checks."""
         self._checks = [
@@ -73,10 +74,9 @@ class Signature:
     def _pack(self, arrays: Sequence[Any]) -> dict[str, Any]:
         if self._dense_results is None:
             return nest.fill_specs(self._results, map(Tensor, arrays, self._result_types))
-        packed, index = {}, 0
-        for key, dtype in self._dense_results:  # quicker than a comprehension over zip
+        packed = {}
+        for key, index, dtype in self._dense_results:  # quicker than a comprehension over zip
             packed[key] = Tensor(arrays[index], dtype)
-            index += 1
         return packed
 
     def _call_checked(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -123,7 +123,8 @@ class Signature:
 
     def _keyword(self, key: str) -> str:
         """As in TensorFlow, an underscore may stand for a character that a Python name cannot have."""
-        matches = [key] if key in self._parameters else [k for k in self._parameters if _plain(k) == _plain(key)]
+        exact = [key] if key in self._parameters else [k for k, spec in self._parameters.items() if spec.name == key]
+        matches = exact or [known for known in self._parameters if _plain(known) == _plain(key)]
         if len(matches) != 1:
             raise TypeError(f"Signature {self.name!r} has no input {key!r}. {self._usage()}")
         return matches[0]

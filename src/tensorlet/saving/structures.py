@@ -1,4 +1,4 @@
-"""Decodes the nested Python structures, with specs for leaves, that describe a saved function's arguments and results."""
+"""Decodes the nested structures, with specs for leaves, that describe a saved function's arguments and results."""
 
 from __future__ import annotations
 

@@ -102,7 +102,7 @@ class ObjectLoader(Loader):
         return self.run_once(function, bound, values, own_resources)
 
     def _initialise(self, number: int) -> None:
-        self._value(number)
+        """A resource is created only when something captures it: some exist just to carry an initialiser."""
         if (initialiser := self._children(number).get("_initialize")) is not None:
             self._call(initialiser)
 
@@ -206,14 +206,7 @@ class ObjectLoader(Loader):
         number = self._signature_objects()[name]
         function, captures = self._split(number)
         trace = self._concrete(number)[1]
-        keywords = self._objects[number].bare_concrete_function.argument_keywords
-        specs = nest.tensor_specs(decode_structure(trace.canonicalized_input_signature))
-        if len(specs) != len(function.inputs):  # a function that was cut out of a version 1 graph describes none
-            specs = [TensorSpec(None, tensor.dtype) for tensor in function.inputs]
-        parameters = {
-            key: TensorSpec(spec.shape, tensor.dtype, key)
-            for key, spec, tensor in zip(keywords, specs, function.inputs, strict=True)
-        }
+        parameters = _parameters(self._objects[number].bare_concrete_function.argument_keywords, trace, function)
         results = decode_structure(trace.output_signature)
         if not isinstance(results, dict) or len(nest.tensor_specs(results)) != len(function.outputs):
             raise ValueError(f"the outputs of signature {name!r} are not those of its function")
@@ -222,6 +215,22 @@ class ObjectLoader(Loader):
         bound = {tensor: self._values[captured] for tensor, captured in captures.items() if captured in self._values}
         failure = next((self._failures[captured] for captured in captures.values() if captured in self._failures), None)
         return Signature(name, function, parameters, results, self.environment, bound, failure)
+
+
+def _parameters(keywords: Sequence[str], trace: Any, function: Function) -> dict[str, TensorSpec]:
+    """A signature's inputs in its function's order. Newer files key them by names made fit for Python."""
+    structure = decode_structure(trace.canonicalized_input_signature)
+    specs = nest.tensor_specs(structure)
+    if len(specs) != len(function.inputs):  # a function that was cut out of a version 1 graph may describe none
+        specs = [TensorSpec(None)] * len(function.inputs)
+    by_name = {spec.name: spec for spec in specs}
+    if by_name.keys() == set(keywords):
+        specs = [by_name[keyword] for keyword in keywords]
+    keys = {spec.name: key for key, spec in structure[1].items() if isinstance(spec, TensorSpec)} if structure else {}
+    return {
+        keys.get(keyword, keyword): TensorSpec(spec.shape, tensor.dtype, keyword)
+        for keyword, spec, tensor in zip(keywords, specs, function.inputs, strict=True)
+    }
 
 
 def _text(value: Tensor | str) -> str:

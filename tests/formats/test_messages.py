@@ -1,0 +1,65 @@
+import re
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+from google.protobuf import descriptor_pool, text_format
+from tensorflow.core.protobuf import tensor_bundle_pb2  # noqa: F401 - adds the bundle's messages to the default pool
+
+from tensorlet import errors
+from tensorlet.formats import messages
+from tensorlet.formats.reading import read_message
+
+SOURCE = Path(messages.__file__).with_name("messages.proto").read_text()
+NOT_IN_PYTHON = {"SavedTensorSlices", "SavedTensorSliceMeta", "SavedSliceMeta", "SavedSlice"}
+
+
+def facts(message):
+    fields = {
+        f.name: (f.number, f.type, getattr(f.message_type or f.enum_type, "full_name", None), bool(f.containing_oneof))
+        for f in message.fields
+    }
+    enums = {f.name: {v.name: v.number for v in f.enum_type.values} for f in message.fields if f.enum_type}
+    return fields, enums, {nested.name: facts(nested) for nested in message.nested_types}
+
+
+def test_fields_are_tensorflows():
+    for name in set(re.findall(r"^message (\w+)", SOURCE, re.MULTILINE)) - NOT_IN_PYTHON:
+        theirs = descriptor_pool.Default().FindMessageTypeByName(f"tensorflow.{name}")
+        assert facts(getattr(messages, name).DESCRIPTOR) == facts(theirs), name
+
+
+def test_unknown_fields_survive():
+    data = messages.NodeDef(name="x").SerializeToString() + b"\xf8\x07\x2a"
+    assert messages.NodeDef.FromString(data).SerializeToString() == data
+
+
+@pytest.fixture(scope="module")
+def graph_def():
+    return tf.function(lambda: tf.strings.upper("naïve\0")).get_concrete_function().graph.as_graph_def()
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_text_however_it_was_saved(tmp_path, graph_def, encoding, newline):
+    path = tmp_path / "graph.pb"
+    path.write_text("# a comment\n" + text_format.MessageToString(graph_def), encoding, newline=newline)
+    assert read_message(str(path), messages.GraphDef) == messages.GraphDef.FromString(graph_def.SerializeToString())
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"",
+        b"node { name: 'x'",
+        b"nodes {}",
+        b"\n\x05\n\x09",
+        b"\xff" * 9,
+        b"node { experimental_type {" + b"args {" * 5000,
+    ],
+)
+def test_damage_names_the_file(tmp_path, content):
+    path = tmp_path / "graph.pb"
+    path.write_bytes(content)
+    with pytest.raises(errors.DataLossError, match=r"graph\.pb is truncated or corrupt"):
+        read_message(str(path), messages.GraphDef)
