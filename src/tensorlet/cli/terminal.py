@@ -79,7 +79,7 @@ def describe(error: Exception) -> str:
     from tensorlet.core import errors
 
     if isinstance(error, errors.OpError):
-        return error.message
+        return error.message.replace("tensorlet.config.set_allowed_paths([folder])", "--allow-path")
     if isinstance(error, KeyError) and error.args and " " in str(error.args[0]):
         return str(error.args[0])
     if isinstance(error, MemoryError):
