@@ -7,17 +7,33 @@ shape arithmetic and recognise more patterns. Weights stay float32.
 import sys
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from benchmarks.cases import CASES, read_arrays
 
 
+def gelu_with_erf(x: Any, approximate: bool = False) -> Any:
+    """TensorFlow writes GELU with Erfc, which ONNX lacks. This is the form that the peers recognise and fuse."""
+    import tensorflow as tf
+
+    assert not approximate
+    return 0.5 * x * (1.0 + tf.math.erf(x / 1.4142135623730951))
+
+
 def export_fixed(folder: Path, target: Path) -> None:
+    import tensorflow as tf
+
     from benchmarks.build import export
     from benchmarks.models import RECIPES
 
+    def unmarked_function(*arguments: Any, function: Any = tf.function, **options: Any) -> Any:
+        return function(*arguments, **options | {"jit_compile": None})
+
     case = CASES[folder.name]
     if recipe := RECIPES.get(case.same_model_as or case.name):
-        export(recipe, target, case.batch)
+        # Keras wraps grouped convolutions in functions marked for XLA, which converters cannot see into.
+        with mock.patch.object(tf.nn, "gelu", gelu_with_erf), mock.patch.object(tf, "function", unmarked_function):
+            export(recipe, target, case.batch)
     else:  # Somebody else's SavedModel: only the converters can fix its shapes.
         target.symlink_to("saved_model", target_is_directory=True)
 
