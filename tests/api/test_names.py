@@ -37,6 +37,7 @@ def test_importing_is_quiet_and_light():
 import sys, threading
 import tensorlet
 assert "numpy" not in sys.modules
+assert tensorlet.constant([1.5], tensorlet.half).dtype.max and "ml_dtypes" not in sys.modules
 import tensorlet.compat.v1 as v1
 from tensorlet import *
 from tensorlet.errors import NotFoundError

@@ -50,7 +50,7 @@ def test_checkpoints(root, name):
     assert tf.train.list_variables(path) == tensorflow.train.list_variables(str(root / "training/model.ckpt-7"))
     assert tf.load(path).get_variable_to_dtype_map() == {"w": tf.float32}
     np.testing.assert_array_equal(tf.train.load_variable(path, "w:0"), np.float32([2]), strict=True)
-    with pytest.raises(tf.errors.NotFoundError, match="Key ww not found.*'w'"):
+    with pytest.raises(tf.errors.NotFoundError, match=r"Key ww not found.*'w'"):
         tf.train.load_variable(path, "ww")
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import builtins
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 _REF_OFFSET = 100
@@ -85,16 +85,16 @@ class DType:
 
     def _info(self, wanted: str) -> Any:
         if self.is_floating:
-            return ml_dtypes.finfo(self.storage)
+            return finfo(self.storage)
         if self.is_integer:
-            return ml_dtypes.iinfo(self.storage)
+            return (import_module("ml_dtypes") if isinstance(self, _ExtensionType) else np).iinfo(self.storage)
         raise TypeError(f"Cannot find {wanted} value of {self}.")
 
     def is_compatible_with(self, other: Any) -> builtins.bool:
         return self is as_dtype(other)
 
     def __eq__(self, other: object) -> builtins.bool:
-        if type(other) is DType or other is None:
+        if isinstance(other, DType) or other is None:
             return self is other
         try:
             return self is as_dtype(other)
@@ -114,9 +114,23 @@ class DType:
         return f"<dtype: {self.name!r}>"
 
 
-def _define(enum: int, name: str, storage: Any = None) -> DType:
-    dtype = object.__new__(DType)
-    dtype.as_datatype_enum, dtype.name, dtype.storage = enum, name, np.dtype(storage or name)
+class _ExtensionType(DType):
+    """A type that NumPy gets from ml_dtypes, whose import is slower than NumPy's own and so waits until needed."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "storage":
+            raise AttributeError(f"'DType' object has no attribute {name!r}")
+        self.storage = np.dtype(getattr(import_module("ml_dtypes"), self.name))
+        return self.storage
+
+
+def _define(enum: int, name: str, storage: Any = None, kind: type[DType] = DType) -> DType:
+    dtype = object.__new__(kind)
+    dtype.as_datatype_enum, dtype.name = enum, name
+    if kind is DType:
+        dtype.storage = np.dtype(storage or name)
     dtype.is_bool = name == "bool"
     dtype.is_complex = name.startswith("complex")
     dtype.is_floating = "float" in name
@@ -140,7 +154,7 @@ bool = _define(10, "bool")
 qint8 = _define(11, "qint8", np.int8)
 quint8 = _define(12, "quint8", np.uint8)
 qint32 = _define(13, "qint32", np.int32)
-bfloat16 = _define(14, "bfloat16", ml_dtypes.bfloat16)
+bfloat16 = _define(14, "bfloat16", kind=_ExtensionType)
 qint16 = _define(15, "qint16", np.int16)
 quint16 = _define(16, "quint16", np.uint16)
 uint16 = _define(17, "uint16")
@@ -150,34 +164,39 @@ resource = _define(20, "resource", object)
 variant = _define(21, "variant", object)
 uint32 = _define(22, "uint32")
 uint64 = _define(23, "uint64")
-float8_e5m2 = _define(24, "float8_e5m2", ml_dtypes.float8_e5m2)
-float8_e4m3fn = _define(25, "float8_e4m3fn", ml_dtypes.float8_e4m3fn)
-float8_e4m3fnuz = _define(26, "float8_e4m3fnuz", ml_dtypes.float8_e4m3fnuz)
-float8_e4m3b11fnuz = _define(27, "float8_e4m3b11fnuz", ml_dtypes.float8_e4m3b11fnuz)
-float8_e5m2fnuz = _define(28, "float8_e5m2fnuz", ml_dtypes.float8_e5m2fnuz)
-int4 = _define(29, "int4", ml_dtypes.int4)
-uint4 = _define(30, "uint4", ml_dtypes.uint4)
-int2 = _define(31, "int2", ml_dtypes.int2)
-uint2 = _define(32, "uint2", ml_dtypes.uint2)
-float4_e2m1fn = _define(33, "float4_e2m1fn", ml_dtypes.float4_e2m1fn)
+float8_e5m2 = _define(24, "float8_e5m2", kind=_ExtensionType)
+float8_e4m3fn = _define(25, "float8_e4m3fn", kind=_ExtensionType)
+float8_e4m3fnuz = _define(26, "float8_e4m3fnuz", kind=_ExtensionType)
+float8_e4m3b11fnuz = _define(27, "float8_e4m3b11fnuz", kind=_ExtensionType)
+float8_e5m2fnuz = _define(28, "float8_e5m2fnuz", kind=_ExtensionType)
+int4 = _define(29, "int4", kind=_ExtensionType)
+uint4 = _define(30, "uint4", kind=_ExtensionType)
+int2 = _define(31, "int2", kind=_ExtensionType)
+uint2 = _define(32, "uint2", kind=_ExtensionType)
+float4_e2m1fn = _define(33, "float4_e2m1fn", kind=_ExtensionType)
 
 ALL = tuple(dtype for enum, dtype in _BY_ENUM.items() if enum < _REF_OFFSET)
 QUANTIZED_DTYPES = frozenset(dtype for dtype in ALL if dtype.is_quantized)
 
 _BY_NAME = {dtype.name: dtype for dtype in ALL} | {"half": half, "float": float32, "double": double}
-_BY_NUMPY = {np.dtype(dtype.as_numpy_dtype): dtype for dtype in ALL if dtype.is_numpy_compatible}
+_BY_NUMPY = {
+    np.dtype(dtype.as_numpy_dtype): dtype for dtype in ALL if type(dtype) is DType and dtype.is_numpy_compatible
+}
 _BY_PYTHON = {float: float32, str: string, bytes: string}
+
+
+def finfo(storage: np.dtype) -> Any:
+    """`np.finfo`, for the extension types too."""
+    return (import_module("ml_dtypes") if isinstance(as_dtype(storage), _ExtensionType) else np).finfo(storage)
 
 
 def as_dtype(type_value: Any) -> DType:
     """The DType for a DType, a number from a file, a name, or a NumPy or Python type."""
-    if type(type_value) is DType:
+    if isinstance(type_value, DType):
         return type_value
     found = None
     if isinstance(type_value, np.dtype):
-        found = _BY_NUMPY.get(type_value) or _BY_NUMPY.get(type_value.newbyteorder("="))
-        if found is None and type_value.kind in "SUT":
-            found = string
+        found = _BY_NUMPY.get(type_value) or (string if type_value.kind in "SUT" else _BY_NAME.get(type_value.name))
     elif isinstance(type_value, int | np.integer):
         found = _BY_ENUM.get(int(type_value))
     elif isinstance(type_value, str):

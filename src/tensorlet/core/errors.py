@@ -153,6 +153,11 @@ class OperatorNotAllowedInGraphError(TypeError):
 _BY_CODE = {error._code: error for error in _CodedError.__subclasses__()}
 
 
+def reworded(error: OpError, message: str) -> OpError:
+    """An error of the same kind with another message."""
+    return _BY_CODE.get(error.error_code, UnknownError)(None, None, message)
+
+
 def exception_type_from_error_code(error_code: int) -> type[_CodedError]:
     return _BY_CODE[error_code]
 

@@ -54,17 +54,22 @@ def _unpack(layout: str, data: bytes, offset: int) -> tuple[Any, ...]:
     return struct.unpack_from(layout, data, offset)
 
 
-def _jpeg_header(data: bytes) -> tuple[tuple[int, int, int], bool, int]:
-    """The shape, whether there is an Adobe marker, and where the first scan starts."""
-    offset, shape, adobe = 2, None, False
+def _jpeg_header(data: bytes) -> tuple[tuple[int, int, int], list[bytes], int]:
+    """The shape, the segments that bear on the pixels, and where the first scan starts."""
+    offset, shape = 2, None
+    segments: list[bytes] = []
     while (offset := data.find(b"\xff", offset)) >= 0:
         marker, size = _unpack(">xBH", data, offset)
         if marker == 0xDA and shape:
-            return shape, adobe, offset
+            return shape, segments, offset
         if 0xC0 <= marker <= 0xCF and marker not in (0xC4, 0xC8, 0xCC):
             shape = _unpack(">HHB", data, offset + 5)
-        adobe |= marker == 0xEE and data.startswith(b"Adobe", offset + 4)
-        offset += 1 if marker in (0x00, 0x01, 0xFF) or 0xD0 <= marker <= 0xD9 else 2 + size
+        if marker in (0x00, 0x01, 0xFF) or 0xD0 <= marker <= 0xD9:
+            offset += 1
+            continue
+        if marker <= 0xE0 or marker == 0xEE:
+            segments.append(data[offset : offset + 2 + size])
+        offset += 2 + size
     raise ValueError("the file ends before its pixels")
 
 
@@ -76,7 +81,7 @@ def decode_jpeg(
     data: bytes, channels: int, ratio: int = 1, fancy: bool = True, accurate: bool = False, recover: bool = False
 ) -> np.ndarray:
     """Through simplejpeg, as Pillow cannot select libjpeg's fast transform, which is TensorFlow's default."""
-    (height, width, stored), adobe, scan = _jpeg_header(data)
+    (height, width, stored), segments, scan = _jpeg_header(data)
     _check_size(height, width, stored)
     if not recover and data.rfind(b"\xff\xd9", scan) < 0:
         raise ValueError("the file is cut short")
@@ -84,9 +89,11 @@ def decode_jpeg(
     space = "GRAY" if channels == 1 else "CMYK" if stored == 4 else "RGB"
     shape = -(-height // ratio), -(-width // ratio)
     scaling = {"min_height": shape[0], "min_width": shape[1]} if ratio > 1 else {}
+    data = b"".join([data[:2], *segments, data[scan:]])  # stray bytes in the header would be an error
     decode = _library("simplejpeg").decode_jpeg
     pixels = decode(data, space, fastdct=not accurate, fastupsample=not fancy, strict=False, **scaling)
     if space == "CMYK":
+        adobe = any(segment.startswith(b"Adobe", 4) for segment in segments)
         light = (pixels if adobe else 255 - pixels).astype(np.uint16)
         pixels = (light[..., :3] * light[..., 3:] // 255).astype(np.uint8)
     return pixels
@@ -257,8 +264,6 @@ def decode_bmp(data: bytes, channels: int) -> np.ndarray:
     rows = np.frombuffer(data, np.uint8, stride * abs(height), start).reshape(-1, stride)[:: -1 if height > 0 else 1]
     pixels = rows[:, : width * stored].reshape(-1, width, stored)
     channels = channels or stored
-    if channels == 1 and stored > 1:
-        raise ValueError("a colour file cannot be read as 1 channel")
     result = np.full((abs(height), width, channels), 255, np.uint8)
     result[..., :3] = pixels[..., 2::-1]
     if channels == stored == 4:
@@ -266,8 +271,8 @@ def decode_bmp(data: bytes, channels: int) -> np.ndarray:
     return result
 
 
-def decode_webp(data: bytes, channels: int, animated: bool) -> tuple[np.ndarray, bool]:
-    """[frames, height, width, channels], and whether the file is an animation."""
+def decode_webp(data: bytes, channels: int, animated: bool) -> np.ndarray:
+    """[frames, height, width, channels]."""
     with _library("PIL.Image").open(io.BytesIO(data), formats=["WEBP"]) as image:
         count = image.n_frames if animated else 1
         _check_size(image.height, image.width, count)
@@ -278,4 +283,4 @@ def decode_webp(data: bytes, channels: int, animated: bool) -> tuple[np.ndarray,
         for number in range(count):
             image.seek(number)
             frames.append(np.asarray(image.convert("RGBA" if stored == 4 else "RGB")))
-        return np.stack(frames), image.is_animated
+        return np.stack(frames)

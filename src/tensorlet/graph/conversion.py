@@ -93,7 +93,7 @@ class Converter:
             if not (all(inputs) and all(outputs)):
                 raise invalid("one of its types is unset")
         except errors.OpError as error:
-            raise type(error)(None, None, f"{op} node {node_def.name!r}{self._place}: {error.message}") from None
+            raise errors.reworded(error, f"{op} node {node_def.name!r}{self._place}: {error.message}") from None
         if is_call:
             call = signature("StatefulPartitionedCall" if facts.stateful else "PartitionedCall")
             assert call is not None
@@ -117,7 +117,7 @@ class Converter:
             try:
                 value = attr_values.decode(given[key], kind, self._bindings)
             except errors.OpError as error:
-                raise type(error)(None, None, f"bad attr {key!r}: {error.message}") from None
+                raise errors.reworded(error, f"bad attr {key!r}: {error.message}") from None
             if kind == "func":
                 value = self.library.instance(value)
             elif kind == "list(func)":

@@ -45,7 +45,8 @@ class _FunctionImporter(Converter):
         return Function(self._name, self.graph, inputs, sink.inputs, [nodes[name] for name in targets])
 
     def _arguments(self) -> list[Output]:
-        types, inputs = self._facts.input_dtypes(self._bindings), []
+        types = self._facts.input_dtypes(self._bindings)
+        inputs: list[Output] = []
         for arg, count in zip(self._facts.inputs, self._facts.input_counts(self._bindings)):
             names = [arg.name] if count is None else [f"{arg.name}/{index}" for index in range(count)]
             if count is not None:
@@ -155,7 +156,7 @@ class Library(Mapping[str, Function]):
             self._signatures[name] = OpSignature(name, inputs, outputs, [*map(_attr, op_def.attr)], op_def.is_stateful)
         return self._signatures[name]
 
-    def attrs_of(self, name: str) -> Mapping[str, Any]:
+    def attrs_of(self, name: str) -> dict[str, Any]:
         return self._instances[name].attrs if name in self._instances else {}
 
     def instance(self, reference: FuncRef) -> FuncRef:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from tensorlet.formats.tensor_proto import object_array
 from tensorlet.ops.rules import UNKNOWN, fixed, scalar, unknown
 
 
-def _scalar(value: np.ndarray, name: str) -> bytes:
+def _scalar(value: np.ndarray, name: str) -> Any:
     if value.ndim:
         raise invalid(f"{name} must be a scalar, but has shape {list(value.shape)}")
     return value.item()
@@ -60,7 +61,8 @@ def write_file(context: Context, filename: np.ndarray, contents: np.ndarray) -> 
 def matching_files(context: Context, pattern: np.ndarray) -> np.ndarray:
     if pattern.ndim > 1:
         raise invalid(f"pattern must be a scalar or a vector, but has shape {list(pattern.shape)}")
-    access, matches = context.files, []
+    access = context.files
+    matches: list[str] = []
     for item in pattern.flat:
         text = access.check(item)
         found = filesystem.for_path(text).glob(text)

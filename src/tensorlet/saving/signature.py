@@ -81,7 +81,7 @@ class Signature:
 
     def _call_checked(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         if self._failure is not None:
-            raise type(self._failure)(None, None, f"The model could not be initialised. {self._failure.message}")
+            raise errors.reworded(self._failure, f"The model could not be initialised. {self._failure.message}")
         feeds = self._feeds(args, kwargs)
         if len(feeds) < len(self._plan_inputs):
             return self._call_partly(feeds)

@@ -94,19 +94,21 @@ class GraphLoader(Loader):
             names = [info.name for info in self.meta_graph.signature_def[_INIT_SIGNATURE].outputs.values()]
         if not names:
             local = [found.initializer_name for found in self._variable_defs(["local_variables"])]
-            names = [*self._collection("table_initializer", "node_list"), *filter(None, local)]
+            names = [*self._collection("table_initializer", "node_list"), *local]
+            names = [name for name in names if name.partition(":")[0] in self.importer.node_defs]
         if names:
             self._run_nodes(names, {})
 
     def _variable_defs(self, collections: Sequence[str] = ("variables",)) -> list[Any]:
         listed = [item for name in collections for item in self._collection(name, "bytes_list")]
-        return [parse_binary(self.path, item, messages.VariableDef) for item in listed]
+        found = [parse_binary(self.path, item, messages.VariableDef) for item in listed]
+        nodes = [self.importer.node_defs.get(variable.variable_name.partition(":")[0]) for variable in found]
+        # Tools that freeze or prune a graph leave its collections as they were.
+        return [variable for variable, node in zip(found, nodes) if node is not None and node.op in _VARIABLE_OPS]
 
     def _storage(self, name: str) -> resources.Variable:
         """The variable that a variable node stands for, found as its kernel finds it."""
         node = self.importer.output(name).node
-        if node.op not in _VARIABLE_OPS:
-            raise ValueError(f"{name} is listed as a variable, but is a {node.op}")
         return bind(node.op, node.attrs)(Context(self.environment, node.name, node), [])[0]
 
     @cached_property
