@@ -63,8 +63,10 @@ def check_numerics(xp: Arrays, x: Array, *, op_name: str, message: str) -> Array
     wide = xp.widen(x)
 
     def error() -> Exception:
-        tests = {"Inf": np.isinf} if op_name == "CheckNumerics" else {"-Inf": np.isneginf, "+Inf": np.isposinf}
-        found = [name for name, test in {**tests, "NaN": np.isnan}.items() if test(wide).any()]
+        kinds = (
+            {"Inf": np.isinf(wide)} if op_name == "CheckNumerics" else {"-Inf": wide == -np.inf, "+Inf": wide == np.inf}
+        )
+        found = [name for name, places in {**kinds, "NaN": np.isnan(wide)}.items() if places.any()]
         listed = " and ".join(found) if len(found) < 3 else "{}, {}, and {}".format(*found)
         return invalid(f"{message} : Tensor had {listed} values")
 

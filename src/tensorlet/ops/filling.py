@@ -11,6 +11,7 @@ from tensorlet.core.arrays import INT64, Array, Arrays, invalid, normal_axis
 from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
+from tensorlet.ops.list_values import Optional, TensorList
 from tensorlet.ops.rules import UNKNOWN, from_value, like_input
 from tensorlet.ops.shaping import require_scalar, sizes_of
 
@@ -29,11 +30,16 @@ def fill(xp: Arrays, dims: Array, value: Array) -> Array:
 
 @op("ZerosLike", shape=like_input)
 def zeros_like(xp: Arrays, x: Array) -> Array:
-    if hasattr(x, "ndim"):
-        return xp.zeros(x.shape, x.dtype)
-    if not hasattr(x, "zeros_like"):  # each kind of variant knows its own zero
+    if isinstance(x, Optional):
+        return x if x.values is None else Optional([zeros_like(xp, value) for value in x.values])
+    if isinstance(x, TensorList):
+        base = None if x.base is None else zeros_like(xp, x.base)
+        blank = TensorList.make(xp, x.element_dtype, x.declared, x.length, base, x.limit)
+        items = x.overlay().items()
+        return blank.with_items({index: None if item is None else zeros_like(xp, item) for index, item in items})
+    if not hasattr(x, "ndim"):
         raise invalid(f"a {type(x).__name__} has no zero")
-    return x.zeros_like(xp)
+    return xp.zeros(x.shape, x.dtype)
 
 
 @op("OnesLike", shape=like_input)
@@ -54,7 +60,7 @@ def _range_size(start: Any, limit: Any, delta: Any) -> Any:
         distance, step = (limit - start, delta) if delta > 0 else (start - limit, -delta)
         return distance if step == 1 else (distance + step - 1) // step
     with np.errstate(all="ignore"):
-        size = float(abs(limit / delta - start / delta))
+        size = float(abs((limit - start) / delta))
     if not size < 2**63:
         raise invalid(f"counting from {start} to {limit} in steps of {delta} gives too many values")
     return math.ceil(size)

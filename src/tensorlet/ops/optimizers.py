@@ -84,6 +84,8 @@ def _sparse(
     """A row that is named twice takes two steps, one after the other."""
     attrs = {"use_nesterov": use_nesterov, "update_slots": update_slots, "by_lr": multiply_linear_by_lr}
     step = Step(NUMPY, op_name, inputs, attrs)
+    if rule is ftrl:
+        _check_ftrl(NUMPY, **step.arguments)
     with step.variables[0].lock:
         tables = [np.array(value, order="C") for value in step.read(NUMPY)]
         rows, grad = checked_indices(NUMPY, step.indices, len(tables[0])), NUMPY.widen(step.grad)
@@ -229,26 +231,27 @@ def centered_rms_prop(
     return var - mom, mg, ms, mom
 
 
+def _check_ftrl(xp: Arrays, lr: Array, lr_power: Array, by_lr: bool, **penalties: Array) -> None:
+    """TensorFlow checks these in the sparse ops only."""
+    _require(xp, lr >= 0 if by_lr else lr > 0, "lr must be positive", lr)
+    _require(xp, lr_power <= 0, "lr_power must not be positive", lr_power)
+    _require_penalties(xp, **penalties)
+
+
 @optimizer("Ftrl", "FtrlV2")
 def ftrl(
     xp: Arrays, var: Array, accum: Array, linear: Array, grad: Array, lr: Array, l1: Array, l2: Array, lr_power: Array,
     by_lr: bool, l2_shrinkage: Array = None,
 ) -> Values:  # fmt: skip
     """With `by_lr`, the linear slot is stored multiplied by the learning rate, which may then be zero."""
-    _require(xp, lr >= 0 if by_lr else lr > 0, "lr must be positive", lr)
-    _require(xp, lr_power <= 0, "lr_power must not be positive", lr_power)
-    _require_penalties(xp, l1=l1, l2=l2)
-    pull = grad
-    if l2_shrinkage is not None:
-        _require_penalties(xp, l2_shrinkage=l2_shrinkage)
-        pull = grad + 2 * l2_shrinkage * var
+    pull = grad if l2_shrinkage is None else grad + 2 * l2_shrinkage * var
     grown = accum + grad * grad
     old, new = (xp.where(lr_power == -0.5, xp.sqrt(x), xp.pow(x, -lr_power)) for x in (accum, grown))
     if by_lr:
         linear, limit, curvature = linear + (pull * lr - (new - old) * var), l1 * lr, new + 2 * l2 * lr
     else:
         linear, limit, curvature = linear + (pull - (new - old) / lr * var), l1, new / lr + 2 * l2
-    return xp.where(abs(linear) > limit, -_shrink(xp, linear, limit) / curvature, 0), grown, linear
+    return xp.where(abs(linear) > limit, (limit * _sign(xp, linear) - linear) / curvature, 0), grown, linear
 
 
 @optimizer("AddSign", sparse=False)

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, errors
 from tensorlet.core.arrays import INT64, Array, Arrays, broadcast_shapes, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
@@ -29,8 +29,10 @@ from tensorlet.ops.rules import dims, fixed, from_value, like_input, scalar
 from tensorlet.ops.shaping import require_scalar, sizes_of
 from tensorlet.ops.variables import of_type
 
-PHILOX, AUTO_SELECT = 1, 3
-"""The algorithm numbers that TensorFlow's CPU kernels take."""
+PHILOX, THREEFRY, AUTO_SELECT = 1, 2, 3
+"""The algorithm numbers. TensorFlow has ThreeFry only under XLA."""
+
+_OTHER_NUMBERS = "The distribution is TensorFlow's, but not the numbers drawn for a seed."
 
 Distribution = Callable[..., Array]
 """Takes `xp`, a stream, a shape, a NumPy type and the op's remaining inputs."""
@@ -38,8 +40,12 @@ Distribution = Callable[..., Array]
 
 def _check_algorithm(xp: Arrays, algorithm: Array) -> None:
     require_scalar(algorithm, "algorithm")
-    supported = (algorithm == PHILOX) | (algorithm == AUTO_SELECT)
-    xp.check(supported, lambda: invalid(f"Unsupported algorithm id: {algorithm}; only Philox (1) runs on a CPU"))
+
+    def error() -> Exception:
+        kind = errors.UnimplementedError if algorithm == THREEFRY else errors.InvalidArgumentError
+        return kind(None, None, f"Unsupported algorithm id: {algorithm}; only Philox ({PHILOX}) is implemented")
+
+    xp.check((algorithm == PHILOX) | (algorithm == AUTO_SELECT), error)
 
 
 def _keyed_stream(xp: Arrays, key: Array, counter: Array, algorithm: Array) -> Stream:
@@ -204,15 +210,17 @@ _register(
 )  # fmt: skip
 _register(_gamma, seed="StatelessRandomGammaV2", key="StatelessRandomGammaV3", host=True)
 _register(_poisson, seed="StatelessRandomPoisson", host=True)
-_register(
-    _binomial, seed="StatelessRandomBinomial", generator="StatefulRandomBinomial", host=True,
-    lacks="The distribution is TensorFlow's, but not the numbers drawn for a seed.",
-)  # fmt: skip
+_register(_binomial, seed="StatelessRandomBinomial", host=True, lacks=_OTHER_NUMBERS)
 
 
-@op("StatefulStandardNormal", shape=from_value(1))
-def generator_normal(xp: Arrays, variable: Variable, shape: Array, *, dtype: DType) -> Array:
-    return _from_generator(partial(_fill, philox.normal), xp, variable, np.asarray(PHILOX), shape, dtype=dtype)
+@host_op("StatefulRandomBinomial", shape=from_value(2), lacks=_OTHER_NUMBERS)
+def generator_binomial(
+    context: Context, variable: Variable, algorithm: Array, shape: Array, *operands: np.ndarray, dtype: DType
+) -> np.ndarray:
+    """Moves the generator as far as TensorFlow does, so that what other ops draw from it next is the same."""
+    sizes, batches = sizes_of(NUMPY, shape), math.prod(broadcast_shapes(*(x.shape for x in operands)))
+    stream = _advance(NUMPY, variable, algorithm, np.asarray(50 * (math.prod(sizes) + 3 * batches), UINT64))
+    return _binomial(NUMPY, stream, sizes, dtype.storage, *operands)
 
 
 @host_op("RandomGamma", "RandomPoisson", "RandomPoissonV2", shape=lambda c: c.as_shape(0) + c.shapes[1])

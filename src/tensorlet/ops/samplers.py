@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from tensorlet.core import special
-from tensorlet.core.arrays import FLOAT32, invalid
+from tensorlet.core.arrays import invalid
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.ops.philox import BLOCKS_PER_OUTPUT, FLOAT64, UINT32, UINT64, Stream, bits, normal, per_block, uniform
 
@@ -101,13 +101,13 @@ def gamma(stream: Stream, alpha: np.ndarray) -> np.ndarray:
 
 def poisson(stream: Stream, rate: np.ndarray, highest: float) -> np.ndarray:
     """One sample, at most `highest`, for each element of a vector: by Knuth's method below 10, else by Hörmann's."""
-    rate = rate.astype(FLOAT32 if rate.dtype == np.float16 else FLOAT64)
+    rate = rate.astype(FLOAT64)
     if not (np.isposinf(rate) | (rate <= highest)).all():
         raise invalid(f"a rate must be a number that the output's type can hold, got {rate.max()}")
-    next_uniform = Lanes(stream, rate.size).reader(uniform, rate.dtype)
+    next_uniform = Lanes(stream, rate.size).reader(uniform, FLOAT64)
     result = np.where(np.isposinf(rate), rate, 0)
     trying = np.flatnonzero(rate < 10)
-    product = np.ones(trying.size, rate.dtype)
+    product = np.ones(trying.size)
     while trying.size:
         product = product * next_uniform(trying)
         more = product > np.exp(-rate[trying])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core.arrays import INT64, Array, Arrays, invalid
+from tensorlet.core.arrays import BOOL, INT64, Array, Arrays, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.registry import ShapeContext, host_op, op
@@ -24,6 +24,8 @@ _ND_ENDINGS = ("Update", "Add", "Sub", "Min", "Max")
 
 
 def _scatter(xp: Arrays, op_name: str, x: Array, rows: Array, updates: Array) -> Array:
+    if x.dtype == BOOL and op_name.endswith("Sub"):  # each true flips the old value
+        return (xp.scatter("sum", xp.cast(x, np.uint8), rows, updates) & 1) == 1
     kind = next(kind for ending, kind in _KINDS.items() if op_name.endswith(ending))
     return xp.scatter(kind, x, rows, -updates if op_name.endswith("Sub") else updates)
 

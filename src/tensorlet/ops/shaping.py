@@ -211,15 +211,6 @@ def tile(xp: Arrays, x: Array, multiples: Array) -> Array:
     return xp.reshape(copies, [count * extent for count, extent in zip(counts, x.shape)])
 
 
-@op("TileGrad", shape=lambda c: unknown_shape(c.shapes[0].rank))
-def tile_grad(xp: Arrays, x: Array, multiples: Array) -> Array:
-    counts = vector(xp, multiples, "multiples", x.ndim)
-    if any(count <= 0 or extent % count != 0 for count, extent in zip(counts, x.shape)):
-        raise invalid(f"multiples {counts} must be positive and divide shape {list(x.shape)}")
-    copies = xp.reshape(x, [n for count, extent in zip(counts, x.shape) for n in (count, extent // count)])
-    return xp.reduce("sum", copies, range(0, copies.ndim, 2))
-
-
 def _format_order(src_format: str, dst_format: str) -> list[int]:
     """Where each axis of `src_format` is in `dst_format`."""
     if len(src_format) not in (4, 5) or sorted(dst_format) != sorted(set(src_format)):

@@ -147,7 +147,8 @@ def _strided_slice_shape(c: ShapeContext) -> TensorShape:
     if shape.rank is None or entries is None:
         return UNKNOWN
     masks = Masks(*(c.attrs[name] for name in Masks._fields))
-    begins, ends, steps = (constant_ints(c, index) or [None] * entries for index in (1, 2, 3))
+    unknown: list[Any] = [None] * entries
+    begins, ends, steps = (constant_ints(c, index) or unknown for index in (1, 2, 3))
     extents = iter(shape)
     result: list[int | None] = []
     for kind, entry in masks.expand(entries, shape.rank):
