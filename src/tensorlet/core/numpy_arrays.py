@@ -15,7 +15,7 @@ from tensorlet.core.resources import Variable
 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.true_divide, "floordiv": np.floor_divide,
-    "mod": np.mod, "rem": np.fmod, "pow": np.power, "neg": np.negative, "abs": np.abs, "max": np.maximum,
+    "mod": np.mod, "rem": np.fmod, "pow": special.power, "neg": np.negative, "abs": np.abs, "max": np.maximum,
     "min": np.minimum, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert,
     "shl": np.left_shift, "shr": np.right_shift, "eq": np.equal, "ne": np.not_equal, "lt": np.less,
     "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal, "signbit": np.signbit, "exp": np.exp,
@@ -26,7 +26,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh, "real": np.real, "imag": np.imag,
     "conj": np.conj, "complex": special.make_complex,
 }  # fmt: skip
-_COMBINE: dict[str, Any] = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
+COMBINE: dict[str, Any] = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
 _PATCH_ELEMENTS = 1 << 22
 """How many elements of a convolution's unfolded input exist at a time."""
 
@@ -107,15 +107,17 @@ def _scatter(shape: Shape, dtype: np.dtype, x: Array, indices: Array, updates: A
         rows, updates = rows[inside], updates[inside]
     if kind == "set":
         result[rows] = updates
-    else:
-        _COMBINE[kind].at(result, rows, updates)
+    else:  # `at` is only fast on vectors
+        width = math.prod(shape[1:])
+        places = rows if width == 1 else (rows[:, None] * width + np.arange(width)).reshape(-1)
+        COMBINE[kind].at(result.reshape(-1), places, updates.reshape(-1))
     return result
 
 
 def _reduce(shape: Shape, dtype: np.dtype, x: np.ndarray, kind: str, axes: Shape) -> np.ndarray:
     # NumPy adds pairwise only along the last axis; elsewhere float32 sums would drift with their length.
     wide = np.float64 if kind == "sum" and dtype == np.float32 else dtype
-    return _COMBINE[kind].reduce(x, axes, wide, initial=identity_of(kind, dtype))
+    return COMBINE[kind].reduce(x, axes, wide, initial=identity_of(kind, dtype))
 
 
 def _fft(shape: Shape, dtype: np.dtype, x: np.ndarray, kind: str, lengths: Shape) -> np.ndarray:
@@ -139,7 +141,7 @@ STRUCTURAL: dict[str, Callable[..., Any]] = {
     "gather": _gather,
     "scatter": _scatter,
     "reduce": _reduce,
-    "scan": lambda shape, dtype, x, kind, axis: _COMBINE[kind].accumulate(x, axis, dtype),
+    "scan": lambda shape, dtype, x, kind, axis: COMBINE[kind].accumulate(x, axis, dtype),
     "argsort": lambda shape, dtype, x: np.argsort(x, kind="stable"),
     "dot": lambda shape, dtype, a, b: a @ b,
     "conv": _conv,

@@ -14,6 +14,13 @@ def sigmoid(x: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-x))
 
 
+def power(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    result = np.power(x, y)
+    if x.dtype.kind == "f" and np.any(y == 0.5):  # NumPy may take a square root, which differs at -0 and -inf
+        return np.where(y == 0.5, np.where(x == -np.inf, np.inf, result + 0), result)
+    return result
+
+
 def make_complex(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
     result = np.empty(np.broadcast_shapes(real.shape, imag.shape), np.result_type(real.dtype, np.complex64))
     result.real, result.imag = real, imag

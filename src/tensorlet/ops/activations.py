@@ -38,7 +38,7 @@ BACKPROP: dict[str, Callable[[Arrays, Array, Array], Array]] = {
     "EluGrad": lambda xp, g, y: xp.where(y < 0, (y + 1) * g, g),
     "Relu6Grad": lambda xp, g, x: g * xp.cast((x > 0) & (x < 6), g.dtype),
     "ReluGrad": lambda xp, g, x: g * xp.cast(x > 0, g.dtype),
-    "SeluGrad": lambda xp, g, y: g * xp.where(y < 0, y + _SELU_LIMIT, _SELU_SCALE),
+    "SeluGrad": lambda xp, g, y: g * xp.where(y >= 0, _SELU_SCALE, y + _SELU_LIMIT),
     "SoftplusGrad": lambda xp, g, x: g * xp.sigmoid(x),
     "SoftsignGrad": lambda xp, g, x: g / ((abs(x) + 1) * (abs(x) + 1)),
 }
@@ -50,7 +50,8 @@ def _widened(formula: Callable[..., Array], xp: Arrays, *operands: Array) -> Arr
     return formula(xp, *map(xp.widen, operands))
 
 
-for _name, _formula in (*ACTIVATIONS.items(), *BACKPROP.items()):
+_TABLE: dict[str, Callable[..., Array]] = {**ACTIVATIONS, **BACKPROP}
+for _name, _formula in _TABLE.items():
     op(_name, shape=merged)(partial(_widened, _formula))
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core.arrays import Array, Arrays, broadcast_shapes, invalid, is_float
+from tensorlet.core.arrays import Array, Arrays, Composite, broadcast_shapes, invalid, is_float
 from tensorlet.core.errors import InvalidArgumentError
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
+from tensorlet.ops.list_values import Optional, TensorList
 from tensorlet.ops.rules import SCALAR, UNKNOWN, broadcasting, like_input
 
 UNARY_PRIMITIVES = {
@@ -161,14 +162,14 @@ BINARY: dict[str, Callable[[Arrays, Array, Array], Array]] = {
 }
 
 BACKPROP: dict[str, Callable[[Arrays, Array, Array], Array]] = {
-    "InvGrad": lambda xp, y, dy: -dy * (y * y),
-    "ReciprocalGrad": lambda xp, y, dy: -dy * (y * y),
-    "RsqrtGrad": lambda xp, y, dy: (dy * y) * (y * y) * -0.5,
+    "InvGrad": lambda xp, y, dy: -dy * conjugate(xp, y * y),
+    "ReciprocalGrad": lambda xp, y, dy: -dy * conjugate(xp, y * y),
+    "RsqrtGrad": lambda xp, y, dy: (dy * conjugate(xp, y)) * conjugate(xp, y * y) * -0.5,
     "SigmoidGrad": lambda xp, y, dy: dy * y * (1 - y),
-    "SqrtGrad": lambda xp, y, dy: dy * 0.5 / y,
+    "SqrtGrad": lambda xp, y, dy: dy * 0.5 / conjugate(xp, y),
     "TanhGrad": lambda xp, y, dy: dy * (1 - y * y),
 }
-"""The gradient of a unary op, from the conjugate of its output and that output's gradient."""
+"""The gradient of a unary op, from its output and that output's gradient."""
 
 
 def _primitive(name: str, xp: Arrays, *operands: Array) -> Array:
@@ -178,7 +179,7 @@ def _primitive(name: str, xp: Arrays, *operands: Array) -> Array:
 def _backprop(formula: Callable[..., Array], xp: Arrays, y: Array, dy: Array) -> Array:
     if y.size != dy.size:
         same_shapes(y, dy)
-    return formula(xp, conjugate(xp, xp.widen(y)), xp.reshape(xp.widen(dy), y.shape))
+    return formula(xp, xp.widen(y), xp.reshape(xp.widen(dy), y.shape))
 
 
 def _register_tables() -> None:
@@ -248,11 +249,30 @@ def clip_by_value(xp: Arrays, x: Array, low: Array, high: Array) -> Array:
     return xp.maximum(xp.minimum(x, high), low)
 
 
+def _add(xp: Arrays, a: Any, b: Any) -> Any:
+    """The sum of two tensors, lists or optionals. A list's unset items count as zeros."""
+    if isinstance(a, TensorList) and isinstance(b, TensorList):
+        if a.element_dtype is not b.element_dtype or a.length != b.length:
+            raise invalid(f"cannot add {a} and {b}")
+        if a.base is not None or b.base is not None:
+            shape = a.element_shape(b.element_shape())
+            return a.with_rows(_add(xp, a.stacked(xp, shape), b.stacked(xp, shape)))
+        held = a.overlay()
+        return a.with_items({i: _add(xp, held[i], item) if i in held else item for i, item in b.overlay().items()})
+    if isinstance(a, Optional) and isinstance(b, Optional):
+        if (a.values is None) != (b.values is None) or len(a.values or ()) != len(b.values or ()):
+            raise invalid("cannot add optionals that hold different numbers of values")
+        return Optional([_add(xp, *pair) for pair in zip(a.values, b.values)]) if a.values and b.values else a
+    if isinstance(a, Composite) or isinstance(b, Composite):
+        raise invalid(f"cannot add a {type(a).__name__} and a {type(b).__name__}")
+    same_shapes(a, b)
+    return xp.map("add", a, b)
+
+
 @op("AddN", shape=merged)
 @op("AccumulateNV2", shape=lambda c: merged(c).merge_with(c.attrs["shape"]), ignores=["shape"])
 def add_n(xp: Arrays, terms: list[Array]) -> Array:
-    same_shapes(*terms)
-    return reduce(partial(xp.map, "add"), map(xp.widen, terms))
+    return reduce(partial(_add, xp), (x if isinstance(x, Composite) else xp.widen(x) for x in terms))
 
 
 @op("Cross", shape=merged)

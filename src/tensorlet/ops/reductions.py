@@ -53,7 +53,7 @@ def mean(xp: Arrays, x: Array, axes: Array, *, keep_dims: bool) -> Array:
         total = xp.reduce("sum", xp.cast(x, f"{x.dtype.kind}8"), chosen, keep_dims)
         return truncated_quotient(xp, total, xp.scalar(count, total.dtype))
     total = xp.reduce("sum", xp.widen(x), chosen, keep_dims)
-    return total / xp.scalar(count, total.dtype)
+    return total / xp.scalar(max(count, 1) if x.dtype.kind == "c" else count, total.dtype)
 
 
 @op("EuclideanNorm", shape=_reduced_shape)

@@ -1,0 +1,75 @@
+"""Bessel functions of order 0 and 1, in float64: power series near zero, an integral or an expansion beyond."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import numpy as np
+
+from tensorlet.ops.special_functions import Vector, piecewise, register, series
+
+_NEAR = 2
+_STEP = 0.2
+"""The trapezoid rule's. From `_NEAR` on, its error is below float64's rounding."""
+
+
+def _regular(order: int, sign: int, x: Vector) -> Vector:
+    """The power series of I, for a sign of 1, or of J, for -1."""
+    return series((x / 2) ** order, lambda k: sign * x * x / (4 * k * (k + order)))
+
+
+def _singular(order: int, sign: int, x: Vector) -> Vector:
+    """The series of K, for a sign of 1, or of -Y pi / 2, for -1."""
+    term, harmonic, total = (x / 2) ** order, order / 2, np.zeros_like(x)
+    logarithm = np.log(x / 2) + np.euler_gamma
+    for k in range(1, 16):
+        total += term * (harmonic - logarithm)
+        term = term * (sign * x * x / (4 * k * (k + order)))
+        harmonic += (1 / k + 1 / (k + order)) / 2
+    return 1 / x - sign * total if order else total
+
+
+def _scaled_k(order: int, z: Vector) -> Vector:
+    """K(z) exp(z), for a real or imaginary z away from zero."""
+    squares = (np.arange(0.5, 33) * _STEP) ** 2
+    total = sum(math.exp(-s) * (2 * s) ** order * (1 + s / (2 * z)) ** (order - 0.5) for s in squares)
+    return total * _STEP * np.sqrt(2 / z)
+
+
+def _hankel(order: int, x: Vector) -> Vector:
+    """J + iY, away from zero."""
+    return 2 / np.pi * (-1j) ** (order + 1) * np.exp(1j * x) * _scaled_k(order, -1j * x)
+
+
+def _i(order: int, scaled: bool, x: Vector) -> Vector:
+    def far(x: Vector) -> Vector:
+        return series(1 / np.sqrt(2 * np.pi * x), lambda k: ((2 * k - 1) ** 2 - 4 * order) / (8 * k * x), 25)
+
+    size = np.abs(x)
+    result = piecewise((size,), (size < 25, lambda x: _regular(order, 1, x) * np.exp(-x)), (size >= 25, far))
+    return result * np.sign(x) ** order * (1 if scaled else np.exp(size))
+
+
+def _k(order: int, scaled: bool, x: Vector) -> Vector:
+    near = (x < _NEAR, lambda x: _singular(order, 1, x) * np.exp(x))
+    result = piecewise((x,), (x <= 0, np.inf), near, (x >= _NEAR, partial(_scaled_k, order)))
+    return result if scaled else result * np.exp(-x)
+
+
+def _j(order: int, x: Vector) -> Vector:
+    far = (abs(x) >= _NEAR, lambda x: _hankel(order, abs(x)).real * np.sign(x) ** order)
+    return piecewise((x,), (abs(x) < _NEAR, partial(_regular, order, -1)), far)
+
+
+def _y(order: int, x: Vector) -> Vector:
+    near = (x < _NEAR, lambda x: _singular(order, -1, x) * (-2 / np.pi))
+    return piecewise((x,), (x <= 0, -np.inf), near, (x >= _NEAR, lambda x: _hankel(order, x).imag))
+
+
+for _order in (0, 1):
+    register(f"BesselJ{_order}", partial(_j, _order))
+    register(f"BesselY{_order}", partial(_y, _order))
+    for _suffix in ("", "e"):
+        register(f"BesselI{_order}{_suffix}", partial(_i, _order, bool(_suffix)))
+        register(f"BesselK{_order}{_suffix}", partial(_k, _order, bool(_suffix)))

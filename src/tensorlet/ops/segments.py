@@ -1,0 +1,176 @@
+"""Reductions over the rows that share a segment id. Those whose number of segments depends on data are host ops."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tensorlet.core.arrays import INT64, Array, Arrays, identity_of, invalid, is_float
+from tensorlet.core.context import Context
+from tensorlet.core.numpy_arrays import COMBINE, NUMPY
+from tensorlet.core.registry import ShapeContext, host_op, op
+from tensorlet.core.shapes import TensorShape
+from tensorlet.ops.elementwise import truncated_quotient
+from tensorlet.ops.gathering import checked_indices
+from tensorlet.ops.rules import UNKNOWN
+from tensorlet.ops.shaping import constant_ints, require_scalar
+
+_KINDS = ("Sum", "Prod", "Min", "Max")
+_SPARSE = ("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
+
+
+def _kind(op_name: str) -> str:
+    """How an op combines rows. Means start as sums."""
+    return next((kind.lower() for kind in _KINDS if kind in op_name), "sum")
+
+
+def _averaged(xp: Arrays, totals: Array, counts: Array, op_name: str) -> Array:
+    """Divides each row by what a Mean or SqrtN op divides a segment of that many rows by."""
+    counts = xp.cast(xp.maximum(counts, 1), totals.dtype)[(..., *[None] * (totals.ndim - 1))]
+    if totals.dtype.kind in "iu":
+        return truncated_quotient(xp, totals, counts)
+    return totals / (xp.sqrt(counts) if "SqrtN" in op_name else counts)
+
+
+def _averages(op_name: str) -> bool:
+    return "Mean" in op_name or "SqrtN" in op_name
+
+
+def _sizes(xp: Arrays, ids: Array, count: Any) -> Array:
+    return xp.scatter("sum", xp.zeros((count,), np.int32), ids, xp.full(ids.shape, 1, np.int32))
+
+
+def _count(xp: Arrays, operand: Array, name: str) -> Any:
+    require_scalar(operand, name)
+    count = xp.one_int(operand)
+    if count < 0:
+        raise invalid(f"{name} must not be negative, got {count}")
+    return count
+
+
+def _leading(c: ShapeContext, index: int) -> TensorShape:
+    given = constant_ints(c, index)
+    return TensorShape([given[0] if given else None])
+
+
+def _open_rows(c: ShapeContext) -> TensorShape:
+    return TensorShape([None]) + c.shapes[0].with_rank_at_least(1)[1:]
+
+
+def _given_rows(c: ShapeContext) -> TensorShape:
+    return _leading(c, 3) + c.shapes[0].with_rank_at_least(1)[1:]
+
+
+def _unsorted_shape(c: ShapeContext) -> TensorShape:
+    return UNKNOWN if c.shapes[1].rank is None else _leading(c, 2) + c.shapes[0][c.shapes[1].rank :]
+
+
+@op(*(f"UnsortedSegment{kind}" for kind in _KINDS), *(f"Segment{kind}V2" for kind in _KINDS), shape=_unsorted_shape)
+def unsorted_segments(xp: Arrays, data: Array, ids: Array, num_segments: Array, *, op_name: str) -> Array:
+    """Rows with a negative id are dropped. An empty segment's min or max is the type's finite extreme."""
+    count, kind = _count(xp, num_segments, "num_segments"), _kind(op_name)
+    if data.shape[: ids.ndim] != ids.shape:
+        raise invalid(f"data.shape = {list(data.shape)} does not start with segment_ids.shape = {list(ids.shape)}")
+    if op_name.startswith("Unsorted") and data.size != 0:
+        inside = xp.cast(ids, INT64) < xp.scalar(count, INT64)
+        xp.check(inside, lambda: invalid(f"the segment id {ids.max()} is out of range [0, {count})"))
+    start = identity_of(kind, data.dtype)
+    if is_float(data.dtype) and math.isinf(start):
+        start = math.copysign(float(ml_dtypes.finfo(data.dtype).max), start)
+    data = xp.widen(data)
+    return xp.scatter(kind, xp.full((count, *data.shape[ids.ndim :]), start, data.dtype), ids, data)
+
+
+def _check_sorted(xp: Arrays, ids: Array) -> None:
+    xp.check(ids[:-1] <= ids[1:], lambda: invalid("segment ids are not increasing"))
+
+
+def _reduce_runs(kind: str, data: np.ndarray, rows: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Reduces each run of `data[rows]`."""
+    longest = int(sizes.max())
+    if longest == 1:
+        return NUMPY.widen(data.take(rows, 0))
+    if math.prod(data.shape[1:]) < 8 or longest * len(starts) > 4 * len(rows):
+        picked = NUMPY.widen(data.take(rows, 0))
+        return COMBINE[kind].reduceat(picked, starts, 0, picked.dtype)
+    # `reduceat` walks down one column at a time, so wide rows go faster with the runs padded to one length.
+    steps = np.arange(longest)[:, None]
+    padded = NUMPY.widen(data.take(rows.take(starts + steps, mode="clip"), 0))
+    padded[steps >= sizes] = identity_of(kind, padded.dtype)
+    return COMBINE[kind].reduce(padded, 0, padded.dtype)
+
+
+def _sorted_segments(data: np.ndarray, rows: np.ndarray, ids: np.ndarray, op_name: str) -> np.ndarray:
+    if not ids.size:
+        return data[:0]
+    if ids[0] < 0:
+        raise invalid(f"segment ids must be >= 0, got {ids[0]}")
+    _check_sorted(NUMPY, ids)
+    bounds = np.concatenate(([0], np.flatnonzero(ids[:-1] != ids[1:]) + 1, [ids.size]))
+    starts, sizes, kind = bounds[:-1], bounds[1:] - bounds[:-1], _kind(op_name)
+    totals = _reduce_runs(kind, data, rows, starts, sizes)
+    if _averages(op_name):
+        totals = _averaged(NUMPY, totals, sizes, op_name)
+    if len(totals) == int(ids[-1]) + 1:
+        return totals
+    result = np.full((int(ids[-1]) + 1, *data.shape[1:]), int(kind == "prod"), totals.dtype)
+    result[ids[starts]] = totals
+    return result
+
+
+@host_op(*(f"Segment{kind}" for kind in (*_KINDS, "Mean")), shape=_open_rows)
+def sorted_segments(context: Context, data: np.ndarray, ids: np.ndarray, *, op_name: str) -> np.ndarray:
+    if data.ndim == 0 or ids.shape != data.shape[:1]:
+        raise invalid(f"segment_ids must have an id for each row of shape {list(data.shape)}, got {list(ids.shape)}")
+    return _sorted_segments(data, np.arange(len(ids)), ids, op_name)
+
+
+def _check_sparse(data: Array, indices: Array, ids: Array) -> None:
+    if data.ndim == 0 or indices.ndim != 1 or indices.shape != ids.shape:
+        shapes = ", ".join(str(list(x.shape)) for x in (data, indices, ids))
+        raise invalid(f"expected a tensor with rows, and indices and segment_ids of one length, got shapes {shapes}")
+
+
+@host_op(*_SPARSE, shape=_open_rows, ignores=["sparse_gradient"])
+def sparse_segments(
+    context: Context, data: np.ndarray, indices: np.ndarray, ids: np.ndarray, *, op_name: str
+) -> np.ndarray:
+    _check_sparse(data, indices, ids)
+    return _sorted_segments(data, checked_indices(NUMPY, indices, len(data)), ids, op_name)
+
+
+@op(*(name + "WithNumSegments" for name in _SPARSE), shape=_given_rows, ignores=["sparse_gradient"])
+def counted_sparse_segments(
+    xp: Arrays, data: Array, indices: Array, ids: Array, num_segments: Array, *, op_name: str
+) -> Array:
+    _check_sparse(data, indices, ids)
+    count = _count(xp, num_segments, "num_segments")
+    ids = checked_indices(xp, ids, count)
+    _check_sorted(xp, ids)
+    picked = xp.widen(xp.gather(data, checked_indices(xp, indices, data.shape[0])))
+    totals = xp.scatter("sum", xp.zeros((count, *data.shape[1:]), picked.dtype), ids, picked)
+    return _averaged(xp, totals, _sizes(xp, ids, count), op_name) if _averages(op_name) else totals
+
+
+@op(*(name + "Grad" for name in _SPARSE), shape=_given_rows)
+def sparse_segments_grad(xp: Arrays, grad: Array, indices: Array, ids: Array, rows: Array, *, op_name: str) -> Array:
+    _check_sparse(grad, indices, ids)
+    count, grad = _count(xp, rows, "output_dim0"), xp.widen(grad)
+    ids = checked_indices(xp, ids, grad.shape[0])
+    if _averages(op_name):
+        grad = _averaged(xp, grad, _sizes(xp, ids, grad.shape[0]), op_name)
+    zeros = xp.zeros((count, *grad.shape[1:]), grad.dtype)
+    return xp.scatter("sum", zeros, checked_indices(xp, indices, count), xp.gather(grad, ids))
+
+
+@host_op(*(name + "GradV2" for name in _SPARSE), shape=lambda c: [_open_rows(c), TensorShape([None])])
+def sparse_segments_grad_v2(
+    context: Context, grad: np.ndarray, indices: np.ndarray, ids: np.ndarray, rows: np.ndarray, *, op_name: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Only the rows of the gradient that `indices` names, and their numbers."""
+    _check_sparse(grad, indices, ids)
+    used, places = np.unique(checked_indices(NUMPY, indices, _count(NUMPY, rows, "output_dim0")), return_inverse=True)
+    return sparse_segments_grad(NUMPY, grad, places, ids, np.asarray(len(used)), op_name=op_name), used
