@@ -33,14 +33,14 @@ def infer_shapes(
     have imported the ops.
     """
     fed: dict[Output, Fact] = {}
+    inputs = subject.inputs if isinstance(subject, Function) else []
+    named = input_shapes.items() if isinstance(input_shapes, Mapping) else zip(inputs, input_shapes)
     if isinstance(subject, Function):
         graph, ends = subject.graph, _ends(subject)
         fed = {source: _declared(source) for source in subject.inputs}
-        if not isinstance(input_shapes, Mapping):
-            input_shapes = dict(zip(subject.inputs, input_shapes))
     else:
         graph, ends = subject, list(subject.nodes.values())
-    for source, given in dict(input_shapes).items():
+    for source, given in named:
         shape = TensorShape(given)
         fed[source] = Fact(shape) if source.dtype.is_numpy_compatible else Fact(UNKNOWN, held=shape)
     with np.errstate(all="ignore"):

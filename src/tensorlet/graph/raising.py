@@ -148,7 +148,7 @@ class _Raiser:
 
     def independent_groups(self, condition: Condition, ends: list[Node]) -> Iterable[list[Node]]:
         """Ends whose branches share a node must come from one If. Others may not, as one can feed the next."""
-        links = defaultdict(list)
+        links: defaultdict[Node, list[Node]] = defaultdict(list)
         of = self.scopes.of
 
         def inside(node: Node) -> list[Node]:

@@ -107,10 +107,11 @@ class _Pass:
             else:
                 node.inputs[slot] = self.first_read(source, aliases)
         self.fetch(carriers, {*written, *aliases})
+        gate = "RefIdentity" if any(node.op.endswith(("Switch", "Enter")) for node in self.nodes) else "Identity"
         for root in roots:
             root.node.attrs["_explicit_reads"] = True
             if root in written:
-                self.add_gate(root, carriers)
+                self.add_gate(root, gate)
 
     def downstream(self, writers: list[Node]) -> Collection[Node]:
         """The nodes that run after an assignment."""
@@ -154,19 +155,15 @@ class _Pass:
             elif output in carriers:
                 function.outputs[index] = self.first_read(output, ())
 
-    def add_gate(self, root: Output, carriers: Collection[Output]) -> None:
+    def add_gate(self, root: Output, op: str) -> None:
         """Puts a node between a variable that the request assigns and all that may assign it.
 
         The gate waits for the first read, so that where TensorFlow has a race, as between a loss and a training step,
-        the reader gets the old value. If the variable goes on into a branch or loop, the gate is a RefIdentity, which
+        the reader gets the old value. If the variable may go on into a branch or loop, the gate is a RefIdentity, which
         shows the planner that the variable is not a constant.
         """
-        onward = reachable(
-            [root], lambda output: [o for o in (*self.derived(output), *self.shared(output)) if o in carriers]
-        )
-        enters = any(output.node.op.endswith(("Switch", "Enter")) for output in onward)
         control = [self.reads[root].node] if root in self.reads else []
-        gate = add_node(self.graph, f"{root.node.name}/gate", "RefIdentity" if enters else "Identity", [root], control)
+        gate = add_node(self.graph, f"{root.node.name}/gate", op, [root], control)
         for node, slot in self.users[root]:
             if node.inputs[slot] == root:
                 node.inputs[slot] = Output(gate, 0)

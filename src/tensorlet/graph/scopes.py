@@ -86,7 +86,8 @@ class Scopes:
         for node in function.graph.nodes.values():
             if node.op == "Enter":
                 self._enters[node.attrs["frame_name"]].append(node)
-        for item in post_order(function.graph.nodes.values(), self._before, refuse_cycle):
+        nodes: list[Node | str] = [*function.graph.nodes.values()]
+        for item in post_order(nodes, self._before, refuse_cycle):
             if isinstance(item, str):
                 self._open(item)
             else:

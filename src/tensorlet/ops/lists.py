@@ -37,13 +37,11 @@ def _size(xp: Arrays, operand: Array, lowest: int = 0) -> Any:
     return size
 
 
-def _index(xp: Arrays, operand: Array) -> int | None:
-    """An index if it is a plain number; None if only the compiled code will know it."""
-    try:
-        index = xp.one_int(operand)
-    except NotKnown:
-        return None
-    return index if type(index) is int else None
+def _index(operand: Array) -> int | None:
+    """An index, or None if it is traced. Asking for its value would specialise the code on every step of a loop."""
+    if operand.size != 1:
+        raise invalid(f"an index must be a scalar, got shape {list(operand.shape)}")
+    return operand.item() if isinstance(operand, np.ndarray) else None
 
 
 def _outside(index: Any, items: TensorList) -> Exception:
@@ -109,7 +107,7 @@ def resize(xp: Arrays, handle: Any, size: Array, *, _bounded: bool = False) -> T
 
 @op("TensorListGetItem", shape=lambda c: c.held(0))
 def get_item(xp: Arrays, handle: Any, index: Array, element_shape: Array, *, element_dtype: DType) -> Array:
-    items, place = _list(handle, element_dtype), _index(xp, index)
+    items, place = _list(handle, element_dtype), _index(index)
     if place is None:
         rows = items.indexable(xp, None if items.base is not None or items.pages else _shape(xp, element_shape))
         _check_range(xp, items, index)
@@ -129,7 +127,7 @@ def get_item(xp: Arrays, handle: Any, index: Array, element_shape: Array, *, ele
 def set_item(
     xp: Arrays, handle: Any, index: Array, item: Array, *, element_dtype: DType, resize_if_index_out_of_bounds: bool
 ) -> TensorList:
-    items, place = _list(handle, element_dtype), _index(xp, index)
+    items, place = _list(handle, element_dtype), _index(index)
     merge(items.declared, item.shape)
     if place is None:
         if resize_if_index_out_of_bounds and items.length == 0:
@@ -201,7 +199,7 @@ def _scatter(xp: Arrays, items: TensorList, tensor: Array, indices: Array, grows
         _check_range(xp, items, indices)
         return items.with_rows(xp.scatter("set", rows, indices, tensor))
     places = indices.tolist()
-    if grows and places and max(places) >= items.length:
+    if grows and places and max(places) >= items.length and (items.limit == -1 or max(places) < items.limit):
         items = items.resized(xp, max(places) + 1)
     if places and (min(places) < 0 or max(places) >= items.length):
         raise _outside(places, items)
@@ -216,6 +214,7 @@ def scatter(
 ) -> TensorList:
     count = -1 if size is None else _size(xp, size, -1)
     items = TensorList.make(xp, element_dtype, _shape(xp, element_shape), max(count, 0))
+    merge(items.declared, tensor.shape[1:])
     if count == -1:
         return _scatter(xp, items, tensor, xp.known(indices), grows=True)
     return _scatter(xp, items, tensor, indices, grows=False)
