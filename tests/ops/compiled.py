@@ -1,2 +1,55 @@
+"""Runs op cases through the compiler, as one-node plans."""
+
+import random
+from unittest import mock
+
+import numpy as np
+
+from tensorlet.compiler import machine
+from tensorlet.core import errors, settings
+from tensorlet.core.signatures import signature
+from tensorlet.graph.form import Function, Graph, Node, Output
+from tensorlet.runtime.plan import Plan
+from tensorlet.runtime.regions import FAULT
+from tests.ops.harness import assert_same, environment
+
+
+class Everywhere(set):
+    """As a stage's varying positions, makes every extent and every pinned value a symbol."""
+
+    def __contains__(self, position):
+        return True
+
+
+def run_compiled(call, isa, symbolic):
+    """The outcome, and why the op stayed on NumPy if it did."""
+    sources = [Output(Node(f"in{i}", "Placeholder", [], {}, (dtype,)), 0) for i, dtype in enumerate(call.dtypes)]
+    node = Node("op", call.op, sources, call.attrs, signature(call.op).output_dtypes(call.attrs))
+    plan = Plan(Function("case", Graph(), sources, node.outputs, [node]), environment())
+    with mock.patch.multiple(settings, compile=True, isa=isa):
+        stage = plan._prepare().body.stages.first
+        if stage and symbolic:
+            stage.varying = Everywhere()
+        try:
+            outcome = plan.run(call.inputs)
+        except errors.OpError as error:
+            outcome = error
+    return outcome, [reason for region in (stage.regions if stage else ()) for reason in region.declined.values()]
+
+
 def check_compiled(checked, sample):
-    """Filled in with the compiler."""
+    """Takes (call, case, TensorFlow's outcome) triples. With a sample size, each case gets one mode, else all."""
+    modes = [(isa, symbolic) for symbolic in (False, True) for isa in machine.instruction_sets()]
+    checked = [entry for entry in checked if all(x.dtype.kind != "c" for x in entry[0].inputs)]
+    rng = random.Random(len(checked))
+    if sample is None:
+        runs = [(entry, mode) for entry in checked for mode in modes]
+    else:
+        rng.shuffle(modes)
+        chosen = rng.sample(checked, min(sample, len(checked)))
+        runs = [(entry, modes[number % len(modes)]) for number, entry in enumerate(chosen)]
+    for (call, case, want), (isa, symbolic) in runs:
+        got, reasons = run_compiled(call, isa, symbolic)
+        what = f"{call} compiled for {isa}{' with symbols' * symbolic}"
+        assert_same([np.asarray(x) for x in got] if isinstance(got, list) else got, want, case, what)
+        assert case.fails or not any(reason.startswith(FAULT) for reason in reasons), f"{what}: {reasons}"

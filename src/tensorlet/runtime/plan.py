@@ -32,14 +32,14 @@ class Plan:
         self._feeds = len(function.inputs)
         self._takes_strings = any(source.dtype == string for source in function.inputs)
         self._routine: Routine | None = None
-        self._valid: tuple[int, bool, str] | None = None
+        self._valid: tuple[int, bool, str, int] | None = None
         """The state of the world in which the routine was last found to hold."""
         self._shortcuts: dict[Any, Any] = {}
         """For a plan that is one compiled region: the inputs' shapes and types, to the call that handles them."""
 
     def run(self, values: Sequence[Any]) -> list[Any]:
         """Takes arrays of the inputs' types. No result shares memory with them."""
-        if self._valid != (Variable.generation, settings.compile, settings.isa):
+        if self._valid != (Variable.generation, settings.compile, settings.isa, settings.threads):
             self._prepare()
         if self._shortcuts:
             shortcut = self._shortcuts.get(tuple([(x.shape, x.dtype) for x in values]))
@@ -68,7 +68,7 @@ class Plan:
 
     def _prepare(self) -> Routine:
         """Builds the routine, or builds it again if it holds a variable that has since been assigned."""
-        state = Variable.generation, settings.compile, settings.isa
+        state = Variable.generation, settings.compile, settings.isa, settings.threads
         routine = self._routine
         if (
             routine is None

@@ -1,0 +1,1 @@
+"""Generates LLVM IR for kernels, with explicit vectors. Only `jit` touches llvmlite."""

@@ -1,0 +1,95 @@
+"""The per-user cache of machine code and programs. It is disposable: whatever is wrong with it is a miss."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import os
+import struct
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+import numpy as np
+
+MAX_BYTES = 4 << 30
+_TRAILER = struct.Struct("<8sQI")
+_MAGIC = b"tlcache1"
+_LARGE = 1 << 20
+
+
+def folder() -> Path | None:
+    """None if the cache is switched off, or if others could put code in it."""
+    chosen = os.environ.get("TENSORLET_CACHE_DIR")
+    if chosen is None:
+        import platformdirs
+
+        chosen = platformdirs.user_cache_dir("tensorlet", appauthor=False)
+    if not chosen:
+        return None
+    try:
+        os.makedirs(chosen, 0o700, exist_ok=True)
+        status = os.stat(chosen)
+    except OSError:
+        return None
+    if hasattr(os, "geteuid") and (status.st_uid != os.geteuid() or status.st_mode & 0o002):
+        return None
+    return Path(chosen)
+
+
+def _checksum(name: str, chunks: Sequence[Any]) -> int:
+    total = google_crc32c.value(name.encode())
+    for chunk in chunks:
+        data = np.frombuffer(chunk, np.uint8)
+        data.flags.writeable = False
+        total = google_crc32c.extend(total, data)
+    return total
+
+
+def read(name: str) -> memoryview | None:
+    """An entry's content. A large one is mapped, and so starts on a page."""
+    place = folder()
+    if place is None:
+        return None
+    try:
+        with open(place / f"{name}.tlc", "rb") as file:
+            large = os.fstat(file.fileno()).st_size > _LARGE
+            data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.read())
+        content = data[: -_TRAILER.size]
+        if _TRAILER.unpack(data[-_TRAILER.size :]) != (_MAGIC, len(content), _checksum(name, [content])):
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(place / f"{name}.tlc")
+    except (OSError, ValueError, struct.error):
+        return None
+    return content
+
+
+def write(name: str, chunks: Sequence[Any]) -> None:
+    place = folder()
+    if place is None:
+        return
+    size = sum(memoryview(chunk).nbytes for chunk in chunks)
+    with contextlib.suppress(OSError):
+        handle, temporary = tempfile.mkstemp(".tlc", "partial-", place)
+        try:
+            with open(handle, "wb") as file:
+                file.writelines([*chunks, _TRAILER.pack(_MAGIC, size, _checksum(name, chunks))])
+            os.replace(temporary, place / f"{name}.tlc")
+        except BaseException:
+            os.unlink(temporary)
+            raise
+        if size > _LARGE or name.startswith("00"):  # small entries take turns at the housekeeping
+            _trim(place)
+
+
+def _trim(place: Path) -> None:
+    """Removes the least recently used entries until the rest fit."""
+    entries = sorted(((path.stat(), path) for path in place.glob("*.tlc")), key=lambda entry: -entry[0].st_mtime)
+    total = 0
+    for status, path in entries:
+        total += status.st_size
+        if total > MAX_BYTES:
+            path.unlink()

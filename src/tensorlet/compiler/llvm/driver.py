@@ -1,0 +1,260 @@
+"""The native interpreter of a program's table, and the workers of the thread pool.
+
+Work is claimed, never assigned. Each thread has a word that holds the next and the last of its tasks; it takes from its
+own, then from the others'. A thread reads the job only once it has claimed a task, so one that is late, asleep or
+descheduled holds nobody up.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tensorlet.compiler.llvm.builder import Builder, Index, Int
+from tensorlet.compiler.machine import Machine
+
+# The table is a header and then rows, all of 64-bit words.
+BASES, POOL, THREADS, SCRATCH, SCRATCH_SIZE, PROFILE, HEADER = range(7)
+KIND, FUNCTION, TASKS, GRAIN, WANTED, COST, ARGUMENTS, ROW = range(8)
+TARGET, FLAG_BASE, FLAG_OFFSET = FUNCTION, TASKS, GRAIN
+RUN, JUMP, JUMP_UNLESS, RETURN = range(4)
+DONE, FAILED, NEEDS_WORKERS = 0, -1, -2
+"""What `run` returns. A positive number is one more than the row to resume at, after Python has had its turn to see signals."""
+
+# The pool, in words. What different threads write lies on different pairs of cache lines.
+BUSY, STARTED, ACQUIRE, RELEASE, YIELD = range(5)
+JOB_ROW, JOB_BASES, JOB_TABLE, JOB_THREADS = range(16, 20)
+FINISHED, SLOTS, SLOT = 32, 48, 32
+CLAIM, ASLEEP, LOCK, NUMBER, OWNER = 0, 16, 17, 18, 19
+
+_SLICE_CYCLES = 100_000_000
+_SPINS, _SPINS_PER_YIELD = 12_000, 1_024
+_LOW = (1 << 32) - 1
+
+
+class _Code(Builder):
+    """Loops here keep their state in stack cells, as speed is not at stake."""
+
+    def __init__(self, machine: Machine) -> None:
+        super().__init__()
+        self.machine = machine
+
+    def get(self, pointer: str, word: Int = 0, order: str = "") -> Index:
+        access = (
+            f"atomic i64, ptr {self.address(pointer, word, 8)} {order}"
+            if order
+            else f"i64, ptr {self.address(pointer, word, 8)}"
+        )
+        return self.index(self.do(f"load {access}, align 8"))
+
+    def get_pointer(self, pointer: str, word: Int = 0) -> str:
+        return self.do(f"load ptr, ptr {self.address(pointer, word, 8)}")
+
+    def put(self, pointer: str, word: Int, value: Int | str, order: str = "") -> None:
+        kind = "ptr" if isinstance(value, str) else "i64"
+        self.void(
+            f"store {'atomic ' * bool(order)}{kind} {value}, ptr {self.address(pointer, word, 8)} {order}, align 8"
+        )
+
+    def change(self, operation: str, pointer: str, word: Int, value: Int) -> Index:
+        return self.index(self.do(f"atomicrmw {operation} ptr {self.address(pointer, word, 8)}, i64 {value} seq_cst"))
+
+    def cell(self, value: Int) -> str:
+        cell = self.at_entry("alloca i64")
+        self.put(cell, 0, value)
+        return cell
+
+    def repeat(self, proceed: Callable[[], str], body: Callable[[], None]) -> None:
+        head, inside, after = self.name("head"), self.name("body"), self.name("after")
+        self.void(f"br label %{head}")
+        self.label(head)
+        with self.nested():
+            self.void(f"br i1 {proceed()}, label %{inside}, label %{after}")
+            self.label(inside)
+            body()
+            self.void(f"br label %{head}")
+        self.label(after)
+
+    def leave(self, instruction: str) -> None:
+        self.void(instruction)
+        self.label(self.name("unreached"))
+
+    def has_work(self, claim: Index) -> str:
+        return self.compare("ult", self.integer("and", claim, _LOW), self.integer("lshr", claim, 32))
+
+    def spin(self, pool: str, spins: str) -> None:
+        count = self.get(spins) + 1
+        self.put(spins, 0, count)
+        if self.machine.is_x86:
+            self.call("void", "llvm.x86.sse2.pause")
+        elif self.machine.isa == "neon":
+            self.call("void", "llvm.aarch64.isb", ("i32", 15))
+        with self.when(self.compare("eq", count % _SPINS_PER_YIELD, 0)):
+            self.void(f"call void {self.get_pointer(pool, YIELD)}()")
+
+    def set_mode(self, change: Callable[[Index], Int]) -> Index:
+        """Changes the floating-point control register, and returns what it held."""
+        if self.machine.is_x86:
+            cell = self.cell(0)
+            self.call("void", "llvm.x86.sse.stmxcsr", ("ptr", cell))
+            old = self.get(cell)
+            self.put(cell, 0, change(old))
+            self.call("void", "llvm.x86.sse.ldmxcsr", ("ptr", cell))
+        elif self.machine.isa == "neon":
+            old = self.index(self.call("i64", "llvm.aarch64.get.fpcr", pure=False))
+            self.call("void", "llvm.aarch64.set.fpcr", ("i64", change(old)))
+        else:
+            old = self.get(self.cell(0))
+        return old
+
+    def flush_denormals(self) -> Index:
+        return self.set_mode(lambda mode: self.integer("or", mode, 0x8040 if self.machine.is_x86 else 1 << 24))
+
+    def clock(self) -> Index:
+        name = "llvm.readsteadycounter" if self.machine.isa == "neon" else "llvm.readcyclecounter"
+        return self.index(self.call("i64", name, pure=False))
+
+    def run_tasks(self, table: str, row: str, bases: str, begin: Int, end: Int, thread: Int) -> None:
+        place = self.get(table, SCRATCH) + thread * self.get(table, SCRATCH_SIZE)
+        scratch, arguments = self.address(bases, place), self.address(table, self.get(row, ARGUMENTS), 8)
+        operands = f"ptr {arguments}, ptr {bases}, i64 {begin}, i64 {end}, ptr {scratch}"
+        self.void(f"call void {self.get_pointer(row, FUNCTION)}({operands})")
+
+
+def _help(machine: Machine) -> str:
+    """Does tasks of the current job until none is left to claim."""
+    c = _Code(machine)
+    me, turn = c.index("%me"), c.cell(0)
+
+    def drain() -> None:
+        other = (me + c.get(turn)) % c.get("%pool", JOB_THREADS, "monotonic")
+        slot, done = c.address("%pool", SLOTS + other * SLOT, 8), c.cell(0)
+
+        def take() -> None:
+            claim = c.change("add", slot, CLAIM, 1)
+            with c.when(c.has_work(claim)):
+                row, table = c.get_pointer("%pool", JOB_ROW), c.get_pointer("%pool", JOB_TABLE)
+                begin = c.integer("and", claim, _LOW) * c.get(row, GRAIN)
+                end = c.smaller(begin + c.get(row, GRAIN), c.get(row, TASKS))
+                c.run_tasks(table, row, c.get_pointer("%pool", JOB_BASES), begin, end, me)
+                c.put(done, 0, c.get(done) + 1)
+
+        c.repeat(lambda: c.has_work(c.get(slot, CLAIM, "monotonic")), take)
+        with c.when(c.compare("ne", c.get(done), 0)):
+            c.change("add", "%pool", FINISHED, c.get(done))
+        c.put(turn, 0, c.get(turn) + 1)
+
+    c.repeat(lambda: c.compare("ult", c.get(turn), c.get("%pool", JOB_THREADS, "monotonic")), drain)
+    c.void("ret void")
+    return c.text("internal void @help(ptr %pool, i64 %me)")
+
+
+def _worker(machine: Machine) -> str:
+    """Spins while work keeps coming, then sleeps on its lock until a caller releases it."""
+    c = _Code(machine)
+    pool, spins = c.get_pointer("%slot", OWNER), c.cell(0)
+    c.flush_denormals()
+
+    def turn() -> None:
+        with c.when(c.has_work(c.get("%slot", CLAIM, "acquire"))):
+            c.void(f"call void @help(ptr {pool}, i64 {c.get('%slot', NUMBER)})")
+            c.put(spins, 0, 0)
+        c.spin(pool, spins)
+        with c.when(c.compare("ugt", c.get(spins), _SPINS)):
+            c.put("%slot", ASLEEP, 1, "seq_cst")
+            c.do(f"call i32 {c.get_pointer(pool, ACQUIRE)}(ptr {c.get_pointer('%slot', LOCK)}, i32 1)")
+            c.put(spins, 0, 0)
+
+    c.repeat(lambda: "true", turn)
+    c.void("ret void")
+    return c.text("void @worker(ptr %slot)")
+
+
+def _share(c: _Code, pool: str, row: str, bases: str) -> None:
+    """Publishes a row as the job, helps with it, and waits for the tasks that others took."""
+    threads = c.get(row, WANTED)
+    chunks = (c.get(row, TASKS) + c.get(row, GRAIN) - 1) // c.get(row, GRAIN)
+    for word, value in ((JOB_ROW, row), (JOB_BASES, bases), (JOB_TABLE, "%table"), (FINISHED, 0)):
+        c.put(pool, word, value)
+    c.put(pool, JOB_THREADS, threads, "monotonic")
+
+    def offer(thread: Int) -> None:
+        slot = c.address(pool, SLOTS + thread * SLOT, 8)
+        first, last = (chunks * (thread + n) // threads for n in (0, 1))
+        c.put(slot, CLAIM, last * (1 << 32) + first, "release")
+        with c.when(c.compare("ne", c.get(slot, ASLEEP, "monotonic"), 0)):
+            c.put(slot, ASLEEP, 0, "seq_cst")
+            c.void(f"call void {c.get_pointer(pool, RELEASE)}(ptr {c.get_pointer(slot, LOCK)})")
+
+    c.each(0, threads, offer)
+    c.void(f"call void @help(ptr {pool}, i64 0)")
+    spins = c.cell(0)
+    c.repeat(lambda: c.compare("ne", c.get(pool, FINISHED, "acquire"), chunks), lambda: c.spin(pool, spins))
+
+
+def _run(machine: Machine) -> str:
+    """`arrays` is a Python tuple of NumPy arrays, the arena first. The arena starts with the table of their data."""
+    c = _Code(machine)
+    pool = c.get_pointer("%table", POOL)
+    with c.when(c.compare("ult", c.get(pool, STARTED, "acquire"), c.get("%table", THREADS))):
+        c.leave(f"ret i64 {NEEDS_WORKERS}")
+    items = c.address("%arrays", tuple.__basicsize__)
+
+    def data(number: Int) -> str:
+        return c.get_pointer(c.address(c.get_pointer(items, number), object.__basicsize__))
+
+    bases = data(0)
+    c.put(bases, 0, 0)
+    c.each(0, c.get("%table", BASES), lambda number: c.put(bases, number + 1, data(number)))
+    mode, profile = c.flush_denormals(), c.get_pointer("%table", PROFILE)
+    profiling = c.op(f"icmp ne ptr {profile}, null")
+    place, spent, owner, started = c.cell(c.index("%from")), c.cell(0), c.cell(0), c.cell(0)
+
+    def leave(status: Int) -> None:
+        with c.when(c.compare("ne", c.get(owner), 0)):
+            c.put(pool, BUSY, 0, "release")
+        c.set_mode(lambda _: mode)
+        c.leave(f"ret i64 {status}")
+
+    def kernel(number: Int, row: str) -> None:
+        with c.when(profiling):
+            c.put(started, 0, c.clock())
+        wanted = c.compare("ugt", c.get(row, WANTED), 1)
+        with c.when(c.op(f"and i1 {wanted}, {c.compare('eq', c.get(owner), 0)}")):  # another caller may have the pool
+            c.put(owner, 0, 1 - c.change("xchg", pool, BUSY, 1))
+        shared = c.do(f"and i1 {wanted}, {c.compare('ne', c.get(owner), 0)}")
+        with c.when(shared):
+            _share(c, pool, row, bases)
+        with c.when(c.op(f"xor i1 {shared}, true")):
+            c.run_tasks("%table", row, bases, 0, c.get(row, TASKS), 0)
+        with c.when(profiling):
+            c.put(profile, 2 * number, c.get(profile, 2 * number) + c.clock() - c.get(started))
+            c.put(profile, 2 * number + 1, c.get(profile, 2 * number + 1) + 1)
+
+    def step() -> None:
+        number = c.get(place)
+        row = c.address("%table", HEADER + number * ROW, 8)
+        kind = c.get(row, KIND)
+        c.put(place, 0, number + 1)
+        c.put(spent, 0, c.get(spent) + c.get(row, COST))
+        with c.when(c.compare("eq", kind, RUN)):
+            kernel(number, row)
+        with c.when(c.compare("eq", kind, JUMP_UNLESS)):
+            flag = c.address(c.get_pointer(bases, c.get(row, FLAG_BASE)), c.get(row, FLAG_OFFSET))
+            with c.when(c.do(f"icmp eq i8 {c.do(f'load i8, ptr {flag}')}, 0")):
+                c.put(place, 0, c.get(row, TARGET))
+        with c.when(c.compare("eq", kind, JUMP)):
+            c.put(place, 0, c.get(row, TARGET))
+            with c.when(c.compare("ugt", c.get(spent), _SLICE_CYCLES)):
+                leave(c.get(row, TARGET) + 1)
+        with c.when(c.compare("eq", kind, RETURN)):
+            leave(c.get(row, TARGET))
+
+    c.repeat(lambda: "true", step)
+    c.void("unreachable")
+    return c.text("i64 @run(ptr %table, ptr %arrays, i64 %from)")
+
+
+def generate(machine: Machine) -> str:
+    lines = "".join(part(machine) for part in (_help, _worker, _run)).splitlines()
+    declarations = dict.fromkeys(line for line in lines if line.startswith("declare"))
+    return "\n".join([*declarations, *(line for line in lines if line not in declarations)])

@@ -1,0 +1,170 @@
+"""What all kernels share: their calling convention, their arguments, and evaluating terms.
+
+A kernel is `void (ptr arguments, ptr bases, i64 begin, i64 end, ptr scratch)`, and does the tasks from `begin` to `end`.
+An argument is a pair of a base's number and an offset from it. Since addresses and symbolic extents are arguments,
+kernels that differ only in those have the same text, and are compiled once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tensorlet.compiler import layout
+from tensorlet.compiler.extents import Extent, is_static, key, nominal
+from tensorlet.compiler.layout import Buffer, Levels, View
+from tensorlet.compiler.llvm import elementwise, vectors
+from tensorlet.compiler.llvm.builder import Builder, Int
+from tensorlet.compiler.llvm.vectors import INT64, Vector
+from tensorlet.compiler.machine import Machine
+from tensorlet.compiler.terms import Term, view_of, walk
+
+Locate = Callable[[View], tuple[Int, Int]]
+"""Gives the offset of the current point in a view, and the stride from lane to lane."""
+
+
+@dataclass
+class Kernel:
+    text: str
+    arguments: list[tuple[Buffer | None, Extent]]
+    """A buffer and an offset in elements, or no buffer and a number."""
+    tasks: Extent
+    cycles: Extent
+    """An estimate, from which the number of threads follows."""
+    description: str
+    multiply_adds: Extent = 0
+    scratch: int = 0
+    """Bytes for each thread."""
+
+
+class KernelBuilder(Builder):
+    def __init__(self, machine: Machine) -> None:
+        super().__init__()
+        self.machine = machine
+        self.begin, self.end = self.index("%begin"), self.index("%end")
+        self._arguments: list[tuple[Buffer | None, Extent]] = []
+        self._loaded: dict[Any, str] = {}
+
+    def _word(self, position: int) -> str:
+        return self.at_entry(f"load i64, ptr {self.at_entry(f'getelementptr i64, ptr %arguments, i64 {position}')}")
+
+    def argument(self, number: Extent, identity: Any = None) -> Int:
+        """A number that is passed when the kernel runs. Those with one `identity` are passed once."""
+        if identity is None or identity not in self._loaded:
+            self._arguments.append((None, number))
+            self._loaded[identity] = self._word(2 * len(self._arguments) - 1)
+        return self.index(self._loaded[identity])
+
+    def number(self, extent: Extent) -> Int:
+        return extent if is_static(extent) else self.argument(extent, key(extent))
+
+    def pointer(self, view: View) -> str:
+        identity = view.buffer, key(view.offset)
+        if identity not in self._loaded:
+            self._arguments.append((view.buffer, view.offset))
+            base, offset = (self._word(2 * len(self._arguments) - back) for back in (2, 1))
+            start = self.at_entry(f"load ptr, ptr {self.at_entry(f'getelementptr ptr, ptr %bases, i64 {base}')}")
+            self._loaded[identity] = self.at_entry(f"getelementptr i8, ptr {start}, i64 {offset}")
+        return self._loaded[identity]
+
+    def at(self, view: View, offset: Int) -> str:
+        assert view.buffer is not None
+        return self.address(self.pointer(view), offset, view.buffer.dtype.itemsize)
+
+    def digits(self, position: Int, extents: Sequence[Int]) -> list[Int]:
+        """A row-major position as one index for each extent."""
+        result = []
+        for extent in reversed(extents[1:]):
+            above = position // extent
+            result.append(position - above * extent)
+            position = above
+        return [position, *reversed(result)][: len(extents)]
+
+    def offset(self, position: Int, levels: Levels) -> Int:
+        digits = self.digits(position, [0, *(self.number(extent) for extent, _ in levels[1:])])
+        return sum(digit * self.number(stride) for digit, (_, stride) in zip(digits, levels))
+
+    def evaluate(
+        self, term: Term, locate: Locate, lanes: int, count: Int | None, anchor: Vector | None = None
+    ) -> Vector:
+        """The term at one point, in `lanes` lanes of which `count` exist."""
+        values: dict[Term, Vector] = {}
+        for part in walk(term):
+            if part.primitive == "anchor":
+                assert anchor is not None
+                values[part] = anchor
+            elif part.primitive == "literal":
+                values[part] = vectors.literal(self, part.data, part.dtype, lanes)
+            elif part.primitive == "load":
+                values[part] = self._load(part, locate, lanes, count)
+            elif part.primitive == "lookup":
+                values[part] = self._lookup(part, values[part.args[0]], locate, lanes, count)
+            else:
+                values[part] = elementwise.apply(part.primitive, [values[arg] for arg in part.args], part.dtype)
+        return values[term]
+
+    def _load(self, term: Term, locate: Locate, lanes: int, count: Int | None) -> Vector:
+        view = view_of(term)
+        offset, stride = locate(view)
+        if view.buffer is None:
+            start = offset + self.argument(view.offset, ("counter", view))
+            return vectors.splat(self, start, INT64, lanes) + vectors.ramp(self, stride, lanes)
+        return vectors.load(self, self.at(view, offset), term.dtype, lanes, stride, count)
+
+    def _lookup(self, term: Term, index: Vector, locate: Locate, lanes: int, count: Int | None) -> Vector:
+        limit, spacing = map(self.number, term.data)
+        offset, stride = locate(view_of(term))
+        uniform = lanes == 1 or locate(view_of(term.args[0]))[1] == 0
+        index = (index.shuffled([0]) if uniform else index).resized(INT64)
+        index = index.at_least(0).at_most(vectors.splat(self, limit - 1, INT64, index.lanes))
+        if uniform:
+            offset += self.index(index.lane(0)) * spacing
+        else:
+            stride = index * vectors.splat(self, spacing, INT64, lanes) + vectors.ramp(self, stride, lanes)
+        return vectors.load(self, self.at(view_of(term), offset), term.dtype, lanes, stride, count)
+
+    def in_vectors(self, start: Int, stop: Int, lanes: int, body: Callable[[Int, Int | None], Any]) -> None:
+        """Calls `body(position, count)` for whole vectors, where `count` is None, and then for what is left."""
+        left = (stop - start) % lanes
+        self.each(start, stop - left, lambda position: body(position, None), lanes)
+        if not isinstance(left, int):
+            with self.when(self.compare("ne", left, 0)):
+                body(stop - left, left)
+        elif left:
+            body(stop - left, left)
+
+    def finish(
+        self, description: str, tasks: Extent, cycles: Extent, multiply_adds: Extent = 0, scratch: int = 0
+    ) -> Kernel:
+        self.void("ret void")
+        text = self.text("void @kernel(ptr %arguments, ptr %bases, i64 %begin, i64 %end, ptr %scratch)")
+        return Kernel(text, self._arguments, tasks, cycles, description, multiply_adds, scratch)
+
+
+def cycles_per_vector(term: Term | None) -> int:
+    parts = walk(term) if term else []
+    return sum(elementwise.cost(part.primitive, part.dtype) if part.args and not part.view else 1 for part in parts)
+
+
+def lanes_for(machine: Machine, terms: Sequence[Term | None], extent: Extent) -> int:
+    """The vector length for a loop of `extent` steps over these terms."""
+    parts = [part for term in terms if term for part in walk(term)]
+    indices = {part.args[0] for part in parts if part.primitive == "lookup"}
+    lanes = machine.lanes(max(part.dtype.itemsize for part in parts if part not in indices))
+    if any(cycles_per_vector(term) >= 200 for term in terms):  # library calls take a lane at a time anyway
+        lanes = min(lanes, 4)
+    while lanes >= 2 * nominal(extent) and is_static(extent) and lanes > 1:
+        lanes //= 2
+    return lanes
+
+
+def describe(term: Term) -> str:
+    names = dict.fromkeys(part.primitive for part in walk(term) if part.args)
+    return ", ".join(names)
+
+
+def must_split(view: View, shape: Sequence[Extent]) -> list[Levels]:
+    axes = layout.split(view.levels, shape)
+    assert axes is not None
+    return axes

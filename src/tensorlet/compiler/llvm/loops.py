@@ -1,0 +1,230 @@
+"""The kernel for everything elementwise, and for reductions, pools and depthwise convolutions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tensorlet.compiler import layout
+from tensorlet.compiler.extents import Extent, ceil_div, is_static, nominal, nominal_size, same
+from tensorlet.compiler.layout import View
+from tensorlet.compiler.llvm import elementwise, vectors
+from tensorlet.compiler.llvm.builder import Int
+from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, Locate, cycles_per_vector, describe, lanes_for
+from tensorlet.compiler.llvm.vectors import Vector
+from tensorlet.compiler.machine import Machine
+from tensorlet.compiler.terms import Loops, loads, view_of
+from tensorlet.core.arrays import identity_of
+
+_TASK_CYCLES = 600
+"""A task is at least about this long, so that finding its place costs little."""
+_UNROLLED_STEPS = 9
+COMBINERS = {"sum": "add", "prod": "mul", "min": "min", "max": "max"}
+
+
+def generate(loops: Loops, machine: Machine) -> Kernel:
+    return _Nest(loops, machine).generate()
+
+
+class _Nest:
+    """Axes are numbered through the output's and then the reduced ones. A point is an index for each."""
+
+    def __init__(self, loops: Loops, machine: Machine) -> None:
+        self.loops, self.b = loops, KernelBuilder(machine)
+        self.shape, self.reduced = list(loops.shape) or [1], list(loops.inner_shape) or [1]
+        self.inner_views = [view_of(leaf) for leaf in loads(loops.inner)] if loops.inner else []
+        self.strides: dict[View, list[Extent]] = {}
+        for view in (loops.out, *loops.reads()):
+            found = layout.strides(view.levels, self.shape + self.reduced if view in self.inner_views else self.shape)
+            assert found is not None
+            self.strides[view] = found
+        self.across = self._vectorises_reduction()
+        extent = (self.reduced if self.across else self.shape)[-1]
+        self.lanes = lanes_for(machine, [loops.inner] if self.across else [loops.term, loops.inner], extent)
+        self.numbers = [self.b.argument(n) if loops.generic else self.b.number(n) for n in self.shape]
+        if loops.generic:
+            self.lanes = lanes_for(machine, [loops.term], 64)
+        self.steps = {
+            view: [self.b.argument(n) if loops.generic and n not in (0, 1) else self.b.number(n) for n in strides]
+            for view, strides in self.strides.items()
+        }
+
+    def _vectorises_reduction(self) -> bool:
+        """Whether lanes run along the last reduced axis, rather than along the output's last."""
+
+        def slowness(axis: int, extent: Extent) -> float:
+            gathers = sum(
+                not (same(s[axis], 0) or same(s[axis], 1)) for s in map(self.strides.get, self.inner_views) if s
+            )
+            return (1 + 8 * gathers) / min(nominal(extent), 16)
+
+        last = len(self.shape) - 1
+        return self.loops.inner is not None and slowness(-1, self.reduced[-1]) < slowness(last, self.shape[-1])
+
+    def locator(self, point: Sequence[Int], axis: int | None) -> Locate:
+        def locate(view: View) -> tuple[Int, Int]:
+            steps = self.steps[view]
+            return sum(index * step for index, step in zip(point, steps)), 0 if axis is None else steps[axis]
+
+        return locate
+
+    def generate(self) -> Kernel:
+        b, loops, shape = self.b, self.loops, self.shape
+        last = len(shape) - 1
+        self.unrolled, self.unroll = self._choose_unrolling()
+        steps = [1] * len(shape)
+        steps[last] = 1 if self.across else self.lanes
+        steps[self.unrolled] *= self.unroll
+        per_vector = cycles_per_vector(loops.term) + nominal_size(self.reduced) * cycles_per_vector(loops.inner) // 2
+        per_step = per_vector // self.lanes + 20 if self.across else per_vector * self.unroll
+
+        # The axes before `cut`, and blocks of that axis, number the tasks. The rest are loops inside a task.
+        cut, work = last, per_step
+        while cut > 0 and work * -(-nominal(shape[cut]) // steps[cut]) < _TASK_CYCLES and not loops.generic:
+            work *= -(-nominal(shape[cut]) // steps[cut])
+            cut -= 1
+        block = steps[cut] * max(1, 4 * _TASK_CYCLES // work)
+        whole = is_static(shape[cut]) and block >= shape[cut] and not loops.generic
+        counts = [ceil_div(n, step) for n, step in zip(shape[:cut], steps)] + [
+            1 if whole else ceil_div(shape[cut], block)
+        ]
+        radices = [b.argument(count) if loops.generic else b.number(count) for count in counts]
+
+        def task(number: Int) -> None:
+            *outer, part = b.digits(number, radices)
+            outer = [self._start(axis, digit * steps[axis]) for axis, digit in enumerate(outer)]
+            start = 0 if whole else part * block
+            divides = is_static(shape[cut]) and shape[cut] % block == 0 and not loops.generic
+            stop = (
+                self.numbers[cut]
+                if whole
+                else start + block
+                if divides
+                else b.smaller(start + block, self.numbers[cut])
+            )
+            self._walk(outer, start, stop, steps)
+
+        b.each(b.begin, b.end, task)
+        points, depth = math.prod(shape), math.prod(self.reduced)
+        cycles = (
+            points * (depth * cycles_per_vector(loops.inner) // 2 + cycles_per_vector(loops.term) + 1) // self.lanes
+        )
+        is_product = loops.kind == "sum" and loops.inner is not None and loops.inner.primitive == "mul"
+        name = f"{loops.kind} over {self.reduced} for" if loops.inner else "map over"
+        description = f"{name} {shape}: {describe(loops.term) or 'copy'}"
+        return b.finish(description, math.prod(counts), cycles, points * depth if is_product else 0)
+
+    def _choose_unrolling(self) -> tuple[int, int]:
+        """An axis, and how many of its points are reduced side by side, sharing loads and hiding latency."""
+        last = len(self.shape) - 1
+        if self.loops.inner is None or self.across:
+            return last, 1
+        most = 8 if self.b.machine.registers > 16 else 5
+        most = min(most, max(1, 32 // cycles_per_vector(self.loops.inner)))
+        if last and is_static(extent := self.shape[last - 1]):
+            return last - 1, min(range(1, min(most, extent) + 1), key=lambda n: -(-extent // n) * (n + 2))
+        if is_static(extent := self.shape[last]) and extent % self.lanes == 0:
+            return last, max(n for n in range(1, min(most, 4) + 1) if extent // self.lanes % n == 0)
+        return last, 1
+
+    def _start(self, axis: int, position: Int) -> Int:
+        """The last group of an unrolled axis steps back to stay inside it, and does a few points twice."""
+        if (
+            axis != self.unrolled
+            or self.unroll == 1
+            or axis == len(self.shape) - 1
+            or self.shape[axis] % self.unroll == 0
+        ):
+            return position
+        return self.b.smaller(position, self.shape[axis] - self.unroll)
+
+    def _walk(self, outer: list[Int], start: Int, stop: Int, steps: list[int]) -> None:
+        b, axis = self.b, len(outer)
+        if axis < len(self.shape) - 1:
+            following = self.numbers[axis + 1]
+            b.each(start, stop, lambda i: self._walk([*outer, self._start(axis, i)], 0, following, steps), steps[axis])
+        elif self.across:
+            b.each(start, stop, lambda i: self._finish([*outer, i], 1, None, self._reduce_across([*outer, i])))
+        elif is_static(self.shape[axis]) and self.shape[axis] % steps[axis] == 0 and not self.loops.generic:
+            b.each(start, stop, lambda i: self._points([*outer, i], None), steps[axis])
+        else:
+            b.in_vectors(start, stop, self.lanes, lambda i, count: self._points([*outer, i], count))
+
+    def _finish(self, point: list[Int], lanes: int, count: Int | None, anchor: Vector | None) -> None:
+        locate = self.locator(point, None if self.across else len(point) - 1)
+        value = self.b.evaluate(self.loops.term, locate, lanes, count, anchor)
+        offset, stride = locate(self.loops.out)
+        vectors.store(value, self.b.at(self.loops.out, offset), stride, count)
+
+    def _points(self, first: list[Int], count: Int | None) -> None:
+        if self.loops.inner is None:
+            self._finish(first, self.lanes, count, None)
+            return
+        spacing = self.lanes if self.unrolled == len(first) - 1 else 1
+        points = [
+            [i + n * spacing * (axis == self.unrolled) for axis, i in enumerate(first)] for n in range(self.unroll)
+        ]
+
+        def step(inner: list[Int], totals: list[Vector]) -> list[Vector]:
+            locators = [self.locator(point + inner, len(first) - 1) for point in points]
+            return [self._accumulate(total, locate, count) for total, locate in zip(totals, locators)]
+
+        totals = self._over(self.reduced, [], [self._identity()] * self.unroll, step)
+        for point, total in zip(points, totals):
+            self._finish(point, self.lanes, count, total)
+
+    def _identity(self) -> Vector:
+        assert self.loops.inner is not None
+        dtype = self.loops.inner.dtype
+        return vectors.literal(self.b, identity_of(self.loops.kind, dtype), dtype, self.lanes)
+
+    def _combine(self, a: Vector, b: Vector) -> Vector:
+        return elementwise.apply(COMBINERS[self.loops.kind], [a, b], a.dtype)
+
+    def _accumulate(self, total: Vector, locate: Locate, count: Int | None) -> Vector:
+        inner = self.loops.inner
+        assert inner is not None
+        if self.loops.kind == "sum" and inner.primitive == "mul" and vectors.is_real(inner.dtype):
+            left, right = (self.b.evaluate(arg, locate, self.lanes, count) for arg in inner.args)
+            return left.times_plus(right, total)
+        return self._combine(total, self.b.evaluate(inner, locate, self.lanes, count))
+
+    def _over(self, extents: Sequence[Extent], inner: list[Int], totals: list[Vector], step: Callable[..., Any]) -> Any:
+        """Folds `step` over a shape, whose last few axes are unrolled."""
+        if not extents:
+            return step(inner, totals)
+        cheap = not self.across and cycles_per_vector(self.loops.inner) < 12
+        if cheap and is_static(*extents) and math.prod(extents) <= _UNROLLED_STEPS:
+            for index in range(extents[0]):
+                totals = self._over(extents[1:], [*inner, index], totals, step)
+            return totals
+        stop = self.b.number(extents[0])
+        return self.b.fold(0, stop, 1, totals, lambda i, state: self._over(extents[1:], [*inner, i], state, step))
+
+    def _reduce_across(self, point: list[Int]) -> Vector:
+        b, lanes, extent = self.b, self.lanes, self.reduced[-1]
+        ways = 4 if nominal(extent) >= 8 * lanes and cycles_per_vector(self.loops.inner) < 12 else 1
+        stop = b.number(extent)
+        grouped, whole = stop // (ways * lanes) * (ways * lanes), stop // lanes * lanes
+
+        def line(inner: list[Int], totals: list[Vector]) -> list[Vector]:
+            def add(position: Int, totals: list[Vector], count: Int | None = None) -> list[Vector]:
+                places = [self.locator([*point, *inner, position + n * lanes], -1) for n in range(len(totals))]
+                return [self._accumulate(total, locate, count) for total, locate in zip(totals, places)]
+
+            first, *others = b.fold(0, grouped, ways * lanes, totals, add)
+            (first,) = b.fold(grouped, whole, lanes, [first], add)
+            left = stop - whole
+            masked = lambda position, state: [  # noqa: E731
+                vectors.first_lanes(b, left, lanes).choose(add(position, state, left)[0], state[0])
+            ]
+            return [*b.fold(whole, stop, lanes, [first], masked), *others]
+
+        total, *others = self._over(self.reduced[:-1], [], [self._identity()] * ways, line)
+        for other in others:
+            total = self._combine(total, other)
+        while total.lanes > 1:
+            half = total.lanes // 2
+            total = self._combine(total.shuffled(list(range(half))), total.shuffled(list(range(half, 2 * half))))
+        return total

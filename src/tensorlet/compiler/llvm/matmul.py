@@ -1,0 +1,201 @@
+"""The kernel for matrix products and convolutions: a tile of the result stays in registers over the whole depth."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tensorlet.compiler import tiling
+from tensorlet.compiler.extents import ceil_div, is_static, nominal
+from tensorlet.compiler.layout import Levels, View
+from tensorlet.compiler.llvm import vectors
+from tensorlet.compiler.llvm.builder import Int
+from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, cycles_per_vector, describe, must_split
+from tensorlet.compiler.llvm.vectors import Vector
+from tensorlet.compiler.machine import Machine
+from tensorlet.compiler.terms import Product, loads, view_of
+
+_UNROLLED_PRODUCTS = 64
+_UNROLLED_EPILOGUE = 10
+"""A costlier epilogue runs in a loop over the tile's rows, from the stack."""
+
+
+def multiply(
+    b: KernelBuilder,
+    depth: Levels,
+    left: Callable[[Int], Sequence[Vector]],
+    right: Callable[[Int], Sequence[Vector]],
+    totals: list[Vector],
+) -> list[Vector]:
+    """Adds to `totals` the outer products of `left(offset)` and `right(step)`, over the levels of `depth`."""
+
+    def step(offset: Int, position: Int, totals: list[Vector]) -> list[Vector]:
+        columns, rest = right(position), iter(totals)
+        return [row.times_plus(column, next(rest)) for row in left(offset) for column in columns]
+
+    def nest(levels: Levels, offset: Int, position: Int, totals: list[Vector]) -> list[Vector]:
+        extent, stride = map(b.number, levels[0])
+        position = position * extent
+        if len(levels) > 1:
+            return b.fold(0, extent, 1, totals, lambda i, t: nest(levels[1:], offset + i * stride, position + i, t))
+
+        def several(first: Int, totals: list[Vector], count: int) -> list[Vector]:
+            for index in range(count):
+                totals = step(offset + (first + index) * stride, position + first + index, totals)
+            return totals
+
+        if not isinstance(extent, int):
+            return b.fold(0, extent, 1, totals, lambda i, t: several(i, t, 1))
+        most = min(8, max(1, _UNROLLED_PRODUCTS // len(totals)))
+        unroll = extent if extent <= most + 1 else max(n for n in range(1, most + 1) if extent % n == 0)
+        return b.fold(0, extent, unroll, totals, lambda i, t: several(i, t, unroll))
+
+    return nest(depth or ((1, 0),), 0, 0, totals)
+
+
+def generate(product: Product, machine: Machine) -> Kernel:
+    return _Tiles(product, machine).generate()
+
+
+class _Tiles:
+    def __init__(self, product: Product, machine: Machine) -> None:
+        self.product, self.b = product, KernelBuilder(machine)
+        self.height, self.vectors = product.tile
+        self.lanes = machine.lanes(product.dtype.itemsize)
+        self.width = self.vectors * self.lanes
+        shape = product.batch, product.rows, product.columns
+        self.axes = {view: must_split(view, shape) for view in (product.out, *map(view_of, loads(product.term)))}
+        self.axes[product.a] = must_split(product.a, (*shape[:2], product.depth))
+        self.tiles, self.panels = ceil_div(product.rows, self.height), ceil_div(product.columns, self.width)
+        self.ragged = not is_static(product.columns) or product.columns % self.width != 0
+
+    def generate(self) -> Kernel:
+        b, p = self.b, self.product
+        depth_bytes = nominal(p.depth) * p.dtype.itemsize
+        weight_bytes = depth_bytes * nominal(self.panels) * self.width
+        row_bytes = (
+            min(depth_bytes, 2 * p.dtype.itemsize * abs(nominal(self.axes[p.a][1][-1][1])))
+            if self.axes[p.a][1]
+            else depth_bytes
+        )
+        tiles = nominal(self.tiles) if is_static(self.tiles) else 1 << 20
+        self.block = tiling.tiles_per_block(b.machine, max(row_bytes, 1) * self.height, weight_bytes, tiles)
+        self.streams = p.packed and self.block > 1
+        blocks = ceil_div(self.tiles, self.block)
+
+        def task(number: Int) -> None:
+            batch, block, panel = b.digits(number, [0, b.number(blocks), b.number(self.panels)])
+            batch = 0 if is_static(p.batch) and p.batch == 1 else batch
+            first = block * self.block
+            last = first + 1 if self.block == 1 else b.smaller(first + self.block, b.number(self.tiles))
+            b.each(first, last, lambda tile: self._tile(batch, tile, panel, tile - first))
+
+        b.each(b.begin, b.end, task)
+        points = p.batch * p.rows * p.columns
+        cycles = points * (p.depth + 2 * cycles_per_vector(p.term)) // (self.lanes * (2 if self.height > 2 else 1))
+        batch = "" if is_static(p.batch) and p.batch == 1 else f"{p.batch} of "
+        sizes = f"{batch}{p.rows}x{p.depth}x{p.columns} in {self.height}x{self.width} tiles"
+        description = f"product {sizes}: {describe(p.term)}".rstrip(": ")
+        return b.finish(description, p.batch * blocks * self.panels, cycles, points * p.depth)
+
+    def _row(self, view: View, batch: Int, tile: Int, row: Int) -> Int:
+        """Where a tile's row starts. The last tile steps back, or repeats the last row, to stay inside."""
+        b, rows = self.b, self.product.rows
+        batches, levels, _ = self.axes[view]
+        start = tile * self.height
+        if not is_static(rows):
+            within = b.offset(b.smaller(start + row, b.number(rows) - 1), levels)
+        elif rows % self.height:
+            within = b.offset(b.smaller(start, rows - self.height) + row, levels)
+        elif levels and tiling.in_line(levels, self.height):
+            within = b.offset(start, levels) + row * b.number(levels[-1][1])
+        else:
+            within = b.offset(start + row, levels)
+        return b.offset(batch, batches) + within
+
+    def _tile(self, batch: Int, tile: Int, panel: Int, turn: Int) -> None:
+        b, p, lanes = self.b, self.product, self.lanes
+        itemsize = p.dtype.itemsize
+        column = 0 if is_static(self.panels) and self.panels == 1 else panel * self.width
+        left_over = b.number(p.columns) - column
+        starts = [self._row(p.a, batch, tile, row) for row in range(self.height)]
+        if p.packed:
+            size = p.depth * self.width
+            origin, stride = (
+                b.offset(batch, must_split(p.b, (p.batch, self.panels * size))[0]) + panel * size,
+                self.width,
+            )
+        else:
+            batches, depth, _ = must_split(p.b, (p.batch, p.depth, p.columns))
+            origin, stride = b.offset(batch, batches) + column, b.number(depth[0][1]) if depth else 0
+        weights = b.at(p.b, origin)
+        rows = [(b.at(p.a, start - _constant(start)), _constant(start)) for start in starts]
+
+        def left(offset: Int) -> list[Vector]:
+            return [vectors.load(b, b.address(row, offset + at, itemsize), p.dtype, lanes, 0) for row, at in rows]
+
+        def right(step: Int) -> list[Vector]:
+            if self.streams:
+                # Each tile of the block fetches its share of the next panel, while this one is in the cache.
+                share = -(-self.width // self.block)
+                ahead = size + (turn * p.depth + step) * share
+                for line in range(0, share, 64 // itemsize):
+                    vectors.prefetch(b, b.address(weights, ahead + line, itemsize), 2)
+            masked = self.ragged and not p.packed
+            return [
+                vectors.load(
+                    b, b.address(weights, step * stride + n * lanes, itemsize), p.dtype, lanes, 1,
+                    _lanes_left(left_over - n * lanes, lanes) if masked else None,
+                )
+                for n in range(self.vectors)
+            ]  # fmt: skip
+
+        zero = vectors.literal(b, 0, p.dtype, lanes)
+        totals = multiply(b, self.axes[p.a][2], left, right, [zero] * (self.height * self.vectors))
+        self._epilogue(totals, batch, tile, column, left_over)
+
+    def _epilogue(self, totals: list[Vector], batch: Int, tile: Int, column: Int, left_over: Int) -> None:
+        b, p, lanes = self.b, self.product, self.lanes
+
+        def finish(row: Int, n: Int, total: Vector, count: Int | None) -> None:
+            def locate(view: View) -> tuple[Int, Int]:
+                levels = self.axes[view][2]
+                stride = b.number(levels[0][1]) if levels else 0
+                return self._row(view, batch, tile, row) + (column + n * lanes) * stride, stride
+
+            offset, stride = locate(p.out)
+            vectors.store(b.evaluate(p.term, locate, lanes, count, total), b.at(p.out, offset), stride, count)
+
+        def from_stack(stop: Int) -> None:
+            stack = b.at_entry(f"alloca {totals[0].type}, i32 {len(totals)}, align 64")
+            for number, total in enumerate(totals):
+                vectors.store(total, b.address(stack, number * lanes, p.dtype.itemsize))
+
+            def one(row: Int, position: Int, count: Int | None) -> None:
+                address = b.address(stack, row * self.width + position, p.dtype.itemsize)
+                finish(row, position // lanes, vectors.load(b, address, p.dtype, lanes, fresh=True), count)
+
+            b.each(0, self.height, lambda row: b.in_vectors(0, stop, lanes, lambda at, count: one(row, at, count)))
+
+        def from_registers(stop: int) -> None:
+            for number, total in enumerate(totals):
+                row, n = divmod(number, self.vectors)
+                finish(row, n, total, _lanes_left(stop - n * lanes, lanes))
+
+        def whole(stop: int) -> None:
+            (from_registers if cycles_per_vector(p.term) <= _UNROLLED_EPILOGUE else from_stack)(stop)
+
+        if isinstance(left_over, int) or not self.ragged:
+            whole(left_over if isinstance(left_over, int) else self.width)
+            return
+        with b.when(b.compare("sge", left_over, self.width)):
+            whole(self.width)
+        with b.when(b.compare("slt", left_over, self.width)):
+            from_stack(p.columns % self.width if is_static(p.columns) else left_over)
+
+
+def _constant(offset: Int) -> int:
+    return offset if isinstance(offset, int) else offset.constant
+
+
+def _lanes_left(count: Int, lanes: int) -> Int | None:
+    return None if isinstance(count, int) and count >= lanes else count

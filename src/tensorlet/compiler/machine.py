@@ -1,0 +1,105 @@
+"""What the compiler knows of the processor: its instruction set, caches and share of cores."""
+
+from __future__ import annotations
+
+import math
+import os
+import platform
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from tensorlet.core import errors, settings
+
+MAX_THREADS = 256
+
+
+@dataclass(frozen=True)
+class Machine:
+    isa: str
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    registers: int
+    l1_bytes: int
+    l2_bytes: int
+    threads: int
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    def lanes(self, itemsize: int) -> int:
+        return self.vector_bytes // max(itemsize, 4)
+
+
+def _read(path: str | Path) -> str:
+    try:
+        return Path(path).read_text()
+    except OSError:
+        return ""
+
+
+@cache
+def _cache_sizes() -> tuple[int, int]:
+    sizes = {"1": 32 << 10, "2": 512 << 10}
+    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        size = _read(folder / "size").strip()
+        if _read(folder / "type").strip() != "Instruction" and size.endswith("K") and size[:-1].isdecimal():
+            sizes[_read(folder / "level").strip()] = int(size[:-1]) << 10
+    return sizes["1"], sizes["2"]
+
+
+def _quota() -> float:
+    """How many cores' worth of time the process's control groups allow."""
+    limits = [math.inf]
+    groups = [line.split(":", 2)[-1] for line in _read("/proc/self/cgroup").splitlines() if line.startswith("0::")]
+    folder = Path("/sys/fs/cgroup", *(group.lstrip("/") for group in groups[:1]))
+    found = [_read(place / "cpu.max").split() for place in (folder, *folder.parents)]
+    found.append([_read(f"/sys/fs/cgroup/cpu/cpu.cfs_{name}_us").strip() for name in ("quota", "period")])
+    limits += [int(pair[0]) / int(pair[1]) for pair in found if len(pair) == 2 and all(map(str.isdecimal, pair))]
+    return min(limits)
+
+
+def thread_count() -> int:
+    if settings.threads > 0:
+        return min(settings.threads, MAX_THREADS)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    limit = int(asked) if asked.isdecimal() and int(asked) > 0 else MAX_THREADS
+    return max(1, math.ceil(min(cores, _quota(), limit, MAX_THREADS)))
+
+
+def cpu_name() -> str:
+    names = [line.partition(":")[2].strip() for line in _read("/proc/cpuinfo").splitlines() if "model name" in line]
+    return names[0] if names else platform.processor() or platform.machine()
+
+
+@cache
+def instruction_sets() -> dict[str, tuple[str, str, str, int, int]]:
+    """Those that the host can run, best first: triple, CPU, features, vector bytes and vector registers."""
+    from tensorlet.compiler.llvm.jit import host
+
+    triple, cpu, features = host()
+    flags = ",".join(f"{'+' if on else '-'}{name}" for name, on in sorted(features.items()))
+    if triple.startswith(("aarch64", "arm64")):
+        return {"neon": (triple, cpu, "+neon,-sve", 16, 32)}
+    if not triple.startswith("x86_64"):
+        return {"baseline": (triple, cpu, flags, 16, 16)}
+    found = {}
+    if all(features.get(f"avx512{name}") for name in ("f", "vl", "bw", "dq")):
+        found["avx512"] = triple, cpu, flags, 64, 32
+    if features.get("avx2") and features.get("fma"):
+        found["avx2"] = (triple, "x86-64-v3", "", 32, 16) if found else (triple, cpu, flags, 32, 16)
+    found["baseline"] = triple, "x86-64-v2" if features.get("sse4.2") else "x86-64", "", 16, 16
+    return found
+
+
+def current() -> Machine:
+    available = instruction_sets()
+    isa = settings.isa or next(iter(available))
+    if isa not in available:
+        message = f"TENSORLET_ISA is {isa!r}, but this processor offers {', '.join(available)}"
+        raise errors.InvalidArgumentError(None, None, message)
+    return Machine(isa, *available[isa], *_cache_sizes(), thread_count())

@@ -1,0 +1,111 @@
+"""Lowers matrix products and convolutions. A convolution is a product whose left operand is a view of windows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tensorlet.compiler import layout, tiling, weights
+from tensorlet.compiler.extents import Extent, is_static, same
+from tensorlet.compiler.ir import Value
+from tensorlet.compiler.layout import View, merged
+from tensorlet.compiler.terms import Product, Term, loads, view_of
+
+if TYPE_CHECKING:
+    from tensorlet.compiler.lowering import Lowering
+
+
+def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value) -> None:
+    """Emits `out = term`, where the anchor in `term` is the `dot` or `conv` value given."""
+    left, right = anchor.operands
+    if anchor.primitive == "conv":
+        groups = left.shape[-1] // right.shape[-2]
+        shape = groups, math.prod(anchor.shape[:-1]), anchor.shape[-1] // groups
+        depth = math.prod(right.shape[:-1])
+        order = (1, 0, 2)
+    else:
+        shared = same(math.prod(right.shape[:-2]), 1)  # then the left operand's batch is just more rows
+        batch = 1 if shared else math.prod(anchor.shape[:-2])
+        shape = batch, math.prod(anchor.shape[:-1]) if shared else anchor.shape[-2], anchor.shape[-1]
+        depth = left.shape[-1]
+        order = (0, 1, 2)
+
+    def arranged(view: View) -> View | None:
+        """A view of the result's shape as [batch, rows, columns], with evenly spaced columns."""
+        result = layout.permuted(view, [shape[axis] for axis in order], order)
+        axes = result and layout.split(result.levels, shape)
+        return result if axes and len(axes[2]) <= 1 else None
+
+    for leaf in reversed(loads(term)):
+        if any(arranged(view_of(part)) is None for part in loads(leaf)):
+            lowering.copied(leaf, anchor.size)
+    for leaf in loads(term):
+        leaf.view = arranged(view_of(leaf))
+    target = out if arranged(out) else lowering.temporary(term.dtype, anchor.size)
+
+    a = _left(lowering.memory(left), anchor, shape, depth) or _left(lowering.dense(left), anchor, shape, depth)
+    assert a is not None
+    axes = layout.split(a.levels, (*shape[:2], depth))
+    assert axes is not None
+    machine, itemsize = lowering.machine, anchor.dtype.itemsize
+    tile = tiling.choose_tile(machine, itemsize, shape[0], axes[1], shape[1], shape[2], depth)
+    packed = right.primitive == "const" and is_static(shape[2], depth)
+    if packed:
+        b = _packed(lowering, anchor, shape, tile[1] * machine.lanes(itemsize))
+    else:
+        b = _right(lowering.memory(right), anchor, shape, depth) or _right(lowering.dense(right), anchor, shape, depth)
+    result = arranged(target)
+    assert b is not None and result is not None
+    lowering.emit(Product(result, term, a, b, *shape, depth, anchor.dtype, tile, packed))
+    if target is not out:
+        lowering.loops(out, Term("load", term.dtype, view=target), anchor.size)
+
+
+def _batched(view: View, operand: Value, anchor: Value) -> View | None:
+    return layout.spread(view, operand.shape, (*anchor.shape[:-2], *operand.shape[-2:]))
+
+
+def _left(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -> View | None:
+    """The left operand as [batch, rows, depth]."""
+    left, right = anchor.operands
+    if anchor.primitive == "dot":
+        result = _batched(view, left, anchor)
+    else:
+        *window, channels, _ = right.shape
+        result = layout.windowed(view, left.shape, (*anchor.shape[:-1], *window, left.shape[-1]), anchor.params)
+        if result and not same(shape[0], 1):
+            result = layout.permuted(result, (shape[1] * math.prod(window), shape[0], channels), (1, 0, 2))
+    return result if result and layout.split(result.levels, (*shape[:2], depth)) else None
+
+
+def _right(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -> View | None:
+    """The right operand as [batch, depth, columns], if its columns are adjacent and its rows evenly spaced."""
+    batch, _, columns = shape
+    if anchor.primitive == "conv":
+        result = layout.permuted(view, (depth, batch, columns), (1, 0, 2))
+    else:
+        result = view if same(batch, 1) else _batched(view, anchor.operands[1], anchor)
+    axes = result and layout.split(result.levels, (batch, depth, columns))
+    return result if axes and len(axes[1]) <= 1 and layout.is_dense(axes[2]) else None
+
+
+def _packed(lowering: Lowering, anchor: Value, shape: tuple[Extent, ...], width: int) -> View:
+    source: np.ndarray = anchor.operands[1].params["array"]
+    is_conv, columns = anchor.primitive == "conv", shape[2]
+
+    def make() -> np.ndarray:
+        if is_conv:
+            return weights.pack(source.reshape(-1, source.shape[-1] // columns, columns).transpose(1, 0, 2), width)
+        return weights.pack(source.reshape(-1, *source.shape[-2:]), width)
+
+    array = weights.derived(source, (anchor.primitive, columns, width), make)
+    view = lowering.constant(array)
+    if is_conv or same(shape[0], 1):
+        return view
+    size = array[0].size
+    result = layout.spread(view, (*source.shape[:-2], size), (*anchor.shape[:-2], size))
+    assert result is not None
+    return replace(result, levels=merged(result.levels))

@@ -1,0 +1,126 @@
+"""A program is data: rows that name kernels and places. An executable is a program with its symbols given values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorlet.compiler import arena, pool
+from tensorlet.compiler.extents import Extent, evaluate
+from tensorlet.compiler.llvm import driver, jit
+from tensorlet.compiler.machine import Machine
+
+_CYCLES_PER_THREAD = 3000
+"""A kernel gets a further thread for each this much work: a few times what it costs to hand work over."""
+_CHUNKS_PER_THREAD = 16
+_CYCLES_PER_CHUNK = 4000
+
+
+class Place(NamedTuple):
+    """`kind` is arena, input, output or const, with a buffer's `number` and an offset in bytes; or number."""
+
+    kind: str
+    number: int
+    offset: Extent
+
+
+@dataclass
+class Row:
+    kind: int
+    code: str = ""
+    places: Sequence[Place] = ()
+    tasks: Extent = 0
+    cycles: Extent = 0
+    target: int = 0
+    description: str = ""
+    origin: str = ""
+    multiply_adds: Extent = 0
+    touched: Sequence[Sequence[Extent]] = ()
+    """For each buffer: the elements that the kernel indexes, the elements that it has, and their size."""
+
+
+@dataclass
+class Program:
+    rows: list[Row] = field(default_factory=list)
+    inputs: int = 0
+    outputs: list[tuple[Sequence[Extent], np.dtype]] = field(default_factory=list)
+    constants: list[np.ndarray] = field(default_factory=list)
+    sizes: list[Extent] = field(default_factory=list)
+    """The bytes of each buffer in the arena, in order of first use."""
+    lifetimes: list[list[int]] = field(default_factory=list)
+    scratch: int = 0
+
+
+class Executable:
+    """Holds no state of a call, so any number of threads may use it at once."""
+
+    def __init__(self, program: Program, symbols: Sequence[int], machine: Machine) -> None:
+        self.program, self.symbols = program, symbols
+        self._pool = pool.get(machine)
+        self._outputs = [(tuple(evaluate(n, symbols) for n in shape), dtype) for shape, dtype in program.outputs]
+        bases = 1 + program.inputs + len(program.outputs)
+        scratch = arena.round_up(8 * (bases + 1))
+        sizes = [evaluate(size, symbols) for size in program.sizes]
+        start = scratch + machine.threads * arena.round_up(program.scratch)
+        offsets, self.arena_bytes = arena.place(sizes, program.lifetimes, start)
+        addresses = [array.ctypes.data for array in program.constants]
+
+        def resolve(place: Place) -> tuple[int, int]:
+            offset = evaluate(place.offset, symbols)
+            if place.kind == "arena":
+                return 1, offsets[place.number] + offset
+            if place.kind in ("input", "output"):
+                return 2 + place.number + (program.inputs if place.kind == "output" else 0), offset
+            return 0, offset + (addresses[place.number] if place.kind == "const" else 0)
+
+        rows: list[int] = []
+        arguments: list[int] = []
+        first_argument, self._threads = driver.HEADER + driver.ROW * len(program.rows), 1
+        for row in program.rows:
+            words = [word for place in row.places for word in resolve(place)]
+            if row.kind != driver.RUN:
+                rows += [row.kind, row.target, *(words or (0, 0)), 0, 10, 0]
+                continue
+            tasks, cycles = evaluate(row.tasks, symbols), evaluate(row.cycles, symbols)
+            threads = max(1, min(machine.threads, tasks, cycles // _CYCLES_PER_THREAD))
+            each = max(1, min(_CHUNKS_PER_THREAD, cycles // (threads * _CYCLES_PER_CHUNK)))
+            grain = max(1, tasks // (threads * each))
+            rows += [
+                row.kind,
+                jit.address(row.code),
+                tasks,
+                grain,
+                threads,
+                cycles + 20,
+                first_argument + len(arguments),
+            ]
+            arguments += words
+            self._threads = max(self._threads, threads)
+        header = [bases, self._pool.address, self._threads, scratch, arena.round_up(program.scratch), 0]
+        self._table = np.array([*header, *rows, *arguments], np.int64)
+        self._address: int = self._table.ctypes.data
+        self._run = self._pool.run
+
+    def __call__(self, inputs: Sequence[np.ndarray], table: int = 0) -> list[Any] | None:
+        """The outputs, or None if a check failed. The inputs must have the program's shapes and types."""
+        outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
+        memory = arena.take(self.arena_bytes)
+        arrays = (memory, *map(np.ascontiguousarray, inputs), *outputs)
+        status = self._run(table or self._address, arrays, 0)
+        while status and status != driver.FAILED:
+            if status == driver.NEEDS_WORKERS:
+                self._pool.grow(self._threads)
+            status = self._run(table or self._address, arrays, max(status - 1, 0))
+        arena.idle.append(memory)
+        return None if status else outputs
+
+    def profile(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
+        """Runs once, and gives each row's clock ticks and number of runs."""
+        counts = np.zeros((len(self.program.rows), 2), np.int64)
+        table = self._table.copy()
+        table[driver.PROFILE] = counts.ctypes.data
+        self(inputs, table.ctypes.data)
+        return counts

@@ -1,0 +1,55 @@
+"""Constants in the form that kernels read them. Each form is made once, and shared by all plans that need it."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+ALIGNMENT = 64
+
+_made: weakref.WeakValueDictionary[Hashable, np.ndarray] = weakref.WeakValueDictionary()
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An uninitialised array that starts on a cache line."""
+    size = int(np.prod(shape, dtype=np.int64)) * dtype.itemsize
+    raw = np.empty(size + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def derived(source: np.ndarray, recipe: Hashable, make: Callable[[], np.ndarray]) -> np.ndarray:
+    """The result of `make`, which depends only on `source` and `recipe`."""
+    key = source.ctypes.data, source.shape, source.strides, source.dtype, recipe
+    result = _made.get(key)
+    if result is None:
+        result = _made[key] = make()
+        weakref.finalize(result, id, source).atexit = False  # keeps the source, and so its address, while in use
+    return result
+
+
+def dense(source: np.ndarray) -> np.ndarray:
+    """Large constants, such as embeddings, are read where they lie; small ones are worth aligning."""
+    if source.flags.c_contiguous and (source.nbytes > 1 << 16 or source.ctypes.data % ALIGNMENT == 0):
+        return source
+
+    def make() -> np.ndarray:
+        result = aligned(source.shape, source.dtype)
+        result[...] = source
+        return result
+
+    return derived(source, "dense", make)
+
+
+def pack(matrices: np.ndarray, width: int) -> np.ndarray:
+    """[batch, depth, columns] as [batch, panels, depth, width], with zeros after the last column."""
+    batch, depth, columns = matrices.shape
+    full, rest = divmod(columns, width)
+    result = aligned((batch, full + bool(rest), depth, width), matrices.dtype)
+    result[:, :full] = matrices[..., : full * width].reshape(batch, depth, full, width).transpose(0, 2, 1, 3)
+    if rest:
+        result[:, full, :, :rest] = matrices[..., full * width :]
+        result[:, full, :, rest:] = 0
+    return result

@@ -1,0 +1,164 @@
+"""A region: the numeric operations that can be compiled together, traced for one pattern of input shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorlet.compiler.extents import Extent, Sym, Symbols
+from tensorlet.compiler.ir import Value
+from tensorlet.compiler.planning_values import objects
+from tensorlet.compiler.traced import Traced
+from tensorlet.compiler.tracer import Declined, Tracer, compilable, parts_of
+from tensorlet.core import errors
+from tensorlet.core.arrays import Composite, NotKnown
+from tensorlet.core.resources import Variable
+from tensorlet.runtime.operations import Operation
+
+if TYPE_CHECKING:
+    from tensorlet.compiler.program import Program
+
+_MAX_PARTS = 10
+Position = tuple[int, int]
+"""An input array's number, and one of its axes or, counted from -1 down, one of its elements."""
+
+
+def arrays_of(value: Any) -> list[np.ndarray] | None:
+    """The arrays that a value would enter compiled code as, or None if it cannot."""
+    parts = parts_of(value)
+    fits = len(parts) <= _MAX_PARTS and all(isinstance(x, np.ndarray) and compilable(x.dtype) for x in parts)
+    return parts if fits else None
+
+
+def form_of(value: Any) -> Any:
+    """Everything about a value but its arrays' extents and elements."""
+    arrays = arrays_of(value)
+    return arrays and (value.form() if isinstance(value, Composite) else None, *((x.ndim, x.dtype) for x in arrays))
+
+
+def number_at(arrays: Sequence[np.ndarray], position: Position) -> Any:
+    array, index = arrays[position[0]], position[1]
+    if index >= 0:
+        return array.shape[index]
+    item = array.flat[~index]
+    return int(item) if array.dtype.kind in "iu" else item.tobytes().hex()
+
+
+@dataclass
+class Region:
+    forms: Any = None
+    expected: dict[Position, Any] = field(default_factory=dict)
+    """What the inputs must have at each position: a given number, or the value of a symbol."""
+    symbols: Symbols = field(default_factory=Symbols)
+    operations: list[Operation] = field(default_factory=list)
+    declined: dict[Operation, str] = field(default_factory=dict)
+    results: list[tuple[int | Variable, Any, list[Any]]] = field(default_factory=list)
+    """For each slot or variable to set: a model of its value, and for each part an array or where to find one."""
+    program: Program | None = None
+
+    def match(self, forms: Any, arrays: Sequence[np.ndarray]) -> list[int] | None:
+        """The symbols' values, if the region is right for these inputs."""
+        if forms != self.forms:
+            return None
+        found: dict[str, int] = {}
+        for position, wanted in self.expected.items():
+            number = number_at(arrays, position)
+            if isinstance(wanted, Sym):
+                if not _may_vary(number) or found.setdefault(wanted.text, number) != number:
+                    return None
+            elif number != wanted:
+                return None
+        values = list(found.values())
+        return values if self.symbols.hold(values) else None
+
+
+def _may_vary(number: Any) -> bool:
+    """0 and 1 change what broadcasts and what is empty, so they are never symbols."""
+    return isinstance(number, int) and 2 <= number < 1 << 31
+
+
+class RegionTracer:
+    """Traces whichever candidates it can. `given` maps slots and variables to the values that they hold now."""
+
+    def __init__(
+        self,
+        given: Mapping[Any, Any],
+        varying: Collection[Position],
+        constants: Mapping[int, Any],
+        frozen: Collection[Variable],
+    ) -> None:
+        self.tracer, self.varying, self.values = Tracer(frozen), varying, dict(constants)
+        self.tracer.pin = self._pin
+        self.region = Region(tuple(map(form_of, given.values())), symbols=self.tracer.symbols)
+        self.arrays: list[np.ndarray] = []
+        self._symbols: dict[int, Sym] = {}
+        for owner, value in given.items():
+            arrays = arrays_of(value)
+            if arrays is not None:
+                parts = [self._input(array) for array in arrays]
+                traced = value.with_parts(parts) if isinstance(value, Composite) else parts[0]
+                (self.tracer.variables if isinstance(owner, Variable) else self.values)[owner] = traced
+
+    def _expect(self, position: Position) -> Extent:
+        """Numbers that are equal now share a symbol, since they usually have to be equal."""
+        number = number_at(self.arrays, position)
+        if position in self.varying and _may_vary(number):
+            if number not in self._symbols:
+                self._symbols[number] = self.tracer.symbols.new(number)
+            number = self._symbols[number]
+        return self.region.expected.setdefault(position, number)
+
+    def _input(self, array: np.ndarray) -> Any:
+        self.arrays.append(array)
+        shape = [self._expect((len(self.arrays) - 1, axis)) for axis in range(array.ndim)]
+        return self.tracer.input(shape, array.dtype)
+
+    def _pin(self, value: Value) -> np.ndarray:
+        number = value.params["index"]
+        array = self.arrays[number]
+        items = [self._expect((number, ~index)) for index in range(array.size)]
+        return objects(items, array.shape) if array.dtype.kind in "iu" else array
+
+    def trace(self, candidates: Sequence[Operation], needs: Mapping[Operation, Collection[Operation]]) -> None:
+        """`needs` gives the candidates that must run before each."""
+        done: set[Operation] = set()
+        for operation in candidates:
+            if not all(other in done for other in needs[operation]):
+                continue
+            try:
+                if not all(slot in self.values for slot in operation.inputs):
+                    raise Declined("an input cannot enter compiled code")
+                results = self.tracer.run(operation, operation.name, [self.values[slot] for slot in operation.inputs])
+            except NotKnown as reason:
+                if isinstance(reason, Declined) or not needs[operation]:  # otherwise the next region will know more
+                    self.region.declined[operation] = str(reason)
+            except errors.OpError as error:
+                self.region.declined[operation] = f"{FAULT}: {error.message}"
+            else:
+                self.values.update(zip(operation.outputs, results))
+                self.region.operations.append(operation)
+                done.add(operation)
+
+    def export(self, slots: Collection[int]) -> None:
+        """Makes these slots, and the variables that were written, the region's results."""
+        tracer = self.tracer
+        outputs: dict[Value, int] = {}
+
+        def source(part: Any) -> Any:
+            if not isinstance(part, Traced):
+                return part
+            if part.value.primitive == "input":
+                return slice(part.value.params["index"], None)
+            return outputs.setdefault(part.value, len(outputs))
+
+        wanted: list[tuple[int | Variable, Any]] = [(slot, self.values[slot]) for slot in slots]
+        for owner, value in wanted + [(variable, tracer.variables[variable]) for variable in tracer.written]:
+            model = value if isinstance(value, Composite) else None
+            self.region.results.append((owner, model, [source(part) for part in parts_of(value)]))
+        tracer.top.results = list(outputs)
+
+
+FAULT = "it fails on these inputs"
