@@ -1,12 +1,13 @@
 """Runs every record through TensorFlow, the NumPy kernel, the shape rule and the compiler."""
 
+import inspect
 import random
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from tensorflow.python.framework import op_def_library
+from tensorflow.python.framework import op_def_library, op_def_registry
 
 import tensorlet.ops  # noqa: F401
 from tensorlet.core import dtypes, errors, kernels, registry
@@ -108,11 +109,21 @@ def as_call(op, case):
 def ask_tensorflow(op, arguments):
     tf.random.set_seed(None)  # empties the kernel cache, so that seeded ops start their streams afresh
     try:
-        if hasattr(tf.raw_ops, op):
-            return [plain(t) for t in tf.nest.flatten(getattr(tf.raw_ops, op)(**arguments)) if t is not None]
+        removed_in = op_def_registry.get(op).deprecation.version
+        if hasattr(tf.raw_ops, op) and not removed_in:
+            function = getattr(tf.raw_ops, op)  # it takes the inputs first, but renames a few
+            names = dict(zip((arg.name for arg in signature(op).inputs), inspect.signature(function).parameters))
+            names["squeeze_dims"] = "axis"
+            results = function(**{names.get(name, name): value for name, value in arguments.items()})
+            return [plain(t) for t in tf.nest.flatten(results) if t is not None]
         values = tf.nest.map_structure(lambda v: v.numpy() if isinstance(v, tf.Tensor) else v, arguments)
+        inferred = {name for arg in signature(op).inputs for name in (arg.type_attr, arg.number_attr)}
+        defaults = [name for name, attr in signature(op).attrs.items() if attr.has_default and name not in inferred]
+        values = dict.fromkeys(defaults) | values
         with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-            return [plain(v) for v in session.run(op_def_library._apply_op_helper(op, **values)[2].outputs)]
+            if removed_in:  # such an op runs only in a graph of its own time
+                tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": removed_in - 1}))
+            return [plain(v) for v in session.run(op_def_library._apply_op_helper(op, "node", **values)[2].outputs)]
     except tf.errors.OpError as error:
         return error
 

@@ -6,10 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from tensorlet.core import errors
-from tensorlet.core.arrays import INT64, Array, Arrays, identity_of, invalid
+from tensorlet.core.arrays import INT64, Array, Arrays, identity_of, invalid, is_float
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.convolution import spread
@@ -63,11 +64,16 @@ def _pool_shape(c: ShapeContext) -> TensorShape:
     return join_axes(batch, window.positions(space), channels, data_format)
 
 
+def lowest_finite(xp: Arrays, dtype: np.dtype) -> Array:
+    return xp.scalar(float(ml_dtypes.finfo(dtype).min) if is_float(dtype) else identity_of("max", dtype), dtype)
+
+
 def _known(xp: Arrays, values: Array) -> list[int]:
     return xp.known(values).reshape(-1).tolist()
 
 
-@op("MaxPool", "MaxPool3D", shape=_pool_shape)
+@op("MaxPool", shape=_pool_shape)
+@op("MaxPool3D", shape=_pool_shape, lacks="A NaN always wins its window; in TensorFlow that depends on its place.")
 def max_pool(
     xp: Arrays,
     x: Array,
@@ -86,6 +92,9 @@ def max_pool(
         y = xp.reduce("max", xp.reshape(x, (*x.shape[:-1], x.shape[-1] // depth, depth)), [-1])
     else:
         window = _window(x.ndim, ksize, strides, padding, data_format, explicit_paddings)
+        if x.ndim == 4 and is_float(x.dtype):  # TensorFlow starts from the lowest finite value and passes over NaN
+            lowest = lowest_finite(xp, x.dtype)
+            x = xp.where(x > lowest, x, lowest)
         y = xp.reduce("max", window.patches(xp, x, identity_of("max", x.dtype)), window.tap_axes)
     return from_last(xp, y, data_format)
 
@@ -200,10 +209,19 @@ def max_pool_gradient(
     rank = _rank(op_name)
     x, y = to_last(xp, x, data_format, rank, "orig_input"), to_last(xp, y, data_format, rank, "orig_output")
     grad = to_last(xp, grad, data_format, rank, "grad")
-    places = _argmax(xp, x, _window(rank, ksize, strides, padding, data_format, explicit_paddings))
+    window = _window(rank, ksize, strides, padding, data_format, explicit_paddings)
     second_order = "GradGrad" in op_name
-    require_shape(y, places.shape, "orig_output, with its channels last,")
+    require_shape(
+        y, (x.shape[0], *window.positions(x.shape[1:-1]), x.shape[-1]), "orig_output, with its channels last,"
+    )
     require_shape(grad, x.shape if second_order else y.shape, "grad, with its channels last,")
+    if op_name == "MaxPool3DGrad":  # this one credits everything that is close to the maximum
+        places = window.patches(xp, xp.reshape(xp.iota(x.size), x.shape), -1)
+        close = abs(xp.widen(window.patches(xp, x) - y[..., None, None, None, :])) < 1e-5
+        return from_last(
+            xp, add_at(xp, x.shape, places, xp.where(close, grad[..., None, None, None, :], 0)), data_format
+        )
+    places = _argmax(xp, x, window)
     return from_last(xp, pick(xp, grad, places) if second_order else add_at(xp, x.shape, places, grad), data_format)
 
 
