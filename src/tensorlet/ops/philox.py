@@ -21,16 +21,15 @@ UINT32, UINT64, FLOAT64 = np.dtype(np.uint32), np.dtype(np.uint64), np.dtype(np.
 BLOCKS_PER_OUTPUT = 256
 """How much of the stream TensorFlow sets aside for each number drawn."""
 
-_WORD = 1 << 32
 _MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
 
 
 def _halves(xp: Arrays, x: Array) -> tuple[Array, Array]:
-    return xp.cast(x, UINT32), xp.cast(x // _WORD, UINT32)
+    return xp.cast(x, UINT32), xp.cast(x >> 32, UINT32)
 
 
 def _joined(xp: Arrays, low: Array, high: Array) -> Array:
-    return xp.cast(low, UINT64) | xp.cast(high, UINT64) * _WORD
+    return xp.cast(low, UINT64) | xp.cast(high, UINT64) << 32
 
 
 class Stream(NamedTuple):

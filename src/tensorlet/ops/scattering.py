@@ -129,6 +129,9 @@ def dynamic_stitch(xp: Arrays, indices: list[Array], data: list[Array]) -> Array
             shapes = f"data of shape {list(part.shape)} at indices of shape {list(where.shape)}"
             raise invalid(f"{shapes} does not consist of rows of shape {list(row)}")
     rows = xp.concat([xp.reshape(where, (where.size,)) for where in indices], 0)
-    values = xp.concat([xp.reshape(part, (where.size, *row)) for where, part in zip(indices, data)], 0)
+    parts = [xp.reshape(part, (where.size, *row)) for where, part in zip(indices, data)]
+    values = xp.concat([*parts, xp.zeros((1, *row), data[0].dtype)], 0)  # the last row fills any gaps
     size = max(xp.one_int(xp.reduce("max", rows)) + 1, 0)
-    return xp.scatter("set", xp.zeros((size, *row), values.dtype), checked_indices(xp, rows, size), values)
+    # Gradients stitch shapes together. With constant indices only a gather is left, which keeps extents symbolic.
+    sources = xp.scatter("set", xp.full((size,), rows.size, INT64), checked_indices(xp, rows, size), xp.iota(rows.size))
+    return xp.gather(values, sources)
