@@ -1,0 +1,63 @@
+"""Runs a function of the array interface both on NumPy and compiled."""
+
+from unittest import mock
+
+import numpy as np
+
+from tensorlet.compiler import machine
+from tensorlet.compiler.assembly import compile_trace
+from tensorlet.compiler.program import Executable
+from tensorlet.compiler.tracer import Tracer
+from tensorlet.core import settings
+from tensorlet.core.numpy_arrays import NUMPY
+
+ISAS = list(machine.instruction_sets())
+
+
+def on_numpy(function, arrays):
+    with np.errstate(all="ignore"):
+        return [np.asarray(result) for result in function(NUMPY, *arrays)]
+
+
+def trace(function, arrays, varying=None):
+    """Every input extent equal to `varying` becomes the one symbol."""
+    tracer = Tracer()
+    symbol = tracer.symbols.new(varying) if varying else None
+    inputs = [tracer.input([symbol if n == varying else n for n in x.shape], x.dtype) for x in arrays]
+    with np.errstate(all="ignore"):
+        tracer.top.results = [tracer.value(result) for result in function(tracer, *inputs)]
+    return tracer
+
+
+class Compiled:
+    def __init__(self, function, arrays, isa=ISAS[0], varying=None, threads=3):
+        with mock.patch.multiple(settings, isa=isa, threads=threads):
+            self.machine = machine.current()
+        tracer = trace(function, arrays, varying)
+        with np.errstate(all="ignore"):
+            self.program, self.symbols = compile_trace(tracer, self.machine), tracer.symbols
+
+    def __call__(self, arrays, symbols=None):
+        return Executable(self.program, symbols or self.symbols.values, self.machine)(arrays)
+
+    @property
+    def kernels(self):
+        return [row.description for row in self.program.rows if row.code]
+
+
+def assert_close(got, want, tolerance=2e-5):
+    """NaN and infinity must match exactly; other floats relative to the largest of them."""
+    assert got is not None, "a check failed"
+    for g, w in zip(got, want, strict=True):
+        assert (g.shape, g.dtype) == (w.shape, w.dtype)
+        if w.dtype.kind == "f":
+            scale = np.abs(w[np.isfinite(w)]).max(initial=1.0)
+            np.testing.assert_allclose(g, w, rtol=0, atol=tolerance * scale)
+        else:
+            np.testing.assert_array_equal(g, w)
+
+
+def check(function, arrays, isa, tolerance=2e-5):
+    compiled = Compiled(function, arrays, isa)
+    assert_close(compiled(arrays), on_numpy(function, arrays), tolerance)
+    return compiled

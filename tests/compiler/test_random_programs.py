@@ -1,0 +1,21 @@
+import os
+
+import pytest
+
+from tests.compiler.random_programs import VARYING, RandomProgram
+from tests.compiler.support import ISAS, Compiled, assert_close, on_numpy
+
+SEEDS = range(int(os.environ.get("RANDOM_PROGRAMS", "60")))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("isa", ISAS)
+def test_compiled_agrees_with_numpy(seed, isa):
+    program = RandomProgram(seed * len(ISAS) + ISAS.index(isa))
+    arrays = program.inputs(VARYING)
+    compiled = Compiled(program, arrays, isa, VARYING if seed % 2 else None)
+    assert_close(compiled(arrays), on_numpy(program, arrays), 1e-4)
+    for size in (2, 6, 16, 41) if seed % 2 else ():
+        if compiled.symbols.hold([size]):
+            arrays = program.inputs(size)
+            assert_close(compiled(arrays, [size]), on_numpy(program, arrays), 1e-4)
