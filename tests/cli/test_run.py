@@ -100,6 +100,7 @@ def test_strings(cli, model, option, expected):
         (["-i", '{"x": [[1, 2, 3]], "x": [[4, 5, 6]]}'], ["twice"]),
         (["-i", f"x={X}", "-i", f"x={X}"], ["twice"]),
         (["-i", "x=absent.npy"], ["absent.npy"]),
+        (["-i", f"x={os.devnull}"], ["empty"]),
         (["-i", "x=1,2,3"], ["1,2,3", "JSON"]),
         (["-i", "x=cut.npy"], ["cut.npy", "truncated"]),
         (["-i", "x=cut.npz"], ["cut.npz", "truncated"]),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
 from collections.abc import Sequence
 
 from tensorlet.cli import inputs
@@ -24,7 +23,8 @@ def _share(part: float, whole: float = 1.0) -> str:
 
 
 def _ops(step: Report) -> str:
-    return listing([op if count == 1 else f"{op} x{count}" for op, count in Counter(step["ops"]).most_common()], 6)
+    commonest = sorted(step["ops"].items(), key=lambda item: -item[1])
+    return listing([op if count == 1 else f"{op} x{count}" for op, count in commonest], 6)
 
 
 def _render_kernels(number: int, step: Report) -> None:

@@ -26,8 +26,10 @@ def read_bytes(path: str) -> bytes:
 def read_value(path: str) -> Any:
     """An array, a dict of arrays, or a JSON value. What the file holds decides which, whatever its name."""
     data = read_bytes(path)
+    if not data.strip():
+        raise CommandError(f"{'Standard input' if path == '-' else path} is empty.")
     if not data.startswith((np.lib.format.MAGIC_PREFIX, b"PK")):
-        return parse_json(data, f"{path} is not a .npy or .npz file, and")
+        return parse_json(data, f"{path}, which is not a .npy or .npz file,")
     try:
         loaded = np.load(io.BytesIO(data), allow_pickle=False)
         value = loaded if isinstance(loaded, np.ndarray) else dict(loaded)

@@ -72,7 +72,7 @@ def _json_item(item: Any) -> Any:
     return item
 
 
-def _string_text(item: bytes) -> str:
+def _string_text(item: Any) -> str:
     try:
         whole: str | bytes = item.decode()
     except UnicodeDecodeError:
@@ -81,11 +81,9 @@ def _string_text(item: bytes) -> str:
 
 
 def _summary(array: np.ndarray) -> list[str]:
-    text = np.array2string(
-        array, 116, precision=4, suppress_small=True, threshold=SHOWN_WHOLE, formatter={"object": _string_text}
-    )
-    if array.dtype.kind == "f" and 0 < np.abs(array).max(initial=0) < 1e-3:  # It would all show as zeros.
-        text = np.array2string(array, 116, precision=4, threshold=SHOWN_WHOLE)
+    all_tiny = array.dtype.kind == "f" and np.abs(array).max(initial=0) < 1e-3  # They would all show as zeros.
+    with np.printoptions(precision=4, threshold=SHOWN_WHOLE, linewidth=116, suppress=not all_tiny):
+        text = np.array2string(array, formatter={"all": _string_text} if array.dtype == object else None)
     lines = [row for row in text.split("\n") if row]
     if len(lines) > 12:
         lines = [*lines[:5], " ...", *lines[-5:]]
