@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -74,17 +75,20 @@ def _(g):
         yield rejects(input=g.array(SHAPE), **spec(*items))
     yield rejects(input=g.array(SHAPE), begin=[0], end=[1, 1], strides=[1])
 
-    def in_a_loop():
+    def in_a_loop(term):
         x, count = (tf.compat.v1.placeholder(*form) for form in ((tf.float32, (None, 5, 3)), (tf.int32, ())))
 
         def body(i, total):
-            window = tf.reduce_sum(tf.slice(x, [0, i, 0], [-1, 2, 3]))
-            return i + 1, total * 0.5 + x[:, i, 1:] + x[i - 1, -i, :2] + window
+            return i + 1, total * 0.5 + term(x, i)
 
-        total = tf.while_loop(lambda i, _: i < count, body, (0, tf.zeros_like(x[:, 0, 1:])))[1]
+        total = tf.while_loop(lambda i, _: i < count, body, (0, tf.zeros_like(x[:, 0])))[1]
         return [(total, {x: g.array(SHAPE), count: n}) for n in (4, 2, 6)]
 
-    yield scenario(in_a_loop, fails=True)
+    for term in (
+        lambda x, i: x[:, i, :] + x[i - 1, -i] + tf.reduce_sum(tf.slice(x, [0, i, 0], [4, 2, 3]), 1),
+        lambda x, i: x[:, i, :1] + tf.reduce_sum(tf.slice(x, [0, i, 0], [-1, 2, 3])),
+    ):
+        yield scenario(partial(in_a_loop, term), fails=True)
 
 
 @record("StridedSliceGrad")

@@ -41,7 +41,7 @@ def slice_(xp: Arrays, x: Array, begin: Array, size: Array) -> Array:
     for axis, (start, extent) in enumerate(zip(starts, x.shape)):
         if start is None:
             if sizes[axis] < 0:
-                raise NotKnown
+                raise NotKnown("the size of its slice depends on a value that is only known at run time")
             x, starts[axis] = _narrow_at_run_time(xp, x, axis, xp.cast(begin[axis], INT64), sizes[axis]), 0
         elif not 0 <= start <= extent:
             raise invalid(f"Expected begin[{axis}] in [0, {extent}], but got {start}")
@@ -54,7 +54,7 @@ def _narrow_at_run_time(xp: Arrays, x: Array, axis: int, start: Array, size: Any
     last = x.shape[axis] - size
     fits = (start >= 0) & (start <= xp.scalar(last, INT64))
     xp.check(fits, lambda: invalid(f"Expected begin[{axis}] in [0, {last}], but got {start}"))
-    return xp.gather(x, xp.iota(size) + start, axis)
+    return x if last == 0 else xp.gather(x, xp.iota(size) + start, axis)
 
 
 class Masks(NamedTuple):
@@ -89,7 +89,7 @@ class Masks(NamedTuple):
             if mask >> entry & 1:
                 return default
             if value is None:
-                raise NotKnown
+                raise NotKnown("the size of its slice depends on a value that is only known at run time")
             return max(value + extent, low) if value < 0 else min(value, high)
 
         start = bound(begin, self.begin_mask, low if step > 0 else high)
@@ -188,7 +188,7 @@ def _index_at_run_time(xp: Arrays, x: Array, axis: int, index: Array) -> Array:
 def _embed(xp: Arrays, values: Array, region: Region, shape: Sequence[Any]) -> Array:
     """The inverse of slicing: zeros of `shape`, with `values` in the region."""
     if region.late:
-        raise NotKnown
+        raise NotKnown("it writes at an index that is only known at run time")
     if values.size == 0:
         return xp.zeros(shape, values.dtype)
     values, widths = xp.reshape(values, region.sizes), []
