@@ -1,0 +1,231 @@
+"""Rearranging sparse tensors. Each is three arrays: indices [count, rank], values [count] and a dense shape."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tensorlet.core.arrays import invalid, normal_axis
+from tensorlet.core.context import Context
+from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.shapes import TensorShape
+from tensorlet.ops.partitions import (
+    check_ordered,
+    check_sparse,
+    extent,
+    filled,
+    flat_indices,
+    largest,
+    require_rank,
+    sort_keys,
+    sparse_like,
+    sparse_shapes,
+)
+from tensorlet.ops.rules import SCALAR, from_value, like
+
+
+@host_op("SparseToDense", shape=from_value(1))
+def sparse_to_dense(
+    context: Context,
+    indices: np.ndarray,
+    shape: np.ndarray,
+    values: np.ndarray,
+    default: np.ndarray,
+    *,
+    validate_indices: bool,
+) -> np.ndarray:
+    if indices.ndim < 2:
+        indices = indices.reshape(-1, 1)
+    check_sparse(indices, values if values.ndim else None, shape)
+    require_rank(default, 0, "default_value")
+    extents = shape.tolist()
+    if min(extents, default=0) < 0:
+        raise invalid(f"output_shape must not be negative, got {extents}")
+    positions = flat_indices(indices, extents)
+    size = math.prod(extents)
+    if validate_indices:
+        check_ordered(indices, positions)
+        if values.shape == (size,):
+            return values.reshape(extents)
+    result = filled([size], values.dtype, default)
+    result[positions] = values
+    return result.reshape(extents)
+
+
+def _reshape_shape(c: ShapeContext) -> list[TensorShape]:
+    return sparse_shapes(extent(c.shapes[2]), extent(c.shapes[0]))[::2]
+
+
+@host_op("SparseReshape", shape=_reshape_shape)
+def sparse_reshape(context: Context, indices: np.ndarray, shape: np.ndarray, new_shape: np.ndarray) -> tuple:
+    check_sparse(indices, None, shape)
+    require_rank(new_shape, 1, "new_shape")
+    old, new = shape.tolist(), new_shape.tolist()
+    size = math.prod(old)
+    if new.count(-1) == 1 and (rest := -math.prod(new)) > 0:
+        new[new.index(-1)] = size // rest
+    if min(old + new, default=0) < 0 or math.prod(new) != size or size >= 2**63:
+        raise invalid(f"cannot reshape a sparse tensor of shape {old} ({size} values) to {new_shape.tolist()}")
+    if new == old:
+        return indices, shape
+    if len(indices) and not size:
+        raise invalid(f"a sparse tensor of shape {old} cannot have {len(indices)} values")
+    positions = np.zeros(len(indices), np.int64)
+    for column, count in zip(indices.T, old):
+        positions = positions * count + column
+    result = np.empty((len(indices), len(new)), np.int64)
+    for axis in range(len(new) - 1, 0, -1):
+        outer = positions // max(new[axis], 1)
+        result[:, axis], positions = positions - outer * new[axis], outer
+    result[:, :1] = positions[:, None]
+    return result, new
+
+
+def reorder(indices: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = sort_keys(indices).argsort(kind="stable")
+    return indices.take(order, 0), values.take(order)
+
+
+@host_op("SparseReorder", shape=like(0, 1))
+def sparse_reorder(context: Context, indices: np.ndarray, values: np.ndarray, shape: np.ndarray) -> tuple:
+    check_sparse(indices, values, shape)
+    return reorder(indices, values)
+
+
+def _fill_empty_rows(indices: np.ndarray, values: np.ndarray, count: int, default: np.ndarray) -> tuple:
+    require_rank(default, 0, "default_value")
+    rows = indices[:, 0]
+    unordered = np.count_nonzero(rows[1:] < rows[:-1])
+    if count < 0 or (len(rows) and ((rows.min() if unordered else rows[0]) < 0 or largest(rows) >= count)):
+        raise invalid(f"every row must be in [0, {count}), got {rows}")
+    empty = np.ones(count, bool)
+    empty[rows] = False
+    added = empty.nonzero()[0]
+    places = np.arange(len(rows))
+    if unordered:
+        places[rows.argsort(kind="stable")] = places.copy()
+    elif not len(added):
+        return indices, values, empty, places
+    places += empty.cumsum().take(rows)
+    total = len(rows) + len(added)
+    new_indices, new_values = np.zeros((total, indices.shape[1]), np.int64), filled([total], values.dtype, default)
+    new_indices[:, 0] = np.arange(count).repeat(np.bincount(rows, minlength=count) + empty)
+    for axis in range(1, indices.shape[1]):
+        new_indices[:, axis][places] = indices[:, axis]
+    new_values[places] = values
+    return new_indices, new_values, empty, places
+
+
+def _fill_shape(c: ShapeContext) -> list[TensorShape]:
+    ragged, size = c.op.startswith("Ragged"), c.value(2)
+    indices = TensorShape([None] if ragged else [None, extent(c.shapes[2])])
+    rows = int(size.flat[0]) if size is not None and size.size and size.flat[0] >= 0 else None
+    return [indices, TensorShape([None]), TensorShape([rows]), TensorShape([extent(c.shapes[0])])]
+
+
+@host_op("SparseFillEmptyRows", shape=_fill_shape)
+def sparse_fill_empty_rows(
+    context: Context, indices: np.ndarray, values: np.ndarray, shape: np.ndarray, default: np.ndarray
+) -> tuple:
+    check_sparse(indices, values, shape)
+    if not shape.size:
+        raise invalid("Dense shape cannot be empty")
+    return _fill_empty_rows(indices, values, int(shape[0]), default)
+
+
+@host_op("RaggedFillEmptyRows", shape=_fill_shape)
+def ragged_fill_empty_rows(
+    context: Context, rows: np.ndarray, values: np.ndarray, count: np.ndarray, default: np.ndarray
+) -> tuple:
+    require_rank(rows, 1, "value_rowids")
+    require_rank(count, 0, "nrows")
+    check_sparse(rows[:, None], values, count[None])
+    indices, *rest = _fill_empty_rows(rows[:, None], values, int(count), default)
+    return indices[:, 0], *rest
+
+
+@host_op("SparseFillEmptyRowsGrad", "RaggedFillEmptyRowsGrad", shape=lambda c: [c.shapes[0], SCALAR])
+def fill_empty_rows_grad(context: Context, places: np.ndarray, gradient: np.ndarray) -> tuple:
+    require_rank(places, 1, "reverse_index_map")
+    require_rank(gradient, 1, "grad_values")
+    if places.size and not 0 <= places.min() <= places.max() < len(gradient):
+        raise invalid(f"Elements in reverse index must be in [0, {len(gradient)}), got {places}")
+    rest = np.delete(gradient, places)
+    return gradient[places], b"".join(rest) if rest.dtype.kind == "O" else rest.sum(dtype=rest.dtype)
+
+
+@host_op("SparseConcat", shape=sparse_like(-1))
+def sparse_concat(
+    context: Context, indices: list[np.ndarray], values: list[np.ndarray], shapes: list[np.ndarray], *, concat_dim: int
+) -> tuple:
+    for parts in zip(indices, values, shapes):
+        check_sparse(*parts)
+    shape = shapes[0].copy()
+    axis = normal_axis(concat_dim, len(shape))
+    extents = [other.tolist() for other in shapes]
+    if len({(len(other), *other[:axis], *other[axis + 1 :]) for other in extents}) > 1:
+        raise invalid(f"cannot join sparse tensors of shapes {extents} along axis {axis}")
+    offsets = np.cumsum([0] + [other[axis] for other in extents])
+    joined = np.concatenate(indices)
+    joined[:, axis] += offsets[:-1].repeat(list(map(len, indices)))
+    shape[axis] = offsets[-1]
+    return *reorder(joined, np.concatenate(values)), shape
+
+
+@host_op("SparseSlice", shape=sparse_like(2))
+def sparse_slice(
+    context: Context, indices: np.ndarray, values: np.ndarray, shape: np.ndarray, start: np.ndarray, size: np.ndarray
+) -> tuple:
+    check_sparse(indices, values, shape)
+    if start.shape != shape.shape or size.shape != shape.shape:
+        raise invalid(f"start {start.tolist()} and size {size.tolist()} do not fit the shape {shape.tolist()}")
+    moved, inside = indices - start, np.ones(len(indices), bool)
+    for column, count in zip(moved.T, size):
+        inside &= (column >= 0) & (column < count)
+    return moved.compress(inside, 0), values[inside], np.maximum(np.minimum(size, shape - start), 0)
+
+
+@host_op("SparseSliceGrad", shape=lambda c: TensorShape([extent(c.shapes[1])]))
+def sparse_slice_grad(
+    context: Context, gradient: np.ndarray, indices: np.ndarray, start: np.ndarray, kept: np.ndarray
+) -> np.ndarray:
+    check_sparse(indices, None, start)
+    check_sparse(kept, gradient, start)
+    return values_at(kept + start, gradient, indices)
+
+
+def values_at(indices: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """A sparse tensor's values at the indices `wanted`; zero where it has none."""
+    distinct, codes = np.unique(sort_keys(np.concatenate([indices, wanted])), return_inverse=True)
+    table = np.zeros(len(distinct), values.dtype)
+    table[codes[: len(indices)]] = values
+    return table[codes[len(indices) :]]
+
+
+def _split_shape(c: ShapeContext) -> list[TensorShape]:
+    return [shape for shape in sparse_shapes(extent(c.shapes[3])) for _ in range(c.attrs["num_split"])]
+
+
+@host_op("SparseSplit", shape=_split_shape)
+def sparse_split(
+    context: Context,
+    split_dim: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    shape: np.ndarray,
+    *,
+    num_split: int,
+) -> list:
+    require_rank(split_dim, 0, "split_dim")
+    check_sparse(indices, values, shape)
+    axis = normal_axis(int(split_dim), len(shape))
+    if num_split > shape[axis]:
+        raise invalid(f"num_split should be between 1 and the extent of the axis, {shape[axis]}, got {num_split}")
+    flat_indices(indices[:, axis, None], [shape[axis]])
+    start, size, pieces = np.zeros_like(shape), shape.copy(), []
+    for piece in range(num_split):
+        size[axis] = shape[axis] // num_split + (piece < shape[axis] % num_split)
+        pieces.append(sparse_slice(context, indices, values, shape, start, size))
+        start[axis] += size[axis]
+    return list(zip(*pieces))
