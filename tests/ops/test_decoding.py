@@ -17,8 +17,16 @@ from tests.ops.texts import SHAPED, WORDS, random_texts, text
 def _(g):
     defaults = [np.float32([1.5]), np.float64(2), np.int32([3]), np.int64([4]), text(["none"])]
     plain = ["1,2.5,3,4,five", ",,,,", " 1e3 ,nan,-3,+4, é\0", "NA,1,NA,1,NA"]
-    quoted = ['"1","",3,4,"a,""b""\n"', "\r\n1,2,3,4,x", '1,2,3,4,"",'[:-1]]
-    for records in (text(plain), text(plain).reshape(2, 2), text(plain[0]), text([]), text(plain + quoted)):
+    one_line = [*plain, '"1","",3,4,"a,""b"""', '1,2,3,4,"\r"']
+    quoted = ['"1","",3,4,"a,""b""\n"', "\r\n1,2,3,4,x", '1,2,3,4,""']
+    for records in (
+        text(plain),
+        text(plain).reshape(2, 2),
+        text(plain[0]),
+        text([]),
+        text(plain + quoted),
+        text(one_line),
+    ):
         yield case(records=records, record_defaults=defaults, na_value="NA")
         yield case(records=records, record_defaults=defaults[2::2], na_value="NA", select_cols=[2, 4])
     two = [text(["x"]), text([])]

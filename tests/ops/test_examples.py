@@ -6,7 +6,7 @@ from google.protobuf import json_format
 from tensorlet.core import dtypes, errors
 from tensorlet.formats import messages
 from tensorlet.ops.example_features import columns_of, parse
-from tensorlet.ops.example_wire import Irregular, WireReader
+from tensorlet.ops.example_wire import Irregular, scan_examples
 from tests.ops.harness import suite
 from tests.ops.records import Generator, case, record, rejects
 from tests.ops.texts import text
@@ -99,6 +99,8 @@ def _(g):
         yield case(**request(g, spoiled(odd), {"f": ([], 0)}, ["i_list"]))
     for bad in (np.int64([1]), np.float32([1, 2]), np.float32([])):
         yield rejects(**request(g, spoiled(example({"f": feature(bad)})), {"f": ([], 0)}))
+    yield case(**request(g, spoiled(b"")))
+    yield case(**request(g, text(b"" if "Single" in g.op else [b""] * 20), {"f": ([], 0)}, VARYING))
     yield rejects(**request(g, spoiled(b""), {"f": ([], None)}))
     yield rejects(**request(g, spoiled(one[:-1]), {"f": ([], 0)}))
     yield rejects(**request(g, spoiled(b"not an example"), sparse=["f"]))
@@ -141,11 +143,11 @@ def assert_as_protobuf_reads(columns, records):
 def test_ordinary_batches_are_read_without_protobuf(longest):
     large = example({"s": feature(text([b"x" * 70000])), "f_list": feature(np.ones(50000, np.float32))})
     records = [*examples(Generator("wire"), 30, longest), b"", example({}), large]
-    assert_as_protobuf_reads(WireReader(KEYS, KEY_TYPES).read(records), records)
+    assert_as_protobuf_reads(scan_examples(records, (KEYS, KEY_TYPES)), records)
 
 
 def test_a_damaged_batch_is_left_to_protobuf_or_read_as_it_would():
-    g, reader, outcomes = Generator("damage"), WireReader(KEYS, KEY_TYPES), set()
+    g, outcomes = Generator("damage"), set()
     records = list(examples(g, 8))
     for _ in range(600):
         row = g.rng.integers(len(records))
@@ -153,7 +155,7 @@ def test_a_damaged_batch_is_left_to_protobuf_or_read_as_it_would():
         damaged[g.rng.integers(len(damaged))] = g.rng.choice([0, 1, 0x0A, 0x12, 0x7F, 0x80, 0xFF])
         batch = [*records[:row], bytes(damaged), *records[row + 1 :]]
         try:
-            assert_as_protobuf_reads(reader.read(batch), batch)
+            assert_as_protobuf_reads(scan_examples(batch, (KEYS, KEY_TYPES)), batch)
             outcomes.add("read")
         except Irregular:
             outcomes.add("left")

@@ -149,7 +149,7 @@ def _(g):
             for rows, batched in ((np.int32, True), (np.int64, False)):
                 partition = nested(rows)[1]
                 encoded = encode([partition], g.array((7, 2), dtype), batched)
-                inputs = {"row_splits": partition if batched else partition[:0], "dense_values_shape": [7, 2]}
+                inputs = {"row_splits": partition, "dense_values_shape": [7, 2]}
                 steps.append(
                     tf.raw_ops.RaggedTensorToVariantGradient(encoded_ragged_grad=encoded, Tvalues=dtype, **inputs)
                 )

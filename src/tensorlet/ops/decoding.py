@@ -29,7 +29,8 @@ _TO_WEB_SAFE, _FROM_WEB_SAFE = bytes.maketrans(b"+/", b"-_"), bytes.maketrans(b"
 
 
 def _csv_fields(record: bytes, field: re.Pattern[bytes], delimiter: bytes, index: int) -> list[bytes]:
-    fields, position, end = [], 0, len(record.rstrip(b"\r\n"))
+    fields: list[bytes] = []
+    position, end = 0, len(record.rstrip(b"\r\n"))
     while position < end:
         match = field.match(record, position)
         if match is None:
@@ -42,6 +43,21 @@ def _csv_fields(record: bytes, field: re.Pattern[bytes], delimiter: bytes, index
     return [*fields, b""] if record.endswith(delimiter) else fields
 
 
+def _quoted_columns(records: list[bytes], mark: bytes, count: int) -> list[list[bytes]] | None:
+    """Matches the whole batch at once. None unless every record is one line of `count` well-formed fields."""
+    joined = b"\n".join(records)
+    field = rb'("(?:[^"\n]++|"")*+"|[^"\r\n%s]*+)' % mark
+    rows = re.findall(b"(?m)^%s$" % mark.join([field] * count), joined)
+    if not len(rows) == joined.count(b"\n") + 1 == len(records):
+        return None
+    return [
+        [text[1:-1].replace(b'""', b'"') if text[:1] == b'"' else text for text in column]
+        if b'"' in b"".join(column)
+        else list(column)
+        for column in zip(*rows)
+    ]
+
+
 def _csv_columns(records: list[bytes], delimiter: bytes, quoting: bool, count: int, chosen: tuple[int, ...]) -> list:
     joined = delimiter.join(records)
     special = b'"\r\n' if quoting else b"\r\n"
@@ -51,6 +67,9 @@ def _csv_columns(records: list[bytes], delimiter: bytes, quoting: bool, count: i
         if width > chosen[-1] if chosen else width == count:
             fields = joined.split(delimiter)
             return [fields[column::width] for column in chosen or range(count)]
+    regular = quoting and count > 1 and not chosen and delimiter not in special
+    if regular and (columns := _quoted_columns(records, re.escape(delimiter), count)) is not None:
+        return columns
     mark, quoted = re.escape(delimiter), rb'"((?:[^"]|"")*+)"' if quoting else rb"(?!)()"
     field = re.compile(rb"[\r\n]*+(?:%s|([^%s%s]*+))(?:%s|\Z)" % (quoted, special, mark, mark))
     rows = []

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -17,14 +16,12 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
 from tensorlet.formats import messages
 from tensorlet.ops.bytestrings import sizes
-from tensorlet.ops.example_wire import Column, Irregular, WireReader
-from tensorlet.ops.partitions import filled, largest, padded, row_indices
+from tensorlet.ops.example_wire import Column, Irregular, Request, Steps, scan_examples, scan_sequence_examples
+from tensorlet.ops.partitions import largest, padded, row_indices
 
 _LISTS = {dtypes.string: "bytes_list", dtypes.float32: "float_list", dtypes.int64: "int64_list"}
-_SMALLEST_WIRE_BATCH = 8
+_SMALLEST_WIRE_BATCH = 10
 """For fewer records, NumPy's cost per call outweighs protobuf's cost per feature."""
-
-_wire_reader = lru_cache(64)(WireReader)
 
 
 def shown(key: bytes) -> str:
@@ -58,11 +55,40 @@ def columns_of(maps: Sequence[Any], keys: Sequence[bytes], types: Sequence[DType
     return [column_of([one.get(name) for one in maps], key, dtype) for name, key, dtype in zip(names, keys, types)]
 
 
-def read_examples(records: list[bytes], keys: tuple[bytes, ...], types: tuple[DType, ...]) -> list[Column]:
+def steps_of(maps: Sequence[Any], key: bytes, dtype: DType) -> Steps:
+    found = [lists.get(shown(key)) for lists in maps]
+    steps = [() if one is None else one.feature for one in found]
+    missing = np.array([one is None for one in found], bool)
+    return Steps(sizes(steps), missing, column_of(list(chain.from_iterable(steps)), key, dtype))
+
+
+def request(*groups: tuple) -> Request:
+    """Joins groups of features, each of which has keys, their types, and perhaps more lists of the same length."""
+    keys: list[bytes] = []
+    types: list[DType] = []
+    for group in groups:
+        if len(set(map(len, group))) > 1:
+            raise invalid(f"the numbers of keys, types, shapes and defaults differ: {list(map(len, group))}")
+        keys += group[0]
+        types += group[1]
+    return tuple(keys), tuple(types)
+
+
+def read_examples(records: list[bytes], wanted: Request) -> list[Column]:
     if len(records) >= _SMALLEST_WIRE_BATCH:
         with suppress(Irregular):
-            return _wire_reader(keys, types).read(records)
-    return columns_of([example.features.feature for example in parse(messages.Example, records)], keys, types)
+            return scan_examples(records, wanted)
+    return columns_of([example.features.feature for example in parse(messages.Example, records)], *wanted)
+
+
+def read_sequence_examples(records: list[bytes], context: Request, lists: Request) -> tuple[list[Column], list[Steps]]:
+    if len(records) >= _SMALLEST_WIRE_BATCH:
+        with suppress(Irregular):
+            return scan_sequence_examples(records, context, lists)
+    examples = parse(messages.SequenceExample, records)
+    maps = [example.feature_lists.feature_list for example in examples]
+    columns = columns_of([example.context.feature for example in examples], *context)
+    return columns, [steps_of(maps, key, dtype) for key, dtype in zip(*lists)]
 
 
 def as_sparse(column: Column, batched: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -91,13 +117,14 @@ def as_dense(column: Column, key: bytes, shape: TensorShape, default: np.ndarray
     other = lengths != size
     if not np.count_nonzero(other):
         return values.reshape(len(lengths), *extents)
-    refuse_lengths(other & ~missing, lengths, key, shape)
+    if other.tobytes() != missing.tobytes():
+        refuse_lengths(other & ~missing, lengths, key, shape)
     if not default.size:
         kind = dtypes.as_dtype(values.dtype).name
         raise invalid(f"Feature: {shown(key)} (data type: {kind}) is required but example {missing.argmax()} lacks it")
-    result = filled((len(lengths), *extents), values.dtype, default)
-    result[~missing] = values.reshape(-1, *extents)
-    return result
+    result = default.reshape(1, size).repeat(len(lengths), 0)
+    result.ravel()[~missing if size == 1 else ~missing.repeat(size)] = values
+    return result.reshape(len(lengths), *extents)
 
 
 def refuse_lengths(wrong: np.ndarray, lengths: np.ndarray, key: bytes, shape: TensorShape) -> None:

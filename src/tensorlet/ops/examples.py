@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,13 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.formats import messages
 from tensorlet.ops.bytestrings import items, one_string, strings
-from tensorlet.ops.example_features import as_dense, as_sparse, read_examples
+from tensorlet.ops.example_features import as_dense, as_sparse, read_examples, request
 from tensorlet.ops.example_wire import Column
 from tensorlet.ops.partitions import require_rank, sparse_shapes, splits_of
 from tensorlet.ops.rules import SCALAR, UNKNOWN, like_input
 
 Types = tuple[DType, ...]
 Shapes = tuple[TensorShape, ...]
-Reader = Callable[[tuple[bytes, ...], Types], list[Column]]
 
 
 def check_batch(serialized: np.ndarray, names: np.ndarray) -> None:
@@ -33,22 +32,15 @@ def check_batch(serialized: np.ndarray, names: np.ndarray) -> None:
         raise invalid(f"Expected as many names as serialized examples, got {names.size} and {serialized.size}")
 
 
-def check_counts(*groups: Sequence[Any]) -> None:
-    if len(set(map(len, groups))) > 1:
-        raise invalid(f"the numbers of keys, types, shapes and defaults differ: {[len(group) for group in groups]}")
-
-
 def features(
-    read: Reader,
+    read: list[Column],
     batched: bool,
     sparse: tuple[Sequence[bytes], Types],
     dense: tuple[Sequence[bytes], Types, Shapes, list[np.ndarray]],
     ragged: tuple[Sequence[bytes], Types] = ((), ()),
 ) -> list[list[np.ndarray]]:
     """Sparse indices, values and shapes, dense values, and ragged values and splits; each a list over the keys."""
-    for group in (sparse, dense, ragged):
-        check_counts(*group)
-    columns = iter(read((*sparse[0], *dense[0], *ragged[0]), (*sparse[1], *dense[1], *ragged[1])))
+    columns = iter(read)
     triples = [as_sparse(next(columns), batched) for _ in sparse[0]]
     arrays = [as_dense(next(columns), key, shape, default) for key, _, shape, default in zip(*dense)]
     rest = list(columns)
@@ -85,8 +77,8 @@ def _shape(c: ShapeContext) -> list[TensorShape]:
     return shapes + ragged_shapes(batch, len(c.attrs.get("ragged_value_types", ())))
 
 
-def _reader(serialized: np.ndarray) -> Reader:
-    return lambda keys, types: read_examples(items(serialized), keys, types)
+def _parse(serialized: np.ndarray, *groups: Any) -> list[list[np.ndarray]]:
+    return features(read_examples(items(serialized), request(*groups)), serialized.ndim == 1, *groups)
 
 
 @host_op("ParseExampleV2", shape=_shape)
@@ -107,7 +99,7 @@ def parse_example_v2(
     check_batch(serialized, names)
     sparse, ragged = (items(sparse_keys), sparse_types), (items(ragged_keys), ragged_value_types)
     dense = items(dense_keys), Tdense, dense_shapes, defaults
-    return features(_reader(serialized), serialized.ndim == 1, sparse, dense, ragged)
+    return _parse(serialized, sparse, dense, ragged)
 
 
 @host_op("ParseExample", shape=_shape)
@@ -127,7 +119,7 @@ def parse_example(
     check_batch(serialized, names)
     sparse = [one_string(key, "a key") for key in sparse_keys], sparse_types
     dense = [one_string(key, "a key") for key in dense_keys], Tdense, dense_shapes, defaults
-    return features(_reader(serialized), True, sparse, dense)[:4]
+    return _parse(serialized, sparse, dense)[:4]
 
 
 @host_op("ParseSingleExample", shape=_shape)
@@ -145,7 +137,7 @@ def parse_single_example(
     require_rank(serialized, 0, "serialized")
     sparse = list(map(as_bytes, sparse_keys)), sparse_types
     dense = list(map(as_bytes, dense_keys)), Tdense, dense_shapes, defaults
-    return features(_reader(serialized), False, sparse, dense)[:4]
+    return _parse(serialized, sparse, dense)[:4]
 
 
 @host_op(

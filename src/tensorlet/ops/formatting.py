@@ -57,7 +57,7 @@ def as_string(
 
 
 def _print_all(form: str, x: np.ndarray) -> list[bytes]:
-    return (f"{form}\n" * x.size % tuple(x.ravel().tolist())).encode().split(b"\n")[:-1]
+    return (f"{form}\n".encode() * x.size % tuple(x.ravel().tolist())).splitlines()
 
 
 def _print_floats(form: str, x: np.ndarray, flag: str, width: int) -> list[bytes]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -43,10 +43,12 @@ def _partition_lengths(partitions: list[np.ndarray], kinds: tuple[str, ...]) -> 
             if ids.size and (ids[0] < 0 or np.count_nonzero(ids[1:] < ids[:-1])):
                 raise invalid(f"value_rowids must not be negative and must never decrease, got {ids}")
             splits = ids.searchsorted(np.arange(rows + 1))
-            lengths = splits[1:] - splits[:-1] if splits[-1] == len(ids) else None
+            if splits[-1] != len(ids):
+                raise invalid(f"value_rowids must be less than the number of rows, {rows}, got {ids[-1]}")
+            lengths = splits[1:] - splits[:-1]
         else:
             raise invalid(f"cannot use {partition} as partition {axis}, of type {kind}")
-        if lengths is None or rows not in (None, len(lengths)):
+        if rows not in (None, len(lengths)):
             raise invalid(f"partition {axis} does not fit the {rows} row(s) before it")
         result.append(lengths)
         rows = int(lengths.sum())
@@ -176,6 +178,8 @@ class RaggedValue:
 
     nested_splits: list[np.ndarray]
     values: np.ndarray
+    shape: ClassVar[tuple[int, ...]] = ()
+    ndim, size, dtype = 0, 1, np.dtype(object)
 
     @property
     def rows(self) -> int:

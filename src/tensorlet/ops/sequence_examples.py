@@ -4,28 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
-from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
-from tensorlet.formats import messages
-from tensorlet.ops.bytestrings import items, one_string, sizes
-from tensorlet.ops.example_features import column_of, columns_of, parse, refuse_lengths, shown
-from tensorlet.ops.example_wire import Column
+from tensorlet.ops.bytestrings import items, one_string
+from tensorlet.ops.example_features import read_sequence_examples, refuse_lengths, request, shown
+from tensorlet.ops.example_wire import Steps
 from tensorlet.ops.examples import (
     Shapes,
     Types,
     batch_shape,
     check_batch,
-    check_counts,
     feature_shapes,
     features,
     ragged_shapes,
@@ -33,42 +28,30 @@ from tensorlet.ops.examples import (
 from tensorlet.ops.partitions import largest, padded, ranges, require_rank, row_indices, splits_of
 
 
-class _Lists:
-    """The feature lists of a batch."""
+def _as_sparse(steps: Steps, batched: bool) -> tuple[np.ndarray, ...]:
+    counts, _, (lengths, _, values) = steps
+    indices = np.column_stack([row_indices(counts).repeat(lengths, 0), ranges(0, lengths)])
+    shape = np.array([len(counts), largest(counts), largest(lengths)])
+    return (indices, values, shape) if batched else (indices[:, 1:], values, shape[1:])
 
-    def __init__(self, examples: list[Any], batched: bool) -> None:
-        self._maps = [example.feature_lists.feature_list for example in examples]
-        self._batched = batched
 
-    def _read(self, key: bytes, dtype: DType, optional: bool = True) -> tuple[np.ndarray, Column]:
-        """The number of steps in each example, and a column with a row for each step."""
-        name = shown(key)
-        found = [lists.get(name) for lists in self._maps]
-        if not optional and None in found:
-            raise invalid(
-                f"Feature list '{name}' is required but example {found.index(None)} lacks it. Did you mean to include "
-                "it in feature_list_dense_missing_assumed_empty or feature_list_dense_defaults?"
-            )
-        steps = [() if one is None else one.feature for one in found]
-        return sizes(steps), column_of(list(chain.from_iterable(steps)), key, dtype)
+def _as_dense(steps: Steps, batched: bool, key: bytes, shape: Any, optional: bool) -> tuple[np.ndarray, ...]:
+    counts, missing, (lengths, _, values) = steps
+    if not shape.is_fully_defined():
+        raise invalid(f"Key: {shown(key)}. The shape of a step must be known, got {shape}")
+    if not optional and missing.any():
+        raise invalid(
+            f"Feature list '{shown(key)}' is required but example {missing.argmax()} lacks it. Did you mean to include "
+            "it in feature_list_dense_missing_assumed_empty or feature_list_dense_defaults?"
+        )
+    refuse_lengths(lengths != math.prod(shape), lengths, key, shape)
+    result = padded(counts, values.reshape(len(lengths), *shape), largest(counts))
+    return (result, counts) if batched else (result[0], counts[0])
 
-    def sparse(self, key: bytes, dtype: DType) -> tuple[np.ndarray, ...]:
-        steps, (lengths, _, values) = self._read(key, dtype)
-        indices = np.column_stack([row_indices(steps).repeat(lengths, 0), ranges(0, lengths)])
-        shape = np.array([len(steps), largest(steps), largest(lengths)])
-        return (indices, values, shape) if self._batched else (indices[:, 1:], values, shape[1:])
 
-    def dense(self, key: bytes, dtype: DType, shape: Any, optional: bool) -> tuple[np.ndarray, ...]:
-        if not shape.is_fully_defined():
-            raise invalid(f"Key: {shown(key)}. The shape of a step must be known, got {shape}")
-        steps, (lengths, _, values) = self._read(key, dtype, optional)
-        refuse_lengths(lengths != math.prod(shape), lengths, key, shape)
-        result = padded(steps, values.reshape(len(lengths), *shape), largest(steps))
-        return (result, steps) if self._batched else (result[0], steps[0])
-
-    def ragged(self, key: bytes, dtype: DType) -> tuple[np.ndarray, ...]:
-        steps, column = self._read(key, dtype)
-        return column.values, splits_of(steps) if self._batched else steps[:0], splits_of(column.lengths)
+def _as_ragged(steps: Steps, batched: bool) -> tuple[np.ndarray, ...]:
+    counts, _, (lengths, _, values) = steps
+    return values, splits_of(counts) if batched else counts[:0], splits_of(lengths)
 
 
 def _by_part(results: list[tuple[np.ndarray, ...]], parts: int) -> list[list[np.ndarray]]:
@@ -124,8 +107,8 @@ def parse_sequence_example(
     elif op_name == "ParseSequenceExample":
         require_rank(serialized, 1, "serialized")
         names, defaults = inputs
-        groups = context_sparse_keys, context_dense_keys, feature_list_sparse_keys, feature_list_dense_keys
-        sparse_keys, dense_keys, sparse_lists, dense_lists = (list(map(as_bytes, group)) for group in groups)
+        listed = context_sparse_keys, context_dense_keys, feature_list_sparse_keys, feature_list_dense_keys
+        sparse_keys, dense_keys, sparse_lists, dense_lists = (list(map(as_bytes, group)) for group in listed)
         optional = [key in feature_list_dense_missing_assumed_empty for key in feature_list_dense_keys]
     else:
         require_rank(serialized, 0, "serialized")
@@ -135,25 +118,22 @@ def parse_sequence_example(
         )
         optional = [key in items(assumed_empty) for key in dense_lists]
     check_batch(serialized, names)
-    check_counts(sparse_lists, feature_list_sparse_types)
-    check_counts(dense_lists, feature_list_dense_types, feature_list_dense_shapes, optional)
-    check_counts(ragged_lists, feature_list_ragged_value_types)
-
-    examples, batched = parse(messages.SequenceExample, items(serialized)), serialized.ndim == 1
-    contexts = features(
-        partial(columns_of, [example.context.feature for example in examples]),
-        batched,
+    groups: tuple[Any, ...] = (
         (sparse_keys, context_sparse_types),
         (dense_keys, Tcontext_dense, context_dense_shapes, defaults),
         (ragged_keys, context_ragged_value_types),
     )
-    lists = _Lists(examples, batched)
-    sparse = _by_part(list(map(lists.sparse, sparse_lists, feature_list_sparse_types)), 3)
-    dense = _by_part(
-        list(map(lists.dense, dense_lists, feature_list_dense_types, feature_list_dense_shapes, optional)), 2
+    wanted_lists = request(
+        (sparse_lists, feature_list_sparse_types),
+        (dense_lists, feature_list_dense_types, feature_list_dense_shapes, optional),
+        (ragged_lists, feature_list_ragged_value_types),
     )
+    columns, found = read_sequence_examples(items(serialized), request(*groups), wanted_lists)
+    batched, lists = serialized.ndim == 1, iter(found)
+    contexts = features(columns, batched, *groups)
+    sparse = _by_part([_as_sparse(next(lists), batched) for _ in sparse_lists], 3)
+    dense_facts = zip(dense_lists, feature_list_dense_shapes, optional)
+    dense = _by_part([_as_dense(next(lists), batched, *facts) for facts in dense_facts], 2)
     if op_name != "ParseSequenceExampleV2":
         return contexts[:4] + sparse + (dense if batched else dense[:1])
-    return (
-        contexts + sparse + dense + _by_part(list(map(lists.ragged, ragged_lists, feature_list_ragged_value_types)), 3)
-    )
+    return contexts + sparse + dense + _by_part([_as_ragged(steps, batched) for steps in lists], 3)

@@ -244,7 +244,7 @@ def count_sparse_output(
     keep = values < maxlength if maxlength >= 0 else slice(None)
     indices, group = groups_of(np.column_stack([rows[keep], values[keep]]))
     if binary_output:
-        counts = np.ones(len(indices))
+        counts: np.ndarray = np.ones(len(indices))
     else:
         counts = _reduce(np.add, weights.ravel()[keep], group, len(indices)) if weights.size else np.bincount(group)
     width = maxlength if maxlength >= 0 else max(largest(values) + 1, minlength)

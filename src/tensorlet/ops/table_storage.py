@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 import threading
 from itertools import count, repeat
 from typing import Any
@@ -46,7 +47,7 @@ class Table(Resource):
 
     def _locate(self, keys: np.ndarray) -> np.ndarray:
         wanted = self._hashable(keys)
-        return np.fromiter(map(self._rows.get, wanted, repeat(0)), np.intp, len(wanted))
+        return np.frombuffer(struct.pack(f"{len(wanted)}n", *map(self._rows.get, wanted, repeat(0))), np.intp)
 
     def _batch_shape(self, keys: np.ndarray) -> tuple[int, ...]:
         rank = keys.ndim - len(self.key_shape)
@@ -203,7 +204,7 @@ class DenseTable(MutableTable):
         self.key_shape, self._reserved, self._buckets, self._load = reserved[0].shape, reserved, buckets, load
         if len(self.key_shape) > 1 or len(value_shape) > 1 or reserved[1].shape != self.key_shape:
             raise invalid("keys and values must be scalars or vectors, and the empty and deleted keys of one shape")
-        if np.array_equal(*reserved):
+        if np.array_equal(reserved[0], reserved[1]):
             raise invalid("Empty and deleted keys cannot be equal")
         if not 0 < load < 1:
             raise invalid(f"max_load_factor must be between 0 and 1, got {load}")

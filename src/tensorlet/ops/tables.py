@@ -49,7 +49,7 @@ def create_table(
     def create(name: str) -> Table:
         if not value_shape.is_fully_defined() or ("OfTensors" in op_name and value_shape.rank != 1):
             raise invalid(f"value_shape must be that of a vector, got {value_shape}")
-        facts: tuple[Any, ...] = (name, key_dtype, value_dtype, tuple(value_shape))
+        facts: tuple[str, DType, DType, Any] = (name, key_dtype, value_dtype, tuple(value_shape))
         if reserved_keys:
             return DenseTable(*facts, [key.copy() for key in reserved_keys], initial_num_buckets, max_load_factor)
         return MutableTable(*facts) if "Mutable" in op_name else StaticTable(*facts)
