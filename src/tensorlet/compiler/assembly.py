@@ -8,7 +8,7 @@ from typing import Any
 from tensorlet.compiler import canonical, layout, terms  # noqa: F401  (canonical registers its rules)
 from tensorlet.compiler.extents import Extent
 from tensorlet.compiler.layout import Buffer
-from tensorlet.compiler.llvm import driver, jit, loops, matmul, sequential
+from tensorlet.compiler.llvm import driver, jit, loops, matmul, sequential, winograd
 from tensorlet.compiler.llvm.kernel import Kernel
 from tensorlet.compiler.lowering import Lowering
 from tensorlet.compiler.machine import Machine
@@ -20,6 +20,7 @@ from tensorlet.compiler.tracer import Tracer
 GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
     terms.Loops: loops.generate,
     terms.Product: matmul.generate,
+    terms.Winograd: winograd.generate,
     terms.Scatter: sequential.scatter,
     terms.Scan: sequential.scan,
 }
@@ -27,7 +28,7 @@ GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
 
 def compile_trace(tracer: Tracer, machine: Machine, load: Callable[[str, Machine], str] = jit.load) -> Program:
     """The program that computes `tracer.top.results`. `load` compiles a kernel's text and names it."""
-    rewrite(tracer)
+    rewrite(tracer, machine)
     lowering = Lowering(tracer.top, machine)
     assembler = _Assembler(lowering, load)
     assembler.block(lowering.steps)

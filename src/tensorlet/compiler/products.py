@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tensorlet.compiler import layout, tiling, weights
+from tensorlet.compiler import layout, tiling, weights, winograd
 from tensorlet.compiler.extents import Extent, is_static, same
 from tensorlet.compiler.ir import Value
-from tensorlet.compiler.layout import View, merged
-from tensorlet.compiler.terms import Product, Term, loads, view_of
+from tensorlet.compiler.layout import View
+from tensorlet.compiler.terms import Product, Term, Winograd, loads, view_of
 
 if TYPE_CHECKING:
     from tensorlet.compiler.lowering import Lowering
@@ -22,6 +21,8 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value) -> N
     """Emits `out = term`, where the anchor in `term` is the `dot` or `conv` value given."""
     left, right = anchor.operands
     if anchor.primitive == "conv":
+        if _lower_winograd(lowering, out, term, anchor):
+            return
         groups = left.shape[-1] // right.shape[-2]
         shape = groups, math.prod(anchor.shape[:-1]), anchor.shape[-1] // groups
         depth = math.prod(right.shape[:-1])
@@ -64,6 +65,25 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value) -> N
         lowering.loops(out, Term("load", term.dtype, view=target), anchor.size)
 
 
+def _lower_winograd(lowering: Lowering, out: View, term: Term, anchor: Value) -> bool:
+    left, right = anchor.operands
+    plain = anchor.params["strides"] == anchor.params["dilations"] == (1, 1) and anchor.dtype == np.float32
+    if not plain or right.primitive != "const" or not same(right.shape[:3], (3, 3, left.shape[-1])):
+        return False
+    filters, machine = right.params["array"], lowering.machine
+    choice = winograd.choose(machine, anchor.shape[:3], *right.shape[2:])
+    if choice is None or min(anchor.shape[1:3]) < choice.size:
+        return False
+    source = lowering.memory(left)
+    views = [(source, left.shape), *((view, anchor.shape) for view in (out, *map(view_of, loads(term))))]
+    if any(layout.strides(view.levels, shape) is None for view, shape in views):
+        return False
+    recipe = choice.size, choice.tile[1] * machine.lanes(4)
+    packed = weights.derived(filters, ("winograd", *recipe), lambda: winograd.pack_filters(filters, *recipe))
+    lowering.emit(Winograd(out, term, source, lowering.constant(packed), anchor.shape, right.shape[2], choice))
+    return True
+
+
 def _batched(view: View, operand: Value, anchor: Value) -> View | None:
     return layout.spread(view, operand.shape, (*anchor.shape[:-2], *operand.shape[-2:]))
 
@@ -75,9 +95,14 @@ def _left(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -
         result = _batched(view, left, anchor)
     else:
         *window, channels, _ = right.shape
-        result = layout.windowed(view, left.shape, (*anchor.shape[:-1], *window, left.shape[-1]), anchor.params)
-        if result and not same(shape[0], 1):
-            result = layout.permuted(result, (shape[1] * math.prod(window), shape[0], channels), (1, 0, 2))
+        steps = layout.strides(view.levels, left.shape)
+        if steps is None:
+            return None
+        image, *space, channel = steps
+        strides, dilations = ([a * b for a, b in zip(space, anchor.params[name])] for name in ("strides", "dilations"))
+        extents = shape[0], *anchor.shape[:-1], *window, channels
+        levels = zip(extents, (channels * channel, image, *strides, *dilations, channel))
+        result = View(view.buffer, view.offset, layout.merged(list(levels)))
     return result if result and layout.split(result.levels, (*shape[:2], depth)) else None
 
 
@@ -108,4 +133,4 @@ def _packed(lowering: Lowering, anchor: Value, shape: tuple[Extent, ...], width:
     size = array[0].size
     result = layout.spread(view, (*source.shape[:-2], size), (*anchor.shape[:-2], size))
     assert result is not None
-    return replace(result, levels=merged(result.levels))
+    return result

@@ -62,7 +62,7 @@ class Executable:
         self._pool = pool.get(machine)
         self._outputs = [(tuple(evaluate(n, symbols) for n in shape), dtype) for shape, dtype in program.outputs]
         bases = 1 + program.inputs + len(program.outputs)
-        scratch = arena.round_up(8 * (bases + 1))
+        scratch = arena.round_up(8 * (bases + 2))
         sizes = [evaluate(size, symbols) for size in program.sizes]
         start = scratch + machine.threads * arena.round_up(program.scratch)
         offsets, self.arena_bytes = arena.place(sizes, program.lifetimes, start)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensorlet.compiler import ir
-from tensorlet.compiler.extents import same
+from tensorlet.compiler.extents import key, same
 from tensorlet.compiler.ir import Value, constant, literal
+from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.tracer import Tracer
 from tensorlet.core.arrays import Array, is_float
 
@@ -24,6 +25,7 @@ class Match:
     xp: Tracer
     value: Value
     uses: dict[Value, int]
+    machine: Machine
 
     @property
     def arrays(self) -> list[Array]:
@@ -43,7 +45,7 @@ def rule(*primitives: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def rewrite(xp: Tracer) -> None:
+def rewrite(xp: Tracer, machine: Machine) -> None:
     """Applies the rules to everything that the trace needs, until none matches."""
     for _ in range(_MAX_ROUNDS):
         order = ir.in_order(xp.top)
@@ -56,7 +58,7 @@ def rewrite(xp: Tracer) -> None:
             xp.origin = value.origin
             for function in RULES.get(value.primitive, ()):
                 with xp.inside(value.scope):
-                    result = function(Match(xp, value, uses))
+                    result = function(Match(xp, value, uses, machine))
                 if result is not None and (new := xp.value(result)) is not value:
                     replaced[value] = new
                     uses[new] = uses.get(new, 0) + uses.get(value, 0)
@@ -110,6 +112,21 @@ def merge_pads(m: Match) -> Array | None:
         return None
     before = tuple(a + b for a, b in zip(inner.params["before"], m.value.params["before"]))
     return m.xp.record("pad", inner.operands, m.value.shape, m.value.dtype, before=before)
+
+
+@rule(*(ir.POINTWISE - {"fma"}))
+def compute_before_padding(m: Match) -> Array | None:
+    """Lets the work join the producer's kernel, instead of making a pass of its own over the padded tensor."""
+    pads = [operand for operand in m.value.operands if literal(operand) is None]
+    if not pads or any(pad.primitive != "pad" or literal(pad.operands[1]) is None for pad in pads):
+        return None
+    if len({key((pad.params["before"], pad.operands[0].shape)) for pad in pads}) > 1:
+        return None
+    parts = []
+    for index in range(2):
+        operands = [m.xp.wrap(x.operands[index]) if x in pads else np.asarray(literal(x)) for x in m.value.operands]
+        parts.append(m.xp.apply(m.value.primitive, operands, pads[0].operands[index].shape, m.value.dtype))
+    return m.xp.apply("pad", parts, m.value.shape, m.value.dtype, **pads[0].params)
 
 
 @rule("where")

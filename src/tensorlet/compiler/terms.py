@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorlet.compiler.extents import Extent
 from tensorlet.compiler.layout import View
+from tensorlet.compiler.winograd import Choice
 from tensorlet.graph.pruning import post_order
 
 
@@ -78,6 +79,22 @@ class Product:
 
     def reads(self) -> list[View]:
         return [self.a, self.b, *map(view_of, loads(self.term))]
+
+
+@dataclass(eq=False)
+class Winograd:
+    """`out = term` over `shape` [batch, height, width, outputs], where the anchor is a 3x3 convolution of `source`."""
+
+    out: View
+    term: Term
+    source: View
+    filters: View
+    shape: Sequence[Extent]
+    channels: int
+    choice: Choice
+
+    def reads(self) -> list[View]:
+        return [self.source, self.filters, *map(view_of, loads(self.term))]
 
 
 @dataclass(eq=False)

@@ -9,6 +9,8 @@ from tensorlet.compiler.machine import Machine
 _LATENCY = 4
 """Cycles from one multiply-add to the next on the same register; two start in each cycle, as do two loads."""
 _L2_BYTES_PER_CYCLE = 24
+MEMORY_BYTES_PER_CYCLE = 4
+"""What one core gets from beyond its second-level cache."""
 _ROW_POINTERS = 8
 """How many rows can each have a general register."""
 
@@ -22,6 +24,29 @@ def in_line(levels: Levels, rows: int) -> bool:
     return len(levels) <= 1 or (is_static(levels[-1][0]) and levels[-1][0] % rows == 0)
 
 
+def register_tiles(machine: Machine, rows: int, vectors: int) -> list[tuple[int, int]]:
+    """The tiles, up to the size given, that leave registers for their operands."""
+    return [
+        (height, width)
+        for height in range(1, min(rows, 16) + 1)
+        for width in range(1, min(vectors, 8) + 1)
+        if height * width + (width + 1 if height > 1 else 2) + (machine.isa == "baseline") <= machine.registers
+    ]
+
+
+def step_cycles(machine: Machine, height: int, width: int) -> float:
+    """The time for a tile to take in one step of the depth."""
+    products, loads = height * width, height + width
+    limits = (
+        products / 2,
+        loads / 2,
+        _LATENCY,
+        (products + loads + 2) / 4,
+        width * machine.vector_bytes / _L2_BYTES_PER_CYCLE,
+    )
+    return max(limits) + 0.1 * loads
+
+
 def choose_tile(
     machine: Machine, itemsize: int, batch: Extent, rows: Levels, count: Extent, columns: Extent, depth: Extent
 ) -> tuple[int, int]:
@@ -33,9 +58,7 @@ def choose_tile(
 
     def cycles(tile: tuple[int, int]) -> float:
         height, width = tile
-        products, loads = height * width, height + width
-        step = max(products / 2, loads / 2, _LATENCY, (products + loads + 2) / 4)
-        step = max(step, width * machine.vector_bytes / _L2_BYTES_PER_CYCLE) + 0.05 * height + 0.25 * width
+        products, step = height * width, step_cycles(machine, height, width)
         even = is_static(count, stride) and in_line(rows, height)
         if not even and height > _ROW_POINTERS:
             step += (height - _ROW_POINTERS) / 2
@@ -45,18 +68,20 @@ def choose_tile(
         share = _up(int(tiles), machine.threads) if tiles < 8 * machine.threads else tiles / machine.threads
         return share * (k * step + 2 * products + 30 + (0 if even else 6 * height))
 
-    tiles = [
-        (height, width)
-        for height in range(1, min(m, 16) + 1)
-        for width in range(1, min(n, 8) + 1)
-        if height * width + (width + 1 if height > 1 else 2) + (machine.isa == "baseline") <= machine.registers
-    ]
-    return min(tiles, key=cycles)
+    return min(register_tiles(machine, m, n), key=cycles)
 
 
 def tiles_per_block(machine: Machine, tile_bytes: int, weight_bytes: int, tiles: int) -> int:
-    """How many tiles of rows meet one panel of columns before the next panel's turn."""
-    if weight_bytes <= machine.l2_bytes // 3:
+    """How many tiles of rows meet one panel of columns before the next panel's turn.
+
+    With one, threads divide the rows and each reads all the weights. With more, the weights stream past the rows.
+    """
+    if weight_bytes <= min(machine.l2_bytes // 3, max(machine.l1_bytes, 2 * tiles * tile_bytes)):
         return 1
-    blocks = _up(tiles * tile_bytes, machine.l2_bytes // 2)
-    return _up(tiles, blocks)
+    return _up(tiles, _up(tiles * tile_bytes, machine.l2_bytes * 2 // 5))
+
+
+def depth_chunks(machine: Machine, panel_bytes: int, extent: int) -> int:
+    """Into how many equal parts to cut a depth's outermost level, so that two parts of a panel fit in the cache."""
+    enough = _up(panel_bytes, machine.l2_bytes // 6)
+    return next((count for count in range(enough, 4 * enough) if extent % count == 0), extent if extent < enough else 1)

@@ -10,7 +10,6 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from tensorlet.core import errors
@@ -23,9 +22,18 @@ Shape: TypeAlias = tuple[int, ...]
 """While tracing, an extent may be a symbol that behaves as an int."""
 
 BOOL, INT64, FLOAT32 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float32)
-HALVES = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
 PREDICATES = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "signbit"})
 _SCALARS = (bool, int, float, complex, bytes)
+
+
+class _Halves:
+    """Float16 and bfloat16, recognised without importing ml_dtypes, which is slow."""
+
+    def __contains__(self, dtype: np.dtype) -> bool:
+        return dtype.itemsize == 2 and dtype.type.__name__ in ("float16", "bfloat16")
+
+
+HALVES = _Halves()
 
 
 class NotKnown(Exception):

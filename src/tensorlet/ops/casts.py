@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import ml_dtypes
 import numpy as np
 
 from tensorlet.core import errors
 from tensorlet.core.arrays import FLOAT32, HALVES, Array, Arrays, invalid, is_float
-from tensorlet.core.dtypes import DType
+from tensorlet.core.dtypes import DType, finfo
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.rules import UNKNOWN, like_input
@@ -21,7 +20,7 @@ def _truncated(xp: Arrays, x: Array, precision: int) -> Array:
     """Clears all but `precision` bits of the mantissa, so that a narrowing cast has nothing to round."""
     if x.dtype.kind == "c":
         return xp.make_complex(_truncated(xp, xp.real(x), precision), _truncated(xp, xp.imag(x), precision))
-    spare = ml_dtypes.finfo(x.dtype).nmant - precision
+    spare = finfo(x.dtype).nmant - precision
     if spare <= 0:
         return x
     bits = xp.bitcast(x, f"i{x.dtype.itemsize}") & -(1 << spare)
@@ -36,7 +35,7 @@ def cast(xp: Arrays, x: Array, *, SrcT: DType, DstT: DType, Truncate: bool) -> A
     if "O" in (SrcT.storage.kind, target.kind):
         raise errors.UnimplementedError(None, None, f"Cast {SrcT.name} to {DstT.name} is not supported")
     if Truncate and (is_float(x.dtype) or SrcT.is_complex) and (DstT.is_floating or DstT.is_complex):
-        x = _truncated(xp, x, ml_dtypes.finfo(target).nmant)
+        x = _truncated(xp, x, finfo(target).nmant)
     if target in HALVES:  # TensorFlow rounds twice on the way
         x = xp.cast(x, FLOAT32)
     return xp.cast(x, target)

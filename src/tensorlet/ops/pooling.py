@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tensorlet.core import errors
 from tensorlet.core.arrays import INT64, Array, Arrays, identity_of, invalid, is_float
+from tensorlet.core.dtypes import finfo
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.convolution import spread
@@ -65,7 +65,7 @@ def _pool_shape(c: ShapeContext) -> TensorShape:
 
 
 def lowest_finite(xp: Arrays, dtype: np.dtype) -> Array:
-    return xp.scalar(float(ml_dtypes.finfo(dtype).min) if is_float(dtype) else identity_of("max", dtype), dtype)
+    return xp.scalar(float(finfo(dtype).min) if is_float(dtype) else identity_of("max", dtype), dtype)
 
 
 def _known(xp: Arrays, values: Array) -> list[int]:

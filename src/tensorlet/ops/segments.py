@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tensorlet.core.arrays import INT64, Array, Arrays, identity_of, invalid, is_float
 from tensorlet.core.context import Context
+from tensorlet.core.dtypes import finfo
 from tensorlet.core.numpy_arrays import COMBINE, NUMPY
 from tensorlet.core.registry import ShapeContext, host_op, op
 from tensorlet.core.shapes import TensorShape
@@ -79,7 +79,7 @@ def unsorted_segments(xp: Arrays, data: Array, ids: Array, num_segments: Array, 
         xp.check(inside, lambda: invalid(f"the segment id {ids.max()} is out of range [0, {count})"))
     start = identity_of(kind, data.dtype)
     if is_float(data.dtype) and math.isinf(start):
-        start = math.copysign(float(ml_dtypes.finfo(data.dtype).max), start)
+        start = math.copysign(float(finfo(data.dtype).max), start)
     data = xp.widen(data)
     return xp.scatter(kind, xp.full((count, *data.shape[ids.ndim :]), start, data.dtype), ids, data)
 

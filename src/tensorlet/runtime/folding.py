@@ -39,10 +39,9 @@ def writable_slots(listing: Listing, listing_of: Callable[[Function], Listing | 
                 yield from () if instruction.node.op in READERS else instruction.inputs
                 continue
             arguments = instruction.inputs[first_argument(instruction.node.op) :]
-            if any(listing.dtypes[slot] == dtypes.resource for slot in arguments):
-                for callee in callees(instruction):
-                    touched = of_function(callee)
-                    yield from (slot for position, slot in enumerate(arguments) if position in touched)
+            for callee in callees(instruction):
+                touched = of_function(callee)
+                yield from (slot for position, slot in enumerate(arguments) if position in touched)
 
     slots = set(of_listing(listing))
     for instruction in reversed(listing.instructions):  # a function may hand a variable back under a new slot

@@ -114,7 +114,7 @@ class _Code(Builder):
         return self.index(self.call("i64", name, pure=False))
 
     def run_tasks(self, table: str, row: str, bases: str, begin: Int, end: Int, thread: Int) -> None:
-        place = self.get(table, SCRATCH) + thread * self.get(table, SCRATCH_SIZE)
+        place = self.get(table, SCRATCH) - 8 + thread * self.get(table, SCRATCH_SIZE)
         scratch, arguments = self.address(bases, place), self.address(table, self.get(row, ARGUMENTS), 8)
         operands = f"ptr {arguments}, ptr {bases}, i64 {begin}, i64 {end}, ptr {scratch}"
         self.void(f"call void {self.get_pointer(row, FUNCTION)}({operands})")
@@ -192,7 +192,7 @@ def _share(c: _Code, pool: str, row: str, bases: str) -> None:
 
 
 def _run(machine: Machine) -> str:
-    """`arrays` is a Python tuple of NumPy arrays, the arena first. The arena starts with the table of their data."""
+    """`arrays` is a Python tuple of NumPy arrays, the arena first. It starts with a failure flag and their addresses."""
     c = _Code(machine)
     pool = c.get_pointer("%table", POOL)
     with c.when(c.compare("ult", c.get(pool, STARTED, "acquire"), c.get("%table", THREADS))):
@@ -202,7 +202,8 @@ def _run(machine: Machine) -> str:
     def data(number: Int) -> str:
         return c.get_pointer(c.address(c.get_pointer(items, number), object.__basicsize__))
 
-    bases = data(0)
+    bases = c.address(data(0), 8)
+    c.put(bases, -1, 0)
     c.put(bases, 0, 0)
     c.each(0, c.get("%table", BASES), lambda number: c.put(bases, number + 1, data(number)))
     mode, profile = c.flush_denormals(), c.get_pointer("%table", PROFILE)
@@ -238,6 +239,8 @@ def _run(machine: Machine) -> str:
         c.put(spent, 0, c.get(spent) + c.get(row, COST))
         with c.when(c.compare("eq", kind, RUN)):
             kernel(number, row)
+            with c.when(c.compare("ne", c.get(bases, -1), 0)):
+                leave(FAILED)
         with c.when(c.compare("eq", kind, JUMP_UNLESS)):
             flag = c.address(c.get_pointer(bases, c.get(row, FLAG_BASE)), c.get(row, FLAG_OFFSET))
             with c.when(c.do(f"icmp eq i8 {c.do(f'load i8, ptr {flag}')}, 0")):

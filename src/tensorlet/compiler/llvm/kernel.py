@@ -124,6 +124,12 @@ class KernelBuilder(Builder):
             stride = index * vectors.splat(self, spacing, INT64, lanes) + vectors.ramp(self, stride, lanes)
         return vectors.load(self, self.at(view_of(term), offset), term.dtype, lanes, stride, count)
 
+    def fail_unless_finite(self, value: Vector) -> None:
+        """Has the region redone on NumPy, by setting the word before the bases."""
+        flags = (value - value).differs(0)
+        with self.when(self.call("i1", f"llvm.vector.reduce.or.{flags.suffix}", (flags.type, flags))):
+            self.void(f"store atomic i64 1, ptr {self.address('%bases', -8)} monotonic, align 8")
+
     def in_vectors(self, start: Int, stop: Int, lanes: int, body: Callable[[Int, Int | None], Any]) -> None:
         """Calls `body(position, count)` for whole vectors, where `count` is None, and then for what is left."""
         left = (stop - start) % lanes

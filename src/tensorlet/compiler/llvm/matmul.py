@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from tensorlet.compiler import tiling
-from tensorlet.compiler.extents import ceil_div, is_static, nominal
+from tensorlet.compiler import layout, tiling
+from tensorlet.compiler.extents import ceil_div, is_static, nominal, same
 from tensorlet.compiler.layout import Levels, View
 from tensorlet.compiler.llvm import vectors
 from tensorlet.compiler.llvm.builder import Int
@@ -22,13 +22,18 @@ _UNROLLED_EPILOGUE = 10
 def multiply(
     b: KernelBuilder,
     depth: Levels,
-    left: Callable[[Int], Sequence[Vector]],
+    left: Callable[[Int], Iterable[Vector]],
     right: Callable[[Int], Sequence[Vector]],
     totals: list[Vector],
+    ahead: Callable[[Int, int], None],
 ) -> list[Vector]:
-    """Adds to `totals` the outer products of `left(offset)` and `right(step)`, over the levels of `depth`."""
+    """Adds to `totals` the outer products of `left(offset)` and `right(step)`, over the levels of `depth`.
+
+    `ahead(step, count)` is called before each run of `count` steps, to prefetch.
+    """
 
     def step(offset: Int, position: Int, totals: list[Vector]) -> list[Vector]:
+        b.barrier()
         columns, rest = right(position), iter(totals)
         return [row.times_plus(column, next(rest)) for row in left(offset) for column in columns]
 
@@ -39,6 +44,7 @@ def multiply(
             return b.fold(0, extent, 1, totals, lambda i, t: nest(levels[1:], offset + i * stride, position + i, t))
 
         def several(first: Int, totals: list[Vector], count: int) -> list[Vector]:
+            ahead(position + first, count)
             for index in range(count):
                 totals = step(offset + (first + index) * stride, position + first + index, totals)
             return totals
@@ -50,6 +56,14 @@ def multiply(
         return b.fold(0, extent, unroll, totals, lambda i, t: several(i, t, unroll))
 
     return nest(depth or ((1, 0),), 0, 0, totals)
+
+
+def prefetch_share(b: KernelBuilder, start: str, size: int, steps: int, step: Int, count: int) -> None:
+    """Fetches into the second-level cache the part of `size` bytes that falls to `count` of `steps` steps."""
+    share = -(-size // steps)
+    if share <= 128:  # any faster and the processor's own prefetcher does as well
+        for line in range(0, share * count, 64):
+            vectors.prefetch(b, b.address(start, step * share + line), 2)
 
 
 def generate(product: Product, machine: Machine) -> Kernel:
@@ -70,32 +84,68 @@ class _Tiles:
 
     def generate(self) -> Kernel:
         b, p = self.b, self.product
-        depth_bytes = nominal(p.depth) * p.dtype.itemsize
-        weight_bytes = depth_bytes * nominal(self.panels) * self.width
-        row_bytes = (
-            min(depth_bytes, 2 * p.dtype.itemsize * abs(nominal(self.axes[p.a][1][-1][1])))
-            if self.axes[p.a][1]
-            else depth_bytes
-        )
+        itemsize, (_, rows, depth) = p.dtype.itemsize, self.axes[p.a]
+        panel_bytes = nominal(p.depth) * self.width * itemsize
+        row_bytes = itemsize * max(1, min(nominal(p.depth), 2 * abs(nominal(rows[-1][1])) if rows else 1))
         tiles = nominal(self.tiles) if is_static(self.tiles) else 1 << 20
-        self.block = tiling.tiles_per_block(b.machine, max(row_bytes, 1) * self.height, weight_bytes, tiles)
-        self.streams = p.packed and self.block > 1
+        self.block = tiling.tiles_per_block(
+            b.machine, row_bytes * self.height, panel_bytes * nominal(self.panels), tiles
+        )
+        self.chunks, self.depth = 1, depth
+        if p.packed and self.block > 1 and depth and is_static(*(extent for extent, _ in depth)):
+            self.chunks = tiling.depth_chunks(b.machine, panel_bytes, depth[0][0])
+            self.depth = layout.merged([(depth[0][0] // self.chunks, depth[0][1]), *depth[1:]])
         blocks = ceil_div(self.tiles, self.block)
 
         def task(number: Int) -> None:
             batch, block, panel = b.digits(number, [0, b.number(blocks), b.number(self.panels)])
-            batch = 0 if is_static(p.batch) and p.batch == 1 else batch
+            batch = 0 if same(p.batch, 1) else batch
             first = block * self.block
-            last = first + 1 if self.block == 1 else b.smaller(first + self.block, b.number(self.tiles))
-            b.each(first, last, lambda tile: self._tile(batch, tile, panel, tile - first))
+            count = 1 if self.block == 1 else b.smaller(b.number(self.tiles) - first, self.block)
+            if self.chunks > 1:
+                zero = vectors.literal(b, 0, p.dtype, self.lanes)
+                b.each(
+                    0, count * self.height * self.width, lambda at: vectors.store(zero, self._partial(at)), self.lanes
+                )
+            b.each(
+                0,
+                self.chunks,
+                lambda chunk: b.each(0, count, lambda turn: self._tile(batch, first + turn, panel, turn, chunk)),
+            )
 
         b.each(b.begin, b.end, task)
         points = p.batch * p.rows * p.columns
         cycles = points * (p.depth + 2 * cycles_per_vector(p.term)) // (self.lanes * (2 if self.height > 2 else 1))
-        batch = "" if is_static(p.batch) and p.batch == 1 else f"{p.batch} of "
+        batch = "" if same(p.batch, 1) else f"{p.batch} of "
         sizes = f"{batch}{p.rows}x{p.depth}x{p.columns} in {self.height}x{self.width} tiles"
         description = f"product {sizes}: {describe(p.term)}".rstrip(": ")
-        return b.finish(description, p.batch * blocks * self.panels, cycles, points * p.depth)
+        scratch = self.block * self.height * self.width * itemsize if self.chunks > 1 else 0
+        return b.finish(description, p.batch * blocks * self.panels, cycles, points * p.depth, scratch)
+
+    def _partial(self, offset: Int) -> str:
+        """Where sums wait between chunks of the depth."""
+        return self.b.address("%scratch", offset, self.product.dtype.itemsize)
+
+    def _next_rows(self, batch: Int, tile: Int) -> list[tuple[str, int]]:
+        """The start and length of each large, compact stretch of memory that the next tile of rows will touch."""
+        b, p, found = self.b, self.product, []
+        for view, (batches, rows, inner) in self.axes.items():
+            if (
+                view.buffer is None
+                or not rows
+                or not inner
+                or not is_static(rows[-1][1], *(n for pair in inner for n in pair))
+            ):
+                continue
+            stride, itemsize = rows[-1][1], view.buffer.dtype.itemsize
+            large = nominal(p.batch * p.rows) * stride * itemsize > b.machine.l2_bytes * b.machine.threads // 4
+            if large and inner[-1][1] == 1 and 2 * stride <= 3 * inner[-1][0]:
+                newest = sum(
+                    (extent - 1) * step for extent, step in inner[:-1]
+                )  # a window's other lines were just used
+                start = b.offset(batch, batches) + b.offset((tile + 1) * self.height, rows) + newest
+                found.append((b.at(view, start), self.height * stride * itemsize))
+        return found
 
     def _row(self, view: View, batch: Int, tile: Int, row: Int) -> Int:
         """Where a tile's row starts. The last tile steps back, or repeats the last row, to stay inside."""
@@ -112,46 +162,54 @@ class _Tiles:
             within = b.offset(start + row, levels)
         return b.offset(batch, batches) + within
 
-    def _tile(self, batch: Int, tile: Int, panel: Int, turn: Int) -> None:
+    def _tile(self, batch: Int, tile: Int, panel: Int, turn: Int, chunk: Int) -> None:
         b, p, lanes = self.b, self.product, self.lanes
-        itemsize = p.dtype.itemsize
-        column = 0 if is_static(self.panels) and self.panels == 1 else panel * self.width
+        itemsize, steps = p.dtype.itemsize, p.depth // self.chunks
+        panel = 0 if same(self.panels, 1) else panel
+        column = panel * self.width
         left_over = b.number(p.columns) - column
-        starts = [self._row(p.a, batch, tile, row) for row in range(self.height)]
+        skipped = 0 if self.chunks == 1 else b.offset(chunk * steps, self.axes[p.a][2])
+        starts = [self._row(p.a, batch, tile, row) + skipped for row in range(self.height)]
+        rows = [(b.at(p.a, start - _constant(start)), _constant(start)) for start in starts]
         if p.packed:
-            size = p.depth * self.width
-            origin, stride = (
-                b.offset(batch, must_split(p.b, (p.batch, self.panels * size))[0]) + panel * size,
-                self.width,
-            )
+            batches = must_split(p.b, (p.batch, self.panels * p.depth * self.width))[0]
+            stride = self.width
+            weights = b.at(p.b, b.offset(batch, batches) + (panel * p.depth + chunk * steps) * stride)
         else:
             batches, depth, _ = must_split(p.b, (p.batch, p.depth, p.columns))
-            origin, stride = b.offset(batch, batches) + column, b.number(depth[0][1]) if depth else 0
-        weights = b.at(p.b, origin)
-        rows = [(b.at(p.a, start - _constant(start)), _constant(start)) for start in starts]
+            stride = b.number(depth[0][1]) if depth else 0
+            weights = b.at(p.b, b.offset(batch, batches) + column)
+        stretches = self._next_rows(batch, tile) if self.block == 1 and is_static(p.depth, self.panels) else []
 
-        def left(offset: Int) -> list[Vector]:
-            return [vectors.load(b, b.address(row, offset + at, itemsize), p.dtype, lanes, 0) for row, at in rows]
+        def left(offset: Int) -> Iterator[Vector]:  # lazily, so that each is loaded just before its use
+            return (vectors.load(b, b.address(row, offset + at, itemsize), p.dtype, lanes, 0) for row, at in rows)
 
         def right(step: Int) -> list[Vector]:
-            if self.streams:
-                # Each tile of the block fetches its share of the next panel, while this one is in the cache.
-                share = -(-self.width // self.block)
-                ahead = size + (turn * p.depth + step) * share
-                for line in range(0, share, 64 // itemsize):
-                    vectors.prefetch(b, b.address(weights, ahead + line, itemsize), 2)
             masked = self.ragged and not p.packed
-            return [
-                vectors.load(
-                    b, b.address(weights, step * stride + n * lanes, itemsize), p.dtype, lanes, 1,
-                    _lanes_left(left_over - n * lanes, lanes) if masked else None,
-                )
-                for n in range(self.vectors)
-            ]  # fmt: skip
+            counts = [_lanes_left(left_over - n * lanes, lanes) if masked else None for n in range(self.vectors)]
+            addresses = [b.address(weights, step * stride + n * lanes, itemsize) for n in range(self.vectors)]
+            return [vectors.load(b, address, p.dtype, lanes, 1, count) for address, count in zip(addresses, counts)]
 
-        zero = vectors.literal(b, 0, p.dtype, lanes)
-        totals = multiply(b, self.axes[p.a][2], left, right, [zero] * (self.height * self.vectors))
-        self._epilogue(totals, batch, tile, column, left_over)
+        def ahead(step: Int, count: int) -> None:
+            """Whatever streams from memory is fetched during the work on the part before it."""
+            if p.packed and self.block > 1:
+                size, turns = steps * stride * itemsize, min(self.block, nominal(self.tiles))
+                prefetch_share(b, b.address(weights, size), size, turns * steps, turn * steps + step, count)
+            for start, size in stretches:
+                prefetch_share(b, start, size, self.panels * steps, panel * steps + step, count)
+
+        count = self.height * self.vectors
+        if self.chunks == 1:
+            totals = multiply(b, self.depth, left, right, [vectors.literal(b, 0, p.dtype, lanes)] * count, ahead)
+            self._epilogue(totals, batch, tile, column, left_over)
+            return
+        places = [self._partial((turn * count + number) * lanes) for number in range(count)]
+        totals = [vectors.load(b, place, p.dtype, lanes, fresh=True) for place in places]
+        totals = multiply(b, self.depth, left, right, totals, ahead)
+        for total, place in zip(totals, places):
+            vectors.store(total, place)
+        with b.when(b.compare("eq", chunk, self.chunks - 1)):
+            self._epilogue(totals, batch, tile, column, left_over)
 
     def _epilogue(self, totals: list[Vector], batch: Int, tile: Int, column: Int, left_over: Int) -> None:
         b, p, lanes = self.b, self.product, self.lanes
