@@ -111,10 +111,6 @@ class Builder:
             return ""
         return self.op(text) if pure else self.do(text)
 
-    def barrier(self) -> None:
-        """Keeps LLVM from moving loads across this point, which it would do until the registers overflow."""
-        self.void('call void asm sideeffect "", "~{memory}"()')
-
     # Integers and addresses.
 
     def index(self, name: str) -> Index:

@@ -124,6 +124,21 @@ class KernelBuilder(Builder):
             stride = index * vectors.splat(self, spacing, INT64, lanes) + vectors.ramp(self, stride, lanes)
         return vectors.load(self, self.at(view_of(term), offset), term.dtype, lanes, stride, count)
 
+    def accumulate(self, a: Vector, b: Vector, total: Vector) -> Vector:
+        """`total + a * b`, in `total`'s own register and in program order.
+
+        Left to itself, LLVM starts loads early and moves sums between registers, until a full tile spills.
+        """
+        if self.machine.isa not in ("avx512", "avx2"):
+            self.void('call void asm sideeffect "", "~{memory}"()')
+            return a.times_plus(b, total)
+        kind = "v" if self.machine.isa == "avx512" else "x"
+        code = f"vfmadd231p{'s' if total.dtype.itemsize == 4 else 'd'} $2, $1, $0"
+        operands = ", ".join(f"{value.type} {value}" for value in (a, b, total))
+        return total.renamed(
+            self.do(f'call {total.type} asm sideeffect "{code}", "={kind},{kind},{kind},0"({operands})')
+        )
+
     def fail_unless_finite(self, value: Vector) -> None:
         """Has the region redone on NumPy, by setting the word before the bases."""
         flags = (value - value).differs(0)

@@ -33,9 +33,9 @@ def multiply(
     """
 
     def step(offset: Int, position: Int, totals: list[Vector]) -> list[Vector]:
-        b.barrier()
         columns, rest = right(position), iter(totals)
-        return [row.times_plus(column, next(rest)) for row in left(offset) for column in columns]
+        add = b.accumulate if len(totals) > len(columns) else Vector.times_plus  # one row cannot spill
+        return [add(row, column, next(rest)) for row in left(offset) for column in columns]
 
     def nest(levels: Levels, offset: Int, position: Int, totals: list[Vector]) -> list[Vector]:
         extent, stride = map(b.number, levels[0])
