@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -49,6 +50,10 @@ class Pool:
         self._words[driver.ACQUIRE] = _address(ctypes.pythonapi.PyThread_acquire_lock)
         self._words[driver.RELEASE] = _address(ctypes.pythonapi.PyThread_release_lock)
         self._words[driver.YIELD] = _address(system)
+        if sys.platform == "linux":
+            names = "sched_getcpu", "pthread_getaffinity_np", "pthread_setaffinity_np"
+            if all(functions := [getattr(ctypes.CDLL(None), name, None) for name in names]):
+                self._words[[driver.GET_CPU, driver.GET_AFFINITY, driver.SET_AFFINITY]] = list(map(_address, functions))
 
     def grow(self, threads: int) -> None:
         """A worker that the system refuses to start is not missed: the others take its tasks."""
@@ -59,9 +64,9 @@ class Pool:
                 lock = _python("PyThread_allocate_lock", pointer)()
                 _python("PyThread_acquire_lock", ctypes.c_int, pointer, ctypes.c_int)(lock, 1)
                 self._words[slot + np.array([driver.LOCK, driver.NUMBER, driver.OWNER])] = lock, number, self.address
-                _python("PyThread_start_new_thread", ctypes.c_ulong, pointer, pointer)(
-                    self._worker, self.address + 8 * slot
-                )
+                start = _python("PyThread_start_new_thread", ctypes.c_long, pointer, pointer)
+                self._words[slot + driver.THREAD] = thread = start(self._worker, self.address + 8 * slot)
+                self._words[slot + driver.ASLEEP] = thread != -1
                 self._words[driver.STARTED] = number + 1
 
 

@@ -44,7 +44,7 @@ def step_cycles(machine: Machine, height: int, width: int) -> float:
         (products + loads + 2) / 4,
         width * machine.vector_bytes / _L2_BYTES_PER_CYCLE,
     )
-    return max(limits) + 0.1 * loads
+    return max(limits) + 0.1 * loads + 0.5 * (width < 3 and machine.registers > 16)  # as measured, over the limits
 
 
 def choose_tile(

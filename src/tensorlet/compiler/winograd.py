@@ -71,7 +71,7 @@ def choose(machine: Machine, shape: tuple[Extent, ...], channels: int, outputs: 
         )
         rounds = ceil_div(blocks * groups, threads)
         resident = filters + working < 0.7 * machine.l2_bytes
-        traffic = filters / (rounds if resident else 1) + max(0, working - 0.6 * machine.l2_bytes) * (each + 1)
+        traffic = filters / (rounds if resident else 1) + max(0, working - 0.45 * machine.l2_bytes) * (each + 1)
         moving = traffic / tiling.MEMORY_BYTES_PER_CYCLE
         return rounds * (
             max(products, moving) + 0.25 * min(products, moving) + block * points * 4 * (depth + each * columns)

@@ -21,10 +21,11 @@ DONE, FAILED, NEEDS_WORKERS = 0, -1, -2
 """What `run` returns. A positive number is one more than the row to resume at, after Python has had its turn to see signals."""
 
 # The pool, in words. What different threads write lies on different pairs of cache lines.
-BUSY, STARTED, ACQUIRE, RELEASE, YIELD = range(5)
+BUSY, STARTED, ACQUIRE, RELEASE, YIELD, GET_CPU, GET_AFFINITY, SET_AFFINITY = range(8)
 JOB_ROW, JOB_BASES, JOB_TABLE, JOB_THREADS = range(16, 20)
-FINISHED, SLOTS, SLOT = 32, 48, 32
-CLAIM, ASLEEP, LOCK, NUMBER, OWNER = 0, 16, 17, 18, 19
+FINISHED, SLOTS, SLOT = 32, 48, 48
+CLAIM, ASLEEP, LOCK, NUMBER, OWNER, THREAD, STEERED, AFFINITY = 0, 16, 17, 18, 19, 20, 21, 32
+_MASK_WORDS = 16
 
 _SLICE_CYCLES = 100_000_000
 _SPINS, _SPINS_PER_YIELD = 12_000, 1_024
@@ -113,6 +114,25 @@ class _Code(Builder):
         name = "llvm.readsteadycounter" if self.machine.isa == "neon" else "llvm.readcyclecounter"
         return self.index(self.call("i64", name, pure=False))
 
+    def affinity(self, pool: str, function: int, slot: str, mask: str) -> str:
+        """Gets or sets the processors that a worker may run on, and says whether that worked."""
+        operands = f"i64 {self.get(slot, THREAD)}, i64 {8 * _MASK_WORDS}, ptr {mask}"
+        return self.do(f"icmp eq i32 {self.do(f'call i32 {self.get_pointer(pool, function)}({operands})')}, 0")
+
+    def wake(self, pool: str, slot: str) -> None:
+        """Schedulers like to wake a thread on the waker's own processor, so that is barred until the worker runs."""
+        with self.when(self.compare("ne", self.get(pool, SET_AFFINITY), 0)):
+            cpu = self.index(self.do(f"zext i32 {self.do(f'call i32 {self.get_pointer(pool, GET_CPU)}()')} to i64"))
+            known = self.affinity(pool, GET_AFFINITY, slot, self.address(slot, AFFINITY, 8))
+            with self.when(self.do(f"and i1 {known}, {self.compare('ult', cpu, 64 * _MASK_WORDS)}")):
+                mask = self.at_entry(f"alloca i64, i32 {_MASK_WORDS}")
+                self.each(0, _MASK_WORDS, lambda word: self.put(mask, word, self.get(slot, AFFINITY + word)))
+                others = -1 - self.integer("shl", 1, cpu % 64)
+                self.put(mask, cpu // 64, self.integer("and", self.get(mask, cpu // 64), others))
+                with self.when(self.affinity(pool, SET_AFFINITY, slot, mask)):
+                    self.put(slot, STEERED, 1)
+        self.void(f"call void {self.get_pointer(pool, RELEASE)}(ptr {self.get_pointer(slot, LOCK)})")
+
     def run_tasks(self, table: str, row: str, bases: str, begin: Int, end: Int, thread: Int) -> None:
         place = self.get(table, SCRATCH) - 8 + thread * self.get(table, SCRATCH_SIZE)
         scratch, arguments = self.address(bases, place), self.address(table, self.get(row, ARGUMENTS), 8)
@@ -124,6 +144,16 @@ def _help(machine: Machine) -> str:
     """Does tasks of the current job until none is left to claim."""
     c = _Code(machine)
     me, turn = c.index("%me"), c.cell(0)
+
+    def rouse(number: Int) -> None:
+        slot = c.address("%pool", SLOTS + number * SLOT, 8)
+        with (
+            c.when(c.compare("ne", c.get(slot, ASLEEP, "monotonic"), 0)),
+            c.when(c.compare("ne", c.change("xchg", slot, ASLEEP, 0), 0)),
+        ):
+            c.wake("%pool", slot)
+
+    c.each(2 * me + 1, c.smaller(2 * me + 3, c.get("%pool", JOB_THREADS, "monotonic")), rouse)  # each wakes two more
 
     def drain() -> None:
         other = (me + c.get(turn)) % c.get("%pool", JOB_THREADS, "monotonic")
@@ -149,20 +179,24 @@ def _help(machine: Machine) -> str:
 
 
 def _worker(machine: Machine) -> str:
-    """Spins while work keeps coming, then sleeps on its lock until a caller releases it."""
+    """Sleeps on its lock until another thread releases it, then spins for as long as work keeps coming."""
     c = _Code(machine)
     pool, spins = c.get_pointer("%slot", OWNER), c.cell(0)
     c.flush_denormals()
 
-    def turn() -> None:
+    def poll() -> None:
         with c.when(c.has_work(c.get("%slot", CLAIM, "acquire"))):
             c.void(f"call void @help(ptr {pool}, i64 {c.get('%slot', NUMBER)})")
             c.put(spins, 0, 0)
         c.spin(pool, spins)
-        with c.when(c.compare("ugt", c.get(spins), _SPINS)):
-            c.put("%slot", ASLEEP, 1, "seq_cst")
-            c.do(f"call i32 {c.get_pointer(pool, ACQUIRE)}(ptr {c.get_pointer('%slot', LOCK)}, i32 1)")
-            c.put(spins, 0, 0)
+
+    def turn() -> None:
+        c.do(f"call i32 {c.get_pointer(pool, ACQUIRE)}(ptr {c.get_pointer('%slot', LOCK)}, i32 1)")
+        with c.when(c.compare("ne", c.change("xchg", "%slot", STEERED, 0), 0)):
+            c.affinity(pool, SET_AFFINITY, "%slot", c.address("%slot", AFFINITY, 8))
+        c.put(spins, 0, 0)
+        c.repeat(lambda: c.compare("ult", c.get(spins), _SPINS), poll)
+        c.put("%slot", ASLEEP, 1, "seq_cst")
 
     c.repeat(lambda: "true", turn)
     c.void("ret void")
@@ -181,9 +215,6 @@ def _share(c: _Code, pool: str, row: str, bases: str) -> None:
         slot = c.address(pool, SLOTS + thread * SLOT, 8)
         first, last = (chunks * (thread + n) // threads for n in (0, 1))
         c.put(slot, CLAIM, last * (1 << 32) + first, "release")
-        with c.when(c.compare("ne", c.get(slot, ASLEEP, "monotonic"), 0)):
-            c.put(slot, ASLEEP, 0, "seq_cst")
-            c.void(f"call void {c.get_pointer(pool, RELEASE)}(ptr {c.get_pointer(slot, LOCK)})")
 
     c.each(0, threads, offer)
     c.void(f"call void @help(ptr {pool}, i64 0)")

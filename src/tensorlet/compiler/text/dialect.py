@@ -1,0 +1,30 @@
+"""The subset of Python that routines are written in. They are never called: `translation` compiles their source.
+
+- A value is a 64-bit integer that wraps, a tuple, or a view of a `bytes` or of an array. Comparisons are signed;
+  `>>`, `//` and `%` are unsigned.
+- There are `if`, `while`, `for` over a rising `range`, `len`, `min`, `max`, and calls to functions, which are inlined.
+- There are no pointers, and every index and slice is checked. One that is negative or past the end makes the routine
+  decline, as do a failed `assert`, a zero divisor, and an argument or element of the wrong type. So no input, and no
+  mistake in a routine, can touch memory outside its arguments.
+- A routine's parameters are annotated with `int`, `bytes` or one of the types below, all contiguous vectors.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+
+Words: TypeAlias = np.ndarray
+"""int64."""
+Bytes: TypeAlias = np.ndarray
+"""uint8."""
+Flags: TypeAlias = np.ndarray
+"""bool."""
+Floats: TypeAlias = np.ndarray
+"""float32, read and written as their bits."""
+Strings: TypeAlias = np.ndarray
+"""Objects. Only `bytes` can be read, and only None can be overwritten."""
+
+
+def little_endian(text: bytes, at: int, size: int) -> int:
+    """The unsigned number in `size` bytes, where `size` is the constant 4 or 8."""
+    return int.from_bytes(text[at : at + size], "little")

@@ -1,0 +1,92 @@
+"""Routines that measure, cut, split, join and parse strings."""
+
+from tensorlet.compiler.text.dialect import Bytes, Strings, Words
+
+_PLUS, _MINUS, _POINT, _ZERO = b"+-.0"
+_MOST_DIGITS = 18
+
+
+def sizes(texts: Strings, lengths: Words) -> int:
+    """Returns the greatest."""
+    longest = 0
+    for row in range(len(texts)):
+        lengths[row] = len(texts[row])
+        longest = max(longest, lengths[row])
+    return longest
+
+
+def cut(data: bytes, starts: Words, lengths: Words, pieces: Strings) -> None:
+    for row in range(len(pieces)):
+        pieces[row] = data[starts[row] : starts[row] + lengths[row]]
+
+
+def substrings(texts: Strings, position: int, length: int, pieces: Strings) -> None:
+    """A negative position counts from the end, and a negative length takes all that is left."""
+    for row in range(len(texts)):
+        rest = texts[row][position + len(texts[row]) if position < 0 else position :]
+        pieces[row] = rest[: len(rest) if length < 0 else min(length, len(rest))]
+
+
+def count_tokens(texts: Strings, is_mark: bytes, keep_empty: int, counts: Words) -> int:
+    """`is_mark` is 1 for each byte that separates tokens, and 0 for the others."""
+    total = 0
+    for row in range(len(texts)):
+        text, count, in_token = texts[row], 0, keep_empty
+        for at in range(len(text)):
+            mark = is_mark[text[at]]
+            count, in_token = count + (mark & in_token), mark ^ 1 | keep_empty
+        counts[row] = count + in_token
+        total += counts[row]
+    return total
+
+
+def split(texts: Strings, is_mark: bytes, keep_empty: int, tokens: Strings) -> None:
+    count = 0
+    for row in range(len(texts)):
+        text, start = texts[row], 0
+        while start <= len(text):
+            stop = start
+            while stop < len(text) and not is_mark[text[stop]]:
+                stop += 1
+            if stop > start or keep_empty:
+                tokens[count] = text[start:stop]
+                count += 1
+            start = stop + 1
+
+
+def append(scratch: Bytes, size: int, text: bytes) -> int:
+    scratch[size : size + len(text)] = text
+    return size + len(text)
+
+
+def join(texts: Strings, firsts: Words, count: int, step: int, glue: bytes, scratch: Bytes, joined: Strings) -> None:
+    """Each result is `count` texts, `step` apart, from one of `firsts` on."""
+    for row in range(len(joined)):
+        size = 0
+        for part in range(count):
+            if part and len(glue):
+                size = append(scratch, size, glue)
+            size = append(scratch, size, texts[firsts[row] + part * step])
+        joined[row] = scratch[:size]
+
+
+def read_decimals(texts: Strings, digits: Words, scales: Words) -> int:
+    """Reads numbers such as -12.5 as -125 and 10, or leaves a scale of 0 for other texts. Returns how many it left."""
+    left = 0
+    for row in range(len(texts)):
+        text, number, scale, count, at = texts[row], 0, 0, 0, 0
+        if len(text) and (text[0] == _PLUS or text[0] == _MINUS):
+            at = 1
+        while at < len(text) and count < _MOST_DIGITS:
+            if _ZERO <= text[at] <= _ZERO + 9:
+                number, scale, count = number * 10 + text[at] - _ZERO, scale * 10, count + 1
+            elif text[at] == _POINT and count and not scale and at + 1 < len(text):
+                scale = 1
+            else:
+                break
+            at += 1
+        if at < len(text) or not count or (text[0] == _MINUS and not number):
+            digits[row], scales[row], left = 0, 0, left + 1
+        else:
+            digits[row], scales[row] = -number if text[0] == _MINUS else number, max(scale, 1)
+    return left

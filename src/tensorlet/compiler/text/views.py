@@ -1,0 +1,139 @@
+"""All the memory accesses of routines, each behind its check, and what they assume of CPython's and NumPy's objects."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+import sysconfig
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorlet.compiler.llvm.builder import Builder, Int
+
+_HEAD = object.__basicsize__
+_TYPE, _BYTES_SIZE, _BYTES_DATA = _HEAD - 8, _HEAD, bytes.__basicsize__ - 1
+_DATA, _RANK, _SHAPE, _DTYPE, _FLAGS = (_HEAD + offset for offset in (0, 8, 16, 40, 48))
+_KIND, _BYTE_ORDER, _ITEMSIZE = (_HEAD + offset for offset in (8, 10, 24))
+_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
+
+ARRAYS = {"Words": np.dtype("i8"), "Bytes": np.dtype("u1"), "Flags": np.dtype("?"), "Floats": np.dtype("f4")}
+ARRAYS["Strings"] = np.dtype("O")
+KNOWN_OBJECTS = {"%bytes": bytes, "%ndarray": np.ndarray, "%none": None}
+"""Their addresses differ between processes, so code is given a table of them."""
+
+
+def layouts_hold() -> bool:
+    """Whether objects are laid out as assumed here, and the interpreter has the lock that keeps them still."""
+    if sys.implementation.name != "cpython" or sys.byteorder != "little" or ctypes.sizeof(ctypes.c_void_p) != 8:
+        return False
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        return False
+
+    def read(thing: object, offset: int, size: int = 8) -> int:
+        return int.from_bytes(ctypes.string_at(id(thing) + offset, size), "little")
+
+    text, array, flags = b"12345", np.zeros(3, ">i2"), _CONTIGUOUS | _ALIGNED | _WRITEABLE
+    return (
+        (read(text, _TYPE), read(text, _BYTES_SIZE)) == (id(bytes), 5)
+        and ctypes.string_at(id(text) + _BYTES_DATA, 5) == text
+        and (read(array, _DATA), read(array, _RANK, 4), read(array, _DTYPE)) == (array.ctypes.data, 1, id(array.dtype))
+        and read(array, _FLAGS, 4) & flags == array.flags.num & flags == flags
+        and ctypes.c_int64.from_address(read(array, _SHAPE)).value == 3
+        and [read(array.dtype, at, 1) for at in (_KIND, _BYTE_ORDER, _ITEMSIZE)] == [*b"i>", 2]
+    )
+
+
+class View(NamedTuple):
+    data: str
+    count: Int  # type: ignore[assignment]
+    dtype: np.dtype
+    writeable: str = "false"
+    whole: str = ""
+    """The `bytes` object, if this is all of one."""
+
+
+class Memory(Builder):
+    """Writes a function that has a block named `decline`."""
+
+    def require(self, condition: str) -> None:
+        passed = self.name("passed")
+        self.void(f"br i1 {condition}, label %{passed}, label %decline")
+        self.label(passed)
+
+    def expect(self, comparison: str) -> None:
+        self.require(self.do(f"icmp {comparison}"))
+
+    def field(self, kind: str, pointer: str, offset: Int) -> str:
+        return self.do(f"load {kind}, ptr {self._at(pointer, offset)}, align 1")
+
+    def _at(self, pointer: str, index: Int, itemsize: int = 1) -> str:
+        return self.do(f"getelementptr [{itemsize} x i8], ptr {pointer}, i64 {index}")
+
+    def _element(self, view: View, index: Int) -> str:
+        self.expect(f"ult i64 {index}, {view.count}")
+        return self._at(view.data, index, view.dtype.itemsize)
+
+    def _number(self, pointer: str, size: int) -> str:
+        value = self.do(f"load i{8 * size}, ptr {pointer}, align 1")
+        return value if size == 8 else self.do(f"zext i{8 * size} {value} to i64")
+
+    def text_of(self, thing: str) -> View:
+        self.expect(f"ne ptr {thing}, null")
+        self.expect(f"eq ptr {self.field('ptr', thing, _TYPE)}, %bytes")
+        return View(self._at(thing, _BYTES_DATA), self.field("i64", thing, _BYTES_SIZE), ARRAYS["Bytes"], whole=thing)
+
+    def array_of(self, thing: str, dtype: np.dtype) -> View:
+        self.expect(f"eq ptr {self.field('ptr', thing, _TYPE)}, %ndarray")
+        self.expect(f"eq i32 {self.field('i32', thing, _RANK)}, 1")
+        described, flags = self.field("ptr", thing, _DTYPE), self.field("i32", thing, _FLAGS)
+        self.expect(f"eq i8 {self.field('i8', described, _KIND)}, {ord(dtype.kind)}")
+        self.expect(f"ne i8 {self.field('i8', described, _BYTE_ORDER)}, {ord('>')}")
+        self.expect(f"eq i64 {self.field('i64', described, _ITEMSIZE)}, {dtype.itemsize}")
+        self.expect(f"ne i32 {self.do(f'and i32 {flags}, {_CONTIGUOUS}')}, 0")
+        writeable = self.do(f"icmp ne i32 {self.do(f'and i32 {flags}, {_WRITEABLE}')}, 0")
+        count = self.field("i64", self.field("ptr", thing, _SHAPE), 0)
+        return View(self.field("ptr", thing, _DATA), count, dtype, writeable)
+
+    def part(self, view: View, start: Int, stop: Int) -> View:
+        self.expect(f"ule i64 {start}, {stop}")
+        self.expect(f"ule i64 {stop}, {view.count}")
+        data = self._at(view.data, start, view.dtype.itemsize)
+        return View(data, self.do(f"sub i64 {stop}, {start}"), view.dtype, view.writeable)
+
+    def read(self, view: View, index: Int) -> Int | View:
+        pointer = self._element(view, index)
+        if view.dtype.hasobject:
+            return self.text_of(self.field("ptr", pointer, 0))
+        return self._number(pointer, view.dtype.itemsize)
+
+    def read_bytes(self, view: View, at: Int, size: int) -> str:
+        assert view.dtype.itemsize == 1
+        return self._number(self.part(view, at, self.do(f"add i64 {at}, {size}")).data, size)
+
+    def write(self, view: View, index: Int, value: Int | View) -> None:
+        self.require(view.writeable)
+        pointer, bits = self._element(view, index), 8 * view.dtype.itemsize
+        if view.dtype.hasobject:
+            self._write_string(pointer, value)
+        else:
+            value = value if bits == 64 else self.do(f"trunc i64 {value} to i{bits}")
+            self.void(f"store i{bits} {value}, ptr {pointer}, align 1")
+
+    def _write_string(self, pointer: str, text: View) -> None:
+        """Releasing anything but None could free a string that is being read, or run Python code."""
+        assert text.dtype.itemsize == 1
+        self.expect(f"eq ptr {self.field('ptr', pointer, 0)}, %none")
+        if made := text.whole:
+            self.call("void", "Py_IncRef", ("ptr", made))
+        else:
+            made = self.call("ptr", "PyBytes_FromStringAndSize", ("ptr", text.data), ("i64", text.count), pure=False)
+            self.expect(f"ne ptr {made}, null")  # ctypes then raises the MemoryError
+        self.void(f"store ptr {made}, ptr {pointer}, align 1")
+        self.call("void", "Py_DecRef", ("ptr", "%none"))
+
+    def copy(self, target: View, source: View) -> None:
+        assert target.dtype.itemsize == source.dtype.itemsize == 1
+        self.require(target.writeable)
+        self.expect(f"eq i64 {target.count}, {source.count}")
+        self.call("ptr", "memmove", ("ptr", target.data), ("ptr", source.data), ("i64", source.count), pure=False)
