@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import insort
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,12 +13,10 @@ idle: list[np.ndarray] = []
 """A call takes an arena from here and puts it back, so there are as many as there have been simultaneous calls."""
 
 
-def take(size: int) -> np.ndarray:
-    try:
-        arena = idle.pop()
-    except IndexError:
-        arena = None
-    return arena if arena is not None and arena.size >= size else weights.aligned((size,), np.dtype(np.uint8))
+def new(size: int) -> np.ndarray:
+    arena = weights.aligned((max(size, weights.ALIGNMENT),), np.dtype(np.uint8))
+    arena[: weights.ALIGNMENT] = 0
+    return arena
 
 
 def round_up(size: int) -> int:
@@ -26,20 +24,19 @@ def round_up(size: int) -> int:
 
 
 def place(sizes: Sequence[int], lifetimes: Sequence[Sequence[int]], start: int) -> tuple[list[int], int]:
-    """Offsets for buffers, given in order of first use, and the arena's size.
+    """Offsets for the buffers, and the arena's size.
 
-    Each takes the lowest gap that fits, which is also the likeliest to be in the cache.
+    From the largest down, each takes the lowest gap that fits, which is also the likeliest to be in the cache.
     """
-    offsets, top = [], start
-    live: list[tuple[int, int, int]] = []
-    for size, (first, last) in zip(map(round_up, sizes), lifetimes):
-        live = [entry for entry in live if entry[2] >= first]
-        offset = start
-        for low, high, _ in live:
+    offsets, top = [0] * len(sizes), start
+    live: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    for number in sorted(range(len(sizes)), key=lambda number: -sizes[number]):
+        size, offset, times = round_up(sizes[number]), start, range(lifetimes[number][0], lifetimes[number][1] + 1)
+        for low, high in sorted({span for time in times for span in live[time]}):
             if low - offset >= size:
                 break
-            offset = high
-        insort(live, (offset, offset + size, last))
-        offsets.append(offset)
-        top = max(top, offset + size)
+            offset = max(offset, high)
+        for time in times:
+            live[time].append((offset, offset + size))
+        offsets[number], top = offset, max(top, offset + size)
     return offsets, top

@@ -8,7 +8,7 @@ from typing import Any
 from tensorlet.compiler import canonical, layout, terms  # noqa: F401  (canonical registers its rules)
 from tensorlet.compiler.extents import Extent
 from tensorlet.compiler.layout import Buffer
-from tensorlet.compiler.llvm import driver, jit, loops, matmul, sequential, winograd
+from tensorlet.compiler.llvm import code, driver, loops, matmul, sequential, winograd
 from tensorlet.compiler.llvm.kernel import Kernel
 from tensorlet.compiler.lowering import Lowering
 from tensorlet.compiler.machine import Machine
@@ -26,7 +26,7 @@ GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
 }
 
 
-def compile_trace(tracer: Tracer, machine: Machine, load: Callable[[str, Machine], str] = jit.load) -> Program:
+def compile_trace(tracer: Tracer, machine: Machine, load: Callable[[str, Machine], str] = code.load) -> Program:
     """The program that computes `tracer.top.results`. `load` compiles a kernel's text and names it."""
     rewrite(tracer, machine)
     lowering = Lowering(tracer.top, machine)
@@ -37,7 +37,7 @@ def compile_trace(tracer: Tracer, machine: Machine, load: Callable[[str, Machine
     for row in assembler.checks:
         row.target = len(program.rows)
     program.rows.append(Row(driver.RETURN, target=driver.FAILED))
-    program.inputs = len(tracer.inputs)
+    program.inputs = [(value.shape, value.dtype) for value in tracer.inputs]
     program.outputs = [(value.shape, value.dtype) for value in tracer.top.results]
     return program
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import mmap
 import os
 import struct
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import google_crc32c
 import numpy as np
+
+from tensorlet.compiler.weights import aligned
+from tensorlet.filesystem.mapped import Mapping
 
 MAX_BYTES = 4 << 30
 _TRAILER = struct.Struct("<8sQI")
@@ -49,14 +50,16 @@ def _checksum(name: str, chunks: Sequence[Any]) -> int:
 
 
 def read(name: str) -> memoryview | None:
-    """An entry's content. A large one is mapped, and so starts on a page."""
+    """An entry's content, starting on a cache line. A large one is mapped."""
     place = folder()
     if place is None:
         return None
     try:
         with open(place / f"{name}.tlc", "rb") as file:
-            large = os.fstat(file.fileno()).st_size > _LARGE
-            data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.read())
+            size = os.fstat(file.fileno()).st_size
+            data = memoryview(Mapping(file.fileno())) if size > _LARGE else aligned((size,), np.dtype(np.uint8)).data
+            if size <= _LARGE and file.readinto(data) != size:
+                return None
         content = data[: -_TRAILER.size]
         if _TRAILER.unpack(data[-_TRAILER.size :]) != (_MAGIC, len(content), _checksum(name, [content])):
             return None
@@ -73,6 +76,8 @@ def write(name: str, chunks: Sequence[Any]) -> None:
         return
     size = sum(memoryview(chunk).nbytes for chunk in chunks)
     with contextlib.suppress(OSError):
+        import tempfile
+
         handle, temporary = tempfile.mkstemp(".tlc", "partial-", place)
         try:
             with open(handle, "wb") as file:

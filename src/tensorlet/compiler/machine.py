@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
+import itertools
+import json
 import math
 import os
 import platform
@@ -9,6 +12,10 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import llvmlite
+import numpy as np
+
+from tensorlet.compiler import disk_cache
 from tensorlet.core import errors, settings
 
 MAX_THREADS = 256
@@ -71,17 +78,39 @@ def thread_count() -> int:
     return max(1, math.ceil(min(cores, _quota(), limit, MAX_THREADS)))
 
 
+def _cpu_info() -> list[str]:
+    """Linux's lines on the first processor."""
+    try:
+        with open("/proc/cpuinfo") as file:
+            return list(itertools.takewhile(str.strip, file))
+    except OSError:
+        return []
+
+
 def cpu_name() -> str:
-    names = [line.partition(":")[2].strip() for line in _read("/proc/cpuinfo").splitlines() if "model name" in line]
+    names = [line.partition(":")[2].strip() for line in _cpu_info() if "model name" in line]
     return names[0] if names else platform.processor() or platform.machine()
+
+
+def _host() -> tuple[str, str, dict[str, bool]]:
+    """What LLVM says of the processor. It is cached, so that a model whose code is cached never loads LLVM."""
+    listed = [line for line in _cpu_info() if line.startswith(("model", "flags", "Features", "CPU "))]
+    usable = getattr(np._core._multiarray_umath, "__cpu_features__", None)  # differs from the list under an emulator
+    facts = listed, usable, platform.machine(), llvmlite.__version__
+    name = "host-" + hashlib.sha256(repr(facts).encode()).hexdigest()[:40]
+    if listed and usable and (known := disk_cache.read(name)):
+        return tuple(json.loads(bytes(known)))
+    from tensorlet.compiler.llvm.jit import host
+
+    found = host()
+    disk_cache.write(name, [json.dumps(found).encode()])
+    return found
 
 
 @cache
 def instruction_sets() -> dict[str, tuple[str, str, str, int, int]]:
     """Those that the host can run, best first: triple, CPU, features, vector bytes and vector registers."""
-    from tensorlet.compiler.llvm.jit import host
-
-    triple, cpu, features = host()
+    triple, cpu, features = _host()
     flags = ",".join(f"{'+' if on else '-'}{name}" for name, on in sorted(features.items()))
     if triple.startswith(("aarch64", "arm64")):
         return {"neon": (triple, cpu, "+neon,-sve", 16, 32)}

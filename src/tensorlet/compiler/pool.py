@@ -12,12 +12,28 @@ from typing import Any
 import numpy as np
 
 from tensorlet.compiler import weights
-from tensorlet.compiler.llvm import driver, jit
+from tensorlet.compiler.llvm import code, driver
 from tensorlet.compiler.machine import MAX_THREADS, Machine
 
 
+_FAST_CALL = 0x80
+_PYTHON_FUNCTIONS = {
+    driver.ACQUIRE: "PyThread_acquire_lock",
+    driver.RELEASE: "PyThread_release_lock",
+    driver.MAKE_INT: "PyLong_FromLongLong",
+    driver.UNLOCK_PYTHON: "PyEval_SaveThread",
+    driver.LOCK_PYTHON: "PyEval_RestoreThread",
+}
+
+
+class _Method(ctypes.Structure):
+    """CPython's PyMethodDef. A built-in function costs a twentieth of a call through ctypes."""
+
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
 def _python(name: str, result: Any, *arguments: Any) -> Any:
-    """CPython's portable threads and locks, none of which needs the interpreter's lock."""
+    """A function of CPython's stable interface, whose threads and locks are the same on every system."""
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
@@ -27,18 +43,19 @@ def _address(function: Any) -> int:
 
 class Pool:
     def __init__(self, machine: Machine) -> None:
-        probe = np.zeros(1)
-        if ctypes.c_size_t.from_address(id(probe) + object.__basicsize__).value != probe.ctypes.data:
-            raise jit.LinkError("this NumPy lays its arrays out in an unknown way")
-        name = jit.load(driver.generate(machine), machine, ("run", "worker"))
-        signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.c_int64)
-        self.run: Callable[[int, tuple, int], int] = signature(jit.address(name, "run"))
-        self._worker = jit.address(name, "worker")
+        probe = np.zeros((1, 2))
+        fields = (ctypes.c_size_t * 6).from_address(id(probe) + object.__basicsize__)
+        if ctypes.sizeof(ctypes.c_size_t) != 8 or (fields[0], fields[5]) != (probe.ctypes.data, id(probe.dtype)):
+            raise code.LinkError("this Python or NumPy lays its arrays out in an unknown way")
+        name = code.load(driver.generate(machine), machine, ("call", "worker"))
+        self._worker = code.address(name, "worker")
+        self._method = _Method(b"run", code.address(name, "call"), _FAST_CALL, None)
+        make = _python("PyCFunction_NewEx", ctypes.py_object, *[ctypes.c_void_p] * 3)
+        self.call: Callable[..., int] = make(ctypes.addressof(self._method), None, None)
         self._words = weights.aligned((driver.SLOTS + MAX_THREADS * driver.SLOT,), np.dtype(np.int64))
         self.address: int = self._words.ctypes.data
         self._reset()
-        for kept in (self, jit):  # workers may still be spinning while the interpreter shuts down
-            _python("Py_IncRef", None, ctypes.py_object)(vars(kept).copy())
+        _python("Py_IncRef", None, ctypes.py_object)(self._words)  # workers may still spin while the interpreter exits
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
 
@@ -47,8 +64,9 @@ class Pool:
         self._starting = threading.Lock()
         self._words[:] = 0
         self._words[[driver.STARTED, driver.JOB_THREADS]] = 1
-        self._words[driver.ACQUIRE] = _address(ctypes.pythonapi.PyThread_acquire_lock)
-        self._words[driver.RELEASE] = _address(ctypes.pythonapi.PyThread_release_lock)
+        for word, name in _PYTHON_FUNCTIONS.items():
+            self._words[word] = _address(getattr(ctypes.pythonapi, name))
+        self._words[driver.ARRAY_TYPE] = id(np.ndarray)
         self._words[driver.YIELD] = _address(system)
         if sys.platform == "linux":
             names = "sched_getcpu", "pthread_getaffinity_np", "pthread_setaffinity_np"

@@ -7,16 +7,21 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import empty
 
 from tensorlet.compiler import arena, pool
+from tensorlet.compiler.arena import idle
 from tensorlet.compiler.extents import Extent, evaluate
-from tensorlet.compiler.llvm import driver, jit
+from tensorlet.compiler.llvm import code, driver
 from tensorlet.compiler.machine import Machine
+from tensorlet.core import errors
 
 _CYCLES_PER_THREAD = 3000
 """A kernel gets a further thread for each this much work: a few times what it costs to hand work over."""
 _CHUNKS_PER_THREAD = 16
 _CYCLES_PER_CHUNK = 4000
+_BRIEF_CYCLES = 20_000
+"""Less work than this takes less time than handing the interpreter's lock to another thread would."""
 
 
 class Place(NamedTuple):
@@ -45,7 +50,7 @@ class Row:
 @dataclass
 class Program:
     rows: list[Row] = field(default_factory=list)
-    inputs: int = 0
+    inputs: list[tuple[Sequence[Extent], np.dtype]] = field(default_factory=list)
     outputs: list[tuple[Sequence[Extent], np.dtype]] = field(default_factory=list)
     constants: list[np.ndarray] = field(default_factory=list)
     sizes: list[Extent] = field(default_factory=list)
@@ -61,8 +66,8 @@ class Executable:
         self.program, self.symbols = program, symbols
         self._pool = pool.get(machine)
         self._outputs = [(tuple(evaluate(n, symbols) for n in shape), dtype) for shape, dtype in program.outputs]
-        bases = 1 + program.inputs + len(program.outputs)
-        scratch = arena.round_up(8 * (bases + 2))
+        bases = 1 + len(program.inputs) + len(program.outputs)
+        scratch = arena.round_up(8 * (bases + driver.ARENA_HEAD))
         sizes = [evaluate(size, symbols) for size in program.sizes]
         start = scratch + machine.threads * arena.round_up(program.scratch)
         offsets, self.arena_bytes = arena.place(sizes, program.lifetimes, start)
@@ -73,7 +78,7 @@ class Executable:
             if place.kind == "arena":
                 return 1, offsets[place.number] + offset
             if place.kind in ("input", "output"):
-                return 2 + place.number + (program.inputs if place.kind == "output" else 0), offset
+                return 2 + place.number + (len(program.inputs) if place.kind == "output" else 0), offset
             return 0, offset + (addresses[place.number] if place.kind == "const" else 0)
 
         rows: list[int] = []
@@ -90,7 +95,7 @@ class Executable:
             grain = max(1, tasks // (threads * each))
             rows += [
                 row.kind,
-                jit.address(row.code),
+                code.address(row.code),
                 tasks,
                 grain,
                 threads,
@@ -99,28 +104,54 @@ class Executable:
             ]
             arguments += words
             self._threads = max(self._threads, threads)
+        self._dtypes = [dtype for _, dtype in program.inputs]
+        checks = [
+            n
+            for shape, dtype in program.inputs
+            for n in (id(dtype), len(shape), *(evaluate(e, symbols) for e in shape))
+        ]
+        straight = all(row.kind != driver.JUMP for row in program.rows)
+        brief = straight and sum(rows[driver.COST :: driver.ROW]) < _BRIEF_CYCLES
         header = [bases, self._pool.address, self._threads, scratch, arena.round_up(program.scratch), 0]
-        self._table = np.array([*header, *rows, *arguments], np.int64)
-        self._address: int = self._table.ctypes.data
-        self._run = self._pool.run
+        header += [self.arena_bytes, len(program.inputs), first_argument + len(arguments), brief]
+        self._table = np.array([*header, *rows, *arguments, *checks], np.int64)
+        self._call = self._pool.call
 
-    def __call__(self, inputs: Sequence[np.ndarray], table: int = 0) -> list[Any] | None:
-        """The outputs, or None if a check failed. The inputs must have the program's shapes and types."""
-        outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
-        memory = arena.take(self.arena_bytes)
-        arrays = (memory, *map(np.ascontiguousarray, inputs), *outputs)
-        status = self._run(table or self._address, arrays, 0)
-        while status and status != driver.FAILED:
+    def attempt(self, inputs: Sequence[Any], table: np.ndarray | None = None) -> Any:
+        """The outputs; None if a check failed; False unless the inputs are dense arrays of the right shapes and types."""
+        outputs = []
+        for shape, dtype in self._outputs:  # quicker than a comprehension
+            outputs.append(empty(shape, dtype))
+        try:
+            memory = idle.pop()
+        except IndexError:
+            memory = arena.new(self.arena_bytes)
+        table = self._table if table is None else table
+        while status := self._call(table, memory, *inputs, *outputs):
             if status == driver.NEEDS_WORKERS:
                 self._pool.grow(self._threads)
-            status = self._run(table or self._address, arrays, max(status - 1, 0))
-        arena.idle.append(memory)
-        return None if status else outputs
+            elif status == driver.NEEDS_ARENA:
+                del memory
+                memory = arena.new(self.arena_bytes)
+            elif status != driver.PAUSED:
+                idle.append(memory)
+                return None if status == driver.FAILED else False
+        idle.append(memory)
+        return outputs
+
+    def __call__(self, inputs: Sequence[np.ndarray], table: np.ndarray | None = None) -> list[Any] | None:
+        """Like `attempt`, for inputs of any layout."""
+        outputs = self.attempt(inputs, table)
+        if outputs is False:
+            outputs = self.attempt([np.asarray(x, d, order="C").view(d) for x, d in zip(inputs, self._dtypes)], table)
+        if outputs is False:
+            raise errors.InternalError(None, None, "Compiled code was given inputs of other shapes than its own")
+        return outputs
 
     def profile(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         """Runs once, and gives each row's clock ticks and number of runs."""
         counts = np.zeros((len(self.program.rows), 2), np.int64)
         table = self._table.copy()
         table[driver.PROFILE] = counts.ctypes.data
-        self(inputs, table.ctypes.data)
+        self(inputs, table)
         return counts

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from tensorlet.compiler.layout import Buffer, whole
-from tensorlet.compiler.llvm import driver, jit, vectors
+from tensorlet.compiler.llvm import code, driver, vectors
 from tensorlet.compiler.llvm.builder import Int
 from tensorlet.compiler.llvm.kernel import KernelBuilder
 from tensorlet.compiler.machine import Machine
@@ -41,8 +41,8 @@ def _probe(machine: Machine, tasks: int, from_memory: bool) -> Executable:
     b.each(b.begin, b.end, task)
     kernel = b.finish("", tasks, 1 << 30)
     places = [Place(buffer.kind, 0, 0) for buffer, _ in kernel.arguments if buffer]
-    rows = [Row(driver.RUN, jit.load(kernel.text, machine), places, tasks, kernel.cycles), Row(driver.RETURN)]
-    return Executable(Program(rows, 1, [((tasks * lanes,), FLOAT32)]), [], machine)
+    rows = [Row(driver.RUN, code.load(kernel.text, machine), places, tasks, kernel.cycles), Row(driver.RETURN)]
+    return Executable(Program(rows, [((_MEMORY_BYTES // 4,), FLOAT32)], [((tasks * lanes,), FLOAT32)]), [], machine)
 
 
 def _best_time(executable: Executable, data: np.ndarray) -> float:
@@ -66,7 +66,7 @@ def measure(machine: Machine) -> tuple[float, float]:
 @cache
 def seconds_per_tick(machine: Machine) -> float:
     """Calibrates the clock that profiles are taken with."""
-    executable, data = _probe(machine, 512 * machine.threads, False), np.zeros(1024, FLOAT32)
+    executable, data = _probe(machine, 512 * machine.threads, False), np.zeros(_MEMORY_BYTES // 4, FLOAT32)
     ratios = []
     for _ in range(3):
         start = time.perf_counter()

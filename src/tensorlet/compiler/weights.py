@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Callable, Hashable
 
 import numpy as np
+
+from tensorlet.filesystem import mapped
 
 ALIGNMENT = 64
 
@@ -14,7 +17,7 @@ _made: weakref.WeakValueDictionary[Hashable, np.ndarray] = weakref.WeakValueDict
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An uninitialised array that starts on a cache line."""
-    size = int(np.prod(shape, dtype=np.int64)) * dtype.itemsize
+    size = math.prod(shape) * dtype.itemsize
     raw = np.empty(size + ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % ALIGNMENT
     return raw[start : start + size].view(dtype).reshape(shape)
@@ -26,6 +29,7 @@ def derived(source: np.ndarray, recipe: Hashable, make: Callable[[], np.ndarray]
     result = _made.get(key)
     if result is None:
         result = _made[key] = make()
+        mapped.release(source)
         weakref.finalize(result, id, source).atexit = False  # keeps the source, and so its address, while in use
     return result
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import glob
-import mmap
 import os
 import re
 import stat
@@ -13,6 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import IO
 
 from tensorlet.core import errors
+from tensorlet.filesystem.mapped import Mapping
 from tensorlet.filesystem.base import FileSystem, Stat
 
 SMALLEST_MAPPED_FILE = 1 << 20
@@ -53,7 +53,7 @@ class LocalFileSystem(FileSystem):
         with native_path(path) as name, open(name, "rb") as file:
             if os.fstat(file.fileno()).st_size >= SMALLEST_MAPPED_FILE:
                 with suppress(OSError):  # some mounts cannot be mapped
-                    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+                    return memoryview(Mapping(file.fileno()))
             return memoryview(file.read())
 
     def write(self, path: str, chunks: Iterable[bytes | memoryview]) -> None:

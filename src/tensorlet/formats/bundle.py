@@ -14,6 +14,7 @@ from tensorlet.core import dtypes, errors
 from tensorlet.core.signatures import as_bytes, as_text
 from tensorlet.formats import messages, slices, tensor_proto
 from tensorlet.formats.checkpoint import Checkpoint, Stored
+from tensorlet.filesystem import mapped
 from tensorlet.formats.checksums import masked_crc
 from tensorlet.formats.diagnosis import HEAD_SIZE, corrupt, refuse_foreign
 from tensorlet.formats.reading import parse_binary
@@ -91,6 +92,7 @@ class Bundle(Checkpoint):
             _verify(checksum, lengths.astype(">u4" if big_endian else "<u4"), data[start:])
             return tensor_proto.split_strings(bytes(data[start + struct.calcsize("<I") :]), lengths)
         _verify(checksum, data)
+        mapped.release(data)
         if big_endian:
             data = np.frombuffer(data, f"u{dtype.real_dtype.size}").byteswap().data
         return tensor_proto.from_bytes(data, dtype)

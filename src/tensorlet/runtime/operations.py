@@ -21,12 +21,12 @@ def _fed() -> list[Any]:
 
 
 class Operation:
-    __slots__ = ("first", "host", "inputs", "instruction", "kernel", "name", "op", "outputs")
+    __slots__ = ("first", "functions", "host", "inputs", "instruction", "kernel", "name", "op", "outputs")
 
     def __init__(self, instruction: Instruction, environment: Environment, functions: Mapping[str, Any]) -> None:
         node = instruction.node
         self.instruction, self.name, self.op = instruction, instruction.name, node.op
-        self.inputs, self.outputs = instruction.inputs, instruction.outputs
+        self.inputs, self.outputs, self.functions = instruction.inputs, instruction.outputs, functions
         try:
             self.kernel = kernels.bind(node.op, {**node.attrs, **functions} if functions else node.attrs)
         except errors.OpError as error:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import tensorlet.compiler.text  # offers native routines to host ops
 import tensorlet.ops  # noqa: F401  (registers the kernels)
 from tensorlet.core import errors, settings
 from tensorlet.core.context import Environment
@@ -34,21 +35,16 @@ class Plan:
         self._routine: Routine | None = None
         self._valid: tuple[int, bool, str, int] | None = None
         """The state of the world in which the routine was last found to hold."""
-        self._shortcuts: dict[Any, Any] = {}
-        """For a plan that is one compiled region: the inputs' shapes and types, to the call that handles them."""
 
     def run(self, values: Sequence[Any]) -> list[Any]:
         """Takes arrays of the inputs' types. No result shares memory with them."""
         if self._valid != (Variable.generation, settings.compile, settings.isa, settings.threads):
             self._prepare()
-        if self._shortcuts:
-            shortcut = self._shortcuts.get(tuple([(x.shape, x.dtype) for x in values]))
-            if shortcut is not None and (results := shortcut(values)) is not None:
-                return results
-        return self._run_slowly(values)
+        shortcut = self._routine.shortcut  # type: ignore[union-attr]
+        return (shortcut and shortcut(values)) or self._run_slowly(values)
 
     def _run_slowly(self, values: Sequence[Any]) -> list[Any]:
-        routine, shortcuts = self._routine, self._shortcuts
+        routine = self._routine
         assert routine is not None
         current_call.fed = values if self._takes_strings else []
         try:
@@ -57,7 +53,7 @@ class Plan:
         finally:
             current_call.fed = []
         if routine.body is not None and routine.body.stages is not None:
-            routine.body.stages.add_shortcut(shortcuts, values)
+            routine.shortcut = routine.body.stages.shortcut(values)
         arrays = [value for value in values if isinstance(value, np.ndarray)]
         return [
             result.copy()
@@ -83,7 +79,7 @@ class Plan:
             routine = Routine(self._function, dict(enumerate(self._bound, self._feeds)), workshop)
             with np.errstate(all="ignore"):
                 _ = routine.body
-            self._routine, self._shortcuts = routine, {}
+            self._routine = routine
         self._valid = state
         return routine
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -82,6 +82,8 @@ class Routine:
 
     def __init__(self, function: Function, bound: Mapping[int, Any], workshop: Workshop, depth: int = 0) -> None:
         self.function, self.bound, self.workshop, self.depth = function, bound, workshop, depth
+        self.shortcut: Callable[[Sequence[Any]], Any] | None = None
+        """Makes the last call again with nothing in between, if it was one compiled region."""
 
     @cached_property
     def invariant(self) -> Collection[int]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -84,32 +84,30 @@ class Stages:
             stage.prelude.run(slots)
             stage = stage.launch(slots).run(slots) if stage.candidates else None
 
-    def add_shortcut(self, shortcuts: dict[Any, Any], values: Sequence[Any]) -> None:
-        """If a call like this one is a single region from the feeds to the fetches, notes how to make it directly."""
+    def shortcut(self, values: Sequence[Any]) -> Callable[[Sequence[Any]], Any] | None:
+        """If a call like this one is a single region from the feeds to the fetches, its `Executable.attempt`."""
         stage = self.first
         if stage is None or stage.prelude.operations or stage.variables or stage.pinned or not stage.candidates:
-            return
+            return None
         if not all(type(value) is np.ndarray for value in values) or any(slot >= len(values) for slot in stage.inputs):
-            return
+            return None
         launch = stage.launches.get(stage.key([values[slot] for slot in stage.inputs]))
         if launch is None or launch.following is not None or (executable := launch.executable) is None:
-            return
+            return None
         sources = {owner: parts[0] for owner, model, parts in launch.results if model is None}
         order = [sources.get(slot) for slot in self.outputs]
         if not all(type(source) is int for source in order) or not all(
             compilable(values[s].dtype) for s in stage.inputs
         ):
-            return
+            return None
         picks = stage.inputs
 
-        def rearranged(values: Sequence[Any]) -> list[Any] | None:
-            outputs = executable([values[slot] for slot in picks])
+        def rearranged(values: Sequence[Any]) -> Any:
+            outputs = executable.attempt([values[slot] for slot in picks])
             return outputs and [outputs[number] for number in order]
 
-        if len(shortcuts) >= MAX_LAUNCHES:
-            shortcuts.clear()
         direct = picks == list(range(len(values))) and order == list(range(len(executable.program.outputs)))
-        shortcuts[tuple((x.shape, x.dtype) for x in values)] = executable if direct else rearranged
+        return executable.attempt if direct else rearranged
 
 
 class Stage:

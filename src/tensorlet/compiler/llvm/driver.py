@@ -12,16 +12,19 @@ from collections.abc import Callable
 from tensorlet.compiler.llvm.builder import Builder, Index, Int
 from tensorlet.compiler.machine import Machine
 
-# The table is a header and then rows, all of 64-bit words.
-BASES, POOL, THREADS, SCRATCH, SCRATCH_SIZE, PROFILE, HEADER = range(7)
+# The table is a header, rows, their arguments, and each input's dtype, rank and extents, all as 64-bit words.
+BASES, POOL, THREADS, SCRATCH, SCRATCH_SIZE, PROFILE, ARENA_SIZE, INPUTS, CHECKS, BRIEF, HEADER = range(11)
 KIND, FUNCTION, TASKS, GRAIN, WANTED, COST, ARGUMENTS, ROW = range(8)
 TARGET, FLAG_BASE, FLAG_OFFSET = FUNCTION, TASKS, GRAIN
 RUN, JUMP, JUMP_UNLESS, RETURN = range(4)
-DONE, FAILED, NEEDS_WORKERS = 0, -1, -2
-"""What `run` returns. A positive number is one more than the row to resume at, after Python has had its turn to see signals."""
+DONE, FAILED, PAUSED, NEEDS_WORKERS, NEEDS_ARENA, OTHER_INPUTS = range(6)
+"""What `call` returns. A long loop pauses now and then, so that Python sees signals; calling again resumes it."""
+ARENA_HEAD = 3
+"""An arena starts with the row to resume at and a failure flag. The bases follow: zero, and the arrays' addresses."""
 
 # The pool, in words. What different threads write lies on different pairs of cache lines.
 BUSY, STARTED, ACQUIRE, RELEASE, YIELD, GET_CPU, GET_AFFINITY, SET_AFFINITY = range(8)
+ARRAY_TYPE, MAKE_INT, UNLOCK_PYTHON, LOCK_PYTHON = range(8, 12)
 JOB_ROW, JOB_BASES, JOB_TABLE, JOB_THREADS = range(16, 20)
 FINISHED, SLOTS, SLOT = 32, 48, 48
 CLAIM, ASLEEP, LOCK, NUMBER, OWNER, THREAD, STEERED, AFFINITY = 0, 16, 17, 18, 19, 20, 21, 32
@@ -30,6 +33,8 @@ _MASK_WORDS = 16
 _SLICE_CYCLES = 100_000_000
 _SPINS, _SPINS_PER_YIELD = 12_000, 1_024
 _LOW = (1 << 32) - 1
+_DATA, _RANK, _SHAPE, _DTYPE, _FLAGS, _CONTIGUOUS = 0, 1, 2, 5, 6, 1
+"""The words of a NumPy array after its object header, as NumPy's C interface fixes them, and one of its flags."""
 
 
 class _Code(Builder):
@@ -134,7 +139,7 @@ class _Code(Builder):
         self.void(f"call void {self.get_pointer(pool, RELEASE)}(ptr {self.get_pointer(slot, LOCK)})")
 
     def run_tasks(self, table: str, row: str, bases: str, begin: Int, end: Int, thread: Int) -> None:
-        place = self.get(table, SCRATCH) - 8 + thread * self.get(table, SCRATCH_SIZE)
+        place = self.get(table, SCRATCH) - 16 + thread * self.get(table, SCRATCH_SIZE)
         scratch, arguments = self.address(bases, place), self.address(table, self.get(row, ARGUMENTS), 8)
         operands = f"ptr {arguments}, ptr {bases}, i64 {begin}, i64 {end}, ptr {scratch}"
         self.void(f"call void {self.get_pointer(row, FUNCTION)}({operands})")
@@ -222,24 +227,60 @@ def _share(c: _Code, pool: str, row: str, bases: str) -> None:
     c.repeat(lambda: c.compare("ne", c.get(pool, FINISHED, "acquire"), chunks), lambda: c.spin(pool, spins))
 
 
-def _run(machine: Machine) -> str:
-    """`arrays` is a Python tuple of NumPy arrays, the arena first. It starts with a failure flag and their addresses."""
+def _call(machine: Machine) -> str:
+    """A Python function of (table, arena, *inputs, *outputs), all NumPy arrays, whose fields it reads directly."""
     c = _Code(machine)
-    pool = c.get_pointer("%table", POOL)
-    with c.when(c.compare("ult", c.get(pool, STARTED, "acquire"), c.get("%table", THREADS))):
-        c.leave(f"ret i64 {NEEDS_WORKERS}")
-    items = c.address("%arrays", tuple.__basicsize__)
 
-    def data(number: Int) -> str:
-        return c.get_pointer(c.address(c.get_pointer(items, number), object.__basicsize__))
+    def field(number: Int, word: int) -> str:
+        return c.address(c.get_pointer("%arrays", number), object.__basicsize__ + 8 * word)
 
-    bases = c.address(data(0), 8)
-    c.put(bases, -1, 0)
-    c.put(bases, 0, 0)
-    c.each(0, c.get("%table", BASES), lambda number: c.put(bases, number + 1, data(number)))
+    def refuse_if(condition: str, status: int) -> None:
+        with c.when(condition):
+            c.leave(f"ret ptr {c.do(f'call ptr {c.get_pointer(pool, MAKE_INT)}(i64 {status})')}")
+
+    table, arena = (c.get_pointer(field(number, _DATA)) for number in (0, 1))
+    pool, check = c.get_pointer(table, POOL), c.cell(c.get(table, CHECKS))
+    refuse_if(c.compare("ne", c.index("%count"), c.get(table, BASES) + 1), OTHER_INPUTS)
+
+    def inspect(number: Int) -> None:
+        kind = c.get(c.address(c.get_pointer("%arrays", number), object.__basicsize__ - 8))
+        refuse_if(c.compare("ne", kind, c.get(pool, ARRAY_TYPE)), OTHER_INPUTS)
+        wanted = c.address(table, c.get(check), 8)
+        rank = c.integer("and", c.get(field(number, _RANK)), _LOW)
+        refuse_if(c.compare("ne", c.get(field(number, _DTYPE)), c.get(wanted)), OTHER_INPUTS)
+        refuse_if(c.compare("ne", rank, c.get(wanted, 1)), OTHER_INPUTS)
+        refuse_if(c.compare("eq", c.integer("and", c.get(field(number, _FLAGS)), _CONTIGUOUS), 0), OTHER_INPUTS)
+        extents = c.get_pointer(field(number, _SHAPE))
+        c.each(
+            0,
+            rank,
+            lambda axis: refuse_if(c.compare("ne", c.get(extents, axis), c.get(wanted, axis + 2)), OTHER_INPUTS),
+        )
+        c.put(check, 0, c.get(check) + rank + 2)
+
+    c.each(2, c.get(table, INPUTS) + 2, inspect)
+    refuse_if(c.compare("ult", c.get(c.get_pointer(field(1, _SHAPE))), c.get(table, ARENA_SIZE)), NEEDS_ARENA)
+    refuse_if(c.compare("ult", c.get(pool, STARTED, "acquire"), c.get(table, THREADS)), NEEDS_WORKERS)
+    c.each(1, c.index("%count"), lambda number: c.put(arena, number + 2, c.get_pointer(field(number, _DATA))))
+    lengthy, state = c.compare("eq", c.get(table, BRIEF), 0), c.cell(0)
+    with c.when(lengthy):
+        c.put(state, 0, c.do(f"call ptr {c.get_pointer(pool, UNLOCK_PYTHON)}()"))
+    status = c.do(f"call i64 @run(ptr {table}, ptr {arena})")
+    with c.when(lengthy):
+        c.void(f"call void {c.get_pointer(pool, LOCK_PYTHON)}(ptr {c.get_pointer(state)})")
+    c.void(f"ret ptr {c.do(f'call ptr {c.get_pointer(pool, MAKE_INT)}(i64 {status})')}")
+    return c.text("ptr @call(ptr %self, ptr %arrays, i64 %count)")
+
+
+def _run(machine: Machine) -> str:
+    """Interprets the rows, from where the arena says that the last call paused."""
+    c = _Code(machine)
+    pool, bases, first = c.get_pointer("%table", POOL), c.address("%arena", 16), c.get("%arena")
+    for word in range(ARENA_HEAD):
+        c.put("%arena", word, 0)
     mode, profile = c.flush_denormals(), c.get_pointer("%table", PROFILE)
     profiling = c.op(f"icmp ne ptr {profile}, null")
-    place, spent, owner, started = c.cell(c.index("%from")), c.cell(0), c.cell(0), c.cell(0)
+    place, spent, owner, started = c.cell(first), c.cell(0), c.cell(0), c.cell(0)
 
     def leave(status: Int) -> None:
         with c.when(c.compare("ne", c.get(owner), 0)):
@@ -279,16 +320,17 @@ def _run(machine: Machine) -> str:
         with c.when(c.compare("eq", kind, JUMP)):
             c.put(place, 0, c.get(row, TARGET))
             with c.when(c.compare("ugt", c.get(spent), _SLICE_CYCLES)):
-                leave(c.get(row, TARGET) + 1)
+                c.put("%arena", 0, c.get(row, TARGET))
+                leave(PAUSED)
         with c.when(c.compare("eq", kind, RETURN)):
             leave(c.get(row, TARGET))
 
     c.repeat(lambda: "true", step)
     c.void("unreachable")
-    return c.text("i64 @run(ptr %table, ptr %arrays, i64 %from)")
+    return c.text("i64 @run(ptr %table, ptr %arena)")
 
 
 def generate(machine: Machine) -> str:
-    lines = "".join(part(machine) for part in (_help, _worker, _run)).splitlines()
+    lines = "".join(part(machine) for part in (_help, _worker, _run, _call)).splitlines()
     declarations = dict.fromkeys(line for line in lines if line.startswith("declare"))
     return "\n".join([*declarations, *(line for line in lines if line not in declarations)])

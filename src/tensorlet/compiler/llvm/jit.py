@@ -1,33 +1,31 @@
-"""Compiles LLVM text to machine code and loads it. This is the only module that uses llvmlite."""
+"""Compiles LLVM text to object files, and links them. This is the only module that loads LLVM."""
 
 from __future__ import annotations
 
-import hashlib
+import ctypes
 import os
 import threading
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-import llvmlite
 import llvmlite.binding as llvm
 
-from tensorlet.compiler import disk_cache
+from tensorlet.compiler.llvm.code import address, load  # noqa: F401  TEMPORARY
 from tensorlet.compiler.machine import Machine
 
 _lock = threading.RLock()
-_loaded: dict[str, Any] = {}
-"""Code is never unloaded: it is small, and reloading a model then finds it here."""
 
 if hasattr(os, "register_at_fork"):  # a child forked while another thread compiles would inherit LLVM's locks
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
-
-class LinkError(Exception):
-    """The code calls a function that this process does not have."""
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+llvm.initialize_native_asmparser()
 
 
 def host() -> tuple[str, str, dict[str, bool]]:
+    """The triple, the processor's name and its features."""
     with _lock:
         try:
             features = dict(llvm.get_host_cpu_features())
@@ -38,22 +36,10 @@ def host() -> tuple[str, str, dict[str, bool]]:
 
 @cache
 def _target(triple: str, cpu: str, features: str) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    llvm.initialize_native_asmparser()
+    if triple != llvm.get_process_triple():
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="small")
-
-
-@cache
-def _engine() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler(suppress_errors=True)
-
-
-def identify(text: str, machine: Machine) -> str:
-    facts = llvmlite.__version__, machine.triple, machine.cpu, machine.features, text
-    return hashlib.sha256("\n".join(facts).encode()).hexdigest()[:40]
 
 
 def emit(text: str, machine: Machine, assembly: bool = False) -> Any:
@@ -66,37 +52,17 @@ def emit(text: str, machine: Machine, assembly: bool = False) -> Any:
             return target.emit_assembly(module) if assembly else target.emit_object(module)
 
 
-def object_code(name: str, text: str, machine: Machine) -> bytes:
-    code = disk_cache.read(name)
-    if code is None:
-        code = memoryview(emit(text, machine))
-        disk_cache.write(name, [code])
-    return bytes(code)
+@cache
+def _linker() -> Any:
+    return llvm.create_lljit_compiler(suppress_errors=True)
 
 
-def is_loaded(name: str) -> bool:
-    return name in _loaded
-
-
-def link(name: str, code: bytes, symbols: Sequence[str] = ("kernel",)) -> None:
+def link(code: bytes, symbols: Sequence[str]) -> dict[str, int]:
+    """The symbols' addresses, good until the process ends. A function that the process lacks is a RuntimeError."""
     with _lock:
-        if name not in _loaded:
-            library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-            for symbol in symbols:
-                library.export_symbol(symbol)
-            try:
-                _loaded[name] = library.link(_engine(), name + os.urandom(4).hex())
-            except RuntimeError as error:
-                raise LinkError(str(error)) from None
-
-
-def address(name: str, symbol: str = "kernel") -> int:
-    return _loaded[name][symbol]
-
-
-def load(text: str, machine: Machine, symbols: Sequence[str] = ("kernel",)) -> str:
-    """Makes the text's functions callable, and returns the name to ask for their addresses by."""
-    name = identify(text, machine)
-    if name not in _loaded:
-        link(name, object_code(name, text, machine), symbols)
-    return name
+        library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for symbol in symbols:
+            library.export_symbol(symbol)
+        linked = library.link(_linker(), os.urandom(8).hex())
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object((linked, _linker())))
+        return {symbol: linked[symbol] for symbol in symbols}
