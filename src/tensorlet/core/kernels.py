@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from tensorlet.core import dtypes, errors, registry
-from tensorlet.core.signatures import signature
+from tensorlet.core.signatures import Attr, signature
 
 Bound = Callable[[Any, Sequence[Any]], list[Any]]
 """Takes the kernel's first argument and the flat inputs; returns the flat outputs."""
@@ -17,6 +17,7 @@ Bound = Callable[[Any, Sequence[Any]], list[Any]]
 KERNEL_FAULTS = (errors.OpError, ValueError, IndexError, TypeError, ArithmeticError, MemoryError)
 
 
+@cache
 def _keywords(kernel: Callable[..., Any]) -> tuple[str, ...]:
     while isinstance(kernel, partial):
         kernel = kernel.func
@@ -24,24 +25,33 @@ def _keywords(kernel: Callable[..., Any]) -> tuple[str, ...]:
     return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
 
 
+@cache
+def _restricted(op: str) -> list[tuple[str, Attr]]:
+    """The attrs of which the kernel implements only some values, or only the default."""
+    found, facts = registry.OPS[op], signature(op)
+    assert facts is not None
+    taken = {*_keywords(found.kernel), *found.ignores, *(arg.number_attr for arg in (*facts.inputs, *facts.outputs))}
+    return [
+        (name, attr)
+        for name, attr in facts.attrs.items()
+        if name in found.limits or (name not in taken and "type" not in attr.type and attr.has_default)
+    ]
+
+
 def shortfalls(op: str, attrs: Mapping[str, Any]) -> list[str]:
     """Lists what keeps a node from running: its op, or attr values that the kernel does not implement."""
-    found, facts = registry.find(op), signature(op)
+    facts = signature(op)
+    found = facts and registry.find(op)
     if found is None or facts is None:
         return [f"op {op}"]
-    taken = {*_keywords(found.kernel), *found.ignores}
-    taken.update(arg.number_attr for arg in (*facts.inputs, *facts.outputs))
-    missing = []
-    for name, attr in facts.attrs.items():
-        if name not in attrs:
-            continue
-        value = attrs[name]
+    missing = [f"{op} with the unknown attr {name}" for name in attrs if name not in facts.attrs and name[:1] != "_"]
+    for name, attr in _restricted(op):
+        value = attrs.get(name, attr.default)
         if name in found.limits:
             values = value if attr.type == "list(type)" else [value]
             missing += [f"{op} with {name}={_show(v)}" for v in values if v not in found.limits[name]]
-        elif name not in taken and "type" not in attr.type and attr.has_default and not _is(value, attr.default):
+        elif not _is(value, attr.default):
             missing.append(f"{op} with {name}={_show(value)}")
-    missing += [f"{op} with the unknown attr {name}" for name in attrs if name not in facts.attrs and name[:1] != "_"]
     return missing
 
 

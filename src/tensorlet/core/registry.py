@@ -81,8 +81,8 @@ def add_loader(loader: Callable[[str | None], None]) -> None:
 
 
 def find(name: str) -> Op | None:
-    for loader in _loaders:
-        if name not in OPS:
+    if name not in OPS:
+        for loader in _loaders:
             loader(name)
     return OPS.get(name)
 

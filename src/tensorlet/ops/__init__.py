@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import pkgutil
+import re
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 
 from tensorlet.core import registry
 
-_COMMON = (
-    "identity", "elementwise", "variables", "shaping", "slicing", "activations", "matmul", "reductions",
-    "joining", "filling", "gathering", "padding",
-)  # fmt: skip
-"""Tried first, because nearly every model needs them."""
+
+@cache
+def _sources() -> dict[str, bytes]:
+    """Each family's source, or nothing where it is not at hand."""
+    paths = {module.name: Path(__path__[0], module.name + ".py") for module in pkgutil.iter_modules(__path__)}
+    return {family: path.read_bytes() if path.is_file() else b"" for family, path in paths.items()}
 
 
 def _load(name: str | None) -> None:
-    present = [module.name for module in pkgutil.iter_modules(__path__)]
-    for family in sorted(present, key=lambda family: family not in _COMMON):
+    """Tries first the families whose source has the op's name in quotes, and among them those that register it."""
+    quoted = f'"{name}"'.encode(errors="replace")
+    likely = [family for family, source in _sources().items() if quoted in source]
+    registers = re.compile(rb"op\([^)]*" + re.escape(quoted))
+    for family in [*sorted(likely, key=lambda family: not registers.search(_sources()[family])), *_sources()]:
         import_module(f"{__name__}.{family}")
         if name in registry.OPS:
             return

@@ -9,7 +9,7 @@ from tensorlet.core import dtypes, errors, registry
 from tensorlet.core.resources import Variable
 from tensorlet.core.signatures import signature
 from tensorlet.graph.form import Function
-from tensorlet.runtime.listing import Instruction, Listing, callees, first_argument
+from tensorlet.runtime.listing import Instruction, Listing, callees, first_argument, forwards_inputs
 
 READERS = frozenset({"ReadVariableOp", "_ReadVariablesOp", "ResourceGather", "ResourceGatherNd", "VariableShape"})
 """The ops that read a variable and do nothing else."""
@@ -35,7 +35,7 @@ def writable_slots(listing: Listing, listing_of: Callable[[Function], Listing | 
 
     def of_listing(listing: Listing) -> Iterator[int]:
         for instruction in listing.instructions:
-            if not instruction.functions:
+            if not forwards_inputs(instruction):
                 yield from () if instruction.node.op in READERS else instruction.inputs
                 continue
             arguments = instruction.inputs[first_argument(instruction.node.op) :]
@@ -45,7 +45,7 @@ def writable_slots(listing: Listing, listing_of: Callable[[Function], Listing | 
 
     slots = set(of_listing(listing))
     for instruction in reversed(listing.instructions):  # a function may hand a variable back under a new slot
-        if instruction.functions:
+        if forwards_inputs(instruction):
             arguments = instruction.inputs[first_argument(instruction.node.op) :]
             slots.update(slot for slot, result in zip(arguments, instruction.outputs) if result in slots)
     return slots

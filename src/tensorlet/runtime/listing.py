@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
-from tensorlet.core import errors
+from tensorlet.core import errors, registry
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import FuncRef, signature
 from tensorlet.graph.form import Function, Node, Output
@@ -81,9 +82,13 @@ def functions_of(node: Node, library: Mapping[str, Function]) -> dict[str, Any]:
             raise errors.NotFoundError(None, None, f"Node {node.name!r} calls {value.name!r}, which is not defined")
         return instantiate(library, value)
 
-    facts = signature(node.op)
-    names = [name for name, attr in facts.attrs.items() if "func" in attr.type] if facts else []
-    return {name: resolve(node.attrs[name]) for name in names if name in node.attrs}
+    return {name: resolve(node.attrs[name]) for name in _function_attrs(node.op) if name in node.attrs}
+
+
+@cache
+def _function_attrs(op: str) -> list[str]:
+    facts = signature(op)
+    return [name for name, attr in facts.attrs.items() if "func" in attr.type] if facts else []
 
 
 def instantiate(library: Any, reference: FuncRef) -> Function:
@@ -97,6 +102,12 @@ def instantiate(library: Any, reference: FuncRef) -> Function:
 def callees(instruction: Instruction) -> Iterator[Function]:
     for value in instruction.functions.values():
         yield from value if isinstance(value, tuple) else [value]
+
+
+def forwards_inputs(instruction: Instruction) -> bool:
+    """Whether its functions take its own inputs, as in calls, loops and branches, and not what a host op gives them."""
+    found = registry.find(instruction.node.op) if instruction.functions else None
+    return found is not None and not found.host
 
 
 def first_argument(op: str) -> int:

@@ -25,6 +25,7 @@ from tensorlet.runtime.listing import (
     check_call,
     first_argument,
     flatten,
+    forwards_inputs,
     functions_of,
 )
 from tensorlet.runtime.operations import Interpreter, Operation, check_types
@@ -50,6 +51,8 @@ class Workshop:
     def evaluate(self, instruction: Instruction, inputs: list[Any]) -> list[Any]:
         if instruction.node.op == "Const":
             return [instruction.node.attrs["value"]]
+        if instruction.node.op == "ReadVariableOp" and getattr(inputs[0], "dtype", None) in instruction.node.dtypes:
+            return [NUMPY.read(inputs[0])]  # most of a model's nodes, so worth sparing the binding
         return Operation(instruction, self.environment, {})(inputs)
 
 
@@ -118,7 +121,10 @@ class Routine:
         variables = {slot: value for slot, value in named.items() if isinstance(value, Variable)}
         writable = folding.writable_slots(listing, self.workshop.listing)
         written = {variable for slot, variable in variables.items() if slot in writable}
-        if any(listing.dtypes[slot].name == "resource" and slot not in named for slot in writable):
+        made = {
+            slot for i in listing.instructions if i.node.op.startswith(("TensorArray", "Stack")) for slot in i.outputs
+        }
+        if any(listing.dtypes[slot].name == "resource" for slot in writable - named.keys() - made):
             written = set(variables.values())  # a handle that is only known at run time could be any of them
         self.workshop.frozen = {v for v in variables.values() if v.frozen and v.value is not None} - written
 
@@ -130,6 +136,8 @@ class Routine:
             bound = {position: value for position, value in bound.items() if position in invariant}
 
         def routine(function: Function, attr: str) -> Routine:
+            if not forwards_inputs(instruction):
+                return Routine(function, {}, self.workshop, self.depth + 1)
             given = [source.dtype for source in node.inputs[start:]]
             check_call(instruction.name, function, given, None if attr == "cond" else node.dtypes)
             return Routine(function, bound, self.workshop, self.depth + 1)
