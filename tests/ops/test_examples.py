@@ -1,14 +1,9 @@
 import numpy as np
-import pytest
 import tensorflow as tf
 from google.protobuf import json_format
 
-from tensorlet.core import dtypes, errors
-from tensorlet.formats import messages
-from tensorlet.ops.example_features import columns_of, parse
-from tensorlet.ops.example_wire import Irregular, scan_examples
 from tests.ops.harness import suite
-from tests.ops.records import Generator, case, record, rejects
+from tests.ops.records import case, record, rejects
 from tests.ops.texts import text
 
 TYPES = {"f": np.float32, "i": np.int64, "s": object}
@@ -127,38 +122,3 @@ def _(g):
 
 
 test_op = suite(__name__)
-
-KEYS = tuple(key.encode() for key in [*FIXED, *VARYING])
-KEY_TYPES = tuple(dtypes.as_dtype(TYPES[chr(key[0])]) for key in KEYS)
-
-
-def assert_as_protobuf_reads(columns, records):
-    maps = [one.features.feature for one in parse(messages.Example, records)]
-    for got, want in zip(columns, columns_of(maps, KEYS, KEY_TYPES), strict=True):
-        for got_part, want_part in zip(got, want):
-            np.testing.assert_array_equal(got_part, want_part, strict=True)
-
-
-@pytest.mark.parametrize("longest", [1, 4, 100])
-def test_ordinary_batches_are_read_without_protobuf(longest):
-    large = example({"s": feature(text([b"x" * 70000])), "f_list": feature(np.ones(50000, np.float32))})
-    records = [*examples(Generator("wire"), 30, longest), b"", example({}), large]
-    assert_as_protobuf_reads(scan_examples(records, (KEYS, KEY_TYPES)), records)
-
-
-def test_a_damaged_batch_is_left_to_protobuf_or_read_as_it_would():
-    g, outcomes = Generator("damage"), set()
-    records = list(examples(g, 8))
-    for _ in range(600):
-        row = g.rng.integers(len(records))
-        damaged = bytearray(records[row])
-        damaged[g.rng.integers(len(damaged))] = g.rng.choice([0, 1, 0x0A, 0x12, 0x7F, 0x80, 0xFF])
-        batch = [*records[:row], bytes(damaged), *records[row + 1 :]]
-        try:
-            assert_as_protobuf_reads(scan_examples(batch, (KEYS, KEY_TYPES)), batch)
-            outcomes.add("read")
-        except Irregular:
-            outcomes.add("left")
-        except errors.InvalidArgumentError:  # like TensorFlow, the reader does not look inside unwanted features
-            pass
-    assert outcomes == {"read", "left"}

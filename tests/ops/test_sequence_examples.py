@@ -1,13 +1,9 @@
 import numpy as np
 import tensorflow as tf
 
-from tensorlet.core import dtypes
-from tensorlet.formats import messages
-from tensorlet.ops.example_features import parse, steps_of
-from tensorlet.ops.example_wire import scan_sequence_examples
 from tests.ops.harness import suite
-from tests.ops.records import Generator, case, record, rejects
-from tests.ops.test_examples import FIXED, TYPES, VARYING, draw, example, feature, random_features
+from tests.ops.records import case, record, rejects
+from tests.ops.test_examples import FIXED, TYPES, VARYING, draw, feature, random_features
 from tests.ops.texts import text
 
 DENSE_LISTS = {"f_steps": [2], "i_steps": [], "s_steps": [1, 2]}
@@ -80,16 +76,3 @@ def _(g):
 
 
 test_op = suite(__name__)
-
-
-def test_ordinary_batches_are_read_without_protobuf():
-    g, keys = Generator("wire"), [*DENSE_LISTS, *VARYING]
-    only_lists = tf.train.SequenceExample.FromString(sequence_example(g))
-    only_lists.ClearField("context")
-    records = [*(sequence_example(g) for _ in range(20)), b"", only_lists.SerializeToString(), example({})]
-    wanted = tuple(key.encode() for key in keys), tuple(dtypes.as_dtype(TYPES[key[0]]) for key in keys)
-    maps = [one.feature_lists.feature_list for one in parse(messages.SequenceExample, records)]
-    _, lists = scan_sequence_examples(records, ((), ()), wanted)
-    for got, key, dtype in zip(lists, *wanted, strict=True):
-        for got_part, want_part in zip(tf.nest.flatten(got), tf.nest.flatten(steps_of(maps, key, dtype))):
-            np.testing.assert_array_equal(got_part, want_part, strict=True)

@@ -9,13 +9,13 @@ from decimal import Decimal
 
 import numpy as np
 
-from tensorlet.core import dtypes
+from tensorlet.core import accelerators, dtypes
 from tensorlet.core.arrays import invalid
-from tensorlet.ops.partitions import ranges
 
 PLAIN_TYPES = tuple(dtype for dtype in dtypes.ALL if dtype.is_numpy_compatible)
 """Numbers and strings, which can be printed, stored and serialized, but not resources and variants."""
 
+_SCRATCH_BYTES = 1 << 20
 _HEX_FLOAT = re.compile(rb"\s*[-+]?0x([0-9a-f]+\.?[0-9a-f]*|\.[0-9a-f]+)(p[-+]?\d+)?\s*", re.IGNORECASE)
 _NAN_WITH_PAYLOAD = re.compile(rb"\s*[-+]?nan\(\w*\)\s*", re.IGNORECASE)
 
@@ -44,17 +44,31 @@ def one_string(x: np.ndarray, name: str) -> bytes:
     return x.item()
 
 
+def byte_lengths(x: np.ndarray) -> np.ndarray:
+    """`sizes` for a string tensor."""
+    lengths = np.empty(x.size, np.int64)
+    return sizes(items(x)) if accelerators.run("strings.sizes", x.size, x.ravel(), lengths) is None else lengths
+
+
 def cut(data: bytes, starts: np.ndarray, lengths: np.ndarray) -> list[bytes]:
     """The given pieces of `data`."""
-    if len(starts) > 128 and 0 < lengths.sum() < 12 * len(starts):
-        # Many short pieces: copy them out with a mark after each, and split there unless one holds the mark.
-        spaced = lengths + 1
-        gathered = np.frombuffer(data, np.uint8).take(ranges(starts, spaced), mode="clip")
-        gathered[spaced.cumsum() - 1] = 0xFF
-        pieces = gathered[:-1].tobytes().split(b"\xff")
-        if len(pieces) == len(starts):
-            return pieces
+    pieces = np.empty(len(starts), object)
+    if accelerators.run("strings.cut", len(starts), data, starts, lengths, pieces) is not None:
+        return pieces.tolist()
     return [data[start:stop] for start, stop in zip(starts.tolist(), (starts + lengths).tolist())]
+
+
+def join(texts: np.ndarray, firsts: np.ndarray, count: int, step: int, glue: bytes) -> np.ndarray:
+    """For each place in `firsts`: `count` of the texts, `step` apart, joined."""
+    joined = np.empty(len(firsts), object)
+    if accelerators.run("strings.join", len(firsts), texts, firsts, count, step, glue, scratch(), joined) is not None:
+        return joined
+    return strings(map(glue.join, texts.take(firsts[:, None] + np.arange(count) * step).tolist()), firsts.shape)
+
+
+def scratch() -> np.ndarray:
+    """Room for a routine to build one string in. It declines a batch that has a longer one."""
+    return np.empty(_SCRATCH_BYTES, np.uint8)
 
 
 def parse_numbers(texts: list[bytes], dtype: np.dtype) -> np.ndarray:
@@ -72,15 +86,33 @@ def parse_numbers(texts: list[bytes], dtype: np.dtype) -> np.ndarray:
     return numbers
 
 
+def _read_decimals(texts: list[bytes], kind: str) -> np.ndarray | None:
+    """As int64 or float64, if all the texts are short, plain decimals."""
+    if not accelerators.ready("strings.read_decimals", len(texts)):
+        return None
+    digits, scales = np.empty((2, len(texts)), np.int64)
+    if accelerators.run("strings.read_decimals", len(texts), strings(texts), kind == "f", digits, scales) is None:
+        return None
+    return digits / scales if kind == "f" else digits  # both are exact as doubles, so the quotient is rounded once
+
+
 def _parse(texts: list[bytes], dtype: np.dtype) -> np.ndarray:
-    joined = b"".join(texts)
-    if b"_" in joined or (dtype.kind == "u" and b"-" in joined):
-        raise ValueError
-    if dtype.kind != "f":
-        return np.fromiter(map(int, texts), dtype, len(texts))
-    doubles = np.fromiter(map(float, texts), np.float64, len(texts))
-    if dtype == np.float64:
-        return doubles
+    numbers = _read_decimals(texts, dtype.kind)
+    if numbers is None:
+        joined = b"".join(texts)
+        if b"_" in joined or (dtype.kind == "u" and b"-" in joined):
+            raise ValueError
+        if dtype.kind != "f":
+            return np.fromiter(map(int, texts), dtype, len(texts))
+        numbers = np.fromiter(map(float, texts), np.float64, len(texts))
+    if dtype.kind == "f":
+        return numbers if dtype == np.float64 else _as_singles(numbers, texts)
+    if np.count_nonzero((narrow := numbers.astype(dtype)) != numbers):
+        raise OverflowError
+    return narrow
+
+
+def _as_singles(doubles: np.ndarray, texts: list[bytes]) -> np.ndarray:
     with np.errstate(over="ignore", under="ignore"):
         singles = doubles.astype(np.float32)
     # A double halfway between two singles may have been rounded there already, so the text has to break the tie.

@@ -15,13 +15,12 @@ from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
 from tensorlet.formats import messages
-from tensorlet.ops.bytestrings import sizes
+from tensorlet.ops.bytestrings import sizes, strings
 from tensorlet.ops.example_wire import Column, Irregular, Request, Steps, scan_examples, scan_sequence_examples
-from tensorlet.ops.partitions import largest, padded, row_indices
+from tensorlet.ops.partitions import largest, padded
+from tensorlet.ops.sparse import sparse_rows
 
 _LISTS = {dtypes.string: "bytes_list", dtypes.float32: "float_list", dtypes.int64: "int64_list"}
-_SMALLEST_WIRE_BATCH = 10
-"""For fewer records, NumPy's cost per call outweighs protobuf's cost per feature."""
 
 
 def shown(key: bytes) -> str:
@@ -75,16 +74,14 @@ def request(*groups: tuple) -> Request:
 
 
 def read_examples(records: list[bytes], wanted: Request) -> list[Column]:
-    if len(records) >= _SMALLEST_WIRE_BATCH:
-        with suppress(Irregular):
-            return scan_examples(records, wanted)
+    with suppress(Irregular):
+        return scan_examples(strings(records), wanted)
     return columns_of([example.features.feature for example in parse(messages.Example, records)], *wanted)
 
 
 def read_sequence_examples(records: list[bytes], context: Request, lists: Request) -> tuple[list[Column], list[Steps]]:
-    if len(records) >= _SMALLEST_WIRE_BATCH:
-        with suppress(Irregular):
-            return scan_sequence_examples(records, context, lists)
+    with suppress(Irregular):
+        return scan_sequence_examples(strings(records), context, lists)
     examples = parse(messages.SequenceExample, records)
     maps = [example.feature_lists.feature_list for example in examples]
     columns = columns_of([example.context.feature for example in examples], *context)
@@ -92,7 +89,8 @@ def read_sequence_examples(records: list[bytes], context: Request, lists: Reques
 
 
 def as_sparse(column: Column, batched: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    indices, shape = row_indices(column.lengths), np.array([len(column.lengths), largest(column.lengths)], np.int64)
+    indices, _, extents = sparse_rows(column.lengths, column.values)
+    shape = np.array(extents, np.int64)
     return (indices, column.values, shape) if batched else (indices[:, 1:], column.values, shape[1:])
 
 

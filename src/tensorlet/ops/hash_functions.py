@@ -1,4 +1,4 @@
-"""The three 64-bit string hashes that TensorFlow's ops use, each over a whole batch. uint64 arrays wrap as in C."""
+"""The three 64-bit string hashes that TensorFlow's ops use, each of a whole tensor, as a vector."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from tensorlet.ops.bytestrings import sizes
+from tensorlet.core import accelerators
+from tensorlet.ops.bytestrings import items, sizes
 from tensorlet.ops.partitions import largest
 
 U64 = np.uint64
@@ -37,6 +38,11 @@ class _Batch:
         return self.words[self.starts + (self.lengths & ~7)] & _LOW_BYTES[self.lengths & 7]
 
 
+def _natively(name: str, x: np.ndarray, *arguments: np.ndarray) -> np.ndarray | None:
+    hashes = np.empty(x.size, np.int64)
+    return None if accelerators.run(name, x.size, x.ravel(), hashes, *arguments) is None else hashes.view(U64)
+
+
 def _shift_mix(x: np.ndarray) -> np.ndarray:
     return x ^ (x >> 47)
 
@@ -45,9 +51,11 @@ def _rotate_right(x: np.ndarray, count: int) -> np.ndarray:
     return (x >> count) | (x << 64 - count)
 
 
-def murmur64(texts: Sequence[bytes]) -> np.ndarray:
+def murmur64(x: np.ndarray) -> np.ndarray:
     """MurmurHash64A with TensorFlow's seed."""
-    batch = _Batch(texts)
+    if (hashes := _natively("hashes.murmur64", x)) is not None:
+        return hashes
+    batch = _Batch(items(x))
     state = batch.lengths.astype(U64) * _MURMUR ^ U64(0xDECAFCAFFE)
     for rows, word in batch.whole_words():
         state[rows] = (state[rows] ^ _shift_mix(word * _MURMUR) * _MURMUR) * _MURMUR
@@ -72,11 +80,12 @@ def _sip_rounds(state: Sequence[np.ndarray], count: int, word: np.ndarray | int 
     return [a ^ word, b, c, d]
 
 
-def sip_hash(texts: Sequence[bytes], key: Sequence[int]) -> np.ndarray:
+def sip_hash(x: np.ndarray, key: Sequence[int]) -> np.ndarray:
     """SipHash-2-4 under a key of two words."""
-    batch = _Batch(texts)
-    constants = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8")
-    state = [np.full(len(texts), constant ^ U64(key[i % 2] % 2**64)) for i, constant in enumerate(constants)]
+    start = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8") ^ np.array([k % 2**64 for k in key] * 2, U64)
+    if (hashes := _natively("hashes.sip_hash", x, start.view(np.int64))) is not None:
+        return hashes
+    batch, state = _Batch(items(x)), [np.full(x.size, word) for word in start]
     for rows, word in batch.whole_words():
         for lane, new in zip(state, _sip_rounds([lane[rows] for lane in state], 2, word)):
             lane[rows] = new
@@ -86,7 +95,7 @@ def sip_hash(texts: Sequence[bytes], key: Sequence[int]) -> np.ndarray:
 
 
 @cache
-def _native_fingerprint() -> Callable[[bytes], int] | None:
+def _farmhash() -> Callable[[bytes], int] | None:
     try:
         from farmhash import fingerprint64
     except ImportError:
@@ -94,10 +103,12 @@ def _native_fingerprint() -> Callable[[bytes], int] | None:
     return fingerprint64
 
 
-def fingerprint64(texts: Sequence[bytes]) -> np.ndarray:
+def fingerprint64(x: np.ndarray) -> np.ndarray:
     """FarmHash's Fingerprint64."""
-    native = _native_fingerprint()
-    return portable_fingerprint64(texts) if native is None else np.fromiter(map(native, texts), U64, len(texts))
+    if (hashes := _natively("hashes.fingerprint64", x)) is not None:
+        return hashes
+    binding = _farmhash()
+    return portable_fingerprint64(items(x)) if binding is None else np.fromiter(map(binding, items(x)), U64, x.size)
 
 
 def portable_fingerprint64(texts: Sequence[bytes]) -> np.ndarray:

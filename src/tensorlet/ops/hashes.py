@@ -22,10 +22,10 @@ from tensorlet.ops.partitions import (
     lengths_of,
     ranges,
     require_rank,
-    row_indices,
     splits_of,
 )
 from tensorlet.ops.rules import fixed, like_input
+from tensorlet.ops.sparse import sparse_rows
 
 _CROSS_SEPARATOR = b"_X_"
 _sparse_matrix = fixed([None, 2], [None], [2])
@@ -39,7 +39,7 @@ def _buckets(hashes: np.ndarray, count: int) -> np.ndarray:
 @host_op("StringToHashBucket", "StringToHashBucketFast", shape=like_input)
 def string_to_hash_bucket(context: Context, x: np.ndarray, *, num_buckets: int, op_name: str) -> np.ndarray:
     function = fingerprint64 if op_name == "StringToHashBucketFast" else murmur64
-    return _buckets(function(items(x)), num_buckets).reshape(x.shape)
+    return _buckets(function(x), num_buckets).reshape(x.shape)
 
 
 @host_op("StringToHashBucketStrong", shape=like_input)
@@ -48,14 +48,14 @@ def string_to_hash_bucket_strong(
 ) -> np.ndarray:
     if len(key) != 2:
         raise invalid(f"Key must have 2 elements, got {len(key)}")
-    return _buckets(sip_hash(items(x), key), num_buckets).reshape(x.shape)
+    return _buckets(sip_hash(x, key), num_buckets).reshape(x.shape)
 
 
-def _row_bytes(x: np.ndarray) -> list[bytes]:
+def _row_bytes(x: np.ndarray) -> np.ndarray:
     if not x.size:
-        return [b""] * len(x)
+        return strings([b""] * len(x))
     rows = np.ascontiguousarray(x).reshape(len(x), -1).view(np.uint8)
-    return items(rows.view(f"V{rows.shape[1]}"))
+    return strings(items(rows.view(f"V{rows.shape[1]}")))
 
 
 @host_op("Fingerprint", shape=lambda c: TensorShape([extent(c.shapes[0]), 8]))
@@ -67,7 +67,7 @@ def fingerprint(context: Context, x: np.ndarray, method: np.ndarray) -> np.ndarr
     if x.dtype.kind != "O":
         hashes = fingerprint64(_row_bytes(x))
     else:
-        hashes = fingerprint64(items(x))
+        hashes = fingerprint64(x)
         if x.size != len(x):
             hashes = fingerprint64(_row_bytes(hashes.reshape(x.shape)))
     return hashes.astype("<u8").view(np.uint8).reshape(len(x), 8)
@@ -110,6 +110,8 @@ def _combine(columns: Sequence[Column], converted: Sequence[np.ndarray]) -> tupl
         raise invalid(f"the inputs' batch sizes differ: {[len(column.lengths) for column in columns]}")
     if not columns:
         return np.zeros(0, np.int64), []
+    if all(len(x) == len(lengths) == np.count_nonzero(lengths) for lengths, x in columns):  # one value in each row
+        return columns[0].lengths, list(converted)
     if np.prod([column.lengths for column in columns], 0, float).sum() >= 2**31:
         raise invalid("the cross has more than 2**31 values")
     counts = reduce(np.multiply, [column.lengths for column in columns])
@@ -124,8 +126,8 @@ def _combine(columns: Sequence[Column], converted: Sequence[np.ndarray]) -> tupl
     return counts, chosen[::-1]
 
 
-def _hash_values(values: np.ndarray, function: Callable[[list[bytes]], np.ndarray] = fingerprint64) -> np.ndarray:
-    return function(items(values)) if values.dtype.kind == "O" else values.astype(U64)
+def _hash_values(values: np.ndarray, function: Callable[[np.ndarray], np.ndarray] = fingerprint64) -> np.ndarray:
+    return function(values) if values.dtype.kind == "O" else values.astype(U64)
 
 
 def _cross_hashed(columns: Sequence[Column], hash_key: int, num_buckets: int) -> tuple[np.ndarray, np.ndarray]:
@@ -140,23 +142,19 @@ def _cross_joined(columns: Sequence[Column], separator: bytes) -> tuple[np.ndarr
     return counts, strings(map(separator.join, zip(*map(items, chosen))), [counts.sum()])
 
 
-def _as_sparse(counts: np.ndarray, values: np.ndarray) -> tuple:
-    return row_indices(counts), values, [len(counts), largest(counts)]
-
-
 @host_op("SparseCross", shape=_sparse_matrix, ignores=["hashed_output"])
 def sparse_cross(
     context: Context, *inputs: list[np.ndarray], num_buckets: int, hash_key: int, out_type: dtypes.DType
 ) -> tuple:
     columns = _columns(*inputs)
     if out_type is dtypes.string:
-        return _as_sparse(*_cross_joined(columns, _CROSS_SEPARATOR))
-    return _as_sparse(*_cross_hashed(columns, hash_key, num_buckets))
+        return sparse_rows(*_cross_joined(columns, _CROSS_SEPARATOR))
+    return sparse_rows(*_cross_hashed(columns, hash_key, num_buckets))
 
 
 @host_op("SparseCrossV2", shape=_sparse_matrix)
 def sparse_cross_v2(context: Context, indices: list, values: list, shapes: list, dense: list, sep: np.ndarray) -> tuple:
-    return _as_sparse(*_cross_joined(_columns(indices, values, shapes, dense), one_string(sep, "sep")))
+    return sparse_rows(*_cross_joined(_columns(indices, values, shapes, dense), one_string(sep, "sep")))
 
 
 @host_op("SparseCrossHashed", shape=_sparse_matrix)
@@ -183,7 +181,7 @@ def sparse_cross_hashed(
         else:
             hashes.append(_hash_values(x, function))
     counts, chosen = _combine(columns, hashes)
-    return _as_sparse(
+    return sparse_rows(
         counts, _buckets(reduce(concatenate_fingerprints, chosen or [np.zeros(0, U64)]), int(num_buckets))
     )
 

@@ -1,31 +1,30 @@
 """Regular expressions, in RE2's syntax and with its guarantee of linear time.
 
-RE2's binding costs a call per match. So the patterns that text clean-up mostly uses, a literal or a character class,
-are replaced over the whole batch at once; RE2 still decides which characters are in the class.
+RE2's binding costs a call per match. So a literal or a character class is replaced over the whole batch at once, and
+other patterns run natively as automata where they can. RE2 takes the rest, such as rows that are not ASCII.
 """
 
 from __future__ import annotations
 
 import re
 from functools import lru_cache
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
 
+from tensorlet.core import accelerators
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
 from tensorlet.core.registry import host_op
 from tensorlet.core.signatures import as_bytes
-from tensorlet.ops.bytestrings import items, one_string, strings
+from tensorlet.ops.bytestrings import items, one_string, scratch, strings
+from tensorlet.ops.regex_automata import CHARACTER, PLAIN, Automaton, automaton
 from tensorlet.ops.rules import like_input
 
-_PLAIN = r"(?:[^\\.+*?()|\[\]{}^$]|\\[!-/:-@\[-`{-~])"
-_CLASS = r"\[\^?+\]?+(?:\[:\^?[a-z]+:\]|\\.|(?!\[:)[^\\\]])*+\]"
-_CHARACTER = rf"(?:{_PLAIN}|{_CLASS}|\\[dDsSwWnrt]|\\[pP](?:[A-Z]|\{{\^?\w+\}}))"
-_LITERAL = re.compile(rf"{_PLAIN}+")
-_ONE_CLASS = re.compile(rf"(?P<group>\()?{_CHARACTER}(?:\|{_CHARACTER})*(?(group)\))")
-_RUN_OF_CLASS = re.compile(rf"(?P<group>\()?{_CHARACTER}\+(?(group)\))")
+_LITERAL = re.compile(rf"{PLAIN}+")
+_ONE_CLASS = re.compile(rf"(?P<group>\()?{CHARACTER}(?:\|{CHARACTER})*(?(group)\))")
+_RUN_OF_CLASS = re.compile(rf"(?P<group>\()?{CHARACTER}\+(?(group)\))")
 _ASCII = bytes(range(128))
 _NO_MATCH = (-1, -1)
 
@@ -48,19 +47,52 @@ class Regex:
         self.members: bytes | None = None
         """For a pattern that is one character class, or a run of one: its ASCII characters."""
         if self.repeats or _ONE_CLASS.fullmatch(source):
-            self.members = bytes(np.flatnonzero(self.full_match([bytes([code]) for code in _ASCII])).tolist())
+            self.members = self.ascii_matches()
+        self._pattern = pattern
+        self._automata: dict[bool, Automaton | None] = {}
+
+    def ascii_matches(self) -> bytes:
+        return bytes(compress(_ASCII, self._full_match([bytes([code]) for code in _ASCII])))
+
+    def _automaton(self, routine: str, size: int, whole: bool) -> Automaton | None:
+        if not accelerators.ready(routine, size):
+            return None
+        if whole not in self._automata and size >= accelerators.SMALLEST_BATCH:
+            self._automata[whole] = automaton(self._pattern, _members, whole)
+        return self._automata.get(whole)
 
     def _match_all(self, anchor: Any, texts: list[bytes]) -> list[list[tuple[int, int]]]:
         return list(map(self._match, repeat(anchor), texts, repeat(0), map(len, texts)))
 
-    def full_match(self, texts: list[bytes]) -> list[bool]:
+    def _full_match(self, texts: list[bytes]) -> list[bool]:
         return [spans[0] != _NO_MATCH for spans in self._match_all(self._anchors.ANCHOR_BOTH, texts)]
 
-    def replace(self, texts: list[bytes], rewrite: bytes, everywhere: bool) -> list[bytes]:
+    def full_match(self, x: np.ndarray) -> np.ndarray:
+        table, (matched, left) = self._automaton("regexes.full_match", len(x), True), np.empty((2, len(x)), bool)
+        count = table and accelerators.run("regexes.full_match", len(x), x, table.moves, matched, left)
+        if count is None:
+            return np.array(self._full_match(items(x)), bool)
+        if count:
+            matched[left] = self._full_match(items(x[left]))
+        return matched
+
+    def replace(self, x: np.ndarray, rewrite: bytes, everywhere: bool) -> np.ndarray:
         parts, whole = _rewrite_parts(rewrite)
         highest = max(map(int, filter(bytes.isdigit, re.findall(rb"\\(.)", rewrite, re.DOTALL))), default=0)
         if highest > self.groups or not (whole or everywhere):
-            return texts
+            return x
+        count, results = None, np.empty(len(x), object)
+        if not highest and (table := self._automaton("regexes.replace", len(x), False)):
+            pieces = _around_match(parts)
+            count = accelerators.run("regexes.replace", len(x), x, *table, pieces, everywhere, scratch(), results)
+        if count is None:
+            return strings(self._replace(items(x), parts, everywhere))
+        if count:
+            left = np.equal(results, None)  # type: ignore[call-overload]
+            results[left] = strings(self._replace(items(x[left]), parts, everywhere))
+        return results
+
+    def _replace(self, texts: list[bytes], parts: tuple[bytes | int, ...], everywhere: bool) -> list[bytes]:
         if self.literal is not None:
             new = b"".join(self.literal if isinstance(part, int) else part for part in parts)
             return list(map(bytes.replace, texts, repeat(self.literal), repeat(new), repeat(-1 if everywhere else 1)))
@@ -102,7 +134,7 @@ class Regex:
                 others = [character.encode() for character in set(joined.replace(b"\xff", b" ").decode())]
             except UnicodeDecodeError:
                 return None
-            wide = [other for other, hit in zip(others, self.full_match(others)) if hit and not other.isascii()]
+            wide = [other for other, hit in zip(others, self._full_match(others)) if hit and not other.isascii()]
         new = parts[0] if len(parts) == 1 else None if parts else b""
         if not wide and new == b"":
             return joined.translate(None, self.members).split(b"\xff")
@@ -137,12 +169,25 @@ def _rewrite_parts(rewrite: bytes) -> tuple[tuple[bytes | int, ...], bool]:
     return tuple(parts), True
 
 
+def _around_match(parts: tuple[bytes | int, ...]) -> np.ndarray:
+    """The literal text before, between and after the places where a rewrite has the whole match."""
+    pieces = [b""]
+    for part in parts:
+        pieces[-1:] = [pieces[-1], b""] if isinstance(part, int) else [pieces[-1] + part]
+    return strings(pieces)
+
+
+@lru_cache(256)
+def _members(pattern: str) -> bytes:
+    return Regex(pattern.encode()).ascii_matches()
+
+
 _compile = lru_cache(128)(Regex)
 
 
 @host_op("StaticRegexFullMatch", shape=like_input)
 def static_regex_full_match(context: Context, x: np.ndarray, *, pattern: str | bytes) -> np.ndarray:
-    return np.array(_compile(as_bytes(pattern)).full_match(items(x)), bool).reshape(x.shape)
+    return _compile(as_bytes(pattern)).full_match(x.ravel()).reshape(x.shape)
 
 
 @host_op("RegexFullMatch", shape=like_input)
@@ -154,7 +199,7 @@ def regex_full_match(context: Context, x: np.ndarray, pattern: np.ndarray) -> np
 def static_regex_replace(
     context: Context, x: np.ndarray, *, pattern: str | bytes, rewrite: str | bytes, replace_global: bool
 ) -> np.ndarray:
-    return strings(_compile(as_bytes(pattern)).replace(items(x), as_bytes(rewrite), replace_global), x.shape)
+    return _compile(as_bytes(pattern)).replace(x.ravel(), as_bytes(rewrite), replace_global).reshape(x.shape)
 
 
 @host_op("RegexReplace", shape=like_input)

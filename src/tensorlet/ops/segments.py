@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.core import accelerators
 from tensorlet.core.arrays import INT64, Array, Arrays, identity_of, invalid, is_float
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import finfo
@@ -88,6 +89,17 @@ def _check_sorted(xp: Arrays, ids: Array) -> None:
     xp.check(ids[:-1] <= ids[1:], lambda: invalid("segment ids are not increasing"))
 
 
+def _summed_natively(data: np.ndarray, rows: np.ndarray, ids: np.ndarray, op_name: str) -> np.ndarray | None:
+    if data.dtype != np.float32 or not ids.size or not accelerators.ready("sparse.sum_segments", ids.size):
+        return None
+    count, rows, ids = max(int(ids[-1]) + 1, 0), rows.astype(np.int64).ravel(), ids.astype(np.int64).ravel()
+    totals, sizes = np.zeros((count, *data.shape[1:]), np.float32), np.zeros(count, np.int64)
+    arguments = data.ravel(), math.prod(data.shape[1:]), rows, ids, totals.ravel(), sizes
+    if accelerators.run("sparse.sum_segments", ids.size, *arguments) is None:
+        return None
+    return _averaged(NUMPY, totals, sizes, op_name) if _averages(op_name) else totals
+
+
 def _reduce_runs(kind: str, data: np.ndarray, rows: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Reduces each run of `data[rows]`."""
     longest = int(sizes.max())
@@ -125,7 +137,9 @@ def _sorted_segments(data: np.ndarray, rows: np.ndarray, ids: np.ndarray, op_nam
 def sorted_segments(context: Context, data: np.ndarray, ids: np.ndarray, *, op_name: str) -> np.ndarray:
     if data.ndim == 0 or ids.shape != data.shape[:1]:
         raise invalid(f"segment_ids must have an id for each row of shape {list(data.shape)}, got {list(ids.shape)}")
-    return _sorted_segments(data, np.arange(len(ids)), ids, op_name)
+    rows = np.arange(len(ids))
+    totals = _summed_natively(data, rows, ids, op_name) if _kind(op_name) == "sum" else None
+    return _sorted_segments(data, rows, ids, op_name) if totals is None else totals
 
 
 def _check_sparse(data: Array, indices: Array, ids: Array) -> None:
@@ -139,6 +153,8 @@ def sparse_segments(
     context: Context, data: np.ndarray, indices: np.ndarray, ids: np.ndarray, *, op_name: str
 ) -> np.ndarray:
     _check_sparse(data, indices, ids)
+    if (totals := _summed_natively(data, indices, ids, op_name)) is not None:
+        return totals
     return _sorted_segments(data, checked_indices(NUMPY, indices, len(data)), ids, op_name)
 
 

@@ -6,19 +6,30 @@ import math
 
 import numpy as np
 
+from tensorlet.core import accelerators
 from tensorlet.core.arrays import invalid, normal_axis
 from tensorlet.core.context import Context
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.ops.gathering import checked_indices
+from tensorlet.ops.key_index import key_index
 from tensorlet.ops.rules import UNKNOWN, dims, fixed
 from tensorlet.ops.shaping import constant_ints
 
 
 @host_op("Where", shape=lambda c: TensorShape([None, c.shapes[0].rank]))
 def where(context: Context, x: np.ndarray) -> np.ndarray:
-    return np.argwhere(x.astype(bool, copy=False))
+    mask = x.astype(bool, copy=False)
+    places = mask.ravel().nonzero()[0]
+    if not x.ndim:
+        return np.empty((len(places), 0), np.int64)
+    indices = np.empty((len(places), x.ndim), np.int64)
+    for axis in range(x.ndim - 1, 0, -1):
+        outer = places // max(x.shape[axis], 1)
+        indices[:, axis], places = places - outer * x.shape[axis], outer
+    indices[:, 0] = places
+    return indices
 
 
 def _numbered(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -26,6 +37,10 @@ def _numbered(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Returns where each first appears, and each element's number. No NaN equals another.
     """
+    if x.ndim == 1 and (index := key_index(x, x.size)) is not None:
+        starts, numbers = np.empty(index.distinct, np.int64), np.empty(x.size, np.int64)
+        if accelerators.run("lookups.number_keys", x.size, index.firsts, starts, numbers) is not None:
+            return starts, numbers
     if x.dtype.kind == "O":
         seen: dict[bytes, int] = {}
         origin = np.fromiter(map(seen.setdefault, x.tolist(), range(x.size)), np.intp, x.size)
@@ -34,7 +49,7 @@ def _numbered(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         _, first, inverse = np.unique(NUMPY.widen(x), True, True, axis=axis, equal_nan=False)
         origin = first[inverse.reshape(-1)]
     is_first = origin == np.arange(len(x))
-    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[origin]
+    return is_first.nonzero()[0], is_first.cumsum().take(origin) - 1
 
 
 def _unique_shape(c: ShapeContext) -> list[TensorShape]:
@@ -60,7 +75,7 @@ def unique(context: Context, x: np.ndarray, axes: np.ndarray | None = None, *, o
         moved = np.moveaxis(x, axis, 0)
         keys = _numbered(moved.reshape(-1))[1].reshape(len(moved), math.prod(moved.shape[1:]))
     first, numbers = _numbered(keys)
-    results = [np.take(x, first, axis), numbers]
+    results = [x.take(first, axis), numbers]
     return [*results, np.bincount(numbers)] if "Counts" in op_name else results
 
 

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from tensorlet.core import accelerators
 from tensorlet.core.arrays import invalid, normal_axis
 from tensorlet.core.context import Context
 from tensorlet.core.registry import ShapeContext, host_op
@@ -18,11 +19,29 @@ from tensorlet.ops.partitions import (
     flat_indices,
     largest,
     require_rank,
+    row_indices,
     sort_keys,
     sparse_like,
     sparse_shapes,
 )
 from tensorlet.ops.rules import SCALAR, from_value, like
+
+Sparse = tuple[np.ndarray, np.ndarray, list[int]]
+
+
+def sparse_rows(lengths: np.ndarray, values: np.ndarray) -> Sparse:
+    """A sparse matrix whose rows are filled from the left."""
+    indices = np.empty((len(values), 2), np.int64)
+    width = accelerators.run("sparse.row_indices", len(values), lengths, indices.ravel())
+    if width is None:
+        indices, width = row_indices(lengths), largest(lengths)
+    return indices, values, [len(lengths), width]
+
+
+def _positions_natively(indices: np.ndarray, shape: np.ndarray, increasing: bool) -> np.ndarray | None:
+    flat = np.empty(len(indices), np.int64)
+    done = accelerators.run("sparse.positions", len(flat), indices.ravel(), shape, increasing, flat)
+    return None if done is None else flat
 
 
 @host_op("SparseToDense", shape=from_value(1))
@@ -42,12 +61,14 @@ def sparse_to_dense(
     extents = shape.tolist()
     if min(extents, default=0) < 0:
         raise invalid(f"output_shape must not be negative, got {extents}")
-    positions = flat_indices(indices, extents)
     size = math.prod(extents)
-    if validate_indices:
-        check_ordered(indices, positions)
-        if values.shape == (size,):
-            return values.reshape(extents)
+    positions = _positions_natively(indices, shape, validate_indices) if size < 2**63 else None
+    if positions is None:
+        positions = flat_indices(indices, extents)
+        if validate_indices:
+            check_ordered(indices, positions)
+    if validate_indices and values.shape == (size,):
+        return values.reshape(extents)
     result = filled([size], values.dtype, default)
     result[positions] = values
     return result.reshape(extents)
@@ -71,9 +92,11 @@ def sparse_reshape(context: Context, indices: np.ndarray, shape: np.ndarray, new
         return indices, shape
     if len(indices) and not size:
         raise invalid(f"a sparse tensor of shape {old} cannot have {len(indices)} values")
-    positions = np.zeros(len(indices), np.int64)
-    for column, count in zip(indices.T, old):
-        positions = positions * count + column
+    positions = _positions_natively(indices, shape, False)
+    if positions is None:
+        positions = np.zeros(len(indices), np.int64)
+        for column, count in zip(indices.T, old):
+            positions = positions * count + column
     result = np.empty((len(indices), len(new)), np.int64)
     for axis in range(len(new) - 1, 0, -1):
         outer = positions // max(new[axis], 1)
@@ -93,26 +116,30 @@ def sparse_reorder(context: Context, indices: np.ndarray, values: np.ndarray, sh
     return reorder(indices, values)
 
 
+def _filled_indices(indices: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The indices with one more for each empty row, which rows those are, and where each given index went."""
+    (given, rank), rows = indices.shape, indices[:, 0]
+    if count < 0:
+        raise invalid(f"the number of rows must not be negative, got {count}")
+    empty, places, result = np.empty(count, bool), np.empty(given, np.int64), np.zeros((given + count, rank), np.int64)
+    total = accelerators.run("sparse.fill_empty_rows", count, indices.ravel(), rank, empty, result.ravel(), places)
+    if total is not None:
+        return result[:total], empty, places
+    if given and not 0 <= rows.min() <= rows.max() < count:
+        raise invalid(f"every row must be in [0, {count}), got {rows}")
+    lengths = np.bincount(rows, minlength=count)
+    empty = lengths == 0
+    places[rows.argsort(kind="stable")] = np.arange(given)
+    places += empty.cumsum().take(rows)
+    result = np.zeros((given + np.count_nonzero(empty), rank), np.int64)
+    result[:, 0], result[places] = np.arange(count).repeat(lengths + empty), indices
+    return result, empty, places
+
+
 def _fill_empty_rows(indices: np.ndarray, values: np.ndarray, count: int, default: np.ndarray) -> tuple:
     require_rank(default, 0, "default_value")
-    rows = indices[:, 0]
-    unordered = np.count_nonzero(rows[1:] < rows[:-1])
-    if count < 0 or (len(rows) and ((rows.min() if unordered else rows[0]) < 0 or largest(rows) >= count)):
-        raise invalid(f"every row must be in [0, {count}), got {rows}")
-    empty = np.ones(count, bool)
-    empty[rows] = False
-    added = empty.nonzero()[0]
-    places = np.arange(len(rows))
-    if unordered:
-        places[rows.argsort(kind="stable")] = places.copy()
-    elif not len(added):
-        return indices, values, empty, places
-    places += empty.cumsum().take(rows)
-    total = len(rows) + len(added)
-    new_indices, new_values = np.zeros((total, indices.shape[1]), np.int64), filled([total], values.dtype, default)
-    new_indices[:, 0] = np.arange(count).repeat(np.bincount(rows, minlength=count) + empty)
-    for axis in range(1, indices.shape[1]):
-        new_indices[:, axis][places] = indices[:, axis]
+    new_indices, empty, places = _filled_indices(indices, count)
+    new_values = filled([len(new_indices)], values.dtype, default)
     new_values[places] = values
     return new_indices, new_values, empty, places
 

@@ -8,13 +8,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from tensorlet.core import errors
+from tensorlet.core import accelerators, errors
 from tensorlet.core.arrays import broadcast_shapes, invalid, normal_axis
 from tensorlet.core.context import Context
 from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.core.signatures import as_bytes
-from tensorlet.ops.bytestrings import cut, items, sizes, strings
+from tensorlet.ops.bytestrings import byte_lengths, cut, items, join, sizes, strings
 from tensorlet.ops.partitions import splits_of
 from tensorlet.ops.rules import SCALAR, UNKNOWN, broadcast_partial, like_input
 
@@ -35,8 +35,11 @@ def string_join(context: Context, inputs: list[np.ndarray], *, separator: str) -
     if len(shapes) > 1:
         raise invalid("Input shapes do not match: " + " vs. ".join(str(list(x.shape)) for x in inputs))
     shape = shapes.pop() if shapes else ()
-    columns = [items(x) if x.ndim else items(x) * math.prod(shape) for x in inputs]
-    return strings(map(as_bytes(separator).join, zip(*columns) if columns else [()]), shape)
+    texts = np.empty((len(inputs), *shape), object)
+    for place, x in enumerate(inputs):
+        texts[place, ...] = x
+    size = math.prod(shape)
+    return join(texts.ravel(), np.arange(size), len(inputs), size, as_bytes(separator)).reshape(shape)
 
 
 def _reduce_join_shape(c: ShapeContext) -> TensorShape:
@@ -56,8 +59,8 @@ def reduce_join(context: Context, x: np.ndarray, axes: np.ndarray, *, keep_dims:
         raise invalid(f"Duplicate reduction dimension in {axes.tolist()}")
     kept = [axis for axis in range(x.ndim) if axis not in reduced]
     shape = [1 if axis in reduced else n for axis, n in enumerate(x.shape) if keep_dims or axis in kept]
-    rows = x.transpose(kept + reduced[::-1]).reshape(math.prod(shape), math.prod(x.shape[axis] for axis in reduced))
-    return strings(map(as_bytes(separator).join, rows.tolist()), shape)
+    texts, count = x.transpose(kept + reduced[::-1]).ravel(), math.prod(x.shape[axis] for axis in reduced)
+    return join(texts, np.arange(math.prod(shape)) * count, count, 1, as_bytes(separator)).reshape(shape)
 
 
 def _segment_join_shape(c: ShapeContext) -> TensorShape:
@@ -116,9 +119,8 @@ def _starts_character(data: bytes) -> np.ndarray:
 
 @host_op("StringLength", shape=like_input)
 def string_length(context: Context, x: np.ndarray, *, unit: str) -> np.ndarray:
-    texts = items(x)
-    lengths = sizes(texts)
-    if unit == "UTF8_CHAR" and not (data := b"".join(texts)).isascii():
+    lengths = byte_lengths(x)
+    if unit == "UTF8_CHAR" and not (data := b"".join(items(x))).isascii():
         lengths -= np.diff(np.flatnonzero(~_starts_character(data)).searchsorted(splits_of(lengths)))
     return lengths.reshape(x.shape)
 
@@ -130,6 +132,10 @@ def substr(context: Context, x: np.ndarray, pos: np.ndarray, length: np.ndarray,
     shape = broadcast_shapes(x.shape, pos.shape)
     if pos.ndim and pos.shape != x.shape and len(shape) > 2:
         raise errors.UnimplementedError(None, None, f"Substr broadcast not implemented for {len(shape)} dimensions")
+    if unit == "BYTE" and not pos.ndim:
+        pieces = np.empty(x.size, object)
+        if accelerators.run("strings.substrings", x.size, x.ravel(), int(pos), int(length), pieces) is not None:
+            return pieces.reshape(shape)
     texts = items(x)
     data, splits = b"".join(texts), splits_of(sizes(texts))
     offsets = None

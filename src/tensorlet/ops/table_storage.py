@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import errors
+from tensorlet.core import accelerators, errors, settings
 from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import Resource
 from tensorlet.ops.hash_functions import U64, murmur64
+from tensorlet.ops.key_index import KeyIndex, key_index
 from tensorlet.ops.partitions import filled
 
 _MAX_DIRECT_SPAN = 1 << 16
@@ -99,6 +100,9 @@ class StaticTable(Table):
 
     initialized = False
     _direct: tuple[int, np.ndarray] | None = None
+    _unindexed: np.ndarray | None = None
+    """The keys, until a batch is large enough to pay for `_index`."""
+    _index: KeyIndex | None = None
 
     def restore(self, keys: np.ndarray, values: np.ndarray) -> None:
         self._check_pairs(keys, values)
@@ -117,6 +121,7 @@ class StaticTable(Table):
                 self._check_repeats(keys, values)
             if keys.dtype.kind == "i":
                 self._index_directly(keys.astype(np.int64))
+            self._unindexed = keys.copy() if self._direct is None else None
             self.initialized = True
 
     def _check_repeats(self, keys: np.ndarray, values: np.ndarray) -> None:
@@ -137,10 +142,13 @@ class StaticTable(Table):
             self._direct = below, rows
 
     def _locate(self, keys: np.ndarray) -> np.ndarray:
-        if self._direct is None:
-            return super()._locate(keys)
-        below, rows = self._direct
-        return rows.take(keys.ravel() - np.int64(below), mode="clip")
+        if self._direct is not None:
+            below, rows = self._direct
+            return rows.take(keys.ravel() - np.int64(below), mode="clip")
+        if self._unindexed is not None and settings.compile and keys.size >= accelerators.SMALLEST_BATCH:
+            self._index, self._unindexed = key_index(self._unindexed, keys.size), None
+        found = None if self._index is None else self._index.find(keys)
+        return super()._locate(keys) if found is None else found
 
     def find(self, keys: np.ndarray, default: np.ndarray) -> np.ndarray:
         if not self.initialized:
@@ -259,7 +267,7 @@ class DenseTable(MutableTable):
 
 
 def _bucket_hashes(keys: np.ndarray) -> np.ndarray:
-    hashes = murmur64(keys.ravel().tolist()).reshape(keys.shape) if keys.dtype.kind == "O" else keys.astype(U64)
+    hashes = murmur64(keys).reshape(keys.shape) if keys.dtype.kind == "O" else keys.astype(U64)
     if keys.shape[1] == 1:
         return hashes[:, 0]
     result = np.zeros(len(keys), U64)

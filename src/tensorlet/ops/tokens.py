@@ -6,19 +6,20 @@ from itertools import chain, repeat
 
 import numpy as np
 
+from tensorlet.core import accelerators
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
 from tensorlet.core.registry import host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
-from tensorlet.ops.bytestrings import items, one_string, sizes, strings
-from tensorlet.ops.partitions import largest, lengths_of, ranges, require_rank, row_indices, splits_of
+from tensorlet.ops.bytestrings import items, join, one_string, sizes, strings
+from tensorlet.ops.partitions import lengths_of, ranges, require_rank, splits_of
 from tensorlet.ops.rules import dims, fixed
+from tensorlet.ops.sparse import Sparse, sparse_rows
 
 _SINGLE_BYTES = strings([bytes([code]) for code in range(256)])
+_WHITE_SPACE = b" \t\n\r\v\f"
 _sparse_matrix = fixed([None, 2], [None], [2])
-
-Sparse = tuple[np.ndarray, np.ndarray, list[int]]
 
 
 def _flatten(rows: list[list[bytes]]) -> tuple[np.ndarray, np.ndarray]:
@@ -26,8 +27,19 @@ def _flatten(rows: list[list[bytes]]) -> tuple[np.ndarray, np.ndarray]:
     return lengths, np.fromiter(chain.from_iterable(rows), object, lengths.sum())
 
 
-def _as_sparse(lengths: np.ndarray, tokens: np.ndarray) -> Sparse:
-    return row_indices(lengths), tokens, [len(lengths), largest(lengths)]
+def _split_natively(x: np.ndarray, marks: bytes, keep_empty: bool) -> tuple[np.ndarray, np.ndarray] | None:
+    """Splits at each of the bytes `marks`."""
+    texts, is_mark, lengths = x.ravel(), bytearray(256), np.empty(x.size, np.int64)
+    for mark in marks:
+        is_mark[mark] = 1
+    arguments = texts, bytes(is_mark), keep_empty
+    total = accelerators.run("strings.count_tokens", x.size, *arguments, lengths)
+    if (
+        total is None
+        or accelerators.run("strings.split", x.size, *arguments, tokens := np.empty(total, object)) is None
+    ):
+        return None
+    return lengths, tokens
 
 
 @host_op("StringSplit", shape=_sparse_matrix)
@@ -36,14 +48,16 @@ def string_split(context: Context, x: np.ndarray, delimiter: np.ndarray, *, skip
     require_rank(x, 1, "input")
     texts, marks = items(x), one_string(delimiter, "delimiter")
     if not marks:
-        return _as_sparse(sizes(texts), _SINGLE_BYTES.take(np.frombuffer(b"".join(texts), np.uint8)))
+        return sparse_rows(sizes(texts), _SINGLE_BYTES.take(np.frombuffer(b"".join(texts), np.uint8)))
+    if (skip_empty or all(texts)) and (split := _split_natively(x, marks, not skip_empty)):
+        return sparse_rows(*split)
     if len(marks) > 1:
         texts = list(map(bytes.translate, texts, repeat(bytes.maketrans(marks, marks[:1] * len(marks)))))
     lengths, tokens = _flatten(list(map(bytes.split, texts, repeat(marks[:1]))))
     keep = tokens.astype(bool) if skip_empty else x.astype(bool).repeat(lengths)
     if keep.all():
-        return _as_sparse(lengths, tokens)
-    return _as_sparse(lengths - np.diff(np.flatnonzero(~keep).searchsorted(splits_of(lengths))), tokens[keep])
+        return sparse_rows(lengths, tokens)
+    return sparse_rows(lengths - np.diff(np.flatnonzero(~keep).searchsorted(splits_of(lengths))), tokens[keep])
 
 
 @host_op("StringSplitV2", shape=_sparse_matrix)
@@ -51,11 +65,13 @@ def string_split_v2(context: Context, x: np.ndarray, sep: np.ndarray, *, maxspli
     require_rank(x, 1, "input")
     mark = one_string(sep, "sep")
     if maxsplit == 0:
-        return _as_sparse(np.ones(len(x), np.int64), x)
+        return sparse_rows(np.ones(len(x), np.int64), x)
+    if maxsplit < 0 and len(mark) < 2 and (split := _split_natively(x, mark or _WHITE_SPACE, bool(mark))):
+        return sparse_rows(*split)
     rows = list(map(bytes.split, items(x), repeat(mark or None), repeat(maxsplit)))
     if maxsplit > 0 and not mark:  # after the last split, TensorFlow keeps the rest even if it is empty
         rows = [[*row, b""] if len(row) == maxsplit else row for row in rows]
-    return _as_sparse(*_flatten(rows))
+    return sparse_rows(*_flatten(rows))
 
 
 @host_op("StringNGrams", shape=lambda c: [TensorShape([None]), TensorShape(dims(c.shapes[1], 1))])
@@ -79,7 +95,7 @@ def string_ngrams(
     lengths = lengths_of(splits, len(data), "data_splits")
     if not data.size:
         return data, np.zeros_like(splits)
-    join, left, right = as_bytes(separator).join, as_bytes(left_pad), as_bytes(right_pad)
+    glue, left, right = as_bytes(separator), as_bytes(left_pad), as_bytes(right_pad)
     pads = [width - 1 if pad_width < 0 else min(pad_width, width - 1) for width in ngram_widths]
     counts = [np.maximum(lengths + 2 * pad - width + 1, 0) for width, pad in zip(ngram_widths, pads)]
     totals = sum(counts, np.zeros_like(lengths))
@@ -92,15 +108,13 @@ def string_ngrams(
         if count.any():
             tokens, starts = _with_padding(data, lengths, pad, left, right)
             first = ranges(starts, count)
-            columns = [tokens[offset:].take(first) for offset in range(width)]
-            grams = columns[0] if width == 1 else strings(map(join, zip(*map(items, columns))), first.shape)
-            result[ranges(cursor, count)] = grams
+            result[ranges(cursor, count)] = tokens.take(first) if width == 1 else join(tokens, first, width, 1, glue)
             cursor = cursor + count
     if short.size and pad_width < 0:
         raise invalid(f"pad_width must not be negative when a short sequence is preserved, got {pad_width}")
     for row in short:
         row_tokens = items(data[splits[row] : splits[row + 1]])
-        result[result_splits[row]] = join([left] * pad_width + row_tokens + [right] * pad_width)
+        result[result_splits[row]] = glue.join([left] * pad_width + row_tokens + [right] * pad_width)
     return result, result_splits
 
 

@@ -20,7 +20,7 @@ Bytes: TypeAlias = np.ndarray
 Flags: TypeAlias = np.ndarray
 """bool."""
 Floats: TypeAlias = np.ndarray
-"""float32, read and written as their bits."""
+"""float32, read and written as their bits. `a[i:j] += b[k:l]` adds them as numbers."""
 Strings: TypeAlias = np.ndarray
 """Objects. Only `bytes` can be read, and only None can be overwritten."""
 

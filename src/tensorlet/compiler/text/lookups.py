@@ -75,6 +75,16 @@ def index_integers(keys: Words, slots: Words, firsts: Words) -> int:
     return distinct
 
 
+def number_keys(firsts: Words, starts: Words, numbers: Words) -> None:
+    """Numbers distinct keys in order of first appearance, and notes where each `starts`."""
+    count = 0
+    for row in range(len(firsts)):
+        if firsts[row] == row:
+            starts[count], numbers[row], count = row, count, count + 1
+        else:
+            numbers[row] = numbers[firsts[row]]
+
+
 def find_integers(keys: Words, slots: Words, numbers: Words, places: Words) -> None:
     for row in range(len(numbers)):
         places[row] = slots[_integer_slot(keys, slots, numbers[row])]

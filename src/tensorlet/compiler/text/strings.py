@@ -2,17 +2,13 @@
 
 from tensorlet.compiler.text.dialect import Bytes, Strings, Words
 
-_PLUS, _MINUS, _POINT, _ZERO = b"+-.0"
+_MINUS, _POINT, _ZERO = b"-.0"
 _MOST_DIGITS = 18
 
 
-def sizes(texts: Strings, lengths: Words) -> int:
-    """Returns the greatest."""
-    longest = 0
+def sizes(texts: Strings, lengths: Words) -> None:
     for row in range(len(texts)):
         lengths[row] = len(texts[row])
-        longest = max(longest, lengths[row])
-    return longest
 
 
 def cut(data: bytes, starts: Words, lengths: Words, pieces: Strings) -> None:
@@ -70,23 +66,18 @@ def join(texts: Strings, firsts: Words, count: int, step: int, glue: bytes, scra
         joined[row] = scratch[:size]
 
 
-def read_decimals(texts: Strings, digits: Words, scales: Words) -> int:
-    """Reads numbers such as -12.5 as -125 and 10, or leaves a scale of 0 for other texts. Returns how many it left."""
-    left = 0
+def read_decimals(texts: Strings, fractions: int, digits: Words, scales: Words) -> None:
+    """Reads a number such as -12.5 as -125 and 10. With `fractions`, both must be exact as doubles."""
     for row in range(len(texts)):
-        text, number, scale, count, at = texts[row], 0, 0, 0, 0
-        if len(text) and (text[0] == _PLUS or text[0] == _MINUS):
-            at = 1
-        while at < len(text) and count < _MOST_DIGITS:
-            if _ZERO <= text[at] <= _ZERO + 9:
-                number, scale, count = number * 10 + text[at] - _ZERO, scale * 10, count + 1
-            elif text[at] == _POINT and count and not scale and at + 1 < len(text):
+        text, number, scale = texts[row], 0, 0
+        negative = text[0] == _MINUS
+        assert negative < len(text) <= negative + _MOST_DIGITS
+        for at in range(negative, len(text)):
+            if text[at] == _POINT:
+                assert fractions and not scale and at > negative
                 scale = 1
             else:
-                break
-            at += 1
-        if at < len(text) or not count or (text[0] == _MINUS and not number):
-            digits[row], scales[row], left = 0, 0, left + 1
-        else:
-            digits[row], scales[row] = -number if text[0] == _MINUS else number, max(scale, 1)
-    return left
+                assert _ZERO <= text[at] <= _ZERO + 9
+                number, scale = number * 10 + text[at] - _ZERO, scale * 10
+        assert (number or not negative) and (number < 1 << 53 or not fractions)
+        digits[row], scales[row] = -number if negative else number, max(scale, 1)

@@ -160,6 +160,8 @@ class _Call:
                 self.value(call)
             case ast.Assign([place], value):
                 self.assign(place, self.value(value))
+            case ast.AugAssign(ast.Subscript(_, ast.Slice()) as place, ast.Add(), value):
+                self.memory.accumulate(self.value(place), self.value(value))
             case ast.AugAssign(place, operator, value):
                 self.assign(place, self.arithmetic(operator, self.value(place), self.value(value)))
             case ast.Assert(test):

@@ -133,7 +133,23 @@ class Memory(Builder):
         self.call("void", "Py_DecRef", ("ptr", "%none"))
 
     def copy(self, target: View, source: View) -> None:
-        assert target.dtype.itemsize == source.dtype.itemsize == 1
+        assert target.dtype == source.dtype and not target.dtype.hasobject
         self.require(target.writeable)
         self.expect(f"eq i64 {target.count}, {source.count}")
-        self.call("ptr", "memmove", ("ptr", target.data), ("ptr", source.data), ("i64", source.count), pure=False)
+        size = self.do(f"mul i64 {source.count}, {source.dtype.itemsize}")
+        self.call("ptr", "memmove", ("ptr", target.data), ("ptr", source.data), ("i64", size), pure=False)
+
+    def accumulate(self, target: View, source: View) -> None:
+        assert target.dtype == source.dtype == ARRAYS["Floats"]
+        self.require(target.writeable)
+        self.expect(f"eq i64 {target.count}, {source.count}")
+
+        def add(kind: str, index: Int) -> None:
+            place, other = self._at(target.data, index, 4), self._at(source.data, index, 4)
+            total = self.do(f"fadd {kind} {self.field(kind, place, 0)}, {self.field(kind, other, 0)}")
+            self.void(f"store {kind} {total}, ptr {place}, align 1")
+
+        with self.nested():
+            whole = self.index(self.do(f"and i64 {target.count}, -4"))
+            self.each(0, whole, lambda index: add("<4 x float>", index), 4)
+            self.each(whole, self.index(target.count), lambda index: add("float", index))
