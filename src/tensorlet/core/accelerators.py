@@ -11,8 +11,8 @@ from typing import Any
 
 from tensorlet.core import settings
 
-Routine = Callable[..., int]
-"""Returns a count, or a negative number to decline."""
+Routine = Callable[..., int | None]
+"""Returns a count, or None to decline."""
 
 SMALLEST_BATCH = 64
 """Fewer elements than this do not pay for loading a routine, though they use one that is there."""
@@ -37,4 +37,4 @@ def ready(name: str, size: int) -> Routine | None:
 def run(name: str, size: int, *arguments: Any) -> int | None:
     """Calls a routine on a batch of `size` elements. None if it is not to be used, or declines."""
     routine = ready(name, size)
-    return None if routine is None or (result := routine(*arguments)) < 0 else result
+    return routine and routine(*arguments)

@@ -97,7 +97,10 @@ def _summed_natively(data: np.ndarray, rows: np.ndarray, ids: np.ndarray, op_nam
     arguments = data.ravel(), math.prod(data.shape[1:]), rows, ids, totals.ravel(), sizes
     if accelerators.run("sparse.sum_segments", ids.size, *arguments) is None:
         return None
-    return _averaged(NUMPY, totals, sizes, op_name) if _averages(op_name) else totals
+    if _averages(op_name):
+        divisors = np.maximum(sizes, 1, dtype=np.float32)
+        np.divide(totals.T, np.sqrt(divisors) if "SqrtN" in op_name else divisors, out=totals.T)
+    return totals
 
 
 def _reduce_runs(kind: str, data: np.ndarray, rows: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

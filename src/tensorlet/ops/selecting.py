@@ -16,20 +16,12 @@ from tensorlet.ops.gathering import checked_indices
 from tensorlet.ops.key_index import key_index
 from tensorlet.ops.rules import UNKNOWN, dims, fixed
 from tensorlet.ops.shaping import constant_ints
+from tensorlet.ops.sparse import unravel
 
 
 @host_op("Where", shape=lambda c: TensorShape([None, c.shapes[0].rank]))
 def where(context: Context, x: np.ndarray) -> np.ndarray:
-    mask = x.astype(bool, copy=False)
-    places = mask.ravel().nonzero()[0]
-    if not x.ndim:
-        return np.empty((len(places), 0), np.int64)
-    indices = np.empty((len(places), x.ndim), np.int64)
-    for axis in range(x.ndim - 1, 0, -1):
-        outer = places // max(x.shape[axis], 1)
-        indices[:, axis], places = places - outer * x.shape[axis], outer
-    indices[:, 0] = places
-    return indices
+    return unravel(x.astype(bool, copy=False).ravel().nonzero()[0], x.shape)
 
 
 def _numbered(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -36,6 +37,19 @@ def sparse_rows(lengths: np.ndarray, values: np.ndarray) -> Sparse:
     if width is None:
         indices, width = row_indices(lengths), largest(lengths)
     return indices, values, [len(lengths), width]
+
+
+def unravel(positions: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """The index of each row-major position."""
+    indices = np.empty((len(positions), len(shape)), np.int64)
+    if (
+        accelerators.run("sparse.unravel", len(positions), positions, np.array(shape, np.int64), indices.ravel())
+        is None
+    ):
+        for axis in range(len(shape) - 1, 0, -1):
+            positions, indices[:, axis] = np.divmod(positions, max(shape[axis], 1))
+        indices[:, :1] = positions[:, None]
+    return indices
 
 
 def _positions_natively(indices: np.ndarray, shape: np.ndarray, increasing: bool) -> np.ndarray | None:
@@ -97,12 +111,7 @@ def sparse_reshape(context: Context, indices: np.ndarray, shape: np.ndarray, new
         positions = np.zeros(len(indices), np.int64)
         for column, count in zip(indices.T, old):
             positions = positions * count + column
-    result = np.empty((len(indices), len(new)), np.int64)
-    for axis in range(len(new) - 1, 0, -1):
-        outer = positions // max(new[axis], 1)
-        result[:, axis], positions = positions - outer * new[axis], outer
-    result[:, :1] = positions[:, None]
-    return result, new
+    return unravel(positions, new), new
 
 
 def reorder(indices: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -139,6 +148,8 @@ def _filled_indices(indices: np.ndarray, count: int) -> tuple[np.ndarray, np.nda
 def _fill_empty_rows(indices: np.ndarray, values: np.ndarray, count: int, default: np.ndarray) -> tuple:
     require_rank(default, 0, "default_value")
     new_indices, empty, places = _filled_indices(indices, count)
+    if len(new_indices) == len(indices) and new_indices.tobytes() == indices.tobytes():
+        return indices, values, empty, places
     new_values = filled([len(new_indices)], values.dtype, default)
     new_values[places] = values
     return new_indices, new_values, empty, places

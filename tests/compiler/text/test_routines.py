@@ -32,7 +32,7 @@ DecodeBase64 DecodeCSV Fingerprint ParseExampleV2 ParseSequenceExampleV2 RaggedC
 SegmentMean SegmentSum SparseCross SparseCrossHashed SparseFillEmptyRows SparseReshape SparseSegmentMean
 SparseSegmentSqrtN SparseSegmentSum SparseToDense StaticRegexFullMatch StaticRegexReplace StringJoin StringLength
 StringNGrams StringSplit StringSplitV2 StringToHashBucket StringToHashBucketFast StringToHashBucketStrong Substr
-UniqueWithCountsV2
+UniqueWithCountsV2 Where
 """
 
 

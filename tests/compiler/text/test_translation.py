@@ -1,5 +1,7 @@
 """The dialect means what Python does, and declines whatever would leave its arguments."""
 
+import os
+import platform
 import subprocess
 import sys
 
@@ -9,7 +11,7 @@ import pytest
 from tensorlet.compiler.text.dialect import Floats, Strings, Words, little_endian
 from tensorlet.compiler.text.loading import native
 
-DECLINED = -1
+DECLINED = None
 
 
 def _digits(number: int) -> tuple[int, int]:
@@ -79,7 +81,7 @@ def test_indices_and_divisors_are_checked():
     assert [native(write)(words[1:3], at) for at in (-1, 1, 2)] == [DECLINED, 0, DECLINED]
     assert words.tolist() == [0, 0, 1, 0]
     for start, stop in ((2, 1), (-1, 1), (0, 4), (0, -1)):
-        assert native(copy_part)(objects(b"abc"), start, stop, objects(None)) == DECLINED
+        assert native(copy_part)(objects(b"abc"), start, stop, objects(None)) is DECLINED
 
 
 def test_arguments_and_elements_of_other_types_are_declined():
@@ -87,11 +89,19 @@ def test_arguments_and_elements_of_other_types_are_declined():
     frozen = np.frombuffer(bytes(8), np.int64)
     others = [words.astype(dtype) for dtype in ("i4", "f8", ">i8", object)]
     for other in (*others, words[::2], words.reshape(2, 4), words[0, ...], frozen, [0], None):
-        assert run(other, 0) == DECLINED
+        assert run(other, 0) is DECLINED
     for other in ("text", None, 1, bytearray(b"a"), np.bytes_(b"a")):
-        assert native(read)(other, 0) == native(share)(objects(other), objects(None)) == DECLINED
+        assert native(read)(other, 0) is native(share)(objects(other), objects(None)) is DECLINED
     texts = objects(b"abc")
-    assert native(copy_part)(texts, 0, 1, texts) == DECLINED
+    assert native(copy_part)(texts, 0, 1, texts) is DECLINED
+
+
+def test_an_integer_that_is_not_one_raises():
+    with pytest.raises(TypeError):
+        native(divide)("7", 1)
+    with pytest.raises(OverflowError):
+        native(divide)(2**63, 1)
+    assert native(divide)(7) is DECLINED
 
 
 def test_strings_are_counted_once_for_each_holder():
@@ -112,17 +122,19 @@ def test_floats_add_at_every_length():
         target = np.arange(12, dtype=np.float32)
         assert run(target[:length], np.ones(length, np.float32)) == 0
         np.testing.assert_array_equal(target, np.arange(12) + (np.arange(12) < length))
-    assert run(target, target[1:]) == DECLINED
+    assert run(target, target[1:]) is DECLINED
 
 
-def test_only_a_large_batch_with_the_compiler_on_loads_llvm():
+def test_only_a_large_batch_with_the_compiler_on_and_a_cold_cache_loads_llvm(tmp_path):
     script = """
 import sys, numpy as np, tensorlet.runtime.plan
 from tensorlet.core import settings
 from tensorlet.ops.hash_functions import fingerprint64
 for settings.compile, size in ((True, 5), (False, 500), (True, 500)):
     fingerprint64(np.full(size, b"a", object))
-    print("llvmlite" in sys.modules)
+    print("llvmlite.binding" in sys.modules)
 """
-    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert output.split() == ["False", "False", "True"]
+    for last in ("True", "False") if sys.platform == "linux" and platform.machine() == "x86_64" else ("True",):
+        environment = os.environ | {"TENSORLET_CACHE_DIR": str(tmp_path)}
+        output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+        assert output.split() == ["False", "False", last]

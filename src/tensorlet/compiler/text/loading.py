@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from functools import partial
 from importlib import import_module
 
 from tensorlet.compiler import machine
-from tensorlet.compiler.llvm import jit
-from tensorlet.compiler.text.translation import parameters, translate
-from tensorlet.compiler.text.views import KNOWN_OBJECTS, layouts_hold
+from tensorlet.compiler.llvm import code
+from tensorlet.compiler.text.translation import translate
+from tensorlet.compiler.text.views import addresses, layouts_hold
 from tensorlet.core.accelerators import Routine
 
-_KNOWN = (ctypes.c_void_p * len(KNOWN_OBJECTS))(*map(id, KNOWN_OBJECTS.values()))
+_FAST_CALL = 0x80
 
 
 def load(name: str) -> Routine | None:
@@ -22,13 +21,18 @@ def load(name: str) -> Routine | None:
 
 
 def native(routine: Callable) -> Routine | None:
-    """None where routines cannot run: an unknown interpreter, or an application bundled without its source."""
+    """A built-in function. It holds the interpreter's lock, so no thread can release a string while it is read.
+
+    None where routines cannot run: an unknown interpreter, or an application bundled without its source.
+    """
     if not layouts_hold():
         return None
     try:
-        address = jit.address(jit.load(translate(routine), machine.current()))
-    except (OSError, jit.LinkError):
+        address = code.address(code.load(translate(routine), machine.current()))
+    except (OSError, code.LinkError):
         return None
-    kinds = [ctypes.c_int64 if kind == "int" else ctypes.py_object for kind in parameters(routine)]
-    # PYFUNCTYPE keeps the interpreter's lock, so no other thread can release a string while it is being read.
-    return partial(ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *kinds)(address), ctypes.addressof(_KNOWN))
+    name = ctypes.create_string_buffer(routine.__name__.encode())
+    definition = (ctypes.c_void_p * 4)(ctypes.addressof(name), address, _FAST_CALL, None)  # a PyMethodDef
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((name, definition)))  # the function reads them until it is freed
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    return signature(("PyCFunction_NewEx", ctypes.pythonapi))(definition, addresses(), None)

@@ -26,6 +26,17 @@ def positions(indices: Words, shape: Words, increasing: int, flat: Words) -> Non
         flat[row], last = position, position
 
 
+def unravel(flat: Words, shape: Words, indices: Words) -> None:
+    rank = len(shape)
+    for row in range(len(flat)):
+        position, axis = flat[row], rank - 1
+        assert position >= 0
+        while axis > 0:
+            outer = position if shape[axis] == 1 else position // shape[axis]
+            indices[row * rank + axis], position, axis = position - outer * shape[axis], outer, axis - 1
+        indices[row * rank] = position
+
+
 def fill_empty_rows(indices: Words, rank: int, empty: Flags, filled: Words, places: Words) -> int:
     """For rows in order, and `filled` all 0. Notes where each given index goes, and returns the new count."""
     given, count = 0, 0

@@ -11,7 +11,7 @@ from functools import cache, reduce
 from typing import Any
 
 from tensorlet.compiler.text import dialect
-from tensorlet.compiler.text.views import ARRAYS, KNOWN_OBJECTS, Memory, View
+from tensorlet.compiler.text.views import Memory, View
 
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "udiv", ast.Mod: "urem"}
 _BITWISE = {ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "shl", ast.RShift: "lshr"}
@@ -30,28 +30,10 @@ def _definition(function: Callable) -> ast.FunctionDef:
     return _definitions(function.__module__)[function.__name__]
 
 
-def parameters(routine: Callable) -> list[str]:
-    """The name of each parameter's type."""
-    return [ast.unparse(argument.annotation or argument) for argument in _definition(routine).args.args]
-
-
 def translate(routine: Callable) -> str:
-    """A function `kernel`. It takes a table of `KNOWN_OBJECTS`, then integers and objects, and declines with -1."""
-    memory, header = Memory(), ["ptr %known"]
-    for place, name in enumerate(KNOWN_OBJECTS):
-        memory.void(f"{name} = load ptr, ptr {memory.do(f'getelementptr ptr, ptr %known, i64 {place}')}")
-    arguments: list[Any] = []
-    for kind in parameters(routine):
-        name = memory.name()
-        header.append(f"{'i64' if kind == 'int' else 'ptr'} {name}")
-        if kind == "int":
-            arguments.append(name)
-        else:
-            arguments.append(memory.text_of(name) if kind == "bytes" else memory.array_of(name, ARRAYS[kind]))
-    memory.void(f"ret i64 {_Call(memory, routine, arguments).result()}")
-    memory.label("decline")
-    memory.void("ret i64 -1")
-    return memory.text(f"i64 @kernel({', '.join(header)})")
+    memory, parameters = Memory(), _definition(routine).args.args
+    arguments = memory.arguments([ast.unparse(parameter.annotation or parameter) for parameter in parameters])
+    return memory.returning(_Call(memory, routine, arguments).result())
 
 
 @dataclass

@@ -19,8 +19,22 @@ _CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
 
 ARRAYS = {"Words": np.dtype("i8"), "Bytes": np.dtype("u1"), "Flags": np.dtype("?"), "Floats": np.dtype("f4")}
 ARRAYS["Strings"] = np.dtype("O")
-KNOWN_OBJECTS = {"%bytes": bytes, "%ndarray": np.ndarray, "%none": None}
-"""Their addresses differ between processes, so code is given a table of them."""
+_OBJECTS = {"bytes": bytes, "ndarray": np.ndarray, "none": None}
+_FUNCTIONS = [
+    "PyBytes_FromStringAndSize",
+    "PyErr_Occurred",
+    "PyLong_AsLongLong",
+    "PyLong_FromLongLong",
+    "Py_DecRef",
+    "Py_IncRef",
+]
+
+
+def addresses() -> bytes:
+    """A table of what differs between processes. Code is given it as `self`, and so needs no linker."""
+    functions = [*(getattr(ctypes.pythonapi, name) for name in _FUNCTIONS), ctypes.memmove]
+    found = [*map(id, _OBJECTS.values()), *(ctypes.cast(function, ctypes.c_void_p).value for function in functions)]
+    return np.array(found, np.uint64).tobytes()
 
 
 def layouts_hold() -> bool:
@@ -54,7 +68,35 @@ class View(NamedTuple):
 
 
 class Memory(Builder):
-    """Writes a function that has a block named `decline`."""
+    """Writes a built-in function. It gives None from the block `decline`, or raises what CPython has."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        for place, name in enumerate([*_OBJECTS, *_FUNCTIONS, "memmove"]):
+            self.void(f"%{name} = load ptr, ptr {self._at('%self', _BYTES_DATA + 8 * place)}, align 1")
+
+    def arguments(self, kinds: list[str]) -> list[Int | View]:
+        """Integers are read first, since reading one may run Python code."""
+        self.expect(f"eq i64 %count, {len(kinds)}")
+        things = [self.field("ptr", "%arguments", 8 * place) for place in range(len(kinds))]
+        values: dict[str, Int | View] = {}
+        for thing, kind in sorted(zip(things, kinds), key=lambda pair: pair[1] != "int"):
+            if kind == "int":
+                values[thing] = self.do(f"call i64 %PyLong_AsLongLong(ptr {thing})")
+                self.expect(f"eq ptr {self.do('call ptr %PyErr_Occurred()')}, null")
+            else:
+                values[thing] = self.text_of(thing) if kind == "bytes" else self.array_of(thing, ARRAYS[kind])
+        return [values[thing] for thing in things]
+
+    def returning(self, result: Int) -> str:
+        """The finished text."""
+        self.void(f"ret ptr {self.do(f'call ptr %PyLong_FromLongLong(i64 {result})')}")
+        self.label("decline")
+        quiet = self.do(f"icmp eq ptr {self.do('call ptr %PyErr_Occurred()')}, null")
+        outcome = self.do(f"select i1 {quiet}, ptr %none, ptr null")
+        self.void(f"call void %Py_IncRef(ptr {outcome})")
+        self.void(f"ret ptr {outcome}")
+        return self.text("ptr @kernel(ptr %self, ptr %arguments, i64 %count)")
 
     def require(self, condition: str) -> None:
         passed = self.name("passed")
@@ -125,19 +167,19 @@ class Memory(Builder):
         assert text.dtype.itemsize == 1
         self.expect(f"eq ptr {self.field('ptr', pointer, 0)}, %none")
         if made := text.whole:
-            self.call("void", "Py_IncRef", ("ptr", made))
+            self.void(f"call void %Py_IncRef(ptr {made})")
         else:
-            made = self.call("ptr", "PyBytes_FromStringAndSize", ("ptr", text.data), ("i64", text.count), pure=False)
-            self.expect(f"ne ptr {made}, null")  # ctypes then raises the MemoryError
+            made = self.do(f"call ptr %PyBytes_FromStringAndSize(ptr {text.data}, i64 {text.count})")
+            self.expect(f"ne ptr {made}, null")
         self.void(f"store ptr {made}, ptr {pointer}, align 1")
-        self.call("void", "Py_DecRef", ("ptr", "%none"))
+        self.void("call void %Py_DecRef(ptr %none)")
 
     def copy(self, target: View, source: View) -> None:
         assert target.dtype == source.dtype and not target.dtype.hasobject
         self.require(target.writeable)
         self.expect(f"eq i64 {target.count}, {source.count}")
         size = self.do(f"mul i64 {source.count}, {source.dtype.itemsize}")
-        self.call("ptr", "memmove", ("ptr", target.data), ("ptr", source.data), ("i64", size), pure=False)
+        self.do(f"call ptr %memmove(ptr {target.data}, ptr {source.data}, i64 {size})")
 
     def accumulate(self, target: View, source: View) -> None:
         assert target.dtype == source.dtype == ARRAYS["Floats"]
