@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from tensorlet.compiler import weights
 from tensorlet.compiler.llvm import code, driver
+from tensorlet.compiler.locking import planning
 from tensorlet.compiler.machine import MAX_THREADS, Machine
 
 
@@ -61,7 +61,6 @@ class Pool:
 
     def _reset(self) -> None:
         system = vars(ctypes)["windll"].kernel32.SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield
-        self._starting = threading.Lock()
         self._words[:] = 0
         self._words[[driver.STARTED, driver.JOB_THREADS]] = 1
         for word, name in _PYTHON_FUNCTIONS.items():
@@ -76,7 +75,7 @@ class Pool:
     def grow(self, threads: int) -> None:
         """A worker that the system refuses to start is not missed: the others take its tasks."""
         pointer = ctypes.c_void_p
-        with self._starting:
+        with planning:
             for number in range(self._words[driver.STARTED], threads):
                 slot = driver.SLOTS + number * driver.SLOT
                 lock = _python("PyThread_allocate_lock", pointer)()
@@ -88,13 +87,12 @@ class Pool:
                 self._words[driver.STARTED] = number + 1
 
 
-_creating = threading.Lock()
 _pools: list[Pool] = []
 
 
 def get(machine: Machine) -> Pool:
     if not _pools:
-        with _creating:
+        with planning:
             if not _pools:
                 _pools.append(Pool(machine))
     return _pools[0]

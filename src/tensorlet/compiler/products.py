@@ -52,8 +52,12 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value) -> N
     axes = layout.split(a.levels, (*shape[:2], depth))
     assert axes is not None
     machine, itemsize = lowering.machine, anchor.dtype.itemsize
-    tile = tiling.choose_tile(machine, itemsize, shape[0], axes[1], shape[1], shape[2], depth)
     packed = right.primitive == "const" and is_static(shape[2], depth)
+
+    def at_hand(width: int) -> bool:
+        return packed and weights.is_made(right.params["array"], (anchor.primitive, shape[2], width))
+
+    tile = tiling.choose_tile(machine, itemsize, axes[1], shape, depth, at_hand)
     if packed:
         b = _packed(lowering, anchor, shape, tile[1] * machine.lanes(itemsize))
     else:

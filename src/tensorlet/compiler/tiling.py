@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 from tensorlet.compiler.extents import Extent, is_static, nominal
 from tensorlet.compiler.layout import Levels
 from tensorlet.compiler.machine import Machine
@@ -48,9 +50,18 @@ def step_cycles(machine: Machine, height: int, width: int) -> float:
 
 
 def choose_tile(
-    machine: Machine, itemsize: int, batch: Extent, rows: Levels, count: Extent, columns: Extent, depth: Extent
+    machine: Machine,
+    itemsize: int,
+    rows: Levels,
+    shape: Sequence[Extent],
+    depth: Extent,
+    at_hand: Callable[[int], bool],
 ) -> tuple[int, int]:
-    """The rows and vectors of columns to hold in registers. `rows` lays out the `count` rows of the left operand."""
+    """The rows and vectors of columns to hold in registers, for a result of `shape` [batch, rows, columns].
+
+    `rows` lays out the left operand's rows. `at_hand` says whether the weights are already packed to a width.
+    """
+    batch, count, columns = shape
     lanes = machine.lanes(itemsize)
     m, n, k = nominal(count), _up(nominal(columns), lanes), nominal(depth)
     stride = rows[-1][1] if rows else 1
@@ -68,7 +79,8 @@ def choose_tile(
         share = _up(int(tiles), machine.threads) if tiles < 8 * machine.threads else tiles / machine.threads
         return share * (k * step + 2 * products + 30 + (0 if even else 6 * height))
 
-    return min(register_tiles(machine, m, n), key=cycles)
+    spare = {width: 0.9 if at_hand(width * lanes) else 1 for width in range(1, 9)}
+    return min(register_tiles(machine, m, n), key=lambda tile: cycles(tile) * spare[tile[1]])
 
 
 def tiles_per_block(machine: Machine, tile_bytes: int, weight_bytes: int, tiles: int) -> int:

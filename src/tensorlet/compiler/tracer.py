@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from tensorlet.compiler.extents import Extent, Sym, Symbols, is_static, key
+from tensorlet.compiler.extents import Extent, Sym, Symbols, is_static, key, now
 from tensorlet.compiler.ir import POINTWISE, Scope, Value
 from tensorlet.compiler.planning_values import work_out
 from tensorlet.compiler.traced import Traced
@@ -28,7 +29,7 @@ from tensorlet.core.arrays import (
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Variable
 
-_MAX_RANK = 24
+_MAX_RANK, _MAX_SIZE = 24, 1 << 44
 
 
 class Declined(NotKnown):
@@ -138,6 +139,8 @@ class Tracer(Arrays):
             raise Declined(f"{dtype} tensors are not compiled")
         if primitive in ("argsort", "fft") or (primitive == "pow" and not is_float(dtype)) or len(shape) > _MAX_RANK:
             raise Declined(f"there is no generated code for this {primitive}")
+        if math.prod(map(now, shape)) > _MAX_SIZE:
+            raise Declined("its result is too large")
         if any(extent == 0 for extent in shape):
             empty = is_static(*shape)
             return (
@@ -149,9 +152,25 @@ class Tracer(Arrays):
             return self._pointwise(primitive, operands, shape, dtype)
         if primitive in ("reshape", "broadcast") and key(shape) == key(values[0].shape):
             return operands[0]
+        if (
+            primitive == "slice"
+            and values[0].primitive == "concat"
+            and (part := self._part(values[0], shape, params)) is not None
+        ):
+            return part
         if primitive == "scatter" and dtype in HALVES and params["kind"] != "set":
             raise Declined(f"{dtype} is not accumulated in place")
         return self.record(primitive, values, shape, dtype, **params)
+
+    def _part(self, joined: Value, shape: Shape, params: dict) -> Array | None:
+        """A slice within one part of a short vector. That part may be known when planning though others are not."""
+        if len(shape) == 1 and params["steps"] == (1,) and is_static(*joined.shape, *shape, *params["starts"]):
+            (start,) = params["starts"]
+            for part in joined.operands:
+                if 0 <= start and is_static(part.size) and start + shape[0] <= part.size:
+                    return self.slice(self.wrap(part), [start], shape)
+                start -= part.size
+        return None
 
     def _from_empty(
         self, primitive: str, operands: Sequence[Array], shape: Shape, dtype: np.dtype, params: dict

@@ -23,9 +23,17 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
+def _key(source: np.ndarray, recipe: Hashable) -> Hashable:
+    return source.ctypes.data, source.shape, source.strides, source.dtype, recipe
+
+
+def is_made(source: np.ndarray, recipe: Hashable) -> bool:
+    return _key(source, recipe) in _made
+
+
 def derived(source: np.ndarray, recipe: Hashable, make: Callable[[], np.ndarray]) -> np.ndarray:
     """The result of `make`, which depends only on `source` and `recipe`."""
-    key = source.ctypes.data, source.shape, source.strides, source.dtype, recipe
+    key = _key(source, recipe)
     result = _made.get(key)
     if result is None:
         result = _made[key] = make()

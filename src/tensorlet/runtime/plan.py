@@ -10,6 +10,7 @@ import numpy as np
 
 import tensorlet.compiler.text  # offers native routines to host ops
 import tensorlet.ops  # noqa: F401  (registers the kernels)
+from tensorlet.compiler.locking import planning
 from tensorlet.core import errors, settings
 from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import string
@@ -39,7 +40,8 @@ class Plan:
     def run(self, values: Sequence[Any]) -> list[Any]:
         """Takes arrays of the inputs' types. No result shares memory with them."""
         if self._valid != (Variable.generation, settings.compile, settings.isa, settings.threads):
-            self._prepare()
+            with planning:
+                self._prepare()
         shortcut = self._routine.shortcut  # type: ignore[union-attr]
         return (shortcut and shortcut(values)) or self._run_slowly(values)
 
@@ -50,6 +52,9 @@ class Plan:
         try:
             with np.errstate(all="ignore"):
                 results = routine(NUMPY, [*values, *self._bound])
+        except (MemoryError, RecursionError) as error:
+            message = f"Running {self._function.name!r} needs too much memory, or nests too deeply: {error}"
+            raise errors.ResourceExhaustedError(None, None, message) from None
         finally:
             current_call.fed = []
         if routine.body is not None and routine.body.stages is not None:
@@ -77,8 +82,7 @@ class Plan:
                 lacks = "; ".join(f"{lack} (node {nodes[0]!r})" for lack, nodes in missing.items())
                 raise errors.UnimplementedError(None, None, f"Tensorlet does not implement {lacks}")
             routine = Routine(self._function, dict(enumerate(self._bound, self._feeds)), workshop)
-            with np.errstate(all="ignore"):
-                _ = routine.body
+            _ = routine.body
             self._routine = routine
         self._valid = state
         return routine

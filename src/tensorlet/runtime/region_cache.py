@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import threading
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from functools import cache
@@ -31,6 +32,10 @@ if TYPE_CHECKING:
 
 _LARGE = 1 << 16
 _MAX_DEPTH = 8
+
+
+class CompilerWarning(RuntimeWarning):
+    """A fault in the compiler, or a system that will not load its code."""
 
 
 class _Uncacheable(Exception):
@@ -61,7 +66,10 @@ def _compile(stage: Stage, given: Mapping[Any, Any]) -> Region:
     try:
         if top.results or top.effects:
             region.program = compile_trace(tracing.tracer, machine.current())
-    except code.LinkError as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # an answer from NumPy is better than none
+        warnings.warn(f"Tensorlet could not compile a region, and runs it on NumPy: {error!r}", CompilerWarning, 1)
         declined = dict.fromkeys(region.operations, f"{FAULT}: {error}")
         return Region(region.forms, region.expected, region.symbols, declined=declined)
     return region

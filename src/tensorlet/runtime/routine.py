@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from tensorlet.compiler.locking import planning
 from tensorlet.core import errors, kernels
 from tensorlet.core.arrays import Arrays, NotKnown
 from tensorlet.core.context import Environment
@@ -31,7 +31,21 @@ from tensorlet.runtime.listing import (
 from tensorlet.runtime.operations import Interpreter, Operation, check_types
 from tensorlet.runtime.stages import Stages
 
+T = TypeVar("T")
 _MAX_TRACE_DEPTH = 12
+
+
+class _prepared(Generic[T]):
+    """A cached property that is computed under the planning lock, which, unlike that of functools, survives a fork."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+
+    def __get__(self, owner: Any, _: Any) -> T:
+        with planning, np.errstate(all="ignore"):
+            if self.compute.__name__ not in vars(owner):
+                vars(owner)[self.compute.__name__] = self.compute(owner)
+        return vars(owner)[self.compute.__name__]
 
 
 class Workshop:
@@ -88,13 +102,13 @@ class Routine:
         self.shortcut: Callable[[Sequence[Any]], Any] | None = None
         """Makes the last call again with nothing in between, if it was one compiled region."""
 
-    @cached_property
+    @_prepared
     def invariant(self) -> Collection[int]:
         listing = self.workshop.listing(self.function)
         outputs = listing.outputs[: len(self.function.inputs)] if listing else ()
         return {position for position, slot in enumerate(outputs) if slot == position}
 
-    @cached_property
+    @_prepared
     def body(self) -> Body | None:
         """None if only the dead-token interpreter can run the function."""
         if self.depth > MAX_CALL_DEPTH:
@@ -148,7 +162,7 @@ class Routine:
         }
         return Operation(instruction, self.workshop.environment, functions)
 
-    @cached_property
+    @_prepared
     def _dead_tokens(self) -> Any:
         from tensorlet.runtime.dead_tokens import DeadTokenRunner
 
@@ -186,8 +200,7 @@ class Body:
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         slots = self.start(arguments)
         if self.stages is None:
-            with np.errstate(all="ignore"):
-                self.interpreter.run(slots)
+            self.interpreter.run(slots)
         else:
             self.stages.run(slots)
         return [slots[slot] for slot in self.outputs]

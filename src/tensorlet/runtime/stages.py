@@ -6,20 +6,20 @@ host ops that are ready, then a region made of all that can now be traced, and t
 
 from __future__ import annotations
 
-import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensorlet.compiler import machine
+from tensorlet.compiler.locking import planning
 from tensorlet.compiler.tracer import compilable
 from tensorlet.core import dtypes
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Variable
+from tensorlet.ops.functional import LOOPS
 from tensorlet.runtime.listing import Listing
 from tensorlet.runtime.operations import Interpreter, Operation
 from tensorlet.runtime.regions import Position, Region, RegionTracer, arrays_of, form_of, number_at
@@ -52,7 +52,7 @@ class Stages:
             }
             for operation in operations
         }
-        self.lock = threading.RLock()
+        self._has_loop = any(operation.op in LOOPS for operation in operations)
         self._stages: dict[Any, Stage] = {}
         self.first = self.stage(operations, {o: reason for o in operations if (reason := self._host_reason(o))})
 
@@ -61,6 +61,8 @@ class Stages:
             return "host op"
         for slot in (*operation.inputs, *operation.outputs):
             dtype = self.dtypes[slot]
+            if dtype == dtypes.variant and not self._has_loop:  # on NumPy, setting an item copies nothing
+                return "lists are compiled only along with a loop"
             opaque = dtype in (dtypes.variant, dtypes.resource)
             if slot not in self.constants and not opaque and not compilable(dtype.storage):
                 return f"{dtype.name} tensors are not compiled"
@@ -139,6 +141,7 @@ class Stage:
         """The input arrays whose elements some region depends on."""
         self.varying: set[Position] = set()
         self._strangers: Counter = Counter()
+        self._on_numpy: Launch | None = None
 
     def key(self, given: Sequence[Any]) -> Any:
         key = [
@@ -157,7 +160,7 @@ class Stage:
         given = self.given(slots)
         found = self.launches.get(self.key(given))
         if found is None:
-            with self.stages.lock:
+            with planning:
                 found = self._find_launch(given)
         return found
 
@@ -171,7 +174,8 @@ class Stage:
                     self._strangers.clear()
                 self._strangers[self.key(given)] += 1
                 if self._strangers[self.key(given)] < _RETURNS:
-                    return self._uncompiled
+                    self._on_numpy = self._on_numpy or self._uncompiled()
+                    return self._on_numpy
                 del self.regions[0]
                 self.launches.clear()
             region = self._compile(given, forms, arrays)
@@ -181,7 +185,6 @@ class Stage:
         launch = self.launches[self.key(given)] = Launch(self, region, symbols, given)
         return launch
 
-    @cached_property
     def _uncompiled(self) -> Launch:
         return Launch(self, Region(declined=dict.fromkeys(self.candidates, "its shapes vary too much")), [], [])
 

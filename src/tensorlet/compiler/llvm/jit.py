@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import threading
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -12,12 +11,8 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from tensorlet.compiler.llvm.code import address, load  # noqa: F401  TEMPORARY
+from tensorlet.compiler.locking import planning
 from tensorlet.compiler.machine import Machine
-
-_lock = threading.RLock()
-
-if hasattr(os, "register_at_fork"):  # a child forked while another thread compiles would inherit LLVM's locks
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
@@ -26,7 +21,7 @@ llvm.initialize_native_asmparser()
 
 def host() -> tuple[str, str, dict[str, bool]]:
     """The triple, the processor's name and its features."""
-    with _lock:
+    with planning:
         try:
             features = dict(llvm.get_host_cpu_features())
         except RuntimeError:
@@ -44,7 +39,7 @@ def _target(triple: str, cpu: str, features: str) -> Any:
 
 def emit(text: str, machine: Machine, assembly: bool = False) -> Any:
     """The text as an object file, or as assembly."""
-    with _lock:
+    with planning:
         target = _target(machine.triple, machine.cpu, machine.features)
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
             module.triple, module.data_layout = machine.triple, str(target.target_data)
@@ -59,7 +54,7 @@ def _linker() -> Any:
 
 def link(code: bytes, symbols: Sequence[str]) -> dict[str, int]:
     """The symbols' addresses, good until the process ends. A function that the process lacks is a RuntimeError."""
-    with _lock:
+    with planning:
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for symbol in symbols:
             library.export_symbol(symbol)

@@ -1,0 +1,91 @@
+"""The paths that only large or peculiar products and convolutions take."""
+
+import dataclasses
+import random
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from tensorlet.compiler import machine, winograd
+from tests.compiler.random_programs import noise
+from tests.compiler.support import ISAS, Compiled, assert_close, check, on_numpy
+
+pytestmark = pytest.mark.parametrize("isa", ISAS)
+
+
+def block(filters, seed):
+    """A padded convolution with batch norm, a residual and an activation, written into a concatenation."""
+    scale, shift = noise(seed, filters.shape[-1:]), noise(seed + 1, filters.shape[-1:])
+
+    def function(xp, x, residual):
+        y = xp.conv(xp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), filters, (1, 1), (1, 1))
+        return [xp.concat([x, xp.maximum((y + shift) * scale + residual, 0)], -1)]
+
+    return function
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_winograd_in_every_form(seed, isa):
+    r = random.Random(seed * 7 + ISAS.index(isa))
+    channels, outputs, rows = r.choice([16, 19, 48]), r.choice([16, 37, 64]), r.randint(2, 5)
+    choice = winograd.Choice(2 + seed % 3, (rows, r.randint(1, 2)), rows * r.randint(1, 3), r.randint(1, 3))
+    function = block(noise(seed, (3, 3, channels, outputs), 0.1), seed)
+
+    def inputs(height):
+        return [noise(n, (2, height, 6 + seed, depth)) for n, depth in enumerate((channels, outputs))]
+
+    with mock.patch.object(winograd, "choose", return_value=choice):
+        compiled = Compiled(function, inputs(13), isa, 13 if seed > 2 else None)
+    assert any(kernel.startswith("Winograd") for kernel in compiled.kernels)
+    for height in (13, 4, 8) if seed > 2 else (13,):
+        assert_close(compiled(inputs(height), [height]), on_numpy(function, inputs(height)))
+    for special in (np.nan, np.inf):
+        arrays = inputs(13)
+        arrays[0][1, r.randrange(13), r.randrange(6), r.randrange(channels)] = special
+        assert compiled(arrays) is None, "the region must be redone on NumPy, which keeps the damage local"
+
+
+def test_winograd_is_nearly_as_exact_as_a_direct_sum(isa):
+    filters, x = noise(0, (3, 3, 64, 64), 1 / 24), np.maximum(noise(1, (1, 30, 30, 64)), 0)
+    compiled = Compiled(lambda xp, x: [xp.conv(x, filters, (1, 1), (1, 1))], [x], isa)
+    (exact,) = on_numpy(lambda xp, x: [xp.conv(x, filters.astype(float), (1, 1), (1, 1))], [x.astype(float)])
+    assert compiled.kernels[0].startswith("Winograd")
+    assert np.abs(compiled([x])[0] - exact).max() < 3e-6 * np.abs(exact).max()
+
+
+@pytest.mark.parametrize(("outputs", "taps", "stride"), [(1, 41, 2), (2, 9, 1), (1, 3, 1), (3, 5, 1)])
+def test_narrow_convolutions(outputs, taps, stride, isa):
+    filters = noise(0, (2, taps, 3, outputs), 0.2)
+
+    def function(xp, x):
+        return [xp.conv(x, filters, (1, stride), (1, 1))]
+
+    compiled = Compiled(function, [noise(1, (1, 4, 401, 3))], isa, 401)
+    for width in (401, 402, 77):
+        x = noise(width, (1, 4, width, 3))
+        assert compiled.symbols.hold([width])
+        assert_close(compiled([x], [width]), on_numpy(function, [x]))
+    x[0, 1, 50, 0] = np.inf
+    if (got := compiled([x], [77])) is not None:
+        assert_close(got, on_numpy(function, [x]))
+
+
+@pytest.mark.parametrize("shape", [(45, 600, 70), (1, 1024, 300), (300, 96, 33), (29, 1031, 50)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_products_blocked_for_a_small_cache(shape, dtype, isa):
+    rows, depth, columns = shape
+    weights, bias = noise(0, (depth, columns), 0.05).astype(dtype), noise(1, [columns]).astype(dtype)
+    small = dataclasses.replace(Compiled(lambda xp: [], [], isa).machine, l1_bytes=4096, l2_bytes=65536)
+    with mock.patch.object(machine, "current", return_value=small):
+        check(lambda xp, x: [xp.tanh(xp.dot(x, weights) + bias)], [noise(2, (rows, depth)).astype(dtype)], isa)
+
+
+def test_batch_norm_and_activation_join_the_convolution(isa):
+    filters, terms = noise(0, (1, 1, 8, 32)), [noise(n, [32]) for n in range(4)]
+
+    def function(xp, x):
+        return [xp.maximum((xp.conv(x, filters, (1, 1), (1, 1)) + terms[0] - terms[1]) * terms[2] + terms[3], 0)]
+
+    (kernel,) = check(function, [noise(5, (1, 5, 5, 8))], isa).kernels
+    assert kernel.endswith(": fma, max")
