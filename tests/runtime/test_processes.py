@@ -98,7 +98,8 @@ def test_the_pool_has_the_threads_asked_for_and_they_sleep(model, threads):
             return {{open(f"/proc/self/task/{{worker}}/stat").read().split()[2] for worker in workers}}
         while states() - {{"S"}} and time.time() < deadline:
             time.sleep(0.01)
-        print(len(workers), states() <= {{"S"}}, all(os.sched_getaffinity(int(w)) == os.sched_getaffinity(0) for w in workers))
+        unpinned = all(os.sched_getaffinity(int(worker)) == os.sched_getaffinity(0) for worker in workers)
+        print(len(workers), states() <= {{"S"}}, unpinned)
     """
     assert run(model, script) == [str(threads - 1), "True", "True"]
 

@@ -114,7 +114,8 @@ def sliced(
     axes = split(view.levels, shape)
     if axes is None:
         return None
-    offset, levels = view.offset, []
+    offset = view.offset
+    levels: list[tuple[Extent, Extent]] = []
     for axis, extent, start, size, step in zip(axes, shape, starts, sizes, steps or [1] * len(shape)):
         if same((start, size, step), (0, extent, 1)) or not axis:
             levels += axis

@@ -8,12 +8,12 @@ import json
 import math
 import os
 import platform
+import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import llvmlite
-import numpy as np
 
 from tensorlet.compiler import disk_cache
 from tensorlet.core import errors, settings
@@ -95,7 +95,8 @@ def cpu_name() -> str:
 def _host() -> tuple[str, str, dict[str, bool]]:
     """What LLVM says of the processor. It is cached, so that a model whose code is cached never loads LLVM."""
     listed = [line for line in _cpu_info() if line.startswith(("model", "flags", "Features", "CPU "))]
-    usable = getattr(np._core._multiarray_umath, "__cpu_features__", None)  # differs from the list under an emulator
+    # What NumPy finds it can use differs from that list under an emulator.
+    usable = getattr(sys.modules.get("numpy._core._multiarray_umath"), "__cpu_features__", None)
     facts = listed, usable, platform.machine(), llvmlite.__version__
     name = "host-" + hashlib.sha256(repr(facts).encode()).hexdigest()[:40]
     if listed and usable and (known := disk_cache.read(name)):

@@ -15,7 +15,6 @@ from tensorlet.compiler.llvm import code, driver
 from tensorlet.compiler.locking import planning
 from tensorlet.compiler.machine import MAX_THREADS, Machine
 
-
 _FAST_CALL = 0x80
 _PYTHON_FUNCTIONS = {
     driver.ACQUIRE: "PyThread_acquire_lock",

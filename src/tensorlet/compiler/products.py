@@ -58,6 +58,7 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value) -> N
         return packed and weights.is_made(right.params["array"], (anchor.primitive, shape[2], width))
 
     tile = tiling.choose_tile(machine, itemsize, axes[1], shape, depth, at_hand)
+    b: View | None
     if packed:
         b = _packed(lowering, anchor, shape, tile[1] * machine.lanes(itemsize))
     else:

@@ -118,7 +118,7 @@ class Executable:
         self._call = self._pool.call
 
     def attempt(self, inputs: Sequence[Any], table: np.ndarray | None = None) -> Any:
-        """The outputs; None if a check failed; False unless the inputs are dense arrays of the right shapes and types."""
+        """The outputs; None if a check failed; False unless the inputs are dense, with the right shapes and types."""
         outputs = []
         for shape, dtype in self._outputs:  # quicker than a comprehension
             outputs.append(empty(shape, dtype))

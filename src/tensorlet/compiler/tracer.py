@@ -167,7 +167,7 @@ class Tracer(Arrays):
         if len(shape) == 1 and params["steps"] == (1,) and is_static(*joined.shape, *shape, *params["starts"]):
             (start,) = params["starts"]
             for part in joined.operands:
-                if 0 <= start and is_static(part.size) and start + shape[0] <= part.size:
+                if start >= 0 and is_static(part.size) and start + shape[0] <= part.size:
                     return self.slice(self.wrap(part), [start], shape)
                 start -= part.size
         return None

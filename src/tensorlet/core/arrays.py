@@ -408,7 +408,7 @@ class Arrays:
         """Correlates `x` [batch, *space, channels] with `filters` [*window, channels / groups, outputs], unpadded."""
         x, filters = self._alike((x, filters))
         positions = self._positions(x, filters.shape[:-2], strides, dilations)
-        channels, depth, outputs = x.shape[-1], *filters.shape[-2:]
+        channels, depth, outputs = x.shape[-1], filters.shape[-2], filters.shape[-1]
         if depth == 0 or channels == 0 or channels % depth != 0 or outputs % (channels // depth) != 0:
             raise invalid(f"filters of shape {list(filters.shape)} do not fit an input of shape {list(x.shape)}")
         wide = self.widen(x), self.widen(filters)

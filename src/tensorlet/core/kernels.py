@@ -41,7 +41,7 @@ def _restricted(op: str) -> list[tuple[str, Attr]]:
 def shortfalls(op: str, attrs: Mapping[str, Any]) -> list[str]:
     """Lists what keeps a node from running: its op, or attr values that the kernel does not implement."""
     facts = signature(op)
-    found = facts and registry.find(op)
+    found = registry.find(op) if facts else None
     if found is None or facts is None:
         return [f"op {op}"]
     missing = [f"{op} with the unknown attr {name}" for name in attrs if name not in facts.attrs and name[:1] != "_"]
@@ -114,7 +114,7 @@ def blame(error: Exception, op: str, name: str) -> errors.OpError:
     place = f"{op} node {name!r}" if name else op
     blamed: errors.OpError
     if isinstance(error, errors.OpError):
-        blamed = type(error)(None, None, f"{place}: {error.message}")
+        blamed = errors.reworded(error, f"{place}: {error.message}")
     elif isinstance(error, MemoryError):
         blamed = errors.ResourceExhaustedError(None, None, f"{place}: out of memory. {error}")
     else:

@@ -37,7 +37,7 @@ def _cast(shape: Shape, dtype: np.dtype, x: np.ndarray) -> np.ndarray:
     if is_float(x.dtype) and dtype.kind in "iu" and dtype != np.uint64:
         # Out-of-range conversions differ between processors, so spell out the one that x86-64 makes.
         through = np.dtype(np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32)
-        lowest = np.iinfo(through).min
+        lowest = -(1 << 8 * through.itemsize - 1)
         x = x.astype(np.float32) if x.dtype in HALVES else x
         x = np.where(np.abs(x) < -float(lowest), x.astype(through), lowest)
     elif x.dtype.kind == "V" and dtype.kind == "V":

@@ -14,7 +14,7 @@ class Mapping(mmap.mmap):
     """A whole file, mapped read-only."""
 
     def __new__(cls, descriptor: int) -> Mapping:
-        return super().__new__(cls, descriptor, 0, access=mmap.ACCESS_READ)  # type: ignore[call-arg]
+        return super().__new__(cls, descriptor, 0, access=mmap.ACCESS_READ)
 
 
 def release(data: Any) -> None:

@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from tensorlet.core.arrays import Array, Arrays, invalid
+from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
-from tensorlet.ops.rules import UNKNOWN, unknown
+from tensorlet.graph.form import Function
+from tensorlet.ops.rules import UNKNOWN, scalar, unknown
 
-CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+CALLS = ("PartitionedCall", "StatefulPartitionedCall", "BatchFunction")
 LOOPS = ("While", "StatelessWhile")
+_BATCHING = (
+    "allowed_batch_sizes", "batch_padding_policy", "batching_queue", "container", "enable_large_batch_splitting",
+    "low_priority_allowed_batch_sizes", "low_priority_batch_timeout_micros", "low_priority_max_batch_size",
+    "low_priority_max_enqueued_batches", "max_enqueued_batches", "mixed_priority_policy", "shared_name",
+)  # fmt: skip
 
 
 class Callee(Protocol):
+    function: Function
     invariant: Collection[int]
     """The positions at which the function returns its own argument."""
 
@@ -35,9 +44,31 @@ def _truth(xp: Arrays, x: Array) -> Array:
     return x if x.dtype == bool else x != xp.zeros((), x.dtype)
 
 
-@op(*CALLS, shape=unknown, ignores=["config", "config_proto", "executor_type"])
+@op("ToBool", shape=scalar)
+def to_bool(xp: Arrays, x: Array) -> Array:
+    return _truth(xp, x)
+
+
+@op("PartitionedCall", "StatefulPartitionedCall", shape=unknown, ignores=["config", "config_proto", "executor_type"])
 def call(xp: Arrays, arguments: list[Array], *, f: Callee) -> list[Array]:
     return f(xp, arguments)
+
+
+@op("BatchFunction", shape=unknown, ignores=_BATCHING, lacks="Each call runs at once, unpadded and on its own.")
+def batched_call(xp: Arrays, arguments: list[Array], captured: list[Array], *, f: Callee) -> list[Array]:
+    return f(xp, [*arguments, *captured])
+
+
+@op("FakeParam", shape=unknown)
+def fake_parameter(xp: Arrays, *, dtype: DType, shape: TensorShape) -> Array:
+    """Stands in one branch for a value that only the other computes. Nothing may depend on its content."""
+    return xp.zeros(tuple(shape) if shape.is_fully_defined() else (0,) * (shape.rank or 0), dtype.storage)
+
+
+@op("DeviceIndex", shape=scalar, constant=True)
+def device_index(xp: Arrays, *, device_names: Sequence[str]) -> int:
+    """Picks the branch of a Case that was written for the CPU, or else the last one."""
+    return [*device_names, "CPU"].index("CPU")
 
 
 @op("If", "StatelessIf", shape=_declared, ignores=["output_shapes"])
@@ -52,7 +83,7 @@ def if_(
 def case(xp: Arrays, index: Array, arguments: list[Array], *, branches: Sequence[Callee]) -> list[Array]:
     if index.ndim:
         raise invalid(f"branch_index must be a scalar, got shape {list(index.shape)}")
-    return xp.case(index, [lambda branch=branch: branch(xp, arguments) for branch in branches])  # type: ignore[misc]
+    return xp.case(index, [partial(branch, xp, arguments) for branch in branches])
 
 
 @op(*LOOPS, shape=_declared, ignores=["output_shapes", "parallel_iterations"])

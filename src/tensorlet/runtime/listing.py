@@ -136,7 +136,7 @@ class _Inliner:
     def body(self, function: Function) -> tuple[Function, list[Node]] | None:
         if function not in self._structured:
             found = structured(function)
-            self._structured[function] = found and (found, in_order(found))
+            self._structured[function] = None if found is None else (found, in_order(found))
         return self._structured[function]
 
     def join(self, name: str, waits: Iterable[Instruction]) -> list[Instruction]:

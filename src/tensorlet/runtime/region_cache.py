@@ -50,7 +50,7 @@ def build_region(stage: Stage, given: Mapping[Any, Any]) -> Region:
             key = _Key(stage, list(given.values()))
         except _Uncacheable:
             key = None
-    region = key and _read(key, stage, list(given.values()))
+    region = _read(key, stage, list(given.values())) if key else None
     if region is None:
         region = _compile(stage, given)
         if key and region.program and not region.symbols.values:
@@ -166,7 +166,8 @@ def _digests(arrays: Sequence[np.ndarray], threads: int) -> list[str]:
 
 
 def _write(key: _Key, stage: Stage, region: Region) -> None:
-    program, blobs = region.program, []
+    program = region.program
+    blobs: list[Any] = []
     constants = [part for _, _, parts in region.results for part in parts if not isinstance(part, int | slice)]
     if program is None or not all(isinstance(x, np.ndarray) and compilable(x.dtype) for x in constants):
         return
@@ -176,7 +177,7 @@ def _write(key: _Key, stage: Stage, region: Region) -> None:
 
     def stored(array: np.ndarray) -> dict[str, Any]:
         """An array that is one of the model's own, such as an embedding, is not copied."""
-        facts = {"dtype": array.dtype.name, "shape": array.shape}
+        facts: dict[str, Any] = {"dtype": array.dtype.name, "shape": array.shape}
         if array.flags.c_contiguous and (array.ctypes.data, array.nbytes) in sources:
             return {**facts, "source": sources[array.ctypes.data, array.nbytes]}
         facts["offset"] = sum(map(len, blobs))

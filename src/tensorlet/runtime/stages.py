@@ -1,7 +1,7 @@
 """Runs a listing as compiled regions with host ops between them.
 
-The split is found while running, since shapes after a host op depend on data. A stage is what is left to do: it runs the
-host ops that are ready, then a region made of all that can now be traced, and the region leads to the next stage.
+The split is found while running, since shapes after a host op depend on data. A stage is what is left to do: it runs
+the host ops that are ready, then a region made of all that can now be traced, which leads to the next stage.
 """
 
 from __future__ import annotations
@@ -144,7 +144,7 @@ class Stage:
         self._on_numpy: Launch | None = None
 
     def key(self, given: Sequence[Any]) -> Any:
-        key = [
+        key: list[Any] = [
             (x.shape, x.dtype) if type(x) is np.ndarray else (form_of(x), *map(np.shape, arrays_of(x) or ()))
             for x in given
         ]

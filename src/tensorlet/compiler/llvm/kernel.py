@@ -1,6 +1,6 @@
 """What all kernels share: their calling convention, their arguments, and evaluating terms.
 
-A kernel is `void (ptr arguments, ptr bases, i64 begin, i64 end, ptr scratch)`, and does the tasks from `begin` to `end`.
+A kernel is `void (ptr arguments, ptr bases, i64 begin, i64 end, ptr scratch)`; it does the tasks `begin` to `end`.
 An argument is a pair of a base's number and an offset from it. Since addresses and symbolic extents are arguments,
 kernels that differ only in those have the same text, and are compiled once.
 """

@@ -56,7 +56,7 @@ def generate(spec: Winograd, machine: Machine) -> Kernel:
 
 
 class _Blocks:
-    """Scratch holds the transformed inputs [points, block, channels], then a panel's products [points, block, width]."""
+    """Scratch holds transformed inputs [points, block, channels], then a panel's products [points, block, width]."""
 
     def __init__(self, spec: Winograd, machine: Machine) -> None:
         self.spec, self.b, self.lanes = spec, KernelBuilder(machine), machine.lanes(4)
@@ -69,7 +69,7 @@ class _Blocks:
         self.row = 16 * (ceil_div(spec.channels, 16) | 1)
         self.plane, self.product_plane = (16 * (ceil_div(self.block * n, 16) | 1) for n in (self.row, self.width))
         self.products = self.side**2 * self.plane
-        shapes = {view: spec.shape for view in (spec.out, *map(view_of, loads(spec.term)))}
+        shapes = dict.fromkeys((spec.out, *map(view_of, loads(spec.term))), spec.shape)
         shapes[spec.source] = batch, height + 2, width + 2, spec.channels
         self.strides = {
             v: [self.b.number(n) for n in layout.strides(v.levels, shape) or ()] for v, shape in shapes.items()
