@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tensorlet.compiler import canonical, layout, terms  # noqa: F401  (canonical registers its rules)
+from tensorlet.compiler import canonical, layout, subsampling, terms  # noqa: F401  (two of them register rules)
 from tensorlet.compiler.extents import Extent
 from tensorlet.compiler.layout import Buffer
 from tensorlet.compiler.llvm import code, driver, loops, matmul, sequential, winograd

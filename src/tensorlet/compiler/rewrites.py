@@ -15,7 +15,7 @@ from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.tracer import Tracer
 from tensorlet.core.arrays import Array, is_float
 
-_MAX_ROUNDS = 8
+_MAX_ROUNDS = 10
 
 
 @dataclass
@@ -92,6 +92,16 @@ def merge_transposes(m: Match) -> Array | None:
 def drop_whole_slice(m: Match) -> Array | None:
     whole = same(m.value.shape, m.value.operands[0].shape) and all(step == 1 for step in m.value.params["steps"])
     return m.arrays[0] if whole else None
+
+
+@rule("slice")
+def merge_slices(m: Match) -> Array | None:
+    (inner,), outer = m.value.operands, m.value.params
+    if inner.primitive != "slice":
+        return None
+    starts = [a + b * step for a, b, step in zip(inner.params["starts"], outer["starts"], inner.params["steps"])]
+    steps = [a * b for a, b in zip(inner.params["steps"], outer["steps"])]
+    return m.xp.slice(m.xp.wrap(inner.operands[0]), starts, m.value.shape, steps)
 
 
 @rule("concat")
