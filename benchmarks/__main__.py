@@ -90,6 +90,7 @@ def main() -> int:
     if options.prepare:
         return 0
 
+    timing.warm_imports(options.engines)
     stem = options.output or work / f"results-{options.threads}"
     for case, multiply_adds, results in entries:
         timing.measure(case, work / case.name, results, settings)

@@ -53,7 +53,18 @@ def to_onnx(folder: Path, target: Path) -> None:
     import tf2onnx
 
     function, specs, _model = fixed_shape_function(folder)
-    tf2onnx.convert.from_function(function, specs, opset=18, output_path=str(target))
+    # tf2onnx.convert.from_function would do this, but it turns captured constants into inputs.
+    concrete = function.get_concrete_function(*specs)
+    inputs = {tensor.name: spec.name for tensor, spec in zip(concrete.inputs, specs)}
+    outputs = {tensor.name: name for tensor, name in zip(concrete.outputs, sorted(concrete.structured_outputs))}
+    tf2onnx.convert.from_graph_def(
+        tf2onnx.tf_loader.from_function(concrete, list(inputs), list(outputs)),
+        input_names=list(inputs),
+        output_names=list(outputs),
+        tensors_to_rename=inputs | outputs,
+        opset=18,
+        output_path=str(target),
+    )
 
 
 def to_litert(folder: Path, target: Path) -> None:

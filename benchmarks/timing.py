@@ -19,6 +19,7 @@ from benchmarks.cases import TOLERANCE, Case
 from benchmarks.engines import ENGINES
 
 PATIENCE_SECONDS = 900
+ENVIRONMENT = os.environ | prepare.QUIET | {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Worker:
         self.result = result
         self.log = folder / f"{result.engine}.{result.file}.log"
         command = [sys.executable, "-m", "benchmarks.worker", result.engine, str(folder / result.file), str(threads)]
-        environment = os.environ | prepare.QUIET | {"TENSORLET_CACHE_DIR": cache, "OMP_NUM_THREADS": str(threads)}
+        environment = ENVIRONMENT | {"TENSORLET_CACHE_DIR": cache, "OMP_NUM_THREADS": str(threads)}
         # Pinning is the only limit that every engine's helper threads obey.
         cores = sorted(os.sched_getaffinity(0))[:threads]
         with self.log.open("w") as log:
@@ -114,6 +115,16 @@ def read_through(path: Path) -> None:
     for file in path.glob("**/*") if path.is_dir() else path.parent.glob(f"{path.stem}.*"):
         if file.is_file():
             file.read_bytes()
+
+
+def warm_imports(engines: list[str]) -> None:
+    """Has Python write each engine's bytecode, which some installers leave to the first start."""
+    packages = dict.fromkeys(ENGINES[engine].package.replace("-", "_") for engine in engines)
+    for package in packages:
+        code = f"import numpy, {package}"
+        if package != "tensorflow":  # The others import their modules as they need them.
+            code += f", compileall; compileall.compile_dir({package}.__path__[0], quiet=2)"
+        subprocess.run([sys.executable, "-c", code], env=ENVIRONMENT, capture_output=True)
 
 
 def contenders(case: Case, folder: Path, engines: list[str]) -> list[Result]:
