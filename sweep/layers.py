@@ -104,15 +104,15 @@ def dense_features(k: Any, L: type, number: Any, word: Any) -> Any:
 
 
 def spectral_normalization(k: Any, L: type, x: Any) -> Any:
-    with mock.patch.object(tf, "keras", k):  # tf-keras's layer takes tf.keras to be its own library.
+    with mock.patch.object(tf.compat.v2, "keras", k):  # tf-keras's layer takes tf.keras to be its own library.
         return L(k.layers.Conv2D(3, 3))(x)
 
 
 custom("SpectralNormalization", IMAGE, spectral_normalization)
 custom("TFSMLayer", VECTOR, reload_export)
 custom("DenseFeatures", [floats(1), words(3)], dense_features)
-layer("DynamicLookup", words(3), len(WORDS), np.array(WORDS))
-layer("DynamicEmbedding", words(3), len(WORDS), 4, np.array(WORDS))
+layer("DynamicLookup", words(3), len(WORDS), tf.constant(WORDS))
+layer("DynamicEmbedding", words(3), len(WORDS), 4, tf.constant(WORDS))
 
 # Convolution, pooling and resampling
 for n, x in enumerate([SEQUENCE, IMAGE, VOLUME], 1):
