@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 PLAIN = r"(?:[^\\.+*?()|\[\]{}^$]|\\[!-/:-@\[-`{-~])"
-_CLASS = r"\[\^?+\]?+(?:\[:\^?[a-z]+:\]|\\.|(?!\[:)[^\\\]])*+\]"
+_CLASS = r"\[\^?+\]?+(?:(?<!-)\[:\^?[a-z]+:\]|\\.|(?!\[:)[^\\\]])*+\]"
 CHARACTER = rf"(?:{PLAIN}|{_CLASS}|\\[dDsSwWnrt]|\\[pP](?:[A-Z]|\{{\^?\w+\}}))"
 _TOKEN = re.compile(
     rf"(?P<character>{CHARACTER}|\.|\\[fv]|\\x[0-9a-fA-F]{{2}})|(?P<edge>[$^]|\\[AzbB])"

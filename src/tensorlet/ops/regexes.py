@@ -82,7 +82,8 @@ class Regex:
         if highest > self.groups or not (whole or everywhere):
             return x
         count, results = None, np.empty(len(x), object)
-        if not highest and (table := self._automaton("regexes.replace", len(x), False)):
+        whole_matches = not highest or self.members is not None  # a class's only group is all of it
+        if whole_matches and (table := self._automaton("regexes.replace", len(x), False)):
             pieces = _around_match(parts)
             count = accelerators.run("regexes.replace", len(x), x, *table, pieces, everywhere, scratch(), results)
         if count is None:

@@ -90,7 +90,8 @@ def _check_sorted(xp: Arrays, ids: Array) -> None:
 
 
 def _summed_natively(data: np.ndarray, rows: np.ndarray, ids: np.ndarray, op_name: str) -> np.ndarray | None:
-    if data.dtype != np.float32 or not ids.size or not accelerators.ready("sparse.sum_segments", ids.size):
+    suitable = data.dtype == np.float32 and data.flags.c_contiguous and ids.size
+    if not suitable or not accelerators.ready("sparse.sum_segments", ids.size):
         return None
     count, rows, ids = max(int(ids[-1]) + 1, 0), rows.astype(np.int64).ravel(), ids.astype(np.int64).ravel()
     totals, sizes = np.zeros((count, *data.shape[1:]), np.float32), np.zeros(count, np.int64)

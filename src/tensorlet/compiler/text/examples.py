@@ -126,3 +126,14 @@ def read_integers(records: Strings, spans: Words, values: Words) -> None:
         while at < len(packed):
             values[count], at = _varint(packed, at, 64)
             count += 1
+
+
+def dense_places(lengths: Words, missing: Flags, size: int, places: Words) -> None:
+    """For rows of `size`: each element's place in a vector of the default row and then the values."""
+    taken = size
+    for row in range(len(lengths)):
+        present = missing[row] ^ 1
+        assert lengths[row] == size * present
+        for column in range(size):
+            places[row * size + column] = taken * present + column
+        taken += size * present

@@ -17,8 +17,8 @@ _DATA, _RANK, _SHAPE, _DTYPE, _FLAGS = (_HEAD + offset for offset in (0, 8, 16, 
 _KIND, _BYTE_ORDER, _ITEMSIZE = (_HEAD + offset for offset in (8, 10, 24))
 _CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
 
-ARRAYS = {"Words": np.dtype("i8"), "Bytes": np.dtype("u1"), "Flags": np.dtype("?"), "Floats": np.dtype("f4")}
-ARRAYS["Strings"] = np.dtype("O")
+_CODES = {"Words": "i8", "Bytes": "u1", "Flags": "?", "Floats": "f4", "Strings": "O"}
+ARRAYS = {name: np.dtype(code) for name, code in _CODES.items()}
 _OBJECTS = {"bytes": bytes, "ndarray": np.ndarray, "none": None}
 _FUNCTIONS = [
     "PyBytes_FromStringAndSize",
@@ -60,7 +60,7 @@ def layouts_hold() -> bool:
 
 class View(NamedTuple):
     data: str
-    count: Int  # type: ignore[assignment]
+    count: Int
     dtype: np.dtype
     writeable: str = "false"
     whole: str = ""
