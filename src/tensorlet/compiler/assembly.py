@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tensorlet.compiler import canonical, layout, subsampling, terms  # noqa: F401  (two of them register rules)
+from tensorlet.compiler.bands import in_bands
 from tensorlet.compiler.extents import Extent
-from tensorlet.compiler.layout import Buffer
+from tensorlet.compiler.layout import Buffer, View
 from tensorlet.compiler.llvm import code, driver, loops, matmul, sequential, winograd
 from tensorlet.compiler.llvm.kernel import Kernel
 from tensorlet.compiler.lowering import Lowering
@@ -26,35 +28,65 @@ GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
 }
 
 
-def compile_trace(tracer: Tracer, machine: Machine, load: Callable[[str, Machine], str] = code.load) -> Program:
-    """The program that computes `tracer.top.results`. `load` compiles a kernel's text and names it."""
+def compile_trace(tracer: Tracer, machine: Machine) -> Program:
+    """The program that computes `tracer.top.results`."""
     rewrite(tracer, machine)
     lowering = Lowering(tracer.top, machine)
-    assembler = _Assembler(lowering, load)
-    assembler.block(lowering.steps)
-    program = assembler.program
-    program.rows.append(Row(driver.RETURN, target=driver.DONE))
-    for row in assembler.checks:
-        row.target = len(program.rows)
-    program.rows.append(Row(driver.RETURN, target=driver.FAILED))
+    assembler = _Assembler(lowering.aliases, machine)
+    assembler.block(in_bands(lowering.steps, machine, lambda spec: assembler.generate(spec).cycles))
+    program = assembler.finish()
     program.inputs = [(value.shape, value.dtype) for value in tracer.inputs]
     program.outputs = [(value.shape, value.dtype) for value in tracer.top.results]
     return program
 
 
-class _Assembler:
-    def __init__(self, lowering: Lowering, load: Callable[[str, Machine], str]) -> None:
-        self.aliases, self.machine, self.load = lowering.aliases, lowering.machine, load
-        self.program = Program()
-        self.checks: list[Row] = []
-        self._exits: list[Row] = []
-        self._numbers: dict[Any, int] = {}
+def _views(step: Step) -> list[View]:
+    return [*step.reads(), *step.writes()]
 
-    def place(self, buffer: Buffer | None, offset: Extent) -> Place:
-        buffer, program = root(buffer, self.aliases), self.program
+
+def _touched(steps: Sequence[Step]) -> list[tuple[Extent, Extent, int]]:
+    views = {view.buffer: view for step in steps for view in _views(step) if view.buffer}
+    return [(layout.footprint(view.levels), buffer.size, buffer.dtype.itemsize) for buffer, view in views.items()]
+
+
+class _Assembler:
+    def __init__(self, aliases: dict[Buffer, Buffer], machine: Machine) -> None:
+        self.aliases, self.machine = aliases, machine
+        self.program = Program()
+        self._checks: list[Row] = []
+        self._exits: list[Row] = []
+        self._bands: list[tuple[Row, list[list[Row]]]] = []
+        self._numbers: dict[Any, int] = {}
+        self._generated: dict[Any, Kernel] = {}
+
+    def generate(self, spec: Any) -> Kernel:
+        if spec not in self._generated:
+            self._generated[spec] = GENERATORS[type(spec)](spec, self.machine)
+        return self._generated[spec]
+
+    def finish(self) -> Program:
+        """Adds the rows that are only reached by number."""
+        rows = self.program.rows
+        rows.append(Row(driver.RETURN, target=driver.DONE))
+        for row in self._checks:
+            row.target = len(rows)
+        rows.append(Row(driver.RETURN, target=driver.FAILED))
+        for row, blocks in self._bands:
+            for block in blocks:
+                row.places = [*row.places, Place("row", len(rows), 0)]
+                rows += [*block, Row(driver.RETURN)]
+        return self.program
+
+    def place(self, argument: View | Extent) -> Place:
+        if not isinstance(argument, View):
+            return Place("number", 0, argument)
+        buffer, program = root(argument.buffer, self.aliases), self.program
         if buffer is None:
-            return Place("number", 0, offset)
-        number, now = buffer.index, len(program.rows)
+            return Place("number", 0, argument.offset)
+        number, now, itemsize = buffer.index, len(program.rows), buffer.dtype.itemsize
+        if buffer.kind == "scratch":
+            program.band_scratch = max(program.band_scratch, buffer.index + buffer.size * itemsize)
+            return Place("scratch", 0, buffer.index + argument.offset * itemsize)
         if buffer.kind == "const":
             number = self._numbers.setdefault(id(buffer.array), len(program.constants))
             if number == len(program.constants):
@@ -62,39 +94,56 @@ class _Assembler:
         elif buffer.kind == "arena":
             number = self._numbers.setdefault(buffer, len(program.sizes))
             if number == len(program.sizes):
-                program.sizes.append(buffer.size * buffer.dtype.itemsize)
+                program.sizes.append(buffer.size * itemsize)
                 program.lifetimes.append([now, now])
             program.lifetimes[number][1] = now
-        return Place(buffer.kind, number, offset * buffer.dtype.itemsize)
+        return Place(buffer.kind, number, argument.offset * itemsize)
 
-    def jump(self, flags: Sequence[layout.View] = ()) -> Row:
-        places = [self.place(flag.buffer, flag.offset) for flag in flags]
+    def jump(self, flags: Sequence[View] = ()) -> Row:
+        places = [self.place(flag) for flag in flags]
         self.program.rows.append(Row(driver.JUMP_UNLESS if places else driver.JUMP, places=places))
         return self.program.rows[-1]
 
     def block(self, steps: Sequence[Step]) -> None:
         for step in steps:
-            if step.kind == "kernel":
-                self.kernel(step)
-            elif step.kind in ("check", "while"):
-                (self.checks if step.kind == "check" else self._exits).append(self.jump(step.flags))
+            if step.kind in ("check", "while"):
+                (self._checks if step.kind == "check" else self._exits).append(self.jump(step.flags))
             else:
-                (self.loop if step.kind == "loop" else self.case)(step)
+                getattr(self, step.kind)(step)
+
+    def _row(self, kernel: Kernel, name: str, arguments: Sequence[View | Extent]) -> Row:
+        self.program.scratch = max(self.program.scratch, kernel.scratch)
+        return Row(driver.RUN, name, [*map(self.place, arguments)], kernel.tasks, kernel.cycles)
 
     def kernel(self, step: Step) -> None:
-        kernel = GENERATORS[type(step.kernel)](step.kernel, self.machine)
-        places = [self.place(buffer, offset) for buffer, offset in kernel.arguments]
-        views = {view.buffer: view for view in (*step.reads(), *step.writes()) if view.buffer}
-        touched = [(layout.footprint(view.levels), b.size, b.dtype.itemsize) for b, view in views.items()]
-        row = Row(driver.RUN, self.load(kernel.text, self.machine), places, kernel.tasks, kernel.cycles)
-        row.description, row.origin, row.multiply_adds, row.touched = (
-            kernel.description,
-            step.origin,
-            kernel.multiply_adds,
-            touched,
-        )
+        kernel = self.generate(step.kernel)
+        row = self._row(kernel, code.load(kernel.text, self.machine), kernel.arguments)
+        row.description, row.origin = kernel.description, step.origin
+        row.multiply_adds, row.touched = kernel.multiply_adds, _touched([step])
         self.program.rows.append(row)
-        self.program.scratch = max(self.program.scratch, kernel.scratch)
+
+    def bands(self, step: Step) -> None:
+        alone, made = replace(self.machine, threads=1), {}
+
+        def piece(part: Step) -> Row:
+            """Pieces that differ only in where their views start are generated once."""
+            form = part.whole, *(view.levels for view in _views(part))
+            if form not in made:
+                kernel = GENERATORS[type(part.kernel)](part.kernel, alone)
+                made[form] = kernel, code.load(kernel.text, alone), _views(part)
+            kernel, name, views = made[form]
+            moved = dict(zip(views, _views(part)))
+            return self._row(kernel, name, [moved[x] if isinstance(x, View) else x for x in kernel.arguments])
+
+        blocks = [[*map(piece, block)] for block in step.blocks]
+        chain = list(dict.fromkeys(part.whole for block in step.blocks for part in block if part.whole))
+        kernels = [self.generate(whole.kernel) for whole in chain]
+        name = code.load(driver.bands(self.machine), self.machine)
+        row = Row(driver.RUN, name, [], len(blocks), sum(kernel.cycles for kernel in kernels), origin=step.origin)
+        row.description = f"{len(blocks)} bands of " + "; ".join(kernel.description for kernel in kernels)
+        row.multiply_adds, row.touched = sum(kernel.multiply_adds for kernel in kernels), _touched(chain)
+        self.program.rows.append(row)
+        self._bands.append((row, blocks))
 
     def loop(self, step: Step) -> None:
         rows = self.program.rows

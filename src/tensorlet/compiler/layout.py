@@ -18,7 +18,10 @@ Levels: TypeAlias = tuple[tuple[Extent, Extent], ...]
 
 @dataclass(eq=False)
 class Buffer:
-    """`kind` is arena, input, output or const; `index` numbers an input or output, and `array` is a constant."""
+    """`kind` is arena, input, output, const or scratch.
+
+    `index` numbers an input or output, or is the offset in a thread's scratch memory; `array` is a constant.
+    """
 
     kind: str
     dtype: np.dtype

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.compiler import ir, layout, weights
-from tensorlet.compiler.extents import Extent, same
+from tensorlet.compiler.extents import Extent, nominal, same
 from tensorlet.compiler.fusion import ANCHORS, fuse
 from tensorlet.compiler.ir import MOVES, Scope, Value
 from tensorlet.compiler.layout import Buffer, View, merged, whole
@@ -294,7 +294,8 @@ class Lowering:
                             self.home(value), value.shape, [*starts[:axis], start + extent, *starts[axis + 1 :]], sizes
                         )
                     )
-                    out = replace(out, levels=merged([(count, far.offset - out.offset), *out.levels]))
+                    levels = [(count, far.offset - out.offset), *out.levels]
+                    out = replace(out, levels=merged(sorted(levels, key=lambda level: -nominal(level[1]))))
                     term, _ = self.term(fill)
                     for leaf in loads(term):
                         leaf.view = replace(view_of(leaf), levels=merged([(out.size, 0)]))

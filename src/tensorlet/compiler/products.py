@@ -53,11 +53,11 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value) -> N
     assert axes is not None
     machine, itemsize = lowering.machine, anchor.dtype.itemsize
     packed = right.primitive == "const" and is_static(shape[2], depth)
-
-    def at_hand(width: int) -> bool:
-        return packed and weights.is_made(right.params["array"], (anchor.primitive, shape[2], width))
-
-    tile = tiling.choose_tile(machine, itemsize, axes[1], shape, depth, at_hand)
+    factors = None
+    if packed:  # a width that another plan has packed is worth a little time, as it saves a copy of the weights
+        recipes = {n: (anchor.primitive, shape[2], n * machine.lanes(itemsize)) for n in range(1, 9)}
+        factors = {n: 0.9 if weights.is_made(right.params["array"], recipe) else 1 for n, recipe in recipes.items()}
+    tile = tiling.choose_tile(machine, itemsize, axes[1], shape, depth, factors)
     b: View | None
     if packed:
         b = _packed(lowering, anchor, shape, tile[1] * machine.lanes(itemsize))

@@ -25,7 +25,10 @@ _BRIEF_CYCLES = 20_000
 
 
 class Place(NamedTuple):
-    """`kind` is arena, input, output or const, with a buffer's `number` and an offset in bytes; or number."""
+    """`kind` is arena, input, output or const, with a buffer's `number` and an offset in bytes.
+
+    Or it is scratch (an offset in a thread's own memory), row (the row `number`) or number (the offset itself).
+    """
 
     kind: str
     number: int
@@ -57,6 +60,8 @@ class Program:
     """The bytes of each buffer in the arena, in order of first use."""
     lifetimes: list[list[int]] = field(default_factory=list)
     scratch: int = 0
+    band_scratch: int = 0
+    """The bytes that each thread needs for a kernel's own use, and after them for the buffers of a band."""
 
 
 class Executable:
@@ -69,7 +74,8 @@ class Executable:
         bases = 1 + len(program.inputs) + len(program.outputs)
         scratch = arena.round_up(8 * (bases + driver.ARENA_HEAD))
         sizes = [evaluate(size, symbols) for size in program.sizes]
-        start = scratch + machine.threads * arena.round_up(program.scratch)
+        each_thread = arena.round_up(program.scratch) + arena.round_up(program.band_scratch)
+        start = scratch + machine.threads * each_thread
         offsets, self.arena_bytes = arena.place(sizes, program.lifetimes, start)
         addresses = [array.ctypes.data for array in program.constants]
 
@@ -77,6 +83,10 @@ class Executable:
             offset = evaluate(place.offset, symbols)
             if place.kind == "arena":
                 return 1, offsets[place.number] + offset
+            if place.kind == "scratch":
+                return 0, arena.round_up(program.scratch) + offset
+            if place.kind == "row":
+                return first_argument + len(arguments), driver.HEADER + driver.ROW * place.number
             if place.kind in ("input", "output"):
                 return 2 + place.number + (len(program.inputs) if place.kind == "output" else 0), offset
             return 0, offset + (addresses[place.number] if place.kind == "const" else 0)
@@ -112,7 +122,7 @@ class Executable:
         ]
         straight = all(row.kind != driver.JUMP for row in program.rows)
         brief = straight and sum(rows[driver.COST :: driver.ROW]) < _BRIEF_CYCLES
-        header = [bases, self._pool.address, self._threads, scratch, arena.round_up(program.scratch), 0]
+        header = [bases, self._pool.address, self._threads, scratch, each_thread, 0]
         header += [self.arena_bytes, len(program.inputs), first_argument + len(arguments), brief]
         self._table = np.array([*header, *rows, *arguments, *checks], np.int64)
         self._call = self._pool.call

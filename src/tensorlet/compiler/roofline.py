@@ -40,7 +40,7 @@ def _probe(machine: Machine, tasks: int, from_memory: bool) -> Executable:
 
     b.each(b.begin, b.end, task)
     kernel = b.finish("", tasks, 1 << 30)
-    places = [Place(buffer.kind, 0, 0) for buffer, _ in kernel.arguments if buffer]
+    places = [Place(view.buffer.kind, 0, 0) for view in kernel.arguments if view.buffer]
     rows = [Row(driver.RUN, code.load(kernel.text, machine), places, tasks, kernel.cycles), Row(driver.RETURN)]
     return Executable(Program(rows, [((_MEMORY_BYTES // 4,), FLOAT32)], [((tasks * lanes,), FLOAT32)]), [], machine)
 

@@ -12,9 +12,10 @@ from tensorlet.compiler.terms import Loops, loads
 
 @dataclass(eq=False)
 class Step:
-    """`kind` is kernel; check (stop unless `flag`); while (leave the loop unless `flag`); loop; or case.
+    """`kind` is kernel; check (stop unless `flag`); while (leave the loop unless `flag`); loop; case; or bands.
 
-    A loop has one block. A case runs the first block whose flag is set, or else its last.
+    A loop has one block. A case runs the first block whose flag is set, or else its last. The blocks of
+    bands are independent, and each of their kernels is a piece of a `whole` step.
     """
 
     kind: str
@@ -22,6 +23,7 @@ class Step:
     kernel: Any = None
     flags: Sequence[View] = ()
     blocks: Sequence[list[Step]] = field(default_factory=list)
+    whole: Step | None = None
 
     def reads(self) -> list[View]:
         return self.kernel.reads() if self.kernel else list(self.flags)

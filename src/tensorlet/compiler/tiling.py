@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 from tensorlet.compiler.extents import Extent, is_static, nominal
 from tensorlet.compiler.layout import Levels
@@ -55,11 +55,11 @@ def choose_tile(
     rows: Levels,
     shape: Sequence[Extent],
     depth: Extent,
-    at_hand: Callable[[int], bool],
+    factors: Mapping[int, float] | None,
 ) -> tuple[int, int]:
     """The rows and vectors of columns to hold in registers, for a result of `shape` [batch, rows, columns].
 
-    `rows` lays out the left operand's rows. `at_hand` says whether the weights are already packed to a width.
+    `rows` lays out the left operand's rows. `factors`, if given, has the widths allowed, with a factor on the cost of each.
     """
     batch, count, columns = shape
     lanes = machine.lanes(itemsize)
@@ -79,8 +79,8 @@ def choose_tile(
         share = _up(int(tiles), machine.threads) if tiles < 8 * machine.threads else tiles / machine.threads
         return share * (k * step + 2 * products + 30 + (0 if even else 6 * height))
 
-    spare = {width: 0.9 if at_hand(width * lanes) else 1 for width in range(1, 9)}
-    return min(register_tiles(machine, m, n), key=lambda tile: cycles(tile) * spare[tile[1]])
+    tiles = [tile for tile in register_tiles(machine, m, n) if factors is None or tile[1] in factors]
+    return min(tiles, key=lambda tile: cycles(tile) * (factors[tile[1]] if factors else 1))
 
 
 def tiles_per_block(machine: Machine, tile_bytes: int, weight_bytes: int, tiles: int) -> int:

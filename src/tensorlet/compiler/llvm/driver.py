@@ -330,6 +330,27 @@ def _run(machine: Machine) -> str:
     return c.text("i64 @run(ptr %table, ptr %arena)")
 
 
+def bands(machine: Machine) -> str:
+    """The kernel whose task is to run some rows, alone. Its arguments say where it, and they, lie in the table."""
+    c = _Code(machine)
+
+    def band(number: Int) -> None:
+        table = c.address("%arguments", 0 - c.get("%arguments", 2 * number), 8)
+        place = c.cell(c.get("%arguments", 2 * number + 1))
+
+        def step() -> None:
+            row = c.address(table, c.get(place), 8)
+            operands = f"ptr {c.address(table, c.get(row, ARGUMENTS), 8)}, ptr %bases, i64 0, i64 {c.get(row, TASKS)}"
+            c.void(f"call void {c.get_pointer(row, FUNCTION)}({operands}, ptr %scratch)")
+            c.put(place, 0, c.get(place) + ROW)
+
+        c.repeat(lambda: c.compare("eq", c.get(table, c.get(place) + KIND), RUN), step)
+
+    c.each(c.index("%begin"), c.index("%end"), band)
+    c.void("ret void")
+    return c.text("void @kernel(ptr %arguments, ptr %bases, i64 %begin, i64 %end, ptr %scratch)")
+
+
 def generate(machine: Machine) -> str:
     lines = "".join(part(machine) for part in (_help, _worker, _run, _call)).splitlines()
     declarations = dict.fromkeys(line for line in lines if line.startswith("declare"))

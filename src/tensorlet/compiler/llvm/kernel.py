@@ -13,7 +13,7 @@ from typing import Any
 
 from tensorlet.compiler import layout
 from tensorlet.compiler.extents import Extent, is_static, key, nominal
-from tensorlet.compiler.layout import Buffer, Levels, View
+from tensorlet.compiler.layout import Levels, View
 from tensorlet.compiler.llvm import elementwise, vectors
 from tensorlet.compiler.llvm.builder import Builder, Int
 from tensorlet.compiler.llvm.vectors import INT64, Vector
@@ -27,8 +27,8 @@ Locate = Callable[[View], tuple[Int, Int]]
 @dataclass
 class Kernel:
     text: str
-    arguments: list[tuple[Buffer | None, Extent]]
-    """A buffer and an offset in elements, or no buffer and a number."""
+    arguments: list[View | Extent]
+    """A view stands for its start."""
     tasks: Extent
     cycles: Extent
     """An estimate, from which the number of threads follows."""
@@ -43,16 +43,16 @@ class KernelBuilder(Builder):
         super().__init__()
         self.machine = machine
         self.begin, self.end = self.index("%begin"), self.index("%end")
-        self._arguments: list[tuple[Buffer | None, Extent]] = []
+        self._arguments: list[View | Extent] = []
         self._loaded: dict[Any, str] = {}
 
     def _word(self, position: int) -> str:
         return self.at_entry(f"load i64, ptr {self.at_entry(f'getelementptr i64, ptr %arguments, i64 {position}')}")
 
-    def argument(self, number: Extent, identity: Any = None) -> Int:
+    def argument(self, number: View | Extent, identity: Any = None) -> Int:
         """A number that is passed when the kernel runs. Those with one `identity` are passed once."""
         if identity is None or identity not in self._loaded:
-            self._arguments.append((None, number))
+            self._arguments.append(number)
             self._loaded[identity] = self._word(2 * len(self._arguments) - 1)
         return self.index(self._loaded[identity])
 
@@ -60,13 +60,14 @@ class KernelBuilder(Builder):
         return extent if is_static(extent) else self.argument(extent, key(extent))
 
     def pointer(self, view: View) -> str:
-        identity = view.buffer, key(view.offset)
-        if identity not in self._loaded:
-            self._arguments.append((view.buffer, view.offset))
-            base, offset = (self._word(2 * len(self._arguments) - back) for back in (2, 1))
-            start = self.at_entry(f"load ptr, ptr {self.at_entry(f'getelementptr ptr, ptr %bases, i64 {base}')}")
-            self._loaded[identity] = self.at_entry(f"getelementptr i8, ptr {start}, i64 {offset}")
-        return self._loaded[identity]
+        if view not in self._loaded:
+            self._arguments.append(view)
+            start, offset = "%scratch", self._word(2 * len(self._arguments) - 1)
+            if view.buffer is None or view.buffer.kind != "scratch":
+                base = self.at_entry(f"getelementptr ptr, ptr %bases, i64 {self._word(2 * len(self._arguments) - 2)}")
+                start = self.at_entry(f"load ptr, ptr {base}")
+            self._loaded[view] = self.at_entry(f"getelementptr i8, ptr {start}, i64 {offset}")
+        return self._loaded[view]
 
     def at(self, view: View, offset: Int) -> str:
         assert view.buffer is not None
@@ -108,7 +109,7 @@ class KernelBuilder(Builder):
         view = view_of(term)
         offset, stride = locate(view)
         if view.buffer is None:
-            start = offset + self.argument(view.offset, ("counter", view))
+            start = offset + self.argument(view, view)
             return vectors.splat(self, start, INT64, lanes) + vectors.ramp(self, stride, lanes)
         return vectors.load(self, self.at(view, offset), term.dtype, lanes, stride, count)
 

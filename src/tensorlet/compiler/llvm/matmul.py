@@ -138,7 +138,8 @@ class _Tiles:
             ):
                 continue
             stride, itemsize = rows[-1][1], view.buffer.dtype.itemsize
-            large = nominal(p.batch * p.rows) * stride * itemsize > b.machine.l2_bytes * b.machine.threads // 4
+            size = 0 if view.buffer.kind == "scratch" else nominal(view.buffer.size) * itemsize
+            large = size > b.machine.l2_bytes * b.machine.threads // 4
             if large and inner[-1][1] == 1 and 2 * stride <= 3 * inner[-1][0]:
                 newest = sum(
                     (extent - 1) * step for extent, step in inner[:-1]
