@@ -1,4 +1,4 @@
-"""Turns a pattern that RE2 has accepted into a table of moves that finds the same matches in ASCII text.
+"""Turns a pattern that RE2 has accepted into a table of moves that finds the same matches.
 
 RE2 says which characters each class has. Syntax that is not known here, and a table that grows large, give None.
 """
@@ -20,6 +20,8 @@ _TOKEN = re.compile(
     r"|(?P<repeat>(?:[*+?]|\{(?:0|[1-9][0-9]{0,2})(?:,(?:0|[1-9][0-9]{0,2})?)?\})\??)|(?P<other>.)",
     re.DOTALL | re.ASCII,
 )
+_BEYOND_ASCII = re.compile(r"^\.|^\[\^|:\^|\\[DSWpPx0-9]|[^\0-\x7f]")
+"""Is found in any class that has other characters too."""
 _FLAGS = re.compile(r"\(\?[ims]+\)|")
 _COUNTS = {"*": "{0,}", "+": "{1,}", "?": "{0,1}"}
 _EDGE, _COLUMNS, _NEWLINE = 256, 257, ord("\n")
@@ -33,10 +35,10 @@ class Automaton(NamedTuple):
     """Rows with a column for each byte and one for the text's edge. A state is where its row starts; 0 is failure.
 
     Row 0 has the first state, by the byte before the match. The others have twice the next state, plus 1 if a match
-    ends before this byte; or -1 for a byte that is not ASCII.
+    ends before this byte; or -1 for a byte that is not ASCII and might be part of a match.
     """
     opens: bytes
-    """For each byte, 0 if no match can start there."""
+    """For each byte, 0 if no match can start there, unless it is the first of the text."""
 
 
 class _Unsupported(Exception):
@@ -52,7 +54,10 @@ class _Threads:
         self._members, self._flags, self._work = members, flags, 0
         self.classes: dict[str, bytes] = {}
         self._steps: list[tuple[str, Any, list[int]]] = [("accept", None, [])]
-        self.start = self._link(self._choice(), self._step("edge", r"\z", _ACCEPT) if whole else _ACCEPT)
+        tree = self._choice()
+        self.start = self._link(tree, self._step("edge", r"\z", _ACCEPT) if whole else _ACCEPT)
+        self.only_ascii = not (tree[1] or "i" in flags or any(map(_BEYOND_ASCII.search, self.classes)))
+        """Whether every match is one or more ASCII characters, so that other bytes need no decoding."""
 
     def _choice(self) -> tuple:
         """Parses up to the end of a group. A node is its kind, whether it can match nothing, and its parts."""
@@ -132,7 +137,7 @@ def _context(byte: int) -> int:
 
 def _tabulate(threads: _Threads) -> Automaton:
     alike: dict[tuple, list[int]] = {(): [_EDGE]}
-    for byte in range(128):
+    for byte in range(256 if threads.only_ascii else 128):
         alike.setdefault((_context(byte), *(byte in members for members in threads.classes.values())), []).append(byte)
     states: list[tuple] = []
     offsets: dict[tuple, int] = {}
@@ -144,7 +149,6 @@ def _tabulate(threads: _Threads) -> Automaton:
         return offsets[state]
 
     rows = [np.array([offset((threads.start,), _context(byte)) for byte in range(_COLUMNS)], np.int64)]
-    first_rows = len(states)
     for current, before in states:  # which grows meanwhile
         if len(states) > _MAX_STATES:
             raise _Unsupported
@@ -152,7 +156,8 @@ def _tabulate(threads: _Threads) -> Automaton:
         for group in alike.values():
             alive, matched = threads.advance(current, before, group[0])
             rows[-1][group] = 2 * (offset(alive, _context(group[0])) if alive else 0) + matched
-    return Automaton(np.concatenate(rows), np.any(rows[1 : 1 + first_rows], 0)[:_EDGE].tobytes())
+    inner_starts = [rows[start // _COLUMNS] for start in set(rows[0][:_EDGE].tolist())]
+    return Automaton(np.concatenate(rows), np.any(inner_starts, 0)[:_EDGE].tobytes())
 
 
 def automaton(pattern: bytes, members: Callable[[str], bytes], whole: bool) -> Automaton | None:

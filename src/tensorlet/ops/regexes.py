@@ -1,7 +1,7 @@
 """Regular expressions, in RE2's syntax and with its guarantee of linear time.
 
 RE2's binding costs a call per match. So a literal or a character class is replaced over the whole batch at once, and
-other patterns run natively as automata where they can. RE2 takes the rest, such as rows that are not ASCII.
+other patterns run natively as automata where they can. RE2 takes the rest, such as rewrites that name a group.
 """
 
 from __future__ import annotations

@@ -36,7 +36,7 @@ def _rewritten(text: bytes, moves: Words, opens: bytes, pieces: Strings, everywh
     """Writes the new text, and returns its size."""
     size, copied, last_end, at, steps = 0, 0, -1, 0, _STEPS_PER_BYTE * (len(text) + 1)
     while at <= len(text):
-        while at < len(text) and not opens[text[at]]:
+        while 0 < at < len(text) and not opens[text[at]]:
             at += 1
         end, read = _match_end(moves, text, at)
         steps -= read - at
