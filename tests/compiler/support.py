@@ -1,5 +1,6 @@
 """Runs a function of the array interface both on NumPy and compiled."""
 
+import dataclasses
 from unittest import mock
 
 import numpy as np
@@ -30,9 +31,12 @@ def trace(function, arrays, varying=None):
 
 
 class Compiled:
-    def __init__(self, function, arrays, isa=ISAS[0], varying=None, threads=3):
+    def __init__(self, function, arrays, isa=ISAS[0], varying=None, threads=3, cache=None):
+        """`cache` pretends that the second-level cache has so many bytes, to give small tensors large ones' code."""
         with mock.patch.multiple(settings, isa=isa, threads=threads):
             self.machine = machine.current()
+        if cache:
+            self.machine = dataclasses.replace(self.machine, l1_bytes=cache // 16, l2_bytes=cache)
         tracer = trace(function, arrays, varying)
         with np.errstate(all="ignore"):
             self.program, self.symbols = compile_trace(tracer, self.machine), tracer.symbols
@@ -57,7 +61,7 @@ def assert_close(got, want, tolerance=2e-5):
             np.testing.assert_array_equal(g, w)
 
 
-def check(function, arrays, isa, tolerance=2e-5):
-    compiled = Compiled(function, arrays, isa)
+def check(function, arrays, isa, tolerance=2e-5, **options):
+    compiled = Compiled(function, arrays, isa, **options)
     assert_close(compiled(arrays), on_numpy(function, arrays), tolerance)
     return compiled

@@ -1,13 +1,12 @@
 """The paths that only large or peculiar products and convolutions take."""
 
-import dataclasses
 import random
 from unittest import mock
 
 import numpy as np
 import pytest
 
-from tensorlet.compiler import machine, winograd
+from tensorlet.compiler import winograd
 from tests.compiler.random_programs import noise
 from tests.compiler.support import ISAS, Compiled, assert_close, check, on_numpy
 
@@ -76,9 +75,17 @@ def test_narrow_convolutions(outputs, taps, stride, isa):
 def test_products_blocked_for_a_small_cache(shape, dtype, isa):
     rows, depth, columns = shape
     weights, bias = noise(0, (depth, columns), 0.05).astype(dtype), noise(1, [columns]).astype(dtype)
-    small = dataclasses.replace(Compiled(lambda xp: [], [], isa).machine, l1_bytes=4096, l2_bytes=65536)
-    with mock.patch.object(machine, "current", return_value=small):
-        check(lambda xp, x: [xp.tanh(xp.dot(x, weights) + bias)], [noise(2, (rows, depth)).astype(dtype)], isa)
+    x = noise(2, (rows, depth)).astype(dtype)
+    check(lambda xp, x: [xp.tanh(xp.dot(x, weights) + bias)], [x], isa, cache=1 << 16)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_large_operand_that_is_not_constant_is_packed(transposed, isa):
+    def function(xp, a, b):
+        return [xp.dot(a, xp.moveaxis(b, -1, -2) if transposed else b)]
+
+    arrays = [noise(0, (2, 131, 45)), noise(1, (2, 960, 45) if transposed else (2, 45, 960))]
+    assert len(check(function, arrays, isa, cache=1 << 16).kernels) == 2
 
 
 def test_batch_norm_and_activation_join_the_convolution(isa):

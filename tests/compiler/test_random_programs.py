@@ -13,9 +13,10 @@ SEEDS = range(int(os.environ.get("RANDOM_PROGRAMS", "60")))
 def test_compiled_agrees_with_numpy(seed, isa):
     program = RandomProgram(seed * len(ISAS) + ISAS.index(isa))
     arrays = program.inputs(VARYING)
-    compiled = Compiled(program, arrays, isa, VARYING if seed % 2 else None)
-    assert_close(compiled(arrays), on_numpy(program, arrays), 1e-4)
-    for size in (2, 6, 16, 41) if seed % 2 else ():
+    compiled = Compiled(program, arrays, isa, VARYING if seed % 2 else None, cache=[None, 1 << 13, 1 << 16][seed % 3])
+    for size in (VARYING, 2, 6, 16, 41) if seed % 2 else (VARYING,):
         if compiled.symbols.hold([size]):
             arrays = program.inputs(size)
-            assert_close(compiled(arrays, [size]), on_numpy(program, arrays), 1e-4)
+            got = compiled(arrays, [size])
+            if got is not None or not program.special:  # some kernels hand NaN and infinity over to NumPy
+                assert_close(got, on_numpy(program, arrays), 1e-4)

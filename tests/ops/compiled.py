@@ -34,7 +34,7 @@ def run_compiled(call, isa, symbolic):
             outcome = plan.run(call.inputs)
         except errors.OpError as error:
             outcome = error
-    return outcome, [reason for region in (stage.regions if stage else ()) for reason in region.declined.values()]
+    return outcome, [reason for route in (stage.routes if stage else ()) for reason in route.region.declined.values()]
 
 
 def check_compiled(checked, sample):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tensorlet.compiler import canonical, layout, subsampling, terms  # noqa: F401  (two of them register rules)
+from tensorlet.compiler import canonical, layout, subsampling, terms, transposes  # noqa: F401  (some register rules)
 from tensorlet.compiler.bands import in_bands
 from tensorlet.compiler.extents import Extent
 from tensorlet.compiler.layout import Buffer, View

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tensorlet.compiler import layout, tiling, weights, winograd
-from tensorlet.compiler.extents import Extent, is_static, same
+from tensorlet.compiler.extents import Extent, is_static, nominal, same
 from tensorlet.compiler.ir import Value
 from tensorlet.compiler.layout import View
 from tensorlet.compiler.terms import Product, Term, Winograd, loads, view_of
@@ -61,6 +61,8 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value) -> N
     b: View | None
     if packed:
         b = _packed(lowering, anchor, shape, tile[1] * machine.lanes(itemsize))
+    elif (b := _packed_when_run(lowering, anchor, shape, depth, tile)) is not None:
+        packed = True
     else:
         b = _right(lowering.memory(right), anchor, shape, depth) or _right(lowering.dense(right), anchor, shape, depth)
     result = arranged(target)
@@ -111,15 +113,38 @@ def _left(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -
     return result if result and layout.split(result.levels, (*shape[:2], depth)) else None
 
 
-def _right(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -> View | None:
-    """The right operand as [batch, depth, columns], if its columns are adjacent and its rows evenly spaced."""
-    batch, _, columns = shape
+def _as_matrices(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -> View | None:
+    """The right operand as [batch, depth, columns]."""
     if anchor.primitive == "conv":
-        result = layout.permuted(view, (depth, batch, columns), (1, 0, 2))
-    else:
-        result = view if same(batch, 1) else _batched(view, anchor.operands[1], anchor)
+        return layout.permuted(view, (depth, shape[0], shape[2]), (1, 0, 2))
+    return view if same(shape[0], 1) else _batched(view, anchor.operands[1], anchor)
+
+
+def _right(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -> View | None:
+    """That, if its columns are adjacent and its rows evenly spaced."""
+    (batch, _, columns), result = shape, _as_matrices(view, anchor, shape, depth)
     axes = result and layout.split(result.levels, (batch, depth, columns))
     return result if axes and len(axes[1]) <= 1 and layout.is_dense(axes[2]) else None
+
+
+def _packed_when_run(
+    lowering: Lowering, anchor: Value, shape: tuple[Extent, ...], depth: Extent, tile: tuple[int, int]
+) -> View | None:
+    """A packed copy of a large right operand that is not constant, if enough rows will use it to repay the copying."""
+    (batch, rows, columns), right, machine = shape, anchor.operands[1], lowering.machine
+    width = tile[1] * machine.lanes(anchor.dtype.itemsize)
+    if not is_static(depth, columns) or columns % width or columns == width or nominal(rows) < 8 * tile[0]:
+        return None
+    if depth * columns * anchor.dtype.itemsize < machine.l2_bytes // 4:
+        return None
+    view = _as_matrices(lowering.memory(right), anchor, shape, depth)
+    panels = view and layout.permuted(view, (batch, depth, columns // width, width), (0, 2, 1, 3))
+    if panels is None:
+        return None
+    size = batch * depth * columns
+    packed = lowering.temporary(anchor.dtype, size)
+    lowering.loops(packed, Term("load", anchor.dtype, view=panels), size)
+    return packed
 
 
 def _packed(lowering: Lowering, anchor: Value, shape: tuple[Extent, ...], width: int) -> View:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -94,15 +95,18 @@ def bind(op: str, attrs: Mapping[str, Any]) -> Bound:
         flat: list[Any] = []
         for count, part in zip(counts, [result] if len(counts) == 1 else result or (), strict=True):
             flat += [part] if count is None else part
-        return [_typed(value, dtype) for value, dtype in zip(flat, storage, strict=True)]
+        return list(starmap(_typed, zip(flat, storage, strict=True)))
 
     return run
 
 
+_PLAIN = (np.ndarray, np.generic, int, float, complex, bytes, list, tuple)
+
+
 def _typed(value: Any, dtype: np.dtype | None) -> Any:
-    if dtype is None:
+    if dtype is None or (type(value) is np.ndarray and value.dtype is dtype):
         return value
-    if isinstance(value, np.ndarray | np.generic | int | float | complex | bytes | list | tuple):
+    if isinstance(value, _PLAIN):
         return np.asarray(value, dtype)
     return value.astype(dtype) if hasattr(value, "astype") else value  # a traced array, or a reference
 

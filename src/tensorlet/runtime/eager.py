@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+import tensorlet.compiler.text  # offers native routines to host ops
 import tensorlet.ops  # noqa: F401  (registers the kernels)
 from tensorlet.core import errors, kernels, registry
 from tensorlet.core.context import Context, Environment

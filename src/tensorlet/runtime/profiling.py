@@ -12,10 +12,11 @@ import numpy as np
 
 from tensorlet.compiler import machine
 from tensorlet.compiler.extents import evaluate
+from tensorlet.runtime.launches import Launch
 from tensorlet.runtime.operations import Operation
+from tensorlet.runtime.regions import flat
 from tensorlet.runtime.report import KernelReport, Report, StepReport
 from tensorlet.runtime.routine import Routine
-from tensorlet.runtime.stages import Launch, flat
 
 _SECONDS = 0.3
 
@@ -54,7 +55,7 @@ def explain(call: Callable[[], Any], routine: Routine, arguments: Sequence[Any])
             if not stage.candidates:
                 break
             launch = stage.launch(slots)
-            if launch.region.operations:
+            if launch.route.region.operations:
                 report.steps.append(_compiled(launch, flat(stage.given(slots)), report))
             stage = launch.run(slots)
     return report
@@ -67,7 +68,7 @@ def _on_numpy(operation: Operation, slots: list[Any], reason: str) -> StepReport
 
 
 def _compiled(launch: Launch, arrays: list[np.ndarray], report: Report) -> StepReport:
-    operations, executable = launch.region.operations, launch.executable
+    operations, executable = launch.route.region.operations, launch.executable
     step = StepReport("region", operations[-1].name, dict(Counter(operation.op for operation in operations)), 0.0)
     if executable is None:
         return step

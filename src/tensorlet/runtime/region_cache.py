@@ -25,7 +25,7 @@ from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.resources import Variable
 from tensorlet.filesystem import mapped
 from tensorlet.runtime.operations import Operation
-from tensorlet.runtime.regions import FAULT, Region, arrays_of, form_of
+from tensorlet.runtime.regions import FAULT, Region, arrays_of, flat, form_of
 
 if TYPE_CHECKING:
     from tensorlet.runtime.stages import Stage
@@ -234,6 +234,7 @@ def _read(key: _Key, stage: Stage, given: Sequence[Any]) -> Region | None:
     for owner, part in found["results"]:
         source = part if isinstance(part, int) else slice(part[0], None) if isinstance(part, list) else array(part)
         region.results.append((owner if owner >= 0 else stage.variables[~owner], None, [source]))
-    arrays = [x for value in given for x in arrays_of(value) or ()]
-    usable = region.match(region.forms, arrays) is not None and all(code.recall(row.code) for row in rows if row.code)
+    usable = region.match(region.forms, flat(given)) is not None and all(
+        code.recall(row.code) for row in rows if row.code
+    )
     return region if usable else None

@@ -21,6 +21,7 @@ from tensorlet.runtime.operations import Operation
 if TYPE_CHECKING:
     from tensorlet.compiler.program import Program
 
+FAULT = "it fails on these inputs"
 _MAX_PARTS = 10
 Position = tuple[int, int]
 """An input array's number, and one of its axes or, counted from -1 down, one of its elements."""
@@ -31,6 +32,10 @@ def arrays_of(value: Any) -> list[np.ndarray] | None:
     parts = parts_of(value)
     fits = len(parts) <= _MAX_PARTS and all(isinstance(x, np.ndarray) and compilable(x.dtype) for x in parts)
     return parts if fits else None
+
+
+def flat(values: Sequence[Any]) -> list[np.ndarray]:
+    return [array for value in values for array in arrays_of(value) or ()]
 
 
 def form_of(value: Any) -> Any:
@@ -159,6 +164,3 @@ class RegionTracer:
             model = value if isinstance(value, Composite) else None
             self.region.results.append((owner, model, [source(part) for part in parts_of(value)]))
         tracer.top.results = list(outputs)
-
-
-FAULT = "it fails on these inputs"

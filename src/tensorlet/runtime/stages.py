@@ -8,24 +8,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from tensorlet.compiler import machine
 from tensorlet.compiler.locking import planning
 from tensorlet.compiler.tracer import compilable
 from tensorlet.core import dtypes
-from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Variable
 from tensorlet.ops.functional import LOOPS
+from tensorlet.runtime.launches import Launch, Route
 from tensorlet.runtime.listing import Listing
 from tensorlet.runtime.operations import Interpreter, Operation
-from tensorlet.runtime.regions import Position, Region, RegionTracer, arrays_of, form_of, number_at
-
-if TYPE_CHECKING:
-    from tensorlet.compiler.program import Executable
+from tensorlet.runtime.regions import Position, Region, RegionTracer, arrays_of, flat, form_of, number_at
 
 MAX_REGIONS = 24
 """For each stage. Past it, the oldest makes way, but only for inputs that keep coming back; others run on NumPy."""
@@ -84,23 +79,19 @@ class Stages:
         stage = self.first
         while stage is not None:
             stage.prelude.run(slots)
-            stage = stage.launch(slots).run(slots) if stage.candidates else None
+            stage = stage.run(slots) if stage.candidates else None
 
     def shortcut(self, values: Sequence[Any]) -> Callable[[Sequence[Any]], Any] | None:
         """If a call like this one is a single region from the feeds to the fetches, its `Executable.attempt`."""
         stage = self.first
-        if stage is None or stage.prelude.operations or stage.variables or stage.pinned or not stage.candidates:
+        if stage is None or stage.prelude.operations or any(slot >= len(values) for slot in stage.inputs):
             return None
-        if not all(type(value) is np.ndarray for value in values) or any(slot >= len(values) for slot in stage.inputs):
+        launch = stage.recent
+        if launch is None or launch.route.following is not None or (executable := launch.executable) is None:
             return None
-        launch = stage.launches.get(stage.key([values[slot] for slot in stage.inputs]))
-        if launch is None or launch.following is not None or (executable := launch.executable) is None:
-            return None
-        sources = {owner: parts[0] for owner, model, parts in launch.results if model is None}
+        sources = {owner: parts[0] for owner, model, parts in launch.route.region.results if model is None}
         order = [sources.get(slot) for slot in self.outputs]
-        if not all(type(source) is int for source in order) or not all(
-            compilable(values[s].dtype) for s in stage.inputs
-        ):
+        if not all(type(source) is int for source in order):
             return None
         picks = stage.inputs
 
@@ -135,13 +126,15 @@ class Stage:
             stages.constants[slot] for slot in read if isinstance(stages.constants.get(slot), Variable)
         )
         self.variables = [variable for variable in held if variable not in stages.frozen]
-        self.regions: list[Region] = []
+        self.routes: list[Route] = []
+        self.recent: Launch | None = None
+        """The last launch, if its executable's own look at the inputs is all that it takes to use it again."""
         self.launches: dict[Any, Launch] = {}
         self.pinned: list[int] = []
         """The input arrays whose elements some region depends on."""
         self.varying: set[Position] = set()
         self._strangers: Counter = Counter()
-        self._on_numpy: Launch | None = None
+        self._on_numpy: Route | None = None
 
     def key(self, given: Sequence[Any]) -> Any:
         key: list[Any] = [
@@ -156,6 +149,17 @@ class Stage:
     def given(self, slots: Sequence[Any]) -> list[Any]:
         return [slots[slot] for slot in self.inputs] + [variable.value for variable in self.variables]
 
+    def run(self, slots: list[Any]) -> Stage | None:
+        """Runs the region that suits what the slots hold, and returns the next stage."""
+        launch = self.recent
+        if launch is not None and launch.executable is not None:
+            given = [slots[slot] for slot in self.inputs]
+            if (outputs := launch.executable.attempt(given)) is not False:
+                return launch.route.deliver(slots, given, outputs)
+        launch = self.launch(slots)
+        self.recent = launch if launch.plain and not self.variables and not self.pinned else None
+        return launch.run(slots)
+
     def launch(self, slots: Sequence[Any]) -> Launch:
         given = self.given(slots)
         found = self.launches.get(self.key(given))
@@ -166,41 +170,42 @@ class Stage:
 
     def _find_launch(self, given: list[Any]) -> Launch:
         forms, arrays = tuple(map(form_of, given)), flat(given)
-        matches = ((region, region.match(forms, arrays)) for region in self.regions)
-        region, symbols = next(((r, s) for r, s in matches if s is not None), (None, []))
-        if region is None:
-            if len(self.regions) >= MAX_REGIONS:
-                if len(self._strangers) >= MAX_LAUNCHES:
-                    self._strangers.clear()
-                self._strangers[self.key(given)] += 1
-                if self._strangers[self.key(given)] < _RETURNS:
-                    self._on_numpy = self._on_numpy or self._uncompiled()
-                    return self._on_numpy
-                del self.regions[0]
+        matches = ((route, route.region.match(forms, arrays)) for route in self.routes)
+        route, symbols = next(((route, found) for route, found in matches if found is not None), (None, []))
+        if route is None:
+            if len(self.routes) >= MAX_REGIONS:
+                if not self._keeps_coming(self.key(given)):
+                    declined = dict.fromkeys(self.candidates, "its shapes vary too much")
+                    self._on_numpy = self._on_numpy or Route(self, Region(declined=declined))
+                    return Launch(self._on_numpy, [], given)
+                del self.routes[0]
                 self.launches.clear()
-            region = self._compile(given, forms, arrays)
-            symbols = region.symbols.values
+            route = self._compile(given, forms, arrays)
+            symbols = route.region.symbols.values
         if len(self.launches) >= MAX_LAUNCHES:
             del self.launches[next(iter(self.launches))]
-        launch = self.launches[self.key(given)] = Launch(self, region, symbols, given)
+        launch = self.launches[self.key(given)] = Launch(route, symbols, given)
         return launch
 
-    def _uncompiled(self) -> Launch:
-        return Launch(self, Region(declined=dict.fromkeys(self.candidates, "its shapes vary too much")), [], [])
+    def _keeps_coming(self, key: Any) -> bool:
+        if len(self._strangers) >= MAX_LAUNCHES:
+            self._strangers.clear()
+        self._strangers[key] += 1
+        return self._strangers[key] >= _RETURNS
 
-    def _compile(self, given: list[Any], forms: Any, arrays: list[np.ndarray]) -> Region:
+    def _compile(self, given: list[Any], forms: Any, arrays: list[np.ndarray]) -> Route:
         from tensorlet.runtime.region_cache import build_region
 
-        for other in self.regions:
+        for other in (route.region for route in self.routes):
             if other.forms == forms:
                 fixed = {p: n for p, n in other.expected.items() if isinstance(n, int) and ~p[1] < arrays[p[0]].size}
                 self.varying.update(position for position, n in fixed.items() if number_at(arrays, position) != n)
         region = build_region(self, dict(zip([*self.inputs, *self.variables], given)))
-        self.regions.append(region)
+        self.routes.append(Route(self, region))
         pinned = sorted({*self.pinned, *(number for number, index in region.expected if index < 0)})
         if pinned != self.pinned:
             self.launches, self.pinned = {}, pinned
-        return region
+        return self.routes[-1]
 
     def trace(self, given: Mapping[Any, Any]) -> RegionTracer:
         tracing = RegionTracer(given, self.varying, self.stages.constants, self.stages.frozen)
@@ -210,60 +215,3 @@ class Stage:
         made = dict.fromkeys(slot for operation in tracing.region.operations for slot in operation.outputs)
         tracing.export([slot for slot in dict.fromkeys([*self.stages.outputs, *made]) if slot in live and slot in made])
         return tracing
-
-
-def flat(given: Sequence[Any]) -> list[np.ndarray]:
-    return [array for value in given for array in arrays_of(value) or ()]
-
-
-class Launch:
-    """A region made ready for inputs of given shapes."""
-
-    def __init__(self, stage: Stage, region: Region, symbols: Sequence[int], given: Sequence[Any]) -> None:
-        self.stage, self.region, self.results = stage, region, region.results
-        self.executable: Executable | None = None
-        if region.program is not None:
-            from tensorlet.compiler.program import Executable
-
-            self.executable = Executable(region.program, symbols, machine.current())
-        traced = set(region.operations)
-        remaining = [operation for operation in stage.remaining if operation not in traced]
-        self.following = stage.stages.stage(remaining, {**stage.declined, **region.declined})
-        self._live = stage.stages.live_after(remaining)
-        self._spent = [slot for slot in stage.inputs if slot not in self._live]
-        self._plain = all(type(value) is np.ndarray and compilable(value.dtype) for value in given)
-        self._key = stage.key(given)
-        self._written = sorted((owner for owner, _, _ in region.results if isinstance(owner, Variable)), key=id)
-
-    def run(self, slots: list[Any]) -> Stage | None:
-        if not self._written:
-            return self._run(slots)
-        with ExitStack() as locks:
-            for variable in self._written:
-                locks.enter_context(variable.lock)
-            return self._run(slots)
-
-    def _run(self, slots: list[Any]) -> Stage | None:
-        given = self.stage.given(slots)
-        arrays = given if self._plain else flat(given)
-        outputs: list[Any] | None = []
-        if self.stage.variables and self.stage.key(given)[: len(given)] != self._key[: len(given)]:
-            outputs = None  # another thread has just changed a variable's shape
-        elif self.executable is not None:
-            outputs = self.executable(arrays)
-        if outputs is None:
-            # Compiled code has no side effects, so NumPy can redo it: to raise the error, or to do what it could not.
-            Interpreter(self.region.operations, self._live).run(slots, NUMPY)
-            return self.following
-        for owner, model, sources in self.results:
-            parts = [outputs[s] if type(s) is int else arrays[s.start] if type(s) is slice else s for s in sources]
-            value = parts[0] if model is None else model.with_parts(parts)
-            if not isinstance(owner, Variable):
-                slots[owner] = value
-            elif type(sources[0]) is int:
-                owner.write(value)
-            else:
-                NUMPY.write(owner, value)
-        for slot in self._spent:
-            slots[slot] = None
-        return self.following

@@ -1,6 +1,7 @@
 """With the routines on, ops give what they give with them off, which `tests/ops` compares with TensorFlow."""
 
 import random
+from itertools import product
 from unittest import mock
 
 import numpy as np
@@ -9,12 +10,14 @@ import pytest
 from tensorlet.core import accelerators, dtypes, errors, settings
 from tensorlet.ops import hash_functions
 from tensorlet.ops.bytestrings import parse_numbers, strings
+from tensorlet.ops.decoding import _csv_columns
 from tensorlet.ops.key_index import key_index
 from tensorlet.ops.regexes import Regex
 from tensorlet.ops.table_storage import StaticTable
 from tests.ops import (  # noqa: F401  (for their records)
     test_decoding,
     test_examples,
+    test_formatting,
     test_hashes,
     test_regexes,
     test_segments,
@@ -28,6 +31,7 @@ from tests.ops.harness import as_call, assert_same, run_kernel
 from tests.ops.records import RECORDS, case
 
 OPS = """
+AsString
 DecodeBase64 DecodeCSV Fingerprint ParseExampleV2 ParseSequenceExampleV2 RaggedCross RaggedFillEmptyRows ReduceJoin
 SegmentMean SegmentSum SparseCross SparseCrossHashed SparseFillEmptyRows SparseReshape SparseSegmentMean
 SparseSegmentSqrtN SparseSegmentSum SparseToDense StaticRegexFullMatch StaticRegexReplace StringJoin StringLength
@@ -112,6 +116,19 @@ def test_decimals(dtype, accepted):
     for text in [*texts, "0", "-0", "-0.0", "1.", ".", "-", "-.5", "16777217", "2147483648", "9007199254740993"]:
         for signed in (text.encode(), b"-" + text.encode()):
             assert outcome(signed) == plainly(outcome, signed), signed
+    assert accepted
+
+
+def test_csv_fields(accepted):
+    def outcome(record):
+        try:
+            return _csv_columns([record], b",", True, 2, ())
+        except errors.InvalidArgumentError as error:
+            return error.message
+
+    for length in range(7):
+        for record in map(bytes, product(b'a,"\n', repeat=length)):
+            assert outcome(record) == plainly(outcome, record), record
     assert accepted
 
 

@@ -10,7 +10,6 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from tensorlet.compiler.llvm.code import address, load  # noqa: F401  TEMPORARY
 from tensorlet.compiler.locking import planning
 from tensorlet.compiler.machine import Machine
 

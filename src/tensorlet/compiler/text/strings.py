@@ -3,6 +3,7 @@
 from tensorlet.compiler.text.dialect import Bytes, Strings, Words
 
 _MINUS, _POINT, _ZERO = b"-.0"
+_QUOTE, _RETURN, _NEWLINE = b'"\r\n'
 _MOST_DIGITS = 18
 
 
@@ -81,3 +82,36 @@ def read_decimals(texts: Strings, fractions: int, digits: Words, scales: Words) 
                 number, scale = number * 10 + text[at] - _ZERO, scale * 10
         assert (number or not negative) and (number < 1 << 53 or not fractions)
         digits[row], scales[row] = -number if negative else number, max(scale, 1)
+
+
+def write_integers(numbers: Words, scratch: Bytes, texts: Strings) -> None:
+    for row in range(len(numbers)):
+        rest, at = -numbers[row] if numbers[row] < 0 else numbers[row], len(scratch)
+        while rest or at == len(scratch):
+            scratch[at - 1], rest, at = _ZERO + rest % 10, rest // 10, at - 1
+        if numbers[row] < 0:
+            scratch[at - 1], at = _MINUS, at - 1
+        texts[row] = scratch[at:]
+
+
+def split_csv(records: Strings, delimiter: int, count: int, scratch: Bytes, fields: Strings) -> None:
+    """Each record must have `count` fields, which may be quoted. `fields` has a row for each column."""
+    for row in range(len(records)):
+        record, at = records[row], 0
+        assert len(record)
+        for column in range(count):
+            start = at
+            if at < len(record) and record[at] == _QUOTE:
+                size, at = 0, at + 1
+                while record[at] != _QUOTE or (at + 1 < len(record) and record[at + 1] == _QUOTE):
+                    scratch[size], size, at = record[at], size + 1, at + 1 + (record[at] == _QUOTE)
+                fields[column * len(records) + row], at = scratch[:size], at + 1
+            else:
+                while at < len(record) and record[at] != delimiter:
+                    assert record[at] != _QUOTE
+                    assert record[at] != _RETURN
+                    assert record[at] != _NEWLINE
+                    at += 1
+                fields[column * len(records) + row] = record[start:at]
+            assert at == len(record) if column == count - 1 else record[at] == delimiter
+            at += 1

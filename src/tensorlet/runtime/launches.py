@@ -1,0 +1,88 @@
+"""Running a stage's region: on which executable, and where its results go."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorlet.compiler import machine
+from tensorlet.core.numpy_arrays import NUMPY
+from tensorlet.core.resources import Variable
+from tensorlet.runtime.operations import Interpreter
+from tensorlet.runtime.regions import Region, flat
+
+if TYPE_CHECKING:
+    from tensorlet.compiler.program import Executable
+    from tensorlet.runtime.stages import Stage
+
+
+class Route:
+    """A region, and what follows it."""
+
+    def __init__(self, stage: Stage, region: Region) -> None:
+        self.stage, self.region = stage, region
+        traced = set(region.operations)
+        remaining = [operation for operation in stage.remaining if operation not in traced]
+        self.following = stage.stages.stage(remaining, {**stage.declined, **region.declined})
+        live = stage.stages.live_after(remaining)
+        self.on_numpy = Interpreter(region.operations, live)
+        self.spent = [slot for slot in stage.inputs if slot not in live]
+        self.written = sorted((owner for owner, _, _ in region.results if isinstance(owner, Variable)), key=id)
+        self.machine = machine.current() if region.program else None
+
+    def deliver(self, slots: list[Any], inputs: Sequence[np.ndarray], outputs: Sequence[Any] | None) -> Stage | None:
+        """Stores the results. With none, NumPy redoes the region, which has had no effect so far.
+
+        That raises the error behind a failed check, or does what the compiled code could not.
+        """
+        if outputs is None:
+            self.on_numpy.run(slots, NUMPY)
+            return self.following
+        for owner, model, sources in self.region.results:
+            if model is None and type(owner) is type(sources[0]) is int:
+                slots[owner] = outputs[sources[0]]
+                continue
+            parts = [outputs[s] if type(s) is int else inputs[s.start] if type(s) is slice else s for s in sources]
+            value = parts[0] if model is None else model.with_parts(parts)
+            if not isinstance(owner, Variable):
+                slots[owner] = value
+            elif type(sources[0]) is int:
+                owner.write(value)
+            else:
+                NUMPY.write(owner, value)
+        for slot in self.spent:
+            slots[slot] = None
+        return self.following
+
+
+class Launch:
+    """A route made ready for inputs of given shapes."""
+
+    def __init__(self, route: Route, symbols: Sequence[int], given: Sequence[Any]) -> None:
+        self.route = route
+        self.executable: Executable | None = None
+        if route.region.program is not None and route.machine is not None:
+            from tensorlet.compiler.program import Executable
+
+            self.executable = Executable(route.region.program, symbols, route.machine)
+        self.plain = len(flat(given)) == len(given) and all(type(value) is np.ndarray for value in given)
+        self._key = route.stage.key(given) if route.stage.variables else None
+
+    def run(self, slots: list[Any]) -> Stage | None:
+        if not self.route.written:
+            return self._run(slots)
+        with ExitStack() as locks:
+            for variable in self.route.written:
+                locks.enter_context(variable.lock)
+            return self._run(slots)
+
+    def _run(self, slots: list[Any]) -> Stage | None:
+        stage = self.route.stage
+        given = stage.given(slots)
+        arrays = given if self.plain else flat(given)
+        if self._key is not None and stage.key(given) != self._key:  # another thread has just assigned a variable
+            return self.route.deliver(slots, arrays, None)
+        return self.route.deliver(slots, arrays, self.executable(arrays) if self.executable else ())
