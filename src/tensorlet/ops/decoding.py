@@ -9,7 +9,7 @@ from itertools import repeat
 
 import numpy as np
 
-from tensorlet.core import errors
+from tensorlet.core import accelerators, errors
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
@@ -17,7 +17,7 @@ from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.formats import messages, tensor_proto
-from tensorlet.ops.bytestrings import PLAIN_TYPES, cut, items, one_string, parse_numbers, sizes, strings
+from tensorlet.ops.bytestrings import PLAIN_TYPES, cut, items, one_string, parse_numbers, scratch, sizes, strings
 from tensorlet.ops.partitions import filled, require_rank, splits_of
 from tensorlet.ops.rules import like_input, scalar, unknown
 
@@ -43,33 +43,20 @@ def _csv_fields(record: bytes, field: re.Pattern[bytes], delimiter: bytes, index
     return [*fields, b""] if record.endswith(delimiter) else fields
 
 
-def _quoted_columns(records: list[bytes], mark: bytes, count: int) -> list[list[bytes]] | None:
-    """Matches the whole batch at once. None unless every record is one line of `count` well-formed fields."""
-    joined = b"\n".join(records)
-    field = rb'("(?:[^"\n]++|"")*+"|[^"\r\n%s]*+)' % mark
-    rows = re.findall(b"(?m)^%s$" % mark.join([field] * count), joined)
-    if not len(rows) == joined.count(b"\n") + 1 == len(records):
-        return None
-    return [
-        [text[1:-1].replace(b'""', b'"') if text[:1] == b'"' else text for text in column]
-        if b'"' in b"".join(column)
-        else list(column)
-        for column in zip(*rows)
-    ]
-
-
 def _csv_columns(records: list[bytes], delimiter: bytes, quoting: bool, count: int, chosen: tuple[int, ...]) -> list:
-    joined = delimiter.join(records)
     special = b'"\r\n' if quoting else b"\r\n"
+    if quoting and not chosen and delimiter not in special:
+        table = np.empty((count, len(records)), object)
+        arguments = strings(records), ord(delimiter), count, scratch(), table.ravel()
+        if accelerators.run("strings.split_csv", len(records), *arguments) is not None:
+            return table.tolist()
+    joined = delimiter.join(records)
     if not any(byte in joined for byte in special) and all(records):
         widths = set(map(bytes.count, records, repeat(delimiter)))
         width = widths.pop() + 1 if len(widths) == 1 else 0
         if width > chosen[-1] if chosen else width == count:
             fields = joined.split(delimiter)
             return [fields[column::width] for column in chosen or range(count)]
-    regular = quoting and count > 1 and not chosen and delimiter not in special
-    if regular and (columns := _quoted_columns(records, re.escape(delimiter), count)) is not None:
-        return columns
     mark, quoted = re.escape(delimiter), rb'"((?:[^"]|"")*+)"' if quoting else rb"(?!)()"
     field = re.compile(rb"[\r\n]*+(?:%s|([^%s%s]*+))(?:%s|\Z)" % (quoted, special, mark, mark))
     rows = []

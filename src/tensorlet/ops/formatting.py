@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import dtypes
+from tensorlet.core import accelerators, dtypes
 from tensorlet.core.arrays import invalid, is_float
 from tensorlet.core.context import Context
 from tensorlet.core.registry import host_op
 from tensorlet.core.signatures import as_bytes
-from tensorlet.ops.bytestrings import PLAIN_TYPES, items, parse_numbers, strings
+from tensorlet.ops.bytestrings import PLAIN_TYPES, items, parse_numbers, scratch, strings
 from tensorlet.ops.rules import like_input, scalar
 
 MAX_WIDTH = 1_000_000
@@ -47,6 +47,10 @@ def as_string(
     start = f"%{flag}{width if width > 0 else ''}{f'.{precision}' if precision >= 0 else ''}"
     if kind == "O":
         return strings(map(f"{start}s".encode().__mod__, items(x)), x.shape)
+    if kind == "i" and start == "%":
+        numbers, texts = x.astype(np.int64, copy=False).ravel(), np.empty(x.size, object)
+        if accelerators.run("strings.write_integers", x.size, numbers, scratch(), texts) is not None:
+            return texts.reshape(x.shape)
     if kind not in "fc":
         return strings(_print_all(f"{start}d", x), x.shape)
     form = start + ("g" if shortest else "e" if scientific else "f")
