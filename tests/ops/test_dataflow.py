@@ -4,7 +4,7 @@ from tensorflow.python.framework import op_def_library
 
 from tests.ops.harness import suite
 from tests.ops.records import record, scenario
-from tests.version1 import old_graph, reference, v1
+from tests.version1 import check, old_graph, reference, v1
 
 raw = tf.raw_ops
 
@@ -103,6 +103,30 @@ def _(g):
         return [count.initializer, *((result, {choice: value}) for value in (False, True, True, False))]
 
     yield scenario(build)
+
+
+def test_a_lowered_case_is_raised():
+    def build():
+        choice, x = v1.placeholder(tf.int32, []), tf.constant([1.0, 2.0])
+        sides = op_def_library.apply_op("_SwitchN", data=x, output_index=choice, num_outs=3, name="switch")
+        merged = raw.Merge(inputs=[sides[2] * 2, -sides[0], sides[1][:1]])
+        return [(list(merged), {choice: value}) for value in (0, 1, 2, 3, -1)]
+
+    assert "Case" in check(build)
+
+
+def test_a_merge_that_waits_for_its_branches_is_raised():
+    def build():
+        choice, total = v1.placeholder(tf.bool, []), v1.Variable(1, use_resource=True)
+        sides = [tf.identity(side) for side in raw.Switch(data=tf.constant(5), pred=choice)]
+        effects = [total.assign_add(sides[0], read_value=False), total.assign(-sides[1], read_value=False)]
+        with tf.control_dependencies(effects):
+            done = raw.Merge(inputs=sides)[0]
+        with tf.control_dependencies([done]):
+            after = total.read_value()
+        return [total.initializer, *((after, {choice: value}) for value in (False, True, False))]
+
+    assert "If" in check(build)
 
 
 test_op = suite(__name__)

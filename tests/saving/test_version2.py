@@ -9,6 +9,7 @@ import tensorflow
 
 import tensorlet as tf
 from tensorlet.formats import messages
+from tests.version1 import old_graph
 
 Spec = tensorflow.TensorSpec
 
@@ -194,3 +195,27 @@ def test_a_model_reads_only_its_own_folder_and_what_it_is_fed(tmp_path):
     assert model.signatures["fed"](path=str(private))["output_0"].numpy() == b"mine"
     with pytest.raises(tf.errors.PermissionDeniedError, match=r"private\.txt"):
         model.signatures["fixed"]()
+
+
+def test_a_version_1_loop_inside_a_function(tmp_path):
+    """As when a model wraps an old TensorFlow Hub module. Its function does not say which nodes must run."""
+
+    @old_graph
+    def old(x):
+        calls = tensorflow.compat.v1.Variable(0.0, use_resource=True)
+
+        def step(total, row):
+            with tensorflow.control_dependencies([calls.assign_add(1)]):
+                return total + row
+
+        return tensorflow.scan(step, x, parallel_iterations=1), calls.read_value()
+
+    module = tensorflow.Module()
+    wrapped = tensorflow.compat.v1.wrap_function(old, [Spec([None])])
+    module.state = wrapped.graph.variables[0]
+    sums = wrapped.prune(wrapped.inputs[0], wrapped.outputs[0])
+    serve = tensorflow.function(lambda x: {"sums": sums(x)}, input_signature=[Spec([None])])
+    tensorflow.saved_model.save(module, str(tmp_path), serve)
+    model = tf.saved_model.load(tmp_path)
+    assert model.signatures["serving_default"](x=[1, 2, 3])["sums"].numpy().tolist() == [1, 3, 6]
+    assert model.variables[0].numpy() == 2

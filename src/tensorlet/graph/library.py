@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -12,10 +13,38 @@ from tensorlet.core.signatures import Arg, Attr, FuncRef, OpSignature, signature
 from tensorlet.formats.tensor_proto import read_dtype
 from tensorlet.graph import attr_values
 from tensorlet.graph.conversion import Converter, parse_index
-from tensorlet.graph.form import Function, Node, Output
+from tensorlet.graph.editing import predecessors, reachable
+from tensorlet.graph.form import Function, Graph, Node, Output
 
-_WITHOUT_EFFECTS = ("Random", "TruncatedNormal", "ReadVariableOp", "ResourceGather", "Var", "HashTable", "_Arg")
+_WITHOUT_EFFECTS = (
+    "Random", "TruncatedNormal", "ReadVariableOp", "ResourceGather", "Var", "HashTable", "_Arg", "TensorArray", "Stack",
+)  # fmt: skip
 """How the names start of stateful ops that need not run when nothing uses their results."""
+_EXITS = ("Exit", "RefExit")
+
+
+def _outside_loops(graph: Graph, names: Iterable[str]) -> list[Node]:
+    """The named targets. One in a version 1 loop cannot be asked for, so the Exits that it leads to stand for it."""
+    targets = [graph.nodes[name] for name in names]
+    if not any(node.op in _EXITS for node in graph.nodes.values()):
+        return targets
+    users = defaultdict(list)
+    for node in graph.nodes.values():
+        for earlier in predecessors(node):
+            users[earlier].append(node)
+    depths = {node: 0 for node in graph.nodes.values() if not node.inputs and not node.control}
+
+    def onward(node: Node) -> list[Node]:
+        for user in users[node]:
+            depths.setdefault(user, depths[node] + (user.op in ("Enter", "RefEnter")) - (user.op in _EXITS))
+        return users[node]
+
+    reachable(list(depths), onward)
+    found: list[Node] = []
+    for target in targets:
+        later = reachable([target], lambda node: users[node] if depths.get(node) else ())
+        found += sorted((node for node in later if not depths.get(node)), key=lambda node: node.name) or [target]
+    return list(dict.fromkeys(found))
 
 
 class _FunctionImporter(Converter):
@@ -36,13 +65,15 @@ class _FunctionImporter(Converter):
         targets = sorted(self._def.control_ret.values()) or self._effects()
         results = [source for text in returned for source in self._expand(text)]
         roots = [*(name for name, _ in results), *targets]
+        if targets:  # a target may be inside a version 1 loop
+            roots += [name for name, node_def in self.node_defs.items() if node_def.op in _EXITS]
         if unknown := [name for name in roots if name not in self.node_defs and name not in self.graph.nodes]:
             raise invalid(f"Function {self._name} returns the unknown node {unknown[0]!r}")
         self.convert(roots)
         nodes = self.graph.nodes
         sink = Node("results", "_Retval", [], {}, ())
         self._link(sink, [(nodes[name], port) for name, port in results], self._facts.output_dtypes(self._bindings))
-        return Function(self._name, self.graph, inputs, sink.inputs, [nodes[name] for name in targets])
+        return Function(self._name, self.graph, inputs, sink.inputs, _outside_loops(self.graph, targets))
 
     def _arguments(self) -> list[Output]:
         types = self._facts.input_dtypes(self._bindings)

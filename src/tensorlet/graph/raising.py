@@ -1,4 +1,4 @@
-"""Raises Switch and Merge conditionals to If, and frames to While, from the innermost outwards.
+"""Raises Switch and Merge conditionals to If or Case, and frames to While, from the innermost outwards.
 
 Each step moves a scope's nodes into functions and leaves one node in the scope around it. A Merge or an Exit becomes
 an Identity of that node, so their consumers need no change.
@@ -19,7 +19,16 @@ from tensorlet.graph.editing import add_node, become, predecessors, reachable
 from tensorlet.graph.form import Function, Graph, Node, Output
 from tensorlet.graph.pruning import post_order
 from tensorlet.graph.references import takes_references
-from tensorlet.graph.scopes import Condition, Loop, Scope, Scopes, Unstructured, is_free_constant, refuse_cycle
+from tensorlet.graph.scopes import (
+    SWITCHES,
+    Condition,
+    Loop,
+    Scope,
+    Scopes,
+    Unstructured,
+    is_free_constant,
+    refuse_cycle,
+)
 
 CONTROL_FLOW = frozenset({"Switch", "_SwitchN", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"})
 
@@ -172,10 +181,13 @@ class _Raiser:
         merges = [node for node in ends if scopes.of[node] is condition.parent]
         indexed = [merge for merge in merges if Output(merge, 1) in self.used]
         control: dict[Node, None] = {}
+        awaited = [*ends, *(earlier for merge in merges for earlier in merge.control)]
+        for merge in merges:  # TensorFlow lowers an If to Merges that wait for its branches' effects
+            merge.control = [earlier for earlier in merge.control if scopes.of[earlier].owner is not condition]
 
         def resolve(source: Output) -> Output:
             switch = source.node
-            if switch.op != "Switch" or scopes.of_output(source).owner is not condition:
+            if switch.op not in SWITCHES or scopes.of_output(source).owner is not condition:
                 return source
             control.update(dict.fromkeys(switch.control))
             if switch.inputs[1] != condition.predicate:
@@ -183,21 +195,24 @@ class _Raiser:
             return switch.inputs[0]
 
         pieces = []
-        for branch, label in zip(condition.branches, ("else", "then")):
-            slots = {merge: int(scopes.of_output(merge.inputs[1]) is branch) for merge in merges}
+        binary = condition.predicate.dtype is not int32
+        for branch, label in zip(condition.branches, ("else", "then") if binary else range(condition.count)):
+            slots = {merge: [*map(scopes.of_output, merge.inputs)].index(branch) for merge in merges}
             outputs = [merge.inputs[slots[merge]] for merge in merges]
             for merge in indexed:
                 value = np.array(slots[merge], np.int32)
                 outputs.append(Output(self.add(branch, f"{name}/index", "Const", (), (), value=value, dtype=int32), 0))
-            piece = _Piece(f"{name}/{label}", self.graph, outputs, [n for n in ends if scopes.of[n] is branch])
+            piece = _Piece(f"{name}/{label}", self.graph, outputs, [n for n in awaited if scopes.of[n] is branch])
             piece.collect(lambda node: scopes.of[node].owner is condition, resolve)
             control.update(piece.waits)
             pieces.append(piece)
-        needs = list(pieces[0].needs | pieces[1].needs)
-        branches = {"else_branch": pieces[0].function(needs), "then_branch": pieces[1].function(needs)}
+        needs = list(dict.fromkeys(source for piece in pieces for source in piece.needs))
+        functions = tuple(piece.function(needs) for piece in pieces)
+        op = "If" if binary else "Case"
+        branches: dict = dict(zip(("else_branch", "then_branch"), functions)) if binary else {"branches": functions}
         types = tuple(output.dtype for output in pieces[0].outputs)
         inputs = [condition.predicate, *needs]
-        node = self.add(condition.parent, f"{name}/If", "If", inputs, control, Tout=types, **branches)
+        node = self.add(condition.parent, f"{name}/{op}", op, inputs, control, Tout=types, **branches)
 
         index_ports = {merge: port for port, merge in enumerate(indexed, len(merges))}
         for port, merge in enumerate(merges):

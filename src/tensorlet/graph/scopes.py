@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tensorlet.graph.editing import predecessors
 from tensorlet.graph.form import Function, Node, Output
 from tensorlet.graph.pruning import post_order
+
+SWITCHES = ("Switch", "_SwitchN")
 
 
 class Unstructured(Exception):
@@ -40,11 +42,13 @@ class Condition:
 
     parent: Scope
     predicate: Output
+    """A boolean, or the index of a `_SwitchN`."""
+    count: int = 2
     switches: list[Node] = field(default_factory=list)
     merges: list[Node] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.branches = Scope(self.parent, self), Scope(self.parent, self)
+        self.branches = tuple(Scope(self.parent, self) for _ in range(self.count))
         """As a Switch numbers them: false, then true."""
 
 
@@ -69,7 +73,7 @@ def is_free_constant(node: Node) -> bool:
 
 
 def _is_pivot(node: Node) -> bool:
-    return node.op == "Identity" and node.inputs[0].node.op == "Switch" and not node.control
+    return node.op == "Identity" and node.inputs[0].node.op in SWITCHES and not node.control
 
 
 class Scopes:
@@ -78,9 +82,9 @@ class Scopes:
     def __init__(self, function: Function) -> None:
         self.root = Scope()
         self.of: dict[Node, Scope] = {}
-        self.conditions: dict[tuple[Scope, Output], Condition] = {}
+        self.conditions: dict[tuple[Scope, Output, int], Condition] = {}
         self.loops: dict[str, Loop] = {}
-        self._ports: dict[Node, tuple[Scope, Scope]] = {}
+        self._ports: dict[Node, tuple[Scope, ...]] = {}
         self._origins: dict[Node, Output] = {}
         self._enters: defaultdict[str, list[Node]] = defaultdict(list)
         for node in function.graph.nodes.values():
@@ -134,8 +138,6 @@ class Scopes:
             if any(self.of[earlier].loop for earlier in node.control):
                 raise Unstructured(f"{node.name!r} waits for a node in a loop")
             return self.root
-        if node.op == "_SwitchN":
-            raise Unstructured(f"{node.name!r} has more than two branches")
         scope = self._deepest(node.inputs, node.control, node.name)
         loop = scope.loop
         if node.op == "Exit":
@@ -147,7 +149,7 @@ class Scopes:
             raise Unstructured(f"{node.name!r} runs between a loop's Switch and its Exit")
         if node.op == "Identity":
             self._origins[node] = self._origins.get(node.inputs[0].node, node.inputs[0])
-        elif node.op == "Switch":
+        elif node.op in SWITCHES:
             self._switch(node, scope)
         elif node.op == "LoopCond":
             if loop is None or scope is not loop.head or loop.test is not None:
@@ -164,9 +166,10 @@ class Scopes:
                 raise Unstructured(f"Switch node {node.name!r} is not in the head of its loop")
             self._ports[node] = loop.done, loop.body
             return
-        if (scope, predicate) not in self.conditions:
-            self.conditions[scope, predicate] = Condition(scope, predicate)
-        condition = self.conditions[scope, predicate]
+        key = scope, predicate, len(node.dtypes)
+        if key not in self.conditions:
+            self.conditions[key] = Condition(*key)
+        condition = self.conditions[key]
         condition.switches.append(node)
         self._ports[node] = condition.branches
 
@@ -180,10 +183,11 @@ class Scopes:
             loop.merges.append(node)
             return loop.head
         scopes = [self.of_output(source) for source in node.inputs]
-        condition = scopes[0].owner if len(scopes) == 2 else None
-        if not isinstance(condition, Condition) or set(scopes) != set(condition.branches):
-            raise Unstructured(f"Merge node {node.name!r} does not join the two branches of a Switch")
-        if node.control and not condition.parent.is_within(self._deepest((), node.control, node.name)):
-            raise Unstructured(f"Merge node {node.name!r} waits for a node in a branch")
+        condition = scopes[0].owner
+        if not isinstance(condition, Condition) or Counter(scopes) != Counter(condition.branches):
+            raise Unstructured(f"Merge node {node.name!r} does not join the branches of a Switch")
+        outside = [earlier for earlier in node.control if self.of[earlier].owner is not condition]
+        if outside and not condition.parent.is_within(self._deepest((), outside, node.name)):
+            raise Unstructured(f"Merge node {node.name!r} waits for a node in another conditional's branch")
         condition.merges.append(node)
         return condition.parent
