@@ -106,6 +106,27 @@ def _(g):
     yield rejects(file_pattern=path("old"), tensor_name="int32", dt=tf.float32, **part)
 
 
+@record("Save", "SaveSlices")
+def _(g):
+    types = [*OLD_TYPES, tf.complex64]
+    saved = {dtype.name: g.array((2, 3), dtype.as_numpy_dtype) for dtype in types} | {"scalar": np.float32(2)}
+    arguments = {"tensor_names": list(saved), "data": list(saved.values())}
+    if g.op == "SaveSlices":
+        arguments["shapes_and_slices"] = [""] * len(saved) + ["4 3 0,1:-", "4 3 1,3:-"]
+        arguments["tensor_names"] += ["w", "w"]
+        arguments["data"] += [W[:1], W[1:]]
+        saved["w"] = W
+
+    def read_back(got, want):
+        """Tensorlet wrote the file last."""
+        for name, value in saved.items():
+            back = tf.raw_ops.Restore(file_pattern=path(g.op), tensor_name=name, dt=tf.as_dtype(value.dtype))
+            np.testing.assert_array_equal(back.numpy(), value)
+
+    yield case(filename=path(g.op), **arguments).compared_by(read_back)
+    yield rejects(filename=path("unused"), **arguments | {"tensor_names": ["one"]})
+
+
 @record("SaveV2")
 def _(g):
     def build():

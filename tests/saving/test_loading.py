@@ -90,3 +90,12 @@ def test_a_damaged_graph_raises_only_tensorflows_errors(root, tmp_path):
             except tf.errors.OpError:
                 refused += 1
     assert refused > len(data)
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_a_checkpoint_from_before_bundles(tmp_path, sharded):
+    with v1.Graph().as_default(), v1.Session() as session:
+        session.run(v1.Variable([2.0], name="w").initializer)
+        returned = v1.train.Saver(write_version=1, sharded=sharded).save(session, str(tmp_path / "model.ckpt"))
+    for path in (returned, tmp_path, tmp_path / "model.ckpt", tmp_path / "model.ckpt.meta"):
+        assert tf.load(path).get_tensor("w").tolist() == [2.0]

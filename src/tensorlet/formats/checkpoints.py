@@ -17,6 +17,13 @@ STATE_FILE = "checkpoint"
 """The text file in which a training folder names its latest checkpoint."""
 
 _FILE_SUFFIX = re.compile(r"\.(index|meta|data-\d{5}-of-\d{5})\Z")
+_ANY_SHARD = "-?????-of-?????"
+
+
+def _old_files(prefix: str) -> list[str]:
+    """Before bundles a checkpoint was named by its one file, or by a pattern for its shards."""
+    files = filesystem.for_path(prefix)
+    return [path for path in ([prefix] if files.exists(prefix) else files.glob(prefix)) if not files.isdir(path)]
 
 
 def open_checkpoint(prefix: str, check: Callable[[str], object] = str) -> Checkpoint:
@@ -24,7 +31,7 @@ def open_checkpoint(prefix: str, check: Callable[[str], object] = str) -> Checkp
     files = filesystem.for_path(prefix)
     if files.exists(index_path(prefix)):
         return Bundle(prefix)
-    paths = [path for path in ([prefix] if files.exists(prefix) else files.glob(prefix)) if not files.isdir(path)]
+    paths = _old_files(prefix)
     if not paths:
         raise errors.NotFoundError(None, None, f"There is no checkpoint at {prefix}: {index_path(prefix)} is missing")
     from tensorlet.formats.legacy_checkpoint import LegacyCheckpoint
@@ -35,11 +42,16 @@ def open_checkpoint(prefix: str, check: Callable[[str], object] = str) -> Checkp
 
 
 def find_prefix(path: str) -> str | None:
-    """The prefix of the bundle that `path` stands for: a prefix, any one of its files, or a folder."""
+    """The prefix of the checkpoint that `path` stands for: a prefix, any one of its files, or a folder."""
     files = filesystem.for_path(path)
     for prefix in (path, _FILE_SUFFIX.sub("", path)):
         if files.exists(index_path(prefix)):
             return prefix
+    if path.endswith(".meta") or not files.exists(path):
+        stem = path.removesuffix(".meta")
+        for prefix in (stem, stem + _ANY_SHARD):
+            if (prefix != path or "-?????-of-" in path) and _old_files(prefix):
+                return prefix
     if not files.isdir(path):
         is_state = os.path.basename(path) == STATE_FILE and files.exists(path)
         return latest_prefix(os.path.dirname(path)) if is_state else None
@@ -60,6 +72,6 @@ def latest_prefix(folder: str) -> str | None:
         return None
     recorded = read_message(state, messages.CheckpointState).model_checkpoint_path
     for prefix in (filesystem.join(folder, re.split(r"[/\\]", recorded)[-1]), filesystem.join(folder, recorded)):
-        if files.exists(index_path(prefix)) or (files.exists(prefix) and not files.isdir(prefix)):
+        if files.exists(index_path(prefix)) or _old_files(prefix):
             return prefix
     return None

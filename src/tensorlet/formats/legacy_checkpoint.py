@@ -1,19 +1,22 @@
-"""Reads checkpoints in the format before bundles: one table per shard, holding the values as TensorProtos."""
+"""Checkpoints in the format before bundles: one table per shard, holding the values as TensorProtos."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
+from tensorlet.core import errors
+from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import as_bytes
 from tensorlet.formats import messages, slices, tensor_proto
 from tensorlet.formats.checkpoint import Checkpoint, Stored
 from tensorlet.formats.diagnosis import corrupt
 from tensorlet.formats.reading import parse_binary
 from tensorlet.formats.slices import Slice
-from tensorlet.formats.table import read_table
+from tensorlet.formats.table import read_table, write_table
 
 
 class LegacyCheckpoint(Checkpoint):
@@ -50,3 +53,25 @@ class LegacyCheckpoint(Checkpoint):
         if len(values) != math.prod(shape):
             raise corrupt(self.path, f"{name}, of shape {list(shape)}, has {len(values)} values")
         return values.reshape(shape)
+
+
+def write_legacy_checkpoint(path: str, tensors: Iterable[tuple[str, str, np.ndarray, DType]]) -> None:
+    """Saves (name, slice spec, array, dtype) items. An empty spec means that the array is the whole tensor."""
+    table: dict[bytes, bytes] = {}
+    contents = messages.SavedTensorSlices(meta={"versions": {"producer": 1}})
+    listed: dict[str, Any] = {}
+    for name, spec, array, dtype in tensors:
+        shape, part = slices.parse_spec(spec) if spec else (array.shape, (slices.WHOLE,) * array.ndim)
+        key = slices.table_key(as_bytes(name), part)
+        if slices.extents(part, shape) != array.shape or key in table:
+            message = f"{name}, of shape {list(array.shape)}, is saved twice or does not match its slice {spec!r}"
+            raise errors.InvalidArgumentError(None, None, message)
+        if name not in listed:
+            listed[name] = contents.meta.tensor.add(name=name, type=dtype.as_datatype_enum)
+            tensor_proto.write_shape(shape, listed[name].shape)
+        slices.to_proto(part, listed[name].slice.add())
+        record = messages.SavedTensorSlices(data={"name": name})
+        slices.to_proto(part, record.data.slice)
+        tensor_proto.list_values(array, dtype, record.data.data)
+        table[key] = record.SerializeToString()
+    write_table(path, {b"": contents.SerializeToString(), **table})

@@ -109,6 +109,20 @@ def listed_values(proto: Any, dtype: DType) -> np.ndarray:
     return values.astype(dtype.storage, copy=False)
 
 
+def list_values(array: np.ndarray, dtype: DType, proto: Any) -> None:
+    """The inverse of `listed_values`."""
+    flat = np.ascontiguousarray(array).reshape(-1)
+    if dtype is dtypes.string:
+        proto.string_val.extend(flat.tolist())
+    elif dtype in (dtypes.float16, dtypes.bfloat16):
+        proto.half_val.extend(flat.view(np.uint16).tolist())
+    elif dtype.is_floating and dtype.size == 1:
+        proto.float8_val = flat.tobytes()
+    else:
+        field, item = _FIELDS.get(dtype, ("int_val", np.int32))
+        getattr(proto, field).extend((flat.view(item) if dtype.is_complex else flat.astype(item)).tolist())
+
+
 def _fill(values: np.ndarray, count: int) -> np.ndarray:
     if len(values) >= count:
         return values[:count]

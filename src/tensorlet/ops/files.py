@@ -122,7 +122,7 @@ def _sliced_shapes(c: ShapeContext) -> TensorShape | list[TensorShape]:
     return [TensorShape(found and slices.extents(found[1], found[0])) for found in parsed]
 
 
-@host_op("RestoreV2", shape=_sliced_shapes, lacks="variant tensors")
+@host_op("RestoreV2", shape=_sliced_shapes, lacks="No variant tensors.")
 def restore_v2(
     context: Context, prefix: np.ndarray, names: np.ndarray, specs: np.ndarray, *, dtypes: Sequence[DType]
 ) -> list[np.ndarray]:
@@ -144,7 +144,7 @@ def restore_slice(
     return _restore(checkpoint, as_text(_single(name, "tensor_name")), as_text(_single(spec, "shape_and_slice")), dt)
 
 
-@host_op("SaveV2", shape=scalar, lacks="variant tensors")
+@host_op("SaveV2", shape=scalar, lacks="No variant tensors.")
 def save_v2(
     context: Context,
     prefix: np.ndarray,
@@ -161,6 +161,15 @@ def save_v2(
     write_bundle(
         path, zip(_vector(names, "tensor_names", count), _vector(specs, "shape_and_slices", count), tensors, dtypes)
     )
+
+
+@host_op("Save", "SaveSlices", shape=scalar)
+def save(context: Context, filename: np.ndarray, names: np.ndarray, *rest: Any, T: Sequence[DType]) -> None:
+    from tensorlet.formats.legacy_checkpoint import write_legacy_checkpoint
+
+    path, (*sliced, tensors) = context.files.check(_single(filename, "filename"), write=True), rest
+    specs = _vector(sliced[0].reshape(-1), "shapes_and_slices", len(T)) if sliced else [""] * len(T)
+    write_legacy_checkpoint(path, zip(_vector(names.reshape(-1), "tensor_names", len(T)), specs, tensors, T))
 
 
 @host_op("MergeV2Checkpoints", shape=scalar)
