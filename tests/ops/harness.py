@@ -187,7 +187,10 @@ def check_record(op, everything):
             tried += check_scenario(op, case)
             continue
         call, arguments = as_call(op, case)
-        want = ask_tensorflow(op, arguments)
+        if case.successor:
+            want = [plain(t) for t in tf.nest.flatten(case.successor(**arguments))]
+        else:
+            want = ask_tensorflow(op, arguments)
         assert isinstance(want, Exception) == case.fails, f"TensorFlow gives {want!r} for {call}"
         assert_same(run_kernel(call), want, case, str(call))
         if not case.fails:

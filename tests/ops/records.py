@@ -28,11 +28,17 @@ class Case:
     build: object = None
     compare: object = None
     tolerance: dict = field(default_factory=dict)
+    successor: object = None
 
     def within(self, rtol, atol, why):
         """Replaces the default tolerance, where TensorFlow's own arithmetic is the cause."""
         assert why
         self.tolerance = {"rtol": rtol, "atol": atol}
+        return self
+
+    def answered_by(self, successor):
+        """For an old op that TensorFlow can no longer run: `successor(**arguments)` gives its outputs by newer ops."""
+        self.successor = successor
         return self
 
     def compared_by(self, compare):

@@ -40,7 +40,7 @@ def same_in_any_order(got, want):
     same_up_to_phase(ordered(*got), ordered(*want))
 
 
-@record("Cholesky")
+@record("Cholesky", "BatchCholesky")
 def _(g):
     for dtype in g.dtypes():
         yield case(input=np.tril(definite(g, (2, 4, 4), dtype)))
@@ -49,7 +49,7 @@ def _(g):
     yield rejects(input=g.array((2, 3)))
 
 
-@record("CholeskyGrad")
+@record("CholeskyGrad", "BatchCholeskyGrad")
 def _(g):
     for dtype in g.dtypes():
         yield case(l=np.linalg.cholesky(definite(g, (2, 4, 4), dtype)), grad=g.array((2, 4, 4), dtype))
@@ -74,7 +74,7 @@ def _(g):
     yield rejects(input=g.array((3,)))
 
 
-@record("Svd")
+@record("Svd", "BatchSvd")
 def _(g):
     for dtype, shape, full in product(g.dtypes(), [(2, 5, 3), (3, 5)], [False, True]):
         x = g.array(shape, dtype, -1, 1)
@@ -93,7 +93,7 @@ def _(g):
     yield rejects(input=g.array((3,)))
 
 
-@record("SelfAdjointEigV2")
+@record("SelfAdjointEigV2", "BatchSelfAdjointEigV2")
 def _(g):
     for dtype in g.dtypes():
         yield case(input=np.tril(definite(g, (2, 4, 4), dtype))).compared_by(same_up_to_phase)

@@ -19,11 +19,11 @@ def variants(g):
         yield shape, packed, band | ({"align": aligns[index % 4]} if g.op.endswith("V3") else {})
 
 
-@record("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3")
+@record("MatrixDiag", "BatchMatrixDiag", "MatrixDiagV2", "MatrixDiagV3")
 def _(g):
     def rest(dtype=np.float32, **changes):
         defaults = {"k": 0, "num_rows": -1, "num_cols": -1, "padding_value": g.array((), dtype)}
-        return {} if g.op == "MatrixDiag" else defaults | changes
+        return {} if g.op[-2] != "V" else defaults | changes
 
     for dtype in g.dtypes():
         yield case(diagonal=g.array((2, 3), dtype), **rest(dtype))
@@ -34,16 +34,16 @@ def _(g):
         yield case(diagonal=packed, **rest(**band))
         yield case(diagonal=packed, **rest(num_rows=shape[-2], num_cols=shape[-1], **band))
     yield rejects(diagonal=g.array(()), **rest())
-    if g.op != "MatrixDiag":
+    if g.op[-2] == "V":
         yield case(diagonal=g.array((2,)), **rest(k=1, num_cols=5))
         for changes in ({"num_rows": 1}, {"num_rows": 4, "num_cols": 4}, {"k": [1, 0]}, {"k": [-1, 1]}):
             yield rejects(diagonal=g.array((2, 2)), **rest(**changes))
 
 
-@record("MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3")
+@record("MatrixDiagPart", "BatchMatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3")
 def _(g):
     def rest(dtype=np.float32, **changes):
-        return {} if g.op == "MatrixDiagPart" else {"k": 0, "padding_value": g.array((), dtype)} | changes
+        return {} if g.op[-2] != "V" else {"k": 0, "padding_value": g.array((), dtype)} | changes
 
     for dtype in g.dtypes():
         yield case(input=g.array((2, 3, 4), dtype), **rest(dtype, k=[-1, 2]))
@@ -52,14 +52,14 @@ def _(g):
     for shape, _, band in variants(g):
         yield case(input=g.array(shape), **rest(**band))
     yield rejects(input=g.array((3,)), **rest())
-    if g.op != "MatrixDiagPart":
+    if g.op[-2] == "V":
         for k in (3, -2, [1, 0], [0, 1, 2]):
             yield rejects(input=g.array((2, 3)), **rest(k=k))
 
 
-@record("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3")
+@record("MatrixSetDiag", "BatchMatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3")
 def _(g):
-    main = {} if g.op == "MatrixSetDiag" else {"k": 0}
+    main = {} if g.op[-2] != "V" else {"k": 0}
     for dtype in g.dtypes():
         yield case(input=g.array((2, 3, 4), dtype), diagonal=g.array((2, 3), dtype), **main)
     yield case(input=g.array((0, 2)), diagonal=g.array((0,)), **main)
@@ -87,7 +87,7 @@ def _(g):
         yield rejects(input=g.array(shape))
 
 
-@record("MatrixBandPart")
+@record("MatrixBandPart", "BatchMatrixBandPart")
 def _(g):
     for dtype in g.dtypes():
         yield case(input=g.array((2, 4, 5), dtype), num_lower=1, num_upper=2)

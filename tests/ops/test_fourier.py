@@ -1,4 +1,5 @@
 import numpy as np
+import tensorflow as tf
 
 from tests.ops.harness import suite
 from tests.ops.records import case, record, rejects
@@ -29,6 +30,11 @@ def _(g):
         yield case(input=g.array((0, 3, 4, 8), dtype), fft_length=[3, 4, 8][-rank(g.op) :], **attrs)
         for lengths in ([3, 4, 16][-rank(g.op) :], [2] * 4, [-1] * rank(g.op)):
             yield rejects(input=g.array((3, 4, 8), dtype), fft_length=lengths, **attrs)
+
+
+@record(*(f"Batch{kind}{rank}" for kind in ("FFT", "IFFT") for rank in ("", "2D", "3D")))
+def _(g):
+    yield case(input=g.array((2, 3, 2, 4), np.complex64)).answered_by(getattr(tf.raw_ops, g.op.removeprefix("Batch")))
 
 
 test_op = suite(__name__)

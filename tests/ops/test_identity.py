@@ -39,7 +39,10 @@ def _(g):
 
 @record("Placeholder", "PlaceholderV2")
 def _(g):
-    make = getattr(tf.raw_ops, g.op)
+    def make(**attrs):
+        if g.op == "PlaceholderV2":  # only old graphs may hold it, and importing one makes this graph as old
+            tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": 22}))
+        return getattr(tf.raw_ops, g.op)(**attrs)
 
     def fed():
         feeds = {make(dtype=tf.as_dtype(d), shape=[None]): g.array((2,), d) for d in g.dtypes("dtype")}
@@ -47,6 +50,16 @@ def _(g):
 
     yield scenario(fed)
     yield scenario(lambda: [make(dtype=tf.float32, shape=[2])], fails=True)
+
+
+@record("HostConst")
+def _(g):
+    def constant(value):
+        made = tf.constant(value).op
+        attrs = made.node_def.attr
+        return made.graph.create_op("HostConst", [], [made.outputs[0].dtype], attrs=dict(attrs)).outputs[0]
+
+    yield scenario(lambda: [[constant(g.array((2, 3), dtype)) for dtype in g.dtypes("dtype")]])
 
 
 test_op = suite(__name__)

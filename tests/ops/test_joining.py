@@ -1,7 +1,8 @@
 import numpy as np
+import tensorflow as tf
 
 from tests.ops.harness import suite
-from tests.ops.records import case, record, rejects
+from tests.ops.records import case, record, rejects, scenario
 
 
 @record("Concat", "ConcatV2")
@@ -63,6 +64,12 @@ def _(g):
         yield case(value=g.array((5, 2)), size_splits=np.array([0, 5], dtype), split_dim=0, num_split=2)
     for sizes in ([1, 2], [-1, -1], [6, -1], [7, -2], [5]):
         yield rejects(value=g.array((5, 2)), size_splits=sizes, split_dim=0, num_split=2)
+
+
+@record("ParallelConcat", untestable={"string": "TensorFlow gives empty strings"})
+def _(g):
+    dtypes = [dtype for dtype in g.dtypes() if dtype.kind != "O"]
+    yield scenario(lambda: [[tf.parallel_stack([g.array((2, 3), d), g.array((2, 3), d)]) for d in dtypes]])
 
 
 test_op = suite(__name__)

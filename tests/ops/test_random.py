@@ -221,4 +221,28 @@ def _(g):
             yield scenario(partial(in_graph, **arguments)).compared_by(same_distribution)
 
 
+@record("ParameterizedTruncatedNormal", "StatelessParameterizedTruncatedNormal")
+def _(g):
+    stateless, draws = "Stateless" in g.op, 6000
+    names = "means", "stddevs" if stateless else "stdevs", "minvals", "maxvals"
+    rows = [(0, 1, -2, 2), (1, 2, 0.5, 2), (0, 1, 4, np.inf), (3, 0.5, -np.inf, 2), (0, 1, 3, 3.25), (0, 1, 0.25, 3)]
+
+    def same_distribution(got, want):
+        assert got[0].shape == want[0].shape
+        for ours, theirs in zip(*((x[0].T if stateless else x[0]).astype(float) for x in (got, want))):
+            shares = [np.searchsorted(np.sort(x), theirs) / draws for x in (ours, theirs)]
+            assert np.abs(shares[0] - shares[1]).max() < 0.04  # a Kolmogorov-Smirnov test, at a level of 1e-4
+
+    def arguments(rows, dtype, index_type=np.int32):
+        shape = np.array([draws, len(rows)] if stateless else [len(rows), draws], index_type)
+        seeds = {"seed": np.array([1, 2], index_type)} if stateless else {"seed": 1, "seed2": 2}
+        return {"shape": shape, **dict(zip(names, np.array(rows, dtype).T)), **seeds}
+
+    for dtype, index_type in zip(g.dtypes("dtype"), cycle([np.int32, np.int64])):
+        yield case(**arguments(rows if dtype.itemsize > 2 else rows[:1], dtype, index_type)).compared_by(
+            same_distribution
+        )
+    yield rejects(**arguments([(0, 1, 2, 1)], np.float32))
+
+
 test_op = suite(__name__)

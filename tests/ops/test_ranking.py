@@ -25,6 +25,12 @@ def _(g):
         yield rejects(input=g.array(shape), k=k)
 
 
+@record("TopK")
+def _(g):
+    for dtype in g.dtypes():
+        yield case(input=g.array((3, 9), dtype), k=4).answered_by(tf.raw_ops.TopKV2)
+
+
 @record("ApproxTopK")
 def _(g):
     def build():

@@ -140,4 +140,16 @@ def _(g):
         yield rejects(x=g.array(shape, np.int32))
 
 
+@record("TileGrad", untestable=dict.fromkeys(["bool", "string"], "TensorFlow cannot add it"))
+def _(g):
+    def sum_of_tiles(input, multiples):
+        for axis, count in enumerate(multiples.numpy()):
+            input = tf.add_n(tf.split(input, int(count), axis))
+        return input
+
+    for dtype in [dtype for dtype in g.dtypes() if dtype.kind not in "bO"]:
+        yield case(input=g.array((4, 6), dtype), multiples=[2, 3]).answered_by(sum_of_tiles)
+    yield case(input=g.array((4, 1, 6)), multiples=[4, 1, 1]).answered_by(sum_of_tiles)
+
+
 test_op = suite(__name__)

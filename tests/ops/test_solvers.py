@@ -13,7 +13,7 @@ def sound(g, shape, dtype=np.float32):
     return (g.array(shape, dtype, -1, 1) + 4 * np.eye(*shape[-2:])).astype(dtype)
 
 
-@record("MatrixInverse")
+@record("MatrixInverse", "BatchMatrixInverse")
 def _(g):
     for dtype, adjoint in product(g.dtypes(), [False, True]):
         yield case(input=sound(g, (2, 4, 4), dtype), adjoint=adjoint)
@@ -23,7 +23,7 @@ def _(g):
         yield rejects(input=x)
 
 
-@record("MatrixDeterminant", "LogMatrixDeterminant")
+@record("MatrixDeterminant", "BatchMatrixDeterminant", "LogMatrixDeterminant")
 def _(g):
     for dtype in g.dtypes():
         yield case(input=sound(g, (2, 3, 3), dtype)[:, ::-1])
@@ -32,7 +32,7 @@ def _(g):
     yield rejects(input=g.array((2, 3)))
 
 
-@record("MatrixSolve")
+@record("MatrixSolve", "BatchMatrixSolve")
 def _(g):
     for dtype, adjoint in product(g.dtypes(), [False, True]):
         yield case(matrix=sound(g, (2, 4, 4), dtype), rhs=g.array((2, 4, 3), dtype), adjoint=adjoint)
@@ -42,7 +42,7 @@ def _(g):
     yield rejects(matrix=sound(g, (2, 3, 3)), rhs=g.array((1, 3, 1)))
 
 
-@record("MatrixSolveLs")
+@record("MatrixSolveLs", "BatchMatrixSolveLs")
 def _(g):
     for dtype, shape, fast in product(g.dtypes(), [(2, 5, 3), (2, 3, 5)], [False, True]):
         yield case(matrix=sound(g, shape, dtype), rhs=g.array((*shape[:2], 2), dtype), l2_regularizer=0.5, fast=fast)
@@ -51,10 +51,10 @@ def _(g):
     yield rejects(matrix=SINGULAR, rhs=g.array((2, 1)), l2_regularizer=-1.0)
 
 
-@record("MatrixTriangularSolve", "BandedTriangularSolve")
+@record("MatrixTriangularSolve", "BatchMatrixTriangularSolve", "BandedTriangularSolve")
 def _(g):
     def matrix(batch, dtype, lower):
-        if g.op == "MatrixTriangularSolve":
+        if g.op != "BandedTriangularSolve":
             return sound(g, (*batch, 5, 5), dtype)
         bands = g.array((*batch, 3, 5), dtype, -1, 1)
         bands[..., 0 if lower else -1, :] += 4
@@ -64,7 +64,7 @@ def _(g):
         yield case(matrix=matrix((2,), dtype, lower), rhs=g.array((2, 5, 3), dtype), lower=lower, adjoint=adjoint)
     yield case(matrix=matrix((2, 1), np.float32, True), rhs=g.array((3, 5, 1)))
     yield rejects(matrix=matrix((), np.float32, True), rhs=g.array((4, 1)))
-    if g.op == "MatrixTriangularSolve":
+    if g.op != "BandedTriangularSolve":
         yield case(matrix=g.array((0, 0)), rhs=g.array((0, 2)))
         yield case(matrix=np.float32([[1, 0], [1, 0]]), rhs=np.float32([[1], [2]]))
 

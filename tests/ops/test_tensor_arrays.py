@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import tensorflow as tf
 
@@ -10,12 +12,12 @@ STEPS = ("", "Write", "Read", "Size", "Close", "Gather", "Scatter", "Concat", "S
 
 
 class Array:
-    """A TensorArray of either version that threads its flow. With `dynamic_size` it is never run as a list."""
+    """A TensorArray of any version that threads its flow. With `dynamic_size` it is never run as a list."""
 
     def __init__(self, version, size, dtype=tf.float32, **attrs):
         self.version, self.dtype = version, dtype
-        if version == "V2":  # only old graphs may hold it, and importing one makes this graph as old
-            tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": 24}))
+        if version != "V3":  # only old graphs may hold it, and importing one makes this graph as old
+            tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": 24 if version else 15}))
         made = getattr(raw, f"TensorArray{version}")(size=size, dtype=dtype, **attrs)
         self.handle, self.flow = made if version == "V3" else (made, tf.constant(0.0))
 
@@ -68,6 +70,8 @@ def uses(step, x, new):
         case "Gather" | "Scatter":
             filled = new(4).change("Scatter", indices=[3, 0, 1], value=x)
             return [filled.gather([1, 3]), new(0).gather([], element_shape=[2])]
+        case "Pack" | "Unpack":
+            return [new(3).change("Unpack", value=x).ask("Pack", dtype=x.dtype)]
         case "Concat":
             return [new(2).write(0, x).write(1, x[:1]).concat(), new(0).concat(element_shape_except0=[2])[0]]
         case "Split":
@@ -92,21 +96,25 @@ def misuses(step, new):
             lambda: new(0, dynamic_size=True).gather([]),
         ],
         "Scatter": [lambda: new(1).change("Scatter", indices=[0, 1], value=[1.0, 2.0]).ask("Size")],
+        "Unpack": [lambda: new(3).change("Unpack", value=[1.0, 2.0]).ask("Size")],
         "Concat": [lambda: new(1).write(0, 1.0).concat()],
         "Split": [lambda: new(3).change("Split", value=[1.0, 2.0], lengths=[1, 1]).ask("Size")],
     }.get(step, [])
 
 
-@record(*(f"TensorArray{step}{version}" for step in STEPS for version in ("V2", "V3")))
+@record(*(f"TensorArray{step}{version}" for step in STEPS for version in ("", "V2", "V3")))
+@record("TensorArrayPack", "TensorArrayUnpack")
 def _(g):
-    step, version = g.op[len("TensorArray") : -2], g.op[-2:]
+    step, version = re.fullmatch(r"TensorArray(.*?)(V.|)", g.op).groups()
 
     def maker(dtype, **fixed):
         return lambda size, **attrs: Array(version, size, tf.as_dtype(dtype), **fixed | attrs)
 
     @old_graph
     def build():
-        attr = "T" if step in ("Write", "Scatter", "Split") else None if step in ("Size", "Close") else "dtype"
+        attr = (
+            "T" if step in ("Write", "Scatter", "Split", "Unpack") else None if step in ("Size", "Close") else "dtype"
+        )
         return [
             [
                 uses(step, tf.constant(g.array((3, 2), dtype)), maker(dtype, dynamic_size=grows))

@@ -38,7 +38,7 @@ def _finite(decompose: Callable[[np.ndarray], tuple], x: np.ndarray) -> list[np.
     return [np.where(sound[(..., *[None] * (part.ndim - sound.ndim))], part, np.nan) for part in parts]
 
 
-@host_op("Cholesky", shape=square_shape)
+@host_op("Cholesky", "BatchCholesky", shape=square_shape)
 def cholesky(context: Context, x: np.ndarray) -> np.ndarray:
     require_matrices(x)
     try:
@@ -47,7 +47,7 @@ def cholesky(context: Context, x: np.ndarray) -> np.ndarray:
         return np.tril(_each(np.linalg.cholesky, x))
 
 
-@host_op("CholeskyGrad", shape=square_shape)
+@host_op("CholeskyGrad", "BatchCholeskyGrad", shape=square_shape)
 def cholesky_grad(context: Context, root: np.ndarray, grad: np.ndarray) -> np.ndarray:
     require_matrices(root)
     same_shapes(root, grad)
@@ -98,7 +98,7 @@ def qr(context: Context, x: np.ndarray, *, full_matrices: bool) -> tuple[np.ndar
     return np.linalg.qr(NUMPY.widen(x), "complete" if full_matrices else "reduced")
 
 
-@host_op("Svd", shape=_factor_shapes, lacks=_VECTORS)
+@host_op("Svd", "BatchSvd", shape=_factor_shapes, lacks=_VECTORS)
 def svd(context: Context, x: np.ndarray, *, compute_uv: bool, full_matrices: bool) -> tuple[np.ndarray, ...]:
     require_matrices(x, square=False)
     if not compute_uv:
@@ -111,7 +111,7 @@ def _eigen_shapes(c: ShapeContext) -> list[TensorShape]:
     return [square_shape(c)[:-1], square_shape(c) if c.attrs["compute_v"] else UNKNOWN]
 
 
-@host_op("SelfAdjointEigV2", shape=_eigen_shapes, lacks=_VECTORS)
+@host_op("SelfAdjointEigV2", "BatchSelfAdjointEigV2", shape=_eigen_shapes, lacks=_VECTORS)
 def self_adjoint_eig(context: Context, x: np.ndarray, *, compute_v: bool) -> tuple[np.ndarray, np.ndarray]:
     require_matrices(x)
     try:

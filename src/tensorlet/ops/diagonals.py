@@ -100,7 +100,7 @@ def _set_band(xp: Arrays, x: Array, packed: Array, band: Band, align: str) -> Ar
     return xp.where((k >= band.low) & (k <= band.high), values, x)
 
 
-@op("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", shape=like_input)
+@op("MatrixSetDiag", "BatchMatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", shape=like_input)
 def matrix_set_diag(xp: Arrays, x: Array, diagonal: Array, k: Array = None, *, align: str = "LEFT_LEFT") -> Array:
     return _set_band(xp, x, diagonal, _band(xp, k), align)
 
@@ -116,7 +116,7 @@ def _matrix_diag_shape(c: ShapeContext) -> TensorShape:
     return batch + band.matrix(shape[-1], rows[0], columns[0])
 
 
-@op("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", shape=_matrix_diag_shape)
+@op("MatrixDiag", "BatchMatrixDiag", "MatrixDiagV2", "MatrixDiagV3", shape=_matrix_diag_shape)
 def matrix_diag(
     xp: Arrays, diagonal: Array, k: Array = None, num_rows: Array = None, num_cols: Array = None, value: Array = None,
     *, align: str = "LEFT_LEFT",
@@ -138,7 +138,7 @@ def _matrix_diag_part_shape(c: ShapeContext) -> TensorShape:
     return TensorShape([*shape[:-2], *band.packed_rows, band.length(*size) if size.is_fully_defined() else None])
 
 
-@op("MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3", shape=_matrix_diag_part_shape)
+@op("MatrixDiagPart", "BatchMatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3", shape=_matrix_diag_part_shape)
 def matrix_diag_part(xp: Arrays, x: Array, k: Array = None, value: Array = None, *, align: str = "LEFT_LEFT") -> Array:
     band, fill, (rows, columns) = _band(xp, k), _fill_value(xp, value, x.dtype), _matrix_size(x)
     flat, length = xp.reshape(x, (*x.shape[:-2], rows * columns)), band.length(rows, columns)
@@ -171,7 +171,7 @@ def diag_part(xp: Arrays, x: Array) -> Array:
     return xp.reshape(matrix_diag_part(xp, xp.reshape(x, [math.prod(half)] * 2)), half)
 
 
-@op("MatrixBandPart", shape=like_input)
+@op("MatrixBandPart", "BatchMatrixBandPart", shape=like_input)
 def matrix_band_part(xp: Arrays, x: Array, num_lower: Array, num_upper: Array) -> Array:
     require_scalar(num_lower, "num_lower")
     require_scalar(num_upper, "num_upper")

@@ -31,10 +31,10 @@ def _spectrum(lengths: Sequence[Any]) -> list[Any]:
     return [*lengths[:-1], lengths[-1] // 2 + 1 if lengths[-1] != 0 else 0]
 
 
-@op(*_names("FFT", "IFFT"), shape=lambda c: c.shapes[0].with_rank_at_least(_rank(c.op)))
+@op(*_names("FFT", "IFFT", "BatchFFT", "BatchIFFT"), shape=lambda c: c.shapes[0].with_rank_at_least(_rank(c.op)))
 def complex_transform(xp: Arrays, x: Array, *, op_name: str) -> Array:
     lengths = _transformed_extents(x, op_name)
-    return x if x.size == 0 else xp.fft("ifft" if op_name.startswith("I") else "fft", x, lengths)
+    return x if x.size == 0 else xp.fft("ifft" if "IFFT" in op_name else "fft", x, lengths)
 
 
 def _real_shape(c: ShapeContext) -> TensorShape:

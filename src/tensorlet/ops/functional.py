@@ -18,9 +18,12 @@ from tensorlet.ops.rules import UNKNOWN, scalar, unknown
 CALLS = ("PartitionedCall", "StatefulPartitionedCall", "BatchFunction")
 LOOPS = ("While", "StatelessWhile")
 _BATCHING = (
-    "allowed_batch_sizes", "batch_padding_policy", "batching_queue", "container", "enable_large_batch_splitting",
-    "low_priority_allowed_batch_sizes", "low_priority_batch_timeout_micros", "low_priority_max_batch_size",
-    "low_priority_max_enqueued_batches", "max_enqueued_batches", "mixed_priority_policy", "shared_name",
+    "allowed_batch_sizes", "batch_padding_policy", "batching_queue", "container",
+    "enable_batching_task_lazy_cancellation", "enable_large_batch_splitting", "enable_priority_aware_batch_scheduler",
+    "enable_priority_aware_batch_scheduler_resplit", "low_priority_allowed_batch_sizes",
+    "low_priority_batch_timeout_micros", "low_priority_max_batch_size", "low_priority_max_enqueued_batches",
+    "max_enqueued_batches", "mixed_priority_policy", "num_warmup_batch_threads", "per_criticality_batch_timeout_micros",
+    "shared_name",
 )  # fmt: skip
 
 

@@ -14,7 +14,7 @@ from tensorlet.ops.rules import like_input, scalar
 PASS_THROUGH = ("Identity", "StopGradient", "PreventGradient", "Snapshot", "DeepCopy", "GuaranteeConst")
 
 
-@op("Const", shape=lambda c: TensorShape(c.attrs["value"].shape))
+@op("Const", "HostConst", shape=lambda c: TensorShape(c.attrs["value"].shape))
 def const(xp: Arrays, *, value: np.ndarray) -> Array:
     return value
 

@@ -64,6 +64,11 @@ def pack(xp: Arrays, values: list[Array], *, axis: int) -> Array:
     return xp.stack(values, axis)
 
 
+@op("ParallelConcat", shape=lambda c: c.attrs["shape"], ignores=["shape"])
+def parallel_concat(xp: Arrays, values: list[Array]) -> Array:
+    return xp.concat(values, 0)
+
+
 def _unpack_shape(c: ShapeContext) -> TensorShape:
     shape = c.shapes[0]
     if shape.rank is None:

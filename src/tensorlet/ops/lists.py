@@ -279,7 +279,11 @@ def concat(xp: Arrays, handle: Any, *, element_dtype: DType, element_shape: Tens
     return _concat(xp, _list(handle, element_dtype), None if tail is None else (None, *tail), [])
 
 
-@op("TensorListConcatV2", shape=lambda c: _concat_shape(_element_shape(c, 1)))
+@op(
+    "TensorListConcatV2",
+    shape=lambda c: _concat_shape(_element_shape(c, 1)),
+    lacks="Once compiled code has indexed the list, an unset item has as many rows as the others, not leading_dims.",
+)
 def concat_v2(
     xp: Arrays, handle: Any, element_shape: Array, leading_dims: Array, *, element_dtype: DType
 ) -> tuple[Array, Array]:

@@ -118,7 +118,8 @@ def _counts(xp: Arrays, window: Window, space: Sequence[Any], dtype: np.dtype) -
     return total
 
 
-@op("AvgPool", "AvgPool3D", shape=_pool_shape)
+@op("AvgPool", shape=_pool_shape)
+@op("AvgPool3D", shape=_pool_shape, lacks="TensorFlow leaves the lowest finite value out of a mean, and at times NaN.")
 def average_pool(
     xp: Arrays, x: Array, *, op_name: str, ksize: Ints, strides: Ints, padding: str, data_format: str
 ) -> Array:

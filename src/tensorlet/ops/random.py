@@ -182,11 +182,24 @@ def _poisson(xp: Arrays, stream: Stream, shape: Sequence[int], dtype: np.dtype, 
     return _per_parameter(partial(samplers.poisson, stream, highest=float(dtypes.as_dtype(dtype).max)), shape, rate)
 
 
-def _binomial(xp: Arrays, stream: Stream, shape: Sequence[int], dtype: np.dtype, *operands: np.ndarray) -> np.ndarray:
+def _broadcasting(
+    sample: Callable[..., np.ndarray], xp: Arrays, stream: Stream, shape: Sequence[int], dtype: np.dtype,
+    *operands: np.ndarray,
+) -> np.ndarray:  # fmt: skip
     batch = broadcast_shapes(*(x.shape for x in operands))
     if tuple(shape[len(shape) - len(batch) :]) != batch:
         raise invalid(f"shape {list(shape)} must end with the shape of the parameters, {list(batch)}")
-    return samplers.binomial(stream, *(np.broadcast_to(x, shape) for x in operands))
+    return sample(stream, *(np.broadcast_to(x, shape) for x in operands))
+
+
+def _normal_by_rows(xp: Arrays, stream: Stream, shape: Sequence[int], dtype: np.dtype, *operands: np.ndarray) -> Array:
+    """Each parameter is one value, or one for each row."""
+    if not shape or any(x.ndim > 1 or x.size not in (1, shape[0]) for x in operands):
+        raise invalid(f"parameters of shapes {[list(x.shape) for x in operands]} do not fit shape {list(shape)}")
+    return samplers.normal_between(stream, *(np.broadcast_to(x, shape[::-1]).T for x in operands))
+
+
+_binomial = partial(_broadcasting, samplers.binomial)
 
 
 _register(
@@ -211,6 +224,11 @@ _register(
 _register(_gamma, seed="StatelessRandomGammaV2", key="StatelessRandomGammaV3", host=True)
 _register(_poisson, seed="StatelessRandomPoisson", host=True)
 _register(_binomial, seed="StatelessRandomBinomial", host=True, lacks=_OTHER_NUMBERS)
+_register(_normal_by_rows, "ParameterizedTruncatedNormal", lacks=_OTHER_NUMBERS)
+_register(
+    partial(_broadcasting, samplers.normal_between),
+    seed="StatelessParameterizedTruncatedNormal", host=True, lacks=_OTHER_NUMBERS,
+)  # fmt: skip
 
 
 @host_op("StatefulRandomBinomial", shape=from_value(2), lacks=_OTHER_NUMBERS)

@@ -64,10 +64,11 @@ def _top_k_shape(c: ShapeContext) -> TensorShape:
     return TensorShape(extents)
 
 
-@op("TopKV2", shape=_top_k_shape, ignores=["sorted"], lacks="The result is always sorted, and NaN ranks last.")
-def top_k(xp: Arrays, x: Array, k: Array) -> tuple[Array, Array]:
-    require_scalar(k, "k")
-    return _best(xp, x, xp.one_int(k))
+@op("TopK", "TopKV2", shape=_top_k_shape, ignores=["sorted"], lacks="The result is always sorted, and NaN ranks last.")
+def top_k(xp: Arrays, x: Array, count: Array = None, *, k: int = 0) -> tuple[Array, Array]:
+    if count is not None:
+        require_scalar(count, "k")
+    return _best(xp, x, k if count is None else xp.one_int(count))
 
 
 @op("ApproxTopK", shape=_top_k_shape, ignores=["recall_target", "reduction_input_size_override"])

@@ -34,6 +34,28 @@ def truncated_normal(stream: Stream, count: int, dtype: np.dtype) -> np.ndarray:
     return result.reshape(-1)[:count]
 
 
+def normal_between(stream: Stream, *operands: np.ndarray) -> np.ndarray:
+    """Takes means, deviations, lows and highs of one shape. Rejection sampling, with the proposal that suits each."""
+    mean, deviation, low, high = (x.astype(FLOAT64).reshape(-1) for x in operands)
+    if not ((deviation > 0) & (low < high) & np.isfinite(mean) & np.isfinite(deviation)).all():
+        raise invalid("Invalid parameters: each needs a finite mean, a positive stddev and minval < maxval")
+    deviation = np.where(high < mean, -deviation, deviation)  # so that a tail is always the upper one
+    start, stop = np.sort([(low - mean) / deviation, (high - mean) / deviation], axis=0)
+    generator, result = np.random.default_rng(np.concatenate(stream)), start.copy()
+    waiting = np.flatnonzero(start < stop)
+    while waiting.size:
+        a, b, count = start[waiting], stop[waiting], waiting.size
+        peak = np.maximum(a, 0)
+        narrow, tail = (b - a) * (peak + 1) < 2, a > 0
+        far = generator.exponential(size=count) / (peak + 1)
+        z = np.select([narrow, tail], [a + (b - a) * generator.random(count), a + far], generator.normal(size=count))
+        cost = np.select([narrow, tail], [(z - peak) * (z + peak) / 2, (far - 1) ** 2 / 2], 0)
+        accepted = (z >= a) & (z <= b) & ~(generator.exponential(size=count) < cost)
+        result[waiting[accepted]] = z[accepted]
+        waiting = waiting[~accepted]
+    return np.clip(mean + deviation * result, low, high).reshape(operands[0].shape)
+
+
 def shuffled(stream: Stream, x: np.ndarray) -> np.ndarray:
     """The rows of `x`, after a Fisher-Yates shuffle from the front."""
     places = np.arange(len(x) - 1)

@@ -21,6 +21,7 @@ from tensorlet.ops.slicing import change
 _KINDS = {"Update": "set", "Add": "sum", "Sub": "sum", "Min": "min", "Max": "max", "Mul": "prod"}
 """How an update is combined with the old value, by the ending of the op's name."""
 _ND_ENDINGS = ("Update", "Add", "Sub", "Min", "Max")
+_ALL_OR_NOTHING = "After the error for a bad index the variable is unchanged; TensorFlow has applied some updates."
 
 
 def _scatter(xp: Arrays, op_name: str, x: Array, rows: Array, updates: Array) -> Array:
@@ -31,11 +32,12 @@ def _scatter(xp: Arrays, op_name: str, x: Array, rows: Array, updates: Array) ->
 
 
 @op(
-    *(family + ending for family in ("TensorScatter", "ScatterNd", "ResourceScatterNd") for ending in _ND_ENDINGS),
-    "ScatterNdNonAliasingAdd",
+    *(family + ending for family in ("ScatterNd", "ResourceScatterNd") for ending in _ND_ENDINGS),
     shape=like_input,
     ignores=["use_locking"],
+    lacks=_ALL_OR_NOTHING,
 )
+@op(*("TensorScatter" + ending for ending in _ND_ENDINGS), "ScatterNdNonAliasingAdd", shape=like_input)
 def scatter_nd_into(
     xp: Arrays, target: Any, indices: Array, updates: Array, *, op_name: str, bad_indices_policy: str
 ) -> Any:
@@ -73,6 +75,7 @@ def _rows_and_updates(xp: Arrays, x: Array, indices: Array, updates: Array) -> t
     *(family + ending for family in ("Scatter", "ResourceScatter") for ending in _KINDS),
     shape=like_input,
     ignores=["use_locking"],
+    lacks=_ALL_OR_NOTHING,
 )
 def scatter_rows(xp: Arrays, variable: Variable, indices: Array, updates: Array, *, op_name: str) -> Any:
     return change(
@@ -87,7 +90,7 @@ def rounds(rows: np.ndarray) -> list[np.ndarray]:
     return np.split(order[np.argsort(turn, kind="stable")], np.cumsum(np.bincount(turn))[:-1])
 
 
-@host_op("ScatterDiv", "ResourceScatterDiv", shape=like_input, ignores=["use_locking"])
+@host_op("ScatterDiv", "ResourceScatterDiv", shape=like_input, ignores=["use_locking"], lacks=_ALL_OR_NOTHING)
 def scatter_div(context: Context, variable: Variable, indices: np.ndarray, updates: np.ndarray, *, op_name: str) -> Any:
     def divided(x: np.ndarray) -> np.ndarray:
         rows, divisors = _rows_and_updates(NUMPY, x, indices, updates)

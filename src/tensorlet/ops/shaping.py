@@ -211,6 +211,15 @@ def tile(xp: Arrays, x: Array, multiples: Array) -> Array:
     return xp.reshape(copies, [count * extent for count, extent in zip(counts, x.shape)])
 
 
+@op("TileGrad", shape=lambda c: UNKNOWN if c.shapes[0].rank is None else TensorShape([None] * c.shapes[0].rank))
+def tile_gradient(xp: Arrays, x: Array, multiples: Array) -> Array:
+    counts = vector(xp, multiples, "multiples", x.ndim)
+    if any(count < 1 or extent % count != 0 for count, extent in zip(counts, x.shape)):
+        raise invalid(f"shape {list(x.shape)} is not made of {counts} tiles")
+    tiles = xp.reshape(x, [n for count, extent in zip(counts, x.shape) for n in (count, extent // count)])
+    return xp.reduce("sum", tiles, range(0, tiles.ndim, 2))
+
+
 def _format_order(src_format: str, dst_format: str) -> list[int]:
     """Where each axis of `src_format` is in `dst_format`."""
     if len(src_format) not in (4, 5) or sorted(dst_format) != sorted(set(src_format)):

@@ -46,14 +46,14 @@ def _solve(matrix: np.ndarray, rhs: np.ndarray) -> np.ndarray:
         raise invalid("Input matrix is not invertible.") from None
 
 
-@host_op("MatrixInverse", shape=square_shape)
+@host_op("MatrixInverse", "BatchMatrixInverse", shape=square_shape)
 def inverse(context: Context, x: np.ndarray, *, adjoint: bool) -> np.ndarray:
     require_matrices(x)
     x = NUMPY.widen(x)
     return _solve(adjoint_of(x) if adjoint else x, np.eye(x.shape[-1], dtype=x.dtype))
 
 
-@host_op("MatrixDeterminant", shape=lambda c: square_shape(c)[:-2])
+@host_op("MatrixDeterminant", "BatchMatrixDeterminant", shape=lambda c: square_shape(c)[:-2])
 def determinant(context: Context, x: np.ndarray) -> np.ndarray:
     require_matrices(x)
     return np.linalg.det(x)
@@ -71,13 +71,13 @@ def _solution_shape(c: ShapeContext) -> TensorShape:
     return batch.concatenate([unknowns, columns])
 
 
-@host_op("MatrixSolve", shape=_solution_shape)
+@host_op("MatrixSolve", "BatchMatrixSolve", shape=_solution_shape)
 def solve(context: Context, matrix: np.ndarray, rhs: np.ndarray, *, adjoint: bool) -> np.ndarray:
     _require_system(matrix, rhs)
     return _solve(adjoint_of(matrix) if adjoint else matrix, rhs) if rhs.size else rhs
 
 
-@host_op("MatrixSolveLs", shape=_solution_shape)
+@host_op("MatrixSolveLs", "BatchMatrixSolveLs", shape=_solution_shape)
 def least_squares(context: Context, matrix: np.ndarray, rhs: np.ndarray, l2: np.ndarray, *, fast: bool) -> np.ndarray:
     """`fast` solves the regularised normal equations. Otherwise `l2` is unused, and the solution is the shortest."""
     _require_system(matrix, rhs, square=False)
@@ -120,7 +120,7 @@ def _require_rows(matrix: np.ndarray, rhs: np.ndarray) -> None:
         raise invalid(f"the matrix {list(matrix.shape)} and right-hand side {list(rhs.shape)} are incompatible")
 
 
-@host_op("MatrixTriangularSolve", shape=_solution_shape)
+@host_op("MatrixTriangularSolve", "BatchMatrixTriangularSolve", shape=_solution_shape)
 def triangular_solve(context: Context, matrix: np.ndarray, rhs: np.ndarray, *, lower: bool, adjoint: bool) -> Array:
     require_matrices(matrix)
     _require_rows(matrix, rhs)

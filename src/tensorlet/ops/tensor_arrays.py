@@ -124,15 +124,15 @@ def _vector(value: np.ndarray, what: str) -> list[int]:
     return value.tolist()
 
 
-def _versions(name: str) -> tuple[str, str]:
-    return f"TensorArray{name}V2", f"TensorArray{name}V3"
+def _versions(name: str) -> tuple[str, ...]:
+    return f"TensorArray{name}", f"TensorArray{name}V2", f"TensorArray{name}V3"
 
 
 def _handle_shapes(c: ShapeContext) -> list[TensorShape]:
     return [TensorShape([2]), SCALAR][: c.num_outputs]
 
 
-@host_op("TensorArrayV2", shape=_handle_shapes, ignores=["tensor_array_name"])
+@host_op("TensorArray", "TensorArrayV2", shape=_handle_shapes, ignores=["tensor_array_name"])
 @host_op("TensorArrayV3", shape=_handle_shapes, ignores=["tensor_array_name"], lacks=_LAXER)
 def tensor_array(
     context: Context,
@@ -148,7 +148,7 @@ def tensor_array(
     if _scalar(size, "TensorArray size") < 0:
         raise invalid(f"Size should be >= 0, got {size}")
     array = TensorArray(dtype, int(size), element_shape, dynamic_size, clear_after_read, identical_element_shapes)
-    return array if op_name.endswith("V2") else (array, _FLOW)
+    return (array, _FLOW) if op_name.endswith("V3") else array
 
 
 @host_op(*_versions("Grad"), "TensorArrayGradWithShape", shape=_handle_shapes)
@@ -156,7 +156,7 @@ def gradient(
     context: Context, handle: Any, flow: np.ndarray, prefix: np.ndarray | None = None, *, op_name: str, source: str
 ) -> Any:
     array = _array(handle).gradient(source, () if prefix is None else _vector(prefix, "shape_to_prepend"))
-    return array if op_name.endswith("V2") else (array, flow)
+    return (array, flow) if op_name.endswith(("V3", "WithShape")) else array
 
 
 @host_op(*_versions("Write"), shape=scalar)
@@ -209,6 +209,19 @@ def scatter(
     for row, index in enumerate(places):
         array.write(index, value[row, ...])
     return flow
+
+
+@host_op("TensorArrayPack", shape=lambda c: TensorShape([None]) + c.attrs["element_shape"])
+def pack(context: Context, handle: Any, flow: np.ndarray, *, dtype: DType, element_shape: TensorShape) -> np.ndarray:
+    return gather(context, handle, np.arange(_array(handle).size), flow, dtype=dtype, element_shape=element_shape)
+
+
+@host_op("TensorArrayUnpack", shape=scalar)
+def unpack(context: Context, handle: Any, value: np.ndarray, flow: np.ndarray, *, T: DType) -> np.ndarray:
+    array = _array(handle)
+    if value.ndim == 0 or len(value) < array.size:
+        raise invalid(f"cannot unpack a value of shape {list(value.shape)} into an array of size {array.size}")
+    return scatter(context, array, np.arange(len(value)), value, flow, T=T)
 
 
 def _concat_shapes(c: ShapeContext) -> list[TensorShape]:
