@@ -1,5 +1,8 @@
 import numpy as np
+import pytest
+import tensorflow as tf
 
+import tensorlet
 from tests.ops.harness import suite
 from tests.ops.records import case, record, rejects
 
@@ -76,6 +79,17 @@ def _(g):
     yield case(**problem(0, 3, True, 4, 5))
     yield rejects(**problem(6, 3, True, 0, 5))
     yield rejects(**problem(6, 3, True, 2, 5, boxes=boxes_of(g, 2, 6, 2)))
+
+
+@pytest.mark.parametrize("size", [0.05, 2.0])
+def test_soft_suppression_of_many_boxes(size):
+    """Small boxes are settled by the best few; large ones overlap so much that all are needed."""
+    rng = np.random.default_rng(0)
+    corners, scores = rng.random((900, 2), np.float32), rng.random(900, np.float32)
+    arguments = {"boxes": np.hstack([corners, corners + size]), "scores": scores, "max_output_size": 20}
+    arguments |= {"iou_threshold": 1.0, "score_threshold": 0.001, "soft_nms_sigma": 0.25}
+    for got, want in zip(*(library.raw_ops.NonMaxSuppressionV5(**arguments) for library in (tensorlet, tf))):
+        np.testing.assert_allclose(got.numpy(), want.numpy(), rtol=1e-5)
 
 
 test_op = suite(__name__)

@@ -22,6 +22,11 @@ BLOCKS_PER_OUTPUT = 256
 """How much of the stream TensorFlow sets aside for each number drawn."""
 
 _MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
+_MULTIPLIERS = np.array([[0xD2511F53], [0xCD9E8D57]], UINT64)
+_KEY_STEPS = np.arange(10, dtype=UINT64)[:, None, None] * np.array([[0x9E3779B9], [0xBB67AE85]], UINT64)
+_WORD, _LOW_WORD = np.array(32, UINT64), np.array(0xFFFFFFFF, UINT64)
+_CHUNK = 4096
+"""As many blocks as stay in the cache through the ten rounds."""
 
 
 def _halves(xp: Arrays, x: Array) -> tuple[Array, Array]:
@@ -56,6 +61,8 @@ class Stream(NamedTuple):
     def blocks(self, xp: Arrays, offsets: Array) -> Array:
         """The blocks at a uint64 vector of offsets from the counter, as the rows of a uint32 matrix."""
         _, low, high = self.skip(xp, offsets)
+        if xp is NUMPY:
+            return _blocks_by_pairs(int(self.key[0]), np.array([low, high]))
         (a, b), (c, d), (first, second) = _halves(xp, low), _halves(xp, high), _halves(xp, self.key)
         for _ in range(10):
             low_a, high_a = _halves(xp, xp.cast(a, UINT64) * 0xD2511F53)
@@ -69,6 +76,20 @@ class Stream(NamedTuple):
         width = per_block(dtype)
         numbers = convert(xp, self.blocks(xp, xp.iota((count + width - 1) // width, UINT64)), dtype)
         return xp.narrow(xp.reshape(numbers, (numbers.size,)), 0, 0, count)
+
+
+def _blocks_by_pairs(key: int, counters: np.ndarray) -> np.ndarray:
+    """`Stream.blocks` in a third of the NumPy calls, which are most of what a small draw costs."""
+    keys = (np.array([[key & 0xFFFFFFFF], [key >> 32]], UINT64) + _KEY_STEPS) & _LOW_WORD
+    result = np.empty((counters.shape[1], 4), UINT32)
+    for start in range(0, len(result), _CHUNK):
+        part = counters[:, start : start + _CHUNK]
+        even, odd = part & _LOW_WORD, part >> _WORD
+        for round_key in keys:
+            products = (even * _MULTIPLIERS)[::-1]
+            even, odd = (products >> _WORD) ^ odd ^ round_key, products & _LOW_WORD
+        result[start : start + _CHUNK, ::2], result[start : start + _CHUNK, 1::2] = even.T, odd.T
+    return result
 
 
 def per_block(dtype: np.dtype) -> int:

@@ -93,9 +93,28 @@ def _select(scores: np.ndarray, threshold: Any, limit: int, clashes: Clashes) ->
 def _select_softly(
     boxes: np.ndarray, scores: np.ndarray, threshold: Any, limit: int, sigma: Any
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each box that is kept lowers the scores of those it overlaps."""
+    """Each box that is kept lowers the scores of those it overlaps.
+
+    The best few boxes usually settle the result: they do if every one kept still beats all that were left out.
+    """
+    if 0 < (few := 3 * limit) < len(scores) // 2 and (cut := np.partition(scores, -few)[-few]) > max(threshold, 0):
+        kept, kept_scores = _select_softly_above(boxes, scores, cut, limit, sigma)
+        if kept.size == limit:
+            return kept, kept_scores
+    return _select_softly_above(boxes, scores, threshold, limit, sigma)
+
+
+def _select_softly_above(
+    boxes: np.ndarray, scores: np.ndarray, threshold: Any, limit: int, sigma: Any
+) -> tuple[np.ndarray, np.ndarray]:
     indices = np.flatnonzero(scores > threshold)
     measured, original = _measured(boxes[indices]), scores[indices]
+
+    def decays(rows: slice) -> np.ndarray:
+        overlap = np.fmax(_iou(measured[:, rows], measured), 0)
+        return np.exp(-0.5 / sigma * overlap * overlap).astype(scores.dtype, copy=False)
+
+    table = decays(slice(None)) if indices.size <= min(3 * limit, 4 * _BLOCK) else None
     current, alive = original.copy(), np.ones(indices.size, bool)
     kept: list[int] = []
     kept_scores = []
@@ -104,8 +123,7 @@ def _select_softly(
         best = np.where(alive, np.minimum(current, original), -np.inf).argmax()
         kept.append(indices[best])
         kept_scores.append(current[best])
-        overlap = np.fmax(_iou(measured[:, best, None], measured)[0], 0)
-        current *= np.exp(-0.5 / sigma * overlap * overlap).astype(current.dtype)
+        current *= decays(slice(best, best + 1))[0] if table is None else table[best]
         alive &= current > threshold
         alive[best] = False
     return np.array(kept, np.int32), np.array(kept_scores, scores.dtype)
