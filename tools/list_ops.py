@@ -1,0 +1,113 @@
+"""Regenerates `docs/ops.md` from the op registry and the test records. Usage: `python -m tools.list_ops`."""
+
+import sys
+from collections import defaultdict
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from textwrap import fill
+
+import tensorlet.ops  # noqa: F401  (registers the kernels)
+from tensorlet.core import dtypes, kernels, registry
+from tensorlet.core.signatures import signature
+from tests.ops.records import RECORDS
+
+ROOT = Path(__file__).parents[1]
+PAGE = ROOT / "docs/ops.md"
+MAX_LISTED = 8
+DTYPES = {value for value in vars(dtypes).values() if isinstance(value, dtypes.DType)}
+INTRODUCTION = """# Ops
+
+Tensorlet has kernels for {total} of TensorFlow's ops. The {compiled} listed as compiled can become native code; host
+ops run between compiled regions. The compiler may still leave a node on NumPy, as it does for strings and complex
+numbers, and `tensorlet explain` says why. `tensorlet check MODEL` lists whatever a model needs and Tensorlet lacks.
+
+The tests compare every op with TensorFlow, in each float, integer, bool and string dtype that TensorFlow's CPU kernel
+takes. The tables give the exceptions and the known departures. An attr value that is not implemented is an
+`UnimplementedError`. [Adding an op](adding-an-op.md) takes a kernel and a test record; `python -m tools.list_ops` then
+regenerates this page.
+"""
+
+
+def test_modules():
+    names = sorted(f"tests.ops.{path.stem}" for path in (ROOT / "tests/ops").glob("test_*.py"))
+    return {name: import_module(name) for name in names}
+
+
+def records():
+    test_modules()
+    return RECORDS
+
+
+def family(op):
+    kernel = op.kernel
+    while isinstance(kernel, partial):
+        kernel = kernel.func
+    return kernel.__module__
+
+
+def shown(value):
+    return f"`{getattr(value, 'name', None) or repr(value)}`"
+
+
+def limit(name, attr, values):
+    def names(values):
+        return ", ".join(sorted(map(shown, values)))
+
+    if len(values) <= MAX_LISTED:
+        return f"`{name}` must be {'one of ' * (len(values) > 1)}{names(values)}."
+    if "type" in attr.type:
+        return f"`{name}` cannot be {names(DTYPES - set(values))}."
+    return f"`{name}` must be one of {len(values)} values; `tensorlet check` reports any other."
+
+
+def departures(op):
+    """A sentence for each thing that the op lacks."""
+    if op.lacks:
+        yield op.lacks[0].upper() + op.lacks[1:].rstrip(".") + "."
+    attrs = signature(op.name).attrs
+    defaults = {name: attr.default for name, attr in attrs.items() if attr.has_default}
+    for name in op.limits:  # values that pass, so that only the attr being tried can fall short
+        defaults[name] = () if attrs[name].type == "list(type)" else next(iter(op.limits[name]))
+    for name, attr in attrs.items():
+        if name in op.limits:
+            yield limit(name, attr, op.limits[name])
+        elif attr.has_default and kernels.shortfalls(op.name, defaults | {name: object()}):
+            yield f"`{name}` must keep its default, {shown(attr.default)}."
+    reasons = defaultdict(list)
+    for dtype, reason in RECORDS[op.name].untestable.items() if op.name in RECORDS else ():
+        reasons[reason].append(f"`{dtype}`")
+    for reason, names in reasons.items():
+        which = ", ".join(names) if len(names) <= MAX_LISTED else "several dtypes"
+        yield f"Some uses of {which} are not compared: {reason.rstrip('.')}."
+
+
+def listed(ops):
+    return ", ".join(f"`{op.name}`" for op in ops)
+
+
+def section(module, ops):
+    parts = [f"## {module.rpartition('.')[2].replace('_', ' ').capitalize()}"]
+    for title, host in (("Compiled", False), ("Host", True)):
+        if chosen := [op for op in ops if op.host == host]:
+            parts.append(fill(f"{title}: {listed(chosen)}", 120))
+    groups = defaultdict(list)
+    for op in ops:
+        groups[" ".join(departures(op))].append(op)
+    if rows := [f"| {listed(group)} | {text} |" for text, group in groups.items() if text]:
+        parts.append("\n".join(["| op | lacks |", "|---|---|", *rows]))
+    return "\n\n".join(parts) + "\n"
+
+
+def page():
+    records()
+    ops, families = registry.all_ops(), defaultdict(list)
+    for name in sorted(ops):
+        families[family(ops[name])].append(ops[name])
+    head = INTRODUCTION.format(total=len(ops), compiled=sum(not op.host for op in ops.values()))
+    return "\n".join([head, *(section(module, families[module]) for module in sorted(families))])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8", newline="\n")
+    print(f"Wrote {PAGE}", file=sys.stderr)
