@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -28,7 +28,7 @@ class Context:
     """The node's name in its own graph; empty for an eager op."""
     identity: Hashable
     """Equal for every run of one node, whichever plan it is in."""
-    fed: Callable[[], list[Any]] = list
+    fed: Callable[[], Sequence[Any]] = list
     """Gives the values that the caller fed to the current call."""
 
     @property

@@ -123,7 +123,13 @@ def _reduce(shape: Shape, dtype: np.dtype, x: np.ndarray, kind: str, axes: Shape
 def _fft(shape: Shape, dtype: np.dtype, x: np.ndarray, kind: str, lengths: Shape) -> np.ndarray:
     if not x.size:
         return np.zeros(shape, dtype)
-    return getattr(np.fft, kind + "n")(x, lengths, range(-len(lengths), 0))
+    # An unscaled transform would take NumPy's float64 loop, which is three times as slow, whatever the input's type.
+    transform = getattr(np.fft, kind + "n")
+    if kind.startswith("i"):
+        return transform(x, lengths, range(-len(lengths), 0))
+    result = transform(x, lengths, range(-len(lengths), 0), norm="forward")
+    parts = np.ascontiguousarray(result).view(result.real.dtype)
+    return np.multiply(parts, math.prod(lengths), out=parts).view(result.dtype)
 
 
 STRUCTURAL: dict[str, Callable[..., Any]] = {

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Collection, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from tensorlet.core import errors, kernels, registry
@@ -12,12 +12,20 @@ from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.signatures import signature
 from tensorlet.runtime.listing import Instruction
 
-current_call = threading.local()
-"""`current_call.fed` is what the caller fed to the plan that this thread is running."""
+_fed: ContextVar[Sequence[Any]] = ContextVar("fed", default=())
 
 
-def _fed() -> list[Any]:
-    return getattr(current_call, "fed", [])
+class feeding:
+    """Tells host ops what the caller fed, since a path among that may be used."""
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        self._values = values
+
+    def __enter__(self) -> None:
+        self._token = _fed.set(self._values)
+
+    def __exit__(self, *_: object) -> None:
+        _fed.reset(self._token)
 
 
 class Operation:
@@ -32,7 +40,7 @@ class Operation:
         except errors.OpError as error:
             raise kernels.blame(error, self.op, self.name) from None
         self.host = registry.OPS[node.op].host
-        self.first: Any = Context(environment, node.name, (node.op, self.name), _fed) if self.host else NUMPY
+        self.first: Any = Context(environment, node.name, (node.op, self.name), _fed.get) if self.host else NUMPY
 
     def __call__(self, inputs: Sequence[Any], first: Any = None) -> list[Any]:
         try:

@@ -13,11 +13,10 @@ import tensorlet.ops  # noqa: F401  (registers the kernels)
 from tensorlet.compiler.locking import planning
 from tensorlet.core import errors, settings
 from tensorlet.core.context import Environment
-from tensorlet.core.dtypes import string
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Variable
 from tensorlet.graph.form import Function, Output
-from tensorlet.runtime.operations import current_call
+from tensorlet.runtime.operations import feeding
 from tensorlet.runtime.routine import Routine, Workshop, shortfalls
 
 if TYPE_CHECKING:
@@ -32,7 +31,6 @@ class Plan:
         self._function = replace(function, inputs=[*function.inputs, *(bound or ())])
         self._environment = environment
         self._feeds = len(function.inputs)
-        self._takes_strings = any(source.dtype == string for source in function.inputs)
         self._routine: Routine | None = None
         self._valid: tuple[int, bool, str, int] | None = None
         """The state of the world in which the routine was last found to hold."""
@@ -48,15 +46,12 @@ class Plan:
     def _run_slowly(self, values: Sequence[Any]) -> list[Any]:
         routine = self._routine
         assert routine is not None
-        current_call.fed = values if self._takes_strings else []
         try:
-            with np.errstate(all="ignore"):
+            with feeding(values), np.errstate(all="ignore"):
                 results = routine(NUMPY, [*values, *self._bound])
         except (MemoryError, RecursionError) as error:
             message = f"Running {self._function.name!r} needs too much memory, or nests too deeply: {error}"
             raise errors.ResourceExhaustedError(None, None, message) from None
-        finally:
-            current_call.fed = []
         if routine.body is not None and routine.body.stages is not None:
             routine.shortcut = routine.body.stages.shortcut(values)
         arrays = [value for value in values if isinstance(value, np.ndarray)]
@@ -95,4 +90,7 @@ class Plan:
         """Runs the request several times, and reports what ran where and for how long."""
         from tensorlet.runtime.profiling import explain
 
-        return explain(lambda: self.run(values), self._prepare(), [*values, *self._bound])
+        with planning:
+            routine = self._prepare()
+        with feeding(values):
+            return explain(lambda: self.run(values), routine, [*values, *self._bound])
