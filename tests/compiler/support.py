@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 
-from tensorlet.compiler import machine
+from tensorlet.compiler import machine, overwriting
 from tensorlet.compiler.assembly import compile_trace
 from tensorlet.compiler.program import Executable
 from tensorlet.compiler.tracer import Tracer
@@ -38,7 +38,7 @@ class Compiled:
         if cache:
             self.machine = dataclasses.replace(self.machine, l1_bytes=cache // 16, l2_bytes=cache)
         tracer = trace(function, arrays, varying)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), mock.patch.object(overwriting, "_WORTH_SAVING", 0 if cache else 1 << 15):
             self.program, self.symbols = compile_trace(tracer, self.machine), tracer.symbols
 
     def __call__(self, arrays, symbols=None):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tensorlet.compiler import winograd
+from tensorlet.compiler.extents import now
 from tests.compiler.random_programs import noise
 from tests.compiler.support import ISAS, Compiled, assert_close, check, on_numpy
 
@@ -86,6 +87,21 @@ def test_a_large_operand_that_is_not_constant_is_packed(transposed, isa):
 
     arrays = [noise(0, (2, 131, 45)), noise(1, (2, 960, 45) if transposed else (2, 45, 960))]
     assert len(check(function, arrays, isa, cache=1 << 16).kernels) == 2
+
+
+@pytest.mark.parametrize("columns", [7, 64, 70])
+@pytest.mark.parametrize("varying", [None, 53])
+def test_a_residual_is_overwritten_and_added_once(columns, varying, isa):
+    weights = noise(0, (5, columns))
+
+    def function(xp, x):
+        first = xp.dot(x, weights)
+        return [xp.reduce("sum", xp.dot(first + xp.dot(-x, weights * 2), weights.T), [0])]
+
+    compiled = Compiled(function, [noise(1, (53, 5))], isa, varying, cache=1 << 24)
+    assert sum(now(size) == 4 * 53 * columns for size in compiled.program.sizes) == 1
+    for rows in (53, 2, 14) if varying else (53,):
+        assert_close(compiled([noise(1, (rows, 5))], [rows]), on_numpy(function, [noise(1, (rows, 5))]))
 
 
 def test_batch_norm_and_activation_join_the_convolution(isa):

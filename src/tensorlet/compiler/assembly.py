@@ -14,9 +14,10 @@ from tensorlet.compiler.llvm import code, driver, loops, matmul, sequential, win
 from tensorlet.compiler.llvm.kernel import Kernel
 from tensorlet.compiler.lowering import Lowering
 from tensorlet.compiler.machine import Machine
+from tensorlet.compiler.overwriting import overwrite_spent_operands, root
 from tensorlet.compiler.program import Place, Program, Row
 from tensorlet.compiler.rewrites import rewrite
-from tensorlet.compiler.steps import Step, root
+from tensorlet.compiler.steps import Step
 from tensorlet.compiler.tracer import Tracer
 
 GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
@@ -33,7 +34,9 @@ def compile_trace(tracer: Tracer, machine: Machine) -> Program:
     rewrite(tracer, machine)
     lowering = Lowering(tracer.top, machine)
     assembler = _Assembler(lowering.aliases, machine)
-    assembler.block(in_bands(lowering.steps, machine, lambda spec: assembler.generate(spec).cycles))
+    steps = in_bands(lowering.steps, machine, lambda spec: assembler.generate(spec).cycles)
+    overwrite_spent_operands(steps, lowering.aliases)
+    assembler.block(steps)
     program = assembler.finish()
     program.inputs = [(value.shape, value.dtype) for value in tracer.inputs]
     program.outputs = [(value.shape, value.dtype) for value in tracer.top.results]

@@ -15,7 +15,8 @@ from tensorlet.compiler.fusion import ANCHORS, fuse
 from tensorlet.compiler.ir import MOVES, Scope, Value
 from tensorlet.compiler.layout import Buffer, View, merged, whole
 from tensorlet.compiler.machine import Machine
-from tensorlet.compiler.steps import Step, update_in_place
+from tensorlet.compiler.overwriting import update_in_place
+from tensorlet.compiler.steps import Step
 from tensorlet.compiler.terms import Loops, Scan, Scatter, Term, loads, view_of, walk
 from tensorlet.core.arrays import INT64
 

@@ -13,8 +13,6 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import llvmlite
-
 from tensorlet.compiler import disk_cache
 from tensorlet.core import errors, settings
 
@@ -94,6 +92,8 @@ def cpu_name() -> str:
 
 def _host() -> tuple[str, str, dict[str, bool]]:
     """What LLVM says of the processor. It is cached, so that a model whose code is cached never loads LLVM."""
+    import llvmlite
+
     listed = [line for line in _cpu_info() if line.startswith(("model", "flags", "Features", "CPU "))]
     # What NumPy finds it can use differs from that list under an emulator.
     usable = getattr(sys.modules.get("numpy._core._multiarray_umath"), "__cpu_features__", None)

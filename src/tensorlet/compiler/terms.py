@@ -76,6 +76,8 @@ class Product:
     tile: tuple[int, int] = (1, 1)
     """The rows and vectors of columns that stay in registers."""
     packed: bool = False
+    in_place: bool = False
+    """Whether `term` reads the memory of `out`, so that no row may be finished twice."""
 
     def reads(self) -> list[View]:
         return [self.a, self.b, *map(view_of, loads(self.term))]

@@ -224,7 +224,7 @@ class _Tiles:
             offset, stride = locate(p.out)
             vectors.store(b.evaluate(p.term, locate, lanes, count, total), b.at(p.out, offset), stride, count)
 
-        def from_stack(stop: Int) -> None:
+        def from_stack(stop: Int, first: Int = 0, last: Int = self.height) -> None:
             stack = b.at_entry(f"alloca {totals[0].type}, i32 {len(totals)}, align 64")
             for number, total in enumerate(totals):
                 vectors.store(total, b.address(stack, number * lanes, p.dtype.itemsize))
@@ -233,7 +233,7 @@ class _Tiles:
                 address = b.address(stack, row * self.width + position, p.dtype.itemsize)
                 finish(row, position // lanes, vectors.load(b, address, p.dtype, lanes, fresh=True), count)
 
-            b.each(0, self.height, lambda row: b.in_vectors(0, stop, lanes, lambda at, count: one(row, at, count)))
+            b.each(first, last, lambda row: b.in_vectors(0, stop, lanes, lambda at, count: one(row, at, count)))
 
         def from_registers(stop: int) -> None:
             for number, total in enumerate(totals):
@@ -243,13 +243,24 @@ class _Tiles:
         def whole(stop: int) -> None:
             (from_registers if cycles_per_vector(p.term) <= _UNROLLED_EPILOGUE else from_stack)(stop)
 
-        if isinstance(left_over, int) or not self.ragged:
-            whole(left_over if isinstance(left_over, int) else self.width)
+        rows_left = b.number(p.rows) - tile * self.height
+        overlaps = p.in_place and not (is_static(p.rows) and p.rows % self.height == 0)
+        columns = left_over if isinstance(left_over, int) else self.width
+        partial = [b.compare("slt", rows_left, self.height)] if overlaps else []
+        partial += [b.compare("slt", left_over, self.width)] if self.ragged and not isinstance(left_over, int) else []
+        if not partial:
+            whole(columns)
             return
-        with b.when(b.compare("sge", left_over, self.width)):
-            whole(self.width)
-        with b.when(b.compare("slt", left_over, self.width)):
-            from_stack(p.columns % self.width if is_static(p.columns) else left_over)
+        at_edge = b.op(f"or i1 {partial[0]}, {partial[-1]}")
+        with b.when(b.op(f"xor i1 {at_edge}, true")):
+            whole(columns)
+        with b.when(at_edge):
+            if not overlaps:
+                from_stack(p.columns % self.width if is_static(p.columns) else left_over)
+                return
+            new = b.smaller(rows_left, self.height)
+            rows = (self.height - new, self.height) if is_static(p.rows) else (0, new)
+            from_stack(b.smaller(left_over, self.width) if self.ragged else self.width, *rows)
 
 
 def _constant(offset: Int) -> int:
