@@ -35,7 +35,7 @@ Band = list[dict[View, View] | None]
 class _Option(NamedTuple):
     gain: float
     start: int
-    count: int
+    bands: int
 
 
 def _is_cuttable(step: Step) -> bool:
@@ -166,7 +166,7 @@ class _Planner:
                 sizes[buffer] = max(sizes.get(buffer, 0), high - low // 16 * 16)
         offsets, _ = _placed(chain, sizes)
         scratch = {buffer: Buffer("scratch", buffer.dtype, size, offsets[buffer]) for buffer, size in sizes.items()}
-        blocks = []
+        blocks: list[list[Step]] = []
         for band, touched in bands:
             blocks.append([])
             for step, views in zip(chain, band):
@@ -208,7 +208,7 @@ def in_bands(steps: Sequence[Step], machine: Machine, cycles: Callable[[Any], in
     while stop:
         option = best[stop][1]
         start = option.start if option else stop - 1
-        banded = planner.banded(steps[start:stop], option.count) if option else None
+        banded = planner.banded(steps[start:stop], option.bands) if option else None
         result += [banded] if banded else reversed(steps[start:stop])
         stop = start
     return result[::-1]

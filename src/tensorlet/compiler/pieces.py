@@ -56,7 +56,7 @@ def count_below(view: View, offset: int) -> int:
 
 
 def _cut_views(kernel: Cuttable, start: int, stop: int) -> dict[View, View] | None:
-    ranges = {view: (start, stop) for view in (kernel.out, *map(view_of, loads(kernel.term)))}
+    ranges = dict.fromkeys((kernel.out, *map(view_of, loads(kernel.term))), (start, stop))
     if isinstance(kernel, Loops):
         depth = math.prod(kernel.inner_shape)
         ranges.update(

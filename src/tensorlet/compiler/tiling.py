@@ -59,7 +59,8 @@ def choose_tile(
 ) -> tuple[int, int]:
     """The rows and vectors of columns to hold in registers, for a result of `shape` [batch, rows, columns].
 
-    `rows` lays out the left operand's rows. `factors`, if given, has the widths allowed, with a factor on the cost of each.
+    `rows` lays out the left operand's rows.
+    `factors`, if given, has the widths allowed, with a factor on the cost of each.
     """
     batch, count, columns = shape
     lanes = machine.lanes(itemsize)

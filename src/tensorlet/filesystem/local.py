@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from typing import IO
 
 from tensorlet.core import errors
-from tensorlet.filesystem.mapped import Mapping
 from tensorlet.filesystem.base import FileSystem, Stat
+from tensorlet.filesystem.mapped import Mapping
 
 SMALLEST_MAPPED_FILE = 1 << 20
 """Smaller files are read: that is as quick, holds no descriptor, and is safe from later changes to the file."""

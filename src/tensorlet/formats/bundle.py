@@ -12,9 +12,9 @@ import numpy as np
 from tensorlet import filesystem
 from tensorlet.core import dtypes, errors
 from tensorlet.core.signatures import as_bytes, as_text
+from tensorlet.filesystem import mapped
 from tensorlet.formats import messages, slices, tensor_proto
 from tensorlet.formats.checkpoint import Checkpoint, Stored
-from tensorlet.filesystem import mapped
 from tensorlet.formats.checksums import masked_crc
 from tensorlet.formats.diagnosis import HEAD_SIZE, corrupt, refuse_foreign
 from tensorlet.formats.reading import parse_binary

@@ -128,7 +128,7 @@ class _Tiles:
 
     def _next_rows(self, batch: Int, tile: Int) -> list[tuple[str, int]]:
         """The start and length of each large, compact stretch of memory that the next tile of rows will touch."""
-        b, p, found = self.b, self.product, []
+        b, found = self.b, []
         for view, (batches, rows, inner) in self.axes.items():
             if (
                 view.buffer is None
