@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ from tensorlet.core import errors
 
 _CYCLES_PER_THREAD = 3000
 """A kernel gets a further thread for each this much work: a few times what it costs to hand work over."""
+_CYCLES_PER_PAIR = 300
+"""With many threads, waiting for them costs more still, since each looks for work among all the others'."""
 _CHUNKS_PER_THREAD = 16
 _CYCLES_PER_CHUNK = 4000
 _BRIEF_CYCLES = 20_000
@@ -100,7 +103,9 @@ class Executable:
                 rows += [row.kind, row.target, *(words or (0, 0)), 0, 10, 0]
                 continue
             tasks, cycles = evaluate(row.tasks, symbols), evaluate(row.cycles, symbols)
-            threads = max(1, min(machine.threads, tasks, cycles // _CYCLES_PER_THREAD))
+            threads = max(
+                1, min(machine.threads, tasks, cycles // _CYCLES_PER_THREAD, math.isqrt(cycles // _CYCLES_PER_PAIR))
+            )
             each = max(1, min(_CHUNKS_PER_THREAD, cycles // (threads * _CYCLES_PER_CHUNK)))
             grain = max(1, tasks // (threads * each))
             rows += [

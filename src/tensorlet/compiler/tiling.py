@@ -8,8 +8,8 @@ from tensorlet.compiler.extents import Extent, is_static, nominal
 from tensorlet.compiler.layout import Levels
 from tensorlet.compiler.machine import Machine
 
-_LATENCY = 4
-"""Cycles from one multiply-add to the next on the same register; two start in each cycle, as do two loads."""
+_LATENCY = 5
+"""Cycles, at worst, from one multiply-add to the next on a register; two start in each cycle, as do two loads."""
 _L2_BYTES_PER_CYCLE = 24
 MEMORY_BYTES_PER_CYCLE = 4
 """What one core gets from beyond its second-level cache."""
@@ -84,14 +84,23 @@ def choose_tile(
     return min(tiles, key=lambda tile: cycles(tile) * (factors[tile[1]] if factors else 1))
 
 
-def tiles_per_block(machine: Machine, tile_bytes: int, weight_bytes: int, tiles: int) -> int:
-    """How many tiles of rows meet one panel of columns before the next panel's turn.
+def tiles_per_block(machine: Machine, tile_bytes: int, panel_bytes: int, tiles: Extent, panels: int, batch: int) -> int:
+    """How many tiles of rows meet one panel of columns before the next panel's turn. A block and a panel are a task.
 
     With one, threads divide the rows and each reads all the weights. With more, the weights stream past the rows.
     """
-    if weight_bytes <= min(machine.l2_bytes // 3, max(machine.l1_bytes, 2 * tiles * tile_bytes)):
+    count, fit = nominal(tiles), max(1, machine.l2_bytes * 2 // 5 // tile_bytes)
+    if panel_bytes * panels <= min(machine.l2_bytes // 3, max(machine.l1_bytes, 2 * count * tile_bytes)):
         return 1
-    return _up(tiles, _up(tiles * tile_bytes, machine.l2_bytes * 2 // 5))
+    if not is_static(tiles) and batch * panels >= machine.threads:
+        return fit
+
+    def turns(block: int) -> float:
+        """In tiles' time, of which fetching a panel takes about four."""
+        return _up(batch * panels * _up(count, block), machine.threads) * (max(block, 4) + 1)
+
+    fewest = _up(count, fit)
+    return min((_up(count, blocks) for blocks in range(fewest, fewest + machine.threads)), key=turns)
 
 
 def depth_chunks(machine: Machine, panel_bytes: int, extent: int) -> int:

@@ -87,10 +87,8 @@ class _Tiles:
         itemsize, (_, rows, depth) = p.dtype.itemsize, self.axes[p.a]
         panel_bytes = nominal(p.depth) * self.width * itemsize
         row_bytes = itemsize * max(1, min(nominal(p.depth), 2 * abs(nominal(rows[-1][1])) if rows else 1))
-        tiles = nominal(self.tiles) if is_static(self.tiles) else 1 << 20
-        self.block = tiling.tiles_per_block(
-            b.machine, row_bytes * self.height, panel_bytes * nominal(self.panels), tiles
-        )
+        counts = self.tiles, nominal(self.panels), nominal(p.batch)
+        self.block = tiling.tiles_per_block(b.machine, row_bytes * self.height, panel_bytes, *counts)
         self.chunks, self.depth = 1, depth
         if p.packed and self.block > 1 and depth and is_static(*(extent for extent, _ in depth)):
             self.chunks = tiling.depth_chunks(b.machine, panel_bytes, depth[0][0])
