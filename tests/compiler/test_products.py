@@ -48,7 +48,7 @@ def test_winograd_in_every_form(seed, isa):
 
 def test_winograd_is_nearly_as_exact_as_a_direct_sum(isa):
     filters, x = noise(0, (3, 3, 64, 64), 1 / 24), np.maximum(noise(1, (1, 30, 30, 64)), 0)
-    compiled = Compiled(lambda xp, x: [xp.conv(x, filters, (1, 1), (1, 1))], [x], isa)
+    compiled = Compiled(lambda xp, x: [xp.conv(x, filters, (1, 1), (1, 1))], [x], isa, cache=1 << 20)
     (exact,) = on_numpy(lambda xp, x: [xp.conv(x, filters.astype(float), (1, 1), (1, 1))], [x.astype(float)])
     assert compiled.kernels[0].startswith("Winograd")
     assert np.abs(compiled([x])[0] - exact).max() < 3e-6 * np.abs(exact).max()

@@ -27,10 +27,11 @@ def run_compiled(call, isa, symbolic):
     node = Node("op", call.op, sources, call.attrs, signature(call.op).output_dtypes(call.attrs))
     plan = Plan(Function("case", Graph(), sources, node.outputs, [node]), environment())
     with mock.patch.multiple(settings, compile=True, isa=isa):
-        stage = plan._prepare().body.stages.first
-        if stage and symbolic:
-            stage.varying = Everywhere()
+        stage = None
         try:
+            stage = plan._prepare().body.stages.first
+            if stage and symbolic:
+                stage.varying = Everywhere()
             outcome = plan.run(call.inputs)
         except errors.OpError as error:
             outcome = error

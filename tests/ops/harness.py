@@ -67,7 +67,8 @@ def assert_same(got, want, case, what):
             default = TOLERANCES[w.dtype.name]
             wide = np.complex128 if w.dtype.kind == "c" else np.float64
             tolerance = case.tolerance or {"rtol": default, "atol": default}
-            np.testing.assert_allclose(g.astype(wide), w.astype(wide), err_msg=where, **tolerance)
+            with np.errstate(invalid="ignore"):  # widening a signalling NaN
+                np.testing.assert_allclose(g.astype(wide), w.astype(wide), err_msg=where, **tolerance)
         else:
             np.testing.assert_array_equal(g, w, err_msg=where)
 
