@@ -136,3 +136,21 @@ def test_an_assignment_reaches_plans_that_had_folded_the_variable(tmp_path):
         for _ in range(2):
             np.testing.assert_allclose(signatures["predict"](x=x)["output_0"], x @ WEIGHTS * factor, atol=1e-4)
         assert signatures["scale"](by=2.0)["output_0"].numpy() == WEIGHTS[0, 0] * factor * 2
+
+
+def test_a_branch_that_finds_a_variable_by_name_is_seen_to_assign_it():
+    def handle():
+        return tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[], shared_name="total")
+
+    def start(x):
+        with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle(), value=x)]):
+            return tf.identity(x)
+
+    def function(x):
+        with tf.control_dependencies([tf.cond(x > 0, lambda: start(x), lambda: x)]):
+            return tf.raw_ops.ReadVariableOp(resource=handle(), dtype=tf.float32)
+
+    first, second = plan_of(start, tf.TensorSpec([])), plan_of(function, tf.TensorSpec([]))
+    second._environment = first._environment
+    first.run([np.array(1, np.float32)])
+    assert second.run([np.array(5, np.float32)]) == [5]

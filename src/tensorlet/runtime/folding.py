@@ -9,18 +9,55 @@ from tensorlet.core import dtypes, errors, registry
 from tensorlet.core.resources import Variable
 from tensorlet.core.signatures import signature
 from tensorlet.graph.form import Function
+from tensorlet.graph.pruning import post_order
 from tensorlet.runtime.listing import Instruction, Listing, callees, first_argument, forwards_inputs
 
 READERS = frozenset({"ReadVariableOp", "_ReadVariablesOp", "ResourceGather", "ResourceGatherNd", "VariableShape"})
 """The ops that read a variable and do nothing else."""
+_VARIABLES = frozenset({"VarHandleOp", "VariableV2", "Variable"})
+_READ_FILES = frozenset({"ReadFile", "MatchingFiles", "WriteFile", "ImmutableConst"})
+"""Their results can change from run to run, though TensorFlow does not call them stateful."""
 
 
-def names_resource(instruction: Instruction) -> bool:
+def _names_resource(instruction: Instruction) -> bool:
     found = registry.find(instruction.node.op)
     return found is not None and found.constant
 
 
-def writable_slots(listing: Listing, listing_of: Callable[[Function], Listing | None]) -> set[int]:
+def frozen_variables(
+    listing: Listing,
+    constants: Mapping[int, Any],
+    listing_of: Callable[[Function], Listing | None],
+    evaluate: Callable[[Instruction, list[Any]], list[Any]],
+) -> set[Variable]:
+    """The variables that no call has assigned, and that the listing cannot."""
+    named = dict(constants)
+    for instruction in listing.instructions:
+        if not instruction.inputs and _names_resource(instruction):
+            named.update(zip(instruction.outputs, evaluate(instruction, [])))
+    writable = _writable_slots(listing, listing_of)
+    arrays = {
+        slot for i in listing.instructions if i.node.op.startswith(("TensorArray", "Stack")) for slot in i.outputs
+    }
+    unnamed = any(listing.dtypes[slot] == dtypes.resource for slot in writable - named.keys() - arrays)
+    if unnamed or _functions_name_variables(listing, listing_of):  # either could reach any variable
+        return set()
+    variables = {slot: value for slot, value in named.items() if isinstance(value, Variable)}
+    written = {variable for slot, variable in variables.items() if slot in writable}
+    return {variable for variable in variables.values() if variable.frozen and variable.value is not None} - written
+
+
+def _functions_name_variables(listing: Listing, listing_of: Callable[[Function], Listing | None]) -> bool:
+    """Whether a loop, branch or function might find a variable by its name, rather than being given it."""
+
+    def called(inner: Listing | None) -> list[Function]:
+        return [callee for instruction in (inner.instructions if inner else ()) for callee in callees(instruction)]
+
+    nested = map(listing_of, post_order(called(listing), lambda function: called(listing_of(function))))
+    return any(inner is None or any(i.node.op in _VARIABLES for i in inner.instructions) for inner in nested)
+
+
+def _writable_slots(listing: Listing, listing_of: Callable[[Function], Listing | None]) -> set[int]:
     """The slots whose variable, if they hold one, the listing might assign."""
     answers: dict[Function, Collection[int]] = {}
 
@@ -97,8 +134,4 @@ def _is_pure(instruction: Instruction, inputs: list[Any], frozen: Collection[Var
     if facts is None or instruction.functions or op.startswith("Placeholder") or op in _READ_FILES:
         return False
     by_reference = any(arg.is_ref or arg.type == dtypes.resource for arg in facts.inputs)
-    return names_resource(instruction) or not (facts.stateful or by_reference)
-
-
-_READ_FILES = frozenset({"ReadFile", "MatchingFiles", "WriteFile", "ImmutableConst"})
-"""Their results can change from run to run, though TensorFlow does not call them stateful."""
+    return _names_resource(instruction) or not (facts.stateful or by_reference)

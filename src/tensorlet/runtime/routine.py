@@ -121,26 +121,12 @@ class Routine:
             check_types(instruction, [listing.dtypes[slot] for slot in instruction.inputs])
         constants = dict(self.bound)
         if not self.depth:
-            self._freeze(listing, constants)
+            self.workshop.frozen = folding.frozen_variables(
+                listing, constants, self.workshop.listing, self.workshop.evaluate
+            )
         listing, constants = folding.fold(listing, constants, self.workshop.frozen, self.workshop.evaluate)
         operations = [self._bind(i, [constants.get(slot) for slot in i.inputs]) for i in listing.instructions]
         return Body(listing, operations, constants, self.workshop)
-
-    def _freeze(self, listing: Listing, constants: dict[int, Any]) -> None:
-        """Finds the variables that no call has assigned and this function cannot."""
-        named = dict(constants)
-        for instruction in listing.instructions:
-            if not instruction.inputs and folding.names_resource(instruction):
-                named.update(zip(instruction.outputs, self.workshop.evaluate(instruction, [])))
-        variables = {slot: value for slot, value in named.items() if isinstance(value, Variable)}
-        writable = folding.writable_slots(listing, self.workshop.listing)
-        written = {variable for slot, variable in variables.items() if slot in writable}
-        made = {
-            slot for i in listing.instructions if i.node.op.startswith(("TensorArray", "Stack")) for slot in i.outputs
-        }
-        if any(listing.dtypes[slot].name == "resource" for slot in writable - named.keys() - made):
-            written = set(variables.values())  # a handle that is only known at run time could be any of them
-        self.workshop.frozen = {v for v in variables.values() if v.frozen and v.value is not None} - written
 
     def _bind(self, instruction: Instruction, constants: Sequence[Any]) -> Operation:
         node, start = instruction.node, first_argument(instruction.node.op)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from tensorlet.compiler.llvm.vectors import INT32, INT64, Vector, element, is_re
 from tensorlet.core.arrays import BOOL, FLOAT32, HALVES
 
 _UINT32 = np.dtype(np.uint32)
+_NAN = re.compile(r"0x[7f]ff0*[1-9a-f]")
 
 
 def _library(name: str, *operands: Vector) -> Vector:
@@ -29,7 +31,7 @@ def _extreme(a: Vector, b: Vector, largest: bool) -> Vector:
     if a.is_literal:
         a, b = b, a
     result = a.at_least(b) if largest else a.at_most(b)
-    surely_number = not is_real(a.dtype) or (b.is_literal and "0x7ff8" not in b.name and "0xfff8" not in b.name)
+    surely_number = not is_real(a.dtype) or (b.is_literal and not _NAN.search(b.name))
     return result if surely_number else b.differs(b).choose(b, result)
 
 
