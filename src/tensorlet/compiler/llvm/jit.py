@@ -12,10 +12,19 @@ import llvmlite.binding as llvm
 
 from tensorlet.compiler.locking import planning
 from tensorlet.compiler.machine import Machine
+from tensorlet.filesystem import mapped
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 llvm.initialize_native_asmparser()
+
+
+def _release_pages() -> None:
+    """LLVM's library is large, and what one kernel needed of it would otherwise stay resident for good."""
+    mapped.release_library("libllvmlite")
+
+
+_release_pages()
 
 
 def host() -> tuple[str, str, dict[str, bool]]:
@@ -43,7 +52,9 @@ def emit(text: str, machine: Machine, assembly: bool = False) -> Any:
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
             module.triple, module.data_layout = machine.triple, str(target.target_data)
             module.verify()
-            return target.emit_assembly(module) if assembly else target.emit_object(module)
+            result = target.emit_assembly(module) if assembly else target.emit_object(module)
+        _release_pages()
+        return result
 
 
 @cache
