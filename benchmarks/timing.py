@@ -84,7 +84,7 @@ class Worker:
                 return reply
             result.failure, result.detail = "wrong", f"its error is {reply['error']:.2g} of the largest output"
         else:
-            result.failure, result.detail = "fails", prepare.last_error(self.log)
+            result.failure, result.detail = "fails", f"{prepare.last_error(self.log)} (status {self.process.wait()})"
         self.kill()
         return None
 
