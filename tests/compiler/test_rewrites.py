@@ -34,7 +34,7 @@ def layer(r, channels):
 @pytest.mark.parametrize("isa", ISAS)
 def test_random_stacks_of_layers(isa):
     kernels = []
-    for seed in range(int(os.environ.get("RANDOM_PROGRAMS", "60")) // 4):
+    for seed in range(max(15, int(os.environ.get("RANDOM_PROGRAMS", "0")) // 4)):
         r = random.Random(seed * len(ISAS) + ISAS.index(isa))
         x = noise(seed, (r.choice([1, 1, 2, 3]), r.choice([16, 24, 30, 37]), r.choice([11, 20, 33]), 5))
         layers, channels = [], 5
