@@ -43,12 +43,8 @@ def compile_trace(tracer: Tracer, machine: Machine) -> Program:
     return program
 
 
-def _views(step: Step) -> list[View]:
-    return [*step.reads(), *step.writes()]
-
-
 def _touched(steps: Sequence[Step]) -> list[tuple[Extent, Extent, int]]:
-    views = {view.buffer: view for step in steps for view in _views(step) if view.buffer}
+    views = {view.buffer: view for step in steps for view in step.views() if view.buffer}
     return [(layout.footprint(view.levels), buffer.size, buffer.dtype.itemsize) for buffer, view in views.items()]
 
 
@@ -130,12 +126,12 @@ class _Assembler:
 
         def piece(part: Step) -> Row:
             """Pieces that differ only in where their views start are generated once."""
-            form = part.whole, *(view.levels for view in _views(part))
+            form = part.whole, *(view.levels for view in part.views())
             if form not in made:
                 kernel = GENERATORS[type(part.kernel)](part.kernel, alone)
-                made[form] = kernel, code.load(kernel.text, alone), _views(part)
+                made[form] = kernel, code.load(kernel.text, alone), part.views()
             kernel, name, views = made[form]
-            moved = dict(zip(views, _views(part)))
+            moved = dict(zip(views, part.views()))
             return self._row(kernel, name, [moved[x] if isinstance(x, View) else x for x in kernel.arguments])
 
         blocks = [[*map(piece, block)] for block in step.blocks]

@@ -41,7 +41,7 @@ class _Option(NamedTuple):
 def _is_cuttable(step: Step) -> bool:
     if not isinstance(step.kernel, Loops | Product):
         return False
-    views = [*step.reads(), *step.writes()]
+    views = step.views()
     if not is_static(*(n for view in views for level in ((view.offset, 0), *view.levels) for n in level)):
         return False
     terms = [term for term in (step.kernel.term, getattr(step.kernel, "inner", None)) if term]
@@ -86,10 +86,7 @@ def _band(chain: Sequence[Step], number: int, count: int) -> tuple[Band, dict[Bu
 
 def _placed(chain: Sequence[Step], sizes: dict[Buffer, int]) -> tuple[dict[Buffer, int], int]:
     """Where each inner buffer lies in a thread's scratch memory, and how much of that there is."""
-    times = [
-        [n for n, step in enumerate(chain) if any(v.buffer is b for v in (*step.reads(), *step.writes()))]
-        for b in sizes
-    ]
+    times = [[n for n, step in enumerate(chain) if any(v.buffer is b for v in step.views())] for b in sizes]
     offsets, total = arena.place([_bytes(b, n) for b, n in sizes.items()], [(t[0], t[-1]) for t in times], 0)
     return dict(zip(sizes, offsets)), total
 
@@ -101,7 +98,7 @@ class _Planner:
         self.users: defaultdict[Any, list[int]] = defaultdict(list)
         for position, step in enumerate(steps):
             for inner in walk([step]):
-                for view in (*inner.reads(), *inner.writes()):
+                for view in inner.views():
                     self.users[view.buffer].append(position)
 
     def options(self, end: int) -> list[_Option]:

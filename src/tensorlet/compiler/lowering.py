@@ -341,7 +341,7 @@ class Lowering:
         for initial, carried in zip(value.operands, scope.carried):
             self.store(initial, self.home(carried))
         block = self._finish(scope)
-        state = [must(self.home(carried)).buffer for carried in scope.carried]
+        state = [self.home(carried).buffer for carried in scope.carried]
         pending = []
         for new, old in zip(self._buffers(scope, scope.results), state):
             assert old is not None

@@ -62,7 +62,7 @@ def overwrite_spent_operands(steps: Sequence[Step], aliases: dict[Buffer, Buffer
     first: dict[Any, int] = {}
     last: dict[Any, int] = {}
     for position, step in enumerate(steps):
-        for view in (view for inner in walk([step]) for view in (*inner.reads(), *inner.writes())):
+        for view in (view for inner in walk([step]) for view in inner.views()):
             first.setdefault(view.buffer, position)
             last[view.buffer] = position
     for position, step in enumerate(steps):

@@ -30,6 +30,9 @@ class Step:
     def writes(self) -> list[View]:
         return [self.kernel.out] if self.kernel else []
 
+    def views(self) -> list[View]:
+        return [*self.reads(), *self.writes()]
+
 
 def walk(steps: Sequence[Step]) -> Iterator[Step]:
     for step in steps:

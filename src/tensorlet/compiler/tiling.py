@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from tensorlet.compiler.extents import Extent, is_static, nominal
+from tensorlet.compiler.extents import Extent, ceil_div, is_static, nominal
 from tensorlet.compiler.layout import Levels
 from tensorlet.compiler.machine import Machine
 
@@ -15,10 +15,6 @@ MEMORY_BYTES_PER_CYCLE = 4
 """What one core gets from beyond its second-level cache."""
 _ROW_POINTERS = 8
 """How many rows can each have a general register."""
-
-
-def _up(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 def in_line(levels: Levels, rows: int) -> bool:
@@ -64,7 +60,7 @@ def choose_tile(
     """
     batch, count, columns = shape
     lanes = machine.lanes(itemsize)
-    m, n, k = nominal(count), _up(nominal(columns), lanes), nominal(depth)
+    m, n, k = nominal(count), ceil_div(nominal(columns), lanes), nominal(depth)
     stride = rows[-1][1] if rows else 1
     sets = max(1, 4096 // (stride * itemsize & -stride * itemsize or 64)) if is_static(stride) else 64
 
@@ -74,10 +70,10 @@ def choose_tile(
         even = is_static(count, stride) and in_line(rows, height)
         if not even and height > _ROW_POINTERS:
             step += (height - _ROW_POINTERS) / 2
-        if _up(height, sets) > 7:  # the rows would evict each other from the first-level cache
+        if ceil_div(height, sets) > 7:  # the rows would evict each other from the first-level cache
             step *= 1.5
-        tiles = nominal(batch) * _up(n, width) * (_up(m, height) if is_static(count) else m / height + 0.5)
-        share = _up(int(tiles), machine.threads) if tiles < 8 * machine.threads else tiles / machine.threads
+        tiles = nominal(batch) * ceil_div(n, width) * (ceil_div(m, height) if is_static(count) else m / height + 0.5)
+        share = ceil_div(int(tiles), machine.threads) if tiles < 8 * machine.threads else tiles / machine.threads
         return share * (k * step + 2 * products + 30 + (0 if even else 6 * height))
 
     tiles = [tile for tile in register_tiles(machine, m, n) if factors is None or tile[1] in factors]
@@ -97,13 +93,13 @@ def tiles_per_block(machine: Machine, tile_bytes: int, panel_bytes: int, tiles: 
 
     def turns(block: int) -> float:
         """In tiles' time, of which fetching a panel takes about four."""
-        return _up(batch * panels * _up(count, block), machine.threads) * (max(block, 4) + 1)
+        return ceil_div(batch * panels * ceil_div(count, block), machine.threads) * (max(block, 4) + 1)
 
-    fewest = _up(count, fit)
-    return min((_up(count, blocks) for blocks in range(fewest, fewest + machine.threads)), key=turns)
+    fewest = ceil_div(count, fit)
+    return min((ceil_div(count, blocks) for blocks in range(fewest, fewest + machine.threads)), key=turns)
 
 
 def depth_chunks(machine: Machine, panel_bytes: int, extent: int) -> int:
     """Into how many equal parts to cut a depth's outermost level, so that two parts of a panel fit in the cache."""
-    enough = _up(panel_bytes, machine.l2_bytes // 6)
+    enough = ceil_div(panel_bytes, machine.l2_bytes // 6)
     return next((count for count in range(enough, 4 * enough) if extent % count == 0), extent if extent < enough else 1)

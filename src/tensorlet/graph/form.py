@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from tensorlet.core import errors
@@ -62,6 +61,14 @@ def new_node(name: str, op: str, inputs: Sequence[Output] = (), control: Iterabl
     return Node(name, op, list(inputs), attrs, found.output_dtypes(attrs), list(control))
 
 
+def no_such_node(name: str, names: Iterable[str]) -> errors.NotFoundError:
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, list(names), n=3)
+    hint = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
+    return errors.NotFoundError(None, None, f"The graph has no node named {name!r}.{hint}")
+
+
 @dataclass(eq=False)
 class Graph:
     """Nodes by name, in no particular order, and the functions they may call."""
@@ -72,9 +79,7 @@ class Graph:
 
     def node(self, name: str) -> Node:
         if name not in self.nodes:
-            close = get_close_matches(name, self.nodes, n=3)
-            hint = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
-            raise errors.NotFoundError(None, None, f"The graph has no node named {name!r}.{hint}")
+            raise no_such_node(name, self.nodes)
         return self.nodes[name]
 
     def output(self, name: str) -> Output:

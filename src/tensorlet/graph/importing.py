@@ -13,7 +13,7 @@ from tensorlet.core import errors
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import signature
 from tensorlet.graph.conversion import Converter, parse_index
-from tensorlet.graph.form import Graph, Node, Output
+from tensorlet.graph.form import Graph, Node, Output, no_such_node
 from tensorlet.graph.library import Library
 
 
@@ -38,11 +38,7 @@ class Importer(Converter):
 
     def node_def(self, name: str) -> Any:
         if name not in self.node_defs:
-            from difflib import get_close_matches
-
-            close = get_close_matches(name, self.node_defs, n=3)
-            hint = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
-            raise errors.NotFoundError(None, None, f"The graph has no node named {name!r}.{hint}")
+            raise no_such_node(name, self.node_defs)
         return self.node_defs[name]
 
     def node(self, name: str) -> Node:
