@@ -25,6 +25,11 @@ def same_values(got, want):
     close(got[0], want[0])
 
 
+def same_lower_triangles(got, want):
+    """TensorFlow does not initialise the upper triangle of a factorisation that fails."""
+    close(got[0], np.tril(want[0]))
+
+
 def same_up_to_phase(got, want):
     same_values(got, want)
     rank = got[0].shape[-1]
@@ -44,7 +49,7 @@ def same_in_any_order(got, want):
 def _(g):
     for dtype in g.dtypes():
         yield case(input=np.tril(definite(g, (2, 4, 4), dtype)))
-    yield case(input=np.float32([[[4, 0], [2, 5]], [[1, 2], [2, 1]]]))
+    yield case(input=np.float32([[[4, 0], [2, 5]], [[1, 2], [2, 1]]])).compared_by(same_lower_triangles)
     yield case(input=g.array((0, 2, 2)))
     yield rejects(input=g.array((2, 3)))
 
