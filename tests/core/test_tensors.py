@@ -1,3 +1,4 @@
+import operator
 import pickle
 
 import numpy as np
@@ -78,12 +79,33 @@ def test_python_protocols():
     assert [[int(item) for item in row] for row in tensor] == [[1, 2], [3, 4]]
     assert (len(tensor), tensor[:, 1].numpy().tolist(), "abc"[tensor[0, 0]]) == (2, [2, 4], "b")
     assert (tensor == [1, 4]).numpy().tolist() == [[True, False], [False, True]]
-    assert (np.ones(2) - tensor[0]).tolist() == [0, -1]
-    assert (np.ones(2) - tf.constant([1.0, 3.0])).min() == -2 and not hasattr(tensor, "min")
+    assert not hasattr(np.ones(2) - tensor[0], "min")
     assert f"{tf.constant(0.5):.2f}" == "0.50"
     assert tf.constant(7, shape=[1, 2]).numpy().tolist() == [[7, 7]]
     with pytest.raises(TypeError, match="Scalar"):
         len(tensor[0, 0])
+
+
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lt", "eq", "matmul"])
+@pytest.mark.parametrize(("array", "dtype"), [([[1.5, -1e300]], "float32"), ([[3.5, 2.0]], "int32")])
+@pytest.mark.filterwarnings("ignore:overflow encountered")
+def test_an_array_takes_the_dtype_of_the_other_operand(name, array, dtype):
+    function, array, value = getattr(operator, name), np.array(array), np.array([[2, 1], [1, 3]], dtype)
+    want = function(array, tensorflow.constant(value)).numpy()
+    for operand in (tf.constant(value), tf.Variable(value)):
+        for got in (function(array, operand), tf.function(lambda x: function(array, x))(operand)):
+            assert isinstance(got, tf.Tensor)
+            np.testing.assert_array_equal(got.numpy(), want, strict=True)
+    if name != "matmul":
+        ragged = function(array, tf.RaggedTensor.from_tensor(value))
+        np.testing.assert_array_equal(ragged.numpy(), want, strict=True)
+
+
+def test_an_array_that_overflows_stays_on_the_tape():
+    x = tf.Variable([1.0, 2.0])
+    with tf.GradientTape() as tape:
+        y = np.array([0, np.finfo(float).min]) + x * 3
+    assert tape.gradient(y, x).numpy().tolist() == [3, 3]
 
 
 def test_specs():

@@ -188,3 +188,51 @@ def test_a_fork_while_a_module_is_imported(tmp_path):
 )
 def test_a_fork(scenario):
     run(scenario)
+
+
+def draws_in_children(folder):
+    """For each source of random numbers, how many different draws two children and their parent make."""
+    noise, glimpse = np.arange(3600, dtype=np.float32).reshape(1, 60, 60, 1), {"size": [4, 4], "offsets": [[9.0, 9.0]]}
+    root = tf.Module()
+    root.draw = tf.function(lambda: tf.random.normal([4]), input_signature=[])
+    tf.saved_model.save(root, folder)
+    with tf.Graph().as_default():
+        session, node = tf.compat.v1.Session(), tf.random.uniform([4])
+    unpredictable, restored, reset = (tf.random.Generator.from_non_deterministic_state() for _ in range(3))
+    seeded, (part,) = tf.random.Generator.from_seed(1), unpredictable.split()
+    tf.train.Checkpoint(g=restored).read(tf.train.Checkpoint(g=seeded).write(folder + "/generator"))
+    reset.reset(reset.state)
+    sources = {
+        "eager": lambda: tf.random.uniform([4]),
+        "traced": root.draw,
+        "loaded": tf.saved_model.load(folder).draw,
+        "session": lambda: session.run(node),
+        "shuffle": lambda: tf.random.shuffle(tf.range(30)),
+        "gamma": lambda: tf.random.gamma([4], 2.0),
+        "candidates": lambda: tf.random.uniform_candidate_sampler([[0]], 1, 8, True, 1000)[0],
+        "glimpse": lambda: tf.raw_ops.ExtractGlimpseV2(input=noise, **glimpse),
+        "pooling": lambda: tf.raw_ops.FractionalMaxPool(
+            value=noise, pooling_ratio=[1, 1.5, 1.5, 1], deterministic=True
+        )[0],
+        "global generator": lambda: tf.random.get_global_generator().normal([4]),
+        "generator": tf.function(lambda: unpredictable.normal([4])),
+        "split generator": lambda: part.normal([4]),
+        "seeded op": lambda: tf.random.uniform([4], seed=1),
+        "seeded generator": lambda: seeded.normal([4]),
+        "seeded by a checkpoint": lambda: restored.normal([4]),
+        "seeded by reset": lambda: reset.normal([4]),
+    }
+
+    def draw(who):
+        np.savez(f"{folder}/{who}", **{name: source() for name, source in sources.items()})
+
+    draw("warm-up")
+    in_child(lambda: draw(0))
+    in_child(lambda: draw(1))
+    draw(2)
+    return {name: len({np.load(f"{folder}/{who}.npz")[name].tobytes() for who in range(3)}) for name in sources}
+
+
+def test_children_share_only_seeded_random_numbers(tmp_path):
+    counts = run(draws_in_children, tmp_path)
+    assert counts == {name: 1 if name.startswith("seeded") else 3 for name in counts}

@@ -114,3 +114,11 @@ def test_closing_cancels_a_blocked_run(tf, closed):
         session.run(close) if closed == "queue" else session.close()
         with pytest.raises((tf.errors.CancelledError, RuntimeError)):  # the latter if the thread started late
             blocked.result(60)
+
+
+def test_the_global_seed_leaves_a_session_alone(tf):
+    drawn, run = tf.random.uniform([4], seed=1), tf.Session().run
+    first = run(drawn)
+    with ThreadPoolExecutor() as outside_the_graph:
+        outside_the_graph.submit(tf.set_random_seed, None).result()
+    assert (run(drawn) != first).any()

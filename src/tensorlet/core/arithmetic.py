@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
-
-import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor, as_tensors
@@ -13,10 +10,9 @@ from tensorlet.core.dispatch import dispatch
 from tensorlet.core.dtypes import DType
 from tensorlet.core.indexing import index as index
 from tensorlet.core.raw import ops
-from tensorlet.core.tensors import Tensor, to_array
+from tensorlet.core.tensors import Tensor
 
 _NO_ATTRS: dict[str, Any] = {}
-_IN_PYTHON = {"subtract": "sub", "multiply": "mul", "power": "pow"}
 
 
 def pair_of(x: Any, y: Any) -> Any:
@@ -105,18 +101,6 @@ def negative(x: Any) -> Tensor:
 def absolute(x: Any, name: str | None = None) -> Tensor:
     x = as_tensor(x)
     return ops.ComplexAbs(x, Tout=x.dtype.real_dtype, name=name) if x.dtype.is_complex else ops.Abs(x, name=name)
-
-
-def after_array(name: str, array: np.ndarray, tensor: Any) -> Any:
-    """`array + tensor` and its like. Programs rely on NumPy's answer where the array does not fit the dtype."""
-    try:
-        to_array(array, tensor.dtype)
-    except (TypeError, ValueError):
-        if type(tensor) is Tensor:
-            return getattr(operator, _IN_PYTHON.get(name, name))(array, tensor.numpy())
-    result = globals()[name](as_tensor(array, tensor.dtype), tensor)
-    result._after_array = True
-    return result
 
 
 def equals(x: Any, y: Any) -> Any:

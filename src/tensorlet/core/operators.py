@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from numpy import ndarray
-
 if TYPE_CHECKING:
     from tensorlet.core.dtypes import DType
     from tensorlet.core.tensors import Tensor
@@ -31,8 +29,6 @@ def _binary(name: str) -> tuple[Callable[[Operators, Any], Tensor], Callable[[Op
         return getattr(_arithmetic, name)(self, other)
 
     def reflected(self: Operators, other: Any) -> Tensor:
-        if type(other) is ndarray:
-            return _arithmetic.after_array(name, other, self)
         return getattr(_arithmetic, name)(other, self)
 
     return forward, reflected

@@ -21,7 +21,7 @@ class Tensor(Operators):
     value that is elsewhere: in a graph, on a device or still being computed. It overrides `_value` and `shape`.
     """
 
-    __slots__ = ("__weakref__", "_after_array", "_dtype", "_value", "assign")
+    __slots__ = ("__weakref__", "_dtype", "_value", "assign")
     assign: Any
     """Only a slice of a variable has this."""
 
@@ -142,22 +142,6 @@ class Tensor(Operators):
 
     def __str__(self) -> str:
         return f"tf.Tensor({self._text(False)}, shape={self.shape}, dtype={self._dtype.name})"
-
-
-def _of_array(name: str) -> property:
-    """Programs rely on `array + tensor` having an array's attributes. Other tensors lack them, as in TensorFlow."""
-
-    def get(self: Tensor) -> Any:
-        if not hasattr(self, "_after_array"):
-            raise AttributeError(f"A tensor has no attribute {name!r}; the array that its `numpy()` gives has.")
-        return getattr(self.numpy(), name)
-
-    return property(get)
-
-
-for _name in dir(np.ndarray):
-    if _name[0] != "_" and not hasattr(Tensor, _name):
-        setattr(Tensor, _name, _of_array(_name))
 
 
 class TensorSpec:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import enum
+import os
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, resources
 from tensorlet.core.conversion import as_indices, as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
@@ -68,8 +70,15 @@ class Generator(Trackable):
 
     @classmethod
     def from_non_deterministic_state(cls, alg: Any = None) -> Generator:
-        """A generator whose numbers cannot be predicted."""
-        return cls(state=ops.NonDeterministicInts([3], dtype=dtypes.int64), alg=alg or PHILOX)
+        """A generator whose numbers cannot be predicted. A forked child gets others, until it is given a state."""
+        generator = cls(state=ops.NonDeterministicInts([3], dtype=dtypes.int64), alg=alg or PHILOX)
+        generator._renew_at_forks()
+        return generator
+
+    def _renew_at_forks(self) -> None:
+        handle = self._state_var.handle
+        if type(handle) is Tensor and handle._value.initialized:
+            _unpredictable[handle._value] = int(handle._value.read()[-1])
 
     @property
     def state(self) -> Variable:
@@ -86,6 +95,8 @@ class Generator(Trackable):
     def reset(self, state: TensorLike) -> None:
         """Goes to the given state."""
         self._state_var.assign(_state(state))
+        if type(handle := self._state_var.handle) is Tensor:
+            _unpredictable.pop(handle._value, None)
 
     def reset_from_seed(self, seed: TensorLike) -> None:
         """Starts again, as `from_seed` would."""
@@ -145,8 +156,29 @@ class Generator(Trackable):
     def split(self, count: int = 1) -> list[Generator]:
         """New generators, independent of this one and of each other."""
         keys = ops.Unpack(self.uniform_full_int([count], dtypes.int64), num=count)
-        return [Generator.from_seed(key, self._alg) for key in keys]
+        generators = [Generator.from_seed(key, self._alg) for key in keys]
+        if type(handle := self._state_var.handle) is Tensor and _is_unpredictable(handle._value):
+            for generator in generators:
+                generator._renew_at_forks()
+        return generators
 
+
+_unpredictable: WeakKeyDictionary[resources.Variable, int] = WeakKeyDictionary()
+"""The states that no seed decides, each with its key. Draws keep the key; another one came from a checkpoint."""
+
+
+def _is_unpredictable(storage: resources.Variable) -> bool:
+    return storage in _unpredictable and _unpredictable[storage] == storage.read()[-1]
+
+
+def _renew_states() -> None:
+    for storage in [*filter(_is_unpredictable, _unpredictable)]:
+        storage.write(words := np.frombuffer(os.urandom(24), np.int64).copy())
+        _unpredictable[storage] = int(words[-1])
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_states)
 
 _global: list[Generator] = []
 

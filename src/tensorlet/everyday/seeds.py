@@ -22,7 +22,7 @@ _ops_seeded: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
 
 def set_seed(seed: int | None) -> None:
-    """Sets the global seed, and restarts the streams of ops that have a seed."""
+    """Sets the global seed, and restarts the streams of ops that have a seed, outside sessions."""
     seed = None if seed is None else int(seed)
     if state.graph is not None:
         state.graph.seed = seed

@@ -363,7 +363,8 @@ class RaggedTensor:
                 raise ValueError(f"Ragged operands of the shapes {self.shape} and {other.shape} do not fit.")
             other = other.values
         else:
-            dense = as_tensor(other, dtype_hint=None if isinstance(other, Operators) else self.dtype)
+            dtype = self.dtype if isinstance(other, np.ndarray) else None
+            dense = as_tensor(other, dtype, None if isinstance(other, Operators) else self.dtype)
             if len(dense.shape) < len(self.flat_values.shape):
                 return other
             dense = dense[(None,) * (len(self.shape) - len(dense.shape))]

@@ -91,7 +91,7 @@ def fractional_pool(
     if (seed or seed2) and not deterministic:
         raise invalid("seed and seed2 must be 0 unless deterministic is set")
     if deterministic and not (seed or seed2):
-        seed = context.state(lambda: int(np.random.default_rng().integers(1, 1 << 63)))
+        seed = int(philox.reserve(context, 0, 0, blocks=0).key[0])
     source, sizes = philox.Source(seed, seed2), _pooled_size(x.shape[1:3], pooling_ratio)
     cuts = [_cuts(source, extent, cells, pseudo_random) for extent, cells in zip(x.shape[1:3], sizes)]
     places, counted = _cells(x.shape, cuts, overlapping)

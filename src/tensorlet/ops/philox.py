@@ -7,6 +7,7 @@ of the counter. So any part of it can be computed at once, and on the array inte
 from __future__ import annotations
 
 import math
+import os
 import secrets
 from typing import Any, NamedTuple
 
@@ -125,33 +126,47 @@ def normal(xp: Arrays, blocks: Array, dtype: np.dtype) -> Array:
 
 
 class Source:
-    """A stateful node's place in its stream. Seeds of zero ask for an unpredictable one."""
+    """A stateful node's place in its stream. Seeds of zero ask for an unpredictable one, which no fork shares."""
 
-    restarts = 0
+    restarts = forks = 0
 
-    def __init__(self, seed: int, seed2: int) -> None:
-        seeded = seed != 0 or seed2 != 0
-        if not seeded:
-            seed, seed2 = secrets.randbits(64), secrets.randbits(64)
-        self._stream = Stream(*(np.array([part % (1 << 64)], UINT64) for part in (seed, 0, seed2)))
-        self._start, self._restarts = self._stream if seeded else None, Source.restarts
+    def __init__(self, seed: int, seed2: int, restartable: bool = False) -> None:
+        self._seeds, self._restartable = (seed, seed2), restartable
         self._lock = locks.new()
+        self._start()
+
+    def _era(self) -> int:
+        """The stream starts anew when this changes."""
+        return Source.forks if self._seeds == (0, 0) else Source.restarts * self._restartable
+
+    def _start(self) -> None:
+        seed, seed2 = (secrets.randbits(64), secrets.randbits(64)) if self._seeds == (0, 0) else self._seeds
+        self._stream = Stream(*(np.array([part % (1 << 64)], UINT64) for part in (seed, 0, seed2)))
+        self._started = self._era()
 
     def reserve(self, blocks: int) -> Stream:
         """Returns the stream as it stands, and moves past `blocks` of it."""
         with self._lock:
-            if self._restarts != Source.restarts:
-                self._restarts, self._stream = Source.restarts, self._start or self._stream
+            if self._started != self._era():
+                self._start()
             stream = self._stream
             self._stream = stream.skip(NUMPY, np.array([blocks], UINT64))
         return stream
 
 
 def restart_streams() -> None:
-    """Sends every stream that has a seed back to its start."""
+    """Sends every stream that has a seed back to its start, except those of sessions."""
     Source.restarts += 1
+
+
+def _count_fork() -> None:
+    Source.forks += 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_count_fork)
 
 
 def reserve(context: Context, seed: int, seed2: int, blocks: int) -> Stream:
     """The next `blocks` of the stream that the running node keeps from call to call."""
-    return context.state(lambda: Source(seed, seed2)).reserve(blocks)
+    return context.state(lambda: Source(seed, seed2, context.environment.config is None)).reserve(blocks)

@@ -242,8 +242,8 @@ def projective_transform(
     return xp.where((depth == 0)[..., None], fill, values)
 
 
-def _noise(context: Context, kind: str, image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    random = context.state(np.random.default_rng)
+def _noise(kind: str, image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    random = np.random.default_rng()
     if kind == "uniform":
         return random.uniform(image.min(), image.max(), shape)
     drawn = random.normal(image.mean((0, 1)), image.std((0, 1)), shape)
@@ -280,7 +280,7 @@ def extract_glimpse(
     for image, glimpse, corner in zip(images, glimpses, corners.astype(np.int64)):
         start, stop = corner.clip(0, image.shape[:2]), (corner + size).clip(0, image.shape[:2])
         if noise != "zero" and image.size and (stop - start < size).any():
-            glimpse[...] = _noise(context, noise, image, glimpse.shape)
+            glimpse[...] = _noise(noise, image, glimpse.shape)
         if (stop > start).all():
             glimpse[tuple(map(slice, start - corner, stop - corner))] = image[tuple(map(slice, start, stop))]
     return glimpses
