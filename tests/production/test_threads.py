@@ -1,9 +1,12 @@
 """No more threads than were asked for, and none of them busy while there is nothing to do."""
 
+import itertools
 import os
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -102,6 +105,34 @@ def share_a_model(path):
 
 def test_threads_share_a_model_while_it_compiles(model_path):
     assert run(share_a_model, model_path) == 200
+
+
+def assign_during_updates(size):
+    """Another thread assigns at each moment of a step in turn. Gives the values that the variable ends with."""
+    variable, found = tf.Variable(np.zeros(size, np.float32)), set()
+    step, target = tf.function(lambda: [variable.assign_add(tf.ones([size])), None][1]), tf.fill([size], 1000.0)
+    for moment in itertools.count():
+        variable.assign(tf.zeros([size]))
+        step()
+        moments, assigning = itertools.count(), Thread(target=variable.assign, args=[target])
+
+        def watch(*_, moment=moment, moments=moments, assigning=assigning):
+            if next(moments) == moment:
+                assigning.start()
+                assigning.join(0.003)
+
+        sys.setprofile(watch)
+        step()
+        sys.setprofile(None)
+        if assigning.ident is None:
+            return sorted(found)
+        assigning.join()
+        found.update(variable.numpy().tolist())
+
+
+@pytest.mark.parametrize("size", [8, 1 << 13])
+def test_an_assignment_comes_before_or_after_an_update_and_is_never_lost(size):
+    assert set(run(assign_during_updates, size)) in ({1000, 1001}, {1000})
 
 
 def idle_cpu_seconds(path):

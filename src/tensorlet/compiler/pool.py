@@ -14,7 +14,7 @@ from tensorlet.compiler import weights
 from tensorlet.compiler.llvm import code, driver
 from tensorlet.compiler.locking import planning
 from tensorlet.compiler.machine import MAX_THREADS, Machine
-from tensorlet.core import interrupts
+from tensorlet.core import interrupts, locks
 
 _FAST_CALL = 0x80
 _PYTHON_FUNCTIONS = {
@@ -54,6 +54,8 @@ class Pool:
         self.call: Callable[..., int] = make(ctypes.addressof(self._method), None, None)
         self._words = weights.aligned((driver.SLOTS + MAX_THREADS * driver.SLOT,), np.dtype(np.int64))
         self.address: int = self._words.ctypes.data
+        self._growing = locks.new()
+        """Not the planning lock, whose holder may be waiting to read a variable that the caller is updating."""
         self._reset()
         _python("Py_IncRef", None, ctypes.py_object)(self._words)  # workers may still spin while the interpreter exits
         if hasattr(os, "register_at_fork"):
@@ -75,7 +77,7 @@ class Pool:
     def grow(self, threads: int) -> None:
         """A worker that the system refuses to start is not missed: the others take its tasks."""
         pointer = ctypes.c_void_p
-        with planning, interrupts.deferred():
+        with self._growing, interrupts.deferred():
             for number in range(self._words[driver.STARTED], threads):
                 slot = driver.SLOTS + number * driver.SLOT
                 lock = _python("PyThread_allocate_lock", pointer)()

@@ -146,9 +146,12 @@ class Arrays:
 
         If `change` scatters into the old value, that must be its last use of it, after all checks.
         """
-        with variable.lock:
-            old = self.read(variable)
-            self.write(variable, self.cast(change(old), old.dtype))
+        old = self.read(variable)
+        self.write(variable, self.cast(change(old), old.dtype))
+
+    def exclusively(self, variables: Sequence[Variable], work: Callable[[], Any]) -> Any:
+        """Calls `work`, which reads and writes the variables, with no other update in between."""
+        return work()  # a compiled region has the locks of all that it writes
 
     def case(self, index: Array, branches: Sequence[Callable[[], list[Array]]]) -> list[Array]:
         """Runs the branch that the scalar `index` selects; out of range selects the last."""

@@ -1,26 +1,97 @@
-"""Holds Ctrl-C back during brief work that cannot be abandoned halfway."""
+"""Holds signals back during work that must not be abandoned halfway, since a signal's handler may raise anywhere."""
 
 from __future__ import annotations
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import _signal  # type: ignore[import-not-found]  # `signal` takes a microsecond to wrap each result in an enum
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import wraps
+from itertools import compress
+from threading import get_ident, main_thread
 from types import FrameType
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_SIGNALS = sorted(_signal.valid_signals())
+
+
+class _Hold:
+    """Stands in for all of Python's signal handlers, and calls them later. An `impatient` one obeys a second Ctrl-C."""
+
+    def __init__(self, impatient: bool) -> None:
+        self.impatient, self.over = impatient, False
+        self.handlers: dict[int, Any] = {}
+        self.arrived: dict[int, FrameType | None] = {}
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if self.over or (self.impatient and number == _signal.SIGINT and number in self.arrived):
+            self.arrived.pop(number, None)
+            self.handlers[number](number, frame)
+        else:
+            self.arrived[number] = frame
+
+    def begin(self) -> None:
+        with suppress(ValueError):  # only the main thread may set handlers, and only it runs them
+            for number in compress(_SIGNALS, map(callable, map(_signal.getsignal, _SIGNALS))):
+                self.handlers[number] = _signal.getsignal(number)
+                _signal.signal(number, self)
+
+    def end(self) -> None:
+        try:
+            for number, handler in self.handlers.items():
+                if _signal.getsignal(number) is self:
+                    _signal.signal(number, handler)
+        finally:
+            self.over = True
+        if self.arrived:
+            with ExitStack() as calls:
+                for number, frame in self.arrived.items():
+                    calls.callback(self.handlers[number], number, frame)
 
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """The handler of a SIGINT that arrives inside the block runs when the block ends."""
-    handler = signal.getsignal(signal.SIGINT)
-    if not callable(handler) or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    arrived: list[FrameType | None] = []
+    """The handlers of signals that arrive inside the block run when it ends."""
+    hold = _Hold(impatient=False)
     try:
-        signal.signal(signal.SIGINT, lambda _, frame: arrived.append(frame))
+        hold.begin()
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
-        if arrived:
-            handler(signal.SIGINT, arrived[0])
+        hold.end()
+
+
+class _Step:
+    """The outermost call of `all_or_nothing` on the main thread."""
+
+    thread: int | None = None
+    hold: _Hold | None = None
+
+
+def all_or_nothing(work: Callable[..., T], *arguments: Any) -> T:
+    """Calls `work`. A signal stops it only up to its first `before_change`; later ones wait for it to return."""
+    if _Step.thread == (thread := get_ident()) or thread != main_thread().ident:
+        return work(*arguments)
+    try:
+        _Step.thread, _Step.hold = thread, None
+        return work(*arguments)
+    finally:
+        hold, _Step.thread, _Step.hold = _Step.hold, None, None
+        if hold is not None:
+            hold.end()
+
+
+def before_change() -> None:
+    """Call before changing state that outlives the call, such as a variable."""
+    if _Step.hold is None and _Step.thread == get_ident():
+        _Step.hold = hold = _Hold(impatient=True)
+        hold.begin()
+
+
+def one_change(function: Callable[..., T]) -> Callable[..., T]:
+    """For a function that changes state in several steps, which signals must not come between."""
+
+    def changing(*arguments: Any) -> T:
+        before_change()
+        return function(*arguments)
+
+    return wraps(function)(lambda *arguments: all_or_nothing(changing, *arguments))

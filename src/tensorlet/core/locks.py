@@ -13,8 +13,9 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from operator import methodcaller
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -27,12 +28,24 @@ compiling = threading.RLock()
 
 _locks: set[weakref.ref[Any]] = set()
 _forking = threading.local()
+_ACQUIRE, _RELEASE = methodcaller("acquire"), methodcaller("release")
 
 
 def new() -> threading.RLock:
     lock = threading.RLock()
     _locks.add(weakref.ref(lock, _locks.discard))
     return lock
+
+
+def holding(locks: Iterable[Any], work: Callable[..., T], *arguments: Any) -> T:
+    """Calls `work` with the locks taken."""
+    held: list[Any] = []
+    releases = map(_RELEASE, held)  # Ctrl-C could cut a loop in Python short, but not one call of a built-in
+    try:
+        held.extend(filter(_ACQUIRE, locks))
+        return work(*arguments)
+    finally:
+        any(releases)
 
 
 class cached_property(functools.cached_property[T]):

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tensorlet.core import limits, special
+from tensorlet.core import interrupts, limits, locks, special
 from tensorlet.core.arrays import HALVES, Array, Arrays, Shape, identity_of, invalid, is_float
 from tensorlet.core.cancellation import poll
-from tensorlet.core.resources import Variable, is_unshared
+from tensorlet.core.resources import Variable, is_unshared, locks_of
 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.true_divide, "floordiv": np.floor_divide,
@@ -250,14 +250,17 @@ class NumpyArrays(Arrays):
                 return
             _spent.array = new = old
             try:
-                result = self.cast(change(old), old.dtype)
-                if result.shape != old.shape or not np.may_share_memory(result, old):
-                    new = result if is_unshared(result) else np.array(result, order="C")
-                elif result.strides != old.strides:
-                    old[...] = result
+                result = [self.cast(change(old), old.dtype)]
+                if result[0].shape != old.shape or not np.may_share_memory(result[0], old):
+                    new = result[0] if is_unshared(result) else np.array(result[0], order="C")
+                elif result[0].strides != old.strides:
+                    old[...] = result[0]
             finally:
                 _spent.array = None
                 variable.value = new
+
+    def exclusively(self, variables: Sequence[Variable], work: Callable[[], Any]) -> Any:
+        return interrupts.all_or_nothing(locks.holding, locks_of(variables), work)
 
     def case(self, index: Array, branches: Sequence[Callable[[], list[Array]]]) -> list[Array]:
         chosen = int(index)

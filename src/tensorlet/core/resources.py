@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from tensorlet.core import errors, locks
+from tensorlet.core import errors, interrupts, locks
 from tensorlet.core.dtypes import DType
 from tensorlet.core.residents import Resident
 from tensorlet.core.settings import Changes
@@ -19,26 +19,23 @@ from tensorlet.core.shapes import TensorShape
 T = TypeVar("T")
 
 
-def is_unshared(array: Any) -> bool:
-    """Whether a local name of the caller's is all that refers to the memory of a dense, writable array."""
-    if type(array) is not np.ndarray or sys.getrefcount(array) != _PASSED or not array.flags.carray:
+def is_unshared(box: list[Any]) -> bool:
+    """Whether the list is all that refers to the memory of its one item, a dense and writable array.
+
+    A local name would not do, as a debugger keeps copies of those. So whoever else looks can only raise the counts.
+    """
+    if type(box[0]) is not np.ndarray or not box[0].flags.carray or not _counts_are_exact():
         return False
-    base = array.base
-    return array.flags.owndata or (type(base) is np.ndarray and base.flags.owndata and sys.getrefcount(base) == _HELD)
+    probe = [object()]
+    alone = sys.getrefcount(probe[0])
+    if sys.getrefcount(box[0]) != alone:
+        return False
+    if box[0].flags.owndata:
+        return True
+    return type(box[0].base) is np.ndarray and box[0].base.flags.owndata and sys.getrefcount(box[0].base) == alone
 
 
-def _calibrate() -> tuple[int, int]:
-    """The reference counts that `is_unshared` sees for such an array and its base, which differ between Pythons."""
-
-    def counts(array: np.ndarray) -> tuple[int, int]:
-        base = array.base
-        return sys.getrefcount(array), sys.getrefcount(base)
-
-    array = np.empty(2)[1:]
-    return counts(array)
-
-
-_PASSED, _HELD = _calibrate()
+_counts_are_exact = getattr(sys, "_is_gil_enabled", lambda: True)
 
 
 class Resource:
@@ -109,18 +106,15 @@ class Variable(Resource):
 
     def write(self, value: np.ndarray | Resident | None) -> None:
         """Takes `value` as the new content; the caller must not change it afterwards."""
-        replaces = self.resident is not None or self.value is not None
-        if type(value) is Resident:
-            with self.lock:
+        interrupts.before_change()
+        with self.lock:
+            if self.frozen and self.initialized:
+                self.thaw()
+            if type(value) is Resident:
                 self.resident = value
                 vars(self).pop("value", None)
-        elif self.resident is None:
-            self.value = value
-        else:
-            with self.lock:
+            else:
                 self.value, self.resident = value, None
-        if replaces:
-            self.thaw()
 
     def held(self) -> Any:
         """The content with nothing moved: on a card if one has it."""
@@ -146,26 +140,33 @@ class Variable(Resource):
         """
         if self.resident is not None:
             return None
-        array = self.value
+        interrupts.before_change()
+        box = [self.value]
         del self.value
         try:
-            if is_unshared(array):
+            if is_unshared(box):
                 self.thaw()
-                return array
+                return box[0]
         except BaseException:  # Ctrl-C
-            self.value = array
+            self.value = box[0]
             raise
-        self.value = array
+        self.value = box[0]
         return None
 
     def put_back(self, array: np.ndarray) -> None:
-        self.value = array
         self.thaw()
+        self.value = array
 
     def thaw(self) -> None:
+        """Comes before the change, so that a variable which is still frozen has given every reader the same value."""
         if self.frozen:
             self.frozen = False
             Changes.count += 1
+
+
+def locks_of(variables: Iterable[Variable]) -> list[Any]:
+    """In the one order in which a thread may take several."""
+    return [variable.lock for variable in sorted(set(variables), key=id)]
 
 
 owners: WeakValueDictionary[int, Any] = WeakValueDictionary()

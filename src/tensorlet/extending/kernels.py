@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +13,8 @@ from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
 from tensorlet.core.kernels import Bound
-from tensorlet.core.resources import Variable
+from tensorlet.core.locks import holding
+from tensorlet.core.resources import Variable, locks_of
 from tensorlet.core.signatures import Arg, signature
 from tensorlet.extending import definitions, transactions
 from tensorlet.extending.hardware import FAMILIES, HOST_ONLY, Hardware, on_device, on_host, wanted_by
@@ -86,10 +86,7 @@ class Site:
             on_host(value) if port.on_host or self.hardware is None else on_device(value, port.dtype, self.hardware)
             for port, value in zip(self.inputs, values, strict=True)
         ]
-        with ExitStack() as locks:
-            for variable in sorted({value for value in inputs if isinstance(value, Variable)}, key=id):
-                locks.enter_context(variable.lock)
-            return compute(context, inputs)
+        return holding(locks_of(value for value in inputs if isinstance(value, Variable)), compute, context, inputs)
 
     def run_from_host(self, context: Context, values: Sequence[Any]) -> list[Any]:
         return [*map(on_host, self.run(context, values))]

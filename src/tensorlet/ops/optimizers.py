@@ -70,10 +70,13 @@ def _dense(
 ) -> Variable | None:  # fmt: skip
     attrs = {"use_nesterov": use_nesterov, "update_slots": update_slots, "by_lr": multiply_linear_by_lr}
     step = Step(xp, op_name, inputs, attrs)
-    with step.variables[0].lock:
+
+    def update() -> None:
         values = rule(xp, *map(xp.widen, step.read(xp)), grad=xp.widen(step.grad), **step.arguments)
         for variable, value in zip(step.variables, values, strict=True):
             xp.write(variable, xp.cast(value, step.grad.dtype))
+
+    xp.exclusively(step.variables, update)
     return step.output
 
 
@@ -86,7 +89,8 @@ def _sparse(
     step = Step(NUMPY, op_name, inputs, attrs)
     if rule is ftrl:
         _check_ftrl(NUMPY, **step.arguments)
-    with step.variables[0].lock:
+
+    def update() -> None:
         tables = [np.array(value, order="C") for value in step.read(NUMPY)]
         rows, grad = checked_indices(NUMPY, step.indices, len(tables[0])), NUMPY.widen(step.grad)
         for group in rounds(rows):
@@ -95,6 +99,8 @@ def _sparse(
                 table[rows[group]] = value
         for variable, table in zip(step.variables, tables):
             variable.write(table)
+
+    NUMPY.exclusively(step.variables, update)
     return step.output
 
 

@@ -64,14 +64,17 @@ def _keyed_stream(xp: Arrays, key: Array, counter: Array, algorithm: Array) -> S
 def _advance(xp: Arrays, variable: Variable, algorithm: Array, outputs: Array) -> Stream:
     """Returns the stream in a generator's state, and moves the state past a uint64 scalar's worth of `outputs`."""
     _check_algorithm(xp, algorithm)
-    with of_type(variable, dtypes.int64).lock:
+
+    def advance() -> Stream:
         state = xp.bitcast(xp.read(variable), UINT64)
         if state.ndim != 1 or state.shape[0] < 3:
             raise invalid(f"a generator's state must be a vector of at least 3 elements, got shape {list(state.shape)}")
         stream = Stream(state[2:3], state[:1], state[1:2])
         moved = stream.skip(xp, outputs[None] * BLOCKS_PER_OUTPUT)
         xp.write(variable, xp.bitcast(xp.concat([moved.low, moved.high, state[2:]], 0), INT64))
-    return stream
+        return stream
+
+    return xp.exclusively([of_type(variable, dtypes.int64)], advance)
 
 
 @op("RngReadAndSkip", shape=fixed([3]))

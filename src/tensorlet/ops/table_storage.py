@@ -12,6 +12,7 @@ import numpy as np
 from tensorlet.core import accelerators, errors, locks, settings
 from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
+from tensorlet.core.interrupts import one_change
 from tensorlet.core.resources import Resource
 from tensorlet.ops.hash_functions import U64, murmur64
 from tensorlet.ops.key_index import KeyIndex, key_index
@@ -186,6 +187,7 @@ class MutableTable(Table):
     def _own_defaults(self, result: np.ndarray, rows: np.ndarray, default: np.ndarray) -> None:
         result[rows == 0] = default.reshape(result.shape)[rows == 0]
 
+    @one_change
     def insert(self, keys: np.ndarray, values: np.ndarray) -> None:
         self._check_pairs(keys, values)
         with self._lock:
@@ -200,12 +202,14 @@ class MutableTable(Table):
             self._values[rows] = values.reshape(len(rows), *self.value_shape)
             self.version = object()
 
+    @one_change
     def remove(self, keys: np.ndarray) -> None:
         self._batch_shape(keys)
         with self._lock:
             self._free += filter(None, map(self._rows.pop, self._hashable(keys), repeat(0)))
             self.version = object()
 
+    @one_change
     def restore(self, keys: np.ndarray, values: np.ndarray) -> None:
         self._check_pairs(keys, values)
         with self._lock:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import repeat
-from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensorlet.compiler import machine
+from tensorlet.core import locks
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.residents import Resident
-from tensorlet.core.resources import Variable
+from tensorlet.core.resources import Variable, locks_of
 from tensorlet.runtime.operations import Interpreter
 from tensorlet.runtime.regions import ARRAYS, Region, flat
 
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from tensorlet.compiler.program import Executable
     from tensorlet.runtime.stages import Stage
     from tensorlet.runtime.xla_regions import XlaExecutable
-
-_ACQUIRE, _RELEASE = methodcaller("acquire"), methodcaller("release")
 
 
 class Route:
@@ -35,8 +33,7 @@ class Route:
         live = stage.stages.live_after(remaining)
         self.on_numpy = Interpreter(region.operations, live)
         self.spent = [slot for slot in stage.inputs if slot not in live]
-        self.written = sorted((owner for owner, _, _ in region.results if isinstance(owner, Variable)), key=id)
-        self.locks = [variable.lock for variable in self.written]
+        self.locks = locks_of(owner for owner, _, _ in region.results if isinstance(owner, Variable))
         self.machine = machine.current() if region.program else None
 
     def deliver(self, slots: list[Any], inputs: Sequence[np.ndarray], outputs: Sequence[Any] | None) -> Stage | None:
@@ -84,13 +81,7 @@ class Launch:
 
     def run(self, slots: list[Any], on_trial: bool = False) -> Any:
         """Gives the next stage. On trial, it gives False instead unless the executable itself accepts the inputs."""
-        held: list[Any] = []
-        releases = map(_RELEASE, held)  # Ctrl-C could cut a loop in Python short, but not one call of a built-in
-        try:
-            held.extend(filter(_ACQUIRE, self.route.locks))
-            return self._run(slots, on_trial)
-        finally:
-            any(releases)
+        return locks.holding(self.route.locks, self._run, slots, on_trial)
 
     def _run(self, slots: list[Any], on_trial: bool) -> Any:
         stage, executable = self.route.stage, self.executable
@@ -111,7 +102,7 @@ class Launch:
         taken: list[int] = []
         owners: list[Variable] = []
         arrays: list[np.ndarray] = []
-        returns = map(setattr, owners, repeat("value"), arrays)  # as in `run`
+        returns = map(setattr, owners, repeat("value"), arrays)  # as in `locks.holding`
         try:
             for position, variable in self._in_place:
                 if getattr(given[position], "base", None) is not None:

@@ -13,7 +13,7 @@ import tensorlet.compiler.stablehlo  # offers XLA to XlaCallModule
 import tensorlet.compiler.text  # offers native routines to host ops
 import tensorlet.ops  # noqa: F401  (registers the kernels)
 from tensorlet.compiler.locking import planning
-from tensorlet.core import cancellation, errors, garbage, settings
+from tensorlet.core import cancellation, errors, garbage, interrupts, settings
 from tensorlet.core.context import Environment
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Variable
@@ -87,7 +87,7 @@ class Plan:
         assert routine is not None
         try:
             with feeding(values), np.errstate(all="ignore"):
-                results = routine(NUMPY, [*values, *self._bound])
+                results = interrupts.all_or_nothing(routine, NUMPY, [*values, *self._bound])
         except (MemoryError, RecursionError) as error:
             message = f"Running {self._function.name!r} needs too much memory, or nests too deeply: {error}"
             raise errors.ResourceExhaustedError(None, None, message) from None

@@ -13,7 +13,7 @@ from tensorlet.core import dtypes, registry
 from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
 from tensorlet.core.residents import Resident
-from tensorlet.core.resources import Variable
+from tensorlet.core.resources import Variable, locks_of
 from tensorlet.core.shapes import TensorShape
 from tensorlet.graph.form import Function, Graph, Node, Output, callees
 from tensorlet.ops.identity import PASS_THROUGH
@@ -56,9 +56,8 @@ class _OnePlan:
         variables = list(dict.fromkeys(x for x in values if type(x) is Variable))
         pairs = list(zip(variables, self._stand_ins.values(), strict=True))
         with ExitStack() as stack:
-            for variable in sorted(variables, key=id):
-                stack.enter_context(variable.lock)
-            stack.enter_context(self._lock)
+            for lock in (*locks_of(variables), self._lock):
+                stack.enter_context(lock)
             lent = [self._card.content(variable) for variable in variables]
             for (variable, stand_in), value in zip(pairs, lent):
                 stand_in.name, stand_in.shape = variable.name, variable.shape
