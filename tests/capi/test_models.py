@@ -118,3 +118,18 @@ def test_the_example(c, tmp_path):
     execute("cc", "-std=c99", "-Wall", "-Werror", EXAMPLES / "c/digits.c", *flags, "-o", tmp_path / "digits")
     printed = execute(tmp_path / "digits", EXAMPLES / "digits/model").stdout
     assert "serving_default" in printed and "The digit is 7" in printed
+
+
+def test_file_policy(c, tmp_path):
+    import tensorflow
+
+    root = tensorflow.Module()
+    root.w = tensorflow.Variable(3.0)
+    read = tensorflow.function(
+        lambda text: {"y": tensorflow.io.read_file(text)}, [tensorflow.TensorSpec([], "string")], autograph=False
+    )
+    tensorflow.saved_model.save(root, str(tmp_path / "model"), read)
+    (tmp_path / "secret").write_text("secret")
+    saver = read_message(str(tmp_path / "model/saved_model.pb"), messages.SavedModel).meta_graphs[0].saver_def
+    c.run("file_policy.c", "tensorlet", tmp_path, SAVE=saver.save_tensor_name[:-2], RESTORE=saver.restore_op_name)
+    assert tf.train.load_variable(tmp_path / "saved", "w/.ATTRIBUTES/VARIABLE_VALUE") == 3

@@ -51,6 +51,7 @@ def cli(capsys, monkeypatch, tmp_path):
                 main([str(argument) for argument in arguments])
         finally:
             settings.compile, settings.threads = before
+            access.allowed_paths.clear()
         return Outcome(ended.value.code or 0, *capsys.readouterr())
 
     return run

@@ -288,3 +288,24 @@ def test_a_batch_whose_answer_is_lost_is_not_applied_twice(cluster, monkeypatch)
     link(cluster).wait()
     monkeypatch.setattr(distributed.core, "send_recv", lossy)
     assert [int(v.assign_add(1)) for _ in range(5)] == [1, 2, 3, 4, 5] and len(sent) >= 10
+
+
+def test_a_model_keeps_its_file_policy(cluster, tmp_path):
+    read = tf.function(lambda text: {"y": tf.io.read_file(text)}, [tf.TensorSpec([], tf.string, "text")])
+    tf.saved_model.save(tf.Module(), tmp_path / "model", read)
+    (path := tmp_path / "secret").write_text("secret")
+    signature = tf.saved_model.load(tmp_path / "model").signatures["serving_default"]
+
+    def call():
+        with tf.device("/job:worker/task:0"):
+            y = signature(text=str(path))["y"]
+        assert "worker" in y.device
+        return y.numpy()
+
+    tf.config.set_allowed_paths([path])
+    try:
+        assert call() == b"secret"
+    finally:
+        tf.config.set_allowed_paths([])
+    with pytest.raises(tf.errors.PermissionDeniedError):
+        call()

@@ -1,8 +1,7 @@
-import numpy as np
 import pytest
 
 import tensorlet as tf
-from tensorlet.filesystem.access import FileAccess
+from tensorlet.filesystem.access import FileAccess, saver_prefix
 from tests.absences import needs_posix
 
 pytestmark = needs_posix
@@ -15,8 +14,10 @@ def access(tmp_path):
     return FileAccess([tmp_path / "model"])
 
 
-def test_the_models_folder_is_allowed(access, tmp_path):
-    assert access.check(bytes(tmp_path / "model/assets/../new"), write=True) == f"{tmp_path}/model/assets/../new"
+def test_the_models_folder_may_be_read_only(access, tmp_path):
+    assert access.check(bytes(tmp_path / "model/assets/../new")) == f"{tmp_path}/model/assets/../new"
+    with pytest.raises(tf.errors.PermissionDeniedError, match="tried to write"):
+        access.check(tmp_path / "model/new", write=True)
 
 
 @pytest.mark.parametrize("name", ["other", "model2/file", "model/../other", "model/link/other"])
@@ -33,10 +34,14 @@ def test_the_rest_is_refused_until_opted_in(access, tmp_path, name, monkeypatch)
     assert access.check(path) == path
 
 
-def test_a_fed_string_allows_only_itself_and_a_savers_files(access, tmp_path):
-    fed = access.with_fed([np.ones(2), np.array([bytes(tmp_path / "out"), bytes(tmp_path), b""], object)])
-    for name in ("out", "out_temp/part-00000-of-00001", "out-00001-of-00002"):
-        assert fed.check(f"{tmp_path}/{name}", write=True)
-    for policy, name in [(fed, "other"), (fed, "out/inner"), (fed, "out_temp/../other"), (access, "out")]:
+def test_a_savers_prefix_allows_only_its_checkpoint(access):
+    with saver_prefix("/out", write=True):
+        for name in ("", "_temp/part-00000-of-00001", ".part-00000-of-00001", "-00001-of-00002", "-?????-of-00002"):
+            assert access.covers_checkpoint(f"/out{name}", write=True)
+        for name in ("/other", "/out2", "/out/inner", "/out_temp/../other", "/out*", "/out\n"):
+            assert not access.covers_checkpoint(name, write=False)
         with pytest.raises(tf.errors.PermissionDeniedError):
-            policy.check(f"{tmp_path}/{name}")
+            access.check("/out")
+    with saver_prefix("/out", write=False), saver_prefix("/out", write=True):
+        assert access.covers_checkpoint("/out", write=False) and not access.covers_checkpoint("/out", write=True)
+    assert not access.covers_checkpoint("/out", write=False)

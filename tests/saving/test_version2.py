@@ -185,14 +185,15 @@ def test_weights_saved_later_by_another_object_are_matched_by_name(tmp_path):
     assert float(tf.saved_model.load(tmp_path).signatures["serving_default"]()["output_0"]) == 4
 
 
-def test_a_model_reads_only_its_own_folder_and_what_it_is_fed(tmp_path):
+def test_a_model_reads_only_its_own_folder(tmp_path):
     private = tmp_path / "private.txt"
     private.write_text("mine")
     fixed = tensorflow.function(lambda: tensorflow.io.read_file(str(private))).get_concrete_function()
     fed = tensorflow.function(lambda path: tensorflow.io.read_file(path), input_signature=[Spec([], "string")])
     tensorflow.saved_model.save(tensorflow.Module(), str(tmp_path / "model"), {"fixed": fixed, "fed": fed})
     model = tf.saved_model.load(tmp_path / "model")
-    assert model.signatures["fed"](path=str(private))["output_0"].numpy() == b"mine"
+    with pytest.raises(tf.errors.PermissionDeniedError, match=r"private\.txt"):
+        model.signatures["fed"](path=str(private))
     with pytest.raises(tf.errors.PermissionDeniedError, match=r"private\.txt"):
         model.signatures["fixed"]()
 

@@ -24,6 +24,7 @@ from tensorlet.batch.writers import WRITERS
 from tensorlet.cli import inputs, targets
 from tensorlet.cli.terminal import CommandError, Report, line, listing, time_text
 from tensorlet.core.tensors import Tensor, TensorSpec
+from tensorlet.filesystem.access import allowing
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class ModelOptions:
     constants_digest: str | None = None
 
     def open(self) -> tuple[targets.Model, targets.Target]:
-        opened = targets.open_model(self.path, self.tags, self.allowed, False, self.threads)
+        with allowing(self.allowed):
+            opened = targets.open_model(self.path, self.tags, None, False, self.threads)
         return opened, targets.choose(opened, self.signature, self.fetches)
 
     def with_constants(self, target: targets.Target, options: Sequence[str]) -> ModelOptions:
@@ -55,7 +57,8 @@ class ModelOptions:
         outputs = _outputs(target, self.selected)
 
         def call(values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-            results = target.caller({**self.constants, **values})()
+            with allowing(self.allowed):
+                results = target.caller({**self.constants, **values})()
             return {name: _array(results[name], spec) for name, spec in outputs.items()}
 
         examined = digests.examine(targets.runnable(opened, self.signature, self.fetches))

@@ -44,7 +44,7 @@ def open_model(
     """Applies the options that hold for the whole process, and loads the model. One loaded on a GPU runs there."""
     settings.compile = settings.compile and not no_compile
     settings.threads = threads
-    access.allowed_paths[:] = map(access.resolve, allowed or ())
+    access.allowed_paths.extend(map(access.resolve, allowed or ()))
     with _placed(device, no_compile):
         return _load_tagged(path, tags)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -42,8 +42,6 @@ class Context:
     """The node's name in its own graph; empty for an eager op."""
     identity: Hashable
     """Equal for every run of one node, whichever plan it is in."""
-    fed: Callable[[], Sequence[Any]] = list
-    """Gives the values that the caller fed to the current call."""
     node: Any = None
     """The `graph.form.Node`, or None for an eager op."""
 
@@ -53,8 +51,8 @@ class Context:
 
     @property
     def files(self) -> Any:
-        """The file access policy, widened by the paths that the caller fed."""
-        return self.environment.files.with_fed(self.fed())
+        """The file access policy."""
+        return self.environment.files.for_node(self.node)
 
     def state(self, create: Callable[[], T]) -> T:
         """Returns what this node keeps between runs, such as its place in a random stream."""

@@ -135,7 +135,7 @@ def blame(error: Exception, op: str, name: str, origin: tuple[str, int] | None =
     if isinstance(error, errors.OpError) and getattr(error, "_blamed", False):
         return error
     place = f"{op} node {name!r}" if name else op
-    if origin is not None:
+    if origin is not None and origin[1]:
         place += " (defined at {}:{})".format(*origin)
     blamed: errors.OpError
     if isinstance(error, errors.OpError):

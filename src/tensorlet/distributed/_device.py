@@ -67,6 +67,8 @@ class RemoteDevice(Device):
             message = f"{functions[0].name} calls Python code, so it cannot run on {self.name}"
             raise errors.UnimplementedError(None, None, message)
         lender, attrs = self._lender, _functions.sent_attrs(op.attrs, self._lender.function)
+        for function in functions:
+            lender.allow_paths(function)
         foreign = {n: _original(tensor) for n, tensor in enumerate(op.inputs) if not self._holds(tensor)}
         does = effects.of_function(functions[0])
         changed = [original for n, original in foreign.items() if n in does.writes or op.type not in CALLS]

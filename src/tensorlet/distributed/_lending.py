@@ -19,6 +19,7 @@ from tensorlet.core.resources import Resource
 from tensorlet.distributed import _copies, _functions
 from tensorlet.distributed._link import Handle, Link
 from tensorlet.distributed._shapes import fact_of
+from tensorlet.filesystem import access
 from tensorlet.graph.form import Function
 
 _UNSENT = object()
@@ -46,6 +47,7 @@ class Lender:
         self._link, self._lock = link, threading.RLock()
         self._functions: WeakKeyDictionary[Function, Handle] = WeakKeyDictionary()
         self._environments: WeakKeyDictionary[Environment, Handle] = WeakKeyDictionary()
+        self._allowed: WeakKeyDictionary[Environment, list[str]] = WeakKeyDictionary()
         self._copies: WeakKeyDictionary[Resource | Handle, _Copy] = WeakKeyDictionary()
 
     def function(self, function: Function) -> int:
@@ -67,6 +69,14 @@ class Lender:
             self._link.submit("environment", environment.files, environment.jit, results=[handle])
             self._environments[environment] = handle
         return self._environments[environment].number
+
+    def allow_paths(self, function: Function) -> None:
+        """Tells the task what this process now allows the function's models."""
+        for environment in _functions.environments(function):
+            with self._lock:
+                if (paths := access.all_allowed()) != self._allowed.get(environment, []):
+                    self._link.submit("allow", self._environment(environment), paths)
+                    self._allowed[environment] = paths
 
     def lend_named(self, function: Function) -> list[Resource]:
         """Lends, and lists, the resources that a version 1 model's nodes find by name."""

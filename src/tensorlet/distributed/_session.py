@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import pickle
 import queue
 import threading
@@ -93,7 +94,11 @@ class Actions:
         return self.values.get(number) or self.values.setdefault(number, Function("", Graph(), [], []))
 
     def environment(self, files: FileAccess, jit: bool | None) -> list[Any]:
-        return [Environment(files=files, jit=jit)]
+        return [Environment(files=copy.copy(files), jit=jit)]
+
+    def allow(self, environment: int, paths: Sequence[str]) -> list[Any]:
+        self.value(environment).files.allowed = paths
+        return []
 
     def name(self, environment: int, key: Hashable, resource: int) -> list[Any]:
         self.value(environment).resources.get(key, lambda: self.value(resource))

@@ -19,7 +19,7 @@ from tensorlet.graph.form import Function
 from tensorlet.runtime import extensions
 from tensorlet.runtime.devices import platforms
 from tensorlet.runtime.devices.base import CALLS, Device, DeviceTensor, Op
-from tensorlet.runtime.operations import Operation, feeding
+from tensorlet.runtime.operations import Operation
 from tensorlet.runtime.routine import Routine, Workshop
 
 
@@ -119,7 +119,7 @@ class _Program:
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         assert self._body is not None
         slots = self._body.start(arguments)
-        with feeding(arguments), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             for operation, site in self._steps:
                 inputs = [slots[slot] for slot in operation.inputs]
                 results = self._on_device(operation, site, inputs) if site else operation([*map(on_host, inputs)])

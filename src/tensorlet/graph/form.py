@@ -42,7 +42,7 @@ class Node:
     gradient: Any = None
     """A `core.gradients.Gradient` that replaces the op's own, as `tf.custom_gradient` asks."""
     origin: tuple[str, int] | None = None
-    """The file and line of the user's code that made the node."""
+    """The file and line of the user's code that made the node. The file policy trusts a node that has one."""
     hints: dict[str, Any] | None = None
     """Attrs that no kernel sees, such as `_class`. They are only kept to be exported."""
     environment: Any = None

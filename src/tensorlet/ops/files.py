@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import glob
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -17,6 +19,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_text
+from tensorlet.filesystem.access import FileAccess
 from tensorlet.formats import slices
 from tensorlet.formats.bundle import Bundle, index_path
 from tensorlet.formats.checkpoint import Checkpoint
@@ -61,13 +64,18 @@ def write_file(context: Context, filename: np.ndarray, contents: np.ndarray) -> 
 def matching_files(context: Context, pattern: np.ndarray) -> np.ndarray:
     if pattern.ndim > 1:
         raise invalid(f"pattern must be a scalar or a vector, but has shape {list(pattern.shape)}")
-    access = context.files
-    matches: list[str] = []
-    for item in pattern.flat:
-        text = access.check(item)
-        found = filesystem.for_path(text).glob(text)
-        matches += found if access.was_fed(text) else map(access.check, found)  # a wildcard may match a link
-    return object_array(sorted(map(os.fsencode, matches)))
+    found = [path for item in pattern.flat for path in _matching(context.files, item)]
+    return object_array(sorted(map(os.fsencode, found)))
+
+
+def _matching(access: FileAccess, pattern: str | bytes) -> list[str]:
+    """A wildcard may match a link. It is refused before anything behind it is listed, so no error tells what is."""
+    text = access.check(pattern)
+    files, wildcard = filesystem.for_path(text), re.search(r"[*?[\\]", text)
+    for slash in re.compile("/").finditer(text, wildcard.end()) if wildcard and not access.unrestricted else ():
+        for folder in filter(files.isdir, files.glob(text[: slash.start()])):
+            access.check(folder)
+    return [*map(access.check, files.glob(text))]
 
 
 @host_op("ShardedFilename", shape=scalar)
@@ -84,9 +92,12 @@ def sharded_filespec(context: Context, basename: np.ndarray, num_shards: np.ndar
 def _checked_prefix(context: Context, prefix: bytes, write: bool = True) -> str:
     """A bundle's files lie beside its prefix, so a prefix that is an allowed folder itself points outside it."""
     access = context.files
+    if access.covers_checkpoint(prefix, write):
+        return os.fsdecode(prefix)
     path = access.check(prefix, write)
-    if not access.was_fed(path):
-        access.check(index_path(path), write)
+    access.check(index_path(path), write)
+    for shard in glob.glob(f"{glob.escape(path.removeprefix('file://'))}.data-*"):  # a local one may be a link
+        access.check(shard, write)
     return path
 
 
@@ -96,7 +107,10 @@ def _open(context: Context, prefix: bytes) -> Checkpoint:
     path = _checked_prefix(context, prefix, write=False)
     files = filesystem.for_path(path)
     if not files.exists(index_path(path)):
-        return open_checkpoint(path, str if access.was_fed(path) else access.check)
+        if access.covers_checkpoint(path, write=False):
+            return open_checkpoint(path)
+        _matching(access, path)
+        return open_checkpoint(path, access.check)
     last: dict[bytes, Bundle] = context.resources.get("last bundle", dict)
     # File times are too coarse to tell two quick saves apart; the index holds every tensor's checksum.
     key = prefix + b"\0" + files.read(index_path(path))
@@ -167,7 +181,8 @@ def save_v2(
 def save(context: Context, filename: np.ndarray, names: np.ndarray, *rest: Any, T: Sequence[DType]) -> None:
     from tensorlet.formats.legacy_checkpoint import write_legacy_checkpoint
 
-    path, (*sliced, tensors) = context.files.check(_single(filename, "filename"), write=True), rest
+    access, name, (*sliced, tensors) = context.files, _single(filename, "filename"), rest
+    path = os.fsdecode(name) if access.covers_checkpoint(name, write=True) else access.check(name, write=True)
     specs = _vector(sliced[0].reshape(-1), "shapes_and_slices", len(T)) if sliced else [""] * len(T)
     write_legacy_checkpoint(path, zip(_vector(names.reshape(-1), "tensor_names", len(T)), specs, tensors, T))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from contextvars import ContextVar
 from typing import Any
 
 from tensorlet.core import errors, kernels, registry
@@ -14,21 +13,6 @@ from tensorlet.core.signatures import signature
 from tensorlet.monitoring import _reports
 from tensorlet.runtime import extensions
 from tensorlet.runtime.listing import Instruction
-
-_fed: ContextVar[Sequence[Any]] = ContextVar("fed", default=())
-
-
-class feeding:
-    """Tells host ops what the caller fed, since a path among that may be used."""
-
-    def __init__(self, values: Sequence[Any]) -> None:
-        self._values = values
-
-    def __enter__(self) -> None:
-        self._token = _fed.set(self._values)
-
-    def __exit__(self, *_: object) -> None:
-        _fed.reset(self._token)
 
 
 class Operation:
@@ -47,7 +31,7 @@ class Operation:
             raise kernels.blame(error, self.op, self.name) from None
         self.host = plugged is not None or registry.OPS[node.op].host
         environment = node.environment or environment
-        self.first: Any = Context(environment, node.name, (node.op, self.name), _fed.get, node) if self.host else NUMPY
+        self.first: Any = Context(environment, node.name, (node.op, self.name), node) if self.host else NUMPY
 
     def __call__(self, inputs: Sequence[Any], first: Any = None) -> list[Any]:
         poll()

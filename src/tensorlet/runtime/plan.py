@@ -21,7 +21,6 @@ from tensorlet.core.settings import Changes
 from tensorlet.graph.form import Function, Output
 from tensorlet.monitoring import _reports
 from tensorlet.runtime import blas, extensions
-from tensorlet.runtime.operations import feeding
 from tensorlet.runtime.routine import Routine, Workshop, shortfalls
 
 if TYPE_CHECKING:
@@ -86,7 +85,7 @@ class Plan:
         routine = self._routine
         assert routine is not None
         try:
-            with feeding(values), np.errstate(all="ignore"):
+            with np.errstate(all="ignore"):
                 results = interrupts.all_or_nothing(routine, NUMPY, [*values, *self._bound])
         except (MemoryError, RecursionError) as error:
             message = f"Running {self._function.name!r} needs too much memory, or nests too deeply: {error}"
@@ -141,5 +140,4 @@ class Plan:
 
         with planning:
             routine = self._prepare()
-        with feeding(values):
-            return explain(lambda: self.run(values), routine, [*values, *self._bound])
+        return explain(lambda: self.run(values), routine, [*values, *self._bound])

@@ -14,7 +14,6 @@ from tensorlet.core.context import Environment
 from tensorlet.core.device_names import LOCAL_CPU
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.graph.form import Function, Output
-from tensorlet.runtime.operations import feeding
 from tensorlet.runtime.routine import Routine, Workshop
 
 
@@ -33,7 +32,7 @@ def run_traced(
             node_name=name, timeline_label=f"{name} = {label}", thread_id=threading.get_native_id(), **times
         )
 
-    with feeding(values), np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
         body, start = routine.body, time.time_ns()
         if body is None:
             results = routine(NUMPY, arguments)

@@ -14,6 +14,7 @@ from tensorlet.formats.reading import read_message
 from tensorlet.objects import nest
 from tensorlet.objects.graphs import PLACEHOLDERS, Graph
 from tensorlet.objects.session import Request, Session
+from tensorlet.objects.v1.saver_runs import is_save_tensor
 
 _NOT_OUTPUTS = (*PLACEHOLDERS, "Const", "NoOp", "Assert", "Assign", "AssignVariableOp", "SaveV2", "Save")
 
@@ -52,7 +53,7 @@ class FrozenGraph:
 
     def _specs(self, names: Sequence[str]) -> dict[str, TensorSpec]:
         tensors = [tensor for name in names for tensor in self.graph.get_operation_by_name(name).outputs]
-        return {tensor.name: TensorSpec(tensor.shape, tensor.dtype, tensor.name) for tensor in tensors}
+        return {x.name: TensorSpec(x.shape, x.dtype, x.name) for x in tensors if not is_save_tensor(x)}
 
     def run(self, fetches: Any, feed_dict: Mapping[str, Any] | None = None) -> Any:
         """As `Session.run`: NumPy values for the names in `fetches`, which may be nested in lists and dicts."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.context import Environment
 from tensorlet.core.signatures import as_bytes
-from tensorlet.filesystem.access import FileAccess
+from tensorlet.filesystem.access import FileAccess, saver_prefix
 from tensorlet.formats import messages
 from tensorlet.graph.form import Function
 from tensorlet.graph.importing import Importer
@@ -38,8 +37,9 @@ def save_graph(
         if saver.save_tensor_name:
             last = importer.node(saver.save_tensor_name.partition(":")[0])
             function = Function("save", importer.graph, [importer.output(saver.filename_tensor_name)], [], [last])
-            staging = Environment(environment.resources, FileAccess([os.path.dirname(prefix)]))
-            Plan(function, staging, {}).run([np.array(as_bytes(prefix), object)])
+            staging = Environment(environment.resources, FileAccess())
+            with saver_prefix(prefix, write=True):
+                Plan(function, staging, {}).run([np.array(as_bytes(prefix), object)])
 
     write_model(export_dir, meta_graph, assets or {}, write_variables)
 

@@ -15,6 +15,7 @@ from tensorlet.objects.graphs import Graph, building, get_default_graph
 from tensorlet.objects.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.v1.importing import import_graph_def
 from tensorlet.objects.v1.runner import parse
+from tensorlet.objects.v1.saver_runs import note_meta_graph
 from tensorlet.objects.v1.variables import GraphVariable, from_proto
 
 _OF_VARIABLES = (
@@ -41,6 +42,7 @@ def import_scoped(meta_graph: Any, scope: str | None, clear_devices: bool, input
     with building() as graph:
         prefix = graph.unique_name(scope, mark_as_used=False) + "/" if scope else ""
         import_graph_def(meta_graph.graph_def, input_map, name=scope or "")
+        note_meta_graph(graph, meta_graph, prefix)
         for key in sorted(meta_graph.collection_def):
             kind = meta_graph.collection_def[key].WhichOneof("kind")
             if kind is None or (

@@ -12,6 +12,7 @@ from tensorlet.objects import nest
 from tensorlet.objects.concrete import ConcreteFunction
 from tensorlet.objects.func_graph import copied
 from tensorlet.objects.graphs import declared_shape
+from tensorlet.objects.v1.saver_runs import PrunedFunction, note_meta_graph, saver_run
 from tensorlet.objects.variables import handle_of
 from tensorlet.objects.views import confined
 
@@ -45,7 +46,10 @@ def prune(loader: GraphLoader, feeds: Any, fetches: Any, name: str | None = None
         confined(_cut(whole, [*fed, *captures]), loader.environment),
         nest.map_structure(result, fetches),
     )
-    return ConcreteFunction(function, list(captures.values()), (specs, {}), results, loader.environment)
+    pruned = PrunedFunction(function, list(captures.values()), (specs, {}), results, loader.environment)
+    note_meta_graph(graph, loader.meta_graph)
+    pruned._saver_run = saver_run(graph, whole)
+    return pruned
 
 
 def _needed(function: Function, given: Sequence[Output]) -> list[Node]:

@@ -12,6 +12,7 @@ from google.protobuf import text_format
 from tensorlet import filesystem
 from tensorlet.core import dtypes, errors
 from tensorlet.core.raw import ops
+from tensorlet.filesystem.access import saver_prefix
 from tensorlet.formats import messages
 from tensorlet.formats.checkpoints import STATE_FILE, find_prefix
 from tensorlet.objects.graphs import building
@@ -96,7 +97,8 @@ class Saver:
             prefix += f"-{int(sess.run(global_step) if hasattr(global_step, 'graph') else global_step)}"
         if not definition.save_tensor_name:
             return None
-        sess.run(definition.save_tensor_name, {definition.filename_tensor_name: prefix})
+        with saver_prefix(prefix, write=True):
+            sess.run(definition.save_tensor_name, {definition.filename_tensor_name: prefix})
         if write_meta_graph:
             self.export_meta_graph(f"{prefix}.{meta_graph_suffix}", graph=sess.graph)
         if write_state:
@@ -130,7 +132,8 @@ class Saver:
             raise ValueError(f"The passed save_path is not a valid checkpoint: {path}")
         try:
             if self.saver_def.restore_op_name:
-                sess.run(self.saver_def.restore_op_name, {self.saver_def.filename_tensor_name: prefix or path})
+                with saver_prefix(prefix or path, write=False):
+                    sess.run(self.saver_def.restore_op_name, {self.saver_def.filename_tensor_name: prefix or path})
         except (errors.NotFoundError, errors.InvalidArgumentError) as error:
             raise errors.reworded(error, f"The checkpoint {path} does not fit the graph. {error.message}") from None
 
@@ -162,4 +165,9 @@ def import_with_saver(
     variables = global_variables()[known:]
     if not variables:
         return prefix, None
-    return prefix, Saver({v.op.name.removeprefix(prefix): v for v in variables} if prefix else variables)
+    graph = variables[0].graph
+    first = graph.version
+    saver = Saver({v.op.name.removeprefix(prefix): v for v in variables} if prefix else variables)
+    for index in range(first, graph.version):  # The file could name these nodes in a signature, so they are its own.
+        graph._operation_at(index)._node.origin = None
+    return prefix, saver

@@ -14,6 +14,7 @@ from tensorlet.formats import messages
 from tensorlet.formats.reading import parse_binary, read_message
 from tensorlet.objects.graph_scopes import GraphKeys
 from tensorlet.objects.session import Session
+from tensorlet.objects.v1.saver_runs import note_inputs
 from tensorlet.saving.meta_graphs import read_meta_graph
 from tensorlet.saving.model import asset_path
 from tensorlet.saving.saved_model import choose_meta_graph, missing_model, model_file
@@ -36,7 +37,7 @@ def load_into_session(
     with sess.graph.as_default():
         prefix, saver = import_with_saver(read_meta_graph(meta_graph), import_scope, **saver_kwargs)
     environment = sess._runner.environment
-    environment.files = FileAccess([*environment.files.roots, folder]).with_fed(environment.files._fed)
+    environment.files = FileAccess([*environment.files.roots, folder])
     variables = filesystem.join(folder, "variables", "variables")
     if saver is not None and filesystem.for_path(folder).glob(glob.escape(variables) + "*"):
         definition = saver.saver_def
@@ -46,7 +47,8 @@ def load_into_session(
     elif sess.graph.get_collection(GraphKeys.GLOBAL_VARIABLES, prefix):
         raise errors.NotFoundError(None, None, f"{folder} has variables in its graph, but no checkpoint at {variables}")
     if names := _init_nodes(meta_graph):
-        sess.run([prefix + name.partition(":")[0] for name in names], _asset_feeds(path, meta_graph, folder, prefix))
+        note_inputs(sess.graph, assets := _asset_feeds(path, meta_graph, folder, prefix))
+        sess.run([prefix + name.partition(":")[0] for name in names], assets)
     return meta_graph
 
 
@@ -62,6 +64,4 @@ def _asset_feeds(path: str, meta_graph: Any, folder: str, prefix: str) -> Mappin
     if not assets and key in meta_graph.collection_def:
         packed = meta_graph.collection_def[key].any_list.value
         assets = [parse_binary(path, item.value, messages.AssetFileDef) for item in packed]
-    # A fed path may be read, so one that the file chose must not lead out of its folder.
-    inside = FileAccess([folder])
-    return {prefix + a.tensor_info.name: inside.check(asset_path(folder, a.filename)) for a in assets}
+    return {prefix + a.tensor_info.name: asset_path(folder, a.filename) for a in assets}

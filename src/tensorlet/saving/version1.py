@@ -16,6 +16,7 @@ from tensorlet.core.locks import cached_property
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.core.tensors import Tensor, TensorSpec
+from tensorlet.filesystem.access import saver_prefix
 from tensorlet.formats import messages, tensor_proto
 from tensorlet.formats.checkpoints import open_checkpoint
 from tensorlet.formats.reading import parse_binary
@@ -89,7 +90,8 @@ class GraphLoader(Loader):
                 return
             if saver.version != saver.V2 and saver.sharded:
                 prefix[()] += b"-?????-of-?????"
-        self._run_nodes([saver.restore_op_name], {self.importer.output(saver.filename_tensor_name): prefix})
+        with saver_prefix(prefix.item(), write=False):
+            self._run_nodes([saver.restore_op_name], {self.importer.output(saver.filename_tensor_name): prefix})
 
     def _restore_without_saver(self) -> None:
         """TensorFlow Hub's modules have variables but no saver; each is stored under its own name."""

@@ -14,7 +14,7 @@ from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Variable
 from tensorlet.core.signatures import signature
 from tensorlet.graph.form import Node
-from tensorlet.runtime.operations import Operation, feeding
+from tensorlet.runtime.operations import Operation
 from tensorlet.runtime.routine import Routine, Workshop
 from tensorlet.saving.requests import Computation
 from tensorlet.verifying.differences import Difference, Tolerance, worst
@@ -70,7 +70,7 @@ class Replay:
         workshop = Workshop(computation.environment, compiled=False)
         workshop.operation = Watched
         routine = Routine(computation.function, dict(enumerate(computation.bound, len(values))), workshop)
-        with feeding(values), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             return routine(NUMPY, [*values, *computation.bound])
 
     def _watch(self, operation: Operation, inputs: Sequence[Any], results: Sequence[Any]) -> None:

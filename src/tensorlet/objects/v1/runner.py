@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from tensorlet.core import cancellation, device_names, dtypes, errors, locks, settings
+from tensorlet.core import cancellation, device_names, errors, locks, settings
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
@@ -21,6 +22,7 @@ from tensorlet.graph.pruning import prune
 from tensorlet.objects.graph_scopes import VALID_NAME
 from tensorlet.objects.graphs import PLACEHOLDERS, Graph
 from tensorlet.objects.symbolic import Operation, SymbolicTensor
+from tensorlet.objects.v1.saver_runs import saver_run
 from tensorlet.runtime import extensions
 from tensorlet.runtime.devices.scoped_card import scoped_card
 from tensorlet.runtime.plan import Plan
@@ -67,7 +69,8 @@ class Prepared:
         self.fetch_dtypes = [source.dtype for source in function.outputs]
         self.plan = Plan(function, runner.environment, self.bound)
         self._environment, self._closing = runner.environment, runner.closing
-        self._timeout = runner.config.operation_timeout_in_ms
+        self._timeout, self._saver = runner.config.operation_timeout_in_ms, saver_run(runner.graph, function)
+        self._is_special = bool(self._timeout or self._saver)
 
     def check_feeds(self, given: Sequence[DType]) -> None:
         check_feeds(self.function.inputs, given)
@@ -75,7 +78,7 @@ class Prepared:
     def run(self, values: Sequence[Any], options: Any = None, metadata: Any = None) -> list[Any]:
         """Takes arrays of `feed_dtypes`. A result may be the plan's own, so the caller must not change it."""
         token = self._closing
-        if options is not None or self._timeout or token._reason or _current.get() is not None:
+        if options is not None or self._is_special or token._reason or _current.get() is not None:
             return self._run_with(values, options or messages.RunOptions(), metadata)
         before = _current.set(token)
         try:
@@ -86,7 +89,8 @@ class Prepared:
     def _run_with(self, values: Sequence[Any], options: Any, metadata: Any) -> list[Any]:
         milliseconds = options.timeout_in_ms if options.timeout_in_ms > 0 else self._timeout
         seconds = milliseconds / 1000 if milliseconds > 0 else None
-        with cancellation.Token(seconds, self._closing, _current.get()).entered():
+        granted = self._saver.granted(values) if self._saver else nullcontext()
+        with granted, cancellation.Token(seconds, self._closing, _current.get()).entered():
             self._closing.check()
             if options.trace_level and metadata is not None:
                 from tensorlet.runtime.step_stats import run_traced
@@ -135,10 +139,10 @@ class Runner:
         self._visible = set(self.graph._operations)
 
     def _take_in(self) -> None:
-        """Checks that new nodes can be placed. A path that the user wrote into the graph may be used, as if fed."""
+        """Checks that new nodes can be placed, and marks those that the program described as its own."""
         graph = self.graph
         with self._lock, graph._lock:
-            node_defs, paths = graph._importer.node_defs, []
+            node_defs = graph._importer.node_defs
             devices: dict[str, str] = {}
             for name, operation in islice(graph._operations.items(), self._seen, None):
                 is_own = name not in node_defs or name in graph._described
@@ -150,17 +154,10 @@ class Runner:
                     raise invalid(f"Node {name!r}: Node name contains invalid characters")
                 node = node_defs[name] if name in node_defs or operation is None else operation._node
                 devices.setdefault(node.device, name)
-                if (
-                    is_own
-                    and node.op == "Const"
-                    and name in graph._form.nodes
-                    and graph._form.nodes[name].dtypes[0] is dtypes.string
-                ):
-                    paths.append(graph._form.nodes[name].attrs["value"])
+                if name in graph._described and (described := graph._form.nodes.get(name)):
+                    described.origin = described.origin or ("", 0)
             for device, name in () if self.config.graph_options.place_pruned_graph else devices.items():
                 self._check_device(device, name)
-            if paths:
-                self.environment.files = self.environment.files.with_fed(paths)
             self._seen = graph.version
 
     def _check_device(self, device: str, name: str) -> None:

@@ -13,13 +13,13 @@ from tensorlet.graph.facts import Fact
 from tensorlet.graph.form import Function, Node
 from tensorlet.graph.pruning import prune
 from tensorlet.objects import nest
-from tensorlet.objects.concrete import ConcreteFunction
 from tensorlet.objects.func_graph import FuncGraph
 from tensorlet.objects.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.tracing import returned
+from tensorlet.objects.v1.saver_runs import PrunedFunction, saver_run
 
 
-class WrappedFunction(ConcreteFunction):
+class WrappedFunction(PrunedFunction):
     """Takes its tensors flat. The functions of one graph share the variables and tables of what it imported."""
 
     def __init__(
@@ -35,7 +35,8 @@ class WrappedFunction(ConcreteFunction):
         self._fetches = [leaf for leaf in nest.flatten(results, True) if leaf is not None]
         self._structure = results
         inputs, outputs = [x._output for x in self._feeds], [y._output for y in self._fetches]
-        function = prune(Function(name, graph._form, inputs, outputs, list(targets)))
+        whole = Function(name, graph._form, inputs, outputs, list(targets))
+        function, self._saver_run = prune(whole), saver_run(graph, whole)
         if unfed := [node.name for node in function.graph.nodes.values() if node.op == "Placeholder"]:
             raise ValueError(f"The function depends on the placeholders {unfed}, which are not among its feeds.")
         specs = [TensorSpec(x.shape, x.dtype, x.op.name) for x in feeds]
