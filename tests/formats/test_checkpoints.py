@@ -67,7 +67,8 @@ def test_an_index_of_several_blocks(tmp_path):
     assert list(open_checkpoint(prefix).names()) == sorted(names)
 
 
-def test_large_tensors_are_views_of_the_file(tmp_path):
+def test_mapped_tensors_are_views_of_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("tensorlet.core.settings.map_weights", True)
     write_bundle(str(tmp_path / "big"), [("w", "", np.ones((1024, 512), np.float32), dtypes.float32)])
     array = base = open_checkpoint(str(tmp_path / "big")).read("w")
     while isinstance(base, np.ndarray):

@@ -35,10 +35,10 @@ GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
 
 
 @interruptible
-def compile_trace(tracer: Tracer, machine: Machine) -> Program:
-    """The program that computes `tracer.top.results`."""
+def compile_trace(tracer: Tracer, machine: Machine, private: bool = False) -> Program:
+    """The program that computes `tracer.top.results`. Its code, which is cached, holds no `private` constants."""
     rewrite(tracer, machine)
-    lowering = Lowering(tracer.top, machine)
+    lowering = Lowering(tracer.top, machine, lambda number: not private or float(number) in tracer.own_numbers)
     assembler = _Assembler(lowering.aliases, machine)
     updates = {lowering.outputs[new]: old for new, old in tracer.updates.items()}
     updates = {new: old for new, old in updates.items() if nominal(new.size) >= _WORTH_UPDATING}

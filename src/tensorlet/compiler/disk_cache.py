@@ -45,9 +45,11 @@ def folder() -> Path | None:
         status = os.stat(chosen)
     except OSError:
         return None
-    if hasattr(os, "geteuid") and (status.st_uid != os.geteuid() or status.st_mode & 0o002):
-        return None
-    return Path(chosen)
+    return Path(chosen) if _is_only_ours(status) else None
+
+
+def _is_only_ours(status: os.stat_result) -> bool:
+    return not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
 
 
 def _checksum(name: str, chunks: Sequence[Any]) -> int:
@@ -66,7 +68,9 @@ def read(name: str) -> memoryview | None:
         return None
     try:
         with open(place / f"{name}.tlc", "rb") as file:
-            size = os.fstat(file.fileno()).st_size
+            if not _is_only_ours(status := os.fstat(file.fileno())):
+                return None
+            size = status.st_size
             data = memoryview(Mapping(file.fileno())) if size > _LARGE else aligned((size,), np.dtype(np.uint8)).data
             if size <= _LARGE and file.readinto(data) != size:
                 return None

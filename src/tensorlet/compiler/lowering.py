@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -38,10 +38,13 @@ def load(view: View, dtype: np.dtype) -> Term:
 
 
 class Lowering:
-    """`steps` is the result. Buffers that share memory are keys of `aliases`."""
+    """`steps` is the result. Buffers that share memory are keys of `aliases`.
 
-    def __init__(self, top: Scope, machine: Machine) -> None:
-        self.top, self.machine = top, machine
+    A constant number is written into the code if `embeds` allows it, and otherwise loaded.
+    """
+
+    def __init__(self, top: Scope, machine: Machine, embeds: Callable[[Any], bool]) -> None:
+        self.top, self.machine, self._embeds = top, machine, embeds
         order = ir.in_order(top)
         self.fusion = fuse(order, top)
         self.aliases: dict[Buffer, Buffer] = {}
@@ -153,7 +156,7 @@ class Lowering:
         if (value, moves) in seen:
             return seen[value, moves]
         name = value.primitive
-        if name == "const" and (number := ir.literal(value)) is not None:
+        if name == "const" and (number := ir.literal(value)) is not None and self._embeds(number):
             term = Term("literal", value.dtype, data=number)
         elif value in self._dense:
             term = load(self._moved(self._dense[value], moves), value.dtype)

@@ -94,6 +94,8 @@ class Tracer(Arrays):
         """In the order of the program, which the updates then keep."""
         self.updates: dict[int, int] = {}
         """For each result that is a variable's new value, the input that was its old one."""
+        self.own_numbers: set[Any] = {-1, 0, 1}
+        """Those that kernels brought in themselves, and that therefore tell nothing of the graph's tensors."""
         self._seen: dict[Any, Value] = {}
         self._within_op = False
         self._steps = self._folded = 0
@@ -229,6 +231,12 @@ class Tracer(Arrays):
             return self.zeros(shape, dtype) if primitive == "imag" else operands[0]
         spread = [self.value(self.apply("broadcast", [x], shape, x.dtype)) for x in operands]
         return self.record(primitive, spread, shape, dtype)
+
+    def scalar(self, value: Any, dtype: Any) -> Array:
+        result = super().scalar(value, dtype)
+        if type(value) in (int, float) and result.dtype.kind not in "cO":
+            self.own_numbers.add(float(result))
+        return result
 
     def extents(self, values: Any, dtype: Any) -> Array:
         scalar = not isinstance(values, list | tuple)

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tensorlet.core.resources import Resources
 
 T = TypeVar("T")
+
+
+class FromDisk(NamedTuple):
+    """What a model's local files gave. The compile cache holds no other tensors, since those may be on no disk."""
+
+    variables: frozenset[Any]
+    nodes: frozenset[str] | None = None
+    """Their names, if the graph is one that users can add to."""
 
 
 @dataclass(eq=False)
@@ -27,10 +35,11 @@ class Environment:
     """A session's ConfigProto."""
     plugins: Resources = field(default_factory=Resources)
     """The kernels and resources that plugins have made. A session keeps them until it is deleted, not just closed."""
+    from_disk: FromDisk | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """A card is this process's."""
-        return {**vars(self), "card": None}
+        """A card is this process's, and a copy has no files."""
+        return {**vars(self), "card": None, "from_disk": None}
 
 
 @dataclass(eq=False, slots=True)

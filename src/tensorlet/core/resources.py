@@ -164,6 +164,11 @@ class Variable(Resource):
             Changes.count += 1
 
 
+def initialized(items: Iterable[Any]) -> frozenset[Variable]:
+    """Those that are variables with a value."""
+    return frozenset(item for item in items if isinstance(item, Variable) and item.initialized)
+
+
 def locks_of(variables: Iterable[Variable]) -> list[Any]:
     """In the one order in which a thread may take several."""
     return [variable.lock for variable in sorted(set(variables), key=id)]

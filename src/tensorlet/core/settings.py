@@ -16,13 +16,20 @@ class _Switches(ModuleType):
         Changes.count += 1
 
 
+def _is_on(variable: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
+
+
 sys.modules[__name__].__class__ = _Switches
 
 compile: bool = os.environ.get("TENSORLET_COMPILE", "1").strip().lower() not in ("0", "false", "no", "off")
 """Whether plans compile their numeric ops. When off, every op runs on NumPy."""
 
-jit: bool = os.environ.get("TENSORLET_XLA", "").strip().lower() in ("1", "true", "yes", "on")
+jit: bool = _is_on("TENSORLET_XLA")
 """Whether plans send their regions to XLA, in place of generating code for them."""
+
+map_weights: bool = _is_on("TENSORLET_MAP_WEIGHTS")
+"""Whether the tensors of a checkpoint are views of its mapped files, and not copies."""
 
 threads: int = 0
 """How many threads compiled code may use; 0 takes the number from the environment and the machine."""

@@ -16,6 +16,7 @@ from tensorlet.filesystem.handles import (
     CHUNK_SIZE,
     RandomAccessFile,
     ReadingStream,
+    Sliceable,
     UpdatingStream,
     WritableFile,
     WritingStream,
@@ -228,6 +229,10 @@ class FileSystem:
 
     def map(self, path: str) -> memoryview:
         """A read-only view of the whole file, without copying it where that is possible."""
+        return memoryview(self.read(path))
+
+    def in_slices(self, path: str) -> Sliceable:
+        """The file, to take slices of. They stay as they are, whatever happens to the file later."""
         return memoryview(self.read(path))
 
     def write(self, path: str, chunks: Chunks) -> None:

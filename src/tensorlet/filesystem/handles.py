@@ -5,11 +5,17 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from tensorlet.core import errors
 
 CHUNK_SIZE = 1 << 20
+
+
+class Sliceable(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, part: slice, /) -> memoryview: ...
 
 
 class RandomAccessFile:

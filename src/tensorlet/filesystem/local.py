@@ -6,18 +6,21 @@ import errno
 import glob
 import os
 import stat
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
+import numpy as np
+
 from tensorlet.core import errors, locks
 from tensorlet.filesystem.base import Chunks, FileSystem, Stat, temporary_beside, wrong_state
-from tensorlet.filesystem.handles import CHUNK_SIZE, RandomAccessFile, WritableFile
+from tensorlet.filesystem.handles import CHUNK_SIZE, RandomAccessFile, Sliceable, WritableFile
 from tensorlet.filesystem.mapped import Mapping
 from tensorlet.filesystem.paths import fnmatch_pattern
 
-SMALLEST_MAPPED_FILE = 1 << 20
-"""Smaller files are read: that is as quick, holds no descriptor, and is safe from later changes to the file."""
+_LARGE = 1 << 20
+"""Smaller files are read whole, which is as quick and holds no descriptor."""
 
 _ERRORS = {
     errors.NotFoundError: (errno.ENOENT, errno.ENODEV, errno.ENXIO),
@@ -86,6 +89,30 @@ class _File(RandomAccessFile, WritableFile):
             self._stream.close()
 
 
+class _Slices:
+    """Reads each slice into memory of its own. The file may be deleted or renamed meanwhile."""
+
+    def __init__(self, path: str, descriptor: int) -> None:
+        self._path, self._descriptor, self._size = path, os.dup(descriptor), os.fstat(descriptor).st_size
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, part: slice) -> memoryview:
+        start, stop, _ = part.indices(self._size)
+        data, done = np.empty(stop - start, np.uint8).data, 0  # NumPy asks for huge pages, which fill sooner
+        with native_path(self._path):
+            while count := os.preadv(self._descriptor, [data[done : done + (1 << 30)]], start + done):
+                done += count
+        return data[:done].toreadonly()
+
+
+def _may_stay_open(file: IO[bytes]) -> bool:
+    """Windows would not let such a file be replaced, as saving over a loaded model does."""
+    return os.name != "nt" and os.fstat(file.fileno()).st_size >= _LARGE
+
+
 class LocalFileSystem(FileSystem):
     def new_random_access_file(self, path: str) -> RandomAccessFile:
         return _File(path, self.open(path))
@@ -106,11 +133,14 @@ class LocalFileSystem(FileSystem):
 
     def map(self, path: str) -> memoryview:
         with native_path(path) as name, open(name, "rb") as file:
-            # Windows would not let a mapped file be replaced, as saving over a loaded model does.
-            if os.name != "nt" and os.fstat(file.fileno()).st_size >= SMALLEST_MAPPED_FILE:
+            if _may_stay_open(file):
                 with suppress(OSError):  # some mounts cannot be mapped
                     return memoryview(Mapping(file.fileno()))
             return memoryview(file.read())
+
+    def in_slices(self, path: str) -> Sliceable:
+        with native_path(path) as name, open(name, "rb") as file:
+            return _Slices(path, file.fileno()) if _may_stay_open(file) else memoryview(file.read())
 
     def write(self, path: str, chunks: Chunks) -> None:
         with native_path(path) as name:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 import re
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -30,7 +31,8 @@ def release(data: Any) -> None:
     while isinstance(data, np.ndarray | memoryview):
         data = data.base if isinstance(data, np.ndarray) else data.obj
     if isinstance(data, Mapping):
-        data.madvise(mmap.MADV_DONTNEED)
+        with suppress(OSError):  # pages that are locked, as by `mlockall`, stay
+            data.madvise(mmap.MADV_DONTNEED)
 
 
 @cache

@@ -22,6 +22,10 @@ def scheme_of(path: str) -> str:
     return match[1] if match else ""
 
 
+def is_local(path: str) -> bool:
+    return scheme_of(path) in ("", "file")
+
+
 def is_web(path: str) -> bool:
     """A web server has files, but no folders to look into."""
     return scheme_of(path) in ("http", "https")

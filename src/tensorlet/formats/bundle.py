@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from tensorlet import filesystem
-from tensorlet.core import cancellation, dtypes, errors, garbage
+from tensorlet.core import cancellation, dtypes, errors, garbage, settings
 from tensorlet.core.signatures import as_bytes, as_text
 from tensorlet.filesystem import mapped
+from tensorlet.filesystem.handles import Sliceable
 from tensorlet.formats import messages, slices, tensor_proto
 from tensorlet.formats.checkpoint import Checkpoint, Stored
 from tensorlet.formats.checksums import masked_crc
@@ -33,7 +34,7 @@ def shard_path(prefix: str, shard: int, count: int) -> str:
 
 
 class Bundle(Checkpoint):
-    """Numeric tensors come back as read-only views of the mapped data files, each checked against its checksum."""
+    """Tensors come back read-only, each checked against its checksum."""
 
     def __init__(self, prefix: str) -> None:
         self.prefix, self.path = prefix, index_path(prefix)
@@ -45,7 +46,7 @@ class Bundle(Checkpoint):
             message = f"{self.path} needs a reader of bundle version {self.header.version.min_consumer}, not {VERSION}"
             raise errors.UnimplementedError(None, None, message)
         self._names = dict.fromkeys(as_text(key) for key in self.table if key[0])  # a slice's key starts with a zero
-        self._shards: dict[int, memoryview] = {}
+        self._shards: dict[int, Sliceable] = {}
 
     def names(self) -> Collection[str]:
         return self._names.keys()
@@ -72,7 +73,8 @@ class Bundle(Checkpoint):
             raise corrupt(self.path, f"{name}, of shape {list(shape)}, cannot take {entry.size} bytes")
         path = shard_path(self.prefix, entry.shard_id, self.header.num_shards)
         if entry.shard_id not in self._shards:
-            self._shards[entry.shard_id] = filesystem.for_path(path).map(path)
+            files = filesystem.for_path(path)
+            self._shards[entry.shard_id] = files.map(path) if settings.map_weights else files.in_slices(path)
         shard = self._shards[entry.shard_id]
         try:
             if entry.offset + entry.size > len(shard):

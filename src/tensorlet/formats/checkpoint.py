@@ -48,7 +48,7 @@ class Checkpoint(ABC):
         return self._describe(name)
 
     def read(self, name: str, spec: str = "") -> np.ndarray:
-        """A tensor, or the part that `spec` describes (see `slices.parse_spec`). It may be a view of the file."""
+        """A tensor, or the part that `spec` describes (see `slices.parse_spec`)."""
         stored = self.describe(name)
         if not spec and not stored.parts:
             return self._read_stored(name, stored, None)

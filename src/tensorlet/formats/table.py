@@ -25,7 +25,7 @@ _MAX_KEY_SIZE = 1 << 14
 
 
 def read_table(path: str) -> dict[bytes, bytes]:
-    data = filesystem.for_path(path).map(path)
+    data = memoryview(filesystem.for_path(path).read(path))
     if len(data) < _FOOTER_SIZE or data[-len(MAGIC) :] != MAGIC:
         refuse_foreign(path, bytes(data[:HEAD_SIZE]))
         raise corrupt(path, "it does not end as a checkpoint table does")

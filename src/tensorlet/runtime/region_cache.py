@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-import os
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import astuple
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.resources import Variable
 from tensorlet.filesystem import mapped
 from tensorlet.monitoring import _reports
+from tensorlet.runtime import sources
 from tensorlet.runtime.operations import Operation
 from tensorlet.runtime.regions import Region, arrays_of, flat, form_of, left_to_numpy
 
@@ -40,21 +40,29 @@ class _Uncacheable(Exception):
 
 
 def build_region(stage: Stage, given: Mapping[Any, Any]) -> Region:
-    """Only a region without symbols is cached whole. The kernels of any region are."""
+    """Only a region without symbols, of a model from local files, is cached whole. The kernels of any region are."""
     key = None
-    if type(stage.varying) is set and not stage.varying and disk_cache.folder():
-        try:
+    if _is_from_disk(stage) and not stage.varying and disk_cache.folder() and sources.version():
+        with suppress(_Uncacheable):
             key = _Key(stage, list(given.values()))
-        except _Uncacheable:
-            key = None
     region = _read(key, stage, list(given.values())) if key else None
     if region is None:
         region = _compile(stage, given)
-        if key and region.program and not region.symbols.values:
+        if key and region.program and not region.symbols.values and _is_from_disk(stage) and not _holds_data(region):
             _write(key, stage, region)
     else:
         _reports.cache_hit("region", "disk")
     return region
+
+
+def _is_from_disk(stage: Stage) -> bool:
+    """A variable thaws before it changes. So if this holds after compiling, the key and the program saw one value."""
+    return stage.stages.is_from_disk and all(variable.frozen for variable in stage.stages.frozen)
+
+
+def _holds_data(region: Region) -> bool:
+    """Whether it was compiled for the values of inputs that are not sizes or axes."""
+    return any(isinstance(number, str) for number in region.expected.values())
 
 
 def _compile(stage: Stage, given: Mapping[Any, Any]) -> Region:
@@ -64,8 +72,9 @@ def _compile(stage: Stage, given: Mapping[Any, Any]) -> Region:
     region, top = tracing.region, tracing.tracer.top
     try:
         if top.results or top.effects:
+            private = not _is_from_disk(stage) or _holds_data(region)
             with _reports.compiling("region"):
-                region.program = compile_trace(tracing.tracer, machine.current())
+                region.program = compile_trace(tracing.tracer, machine.current(), private)
     except MemoryError:
         raise
     except Exception as error:
@@ -73,15 +82,6 @@ def _compile(stage: Stage, given: Mapping[Any, Any]) -> Region:
     finally:
         tracing.arrays.clear()  # or the caller's memory would wait for the collector of cycles
     return region
-
-
-@cache
-def _version() -> str:
-    """Changes with any source file, so that no entry outlives the code that made it."""
-    root = os.path.dirname(os.path.dirname(__file__))
-    folders = [os.path.join(root, name) for name in ("core", "ops", "compiler", "compiler/llvm", "runtime")]
-    files = [(file.name, file.stat()) for folder in folders for file in os.scandir(folder) if file.is_file()]
-    return repr([np.__version__, *sorted((name, status.st_size, status.st_mtime_ns) for name, status in files)])
 
 
 class _Key:
@@ -98,7 +98,8 @@ class _Key:
         order = [sorted(map(numbers.__getitem__, needs)) for needs in stage.needs.values()]
         work = self._operations(stage.candidates, stage.stages.constants, 0)
         target = machine.current()
-        facts = _version(), astuple(target), inputs, live, order, work, _digests(self.large, target.threads)
+        versions = sources.version(), np.__version__
+        facts = versions, astuple(target), inputs, live, order, work, _digests(self.large, target.threads)
         self.name = "region-" + digest(repr(facts).encode())
 
     def _operations(self, operations: Sequence[Operation], constants: Mapping[int, Any], depth: int) -> list[Any]:
@@ -135,6 +136,8 @@ class _Key:
             return "variable", value in self.stage.variables and self.stage.variables.index(value)
         if isinstance(value, Composite):
             return value.form(), [self._value(part) for part in value.parts()]
+        if isinstance(value, tuple | list):  # whose text would leave out most of a large array
+            return [*map(self._value, value)]
         if not isinstance(value, np.ndarray):
             return value
         if not compilable(value.dtype):
@@ -180,13 +183,13 @@ def _write(key: _Key, stage: Stage, region: Region) -> None:
         return
     if any(model is not None for _, model, _ in region.results):
         return
-    sources = {(x.ctypes.data, x.nbytes): number for number, x in enumerate(key.large) if x.flags.c_contiguous}
+    own = {(x.ctypes.data, x.nbytes): number for number, x in enumerate(key.large) if x.flags.c_contiguous}
 
     def stored(array: np.ndarray) -> dict[str, Any]:
         """An array that is one of the model's own, such as an embedding, is not copied."""
         facts: dict[str, Any] = {"dtype": array.dtype.name, "shape": array.shape}
-        if array.flags.c_contiguous and (array.ctypes.data, array.nbytes) in sources:
-            return {**facts, "source": sources[array.ctypes.data, array.nbytes]}
+        if array.flags.c_contiguous and (array.ctypes.data, array.nbytes) in own:
+            return {**facts, "source": own[array.ctypes.data, array.nbytes]}
         facts["offset"] = sum(map(len, blobs))
         blobs.extend([_bytes(array), bytes(-array.nbytes % ALIGNMENT)])
         return facts

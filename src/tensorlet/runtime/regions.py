@@ -147,9 +147,9 @@ class RegionTracer:
 
     def _pin(self, value: Value) -> np.ndarray:
         number = value.params["index"]
-        array = self.arrays[number]
+        array = self.arrays[number] = np.array(self.arrays[number])  # the caller's may change meanwhile
         items = [self._expect((number, ~index)) for index in range(array.size)]
-        return objects(items, array.shape) if array.dtype.kind in "iu" else np.asarray(array)
+        return objects(items, array.shape) if array.dtype.kind in "iu" else array
 
     def trace(self, candidates: Sequence[Operation], needs: Mapping[Operation, Collection[Operation]]) -> None:
         """`needs` gives the candidates that must run before each."""

@@ -62,6 +62,8 @@ class Workshop:
         """Makes the operations that run on the host. `tensorlet verify` puts in ones that it can watch."""
         self.frozen: set[Variable] = set()
         """The variables that the plan holds as constants."""
+        self.is_from_disk = False
+        """Whether all its constants are from a model's local files, so that the compile cache may hold them."""
         self._listings: dict[Function, Listing | None] = {}
 
     def listing(self, function: Function, top: bool = False) -> Listing | None:
@@ -95,6 +97,14 @@ def shortfalls(function: Function, workshop: Workshop) -> dict[str, list[str]]:
             pending += [callee for callee in callees(instruction) if callee not in seen]
             seen.update(callees(instruction))
     return missing
+
+
+def _is_from_disk(function: Function, workshop: Workshop) -> bool:
+    loaded = workshop.environment.from_disk
+    if loaded is None or not workshop.frozen <= loaded.variables:
+        return False
+    needed = () if loaded.nodes is None else prune(function).graph.nodes.values()
+    return all(node.name in loaded.nodes for node in needed if node.op != "_Arg")  # type: ignore[operator]
 
 
 def _loose(node: Node, function: Function) -> Instruction:
@@ -139,6 +149,7 @@ class Routine:
             )
             if self.workshop.card:  # folding is done on the host
                 self.workshop.frozen = {variable for variable in self.workshop.frozen if variable.resident is None}
+            self.workshop.is_from_disk = _is_from_disk(self.function, self.workshop)
         listing, constants = folding.fold(listing, constants, self.workshop.frozen, self.workshop.evaluate)
         for instruction in listing.instructions:  # folding has made them this routine's own
             instruction.must_compile |= self.must_compile
@@ -201,7 +212,8 @@ class Body:
         self.operations, self.outputs, self.constants = operations, listing.outputs, constants
         self.blank: list[Any] = [constants.get(slot) for slot in range(len(listing.dtypes))]
         self.interpreter = Interpreter(operations, set(listing.outputs))
-        self.stages = Stages(listing, operations, constants, shop.frozen, shop.xla) if shop.compiled else None
+        facts = shop.frozen, shop.xla, shop.is_from_disk
+        self.stages = Stages(listing, operations, constants, *facts) if shop.compiled else None
 
     def start(self, arguments: Sequence[Any]) -> list[Any]:
         slots = self.blank.copy()

@@ -48,13 +48,14 @@ class Stages:
         operations: Sequence[Operation],
         constants: Mapping[int, Any],
         frozen: Collection[Variable],
-        xla: XlaBackend | None = None,
+        xla: XlaBackend | None,
+        is_from_disk: bool,
     ) -> None:
         self.xla, self.tracer = xla, xla.tracer if xla else Tracer
         self.card = xla if xla and xla.resident else None
         self.content = xla.content if xla else attrgetter("value")
         self.constants, self.frozen, self.outputs = constants, frozen, listing.outputs
-        self.dtypes = listing.dtypes
+        self.dtypes, self.is_from_disk = listing.dtypes, is_from_disk
         producers = {slot: operation for operation in operations for slot in operation.outputs}
         owners = {operation.instruction: operation for operation in operations}
         self.needs = {

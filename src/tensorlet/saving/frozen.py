@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tensorlet.core import errors, limits
+from tensorlet.core.context import FromDisk
 from tensorlet.core.locks import cached_property
 from tensorlet.core.tensors import TensorSpec
+from tensorlet.filesystem.paths import is_local
 from tensorlet.formats import messages
 from tensorlet.formats.diagnosis import corrupt
 from tensorlet.formats.reading import read_message
@@ -23,6 +25,7 @@ class FrozenGraph:
     """A graph with a session of its own. In names, `x` is short for `x:0`."""
 
     def __init__(self, path: str, graph_def: Any = None) -> None:
+        is_on_disk = graph_def is None and is_local(path)
         graph_def = read_message(path, messages.GraphDef) if graph_def is None else graph_def
         limits.check_nodes(len(graph_def.node), path)
         names = {node.name for node in graph_def.node}
@@ -38,6 +41,8 @@ class FrozenGraph:
         self._path, self.graph = path, Graph()
         self.graph._add(graph_def)
         self._session = Session(graph=self.graph)
+        self._environment = self._session._runner.environment
+        self._environment.from_disk = FromDisk(frozenset(), frozenset(names)) if is_on_disk else None
         self._full_names: dict[str, str] = {}
 
     @cached_property
@@ -77,7 +82,7 @@ class FrozenGraph:
 
     def __reduce__(self) -> tuple[Any, ...]:
         graph_def = self.graph.as_graph_def().SerializeToString()
-        return _unpickled, (self._path, graph_def, self._session._runner.environment.resources)
+        return _unpickled, (self._path, graph_def, self._environment.resources)
 
     def __repr__(self) -> str:
         return f"<FrozenGraph {self._path!r}>"
@@ -85,5 +90,5 @@ class FrozenGraph:
 
 def _unpickled(path: str, graph_def: bytes, resources: Any) -> FrozenGraph:
     graph = FrozenGraph(path, messages.GraphDef.FromString(graph_def))
-    graph._session._runner.environment.resources = resources
+    graph._environment.resources = resources
     return graph

@@ -64,6 +64,10 @@ class Loader:
     def variables(self, trainable_only: bool) -> list[Variable]:
         raise NotImplementedError
 
+    def loaded_variables(self) -> frozenset[resources.Variable]:
+        """The storage of those that have a value."""
+        return resources.initialized(self.environment.resources.values())
+
     def expose_variables(self) -> None:
         """Makes the `tf.Variable` of every variable, for tapes to watch."""
         self.variables(trainable_only=False)

@@ -10,7 +10,7 @@ from tensorlet import filesystem
 from tensorlet.core import errors
 from tensorlet.filesystem import schemes
 from tensorlet.filesystem.base import ABSENT
-from tensorlet.filesystem.paths import is_web, split_member
+from tensorlet.filesystem.paths import is_local, is_web, split_member
 from tensorlet.formats.checkpoints import STATE_FILE
 from tensorlet.formats.diagnosis import HEAD_SIZE, is_archive
 from tensorlet.saving.checkpoints import CheckpointReader
@@ -59,6 +59,8 @@ def load_packed(path: str, load: Callable[[str], Model]) -> Model:
             error.message = error.message.replace(folder.path, source)
             error.args = (error.message,)
         raise
+    if not is_local(source) and not isinstance(model, CheckpointReader):
+        (model._loader.environment if isinstance(model, SavedModel) else model._environment).from_disk = None
     if isinstance(model, SavedModel):
         model._loader.source = path
         folder.keep_for(model._loader.environment.files)  # Signatures hold this, and may outlive the model.

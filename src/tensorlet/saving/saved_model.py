@@ -8,7 +8,8 @@ from typing import Any
 
 from tensorlet import filesystem
 from tensorlet.core import errors
-from tensorlet.filesystem.paths import is_web, scheme_of
+from tensorlet.core.context import FromDisk
+from tensorlet.filesystem.paths import is_local, is_web, scheme_of
 from tensorlet.formats import messages
 from tensorlet.formats.diagnosis import HEAD_SIZE, corrupt, refuse_foreign
 from tensorlet.formats.reading import read_message, unchanged
@@ -73,7 +74,10 @@ def _load_file(path: str, given: str, tags: str | Collection[str] | None) -> Sav
     else:
         from tensorlet.saving.version1 import GraphLoader as loader
     with reading(path):
-        return SavedModel(loader(path, folder, meta_graph))
+        model = SavedModel(loaded := loader(path, folder, meta_graph))
+    if is_local(folder):
+        loaded.environment.from_disk = FromDisk(loaded.loaded_variables())
+    return model
 
 
 def choose_meta_graph(path: str, meta_graphs: Sequence[Any], tags: str | Collection[str] | None) -> Any:

@@ -8,8 +8,10 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tensorlet import filesystem
-from tensorlet.core import errors
+from tensorlet.core import errors, resources
+from tensorlet.core.context import FromDisk
 from tensorlet.filesystem.access import FileAccess
+from tensorlet.filesystem.paths import is_local
 from tensorlet.formats import messages
 from tensorlet.formats.reading import parse_binary, read_message
 from tensorlet.objects.graph_scopes import GraphKeys
@@ -34,9 +36,10 @@ def load_into_session(
     except ValueError as error:
         raise RuntimeError(str(error)) from None
     folder = folder if "://" in folder else os.path.abspath(folder)
+    environment, names_before = sess._runner.environment, set(sess.graph._operations)
+    variables_before = resources.initialized(environment.resources.values())
     with sess.graph.as_default():
         prefix, saver = import_with_saver(read_meta_graph(meta_graph), import_scope, **saver_kwargs)
-    environment = sess._runner.environment
     environment.files = FileAccess([*environment.files.roots, folder])
     variables = filesystem.join(folder, "variables", "variables")
     if saver is not None and filesystem.for_path(folder).glob(glob.escape(variables) + "*"):
@@ -49,6 +52,9 @@ def load_into_session(
     if names := _init_nodes(meta_graph):
         note_inputs(sess.graph, assets := _asset_feeds(path, meta_graph, folder, prefix))
         sess.run([prefix + name.partition(":")[0] for name in names], assets)
+    if is_local(folder) and not saver_kwargs:  # an input map could give the variables their values
+        loaded = resources.initialized(environment.resources.values()) - variables_before
+        environment.from_disk = FromDisk(loaded, frozenset(sess.graph._operations.keys() - names_before))
     return meta_graph
 
 

@@ -97,6 +97,9 @@ class ObjectLoader(Loader):
         variable.aggregation = VariableAggregation(saved.aggregation)
         return variable
 
+    def loaded_variables(self) -> frozenset[resources.Variable]:
+        return super().loaded_variables() | resources.initialized(self._values.values())
+
     def expose_variables(self) -> None:
         for number in self._of_kind("variable"):
             self.object(number)

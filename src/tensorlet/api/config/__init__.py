@@ -16,10 +16,12 @@ __all__ = [
     "get_allowed_paths",
     "get_compiler_enabled",
     "get_limits",
+    "get_weight_mapping",
     "optimizer",
     "set_allowed_paths",
     "set_compiler_enabled",
     "set_limits",
+    "set_weight_mapping",
     "threading",
 ]
 _NAMES = {
@@ -42,6 +44,15 @@ def set_compiler_enabled(enabled: bool) -> None:
 
 def get_compiler_enabled() -> bool:
     return settings.compile
+
+
+def set_weight_mapping(enabled: bool) -> None:
+    """With True, models loaded from now on use their weights where they lie, in files that must then stay unchanged."""
+    settings.map_weights = bool(enabled)
+
+
+def get_weight_mapping() -> bool:
+    return settings.map_weights
 
 
 def set_limits(*, tensor_bytes: int | None = None, graph_nodes: int | None = None) -> None:
