@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -93,6 +92,8 @@ def _numbers(column: Column, dtype: DType) -> np.ndarray:
         items = np.array(column, object).ravel().tolist()
         if strange := [item for item in items if not isinstance(item, int | float | Decimal)]:
             raise RowError(f"{brief(strange[0])} is not a number")
+        if not (dtype.is_floating or dtype.is_complex):  # A decimal has more digits than a float.
+            return _whole(items, dtype).reshape(array.shape)
         array = array.astype(np.float64)
     if array.dtype == dtype.storage:
         return array
@@ -114,8 +115,16 @@ def _numbers(column: Column, dtype: DType) -> np.ndarray:
     return exact
 
 
+def _whole(items: Sequence[Any], dtype: DType) -> np.ndarray:
+    low, high = (0, 1) if dtype.is_bool else (dtype.min, dtype.max)
+    for item in items:
+        if not low <= item <= high or item != int(item) or (isinstance(item, float) and abs(item) >= 2**53):
+            raise RowError(f"{item} does not fit that type")
+    return np.array([*map(int, items)], dtype.storage)
+
+
 def to_key(reader: Reader, name: str, column: Column) -> np.ndarray:
-    """Keys are int64 where the file has integers, and otherwise text."""
+    """Keys are int64 where the file has integers, and otherwise text. Bytes stay bytes, as they may not be UTF-8."""
     items = column.tolist() if isinstance(column, np.ndarray) else column
     if None in items:
         raise RowError(f"the key {name!r} has no value")
@@ -126,13 +135,11 @@ def to_key(reader: Reader, name: str, column: Column) -> np.ndarray:
     return np.array(items, np.int64)
 
 
-def _key_text(name: str, item: Any) -> str:
+def _key_text(name: str, item: Any) -> str | bytes:
+    if isinstance(item, bytes):
+        return item
     try:
-        if isinstance(item, bytes):
-            return item.decode()
         (text := str(item)).encode()
-    except UnicodeDecodeError:
-        return base64.b64encode(item).decode()
     except UnicodeEncodeError:
         raise RowError(f"the key {name!r} has bytes that are not text. {ENCODING_ADVICE}") from None
     return text

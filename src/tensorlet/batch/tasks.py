@@ -10,12 +10,12 @@ from functools import partial
 from typing import IO
 
 from tensorlet import filesystem
-from tensorlet.batch import folder, matching, sources
+from tensorlet.batch import conversion, folder, matching, sources
 from tensorlet.batch.job import Job, JobError, Model, Options, RowError, Source, Span
 from tensorlet.batch.readers import open_reader
 from tensorlet.batch.readers.base import Chunk, Reader
 from tensorlet.batch.scoring import Batching, Results, Scorer
-from tensorlet.batch.writers import WRITERS, Field, Fields
+from tensorlet.batch.writers import WRITERS, Field, Fields, json_texts
 from tensorlet.core import locks
 from tensorlet.filesystem.handles import CHUNK_SIZE
 
@@ -105,9 +105,17 @@ class Score:
                 f"{self.source.path}, row {row}{f' (line {line})' if line else ''}: {chunk.faults[place]}\n"
                 "To set bad rows aside and go on, run the command again with --on-error reject."
             )
-        keys = {key: chunk.columns[name][place] for key, name in self.reader.selection.keys.items()}
+        keys = {key: self._key(name, chunk, place) for key, name in self.reader.selection.keys.items()}
         entry = {"file": self.source.path, "row": row, "line": line or None, "key": keys, "error": chunk.faults[place]}
-        return json.dumps(entry, default=_plain_key).encode() + b"\n"
+        return json.dumps(entry).encode() + b"\n"
+
+    def _key(self, name: str, chunk: Chunk, place: int) -> object:
+        """As a shard of JSON Lines would have it, unless the key is what is wrong."""
+        column = chunk.columns[name][place : place + 1]
+        try:
+            return json.loads(json_texts(conversion.to_key(self.reader, name, column))[0])
+        except RowError:
+            return None if column[0] is None else str(column[0])
 
     def _write_rejects(self, rejects: IO[bytes]) -> None:
         if rejects.tell():
@@ -119,12 +127,6 @@ class Score:
 
     def __str__(self) -> str:
         return f"{self.source.path}, from row {self.span.first}"
-
-
-def _plain_key(value: object) -> object:
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 Task = Divide | Score

@@ -41,12 +41,26 @@ def _standard(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def _encoded(item: bytes) -> str:
+    return f'{{"b64":"{base64.b64encode(item).decode()}"}}'
+
+
 def _json_string(item: str | bytes) -> str:
     try:
         return _quote_json(item if isinstance(item, str) else item.decode())
     except UnicodeDecodeError:
         assert isinstance(item, bytes)
-        return f'{{"b64":"{base64.b64encode(item).decode()}"}}'
+        return _encoded(item)
+
+
+def _text(item: str | bytes) -> str:
+    """For where only text can stand. Text that looks like encoded bytes is encoded too, so that no two are confused."""
+    try:
+        text = item if isinstance(item, str) else item.decode()
+    except UnicodeDecodeError:
+        assert isinstance(item, bytes)
+        return _encoded(item)
+    return _encoded(text.encode()) if text.startswith('{"b64":"') else text
 
 
 def _number_texts(array: np.ndarray) -> list[str]:
@@ -56,9 +70,9 @@ def _number_texts(array: np.ndarray) -> list[str]:
     return array.astype(str).ravel().tolist() if array.dtype.kind == "f" else list(map(str, array.ravel().tolist()))
 
 
-def _json_texts(column: Column) -> list[str]:
+def json_texts(column: Column) -> list[str]:
     if isinstance(column, list):
-        return [_json_texts(row[np.newaxis])[0] for row in column]
+        return [json_texts(row[np.newaxis])[0] for row in column]
     array = _standard(column)
     texts = list(map(_json_string, array.flat)) if array.dtype == object else _number_texts(array)
     if array.dtype.kind == "f" and not np.isfinite(array).all():
@@ -72,15 +86,12 @@ def _json_texts(column: Column) -> list[str]:
 def json_lines(fields: Fields, stream: Iterable[Results]) -> Iterator[bytes]:
     template = "{" + ",".join(_quote_json(name).replace("%", "%%") + ":%s" for name in fields) + "}\n"
     for results in stream:
-        yield "".join([template % row for row in zip(*(_json_texts(results[name]) for name in fields))]).encode()
+        yield "".join([template % row for row in zip(*(json_texts(results[name]) for name in fields))]).encode()
 
 
 def _csv_text(item: str | bytes) -> str:
     """Quoted, and with an apostrophe before what a spreadsheet would run as a formula."""
-    try:
-        text = item if isinstance(item, str) else item.decode()
-    except UnicodeDecodeError:
-        text = _json_string(item)
+    text = _text(item)
     if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text):
         text = f"'{text}"
     return '"' + text.replace('"', '""') + '"'
@@ -96,7 +107,7 @@ def _csv_names(name: str, field: Field) -> list[str] | None:
 
 def _csv_cells(column: Column, spread: bool) -> list[str]:
     if isinstance(column, list) or (not spread and (column.ndim > 1 or column.dtype.kind == "c")):
-        return list(map(_csv_text, _json_texts(column)))
+        return list(map(_csv_text, json_texts(column)))
     array = _standard(column)
     texts = list(map(_csv_text, array.flat)) if array.dtype == object else _number_texts(array)
     size = len(texts) // len(array)
@@ -121,7 +132,7 @@ def _arrow_array(column: Column, field: Field) -> Any:
         return pyarrow.concat_arrays([_arrow_array(row[np.newaxis], field) for row in column])
     array = _standard(column)
     kind = pyarrow.string() if field.dtype is str else pyarrow.binary() if array.dtype == object else None
-    values = pyarrow.array(array.ravel(), kind)
+    values = pyarrow.array([*map(_text, array)] if field.dtype is str else array.ravel(), kind)
     for axis in range(array.ndim - 1, 0, -1):
         offsets = np.arange(int(np.prod(array.shape[:axis])) + 1, dtype=np.int32) * array.shape[axis]
         values = pyarrow.ListArray.from_arrays(offsets, values)

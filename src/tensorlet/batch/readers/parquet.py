@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from tensorlet import filesystem
 from tensorlet.batch.job import JobError, Span, parquet_module
-from tensorlet.batch.readers.base import PART_BYTES, Chunk, Column, Matcher, Reader
+from tensorlet.batch.readers.base import PART_BYTES, Chunk, Matcher, Reader
 
 MAX_PARTS_OF_A_GROUP = 16
 """A part that starts inside a row group has to decode the rows before it."""
@@ -36,7 +34,12 @@ class ParquetReader(Reader):
             schema = table.schema_arrow
         from pyarrow import types
 
+        from tensorlet.batch.readers import arrow
+
         self.selection = matcher(schema.names)
+        for name in self.selection.names:
+            if reason := arrow.unfit(schema.field(name).type, name in self.selection.numeric):
+                raise JobError(f"{self.path}: the column {name!r} {reason}.")
         kinds = {name: schema.field(name).type for name in self.selection.keys.values()}
         self.integers = [name for name, kind in kinds.items() if types.is_integer(kind) and not types.is_uint64(kind)]
 
@@ -64,35 +67,15 @@ class ParquetReader(Reader):
     def chunks(self, span: Span, rows: int) -> Iterator[Chunk]:
         (start, skip), names = span.position, self.selection.names
         first, end = span.first, span.first + (span.count or 0)
+        from tensorlet.batch.readers import arrow
+
         with self._open() as table:
             for group in range(start, table.num_row_groups):
                 for batch in table.iter_batches(rows, [group], names, use_threads=False):
                     batch, skip = batch.slice(min(skip, len(batch)), end - first), max(skip - len(batch), 0)
                     if len(batch):
-                        yield Chunk(first, len(batch), {name: _column(batch.column(name)) for name in names})
+                        faults: dict[int, str] = {}
+                        columns = {name: arrow.column(name, batch.column(name), faults) for name in names}
+                        yield Chunk(first, len(batch), columns, faults)
                     if (first := first + len(batch)) == end:
                         return
-
-
-def _column(array: Any) -> Column:
-    dense = _dense(array)
-    return array.to_pylist() if dense is None else dense
-
-
-def _dense(array: Any) -> np.ndarray | None:
-    """Numbers, or lists of them that are all of one length, without going through Python objects."""
-    import pyarrow
-    from pyarrow import types
-
-    kind = array.type
-    if array.null_count:
-        return None
-    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
-        return array.to_numpy(zero_copy_only=False)
-    if isinstance(kind, pyarrow.FixedShapeTensorType):
-        return array.to_numpy_ndarray()
-    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
-        lengths = array.value_lengths().to_numpy()
-        if len(lengths) and (lengths == lengths[0]).all() and (inner := _dense(array.flatten())) is not None:
-            return inner.reshape(len(array), lengths[0], *inner.shape[1:])
-    return None
