@@ -1,4 +1,3 @@
-import shutil
 import uuid
 
 import numpy as np
@@ -6,6 +5,7 @@ import pytest
 
 from tensorlet import filesystem
 from tensorlet.filesystem import publishing, retrying
+from tensorlet.saving.folders import copy_files, files_under
 from tests.filesystem.servers import configured, gs, gs_server, offline, s3, s3_server  # noqa: F401
 
 
@@ -74,7 +74,8 @@ def check():
 @pytest.fixture
 def publish(model):
     def run(folder, source=model):
-        with publishing.publishing(folder, publishing.SAVED_MODEL_FILES) as staging:
-            shutil.copytree(source, staging, dirs_exist_ok=True)
+        with publishing.publishing_model(folder) as staging:
+            for name in ("assets", "variables", "saved_model.pb"):
+                copy_files(files_under(str(source / name), name), staging)
 
     return run

@@ -136,7 +136,7 @@ class FileSystem:
 
     def delete_recursively(self, path: str) -> Undeleted:
         """Deletes all that it can of a folder, or a file. Failures are counted, not raised."""
-        if not self._is_link(path) and not self.exists(path):
+        if not self.is_link(path) and not self.exists(path):
             return Undeleted(0, 1, not_found(path))
         failures: list[tuple[bool, errors.OpError]] = []
 
@@ -156,7 +156,7 @@ class FileSystem:
         folders: list[str] = []
         while pending:
             entry = pending.pop()
-            is_folder = not self._is_link(entry) and self.isdir(entry)
+            is_folder = not self.is_link(entry) and self.isdir(entry)
             attempt(enter if is_folder else self.remove, entry, is_folder)
         for folder in reversed(folders):
             attempt(self.rmdir, folder, True)
@@ -248,19 +248,26 @@ class FileSystem:
                 self.remove(temporary)
             raise
 
-    def upload(self, local_path: str, path: str) -> None:
-        """Like `write`, with the content of a local file."""
-        with open(local_path, "rb") as file:
-            self.write(path, iter(lambda: file.read(CHUNK_SIZE), b""))
+    def duplicate(self, source: str, target: str) -> None:
+        """Like `write`, with the content of a file that is about to be deleted. The two may share their storage."""
+        self.write(target, self.chunks(source))
+
+    def watch(self, path: str) -> Callable[[], bool]:
+        """Gives a function that tells whether the file is still the one that it is now."""
+        before = self._edition(path)
+        return lambda: self._edition(path) == before
+
+    def is_link(self, path: str) -> bool:
+        return False
+
+    def _edition(self, path: str) -> object:
+        return self.stat(path)
 
     def _stat_if_any(self, path: str) -> Stat | None:
         try:
             return self.stat(path)
         except ABSENT:
             return None
-
-    def _is_link(self, path: str) -> bool:
-        return False
 
     def _same(self, first: str, second: str) -> bool:
         return self._identity(first) == self._identity(second)

@@ -58,6 +58,36 @@ def sync(name: str) -> None:
             os.close(descriptor)
 
 
+def link_or_copy(source: str, target: str) -> None:
+    """Makes the new name `target`. Not every mount has hard links."""
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except (OSError, NotImplementedError):
+        import shutil
+
+        shutil.copy2(source, target, follow_symlinks=False)
+        if not os.path.islink(target):
+            sync(target)
+
+
+@contextmanager
+def _replacing(name: str) -> Iterator[str]:
+    """Yields the name under which to make the file."""
+    try:
+        yield (temporary := temporary_beside(name))
+        os.replace(temporary, name)
+    finally:
+        with suppress(OSError):
+            os.remove(temporary)
+    sync(os.path.dirname(name) or ".")
+
+
+def _is_stream(name: str) -> bool:
+    """A device or a pipe is written to, never replaced. Neither is the link to a descriptor, whatever that is."""
+    is_special = os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name))
+    return is_special or name.startswith(("/dev/std", "/dev/fd/"))
+
+
 class _File(RandomAccessFile, WritableFile):
     def __init__(self, path: str, stream: IO[bytes]) -> None:
         self._path, self._stream, self._lock = path, stream, locks.new()
@@ -144,20 +174,23 @@ class LocalFileSystem(FileSystem):
 
     def write(self, path: str, chunks: Chunks) -> None:
         with native_path(path) as name:
-            temporary = temporary_beside(name)
-            try:
-                with open(temporary, "xb") as file:
-                    with suppress(OSError):
-                        os.chmod(temporary, stat.S_IMODE(os.stat(name).st_mode))
-                    file.writelines(chunks)
-                    file.flush()
-                    os.fsync(file.fileno())
-                os.replace(temporary, name)
-            except BaseException:
+            if _is_stream(name):
+                with open(name, "wb") as file:
+                    return file.writelines(chunks)
+            with _replacing(name) as temporary, open(temporary, "xb") as file:
                 with suppress(OSError):
-                    os.remove(temporary)
-                raise
-            sync(os.path.dirname(name) or ".")
+                    os.chmod(temporary, stat.S_IMODE(os.stat(name).st_mode))
+                file.writelines(chunks)
+                file.flush()
+                os.fsync(file.fileno())
+
+    def duplicate(self, source: str, target: str) -> None:
+        with native_path(source) as old, native_path(target) as new:
+            with suppress(OSError):  # With no temporary name, a kill leaves none behind.
+                os.link(old := os.path.realpath(old), new)
+                return sync(os.path.dirname(new) or ".")
+            with _replacing(new) as temporary:
+                link_or_copy(old, temporary)
 
     def stat(self, path: str) -> Stat:
         with native_path(path) as name:
@@ -217,6 +250,12 @@ class LocalFileSystem(FileSystem):
         with native_path(path) as name:
             os.rmdir(name)
 
-    def _is_link(self, path: str) -> bool:
+    def is_link(self, path: str) -> bool:
         with native_path(path) as name:
             return os.path.islink(name.rstrip("/"))
+
+    def _edition(self, path: str) -> object:
+        """Times are too coarse to tell two quick saves apart."""
+        with native_path(path) as name:
+            found = os.stat(name)
+        return found.st_size, found.st_mtime_ns, found.st_ino

@@ -63,6 +63,12 @@ def parent(path: str) -> str:
     return host + rest.rstrip("/").rpartition("/")[0] if host else os.path.dirname(path.rstrip("/") or path)
 
 
+def split_name(path: str) -> tuple[str, str]:
+    """A folder and a name that `join` makes into `path` again. Unlike with `parent`, `ram://name` is in `ram://`."""
+    name = path.rpartition("/")[2] if scheme_of(path) else os.path.basename(path)
+    return path.removesuffix(name) or os.curdir + os.sep, name
+
+
 def fnmatch_pattern(pattern: str) -> str:
     """Python's form of a pattern for C's `fnmatch`, which has backslash escapes and `[^...]`."""
 

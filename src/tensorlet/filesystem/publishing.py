@@ -1,137 +1,206 @@
-"""Puts a model or checkpoint in place so that a crash leaves the old one, the new one, or nothing that looks complete.
+"""Puts a model or checkpoint in place so that, whenever the process dies, the old or the new one is there whole.
 
-Marker files are those without which a model does not load. Where the whole folder cannot be exchanged in one step,
-the new files are first brought next to their places, then the old markers are deleted, the other files replaced, and
-the new markers put in last. So old and new files are never there together with a marker.
+A save holds a hidden work folder in the destination, and writes the new version to a staging folder in it. Local files
+are then replaced all at once (`switching`). Elsewhere a pointer to the staging folder is written, the old marker is
+deleted, and the files are copied in, with the marker last. A reader who finds no marker follows the pointer
+(`layouts.waiting`). The next save first ends whatever a dead one left.
 """
 
 from __future__ import annotations
 
 import os
-import tempfile
+import re
+import shutil
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any
 
-from tensorlet.filesystem import exchanging
-from tensorlet.filesystem.base import FileSystem, wrong_state
+from tensorlet.core import errors
+from tensorlet.filesystem import layouts, switching
+from tensorlet.filesystem.base import ABSENT, FileSystem, wrong_state
+from tensorlet.filesystem.layouts import POINTER, STAGING_FOLDER, WORK_FOLDER, Layout
 from tensorlet.filesystem.local import LocalFileSystem, native_path, sync
-from tensorlet.filesystem.paths import as_path, join, parent
-from tensorlet.filesystem.schemes import LOCAL, for_path
+from tensorlet.filesystem.locking import LOCK, exclusive
+from tensorlet.filesystem.paths import as_path, join, split_name
+from tensorlet.filesystem.schemes import for_path
 
-MARKERS = ("*.index", "saved_model.pbtxt", "saved_model.pb")
-"""Patterns for the names of marker files, in the order in which they are put in."""
-
-SAVED_MODEL_FILES = (
-    "saved_model.pb",
-    "saved_model.pbtxt",
-    "fingerprint.pb",
-    "keras_metadata.pb",
-    "variables/variables.*",
-)
-"""For `replaces`: what is left of an earlier SavedModel, and must not be read with the new one."""
-
-_STATE_FILE = "checkpoint"
-"""It names complete checkpoints, so it comes after the markers, and the old one stays until then."""
-
-
-class _Change(NamedTuple):
-    """Names relative to the folder, with forward slashes."""
-
-    folders: list[str]
-    files: list[str]
-    """In the order in which they are put in."""
-    obsolete: list[str]
-    withdrawn: list[str]
-    """The markers that are there now and will be replaced or deleted, in the order in which they go."""
+_ABANDONED_AFTER_SECONDS = 3600
 
 
 @contextmanager
-def publishing(folder: Any, replaces: Sequence[str] = (), markers: Sequence[str] = MARKERS) -> Iterator[str]:
-    """Yields an empty local folder. If the block ends well, what it wrote there appears in `folder`.
+def publishing(folder: Any, layout: Layout, marker_last: bool = True) -> Iterator[str]:
+    """Yields a folder on the same filesystem. If the block ends well, what it wrote there is in `folder`.
 
-    Files that `folder` already holds stay, except those that are overwritten and those that match one of the glob
-    patterns in `replaces`, which are relative to `folder`.
+    Other files stay as they are. A block that writes the `marker_last` may be given `folder` itself, to save a copy.
     """
-    folder = as_path(folder)
+    folder = as_path(folder) or "."
     files = for_path(folder)
-    if files.exists(folder) and not files.isdir(folder):
-        raise wrong_state(folder, "Not a directory")
-    if not isinstance(files, LocalFileSystem):
-        with tempfile.TemporaryDirectory(prefix="tensorlet-") as staging:
-            yield staging
-            _upload(files, staging, folder, _plan(files, staging, folder, replaces, markers))
-        return
-    with native_path(folder) as name:
-        target = os.path.realpath(name)
-    with exchanging.staging_folder(target) as staging:
-        yield staging
-        with native_path(folder), exchanging.locked(os.path.dirname(target)):
-            _move(staging, target, _plan(files, staging, target, replaces, markers))
-
-
-def _plan(files: FileSystem, staging: str, folder: str, replaces: Sequence[str], markers: Sequence[str]) -> _Change:
-    def rank(name: str) -> int:
-        order = enumerate([*markers, _STATE_FILE])
-        return next((place for place, pattern in order if fnmatchcase(name.rpartition("/")[2], pattern)), -1)
-
-    folders, names = [], []
-    for root, inner_folders, inner_files in os.walk(staging):
-        prefix = "" if root == staging else os.path.relpath(root, staging).replace(os.sep, "/") + "/"
-        folders += [prefix + name for name in inner_folders]
-        names += [prefix + name for name in inner_files]
-    old = set()
-    for place in {"", *folders, *(pattern.rpartition("/")[0] for pattern in replaces)}:
-        if files.isdir(path := join(folder, place) if place else folder):
-            old |= {f"{place}/{name}".lstrip("/") for name in files.listdir(path)}
-    for name in old & {*folders, *names}:
-        if files.isdir(join(folder, name)) != (name in folders):
-            raise wrong_state(join(folder, name), "Not a directory" if name in folders else "Is a directory")
-    matched = [name for name in old - {*folders, *names} if any(fnmatchcase(name, pattern) for pattern in replaces)]
-    obsolete = [name for name in matched if not files.isdir(join(folder, name))]
-    withdrawn = [name for name in [*obsolete, *old.intersection(names)] if 0 <= rank(name) < len(markers)]
-    return _Change(folders, sorted(sorted(names), key=rank), obsolete, sorted(withdrawn, key=rank, reverse=True))
-
-
-def _replace_in_order(
-    files: FileSystem, folder: str, change: _Change, put: Callable[[str, str], None], barrier: Callable[[str], None]
-) -> None:
-    for name in change.folders:
-        files.makedirs(join(folder, name))
-    for name in dict.fromkeys([*change.withdrawn, *change.obsolete]):
-        files.remove(join(folder, name))
-        barrier(parent(join(folder, name)))
-    for name in change.files:
-        put(name, join(folder, name))
-        barrier(parent(join(folder, name)))
-
-
-def _move(staging: str, target: str, change: _Change) -> None:
-    for name in [*change.files, *change.folders, "."]:
-        sync(os.path.join(staging, name))
-    if not os.path.exists(target):
-        os.rename(staging, target)
-    elif not (change.withdrawn and exchanging.exchange(staging, target, {*change.files, *change.obsolete})):
-        _replace_in_order(LOCAL, target, change, lambda name, path: LOCAL.rename(join(staging, name), path), sync)
-    sync(os.path.dirname(target))
-
-
-def _upload(files: FileSystem, staging: str, folder: str, change: _Change) -> None:
-    def send(name: str, path: str) -> None:
-        files.upload(os.path.join(staging, name), path)
-
+    is_local = isinstance(files, LocalFileSystem)
     files.makedirs(folder)
-    if not change.withdrawn:
-        return _replace_in_order(files, folder, change, send, lambda _: None)
-    # The earlier model stays whole during the slow part. Numbered, the waiting files do not look like a model.
-    holding = join(folder, f".upload-{os.urandom(8).hex()}")
-    held = {name: join(holding, str(number)) for number, name in enumerate(change.files)}
-    try:
-        files.makedirs(holding)
-        for name, path in held.items():
-            send(name, path)
-        _replace_in_order(files, folder, change, lambda name, path: files.rename(held[name], path), lambda _: None)
-    finally:
-        with suppress(Exception):
-            files.delete_recursively(holding)
+    _sweep(files, folder)
+    with _Place(files, folder, layout).held() as place:
+        if marker_last and not is_local and not place.own_files():
+            yield folder
+            return
+        files.makedirs(staging := join(place.work, os.urandom(8).hex()))
+        yield staging
+        place.commit(staging)
+
+
+@contextmanager
+def publishing_model(folder: Any) -> Iterator[str]:
+    """For a SavedModel. A new local folder appears only with all its files, as servers that watch for one need."""
+    folder = as_path(folder)
+    files, (home, name) = for_path(folder), split_name(folder.rstrip("/"))
+    if isinstance(files, LocalFileSystem) and name and not files.exists(folder) and not files.is_link(folder):
+        files.makedirs(home)
+        _sweep(files, home)
+        with _Place(files, home, Layout(name, "", ())).held() as place:
+            if not files.exists(folder):
+                files.mkdir(staging := join(place.work, os.urandom(8).hex()))
+                yield staging
+                _sync_tree(files, staging)
+                if not files.exists(folder):
+                    files.rename(staging, folder)
+                    with native_path(home) as native:
+                        sync(native)
+                    return
+                with publishing(folder, layouts.SAVED_MODEL) as again:  # Another program has made the folder meanwhile.
+                    for inner in files.listdir(staging):
+                        files.rename(join(staging, inner), join(again, inner))
+                return
+    with publishing(folder, layouts.SAVED_MODEL) as staging:
+        yield staging
+
+
+def delete(folder: str, layout: Layout, more: Sequence[str] = ()) -> None:
+    """Deletes the layout's files, the marker first so that no part is taken for the whole, and then those in `more`."""
+    place = _Place(files := for_path(folder), folder, layout)
+    if files.exists(place.work):
+        with place.held():
+            pass
+    for name in [*place.in_order(place.own_files())[::-1], *more]:
+        with suppress(*ABSENT):
+            files.remove(join(folder, name))
+
+
+class _Place:
+    def __init__(self, files: FileSystem, folder: str, layout: Layout) -> None:
+        self.files, self.folder, self.layout, self.work = files, folder, layout, layout.work_folder(folder)
+        self._check_held: Callable[[], None] = lambda: None
+
+    @contextmanager
+    def held(self) -> Iterator[_Place]:
+        with exclusive(self.files, self.work) as self._check_held:
+            self._settle()
+            try:
+                yield self
+            except BaseException:
+                with suppress(errors.OpError):
+                    self._settle()
+                raise
+            self._settle()
+
+    def own_files(self) -> list[str]:
+        found = []
+        for inner in {name[: name.rfind("/") + 1] for name in self.layout.entrances}:
+            with suppress(*ABSENT):
+                found += [inner + name for name in self.files.listdir(join(self.folder, inner))]
+        own = [name for name in found if re.fullmatch(self.layout.own, name)]
+        return [name for name in own if not self.files.isdir(join(self.folder, name))]
+
+    def in_order(self, names: list[str]) -> list[str]:
+        """As they are put in."""
+        last = self.layout.entrances[::-1]
+        return sorted(set(names) - set(last)) + [name for name in last if name in names]
+
+    def commit(self, staging: str) -> None:
+        files, (folders, names) = self.files, _tree(self.files, staging)
+        for name in [*folders, *names]:
+            if files.exists(path := join(self.folder, name)) and files.isdir(path) != (name in folders):
+                raise wrong_state(path, "Not a directory" if name in folders else "Is a directory")
+        has_marker = self.layout.marker in names  # Checkpoints from before bundles have none.
+        old = self.own_files() if has_marker else []
+        self._check_held()
+        if isinstance(files, LocalFileSystem):
+            for name in folders:
+                files.makedirs(join(self.folder, name))
+            with native_path(staging) as new, native_path(self.work) as work, native_path(self.folder) as folder:
+                replaced = [name for name in names if os.path.isfile(os.path.join(folder, name))]
+                for name in replaced:
+                    with suppress(OSError):
+                        shutil.copymode(os.path.join(folder, name), os.path.join(new, name))
+                _sync_tree(files, staging)
+                if (old or replaced) and switching.switch(folder, work, new, self.in_order([*names, *old])):
+                    return
+        if old:
+            files.write(join(self.work, POINTER), [split_name(staging)[1].encode()])
+        self._install(staging, folders, names, old)
+
+    def _install(self, staging: str, folders: list[str], names: list[str], old: list[str]) -> None:
+        """No marker is there while old and new files are together."""
+        for name in folders:
+            self.files.makedirs(join(self.folder, name))
+        for name in self.in_order(old)[::-1]:
+            if name in self.layout.entrances or name not in names:
+                self._check_held()
+                self.files.remove(join(self.folder, name))
+        for name in self.in_order(names):
+            self._check_held()
+            self.files.duplicate(join(staging, name), join(self.folder, name))
+
+    def _settle(self) -> None:
+        """Leaves plain files of the version that readers see, and only the lock in the work folder."""
+        self._check_held()
+        if not (left := _contents(self.files, self.work)):
+            return
+        if isinstance(self.files, LocalFileSystem):
+            with native_path(self.work) as work, native_path(self.folder) as folder:
+                switching.make_plain(folder, work)
+        if POINTER in left:
+            is_unfinished = not self.files.exists(join(self.folder, self.layout.marker))
+            if is_unfinished and (staging := layouts.waiting(self.folder, self.layout)):
+                self._install(staging, *_tree(self.files, staging), self.own_files())
+            self.files.remove(join(self.work, POINTER))
+        for name in left:
+            self.files.delete_recursively(join(self.work, name))
+
+
+def _contents(files: FileSystem, work: str) -> list[str]:
+    return [name for name in files.listdir(work) if not name.startswith(LOCK)]
+
+
+def _sweep(files: FileSystem, folder: str) -> None:
+    """Deletes what saves of other names had staged when they died, unless a reader can be led to it."""
+    found: list[str] = []
+    with suppress(*ABSENT, errors.PermissionDeniedError):
+        found = files.listdir(folder)
+    for work in [join(folder, name) for name in found if WORK_FOLDER.fullmatch(name)]:
+        with suppress(errors.OpError):
+            times = [files.stat(join(work, name)).mtime_nsec for name in files.listdir(work) if name.startswith(LOCK)]
+            if times and time.time() - max(times) / 1e9 > _ABANDONED_AFTER_SECONDS:
+                with exclusive(files, work, wait=False):
+                    if all(map(STAGING_FOLDER.fullmatch, left := _contents(files, work))):
+                        for name in left:
+                            files.delete_recursively(join(work, name))
+
+
+def _tree(files: FileSystem, top: str, inner: str = "") -> tuple[list[str], list[str]]:
+    """The folders and the files under `top`."""
+    folders, names = [], []
+    for name in files.listdir(join(top, inner)):
+        if not files.isdir(join(top, inner + name)):
+            names.append(inner + name)
+        elif inner.startswith("assets/") or not WORK_FOLDER.fullmatch(name):
+            below = _tree(files, top, f"{inner}{name}/")
+            folders += [inner + name, *below[0]]
+            names += below[1]
+    return folders, names
+
+
+def _sync_tree(files: FileSystem, top: str) -> None:
+    folders, names = _tree(files, top)
+    with native_path(top) as native:
+        for name in [*names, *folders, "."]:
+            sync(os.path.join(native, name))

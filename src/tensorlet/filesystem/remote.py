@@ -205,6 +205,10 @@ class RemoteFileSystem(FileSystem):
         info = self.info(path)
         return Stat(int(info.get("size") or 0), _mtime_nsec(info), info["type"] == "directory")
 
+    def _edition(self, path: str) -> object:
+        info = self.info(path)
+        return info["size"], version(info)
+
     def listdir(self, path: str) -> list[str]:
         if not self.stat(path).is_directory:
             raise wrong_state(path, "Not a directory")

@@ -60,6 +60,9 @@ class ObjectStore(RemoteFileSystem):
             self.call(target, lambda store, name: store.cp_file(self.locate(source)[1], name))
             block_cache.shared.remove(target)
 
+    def duplicate(self, source: str, target: str) -> None:
+        self.copy(source, target)
+
     def _move_file(self, source: str, target: str) -> None:
         self.copy(source, target)
         self.remove(source)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,10 @@ from tensorlet.core import dtypes, errors
 from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import as_bytes, as_text
+from tensorlet.filesystem import layouts
+from tensorlet.filesystem.access import resolve
+from tensorlet.filesystem.paths import split_name
+from tensorlet.filesystem.publishing import delete, publishing
 from tensorlet.formats import messages, slices, tensor_proto
 from tensorlet.formats.bundle import VERSION, Bundle, index_path, shard_path
 from tensorlet.formats.checksums import masked_crc
@@ -50,16 +54,31 @@ def write_bundle(prefix: str, tensors: Iterable[tuple[str, str, np.ndarray, DTyp
         _add(entries, key, entry)
         chunks += [data, bytes(-len(data) % _ALIGNMENT)]
         offset += len(data) + len(chunks[-1])
-    files = filesystem.for_path(prefix)
-    files.makedirs(os.path.dirname(prefix))
-    files.write(shard_path(prefix, 0, 1), chunks)
-    _write_index(prefix, entries, 1)
+    with publishing_checkpoint(prefix) as staged:
+        filesystem.for_path(staged).write(shard_path(staged, 0, 1), chunks)
+        _write_index(staged, entries, 1)
+
+
+@contextmanager
+def publishing_checkpoint(prefix: str, index_last: bool = True) -> Iterator[str]:
+    """Yields the prefix to write under. The files then replace those of `prefix`, all or none."""
+    folder, stem = split_name(prefix)
+    with publishing(folder, layouts.checkpoint(stem), index_last) as staging:
+        yield filesystem.join(staging, stem)
+
+
+def delete_checkpoint(prefix: str, *suffixes: str) -> None:
+    """Deletes a bundle, and the files whose names are its prefix and one of the `suffixes`."""
+    folder, stem = split_name(prefix)
+    delete(folder, layouts.checkpoint(stem), [stem + suffix for suffix in suffixes])
 
 
 def merge_bundles(prefixes: Sequence[str], target: str) -> None:
-    """Makes one bundle of several, moving their data files and deleting their indexes."""
+    """Makes one bundle of several, which are then deleted."""
     entries: dict[bytes, Any] = {}
     shards: dict[str, int] = {}
+    files = filesystem.for_path(target)
+    watched = [files.watch(index_path(prefix)) for prefix in prefixes]
     for prefix in prefixes:
         bundle = Bundle(prefix)
         if bundle.header.endianness:
@@ -69,16 +88,15 @@ def merge_bundles(prefixes: Sequence[str], target: str) -> None:
             path = shard_path(prefix, entry.shard_id, bundle.header.num_shards)
             entry.shard_id = shards.setdefault(path, len(shards))
             _add(entries, key, entry)
-    files = filesystem.for_path(target)
-    for path in shards:
-        files.stat(path)  # nothing is moved unless everything is there
-    files.makedirs(os.path.dirname(target))
-    for path, shard in shards.items():
-        files.rename(path, shard_path(target, shard, len(shards)))
-    _write_index(target, entries, len(shards))
-    for prefix in prefixes:
-        if os.path.abspath(prefix) != os.path.abspath(target):
-            files.remove(index_path(prefix))
+    merged = [prefix for prefix in prefixes if resolve(index_path(prefix)) != resolve(index_path(target))]
+    with publishing_checkpoint(target) as staged:
+        for path, shard in shards.items():
+            files.duplicate(path, shard_path(staged, shard, len(shards)))
+        if not all(is_same() for is_same in watched):
+            raise errors.AbortedError(None, None, f"Another save replaced the parts of {target} while they were merged")
+        _write_index(staged, entries, len(shards))
+    for prefix in merged:
+        delete_checkpoint(prefix)
 
 
 def _new_entry(dtype: DType, shape: tuple[int, ...]) -> Any:

@@ -43,12 +43,11 @@ def read_message(path: str, message_type: Any) -> Any:
 @contextmanager
 def unchanged(path: str) -> Iterator[None]:
     """Refuses what the block read if the marker file `path` was replaced meanwhile: it could be of two models."""
-    files = filesystem.for_path(path)
-    before = files.stat(path)
+    is_same = filesystem.for_path(path).watch(path)
 
     def check() -> None:
         with suppress(*ABSENT):
-            if files.stat(path) == before:
+            if is_same():
                 return
         raise errors.AbortedError(None, None, f"{path} was replaced while it was being loaded. Load it again.")
 

@@ -8,10 +8,9 @@ from typing import Any
 
 from tensorlet import filesystem
 from tensorlet.core import errors
-from tensorlet.filesystem.paths import parent, scheme_of
+from tensorlet.filesystem.paths import scheme_of, split_name
 from tensorlet.formats import messages
-from tensorlet.formats.bundle import index_path
-from tensorlet.formats.checkpoints import STATE_FILE, latest_prefix
+from tensorlet.formats.checkpoints import STATE_FILE, bundle_prefix, latest_prefix
 from tensorlet.formats.reading import read_message
 
 
@@ -42,7 +41,7 @@ def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -
     if state is None:
         return None
     prefix = state.model_checkpoint_path
-    if filesystem.for_path(prefix).exists(index_path(prefix)):
+    if bundle_prefix(prefix):
         return prefix
     return None if latest_filename else latest_prefix(filesystem.as_path(checkpoint_dir))
 
@@ -52,7 +51,8 @@ def write_state(folder: str, prefixes: Sequence[str], times: Sequence[float] = (
     from google.protobuf import text_format
 
     inside = os.path.normpath(folder)
-    names = [os.path.basename(prefix) if os.path.normpath(parent(prefix)) == inside else prefix for prefix in prefixes]
+    places = map(split_name, prefixes)
+    names = [name if os.path.normpath(home) == inside else prefix for prefix, (home, name) in zip(prefixes, places)]
     state = messages.CheckpointState(
         model_checkpoint_path=names[-1],
         all_model_checkpoint_paths=names,

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterator, Mapping
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from tensorlet import filesystem
 from tensorlet.core import errors
 from tensorlet.filesystem import schemes
-from tensorlet.filesystem.publishing import SAVED_MODEL_FILES, publishing
+from tensorlet.filesystem.paths import parent
+from tensorlet.filesystem.publishing import publishing_model
 from tensorlet.formats import messages
 
 _MAX_MESSAGE = 2**31 - 1
@@ -22,16 +23,21 @@ def write_model(export_dir: Any, meta_graph: Any, assets: Mapping[str, str], var
         raise ValueError(
             "The model's graph is over 2 GB, which a SavedModel cannot hold. Keep large values in variables."
         )
-    with publishing(export_dir, replaces=SAVED_MODEL_FILES) as staging:
-        local = filesystem.for_path(staging)
+    found = [pair for name, source in assets.items() for pair in files_under(source, name)]
+    with publishing_model(export_dir) as staging:
+        files = filesystem.for_path(staging)
         for name in ("assets", "variables"):
-            local.makedirs(os.path.join(staging, name))
-        for name, source in assets.items():
-            for inner, path in files_under(source, name):
-                local.makedirs(os.path.dirname(target := os.path.join(staging, "assets", inner)))
-                schemes.copy(path, target)
-        variables(os.path.join(staging, "variables", "variables"))
-        local.write(os.path.join(staging, "saved_model.pb"), [saved.SerializeToString(deterministic=True)])
+            files.makedirs(filesystem.join(staging, name))
+        copy_files(found, filesystem.join(staging, "assets"))
+        variables(filesystem.join(staging, "variables", "variables"))
+        files.write(filesystem.join(staging, "saved_model.pb"), [saved.SerializeToString(deterministic=True)])
+
+
+def copy_files(found: Iterable[tuple[str, str]], folder: str) -> None:
+    """Takes what `files_under` gives."""
+    for name, path in found:
+        filesystem.for_path(folder).makedirs(parent(target := filesystem.join(folder, name)))
+        schemes.copy(path, target)
 
 
 def files_under(path: str, name: str) -> Iterator[tuple[str, str]]:
@@ -39,7 +45,7 @@ def files_under(path: str, name: str) -> Iterator[tuple[str, str]]:
     files = filesystem.for_path(path)
     if files.isdir(path):
         for inner in files.listdir(path):
-            yield from files_under(filesystem.join(path, inner), f"{name}/{inner.rstrip('/')}")
+            yield from files_under(filesystem.join(path, inner), posixpath.join(name, inner.rstrip("/")))
     elif files.exists(path):
         yield name, path
     else:

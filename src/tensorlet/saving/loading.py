@@ -64,7 +64,7 @@ def _load_folder(path: str, tags: str | Collection[str] | None) -> SavedModel | 
     graphs = [name for name in names if name.endswith(_GRAPH_SUFFIXES) and name not in _BESIDE_A_SAVED_MODEL]
     # Beside a binary graph, text files are label maps and the like; a training folder's graph.pbtxt has no weights.
     graphs = [name for name in graphs if name.endswith(".pb")] or graphs
-    has_checkpoint = checkpoints.STATE_FILE in names or any(name.endswith(".index") for name in names)
+    has_checkpoint = checkpoints.STATE_FILE in names or checkpoints.bundles_in(path)
     if has_checkpoint and not any(name.endswith(".pb") for name in graphs):
         return load_checkpoint(path)
     if len(graphs) > 1:

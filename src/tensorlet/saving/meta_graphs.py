@@ -9,6 +9,7 @@ from typing import Any
 from tensorlet import filesystem
 from tensorlet.core.signatures import as_bytes
 from tensorlet.formats import messages
+from tensorlet.formats.checkpoints import beside_bundle
 from tensorlet.formats.reading import parse_binary, read_message
 from tensorlet.objects.graph_scopes import GraphKeys
 from tensorlet.objects.graphs import Graph, building, get_default_graph
@@ -29,7 +30,7 @@ def read_meta_graph(source: Any) -> Any:
     """A private copy of a message, or the content of a file."""
     if hasattr(source, "SerializeToString"):
         return parse(messages.MetaGraphDef, source)
-    path = filesystem.as_path(source)
+    path = beside_bundle(filesystem.as_path(source))
     if not filesystem.for_path(path).exists(path):
         raise OSError(f"File does not exist. Received: {path}.")
     return read_message(path, messages.MetaGraphDef)

@@ -36,15 +36,18 @@ def is_packed(path: str) -> bool:
         return False
 
 
-def load_packed(path: str, load: Callable[[str], Model]) -> Model:
-    """Calls `load` on a local copy, which lasts for as long as the model may read it."""
+def load_packed(path: str, load: Callable[[str], Model], staging: str = "") -> Model:
+    """Calls `load` on a local copy of `path`, or of the folder `staging`. It lasts while the model may read it."""
     from tensorlet.filesystem.archives import TemporaryFolder, unpack
+    from tensorlet.saving.folders import copy_files, files_under
 
     member, archive = split_member(path)
     source, member = (archive, member) if archive else (path, "")
     folder = TemporaryFolder()
     try:
-        if archive or is_archive(source.partition("?")[0], filesystem.for_path(source).read(source, HEAD_SIZE)):
+        if staging:
+            copy_files(files_under(staging, ""), inside := folder.path)
+        elif archive or is_archive(source.partition("?")[0], filesystem.for_path(source).read(source, HEAD_SIZE)):
             unpack(source, folder.path)
             if ".." in member.split("/"):
                 raise errors.InvalidArgumentError(None, None, f"{path} points outside its archive")

@@ -9,7 +9,8 @@ from typing import Any
 from tensorlet import filesystem
 from tensorlet.core import errors
 from tensorlet.core.context import FromDisk
-from tensorlet.filesystem.paths import is_local, is_web, scheme_of
+from tensorlet.filesystem import layouts
+from tensorlet.filesystem.paths import is_local, is_web, scheme_of, split_name
 from tensorlet.formats import messages
 from tensorlet.formats.diagnosis import HEAD_SIZE, corrupt, refuse_foreign
 from tensorlet.formats.reading import read_message, unchanged
@@ -25,8 +26,12 @@ class MissingModelError(errors.NotFoundError, OSError):
 
 
 def model_file(folder: str) -> str | None:
-    paths = [filesystem.join(folder, name) for name in FILE_NAMES]
-    return next((path for path in paths if filesystem.for_path(folder).exists(path)), None)
+    """The main file: in the folder, or else where an unfinished save has the model waiting."""
+    files, paths = filesystem.for_path(folder), [filesystem.join(folder, name) for name in FILE_NAMES]
+    if found := next(filter(files.exists, paths), None):
+        return found
+    main = filesystem.join(layouts.waiting(folder, layouts.SAVED_MODEL) or folder, FILE_NAMES[0])
+    return main if files.exists(main) else None  # The save may also have ended meanwhile.
 
 
 def contains_saved_model(export_dir: Any) -> bool:
@@ -56,12 +61,15 @@ def load(export_dir: Any, tags: str | Collection[str] | None = None, options: An
 @_reports.loading("saved_model")
 def _load(given: str, tags: str | Collection[str] | None) -> SavedModel:
     if os.path.basename(given) in FILE_NAMES and not filesystem.for_path(given).isdir(given):
-        path, given = (given if filesystem.for_path(given).exists(given) else None), os.path.dirname(given)
+        folder = os.path.dirname(given)
+        path, given = (given if filesystem.for_path(given).exists(given) else model_file(folder)), folder
     else:
         path = model_file(given)
     if path is None:
         raise missing_model(given, "SavedModel")
     with unchanged(path):
+        if layouts.is_staging(home := split_name(path)[0]):  # It is about to go, and assets may be read at any time.
+            return load_packed(given, lambda local: _load_file(os.path.join(local, FILE_NAMES[0]), local, tags), home)
         return _load_file(path, given, tags)
 
 

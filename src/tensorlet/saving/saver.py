@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -97,19 +96,18 @@ class Saver:
             prefix += f"-{int(sess.run(global_step) if hasattr(global_step, 'graph') else global_step)}"
         if not definition.save_tensor_name:
             return None
-        with saver_prefix(prefix, write=True):
-            sess.run(definition.save_tensor_name, {definition.filename_tensor_name: prefix})
-        if write_meta_graph:
-            self.export_meta_graph(f"{prefix}.{meta_graph_suffix}", graph=sess.graph)
+        from tensorlet.formats.bundle_writer import delete_checkpoint, publishing_checkpoint
+
+        with publishing_checkpoint(prefix, index_last=False) as staged, saver_prefix(staged, write=True):
+            sess.run(definition.save_tensor_name, {definition.filename_tensor_name: staged})
+            if write_meta_graph:
+                self.export_meta_graph(f"{staged}.{meta_graph_suffix}", graph=sess.graph)
         if write_state:
             written = [*(old for old in self.last_checkpoints if old != prefix), prefix]
             self.last_checkpoints = written[-max(definition.max_to_keep, 0) :]
             self._write_state(os.path.dirname(prefix), latest_filename or STATE_FILE)
             for old in written[: -len(self.last_checkpoints)]:
-                files = filesystem.for_path(old)
-                for suffix in (".index", ".data-?????-of-?????", f".{meta_graph_suffix}"):
-                    for path in files.glob(glob.escape(old) + suffix):
-                        files.remove(path)
+                delete_checkpoint(old, f".{meta_graph_suffix}")
         return prefix
 
     def _write_state(self, folder: str, filename: str) -> None:

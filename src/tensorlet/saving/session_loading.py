@@ -13,7 +13,7 @@ from tensorlet.core.context import FromDisk
 from tensorlet.filesystem.access import FileAccess
 from tensorlet.filesystem.paths import is_local
 from tensorlet.formats import messages
-from tensorlet.formats.reading import parse_binary, read_message
+from tensorlet.formats.reading import parse_binary, read_message, unchanged
 from tensorlet.objects.graph_scopes import GraphKeys
 from tensorlet.objects.session import Session
 from tensorlet.objects.v1.saver_runs import note_inputs
@@ -31,6 +31,12 @@ def load_into_session(
     path = model_file(folder)
     if path is None:
         raise missing_model(folder, "SavedModel")
+    with unchanged(path):
+        return _load(sess, tags, path, import_scope, saver_kwargs)
+
+
+def _load(sess: Session, tags: Collection[str], path: str, import_scope: str | None, saver_kwargs: Any) -> Any:
+    folder = os.path.dirname(path)
     try:
         meta_graph = choose_meta_graph(path, read_message(path, messages.SavedModel).meta_graphs, tags)
     except ValueError as error:

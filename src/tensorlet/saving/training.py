@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import time
 from collections.abc import Callable
@@ -11,9 +10,8 @@ from typing import Any
 from tensorlet import filesystem
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import state
-from tensorlet.filesystem.paths import parent
-from tensorlet.filesystem.publishing import publishing
-from tensorlet.formats.bundle import index_path
+from tensorlet.filesystem.paths import split_name
+from tensorlet.formats.bundle_writer import delete_checkpoint
 from tensorlet.formats.checkpoints import open_checkpoint
 from tensorlet.objects import tracking
 from tensorlet.objects.variables import Variable
@@ -69,9 +67,7 @@ class Checkpoint(tracking.Trackable):
         """Writes a checkpoint under exactly this prefix. One that is there stays whole until the new one is."""
         require_eager("Writing a checkpoint")
         prefix = filesystem.as_path(file_prefix)
-        stem = os.path.basename(prefix)
-        with publishing(parent(prefix) or ".", replaces=[f"{glob.escape(stem)}.data-*"]) as staging:
-            self._objects().write(staging + os.sep + stem)
+        self._objects().write(prefix)
         return prefix
 
     def _write_counted(self, prefix_for: Callable[[int], str]) -> str:
@@ -86,7 +82,7 @@ class Checkpoint(tracking.Trackable):
     def save(self, file_prefix: Any, options: Any = None) -> str:
         """Writes the next numbered checkpoint, and records it as its folder's latest."""
         prefix = self._write_counted(lambda count: f"{filesystem.as_path(file_prefix)}-{count}")
-        write_state(parent(prefix), [prefix])
+        write_state(split_name(prefix)[0], [prefix])
         return prefix
 
     def read(self, save_path: Any, options: Any = None) -> LoadStatus:
@@ -175,12 +171,9 @@ class CheckpointManager:
 
     def _delete(self, prefix: str) -> None:
         """Only in its own folder: the state file of a copied folder may name the original's checkpoints."""
-        files, stem = filesystem.for_path(self.directory), os.path.basename(prefix)
-        if any(stem == os.path.basename(kept) for kept in self._times):
-            return
-        names = [name for name in files.listdir(self.directory) if name.startswith((index_path(stem), f"{stem}.data-"))]
-        for name in sorted(names, reverse=True):  # the index first
-            files.remove(filesystem.join(self.directory, name))
+        stem = os.path.basename(prefix)
+        if not any(stem == os.path.basename(kept) for kept in self._times):
+            delete_checkpoint(filesystem.join(self.directory, stem))
 
     def restore_or_initialize(self) -> str | None:
         """Restores the latest checkpoint and gives its prefix, or else calls `init_fn`."""
