@@ -28,6 +28,6 @@ def test_the_last_lanes_of_a_narrowed_vector(isa, size):
 
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="the loader is for x86-64 Linux")
 def test_calls_of_the_c_library_do_not_need_llvms_linker():
-    """That linker aborts the process when it happens to map a file's sections far apart."""
+    """A warm start would have to load LLVM for that."""
     with mock.patch("tensorlet.compiler.llvm.jit.link", side_effect=AssertionError):
         check(lambda xp, x: [xp.pow(xp.sin(x) + 1.75, x)], [np.linspace(0, 3, 23)], ISAS[0])

@@ -43,7 +43,7 @@ def test_winograd_in_every_form(seed, isa):
     for special in (np.nan, np.inf):
         arrays = inputs(13)
         arrays[0][1, r.randrange(13), r.randrange(6), r.randrange(channels)] = special
-        assert compiled(arrays) is None, "the region must be redone on NumPy, which keeps the damage local"
+        assert_close(compiled(arrays), on_numpy(function, arrays))
 
 
 def test_winograd_is_nearly_as_exact_as_a_direct_sum(isa):

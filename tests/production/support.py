@@ -43,7 +43,7 @@ def output_of(process):
 
 def start(scenario, *arguments, first="pass", **changes):
     """`first` is a statement to run before anything is imported."""
-    module = f"tests.production.{Path(scenario.__code__.co_filename).stem}"
+    module = ".".join(Path(scenario.__code__.co_filename).relative_to(ROOT).with_suffix("").parts)
     call = json.dumps([module, scenario.__name__, arguments], default=str)
     return start_python("-c", f"{first}; from tests.production.support import main; main()", call, **changes)
 

@@ -20,6 +20,7 @@ from tensorlet.compiler.program import Place, Program, Row
 from tensorlet.compiler.rewrites import rewrite
 from tensorlet.compiler.steps import Step
 from tensorlet.compiler.tracer import Tracer
+from tensorlet.compiler.winograd import mark_convolutions
 from tensorlet.core.timeouts import interruptible
 
 _WORTH_UPDATING = 4096
@@ -38,6 +39,7 @@ GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
 def compile_trace(tracer: Tracer, machine: Machine, private: bool = False) -> Program:
     """The program that computes `tracer.top.results`. Its code, which is cached, holds no `private` constants."""
     rewrite(tracer, machine)
+    mark_convolutions(tracer, machine)
     lowering = Lowering(tracer.top, machine, lambda number: not private or float(number) in tracer.own_numbers)
     assembler = _Assembler(lowering.aliases, machine)
     updates = {lowering.outputs[new]: old for new, old in tracer.updates.items()}

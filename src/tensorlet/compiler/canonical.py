@@ -1,4 +1,4 @@
-"""Rules for the convolutions and products that the matrix kernel does not suit as they stand."""
+"""Rules for the convolutions, products and sums that their kernels do not suit as they stand."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ import numpy as np
 from tensorlet.compiler.extents import ceil_div, is_static, nominal, same
 from tensorlet.compiler.rewrites import Match, rule
 from tensorlet.core.arrays import Array
+
+_FEW_RESULTS, _LONG_REDUCTION = 64, 1 << 15
 
 
 @rule("conv")
@@ -62,3 +64,25 @@ def spell_out_product(m: Match) -> Array | None:
     if m.value.dtype.kind == "f" and not same(b.shape[-1], 1):
         return None
     return m.xp.reduce("sum", a[..., None] * b[..., None, :, :], [-2])
+
+
+@rule("reduce")
+def share_long_reduction(m: Match) -> Array | None:
+    """Threads divide a kernel's results, so a few long sums become many partial ones. The shapes alone decide how."""
+    (x,), kind, (first, *others) = m.arrays, m.value.params["kind"], m.value.params["axes"] or [0]
+    if not is_static(*x.shape) or m.value.size >= _FEW_RESULTS or x.size < _LONG_REDUCTION * m.value.size:
+        return None
+    parts = max(n for n in range(1, _FEW_RESULTS + 1) if x.shape[first] % n == 0)
+    if parts == 1:
+        return None
+    x = m.xp.reshape(x, (*x.shape[:first], parts, x.shape[first] // parts, *x.shape[first + 1 :]))
+    return m.xp.reduce(kind, m.xp.reduce(kind, x, [axis + 1 for axis in (first, *others)]), [first])
+
+
+@rule("scatter")
+def widen_updates_as_they_are_added(m: Match) -> Array | None:
+    updates = m.value.operands[2]
+    if updates.primitive != "cast" or (updates.operands[0].dtype, updates.dtype) != (np.float32, np.float64):
+        return None
+    operands = *m.value.operands[:2], updates.operands[0]
+    return m.xp.record("scatter", operands, m.value.shape, m.value.dtype, **m.value.params)

@@ -92,7 +92,7 @@ def allow_updates(
     last_read: dict[int, int] = {}
     safe = 0
     for position, step in enumerate(steps):
-        if step.kind not in ("kernel", "bands") or isinstance(step.kernel, Winograd):
+        if step.kind not in ("kernel", "bands"):
             safe = position + 1
         for buffer in _buffers(step, aliases, Step.writes):
             first_write.setdefault(buffer, position)

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value) -> None:
     """Emits `out = term`, where the anchor in `term` is the `dot` or `conv` value given."""
-    left, right = anchor.operands
+    left, right = anchor.operands[:2]
     if anchor.primitive == "conv":
-        if _lower_winograd(lowering, out, term, anchor):
+        if "choice" in anchor.params and _lower_winograd(lowering, out, term, anchor):
             return
         groups = left.shape[-1] // right.shape[-2]
         shape = groups, math.prod(anchor.shape[:-1]), anchor.shape[-1] // groups
@@ -73,14 +73,8 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value) -> N
 
 
 def _lower_winograd(lowering: Lowering, out: View, term: Term, anchor: Value) -> bool:
-    left, right = anchor.operands
-    plain = anchor.params["strides"] == anchor.params["dilations"] == (1, 1) and anchor.dtype == np.float32
-    if not plain or not is_static(*right.shape) or not same(right.shape[:3], (3, 3, left.shape[-1])):
-        return False
+    (left, right, channel_weights), choice = anchor.operands, anchor.params["choice"]
     machine, fixed = lowering.machine, right.primitive == "const"
-    choice = winograd.choose(machine, anchor.shape[:3], right.shape[2], right.shape[3], fixed)
-    if choice is None or min(anchor.shape[1:3]) < choice.size:
-        return False
     source = lowering.memory(left)
     views = [(source, left.shape), *((view, anchor.shape) for view in (out, *map(view_of, loads(term))))]
     if any(layout.strides(view.levels, shape) is None for view, shape in views):
@@ -90,7 +84,8 @@ def _lower_winograd(lowering: Lowering, out: View, term: Term, anchor: Value) ->
         filters = right.params["array"]
         made = weights.derived(filters, ("winograd", *recipe), lambda: winograd.pack_filters(filters, *recipe))
     packed = lowering.constant(made) if fixed else _transformed_when_run(lowering, right, *recipe)
-    lowering.emit(Winograd(out, term, source, packed, anchor.shape, right.shape[2], choice))
+    as_given = lowering.dense_memory(right), lowering.dense_memory(channel_weights)
+    lowering.emit(Winograd(out, term, source, packed, *as_given, anchor.shape, right.shape[2], choice))
     return True
 
 
@@ -116,7 +111,7 @@ def _batched(view: View, operand: Value, anchor: Value) -> View | None:
 
 def _left(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -> View | None:
     """The left operand as [batch, rows, depth]."""
-    left, right = anchor.operands
+    left, right = anchor.operands[:2]
     if anchor.primitive == "dot":
         result = _batched(view, left, anchor)
     else:

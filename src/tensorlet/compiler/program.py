@@ -99,7 +99,7 @@ class Executable:
         self._pool = pool.get(machine)
         self._outputs = [(tuple(evaluate(n, symbols) for n in shape), dtype) for shape, dtype in program.outputs]
         bases = 1 + len(program.inputs) + len(program.outputs)
-        scratch = arena.round_up(8 * (bases + driver.ARENA_HEAD))
+        scratch = arena.round_up(8 * (driver.FIRST_BASE + 1 + bases))
         sizes = [evaluate(size, symbols) for size in program.sizes]
         limits.check_bytes(max(sizes, default=0), "An intermediate tensor")
         for shape, dtype in self._outputs:

@@ -92,18 +92,24 @@ class Winograd:
     out: View
     term: Term
     source: View
+    transformed: View
     filters: View
+    """As they were given, and dense."""
+    channel_weights: View
     shape: Sequence[Extent]
     channels: int
     choice: Choice
 
     def reads(self) -> list[View]:
-        return [self.source, self.filters, *map(view_of, loads(self.term))]
+        return [self.source, self.transformed, self.filters, self.channel_weights, *map(view_of, loads(self.term))]
 
 
 @dataclass(eq=False)
 class Scatter:
-    """Combines the rows of `updates` into the rows of `out` that `indices` name. All three are dense."""
+    """Combines the rows of `updates` into the rows of `out` that `indices` name. All three are dense.
+
+    The updates may be of a narrower float type.
+    """
 
     out: View
     indices: View

@@ -1,6 +1,9 @@
 """Winograd's algorithm for 3x3 convolutions: its matrices, when it pays, and its transformed filters.
 
 An m x m tile of outputs takes (m + 2)^2 multiplications for each pair of channels, instead of 9 m^2.
+
+Its rounding errors are relative to the whole tile of inputs. So a tile in which some output's window is much weaker
+than the rest, or which is not finite, is computed directly.
 """
 
 from __future__ import annotations
@@ -11,14 +14,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorlet.compiler import tiling, weights
-from tensorlet.compiler.extents import Extent, ceil_div, nominal
+from tensorlet.compiler import ir, tiling, weights
+from tensorlet.compiler.extents import Extent, ceil_div, is_static, nominal, same
 from tensorlet.compiler.machine import Machine
+from tensorlet.compiler.tracer import Tracer
+from tensorlet.core.arrays import Array, Arrays
 
 _POINTS = {2: (0, 1, -1), 3: (0, 1, -1, 0.5), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 """Where the polynomials are evaluated, besides infinity. These keep the error near that of a direct sum."""
 _MIN_CHANNELS = 16
 _MIN_GAIN = 1.25
+_COARSE = 256
+"""Weights that are all whole multiples of one over this give exact sums of small integers, if used as they are."""
 
 
 class Choice(NamedTuple):
@@ -100,6 +107,31 @@ def choose(machine: Machine, shape: tuple[Extent, ...], channels: int, outputs: 
         / threads
     )
     return best if best is not None and _MIN_GAIN * cycles(best) < direct else None
+
+
+def mark_convolutions(xp: Tracer, machine: Machine) -> None:
+    """Gives each convolution that suits the algorithm its `choice`, and its `channel_weights` as a third operand."""
+    for value in (value for value in ir.in_order(xp.top) if value.primitive == "conv"):
+        x, filters = value.operands
+        plain = value.params["strides"] == value.params["dilations"] == (1, 1) and value.dtype == np.float32
+        if not plain or not is_static(*filters.shape) or not same(filters.shape[:3], (3, 3, x.shape[-1])):
+            continue
+        choice = choose(machine, value.shape[:3], filters.shape[2], filters.shape[3], filters.primitive == "const")
+        if choice is None or min(value.shape[1:3]) < choice.size:
+            continue
+        xp.origin = value.origin
+        with xp.inside(value.scope):
+            found = channel_weights(xp, xp.wrap(filters))
+        if not isinstance(found, np.ndarray) or np.isfinite(found).all():
+            value.operands, value.params["choice"] = (x, filters, xp.value(found)), choice
+
+
+def channel_weights(xp: Arrays, filters: Array) -> Array:
+    """How much the square of an input counts, in each channel. NaN if the filters need direct sums throughout."""
+    scaled = filters * _COARSE
+    kinds = xp.where(scaled == xp.rint(scaled), xp.cast(filters != 0, np.float32), 2)
+    needs_exactness = xp.reduce("max", xp.reduce("max", kinds, [0, 1, 2]) == 1)
+    return xp.where(needs_exactness, math.nan, xp.reduce("max", filters * filters, [0, 1, 3]))
 
 
 def filter_transform(size: int) -> np.ndarray:

@@ -23,6 +23,8 @@ Shape: TypeAlias = tuple[int, ...]
 
 BOOL, INT64, FLOAT32 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float32)
 PREDICATES = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "signbit"})
+LONG_SUM = 256
+"""The most terms that a float sum should add one after another in their own type."""
 _SCALARS = (bool, int, float, complex, bytes)
 
 
@@ -64,6 +66,11 @@ def invalid(message: str) -> errors.InvalidArgumentError:
 
 def is_float(dtype: np.dtype) -> bool:
     return dtype.kind == "f" or dtype in HALVES
+
+
+def summing_type(dtype: np.dtype) -> np.dtype:
+    """A type in which values can be added one after another, at any length, and not drift."""
+    return np.result_type(dtype, np.float64) if dtype.char in "fF" else dtype
 
 
 def broadcast_shapes(*shapes: Sequence[int]) -> Shape:
@@ -381,6 +388,7 @@ class Arrays:
         return self.apply("scatter", (x, indices, self.cast(updates, x.dtype)), x.shape, x.dtype, kind=kind)
 
     # Reductions. Integers wrap in their own type; half and bfloat16 accumulate in float32.
+    # A float sum's error must not grow with its length, except in `scatter`, and in a `scan` of float64.
 
     def reduce(self, kind: str, x: Array, axes: Sequence[Any] | None = None, keepdims: bool = False) -> Array:
         """`kind` is sum, prod, min or max; on booleans min is "all" and max is "any". NaN propagates."""

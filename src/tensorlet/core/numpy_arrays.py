@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tensorlet.core import interrupts, limits, locks, special
-from tensorlet.core.arrays import HALVES, Array, Arrays, Shape, identity_of, invalid, is_float
+from tensorlet.core.arrays import HALVES, LONG_SUM, Array, Arrays, Shape, identity_of, invalid, is_float, summing_type
 from tensorlet.core.cancellation import poll
 from tensorlet.core.resources import Variable, is_unshared, locks_of
 
@@ -112,6 +112,7 @@ def _conv(shape: Shape, dtype: np.dtype, x: np.ndarray, filters: np.ndarray, **w
         return result
     patches = _windows((*shape[:-1], *sizes, x.shape[-1]), dtype, x, **window)
     if depth == 1 and groups > 1:
+        result = result.astype(summing_type(dtype)) if math.prod(sizes) > LONG_SUM else result
         grouped = result.reshape(*shape[:-1], groups, -1)
         for tap in np.ndindex(*sizes):
             poll()
@@ -132,7 +133,7 @@ def _conv(shape: Shape, dtype: np.dtype, x: np.ndarray, filters: np.ndarray, **w
                 part = slice(image, image + images), slice(line, line + lines), *stretch, ...
                 block = patches[part][..., group * depth : (group + 1) * depth].reshape(-1, terms)
                 target = result[part][..., columns]
-                target[...] = _product(block, matrix).reshape(target.shape)
+                target[...] = _dot((len(block), width), dtype, block, matrix).reshape(target.shape)
     return result
 
 
@@ -163,9 +164,46 @@ def _reduce(shape: Shape, dtype: np.dtype, x: np.ndarray, kind: str, axes: Shape
             poll()
             halves.append(_reduce(tuple(n for a, n in enumerate(half.shape) if a not in axes), dtype, half, kind, axes))
         return np.concatenate(halves, longest)
-    # NumPy adds pairwise only along the last axis; elsewhere float32 sums would drift with their length.
-    wide = np.float64 if kind == "sum" and dtype == np.float32 else dtype
-    return COMBINE[kind].reduce(x, axes, wide, initial=identity_of(kind, dtype))
+    if kind == "sum" and dtype.char in "dD" and not (x.flags.c_contiguous and axes == (*range(len(shape), x.ndim),)):
+        x = _partly_summed(x, axes)  # NumPy adds pairwise only along the last axis
+    return COMBINE[kind].reduce(x, axes, _accumulator(kind, dtype), initial=identity_of(kind, dtype))
+
+
+def _accumulator(kind: str, dtype: np.dtype) -> np.dtype:
+    return summing_type(dtype) if kind == "sum" else dtype
+
+
+def _runs(x: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """Views of the whole runs along an axis, which becomes two, and of what is left."""
+    count = x.shape[axis] // LONG_SUM
+    head, rest = np.split(x, [count * LONG_SUM], axis)
+    return head.reshape(*x.shape[:axis], count, LONG_SUM, *x.shape[axis + 1 :]), rest
+
+
+def _partly_summed(x: np.ndarray, axes: Shape) -> np.ndarray:
+    """Has the same sum over the axes, and at most one run of terms for it."""
+    while math.prod(x.shape[axis] for axis in axes) > LONG_SUM:
+        axis = max(axes, key=x.shape.__getitem__)
+        runs, rest = _runs(x, axis)
+        x = np.concatenate([runs.sum(axis + 1), rest.sum(axis, keepdims=True)], axis)
+    return x
+
+
+def _dot(shape: Shape, dtype: np.dtype, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """BLAS adds in runs of its own, but not for a vector, and NumPy does not call it on a broadcast operand."""
+    depth, narrowest = a.shape[-1], min(shape[-2:])
+    if depth <= LONG_SUM or dtype.kind not in "fc" or not narrowest:
+        return _product(a, b)
+    a, b = (np.ascontiguousarray(x) if _is_broadcast(x) else x for x in (a, b))
+    if narrowest > LONG_SUM or depth <= LONG_SUM * (4 if narrowest == 1 else 64):
+        return _product(a, b)
+    (lefts, left), (rights, right) = _runs(a, a.ndim - 1), _runs(b, b.ndim - 2)
+    parts = _product(np.swapaxes(lefts, -2, -3), rights)
+    return _reduce(shape, dtype, parts, "sum", (parts.ndim - 3,)) + _product(left, right)
+
+
+def _is_broadcast(matrices: np.ndarray) -> bool:
+    return any(extent > 1 and not stride for extent, stride in zip(matrices.shape[-2:], matrices.strides[-2:]))
 
 
 def _fft(shape: Shape, dtype: np.dtype, x: np.ndarray, kind: str, lengths: Shape) -> np.ndarray:
@@ -195,9 +233,9 @@ STRUCTURAL: dict[str, Callable[..., Any]] = {
     "gather": _gather,
     "scatter": _scatter,
     "reduce": _reduce,
-    "scan": lambda shape, dtype, x, kind, axis: COMBINE[kind].accumulate(x, axis, dtype),
+    "scan": lambda shape, dtype, x, kind, axis: COMBINE[kind].accumulate(x, axis, _accumulator(kind, dtype)),
     "argsort": lambda shape, dtype, x: np.argsort(x, kind="stable"),
-    "dot": lambda shape, dtype, a, b: _product(a, b),
+    "dot": _dot,
     "conv": _conv,
     "fft": _fft,
 }

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core.arrays import INT64, Array, Arrays, invalid
+from tensorlet.core.arrays import INT64, Array, Arrays, invalid, summing_type
 from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
@@ -29,12 +29,12 @@ def _tally(
     xp.check(values >= 0, lambda: invalid(f"the values to count must not be negative, got {values.min()}"))
     if binary or weights.size == 0:
         weights = xp.full(values.shape, 1, weights.dtype)
-    kind = "set" if binary else "sum"
+    kind, dtype = ("set", weights.dtype) if binary else ("sum", summing_type(weights.dtype))
     if batch is None:
-        return xp.scatter(kind, xp.zeros((bins,), weights.dtype), values, weights)
+        return xp.scatter(kind, xp.zeros((bins,), dtype), values, weights)
     (rows, height), width, wide = batch, xp.scalar(bins, INT64), xp.cast(values, INT64)
     places = xp.where(wide < width, rows * width + wide, -1)
-    return xp.reshape(xp.scatter(kind, xp.zeros((height * bins,), weights.dtype), places, weights), (height, bins))
+    return xp.reshape(xp.scatter(kind, xp.zeros((height * bins,), dtype), places, weights), (height, bins))
 
 
 @op("Bincount", shape=lambda c: counted(c, 1))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import accelerators, dtypes, limits
-from tensorlet.core.arrays import INT64, Array, Arrays, identity_of, invalid, is_float
+from tensorlet.core.arrays import INT64, LONG_SUM, Array, Arrays, identity_of, invalid, is_float, summing_type
 from tensorlet.core.context import Context
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dtypes import finfo
@@ -83,8 +83,10 @@ def unsorted_segments(xp: Arrays, data: Array, ids: Array, num_segments: Array, 
     start = identity_of(kind, data.dtype)
     if is_float(data.dtype) and math.isinf(start):
         start = math.copysign(float(finfo(data.dtype).max), start)
-    data = xp.widen(data)
-    return xp.scatter(kind, xp.full((count, *data.shape[ids.ndim :]), start, data.dtype), ids, data)
+    dtype = xp.widen(data).dtype
+    if kind == "sum" and ids.size > LONG_SUM and ids.size > 4 * count:  # a large, sparse result is too costly to widen
+        dtype = summing_type(dtype)
+    return xp.scatter(kind, xp.full((count, *data.shape[ids.ndim :]), start, dtype), ids, data)
 
 
 def _check_sorted(xp: Arrays, ids: Array) -> None:
@@ -101,6 +103,9 @@ def _summed_natively(data: np.ndarray, rows: np.ndarray, ids: np.ndarray, op_nam
     arguments = data.ravel(), math.prod(data.shape[1:]), rows, ids, totals.ravel(), sizes
     if accelerators.run("sparse.sum_segments", ids.size, *arguments) is None:
         return None
+    for segment in np.flatnonzero(sizes > LONG_SUM):
+        start = ids.searchsorted(segment)
+        totals[segment] = NUMPY.reduce("sum", data.take(rows[start : start + sizes[segment]], 0), [0])
     if _averages(op_name):
         divisors = np.maximum(sizes, 1, dtype=np.float32)
         np.divide(totals.T, np.sqrt(divisors) if "SqrtN" in op_name else divisors, out=totals.T)
@@ -119,7 +124,7 @@ def _reduce_runs(kind: str, data: np.ndarray, rows: np.ndarray, starts: np.ndarr
     steps = np.arange(longest)[:, None]
     padded = NUMPY.widen(data.take(rows.take(starts + steps, mode="clip"), 0))
     padded[steps >= sizes] = identity_of(kind, padded.dtype)
-    return COMBINE[kind].reduce(padded, 0, padded.dtype)
+    return NUMPY.reduce(kind, padded, [0]) if longest > LONG_SUM else COMBINE[kind].reduce(padded, 0, padded.dtype)
 
 
 def _sorted_segments(data: np.ndarray, rows: np.ndarray, ids: np.ndarray, op_name: str) -> np.ndarray:
@@ -204,7 +209,8 @@ def counted_sparse_segments(
     ids = checked_indices(xp, ids, count)
     _check_sorted(xp, ids)
     picked = xp.widen(xp.gather(data, checked_indices(xp, indices, data.shape[0])))
-    totals = xp.scatter("sum", xp.zeros((count, *data.shape[1:]), picked.dtype), ids, picked)
+    dtype = summing_type(picked.dtype) if ids.size > LONG_SUM else picked.dtype
+    totals = xp.scatter("sum", xp.zeros((count, *data.shape[1:]), dtype), ids, picked)
     return _averaged(xp, totals, _sizes(xp, ids, count), op_name) if _averages(op_name) else totals
 
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from tensorlet.core import dtypes, limits
-from tensorlet.core.arrays import FLOAT32, HALVES, broadcast_shapes, invalid, normal_axis
+from tensorlet.core.arrays import FLOAT32, HALVES, LONG_SUM, broadcast_shapes, invalid, normal_axis, summing_type
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
 from tensorlet.core.raw import ops
@@ -51,11 +51,11 @@ def _reduce(function: np.ufunc, values: np.ndarray, group: np.ndarray, count: in
     """Adds, or takes the maximum of, the values in each of `count` groups. An empty group gives zero."""
     values = _widen(values)
     limits.check_shape([count], values.itemsize)
-    result = np.zeros(count, values.dtype)
+    result = np.zeros(count, summing_type(values.dtype))
     if function is np.maximum:
         result[group] = values
-    function.at(result, group, values)
-    return result
+    function.at(result, group, values.astype(result.dtype, copy=False))
+    return result.astype(values.dtype, copy=False)
 
 
 def _align(inputs: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -191,7 +191,8 @@ def sparse_dense_matmul(
     ):  # rows with equally many values make one batched product
         alike = np.flatnonzero(lengths == length)
         entries = order[starts[alike, None] + np.arange(length)]
-        result[alike] = np.einsum("rk,rkn->rn", values[entries], b.take(columns[entries], 0))
+        dtype = summing_type(b.dtype) if length > LONG_SUM else None
+        result[alike] = np.einsum("rk,rkn->rn", values[entries], b.take(columns[entries], 0), dtype=dtype)
     return result
 
 

@@ -22,11 +22,8 @@ DONE, FAILED, PAUSED, NEEDS_WORKERS, NEEDS_ARENA, OTHER_INPUTS = range(6)
 
 A kernel does SPAN of its tasks at a time, at the given COST. There is no pause after one whose cost is 0.
 """
-ARENA_HEAD = 3
-"""An arena starts with the row and task to resume at, in one word, and a failure flag.
-
-The bases follow: zero, and the arrays' addresses.
-"""
+RESUME, FIRST_BASE = range(2)
+"""An arena starts with the row and task to resume at, in one word. The bases follow: 0 and the arrays' addresses."""
 
 # The pool, in words. What different threads write lies on different pairs of cache lines.
 BUSY, STARTED, ACQUIRE, RELEASE, YIELD, GET_CPU, GET_AFFINITY, SET_AFFINITY = range(8)
@@ -123,8 +120,9 @@ class _Code(Builder):
         return self.set_mode(lambda mode: self.integer("or", mode, 0x8040 if self.machine.is_x86 else 1 << 24))
 
     def clock(self) -> Index:
-        name = "llvm.readsteadycounter" if self.machine.isa == "neon" else "llvm.readcyclecounter"
-        return self.index(self.call("i64", name, pure=False))
+        if self.machine.isa == "neon":  # where LLVM's steady counter is 0, and its cycle counter needs privileges
+            return self.index(self.do('call i64 asm sideeffect "mrs $0, cntvct_el0", "=r"()'))
+        return self.index(self.call("i64", "llvm.readcyclecounter", pure=False))
 
     def affinity(self, pool: str, function: int, slot: str, mask: str) -> str:
         """Gets or sets the processors that a worker may run on, and says whether that worked."""
@@ -146,7 +144,7 @@ class _Code(Builder):
         self.void(f"call void {self.get_pointer(pool, RELEASE)}(ptr {self.get_pointer(slot, LOCK)})")
 
     def run_tasks(self, table: str, row: str, bases: str, begin: Int, end: Int, thread: Int) -> None:
-        place = self.get(table, SCRATCH) - 16 + thread * self.get(table, SCRATCH_SIZE)
+        place = self.get(table, SCRATCH) - 8 * FIRST_BASE + thread * self.get(table, SCRATCH_SIZE)
         scratch, arguments = self.address(bases, place), self.address(table, self.get(row, ARGUMENTS), 8)
         operands = f"ptr {arguments}, ptr {bases}, i64 {begin}, i64 {end}, ptr {scratch}"
         self.void(f"call void {self.get_pointer(row, FUNCTION)}({operands})")
@@ -270,7 +268,7 @@ def _call(machine: Machine) -> str:
     c.each(2, c.get(table, INPUTS) + 2, inspect)
     refuse_if(c.compare("ult", c.get(c.get_pointer(field(1, _SHAPE))), c.get(table, ARENA_SIZE)), NEEDS_ARENA)
     refuse_if(c.compare("ult", c.get(pool, STARTED, "acquire"), c.get(table, THREADS)), NEEDS_WORKERS)
-    c.each(1, c.index("%count"), lambda number: c.put(arena, number + 2, c.get_pointer(field(number, _DATA))))
+    c.each(1, c.index("%count"), lambda number: c.put(arena, FIRST_BASE + number, c.get_pointer(field(number, _DATA))))
     lengthy, state = c.compare("eq", c.get(table, BRIEF), 0), c.cell(0)
     with c.when(lengthy):
         c.put(state, 0, c.do(f"call ptr {c.get_pointer(pool, UNLOCK_PYTHON)}()"))
@@ -284,8 +282,8 @@ def _call(machine: Machine) -> str:
 def _run(machine: Machine) -> str:
     """Interprets the rows, from where the arena says that the last call paused."""
     c = _Code(machine)
-    pool, bases, first = c.get_pointer("%table", POOL), c.address("%arena", 16), c.get("%arena")
-    for word in range(ARENA_HEAD):
+    pool, bases, first = c.get_pointer("%table", POOL), c.address("%arena", FIRST_BASE, 8), c.get("%arena", RESUME)
+    for word in (RESUME, FIRST_BASE):
         c.put("%arena", word, 0)
     mode, profile = c.flush_denormals(), c.get_pointer("%table", PROFILE)
     profiling = c.op(f"icmp ne ptr {profile}, null")
@@ -300,7 +298,7 @@ def _run(machine: Machine) -> str:
 
     def pause_if_due() -> None:
         with c.when(c.compare("ugt", c.get(spent), SLICE_CYCLES)):
-            c.put("%arena", 0, c.get(task) * _ROWS + c.get(place))
+            c.put("%arena", RESUME, c.get(task) * _ROWS + c.get(place))
             leave(PAUSED)
 
     def kernel(number: Int, row: str) -> None:
@@ -333,8 +331,6 @@ def _run(machine: Machine) -> str:
         c.put(spent, 0, c.get(spent) + c.get(row, COST))
         with c.when(c.compare("eq", kind, RUN)):
             kernel(number, row)
-            with c.when(c.compare("ne", c.get(bases, -1), 0)):
-                leave(FAILED)
             with c.when(c.compare("ne", c.get(row, COST), 0)):
                 pause_if_due()
         with c.when(c.compare("eq", kind, JUMP_UNLESS)):

@@ -1,7 +1,6 @@
 """Loads the simplest object files, those for x86-64 Linux with no variables, so that a cached model needs no LLVM.
 
-LLVM's own loader, which takes the rest, costs a process some 50 MB and 30 ms. It also maps each section by itself, and
-aborts if they land over 2 GB apart, as they can in a process that has mapped and freed much.
+LLVM's own loader, which takes the rest, costs a process some 50 MB and 30 ms.
 """
 
 from __future__ import annotations

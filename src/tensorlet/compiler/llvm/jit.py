@@ -37,12 +37,22 @@ def host() -> tuple[str, str, dict[str, bool]]:
         return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
 
 
+def _is_windows(triple: str) -> bool:
+    """LLVM's older linker aborts if code needs a section that it put over 2 GB away, and the newer lacks Windows.
+
+    So code for Windows has whole addresses in it, and is ELF, which unlike COFF needs no sections to be near.
+    """
+    return "windows" in triple
+
+
+def _object_triple(triple: str) -> str:
+    return triple + "-elf" * _is_windows(triple)
+
+
 @cache
 def _target(triple: str, cpu: str, features: str) -> Any:
-    if triple != llvm.get_process_triple():
-        llvm.initialize_all_targets()
-        llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="small")
+    model = {"reloc": "static", "codemodel": "large"} if _is_windows(triple) else {"reloc": "pic", "codemodel": "small"}
+    return llvm.Target.from_triple(_object_triple(triple)).create_target_machine(cpu, features, opt=2, **model)
 
 
 def emit(text: str, machine: Machine, assembly: bool = False) -> Any:
@@ -50,7 +60,7 @@ def emit(text: str, machine: Machine, assembly: bool = False) -> Any:
     with planning:
         target = _target(machine.triple, machine.cpu, machine.features)
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-            module.triple, module.data_layout = machine.triple, str(target.target_data)
+            module.triple, module.data_layout = _object_triple(machine.triple), str(target.target_data)
             module.verify()
             result = target.emit_assembly(module) if assembly else target.emit_object(module)
         _release_pages()
@@ -59,7 +69,7 @@ def emit(text: str, machine: Machine, assembly: bool = False) -> Any:
 
 @cache
 def _linker() -> Any:
-    return llvm.create_lljit_compiler(suppress_errors=True)
+    return llvm.create_lljit_compiler(use_jit_link=not _is_windows(llvm.get_process_triple()), suppress_errors=True)
 
 
 def link(code: bytes, symbols: Sequence[str]) -> dict[str, int]:

@@ -148,12 +148,6 @@ class KernelBuilder(Builder):
             self.do(f'call {total.type} asm sideeffect "{code}", "={kind},{kind},{kind},0"({operands})')
         )
 
-    def fail_unless_finite(self, value: Vector) -> None:
-        """Has the region redone on NumPy, by setting the word before the bases."""
-        flags = (value - value).differs(0)
-        with self.when(self.call("i1", f"llvm.vector.reduce.or.{flags.suffix}", (flags.type, flags))):
-            self.void(f"store atomic i64 1, ptr {self.address('%bases', -8)} monotonic, align 8")
-
     def in_vectors(self, start: Int, stop: Int, lanes: int, body: Callable[[Int, Int | None], Any]) -> None:
         """Calls `body(position, count)` for whole vectors, where `count` is None, and then for what is left."""
         left = (stop - start) % lanes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from tensorlet.compiler import layout
@@ -12,6 +13,7 @@ from tensorlet.compiler.layout import View
 from tensorlet.compiler.llvm import elementwise, vectors
 from tensorlet.compiler.llvm.builder import Int
 from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, Locate, cycles_per_vector, describe, lanes_for
+from tensorlet.compiler.llvm.summing import Box, Terms, in_runs
 from tensorlet.compiler.llvm.vectors import Vector
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.terms import Loops, Term, loads, view_of
@@ -20,6 +22,8 @@ from tensorlet.core.arrays import identity_of
 _TASK_CYCLES = 600
 """A task is at least about this long, so that finding its place costs little."""
 _UNROLLED_STEPS = 9
+_RUN = 128
+"""The most terms that a sum adds in a row."""
 COMBINERS = {"sum": "add", "prod": "mul", "min": "min", "max": "max"}
 
 
@@ -204,14 +208,17 @@ class _Nest:
             locators = [self.locator(point + inner, len(first) - 1) for point in points]
             return [self._accumulate(total, locate, count) for total, locate in zip(totals, locators)]
 
-        totals = self._over(self.reduced, [], [self._identity()] * self.unroll, step)
+        totals = self._reduce(self.unroll, lambda box, totals: self._over(box, [], totals, step))
         for point, total in zip(points, totals):
             self._finish(point, self.lanes, count, total)
 
-    def _identity(self) -> Vector:
+    def _reduce(self, count: int, terms: Terms, unit: int = 1) -> list[Vector]:
         assert self.loops.inner is not None
-        dtype = self.loops.inner.dtype
-        return vectors.literal(self.b, identity_of(self.loops.kind, dtype), dtype, self.lanes)
+        b, dtype = self.b, self.loops.inner.dtype
+        starts = [vectors.literal(b, identity_of(self.loops.kind, dtype), dtype, self.lanes)] * count
+        if self.loops.kind == "sum" and vectors.is_real(dtype):
+            return in_runs(b, self.reduced, starts, terms, _RUN, 8, unit)
+        return terms([(0, b.number(extent)) for extent in self.reduced], starts)
 
     def _combine(self, a: Vector, b: Vector) -> Vector:
         return elementwise.apply(COMBINERS[self.loops.kind], [a, b], a.dtype)
@@ -224,41 +231,40 @@ class _Nest:
             return left.times_plus(right, total)
         return self._combine(total, self.b.evaluate(inner, locate, self.lanes, count))
 
-    def _over(self, extents: Sequence[Extent], inner: list[Int], totals: list[Vector], step: Callable[..., Any]) -> Any:
-        """Folds `step` over a shape, whose last few axes are unrolled."""
-        if not extents:
+    def _over(self, box: Box, inner: list[Int], totals: list[Vector], step: Callable[..., Any]) -> Any:
+        """Folds `step` over a box, whose last few axes are unrolled."""
+        if not box:
             return step(inner, totals)
+        (start, length), lengths = box[0], [length for _, length in box]
         cheap = not self.across and cycles_per_vector(self.loops.inner) < 12
-        if cheap and is_static(*extents) and math.prod(extents) <= _UNROLLED_STEPS:
-            for index in range(extents[0]):
-                totals = self._over(extents[1:], [*inner, index], totals, step)
+        if cheap and all(isinstance(n, int) for n in lengths) and math.prod(lengths) <= _UNROLLED_STEPS:
+            for index in range(length):
+                totals = self._over(box[1:], [*inner, start + index], totals, step)
             return totals
-        stop = self.b.number(extents[0])
-        return self.b.fold(0, stop, 1, totals, lambda i, state: self._over(extents[1:], [*inner, i], state, step))
+        return self.b.fold(0, length, 1, totals, lambda i, state: self._over(box[1:], [*inner, start + i], state, step))
 
     def _reduce_across(self, point: list[Int]) -> Vector:
-        b, lanes, extent = self.b, self.lanes, self.reduced[-1]
-        ways = 4 if nominal(extent) >= 8 * lanes and cycles_per_vector(self.loops.inner) < 12 else 1
-        stop = b.number(extent)
-        grouped, whole = stop // (ways * lanes) * (ways * lanes), stop // lanes * lanes
+        b, lanes = self.b, self.lanes
+        ways = 4 if nominal(self.reduced[-1]) >= 8 * lanes and cycles_per_vector(self.loops.inner) < 12 else 1
 
-        def line(inner: list[Int], totals: list[Vector]) -> list[Vector]:
+        def line(start: Int, length: Int, inner: list[Int], totals: list[Vector]) -> list[Vector]:
             def add(position: Int, totals: list[Vector], count: Int | None = None) -> list[Vector]:
-                places = [self.locator([*point, *inner, position + n * lanes], -1) for n in range(len(totals))]
+                places = [self.locator([*point, *inner, start + position + n * lanes], -1) for n in range(len(totals))]
                 return [self._accumulate(total, locate, count) for total, locate in zip(totals, places)]
 
+            grouped, whole = length // (ways * lanes) * (ways * lanes), length // lanes * lanes
             first, *others = b.fold(0, grouped, ways * lanes, totals, add)
             (first,) = b.fold(grouped, whole, lanes, [first], add)
-            left = stop - whole
+            left = length - whole
             masked = lambda position, state: [  # noqa: E731
                 vectors.first_lanes(b, left, lanes).choose(add(position, state, left)[0], state[0])
             ]
-            return [*b.fold(whole, stop, lanes, [first], masked), *others]
+            return [*b.fold(whole, length, lanes, [first], masked), *others]
 
-        total, *others = self._over(self.reduced[:-1], [], [self._identity()] * ways, line)
+        def lines(box: Box, totals: list[Vector]) -> list[Vector]:
+            return self._over(box[:-1], [], totals, partial(line, *box[-1]))
+
+        total, *others = self._reduce(ways, lines, ways * lanes)
         for other in others:
             total = self._combine(total, other)
-        while total.lanes > 1:
-            half = total.lanes // 2
-            total = self._combine(total.shuffled(list(range(half))), total.shuffled(list(range(half, 2 * half))))
-        return total
+        return total.folded(self._combine)

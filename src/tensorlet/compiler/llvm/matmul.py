@@ -12,10 +12,14 @@ from tensorlet.compiler.layout import Levels, View
 from tensorlet.compiler.llvm import vectors
 from tensorlet.compiler.llvm.builder import Int
 from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, cycles_per_vector, describe, must_split
+from tensorlet.compiler.llvm.summing import Box, add_run, in_runs
 from tensorlet.compiler.llvm.vectors import Vector
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.terms import Product, loads, view_of
+from tensorlet.core.arrays import LONG_SUM
 
+_PLAIN_RUNS = 256
+"""How many runs of the depth may be added without compensation."""
 _UNROLLED_PRODUCTS = 64
 _UNROLLED_EPILOGUE = 10
 """A costlier epilogue runs in a loop over the tile's rows, from the stack."""
@@ -26,12 +30,13 @@ def multiply(
     depth: Levels,
     left: Callable[[Int], Iterable[Vector]],
     right: Callable[[Int], Sequence[Vector]],
-    totals: list[Vector],
+    zeros: list[Vector],
     ahead: Callable[[Int, int], None],
+    unrolled: int = 8,
 ) -> list[Vector]:
-    """Adds to `totals` the outer products of `left(offset)` and `right(step)`, over the levels of `depth`.
+    """The sum of the outer products of `left(offset)` and `right(step)`, over the levels of `depth`.
 
-    `ahead(step, count)` is called before each run of `count` steps, to prefetch.
+    `ahead(step, count)` is called before each group of `count` steps, to prefetch. About `unrolled` steps make one.
     """
 
     def step(offset: Int, position: Int, totals: list[Vector]) -> list[Vector]:
@@ -39,11 +44,13 @@ def multiply(
         add = b.accumulate if len(totals) > len(columns) else Vector.times_plus  # one row cannot spill
         return [add(row, column, next(rest)) for row in left(offset) for column in columns]
 
-    def nest(levels: Levels, offset: Int, position: Int, totals: list[Vector]) -> list[Vector]:
-        extent, stride = map(b.number, levels[0])
-        position = position * extent
-        if len(levels) > 1:
-            return b.fold(0, extent, 1, totals, lambda i, t: nest(levels[1:], offset + i * stride, position + i, t))
+    levels = depth or ((1, 0),)
+
+    def nest(box: Box, offset: Int, position: Int, totals: list[Vector]) -> list[Vector]:
+        (start, length), (extent, stride) = box[0], map(b.number, levels[-len(box)])
+        offset, position = offset + start * stride, position * extent + start
+        if len(box) > 1:
+            return b.fold(0, length, 1, totals, lambda i, t: nest(box[1:], offset + i * stride, position + i, t))
 
         def several(first: Int, totals: list[Vector], count: int) -> list[Vector]:
             ahead(position + first, count)
@@ -51,13 +58,14 @@ def multiply(
                 totals = step(offset + (first + index) * stride, position + first + index, totals)
             return totals
 
-        if not isinstance(extent, int):
-            return b.fold(0, extent, 1, totals, lambda i, t: several(i, t, 1))
-        most = min(8, max(1, _UNROLLED_PRODUCTS // len(totals)))
-        unroll = extent if extent <= most + 1 else max(n for n in range(1, most + 1) if extent % n == 0)
-        return b.fold(0, extent, unroll, totals, lambda i, t: several(i, t, unroll))
+        if not isinstance(length, int):
+            return b.fold(0, length, 1, totals, lambda i, t: several(i, t, 1))
+        most = min(unrolled, max(1, _UNROLLED_PRODUCTS // len(totals)))
+        unroll = length if length <= most + 1 else max(n for n in range(1, most + 1) if length % n == 0)
+        return b.fold(0, length, unroll, totals, lambda i, t: several(i, t, unroll))
 
-    return nest(depth or ((1, 0),), 0, 0, totals)
+    shape = [extent for extent, _ in levels]
+    return in_runs(b, shape, zeros, lambda box, totals: nest(box, 0, 0, totals), LONG_SUM, _PLAIN_RUNS)
 
 
 def prefetch_share(b: KernelBuilder, start: str, size: int, steps: int, step: Int, count: int) -> None:
@@ -100,6 +108,9 @@ class _Tiles:
             self.steps = p.depth // tiling.depth_chunks(b.machine, panel_bytes, depth[0][0])
         self.chunked = not same(self.steps, p.depth)
         self.chunks = b.number(p.depth // self.steps) if self.chunked else 1
+        few = not self.chunked or (isinstance(self.chunks, int) and self.chunks <= _PLAIN_RUNS)
+        self.kept = self.height * self.vectors * (1 if few else 2)
+        """The vectors that a tile keeps between chunks, for `add_run`."""
         self.depth = (
             must_split(replace(p.a, levels=depth), (p.depth // self.steps, self.steps))[1] if self.chunked else depth
         )
@@ -112,9 +123,7 @@ class _Tiles:
             count = 1 if self.block == 1 else b.smaller(b.number(self.tiles) - first, self.block)
             if self.chunked:
                 zero = vectors.literal(b, 0, p.dtype, self.lanes)
-                b.each(
-                    0, count * self.height * self.width, lambda at: vectors.store(zero, self._partial(at)), self.lanes
-                )
+                b.each(0, count * self.kept * self.lanes, lambda at: vectors.store(zero, self._partial(at)), self.lanes)
             b.each(
                 0,
                 self.chunks,
@@ -127,7 +136,7 @@ class _Tiles:
         batch = "" if same(p.batch, 1) else f"{p.batch} of "
         sizes = f"{batch}{p.rows}x{p.depth}x{p.columns} in {self.height}x{self.width} tiles"
         description = f"product {sizes}: {describe(p.term)}".rstrip(": ")
-        scratch = self.block * self.height * self.width * itemsize if self.chunked else 0
+        scratch = self.block * self.kept * self.lanes * itemsize if self.chunked else 0
         return b.finish(description, p.batch * blocks * self.panels, cycles, points * p.depth, scratch)
 
     def _partial(self, offset: Int) -> str:
@@ -221,20 +230,19 @@ class _Tiles:
             for start, size in stretches:
                 prefetch_share(b, start, size, self.panels * steps, panel * steps + step, count)
 
-        count = self.height * self.vectors
+        if self.block > 1 and not self.chunked:
+            self._fetch_for_epilogue(batch, tile, column)
+        zeros = [vectors.literal(b, 0, p.dtype, lanes)] * (self.height * self.vectors)
+        totals = multiply(b, self.depth, left, right, zeros, ahead)
         if not self.chunked:
-            if self.block > 1:
-                self._fetch_for_epilogue(batch, tile, column)
-            totals = multiply(b, self.depth, left, right, [vectors.literal(b, 0, p.dtype, lanes)] * count, ahead)
             self._epilogue(totals, batch, tile, column, left_over)
             return
-        places = [self._partial((turn * count + number) * lanes) for number in range(count)]
-        totals = [vectors.load(b, place, p.dtype, lanes, fresh=True) for place in places]
-        totals = multiply(b, self.depth, left, right, totals, ahead)
-        for total, place in zip(totals, places):
-            vectors.store(total, place)
+        places = [self._partial((turn * self.kept + number) * lanes) for number in range(self.kept)]
+        state = add_run([vectors.load(b, place, p.dtype, lanes, fresh=True) for place in places], totals)
+        for value, place in zip(state, places):
+            vectors.store(value, place)
         with b.when(b.compare("eq", chunk, self.chunks - 1)):
-            self._epilogue(totals, batch, tile, column, left_over)
+            self._epilogue(state[: len(totals)], batch, tile, column, left_over)
 
     def _fetch_for_epilogue(self, batch: Int, tile: Int, column: Int) -> None:
         """A tile's part of a large operand is too scattered for the processor to see it coming."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -140,6 +141,13 @@ class Vector:
         mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
         name = self.builder.op(f"shufflevector {self.type} {self}, {self.type} {other or 'poison'}, {mask}")
         return Vector(self.builder, name, self.dtype, len(lanes))
+
+    def folded(self, combine: Callable[[Vector, Vector], Vector]) -> Vector:
+        """All lanes combined into one, half with half."""
+        half = self.lanes // 2
+        if not half:
+            return self
+        return combine(self.shuffled(list(range(half))), self.shuffled(list(range(half, 2 * half)))).folded(combine)
 
     def lane(self, number: int) -> str:
         return self.builder.op(f"extractelement {self.type} {self}, i32 {number}")

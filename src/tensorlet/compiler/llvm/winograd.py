@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from functools import reduce
+from operator import add, or_
 
 import numpy as np
 
@@ -13,10 +16,15 @@ from tensorlet.compiler.llvm import vectors
 from tensorlet.compiler.llvm.builder import Int
 from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, describe
 from tensorlet.compiler.llvm.matmul import multiply, prefetch_share
-from tensorlet.compiler.llvm.vectors import Vector
+from tensorlet.compiler.llvm.vectors import INT32, Vector
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.terms import Winograd, loads, view_of
-from tensorlet.core.arrays import FLOAT32
+from tensorlet.core.arrays import BOOL, FLOAT32
+
+_UNEVENNESS = 1024
+"""How many times the energy of its weakest window a tile may have. Equal inputs count as 4 to 9."""
+_LEAST_ENERGY = 1e-30
+"""Below this, squares that were flushed to zero could matter."""
 
 
 def _weighted(pairs: Sequence[tuple[float, Vector]]) -> Vector:
@@ -56,7 +64,10 @@ def generate(spec: Winograd, machine: Machine) -> Kernel:
 
 
 class _Blocks:
-    """Scratch holds transformed inputs [points, block, channels], then a panel's products [points, block, width]."""
+    """Scratch holds transformed inputs [points, block, channels], then a panel's products [points, block, width].
+
+    After them comes a flag for each tile of the block, which is set if the tile is too uneven for the algorithm.
+    """
 
     def __init__(self, spec: Winograd, machine: Machine) -> None:
         self.spec, self.b, self.lanes = spec, KernelBuilder(machine), machine.lanes(4)
@@ -69,7 +80,8 @@ class _Blocks:
         self.row = 16 * (ceil_div(spec.channels, 16) | 1)
         self.plane, self.product_plane = (16 * (ceil_div(self.block * n, 16) | 1) for n in (self.row, self.width))
         self.products = self.side**2 * self.plane
-        shapes = dict.fromkeys((spec.out, *map(view_of, loads(spec.term))), spec.shape)
+        self.flags = self.products + self.side**2 * self.product_plane
+        self.shapes = shapes = dict.fromkeys((spec.out, *map(view_of, loads(spec.term))), spec.shape)
         shapes[spec.source] = batch, height + 2, width + 2, spec.channels
         self.strides = {
             v: [self.b.number(n) for n in layout.strides(v.levels, shape) or ()] for v, shape in shapes.items()
@@ -101,7 +113,7 @@ class _Blocks:
         sizes = f"{batch}x{height}x{width}x{spec.channels}x{self.outputs}"
         form = f"F({self.size}, 3), {self.block} at a time in {self.height}x{self.width} tiles"
         products = self.tiles * (self.side**2 * spec.channels * self.outputs)
-        scratch = 4 * (self.products + self.side**2 * self.product_plane)
+        scratch = 4 * (self.flags + self.block)
         description = f"Winograd {sizes} by {form}: {describe(spec.term)}".rstrip(": ")
         return b.finish(
             description, ceil_div(self.tiles, self.block) * groups, products // self.lanes, products, scratch
@@ -119,26 +131,90 @@ class _Blocks:
     def _offset(self, view: View, point: Sequence[Int]) -> Int:
         return sum(index * stride for index, stride in zip(point, self.strides[view]))
 
+    def _input(self, corner: Sequence[Int], y: Int, x: Int, channel: Int, count: Int | None) -> Vector:
+        (image, top, left), source = corner, self.spec.source
+        address = self.b.at(source, self._offset(source, [image, top + y, left + x, channel]))
+        return vectors.load(self.b, address, FLOAT32, self.lanes, self.strides[source][3], count)
+
     def _transform_input(self, tile: Int, slot: Int) -> None:
-        b, source, matrix = self.b, self.spec.source, winograd.matrices(self.size)[0]
-        (image, top, left), _ = self._corner(tile)
+        b, side, lanes, matrix = self.b, self.side, self.lanes, winograd.matrices(self.size)[0]
+        corner, _ = self._corner(tile)
+        # Every window holds one of the inner squares of 2x2 inputs. The last group is the inputs outside those.
+        pairs = [(n, n + 1) for n in range(1, self.size + 1, 2)]
+        groups = [[(y, x) for x in xs for y in ys] for ys in pairs for xs in pairs]
+        groups.append([(y, x) for x in range(side) for y in range(side) if not any((y, x) in g for g in groups)])
+        energies = [b.at_entry(f"alloca <{lanes} x float>") for _ in groups]
+        for place in energies:
+            vectors.store(vectors.literal(b, 0, FLOAT32, lanes), place)
 
         def part(channel: Int, count: Int | None) -> None:
-            def element(y: int, x: int) -> Vector:
-                address = b.at(source, self._offset(source, [image, top + y, left + x, channel]))
-                return vectors.load(b, address, FLOAT32, self.lanes, self.strides[source][3], count)
+            squares: list[Vector] = [vectors.literal(b, -0.0, FLOAT32, lanes)] * len(groups)
 
-            columns = [_transform(matrix, [element(y, x) for y in range(self.side)]) for x in range(self.side)]
+            def element(y: int, x: int) -> Vector:
+                value, group = self._input(corner, y, x, channel, count), [(y, x) in g for g in groups].index(True)
+                squares[group] = value.times_plus(value, squares[group])
+                return value
+
+            columns = [_transform(matrix, [element(y, x) for y in range(side)]) for x in range(side)]
+            weights = vectors.load(b, b.at(self.spec.channel_weights, channel), FLOAT32, lanes, 1, count)
+            for place, total in zip(energies, squares):
+                vectors.store(total.times_plus(weights, vectors.load(b, place, FLOAT32, lanes, fresh=True)), place)
             for y, row in enumerate(zip(*columns)):
                 for x, value in enumerate(_transform(matrix, row)):
-                    vectors.store(value, self.scratch((y * self.side + x) * self.plane + slot * self.row + channel))
+                    vectors.store(value, self.scratch((y * side + x) * self.plane + slot * self.row + channel))
 
-        b.in_vectors(0, self.spec.channels, self.lanes, part)
+        b.in_vectors(0, self.spec.channels, lanes, part)
+        totals = [vectors.load(b, place, FLOAT32, lanes, fresh=True).folded(add) for place in energies]
+        self._flag_if_uneven(corner, self.scratch(self.flags + slot), reduce(add, totals), totals[:-1])
+
+    def _flag_if_uneven(self, corner: Sequence[Int], flag: str, energy: Vector, squares: Sequence[Vector]) -> None:
+        """A NaN anywhere makes the energy NaN, which fails each test. A tile of zeros is even."""
+        b, weakest = self.b, reduce(Vector.at_most, squares)
+        is_even = (energy <= weakest * _UNEVENNESS) & (energy < math.inf) & (weakest > _LEAST_ENERGY)
+        vectors.store(is_even.like(False), flag)
+
+        def look(y: Int, x: Int) -> None:
+            def part(channel: Int, count: Int | None) -> None:
+                found = self._input(corner, y, x, channel, count).differs(0).resized(INT32).folded(or_).differs(0)
+                vectors.store(found | vectors.load(b, flag, BOOL, 1, fresh=True), flag)
+
+            with b.when((~vectors.load(b, flag, BOOL, 1, fresh=True)).lane(0)):
+                b.in_vectors(0, self.spec.channels, self.lanes, part)
+
+        with b.when((~is_even).lane(0)):
+            b.each(0, self.side, lambda y: b.each(0, self.side, lambda x: look(y, x)))
+
+    def _convolve_directly(self, corner: Sequence[Int], column: Int, count: Int | None, stack: str) -> None:
+        """One vector of a tile's output channels, a few rows at a time."""
+        b, spec, size, lanes = self.b, self.spec, self.size, self.lanes
+        (image, top, left), rows = corner, 2 if size == 4 else size
+        _, down, across, deeper = layout.strides(spec.source.levels, self.shapes[spec.source]) or []
+
+        def some_rows(first: Int) -> None:
+            places = [[image, top + first + y, left + x, 0] for y in range(rows) for x in range(size)]
+            totals = multiply(
+                b,
+                layout.merged([(3, down), (3, across), (spec.channels, deeper)]),
+                lambda offset: (
+                    vectors.load(b, b.at(spec.source, self._offset(spec.source, place) + offset), FLOAT32, lanes, 0)
+                    for place in places
+                ),
+                lambda step: [
+                    vectors.load(b, b.at(spec.filters, step * self.outputs + column), FLOAT32, lanes, 1, count)
+                ],
+                [vectors.literal(b, 0, FLOAT32, lanes)] * len(places),
+                lambda *_: None,
+                unrolled=1,
+            )
+            for number, total in enumerate(totals):
+                vectors.store(total, b.address(stack, (first * size + number) * lanes, 4))
+
+        b.each(0, size, some_rows, rows)
 
     def _multiply(self, panel: Int, point: Int, count: Int) -> None:
         b, channels, lanes = self.b, self.spec.channels, self.lanes
         size, turns = channels * self.width, self.block // self.height
-        filters = b.at(self.spec.filters, (panel * self.side**2 + point) * size)
+        filters = b.at(self.spec.transformed, (panel * self.side**2 + point) * size)
 
         def tile(turn: Int) -> None:
             inputs = self.scratch(point * self.plane + turn * (self.height * self.row))
@@ -167,6 +243,7 @@ class _Blocks:
     def _transform_output(self, tile: Int, slot: Int, column: Int) -> None:
         b, spec, lanes, matrix = self.b, self.spec, self.lanes, winograd.matrices(self.size)[2]
         (image, top, left), (skip_y, skip_x) = self._corner(tile)
+        is_uneven = vectors.load(b, self.scratch(self.flags + slot), BOOL, 1, fresh=True).lane(0)
         stack = b.at_entry(f"alloca <{lanes} x float>, i32 {self.size**2}, align 64")
 
         def part(position: Int, count: Int | None) -> None:
@@ -178,8 +255,8 @@ class _Blocks:
             values = [value for row in zip(*columns) for value in _transform(matrix, row)]
             for number, value in enumerate(values):
                 vectors.store(value, b.address(stack, number * lanes, 4))
-            # The transforms would spread a NaN or an infinity over its tile. Between them the corners see every input.
-            b.fail_unless_finite((values[0] + values[self.size - 1]) + (values[-self.size] + values[-1]))
+            with b.when(is_uneven):
+                self._convolve_directly((image, top, left), column + position, count, stack)
 
             def finish(y: Int, x: Int) -> None:
                 def locate(view: View) -> tuple[Int, Int]:
