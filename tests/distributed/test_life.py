@@ -1,5 +1,6 @@
 """Connecting, updating, resetting, keeping alive and closing."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -195,3 +196,38 @@ print((v * v + 1).numpy())
     command = [sys.executable, "-c", code]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stdout, done.stderr) == (0, "[2. 5.]\n", "")
+
+
+def test_dask_sees_that_a_worker_is_in_use(dask, context):
+    def seen():
+        """The workers that `adapt()` would retire, and whether `idle_timeout` is counting."""
+        return dask.client.run_on_scheduler(
+            lambda dask_scheduler: (
+                set(dask_scheduler.workers_to_close(target=0)),
+                bool(dask_scheduler.check_idle() or dask_scheduler.check_idle()),
+            )
+        )
+
+    everyone = set(dask.workers)
+    eventually(lambda: seen() == (everyone, True))
+    with tf.distributed.connect(dask.address, jobs={"worker": 1}) as cluster:
+        (used,) = cluster.tasks.values()
+        eventually(lambda: seen() == (everyone - {used}, False))
+        assert dask.client.submit(abs, -1, workers=[used], pure=False).result(60) == 1  # its one thread is free
+        assert seen() == (everyone - {used}, False)
+    eventually(lambda: seen() == (everyone, True))
+    eventually(lambda: not dask.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+
+
+def test_a_slow_connection_succeeds(context, monkeypatch):
+    from distributed.comm.tcp import TCPConnector
+
+    connect = TCPConnector.connect
+
+    async def slowly(*arguments, **options):
+        await asyncio.sleep(1.3)
+        return await connect(*arguments, **options)
+
+    monkeypatch.setattr(TCPConnector, "connect", slowly)
+    with new_server() as server, tf.distributed.connect(jobs={"worker": [server.target]}), tf.device(ZERO):
+        assert float(tf.constant(2.0) + 1) == 3

@@ -2,6 +2,7 @@
 
 import gc
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -309,3 +310,28 @@ def test_a_model_keeps_its_file_policy(cluster, tmp_path):
         tf.config.set_allowed_paths([])
     with pytest.raises(tf.errors.PermissionDeniedError):
         call()
+
+
+@pytest.mark.parametrize("home", ["/job:localhost", "/job:worker/task:1"])
+def test_a_call_elsewhere_loses_no_update(cluster, context, home):
+    with tf.device(home):
+        v = tf.Variable(0)
+    add, done = tf.function(lambda: v.assign_add(1)), threading.Event()
+
+    def add_at_home():
+        count = 0
+        with context.as_default():
+            while not done.wait(0.0002):
+                v.assign_add(1)
+                count += 1
+        return count
+
+    with ThreadPoolExecutor(1) as pool:
+        others = pool.submit(add_at_home)
+        try:
+            with tf.device("/job:worker/task:0"):
+                for _ in range(100):
+                    add()
+        finally:
+            done.set()
+    assert int(v) == 100 + others.result()

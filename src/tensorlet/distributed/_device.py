@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tensorlet.core import cancellation, dtypes, errors
+from tensorlet.core import cancellation, dtypes, errors, locks
 from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
+from tensorlet.core.resources import Variable, locks_of
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import signature
 from tensorlet.core.tensors import Tensor
 from tensorlet.distributed import _functions, _shapes
-from tensorlet.distributed._lending import Lender, moved
+from tensorlet.distributed._lending import Lender, moved, named_resources
 from tensorlet.distributed._link import Handle, Link
 from tensorlet.distributed._session import arrived, portable
 from tensorlet.graph.facts import UNKNOWN
 from tensorlet.graph.form import Function, callees
 from tensorlet.objects import effects
+from tensorlet.ops.table_storage import Table
 from tensorlet.runtime.devices.base import CALLS, Device, DeviceTensor, Op
 
 _PYTHON = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 _FILES = ("ReadFile", "WriteFile", "MatchingFiles")
-_changing_copies = threading.RLock()
-"""Held from lending a resource to taking it back, so that calls from several threads lose no update."""
 
 
 class RemoteDevice(Device):
@@ -60,6 +58,9 @@ class RemoteDevice(Device):
         handles = [tensor.payload for tensor in op.inputs]  # type: ignore[attr-defined]
         if op.type == "AssignVariableOp" and not handles[1].fact.shape.is_compatible_with(handles[0].fact.held):
             handles[0].fact = replace(handles[0].fact, held=UNKNOWN)
+        if any(tensor._dtype is dtypes.resource for tensor in op.inputs):
+            with self.link.updating:
+                return self._run(op, dict(op.attrs), handles)
         return self._run(op, dict(op.attrs), handles)
 
     def _call(self, op: Op, functions: Sequence[Function]) -> Sequence[Tensor]:
@@ -72,14 +73,27 @@ class RemoteDevice(Device):
         foreign = {n: _original(tensor) for n, tensor in enumerate(op.inputs) if not self._holds(tensor)}
         does = effects.of_function(functions[0])
         changed = [original for n, original in foreign.items() if n in does.writes or op.type not in CALLS]
-        with _changing_copies if changed else nullcontext():
+        if does.visible or op.type not in CALLS:
+            changed += [resource for function in functions for _, _, resource in named_resources(function)]
+        changed = list(dict.fromkeys(changed))
+
+        def call() -> Sequence[Tensor]:
             handles = [lender.lend(foreign[n]) if n in foreign else x.payload for n, x in enumerate(op.inputs)]  # type: ignore[attr-defined]
-            named = [resource for function in functions for resource in lender.lend_named(function)]
-            changed = list(dict.fromkeys([*changed, *(named if does.visible or op.type not in CALLS else ())]))
+            for function in functions:
+                lender.lend_named(function)
             lender.forget(changed)
             outputs = self._run(op, attrs, handles)
             lender.take_back(changed)
-        return outputs
+            return outputs
+
+        return locks.holding(self._locks(changed), call)
+
+    def _locks(self, lent: Sequence[Any]) -> list[Any]:
+        """What a call changes is copied back over the original, so nothing else may update that in between."""
+        links = {self.link, *(each.link for each in lent if isinstance(each, Handle))}
+        tables = sorted((each for each in lent if isinstance(each, Table)), key=id)
+        variables = locks_of(each for each in lent if isinstance(each, Variable))
+        return [*(link.updating for link in sorted(links, key=id)), *variables, *(table._lock for table in tables)]
 
     def _run(self, op: Op, attrs: dict[str, Any], inputs: Sequence[Handle]) -> list[Tensor]:
         link = self.link

@@ -7,7 +7,7 @@ each call. What the call changes goes back.
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -31,6 +31,16 @@ def moved(source: Handle, target: Link) -> Handle:
     handle = Handle(target, source.fact)
     target.submit("pull", source.link.place, source.number, results=[handle], keeps=source)
     return handle
+
+
+def named_resources(function: Function) -> list[tuple[Environment, Hashable, Resource]]:
+    """The resources that a version 1 model's nodes find by name."""
+    return [
+        (environment, key, resource)
+        for environment in _functions.environments(function)
+        for key, resource in environment.resources.items()
+        if isinstance(resource, _copies.KINDS)
+    ]
 
 
 @dataclass
@@ -78,19 +88,13 @@ class Lender:
                     self._link.submit("allow", self._environment(environment), paths)
                     self._allowed[environment] = paths
 
-    def lend_named(self, function: Function) -> list[Resource]:
-        """Lends, and lists, the resources that a version 1 model's nodes find by name."""
-        lent: list[Resource] = []
-        for environment in _functions.environments(function):
-            for key, resource in environment.resources.items():
-                if isinstance(resource, _copies.KINDS):
-                    lent.append(resource)
-                    with self._lock:
-                        number = self.lend(resource).number
-                        if not self._copies[resource].named:
-                            self._link.submit("name", self._environment(environment), key, number)
-                            self._copies[resource].named = True
-        return lent
+    def lend_named(self, function: Function) -> None:
+        for environment, key, resource in named_resources(function):
+            with self._lock:
+                number = self.lend(resource).number
+                if not self._copies[resource].named:
+                    self._link.submit("name", self._environment(environment), key, number)
+                    self._copies[resource].named = True
 
     def lend(self, original: Resource | Handle) -> Handle:
         """An up-to-date copy of a resource of the client's, or of another task's."""

@@ -56,6 +56,8 @@ class Link:
         self._queue: deque[_Entry | int] = deque()
         """A number is one to free. Those are added without the lock, as the collector may run anywhere."""
         self._lock = threading.Lock()
+        self.updating = threading.RLock()
+        """Held while giving an op the task's resources, and while one is lent to a call that changes it."""
         self._epoch = 0
         """Grows with each error that is raised here. The task skips the ops of an epoch after one has failed."""
         self._error: errors.OpError | None = None

@@ -21,7 +21,9 @@ HANDLER = "tensorlet"
 """The name of the one handler that Tensorlet adds to a Dask worker."""
 _TICKS = 10
 """Silence is counted in parts of the timeout and not by the clock, so a caller that was suspended blames nobody."""
-_CONNECT_SECONDS = 1.0
+_REFUSAL_SECONDS = 1.0
+_FIRST_TRY = 5
+"""Dask abandons its first try at a connection after a fifth of the time that it is given."""
 _LARGE = 1 << 16
 """From this many bytes, an array travels as a frame of its own and is not copied."""
 _MAX_CONNECTIONS = 1 << 14
@@ -96,9 +98,7 @@ class Peers:
 
     def __init__(self, loop: asyncio.AbstractEventLoop, connection_args: dict[str, Any], timeout: float) -> None:
         self.loop, self.timeout, self._process = loop, timeout, os.getpid()
-        self._pool = dask().core.ConnectionPool(
-            _MAX_CONNECTIONS, connection_args=connection_args, timeout=min(timeout, _CONNECT_SECONDS)
-        )
+        self._pool = dask().core.ConnectionPool(_MAX_CONNECTIONS, connection_args=connection_args)
 
     async def open(self) -> None:
         await self._pool.start()
@@ -176,19 +176,49 @@ class Peers:
                 silence += 1
                 if probe is None or probe.done():
                     silence = 0 if probe is not None and probe.result() else silence
-                    probe = asyncio.ensure_future(self._answers(address))
+                    probe = asyncio.ensure_future(self._answers(address, timeout))
             raise unavailable(f"{address} has not answered for {timeout:g} s")
         finally:
             answer.cancel()
             if probe is not None:
                 probe.cancel()
 
-    async def _answers(self, address: str) -> bool:
+    async def _answers(self, address: str, timeout: float) -> bool:
         try:
-            await self._pool(address).echo()
+            await self._send(address, await self._connect(address, timeout), "echo", {})
         except (OSError, RuntimeError):
             return False
         return True
+
+    async def _send(self, address: str, comm: Any, op: str, fields: dict[str, Any]) -> Any:
+        try:
+            return await dask().core.send_recv(comm, op=op, **fields)
+        finally:
+            self._pool.reuse(address, comm)
+
+    async def _connect(self, address: str, timeout: float) -> Any:
+        """A slow connection gets all the time. Dask would spend that on one that is refused, too."""
+        connecting = self._pool.connect(address, _FIRST_TRY * timeout)
+        if not all(comm.closed() for comm in self._pool.available.get(address, ())):
+            return await connecting
+        attempt, refusal = asyncio.ensure_future(connecting), asyncio.ensure_future(self._refusal(address))
+        try:
+            await asyncio.wait([attempt, refusal], return_when=asyncio.FIRST_COMPLETED)
+            if attempt.done():
+                return attempt.result()
+            raise refusal.result()
+        finally:
+            attempt.cancel()
+            refusal.cancel()
+
+    async def _refusal(self, address: str) -> OSError:
+        while True:
+            await asyncio.sleep(_REFUSAL_SECONDS / 2)
+            try:
+                (await dask().comm.connect(address, _REFUSAL_SECONDS / 2, **self._pool.connection_args)).abort()
+            except OSError as error:
+                if isinstance(_root(error), ConnectionRefusedError):
+                    return error
 
     async def _persist(
         self, address: str, op: str, fields: dict[str, Any], timeout: float, repeatable: bool, patient: bool
@@ -197,12 +227,9 @@ class Peers:
         while True:
             sent = False
             try:
-                comm = await self._pool.connect(address)
-                try:
-                    sent = True
-                    return await dask().core.send_recv(comm, op=op, **fields)
-                finally:
-                    self._pool.reuse(address, comm)
+                comm = await self._connect(address, timeout)
+                sent = True
+                return await self._send(address, comm, op, fields)
             except OSError as error:
                 deadline, cause = deadline or self.loop.time() + timeout, _root(error)
                 refused = isinstance(cause, ConnectionRefusedError) and not patient

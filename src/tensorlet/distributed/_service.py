@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from tensorlet.distributed._holding import Hold
 from tensorlet.distributed._peers import HANDLER, Peers, Place, pack, unavailable, unpack
 from tensorlet.distributed._session import Session
 from tensorlet.runtime.devices.base import as_status
@@ -17,8 +18,9 @@ _FROM_TASKS = ("read", "meet", "withdraw")
 class Service:
     """It is also a Dask worker plugin, so that it hears when its worker closes."""
 
-    def __init__(self, connection_args: dict[str, Any]) -> None:
-        self._connection_args = connection_args
+    def __init__(self, connection_args: dict[str, Any], worker: Any = None) -> None:
+        self._connection_args, self._worker = connection_args, worker
+        self._holds: dict[str, Hold] = {}
         self._sessions: dict[str, Session] = {}
         self._collectors: dict[str, asyncio.Task[None]] = {}
 
@@ -52,6 +54,8 @@ class Service:
             self._sessions[key] = Session(task, Place(address, key), peers)
             self._keep(key, keep_alive)
             await peers.open()
+            if self._worker is not None and key in self._sessions:
+                await self._holds.setdefault(key, Hold(self._worker, key)).started()
 
     def _keep(self, key: str, keep_alive: float) -> None:
         """Sets the silence after which a session is dropped. With 0 it never is."""
@@ -68,6 +72,8 @@ class Service:
 
     async def _drop(self, key: str) -> None:
         self._keep(key, 0)
+        if (hold := self._holds.pop(key, None)) is not None:
+            hold.end()
         if (session := self._sessions.pop(key, None)) is not None:
             await session.close()
 
@@ -79,5 +85,5 @@ class Service:
 def install(dask_worker: Any) -> None:
     """Runs on a Dask worker, to add the service unless an earlier client has."""
     if HANDLER not in dask_worker.handlers:
-        service = dask_worker.plugins[HANDLER] = Service(dask_worker.connection_args)
+        service = dask_worker.plugins[HANDLER] = Service(dask_worker.connection_args, dask_worker)
         dask_worker.handlers[HANDLER] = service.handle
