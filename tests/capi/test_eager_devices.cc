@@ -365,7 +365,7 @@ CASE(dlpack_export) {
   new_context();
   Handle m = matrix();
   Managed* managed = (Managed*)tensorflow::TFE_HandleToDLPack(m, status);
-  CHECK(managed->data == TFE_TensorHandleDevicePointer(m, status));
+  CHECK(managed->data == TFE_TensorHandleDevicePointer(m, status) && (uintptr_t)managed->data % 64 == 0);
   CHECK_EQ(*(int32_t*)tensorflow::TFE_GetDLDevice(m, status), 1);
   TFE_DeleteTensorHandle(m);
   CHECK(managed->rank == 2 && managed->strides[0] == 2 && managed->strides[1] == 1 && ((float*)managed->data)[3] == 4);
@@ -387,7 +387,7 @@ CASE(dlpack_import) {
   alignas(64) static float data[] = {0, 1, 2, 3, 4};
   int64_t shape[] = {2, 1, 2}, strides[] = {2, 99, 1};
   int deleted = 0;
-  Managed managed = {data + 1, 1, 0, 3, 2, 32, 4, shape, strides, 0, &deleted, [](Managed* m) { ++*(int*)m->manager; }};
+  Managed managed = {data + 1, 1, 0, 3, 2, 32, 1, shape, strides, 0, &deleted, [](Managed* m) { ++*(int*)m->manager; }};
   Handle handle = tensorflow::TFE_HandleFromDLPack(&managed, status, context);
   CHECK(TFE_TensorHandleDevicePointer(handle, status) == data + 1);
   CHECK_EQ(deleted, 0);

@@ -13,19 +13,16 @@ import tensorlet as tf
 DTYPES = ["float32", "float16", ml_dtypes.bfloat16, "int8", "uint8", "int32", "bool", "complex64"]
 
 
-def aligned(dtype):
-    """JAX shares only memory on a 64-byte boundary."""
-    block = np.zeros(256, np.uint8)
-    array = block[-block.ctypes.data % 64 :][: 6 * np.dtype(dtype).itemsize].view(dtype).reshape(2, 3)
-    array[...] = np.arange(6).reshape(2, 3)
-    return array
+def sample(dtype):
+    return np.arange(6).reshape(2, 3).astype(dtype)
 
 
 def check(take, address):
     for dtype in DTYPES:
-        array = aligned(dtype)
-        tensor, alive, start = tf.Tensor(array, tf.as_dtype(array.dtype)), weakref.ref(array), array.ctypes.data
+        array = sample(dtype)
+        tensor = tf.constant(array)
         theirs = take(tensor)
+        alive, start = weakref.ref(tensor._value), tensor._value.ctypes.data
         assert address(theirs) == start and str(theirs.dtype).endswith(tensor.dtype.name), dtype
         del array, tensor
         gc.collect()
@@ -34,7 +31,7 @@ def check(take, address):
         del theirs
         gc.collect()
         assert alive() is not None and all(np.asarray(x, copy=False).ctypes.data == start for x in back)
-        assert all(x.dtype == tf.as_dtype(dtype) and (x.numpy() == aligned(dtype)).all() for x in back)
+        assert all(x.dtype == tf.as_dtype(dtype) and (x.numpy() == sample(dtype)).all() for x in back)
         del back
         gc.collect()
         assert alive() is None, dtype

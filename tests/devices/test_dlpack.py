@@ -29,7 +29,9 @@ def test_every_dtype_goes_out_and_back(name, shape):
 
 
 def test_numpy_shares_and_keeps_alive():
-    array = np.arange(6.0)
+    block = np.zeros(32)
+    array = block[-block.ctypes.data % 64 // 8 :][:6]
+    array[:] = range(6)
     alive, start = weakref.ref(array), array.ctypes.data
     out = np.from_dlpack(from_dlpack(array))
     del array
@@ -56,6 +58,60 @@ def test_updating_a_variable_changes_no_shared_buffer():
     assert (source == 1).all() and (exported == 2).all() and (v.numpy() == 3).all()
 
 
+def described(capsule):
+    return dlpack._described(capsule)
+
+
+def overwrite(tensor):
+    """As a consumer does that knows nothing of read-only memory."""
+    capsule = to_dlpack(tensor)
+    ctypes.memset(described(capsule).data, 0, tensor.numpy().nbytes)
+
+
+def test_exports_are_aligned_for_tensorflow():
+    import tensorflow
+
+    v = tf.Variable(np.arange(50.0))
+    tensors = [*(tf.range(n) + 1 for n in (0, 1, 3, 5, 100, 100_000)), tf.constant(2.0), v.read_value(), v[1:]]
+    tensors += [from_dlpack(np.arange(50.0)[n:]) for n in range(3)]
+    for x in tensors:
+        for capsule in (x.__dlpack__(copy=True), x.__dlpack__(max_version=(1, 0)), to_dlpack(x)):
+            assert described(capsule).data % 64 == 0
+        theirs = tensorflow.experimental.dlpack.from_dlpack(capsule)
+        np.testing.assert_array_equal((theirs + theirs).numpy(), x.numpy() * 2)
+    with pytest.raises(BufferError, match="aligned"):
+        from_dlpack(np.zeros(9, np.uint8)[1:]).__dlpack__(copy=False)
+
+
+def test_a_consumer_that_writes_reaches_only_its_tensor():
+    v, constant = tf.Variable(np.ones(1000, np.float32)), tf.ones(1000)
+    function = tf.function(lambda: (constant * 2, v.read_value()))
+    earlier = v.read_value()
+    for tensor in (v.read_value(), tf.identity(constant), tf.reshape(constant, [10, 100]), *function(), *function()):
+        overwrite(tensor)
+        assert not tensor.numpy().any()
+    assert [x.numpy().sum() for x in (v, earlier, constant, *function())] == [1000, 1000, 1000, 2000, 1000]
+
+
+def test_a_producer_that_writes_changes_no_variable():
+    source = np.ones(1000, np.float32)
+    x = from_dlpack(source)
+    made, assigned, traced = tf.Variable(x), tf.Variable(tf.zeros(1000)), tf.Variable(tf.zeros(1000))
+    assigned.assign(x)
+    assign = tf.function(lambda x: traced.assign(x))
+    for _ in range(3):
+        assign(x)
+    source[:] = 0
+    assert [v.numpy().sum() for v in (made, assigned, traced)] == [1000] * 3
+
+
+def test_lanes_are_refused():
+    capsule = np.ones(8, np.float32).__dlpack__()
+    described(capsule).lanes = 4
+    with pytest.raises(tf.errors.InvalidArgumentError, match="1 lane"):
+        from_dlpack(capsule)
+
+
 def test_bad_input():
     for tensor in [tf.constant("text"), tf.Variable(1.0).handle, tf.constant([1], tf.qint8)]:
         with pytest.raises(tf.errors.InvalidArgumentError, match=tensor.dtype.name):
@@ -68,7 +124,7 @@ def test_bad_input():
 
 def test_export_to_c():
     x = tf.constant(np.ones((2, 3), bool))
-    alive, address = weakref.ref(x._value), dlpack.to_address(x)
+    address, alive = dlpack.to_address(x), weakref.ref(x._value)
     described = dlpack.DLManagedTensor.from_address(address).tensor
     assert (described.code, described.bits, described.strides[:2]) == (6, 8, [3, 1])
     assert described.data == memory(x).ctypes.data

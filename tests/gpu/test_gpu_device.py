@@ -157,6 +157,22 @@ def test_dlpack_shares_card_memory_both_ways(as_capsule, crossing, monkeypatch):
     np.testing.assert_array_equal((back + back).numpy(), np.arange(1000) * 2**41, strict=True)
 
 
+def test_dlpack_shares_nothing_with_a_variable(context):
+    def address(resident):
+        return resident.buffer.unsafe_buffer_pointer()
+
+    with tf.device("GPU:0"):
+        v = tf.Variable(tf.range(1000.0))
+        with tf.GradientTape():
+            x = v.read_value()
+        tf.experimental.dlpack.to_dlpack(x)
+        assert address(x.payload) != address(v.read_value().payload)
+        for assign in (v.assign, tf.function(v.assign)):
+            assign(x)
+            assert address(x.payload) != address(v.read_value().payload)
+    assert v.numpy().tolist() == x.numpy().tolist() == [*range(1000)]
+
+
 def test_dlpack_refuses_a_handle(context):
     with tf.device("GPU:0"), pytest.raises(tf.errors.InvalidArgumentError, match="cannot be exported"):
         tf.experimental.dlpack.to_dlpack(tf.Variable(1.0).handle)

@@ -1,4 +1,4 @@
-"""Host tensors to and from DLPack without copying.
+"""Host tensors to and from DLPack.
 
 NumPy makes and consumes the capsules, so deleters are native code that is safe on any thread and at exit. It sees only
 unsigned integers: the real element type is written into, or read from, the DLTensor here.
@@ -13,11 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, locks
 from tensorlet.core.arrays import invalid
 from tensorlet.core.tensors import Tensor
 
 CPU = 1, 0
+ALIGNMENT = 64
+"""TensorFlow aborts on memory that is less aligned, and JAX copies it."""
+_IS_COPIED = 2
 _HOST_KINDS = (1, 3, 11)
 """DLPack's device types for ordinary and pinned memory."""
 _VERSIONED = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
@@ -30,6 +33,8 @@ _CODES = {
     **{"float8_e5m2": (12, 8), "float8_e5m2fnuz": (13, 8)},
 }
 _NAMES = {code: name for name, code in _CODES.items()}
+
+_moving = locks.new()
 
 importers: dict[int, Callable[[Any], Tensor]] = {}
 """For a DLPack device type other than the host's, what takes a producer or a capsule of it."""
@@ -105,22 +110,61 @@ class _Export:
         self.__array_interface__ = {"version": 3, "shape": array.shape, "typestr": kind.str, "data": data}
 
 
+class OutsideMemory:
+    """Bytes that other code may see, which last as long as `owner`. No array owns them, so none updates them."""
+
+    def __init__(self, owner: object, address: int, size: int) -> None:
+        self._owner = owner
+        self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, False)}
+
+
+def _aligned_copy(array: np.ndarray) -> np.ndarray:
+    block = np.empty(array.nbytes + ALIGNMENT, np.uint8)
+    skip = -block.ctypes.data % ALIGNMENT
+    memory = np.asarray(OutsideMemory(block, block.ctypes.data + skip, block.size - skip))
+    copy = np.ndarray(array.shape, array.dtype, memory)
+    copy[...] = array
+    return copy
+
+
+def _is_outside(array: Any) -> bool:
+    """Whether the memory came from DLPack or from C, or has been shown to them."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return type(array) is OutsideMemory or type(array).__name__ == "PyCapsule"
+
+
+def exposed(tensor: Tensor) -> np.ndarray:
+    """A plain tensor's array, compact, for code that could write to it.
+
+    It may be a variable's too, or a model's constant, or another tensor's. So the tensor first gets its own, once.
+    """
+    with _moving:
+        array = np.asarray(tensor._value)
+        if not (array.flags.c_contiguous and _is_outside(array)):
+            array = tensor._value = _aligned_copy(array)
+        return array
+
+
 def export(tensor: Tensor, max_version: Any = None, dl_device: Any = None, copy: bool | None = None) -> Any:
-    """A capsule for a plain tensor. One that is a strided view is first made compact, once and for all."""
+    """A capsule for a plain tensor."""
     if tensor.dtype.name not in _CODES:
         raise invalid(f"DLPack has no type for a tensor of dtype {tensor.dtype.name}")
     if dl_device is not None and tuple(dl_device) != CPU:
         raise BufferError(f"The tensor is in host memory, and cannot be exported to the DLPack device {dl_device}")
-    array = np.asarray(tensor._value)
-    if not array.flags.c_contiguous:
-        array = tensor._value = array.copy()
+    array = np.asarray(tensor._value) if copy else exposed(tensor)
+    copied = copy or array.ctypes.data % ALIGNMENT
+    if copied and copy is False:
+        raise BufferError(f"The tensor's memory is not aligned to {ALIGNMENT} bytes, so exporting it needs a copy")
     versioned = _VERSIONED and max_version is not None and max_version[0] >= 1
-    held = _Export(array.copy() if copy else array, versioned and not copy)
+    held = _Export(_aligned_copy(array) if copied else array, versioned and not copy)
     view = np.asarray(held)
     capsule = view.__dlpack__(max_version=(1, 0)) if versioned else view.__dlpack__()
     described = _described(capsule)
     described.code, described.bits = _CODES[tensor.dtype.name]
     described.strides = held.strides
+    if copied and versioned:
+        _VersionedTensor.from_address(_pointer(capsule, _WITH_VERSION)).flags |= _IS_COPIED
     return capsule
 
 
@@ -133,7 +177,7 @@ class _Offer:
 
 
 def from_dlpack(dlcapsule: Any) -> Tensor:
-    """A tensor on the memory of a capsule, or of an object with `__dlpack__`, which nobody may change afterwards."""
+    """A tensor on the memory of a capsule, or of an object with `__dlpack__`."""
     if hasattr(dlcapsule, "__dlpack__"):
         if (importer := importers.get(dlcapsule.__dlpack_device__()[0])) is not None:
             return importer(dlcapsule)
@@ -146,14 +190,14 @@ def from_dlpack(dlcapsule: Any) -> Tensor:
     described = _described(dlcapsule)
     if described.device_type in importers:
         return importers[described.device_type](dlcapsule)
-    dtype, own = _checked_dtype(described), (described.code, described.lanes)
-    described.code, described.lanes = 5 if described.bits == 128 else 1, 1
+    dtype, own = _checked_dtype(described), described.code
+    described.code = 5 if described.bits == 128 else 1
     try:
         array = np.from_dlpack(_Offer(dlcapsule))
     except (BufferError, RuntimeError, ValueError) as error:
-        described.code, described.lanes = own
+        described.code = own
         raise invalid(f"Cannot take the DLPack tensor: {error}") from None
-    described.code, described.lanes = own
+    described.code = own
     array.flags.writeable = False
     return Tensor(array.view(dtype.storage), dtype)
 
@@ -170,6 +214,8 @@ def _checked_dtype(described: DLTensor) -> dtypes.DType:
         raise invalid(f"DLPack device type {described.device_type} is not supported; host memory is")
     if (name := _NAMES.get((described.code, described.bits))) is None:
         raise invalid(f"DLPack type code {described.code} with {described.bits} bits is not supported")
+    if described.lanes != 1:
+        raise invalid(f"A DLPack tensor must have 1 lane in each element, not {described.lanes}")
     if not 0 <= described.ndim <= 64 or (described.ndim and not described.shape):
         raise invalid(f"A DLPack tensor needs a shape of at most 64 extents, but has rank {described.ndim}")
     shape = described.shape[: described.ndim]

@@ -14,7 +14,7 @@ class Resident:
     It starts as a buffer, a host array or both, and crosses at most once, when the other side is first asked for.
     """
 
-    __slots__ = ("_buffer", "card", "dtype", "known", "shape")
+    __slots__ = ("_buffer", "card", "dtype", "known", "outside", "shape")
 
     def __init__(
         self, card: Any, shape: tuple[int, ...], dtype: np.dtype, buffer: Any = None, known: np.ndarray | None = None
@@ -22,6 +22,11 @@ class Resident:
         self.card, self.shape, self.dtype, self._buffer = card, shape, dtype, buffer
         self.known = known
         """The same elements on the host, if they are there."""
+        self.outside = False
+        """Whether another library has the buffer, by DLPack, and so could write to it."""
+
+    def copy(self) -> Resident:
+        return Resident(self.card, self.shape, self.dtype, self.card.device.copy(self.buffer))
 
     @property
     def buffer(self) -> Any:

@@ -111,7 +111,7 @@ class Variable(Resource):
             if self.frozen and self.initialized:
                 self.thaw()
             if type(value) is Resident:
-                self.resident = value
+                self.resident = value.copy() if value.outside else value
                 vars(self).pop("value", None)
             else:
                 self.value, self.resident = value, None

@@ -1,4 +1,4 @@
-"""`tf.experimental.dlpack`: tensors to and from other libraries without copying."""
+"""`tf.experimental.dlpack`: tensors to and from other libraries."""
 
 from __future__ import annotations
 
@@ -14,5 +14,5 @@ __getattr__ = not_implemented(__name__)
 
 
 def to_dlpack(tf_tensor: Any) -> Any:
-    """A capsule on the tensor's memory, which its consumer must not write to."""
+    """A capsule on the tensor's memory. No variable or model shares that."""
     return as_tensor(tf_tensor).__dlpack__()

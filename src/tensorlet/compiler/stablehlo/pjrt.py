@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from tensorlet.compiler.locking import planning
+from tensorlet.compiler.stablehlo.text import tensor
 from tensorlet.core import errors, settings
 
 Buffer: TypeAlias = Any
@@ -35,7 +36,7 @@ def require_jax() -> Any:
     try:
         import jax
     except ImportError as error:
-        message = f"XLA needs Tensorlet's [xla] extra ({error}). Install it with: pip install 'jax>=0.10,<0.11'"
+        message = f"XLA needs Tensorlet's [xla] extra ({error}). Install it with: pip install 'jax>=0.10'"
         raise errors.UnimplementedError(None, None, message) from None
     return jax
 
@@ -82,8 +83,9 @@ class Device:
         """As XlaCallModule names it: CPU, CUDA or ROCM."""
         if self.platform == "GPU":
             self.platform = "ROCM" if "rocm" in handle.client.platform_version.lower() else "CUDA"
-        self._sharding = self._jax.sharding.SingleDeviceSharding(handle)
+        self._sharding = self._jax.sharding.make_single_device_sharding(handle)
         self._constants: WeakValueDictionary[Any, Constant] = WeakValueDictionary()
+        self._copier = lru_cache(256)(self._new_copier)
         self._peak = 0
         self.uploaded = self.fetched = 0
         """The bytes that have come from the host, and gone to it."""
@@ -117,6 +119,13 @@ class Device:
         form = self._jax.core.ShapedArray(buffer.shape, buffer.dtype)
         with _as_op_errors():
             return xla_client.batched_device_put(form, self._sharding, [buffer], [self.handle], enable_x64=True)
+
+    def copy(self, buffer: Buffer) -> Buffer:
+        """A buffer of its own. No executable is given its arguments to keep, so one that returns them copies them."""
+        return self._copier(tensor(buffer.shape, buffer.dtype)).launch([buffer])[0]
+
+    def _new_copier(self, kind: str) -> Executable:
+        return self.compile(f"func.func @main(%x: {kind}) -> {kind} {{ return %x : {kind} }}")
 
     def stream(self) -> int | None:
         """The stream on which a DLPack producer is to make its data ready, if the platform has streams."""

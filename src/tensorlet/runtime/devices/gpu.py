@@ -87,10 +87,17 @@ class GpuDevice(Device):
     def dlpack(self, tensor: DeviceTensor) -> Any:
         if type(tensor.payload) is not Resident or tensor._dtype.is_quantized:
             return super().dlpack(tensor)
+        if not tensor.payload.outside:  # It may be a variable's, or a constant that executables share.
+            tensor.payload = _outside(tensor.payload.copy())
         return tensor.payload.buffer
 
     def wait(self) -> None:
         self.card.device.wait()
+
+
+def _outside(resident: Resident) -> Resident:
+    resident.outside = True
+    return resident
 
 
 def from_dlpack(source: Any) -> Tensor:
@@ -104,6 +111,6 @@ def from_dlpack(source: Any) -> Tensor:
             capsule = source if is_capsule else source.__dlpack__(stream=stream)
             dtype = dlpack.describe(capsule)[0]
             buffer = gpu.card.device.adopt(capsule, stream)
-            return gpu._own(Resident(gpu.card, buffer.shape, dtype.storage, buffer), dtype)
+            return gpu._own(_outside(Resident(gpu.card, buffer.shape, dtype.storage, buffer)), dtype)
     message = f"The DLPack tensor is on card {ordinal}, which is not visible. {table.known('GPU')}"
     raise errors.InvalidArgumentError(None, None, message)

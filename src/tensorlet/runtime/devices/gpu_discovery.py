@@ -58,7 +58,7 @@ def advice() -> str:
         return ""
     if _has_plugin():
         return f"JAX's plugin found no GPU: {pjrt.failures.get('gpu', 'it gave no reason')}"
-    return "A GPU needs Tensorlet's [cuda] extra. Install it with: pip install 'jax[cuda13]>=0.10,<0.11'"
+    return "A GPU needs Tensorlet's [cuda] extra. Install it with: pip install 'jax[cuda13]>=0.10'"
 
 
 def _from_dlpack(source: Any) -> Tensor:

@@ -67,7 +67,7 @@ def TFE_NewTensorHandleFromDeviceMemory(
             raise invalid(f"Only a CPU can take over memory by its address, not {target.name}")
         if (size := _byte_size(dtype, shape)) > (length if data else 0):
             raise invalid(f"A {dtype.name} tensor of shape {shape} needs {size} bytes, not {length if data else 0}")
-        array = np.frombuffer(ffi.buffer(owner, size), dtype.storage).reshape(shape)
+        array = np.asarray(dlpack.OutsideMemory(owner, native.address(data), size)).view(dtype.storage).reshape(shape)
     except BaseException:
         ffi.release(owner)
         raise
@@ -186,9 +186,7 @@ def TFE_TensorHandleDevicePointer(handle: Tensor) -> Pointer:
             return ffi.cast("void*", data or 0)
         tensor = tensor.payload
     _byte_size(tensor._dtype, [])
-    if not tensor._value.flags.c_contiguous:
-        tensor._value = tensor._value.copy()
-    return ffi.cast("void*", tensor._value.ctypes.data)
+    return ffi.cast("void*", dlpack.exposed(tensor).ctypes.data)
 
 
 @shell
