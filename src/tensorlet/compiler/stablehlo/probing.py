@@ -46,6 +46,8 @@ def refuse_if_damaged(module: bytes) -> None:
         return
     if child.returncode not in (0, 1):  # 1 is a failure to start
         said = child.stderr.decode(errors="replace").strip()[:2000]
+        if "vhlo" in said:
+            said += "\nIf a newer JAX exported it, upgrade jax, for which Python 3.11 is too old."
         raise invalid(f"Cannot deserialize the module: {said if child.returncode == _REFUSED else 'it is damaged'}")
     if len(_readable) >= _MAX_REMEMBERED:
         _readable.clear()
