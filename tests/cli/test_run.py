@@ -201,3 +201,9 @@ def test_frozen_graphs(cli, graph):
     cli("run", graph, "--fetch", "sum").refused("x")
     cli("run", graph, "-s", "serving_default").refused("--fetch")
     cli("run", graph, "-i", "other=[1]", "--fetch", "exotic").refused("Frobnicate")
+
+
+def test_saved_strings_are_read_back_whole(cli, model):
+    assert cli("run", model, "-s", "echo", "-i", 'text=["a\\u0000", ""]', "-o", "out.npz").status == 0
+    for given in ("out.npz", "text=out.npz[text]"):
+        assert cli("run", model, "-s", "echo", "-i", given, "--json").values == {"text": ["a\0", ""]}

@@ -42,7 +42,19 @@ def read_value(path: str) -> Any:
         raise CommandError(f"{path} is truncated or damaged: {error}") from None
     if isinstance(value, dict) and not all(isinstance(item, np.ndarray) for item in value.values()):
         raise CommandError(f"{path} is a zip archive of something other than NumPy arrays.")
-    return value
+    return _with_zeros(value) if isinstance(value, dict) else value
+
+
+def _with_zeros(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Gives strings back the trailing zero bytes that `write_npz` recorded."""
+    for name, array in list(arrays.items()):
+        lengths = arrays.get(f"{name}.lengths")
+        if lengths is None or (array.dtype.kind, lengths.dtype.kind, lengths.shape) != ("S", "i", array.shape):
+            continue
+        if (lengths <= array.itemsize).all():
+            whole = [item.ljust(size, b"\0") for item, size in zip(array.flat, arrays.pop(f"{name}.lengths").flat)]
+            arrays[name] = np.array(whole, object).reshape(array.shape)
+    return arrays
 
 
 def parse_json(text: str | bytes, subject: str) -> Any:

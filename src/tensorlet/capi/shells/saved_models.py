@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.capi.running import Request, Session
 from tensorlet.capi.shells.session_options import SessionOptions
-from tensorlet.core import dtypes, errors
+from tensorlet.core import cancellation, dtypes, errors
 from tensorlet.formats import messages
 from tensorlet.objects.graphs import Graph
 from tensorlet.objects.v1.runner import check_target
@@ -32,11 +33,11 @@ def TF_LoadSessionFromSavedModel(
 ) -> Session:
     options = options or SessionOptions()
     check_target(options.target)
-    if run_options:
-        values.read_buffer(run_options, messages.RunOptions)
+    milliseconds = values.read_buffer(run_options, messages.RunOptions).timeout_in_ms if run_options else 0
     if meta_graph and meta_graph.data:
         raise invalid("Passing non-empty TF_Buffer is invalid.")
-    runner, model = session_models.load(folder, values.strings(tags, ntags), graph, options.config)
+    with cancellation.Token(milliseconds / 1000).entered() if milliseconds > 0 else nullcontext():
+        runner, model = session_models.load(folder, values.strings(tags, ntags), graph, options.config)
     if meta_graph:
         values.write_buffer(meta_graph, model.meta_graph)
     return Session(runner, model)
