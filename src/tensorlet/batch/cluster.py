@@ -107,6 +107,10 @@ class Cluster:
                 if future.status == "error":
                     raise
                 self._count_threads()
+            except OSError:
+                if future.status == "error":
+                    raise
+                raise self._lost() from None  # It went while the result was being fetched.
 
     def _lost(self) -> errors.OpError:
         return _unavailable(f"The scheduler at {self._scheduler.address} has gone, or cancelled the job. {_RESUME}")
