@@ -209,7 +209,7 @@ def test_any_filesystem(cli, model, tmp_path):
     root = f"ram://{tmp_path.name}"
     files = filesystem.for_path(root)
     files.makedirs(root)
-    files.upload("a.parquet", f"{root}/a.parquet")
+    files.write(f"{root}/a.parquet", [Path("a.parquet").read_bytes()])
     assert cli("predict", model, f"{root}/*.parquet", "-o", f"{root}/out").status == 0
     assert pq.read_table(files.open(f"{root}/out/part-00000-00000-of-00001.parquet"))["y"].to_pylist() == Y
     files.delete_recursively(root)

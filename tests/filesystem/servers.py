@@ -29,7 +29,6 @@ OFFLINE = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-    "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
     "GCSFS_NO_TELEMETRY": "1",
     "NO_GCE_CHECK": "true",
     "NO_PROXY": "*",

@@ -412,3 +412,12 @@ def test_a_load_that_overlaps_a_save_is_refused(request, place, publish, monkeyp
     monkeypatch.setattr(saved_model, "choose_meta_graph", lambda *arguments: publish(folder) or choose(*arguments))
     with pytest.raises(errors.AbortedError, match="replaced"):
         tf.saved_model.load(folder)
+
+
+def test_a_checkpoint_that_was_replaced_is_not_called_damaged(local):
+    (kind := Ops(None)).write(local, 1)
+    for number in (2, 3):
+        reader = tf.train.load_checkpoint(f"{local}/ckpt")
+        kind.write(local, number)
+        with pytest.raises(errors.AbortedError, match="replaced"):
+            reader.get_tensor("a")

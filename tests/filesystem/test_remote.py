@@ -64,20 +64,21 @@ def test_access_to_one_prefix_is_enough(s3, s3_server, publish, check):
 
 
 @needs_fork
-def test_a_forked_child_reads_and_an_open_file_does_not_hold_up_the_exit(s3, tmp_path):
+def test_a_forked_child_reads_and_leaves_its_parents_open_file_alone(s3, tmp_path):
     script = """
 import os, sys, tensorlet as tf
 tf.filesystem.write_file(path := sys.argv[1], "content")
+(file := tf.io.gfile.GFile(path, "w")).write("")
 if not os.fork():
-    os._exit(tf.io.gfile.GFile(path).read() != "content")
-assert os.wait()[1] == 0
-tf.kept = tf.io.gfile.GFile(path, "w")
-tf.kept.write("half")
+    sys.exit(tf.io.gfile.GFile(path).read() != "content")
+assert os.wait()[1] == 0 and tf.io.gfile.GFile(path).read() == "content"
+file.write("new")
+file.close()
 """
     command, environment = [sys.executable, "-c", script, f"{s3}/file"], {**os.environ, "TMPDIR": str(tmp_path)}
     done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=60)
-    assert done.returncode == 0 and "not uploaded" in done.stderr, done.stderr
-    assert tf.io.gfile.GFile(f"{s3}/file").read() == "content"
+    assert done.returncode == 0, done.stderr
+    assert tf.io.gfile.GFile(f"{s3}/file").read() == "new"
 
 
 def test_missing_denied_and_dead_are_three_errors(s3, s3_server, monkeypatch):

@@ -24,12 +24,14 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(respond):
+def serving(respond, tls=None):
     methods = {f"do_{method}": respond for method in ("GET", "HEAD", "PUT", "POST", "DELETE")}
     with ThreadingHTTPServer(("127.0.0.1", 0), type("Responder", (Handler,), methods)) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
 
@@ -49,8 +51,15 @@ def static_files(folder, ranges=True, sizes=True, missing=404):
     return serving(respond)
 
 
+def read_body(request):
+    if request.headers.get("Expect"):
+        del request.headers["Expect"]
+        request.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    return request.rfile.read(int(request.headers.get("Content-Length", 0)))
+
+
 def forward(request, upstream):
-    body = request.rfile.read(int(request.headers.get("Content-Length", 0)))
+    body = read_body(request)
     connection = http.client.HTTPConnection(upstream.removeprefix("http://"), timeout=30)
     connection.request(request.command, request.path, body, dict(request.headers))
     with connection.getresponse() as response:

@@ -16,6 +16,7 @@ from typing import Any
 from tensorlet import filesystem
 from tensorlet.batch.job import Job, JobError, Source, brief
 from tensorlet.core import errors
+from tensorlet.core.redaction import distinct
 
 RECORD, SUCCESS, REJECTS = "_job.json", "_SUCCESS", "_rejects"
 VERSION = 1
@@ -63,7 +64,9 @@ class Folder:
 
     def claim(self, model: str, options: Mapping[str, Any], sources: Sequence[Source]) -> str:
         """Records the job, unless the folder has results of another. Returns the token for `check_claim`."""
-        inputs = [{"path": source.path, "size": source.size, "modified": source.modified} for source in sources]
+        inputs = [
+            {"path": distinct(source.path), "size": source.size, "modified": source.modified} for source in sources
+        ]
         text = json.dumps({"version": VERSION, "model": model, "options": options, "inputs": inputs})
         if RECORD not in self._names and (others := [name for name in self._names if not name.startswith(".")]):
             raise JobError(f"{self.path} already holds other files, such as {others[0]}. Choose a new or empty folder.")
@@ -94,7 +97,7 @@ class Folder:
             return "a later version of Tensorlet began it"
         if then["model"] != now["model"]:
             return "its model had another graph, other weights or other assets"
-        paths = [[entry["path"] for entry in job["inputs"]] for job in (then, now)]
+        paths = [[distinct(entry["path"]) for entry in job["inputs"]] for job in (then, now)]
         if paths[0] != paths[1]:
             odd = min(set(paths[0]) ^ set(paths[1]), default=None)
             if odd is None:
@@ -105,7 +108,10 @@ class Folder:
                 old_text, text = ("not given" if not each else brief(each, 200) for each in (old, value))
                 return f"--{name.replace('_', '-')} was {old_text}, and is now {text}"
         for number, (old, new) in enumerate(zip(then["inputs"], now["inputs"])):
-            if old != new and number in self.finished:  # A file that was mended before it gave any shard is welcome.
+            if {
+                **old,
+                "path": new["path"],
+            } != new and number in self.finished:  # A file that was mended before it gave any shard is welcome.
                 return f"{new['path']} has changed (to score only that file again, delete part-{number:05}-*)"
         return None
 

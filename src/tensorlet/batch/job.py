@@ -9,10 +9,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from tensorlet.core import extras
+from tensorlet.core.redaction import RedactedError
 from tensorlet.core.tensors import TensorSpec
 
 
-class JobError(ValueError):
+class JobError(RedactedError, ValueError):
     """A fault in the options or in a whole file, which no choice about bad rows gets around."""
 
 
@@ -20,7 +21,7 @@ class AmbiguousColumnError(JobError):
     """Several columns answer to one name."""
 
 
-class RowError(ValueError):
+class RowError(RedactedError, ValueError):
     """A fault in one of the rows at hand."""
 
 

@@ -13,6 +13,7 @@ from tensorlet.batch import conversion
 from tensorlet.batch.job import JobError, Model, RowError
 from tensorlet.batch.readers.base import Chunk, Column, Reader
 from tensorlet.core import errors
+from tensorlet.core.redaction import distinct
 from tensorlet.core.tensors import TensorSpec
 
 MAX_DEFAULT_BATCH = 256
@@ -84,7 +85,7 @@ class Scorer:
         results = {name: _joined([piece[name] for _, piece in pieces], order) for name in pieces[0][1]}
         if self._reader.selection.keys:
             return results
-        path = self._reader.path.encode(errors="backslashreplace").decode()
+        path = distinct(self._reader.path).encode(errors="backslashreplace").decode()
         return {"file": np.full(len(order), path, object), "row": places[order] + chunk.first, **results}
 
     def _groups(self, chunk: Chunk) -> list[list[int]]:

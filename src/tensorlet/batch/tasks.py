@@ -17,6 +17,7 @@ from tensorlet.batch.readers.base import Chunk, Reader
 from tensorlet.batch.scoring import Batching, Results, Scorer
 from tensorlet.batch.writers import WRITERS, Field, Fields, json_texts
 from tensorlet.core import locks
+from tensorlet.core.redaction import distinct
 from tensorlet.filesystem.handles import CHUNK_SIZE
 
 KEPT_MODELS = 2
@@ -106,7 +107,13 @@ class Score:
                 "To set bad rows aside and go on, run the command again with --on-error reject."
             )
         keys = {key: self._key(name, chunk, place) for key, name in self.reader.selection.keys.items()}
-        entry = {"file": self.source.path, "row": row, "line": line or None, "key": keys, "error": chunk.faults[place]}
+        entry = {
+            "file": distinct(self.source.path),
+            "row": row,
+            "line": line or None,
+            "key": keys,
+            "error": chunk.faults[place],
+        }
         return json.dumps(entry).encode() + b"\n"
 
     def _key(self, name: str, chunk: Chunk, place: int) -> object:

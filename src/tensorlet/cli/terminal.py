@@ -11,12 +11,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from tensorlet.core.printable import printable
+from tensorlet.core.redaction import RedactedError, redacted
 
 ERROR_STATUS = 2
 Report = dict[str, Any]
 
 
-class CommandError(Exception):
+class CommandError(RedactedError):
     """A mistake in the arguments or in the files that they name."""
 
 
@@ -44,6 +45,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequenc
 
 
 def emit(report: Report, render: Callable[[Report], None], as_json: bool) -> None:
+    """Paths are at a report's top level. A model's own strings lie deeper, and are shown as they are."""
+    report = {key: redacted(value) if isinstance(value, str) else value for key, value in report.items()}
     if as_json:
         print(json.dumps(report, allow_nan=False))
         return
@@ -96,7 +99,7 @@ def reporting_errors(as_json: bool) -> Iterator[None]:
     except Exception as error:
         if os.environ.get("TENSORLET_TRACEBACK", "0") not in ("", "0"):
             raise
-        message = describe(error)
+        message = redacted(describe(error))
         print("error:", "\n  ".join(map(printable, message.split("\n"))), file=sys.stderr)
         if as_json:
             print(json.dumps({"error": {"type": type(error).__name__, "message": message}}))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from tensorlet.core.redaction import redacted
+
 OK = 0
 CANCELLED = 1
 UNKNOWN = 2
@@ -24,9 +26,10 @@ UNAUTHENTICATED = 16
 
 
 class OpError(Exception):
-    """The base of all errors that carry a status code."""
+    """The base of all errors that carry a status code. No message shows the secrets in a URL."""
 
     def __init__(self, node_def: Any, op: Any, message: str, error_code: int, *args: Any) -> None:
+        message = redacted(message) if isinstance(message, str) else message
         super().__init__(message)
         self.node_def, self.op, self.message, self.error_code = node_def, op, message, error_code
         self.experimental_payloads = args[0] if args else {}

@@ -9,6 +9,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from typing import IO, NamedTuple, cast
 
 from tensorlet.core import errors
@@ -203,7 +204,7 @@ class FileSystem:
         if "+" in mode:
             if "w" in mode or ("a" in mode and not self.exists(path)):
                 self.write(path, [])
-            stream = UpdatingStream(self.read(path), lambda data: self.write(path, [data]), "a" in mode)
+            stream = UpdatingStream(self.read(path), partial(self._store_edited, path), "a" in mode)
         elif "r" in mode:
             stream = io.BufferedReader(ReadingStream(self.new_random_access_file(path), lambda: self.size(path)))
         else:
@@ -259,6 +260,9 @@ class FileSystem:
 
     def is_link(self, path: str) -> bool:
         return False
+
+    def _store_edited(self, path: str, content: bytes) -> None:
+        self.write(path, [content])
 
     def _edition(self, path: str) -> object:
         return self.stat(path)

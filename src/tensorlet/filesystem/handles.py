@@ -121,6 +121,9 @@ class WritingStream(io.BufferedIOBase):
         if file is not None:
             file.close()
 
+    def __del__(self) -> None:
+        self.close()  # The inherited method would hide a failure.
+
 
 class UpdatingStream(io.BytesIO):
     """A file open for both reading and writing, which is edited in memory and stored whole by `flush` and `close`."""
@@ -147,3 +150,6 @@ class UpdatingStream(io.BytesIO):
         finally:
             self._changed = False
             super().close()
+
+    def __del__(self) -> None:
+        self.close()  # The inherited method would hide a failure.

@@ -22,14 +22,18 @@ class MemberFileSystem(ReadOnlyFileSystem):
         self._scheme = scheme
         self._lock = locks.new()  # Members share the archive's position.
         self._key: tuple[Any, ...] = ()
+        self._is_same: Callable[[], bool] = lambda: False
+        self._edition_of_archive = ""
         self._store: Any = None
 
     def locate(self, path: str) -> tuple[Any, str]:
         member, archive = split_member(path)
         if not archive:
             raise errors.InvalidArgumentError(None, None, f"{path} names no archive; write {path}::ARCHIVE")
-        key = os.getpid(), archive, for_path(archive).stat(archive)
-        if key != self._key:
+        key = os.getpid(), archive
+        if key != self._key or not self._is_same():
+            self._key, self._is_same = (), for_path(archive).watch(archive)
+            self._edition_of_archive = str((archive, for_path(archive).stat(archive)))
             stream = for_path(archive).open(archive)
             compression = {b"\x1f\x8b": "gzip", b"BZ": "bz2", b"\xfd7": "xz"}.get(stream.read(2))
             stream.seek(0)
@@ -43,7 +47,10 @@ class MemberFileSystem(ReadOnlyFileSystem):
 
     def info(self, path: str) -> Info:
         def describe(store: Any, name: str) -> Info:
-            return {**(store.info(name) if name else {"type": "directory", "size": 0}), "etag": self._key}
+            return {
+                **(store.info(name) if name else {"type": "directory", "size": 0}),
+                "etag": self._edition_of_archive,
+            }
 
         return self.call(path, describe)
 

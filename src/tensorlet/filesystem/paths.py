@@ -63,6 +63,12 @@ def parent(path: str) -> str:
     return host + rest.rstrip("/").rpartition("/")[0] if host else os.path.dirname(path.rstrip("/") or path)
 
 
+def file_name(path: str) -> str:
+    """The last part of a path, with no query or login in it."""
+    path = split_member(path)[0]
+    return split_uri(path.partition("?")[0])[1].rpartition("/")[2] if is_web(path) else os.path.basename(path)
+
+
 def split_name(path: str) -> tuple[str, str]:
     """A folder and a name that `join` makes into `path` again. Unlike with `parent`, `ram://name` is in `ram://`."""
     name = path.rpartition("/")[2] if scheme_of(path) else os.path.basename(path)

@@ -3,34 +3,56 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
-import tempfile
+import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from functools import partial
+from typing import IO, Any
 
 import fsspec
 
 from tensorlet.core import errors
 from tensorlet.filesystem import block_cache
-from tensorlet.filesystem.base import Chunks, FileSystem, Stat, temporary_beside, wrong_state
+from tensorlet.filesystem.base import ABSENT, Chunks, FileSystem, Stat, temporary_beside, wrong_state
+from tensorlet.filesystem.exiting import Threadless, finish_at_exit
 from tensorlet.filesystem.handles import RandomAccessFile, WritableFile
-from tensorlet.filesystem.local import native_path
-from tensorlet.filesystem.paths import parent
+from tensorlet.filesystem.paths import file_name, parent, split_uri
 from tensorlet.filesystem.progress import progress
 from tensorlet.filesystem.retrying import Result, retrying
+from tensorlet.filesystem.spools import Download, Spool
 
 Info = Mapping[str, Any]
+"""What fsspec says of a path. The size is None if only a download would tell it."""
 
 DOWNLOAD_CHUNK_SIZE = 16 << 20
 _TIME_KEYS = ("LastModified", "mtime", "updated", "last_modified", "Last-Modified", "created")
 _VERSION_KEYS = ("ETag", "etag", "generation", "VersionId", "Content-MD5", *_TIME_KEYS)
 
+_STAND_INS = {ord(char): 0x10FF00 + ord(char) for char in "?#\t\r\n"}
+"""Libraries that parse a name as a URL would cut it at these characters, or drop them. They get private ones."""
+_ORIGINALS = {stand_in: char for char, stand_in in _STAND_INS.items()}
+
+
+def masked(name: str) -> str:
+    return name.translate(_STAND_INS)
+
+
+def unmasked(name: str) -> str:
+    return name.translate(_ORIGINALS)
+
+
+def replaced(path: str) -> errors.OpError:
+    return errors.AbortedError(None, None, f"{path} was replaced while it was being read")
+
 
 def version(info: Info) -> tuple[str, ...]:
     """What changes when the file is rewritten, besides its size. Empty if the server tells nothing of the kind."""
+    if isinstance(info.get("version"), tuple):
+        return info["version"]
     return tuple(str(info[key]) for key in _VERSION_KEYS if info.get(key))
 
 
@@ -44,25 +66,29 @@ def _mtime_nsec(info: Info) -> int:
     return int((value.timestamp() if isinstance(value, datetime) else value) * 1e6) * 1000
 
 
-class _Reader(RandomAccessFile):
+def _stat(info: Info, size: int | None = None) -> Stat:
+    return Stat(int(size or info.get("size") or 0), _mtime_nsec(info), info["type"] == "directory")
+
+
+class Reader(RandomAccessFile):
     """One version of a file. If that is replaced, reading what was not yet fetched is an error, never a mix."""
 
-    def __init__(self, files: RemoteFileSystem, path: str) -> None:
-        info = files.info(path)
-        if info["type"] == "directory":
-            raise wrong_state(path, "Is a directory")
+    def __init__(self, files: RemoteFileSystem, path: str, info: Info) -> None:
         self._files, self._path, self._version, self.size = files, path, version(info), int(info["size"])
         self._signature: Hashable = (self.size, self._version) if self._version else object()
 
-    def read(self, offset: int, size: int) -> bytes:
-        size = min(size, self.size - offset)
-        return block_cache.shared.read(self._path, offset, size, self.fetch, self._signature) if size > 0 else b""
+    def read(self, offset: int, size: int, cached: bool = True) -> bytes:
+        if (size := min(size, self.size - offset)) <= 0:
+            return b""
+        if not cached:
+            return self._fetch(offset, size)
+        return block_cache.shared.read(self._path, offset, size, self._fetch, self._signature)
 
-    def fetch(self, offset: int, size: int) -> bytes:
+    def _fetch(self, offset: int, size: int) -> bytes:
         end = min(offset + size, self.size)
 
         def attempt(store: Any, name: str) -> bytes:
-            data = self._files.get_range(store, name, offset, end, self.size)
+            data = store.cat_file(name, start=offset, end=end)
             if len(data) != end - offset:
                 self._check_unchanged()
                 raise EOFError(f"got {len(data)} bytes in place of {end - offset}")
@@ -79,110 +105,119 @@ class _Reader(RandomAccessFile):
     def _check_unchanged(self) -> None:
         info = self._files.info(self._path)
         if (info["size"], version(info)) != (self.size, self._version):
-            raise errors.AbortedError(None, None, f"{self._path} was replaced while it was being read")
-
-
-class _Writer(WritableFile):
-    """Gathers a file on the local disk. Each flush uploads all of it."""
-
-    def __init__(self, files: RemoteFileSystem, path: str) -> None:
-        self._files, self._path, self._changed = files, path, True
-        with native_path(tempfile.gettempdir()):
-            descriptor, self._name = tempfile.mkstemp(prefix="tensorlet-")
-        self._spool = os.fdopen(descriptor, "wb")
-
-    def discard(self) -> None:
-        self._changed = False
-        with suppress(OSError):
-            self._spool.close()
-        with suppress(OSError):
-            os.remove(self._name)
-
-    def append(self, data: bytes | memoryview) -> None:
-        with native_path(self._name):
-            self._spool.write(data)
-        self._changed = True
-
-    def tell(self) -> int:
-        return self._spool.tell()
-
-    def flush(self) -> None:
-        if self._changed:
-            with native_path(self._name):
-                self._spool.flush()
-            self._files.upload(self._name, self._path)
-            self._changed = False
-
-    def close(self) -> None:
-        if self._changed and sys.is_finalizing():  # fsspec's thread has stopped, and would be waited for for ever.
-            self._spool.close()
-            message = f"{self._path} was still open at exit, so it was not uploaded. Its content is in {self._name}."
-            print(message, file=sys.stderr)
-            return
-        try:
-            self.flush()
-        finally:
-            self.discard()
+            raise replaced(self._path)
 
 
 class RemoteFileSystem(FileSystem):
     """Suits stores with real folders and a rename. In fsspec's terms a `store` is a filesystem, a `name` a path."""
 
+    reader: Callable[[Any, str, Info], Reader] = Reader
+
     def __init__(self, scheme: str, options: Mapping[str, Any]) -> None:
         self._class = fsspec.get_filesystem_class(scheme)
         self._options = {**fsspec.config.conf.get(scheme, {}), **options}
         self._stores: dict[tuple[int, str], Any] = {}
+        self._last_download: dict[Hashable, Download] = {}
 
     def connect(self, options: dict[str, Any]) -> Any:
         return self._class(**{"use_listings_cache": False, **options}, skip_instance_cache=True)
 
     def locate(self, path: str) -> tuple[Any, str]:
         """Connections are kept by host, and by process, since they do not survive a fork."""
-        in_uri = self._class._get_kwargs_from_urls(path)
+        host, rest = split_uri(path)
+        in_uri = self._class._get_kwargs_from_urls(path := host + masked(rest))
         key = os.getpid(), repr(in_uri)
         if key not in self._stores:
             self._stores.setdefault(key, self.connect({**in_uri, **self._options}))
-        return self._stores[key], self._stores[key]._strip_protocol(path)
+        return self._stores[key], unmasked(self._stores[key]._strip_protocol(path))
 
     def call(self, path: str, action: Callable[[Any, str], Result]) -> Result:
-        return retrying(path, lambda: action(*self.locate(path)))
+        """An action uses only the methods for one file, such as `rm_file`. The others take a name for a pattern."""
+        if sys.is_finalizing():  # fsspec's thread has stopped, and would be waited for for ever.
+            raise errors.UnavailableError(None, None, f"{path}; It cannot be reached this late in Python's exit")
+
+        def attempt() -> Result:
+            store, name = self.locate(path)
+            if not threading.main_thread().is_alive() and getattr(store, "async_impl", False):
+                store.loop.set_default_executor(Threadless())
+            return action(store, name)
+
+        return retrying(path, attempt)
 
     def info(self, path: str) -> Info:
         return self.call(path, lambda store, name: store.info(name))
 
-    def get_range(self, store: Any, name: str, start: int, end: int, size: int) -> bytes:
-        return store.cat_file(name, start=start, end=end)
+    def _file_info(self, path: str) -> Info:
+        if (info := self.info(path))["type"] == "directory":
+            raise wrong_state(path, "Is a directory")
+        return info
 
     def _refuse_folder(self, path: str) -> None:
         if self.isdir(path):
             raise wrong_state(path, "Is a directory")
 
-    def new_random_access_file(self, path: str) -> RandomAccessFile:
-        return _Reader(self, path)
+    def download(self, store: Any, name: str, file: IO[bytes]) -> None:
+        file.write(store.cat_file(name))
+
+    def whole(self, path: str, info: Info) -> Download:
+        """For a file that cannot be read in ranges. The last one is kept, if its version can be told."""
+
+        def attempt(file: IO[bytes], store: Any, name: str) -> None:
+            file.seek(0)
+            file.truncate()
+            self.download(store, name, file)
+
+        key = path, info["size"], version(info)
+        found = self._last_download.get(key) or Download(lambda file: self.call(path, partial(attempt, file)))
+        self._last_download = {key: found} if version(info) else {}
+        return found
+
+    def new_random_access_file(self, path: str) -> Reader | Download:
+        info = self._file_info(path)
+        return self.whole(path, info) if info["size"] is None else self.reader(self, path, info)
 
     def chunks(self, path: str) -> Iterator[bytes]:
         """Large files pass the cache by: they would only push everything else out."""
-        file = _Reader(self, path)
+        file = self.new_random_access_file(path)
         if file.size <= block_cache.shared.block_size:
             yield file.read(0, file.size)
             return
-        with progress(f"Downloading {path.partition('?')[0].rpartition('/')[2]}", file.size) as report:
+        with progress(f"Downloading {file_name(path)}", file.size) as report:
             for offset in range(0, file.size, DOWNLOAD_CHUNK_SIZE):
-                yield (chunk := file.fetch(offset, DOWNLOAD_CHUNK_SIZE))
+                yield (chunk := file.read(offset, DOWNLOAD_CHUNK_SIZE, cached=False))
                 report(offset + len(chunk))
 
-    def new_writable_file(self, path: str) -> _Writer:
-        self._refuse_folder(path)
-        return _Writer(self, path)
+    def open(self, path: str, mode: str = "rb") -> IO[bytes]:
+        stream = super().open(path, mode)
+        if "+" in mode:
+            finish_at_exit(stream, lambda stream: stream.flush())
+        return stream
+
+    def new_writable_file(self, path: str) -> WritableFile:
+        return self._opened(path, ())
 
     def new_appendable_file(self, path: str) -> WritableFile:
-        return self._gather(path, self.chunks(path) if self.exists(path) else ())
+        return self._opened(path, self.chunks(path) if self.exists(path) else ())
+
+    def _opened(self, path: str, chunks: Chunks) -> Spool:
+        self._refuse_folder(path)
+        finish_at_exit(file := self._gather(path, chunks), Spool.deliver)
+        return file
 
     def write(self, path: str, chunks: Chunks) -> None:
-        self._gather(path, chunks).close()
+        """The caller still has the content, so nothing is kept after a failure."""
+        self._refuse_folder(path)
+        file = self._gather(path, chunks)
+        try:
+            file.flush()
+        finally:
+            file.discard()
 
-    def _gather(self, path: str, chunks: Chunks) -> _Writer:
-        file = self.new_writable_file(path)
+    def _store_edited(self, path: str, content: bytes) -> None:
+        self._gather(path, [content]).close()
+
+    def _gather(self, path: str, chunks: Chunks) -> Spool:
+        file = Spool(lambda local_path: self.upload(local_path, path))
         try:
             for chunk in chunks:
                 file.append(chunk)
@@ -190,6 +225,11 @@ class RemoteFileSystem(FileSystem):
             file.discard()
             raise
         return file
+
+    def copy(self, source: str, target: str) -> None:
+        self._file_info(source)
+        if not self._same(source, target):
+            self.write(target, self.chunks(source))
 
     def upload(self, local_path: str, path: str) -> None:
         temporary = temporary_beside(path)
@@ -203,14 +243,21 @@ class RemoteFileSystem(FileSystem):
 
     def stat(self, path: str) -> Stat:
         info = self.info(path)
-        return Stat(int(info.get("size") or 0), _mtime_nsec(info), info["type"] == "directory")
+        is_unknown = info["type"] == "file" and info.get("size") is None
+        return _stat(info, self.whole(path, info).size if is_unknown else None)
+
+    def _stat_if_any(self, path: str) -> Stat | None:
+        """Its callers need no size."""
+        with suppress(*ABSENT):
+            return _stat(self.info(path))
+        return None
 
     def _edition(self, path: str) -> object:
         info = self.info(path)
         return info["size"], version(info)
 
     def listdir(self, path: str) -> list[str]:
-        if not self.stat(path).is_directory:
+        if not _stat(self.info(path)).is_directory:
             raise wrong_state(path, "Not a directory")
 
         def children(store: Any, name: str) -> set[str]:
@@ -229,7 +276,7 @@ class RemoteFileSystem(FileSystem):
         self.call(path, self._make_folder)
 
     def remove(self, path: str) -> None:
-        self.size(path)
+        self._file_info(path)
         with suppress(errors.NotFoundError):  # An attempt whose answer was lost may have done it.
             self.call(path, lambda store, name: store.rm_file(name))
         block_cache.shared.remove(path)
@@ -246,7 +293,7 @@ class RemoteFileSystem(FileSystem):
         store.rmdir(name)
 
     def rename(self, source: str, target: str) -> None:
-        if self.stat(source).is_directory or self._same(source, target) or not self._together(source, target):
+        if _stat(self.info(source)).is_directory or self._same(source, target) or not self._together(source, target):
             return super().rename(source, target)
         self._refuse_folder(target)
         self._move_file(source, target)
@@ -255,7 +302,17 @@ class RemoteFileSystem(FileSystem):
         return self.call(source, lambda store, _: store is self.locate(target)[0])
 
     def _move_file(self, source: str, target: str) -> None:
-        self.call(target, lambda store, name: store.mv(self.locate(source)[1], name))
+        def move(store: Any, name: str) -> None:
+            """fsspec's `mv` expands patterns, unless it is the store's own rename, as it must be with no `cp_file`."""
+            if re.search(r"[*?[]", old := self.locate(source)[1]):
+                with suppress(NotImplementedError):
+                    store.cp_file(old, name)
+                    return store.rm_file(old)
+            store.mv(old, name)
+            if store.exists(old):  # fsspec drops the answer in which WebHDFS declines.
+                raise NotImplementedError("The store declined to rename a file to this name")
+
+        self.call(target, move)
         block_cache.shared.remove(target)
 
     def flush_caches(self) -> None:
@@ -263,13 +320,16 @@ class RemoteFileSystem(FileSystem):
 
 
 class ReadOnlyFileSystem(RemoteFileSystem):
-    def _refuse(self, path: str, *more: str) -> Any:
+    def _refuse(self, path: str) -> Any:
         raise self._unimplemented("changes", path)
 
-    new_writable_file = mkdir = makedirs = remove = rmdir = _refuse
+    mkdir = makedirs = remove = rmdir = _refuse
+
+    def _gather(self, path: str, chunks: Chunks) -> Spool:
+        return self._refuse(path)
+
+    def _refuse_folder(self, path: str) -> None:
+        self._refuse(path)
 
     def rename(self, source: str, target: str) -> None:
         self._refuse(source)
-
-    def upload(self, local_path: str, path: str) -> None:
-        self._refuse(path)

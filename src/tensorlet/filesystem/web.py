@@ -2,36 +2,148 @@
 
 from __future__ import annotations
 
-import tempfile
-import time
-from collections.abc import Mapping
-from typing import IO, Any, NamedTuple
+import re
+import zlib
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import IO, Any
 from urllib.parse import quote
 
-import fsspec
+from fsspec.asyn import sync
 
-from tensorlet.core import locks
+from tensorlet.core import errors, locks
+from tensorlet.filesystem.handles import CHUNK_SIZE
 from tensorlet.filesystem.progress import progress
-from tensorlet.filesystem.remote import Info, ReadOnlyFileSystem, version
+from tensorlet.filesystem.remote import Info, Reader, ReadOnlyFileSystem, replaced, version
+from tensorlet.filesystem.retrying import Result
+from tensorlet.filesystem.spools import Download
 
-_UNVERSIONED_COPY_SECONDS = 10
+_RECONNECT = {"Connection": "close"}
+"""Replicas of a file may each have an ETag of their own. A new connection may lead to the right one."""
+_TRIES_FOR_A_RANGE, _TRIES_FOR_A_VERSION = 3, 30
 
 
-class _Copy(NamedTuple):
-    name: str
-    version: tuple[str, ...]
-    file: IO[bytes]
-    size: int
-    made_at: float
+class _NoRange(Exception):
+    """The server gives no such part of this version."""
+
+
+def _describe(response: Any) -> Info:
+    """A strong ETag alone tells the content (RFC 9110, 8.8.1). A weak one needs the date beside it."""
+    headers, size = response.headers, response.content_length
+    if response.status == 206:
+        size = int(total[1]) if (total := re.search(r"/(\d+)$", headers.get("Content-Range", ""))) else None
+    tag, date = headers.get("ETag"), headers.get("Last-Modified")
+    marks = (tag,) if tag and not tag.startswith("W/") else tuple(filter(None, (tag, date)))
+    return {"type": "file", "size": None if _is_encoded(response) else size, "Last-Modified": date, "version": marks}
+
+
+def _is_encoded(response: Any) -> bool:
+    return response.headers.get("Content-Encoding", "").lower() not in ("", "identity")
+
+
+async def _first_bytes(response: Any, count: int) -> bytes:
+    pieces = []
+    while count > 0 and (piece := await response.content.read(count)):
+        pieces.append(piece)
+        count -= len(piece)
+    return b"".join(pieces)
+
+
+def _ask(
+    store: Any, method: str, url: str, headers: dict[str, str], take: Callable[[Any], Awaitable[Result]]
+) -> Result:
+    """One request. fsspec's own methods hide the answer's headers, and call every failure a missing file."""
+
+    async def run() -> Result:
+        options = {**store.kwargs, "headers": {**store.kwargs["headers"], **headers}}
+        async with (await store.set_session()).request(method, store.encode_url(url), **options) as response:
+            response.raise_for_status()
+            if response.status >= 300:
+                raise OSError(f"The server answered {response.status} {response.reason}, with no place to go on to")
+            return await take(response)
+
+    return sync(store.loop, run)
+
+
+class _WebReader(Reader):
+    """Reads ranges while they are surely of one version. Then it takes the file in one answer, which cannot be a mix.
+
+    That must agree with all that it has given out before.
+    """
+
+    _files: WebFileSystem
+
+    def __init__(self, files: WebFileSystem, path: str, info: Info) -> None:
+        super().__init__(files, path, info)
+        self._info, self._lock, self._has_asked = info, locks.new(), False
+        self._whole: Download | None = None
+        self._given: list[tuple[int, int, int]] = []
+        """The start, end and checksum of each stretch."""
+
+    def read(self, offset: int, size: int, cached: bool = True) -> bytes:
+        data = None
+        with suppress(_NoRange):
+            data = None if self._whole else super().read(offset, size, cached)
+        with self._lock:
+            if data is not None and not self._whole:
+                goes_on = self._given and self._given[-1][1] == offset
+                start, _, checksum = self._given.pop() if goes_on else (offset, offset, 0)
+                self._given.append((start, offset + len(data), zlib.crc32(data, checksum)))
+                return data
+            self._whole = self._whole or self._agreeing(self._files.whole(self._path, self._info))
+        return self._whole.read(offset, size)
+
+    def _agreeing(self, whole: Download) -> Download:
+        for start, end, expected in self._given:
+            checksum = 0
+            for offset in range(start, end, CHUNK_SIZE):
+                checksum = zlib.crc32(whole.read(offset, min(CHUNK_SIZE, end - offset)), checksum)
+            if checksum != expected:
+                raise replaced(self._path)
+        if whole.size != self.size:
+            raise replaced(self._path)
+        return whole
+
+    def _fetch(self, offset: int, size: int) -> bytes:
+        """A server may send less than it was asked for (RFC 9110, 15.3.7)."""
+        end, pieces = min(offset + size, self.size), []
+        while offset < end:
+            pieces.append(self._piece(offset, end))
+            offset += len(pieces[-1])
+        return b"".join(pieces)
+
+    def _piece(self, start: int, end: int) -> bytes:
+        with self._lock:
+            if self._has_asked and not self._version:
+                raise _NoRange
+            self._has_asked = True
+        is_other_version = True
+
+        async def take(response: Any) -> bytes:
+            nonlocal is_other_version
+            found, first = _describe(response), 0
+            if response.status == 206:
+                stated = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""), re.IGNORECASE)
+                first = int(stated[1]) if stated else start
+            is_other_version = version(found) != self._version or found["size"] not in (None, self.size)
+            if is_other_version or _is_encoded(response) or not 0 <= start - first <= CHUNK_SIZE:
+                return b""
+            if not (data := (await _first_bytes(response, end - first))[start - first :]):
+                raise EOFError(f"got none of {end - start} bytes")
+            return data
+
+        for attempt in range(_TRIES_FOR_A_RANGE):
+            headers = {"Range": f"bytes={start}-{end - 1}", **(_RECONNECT if attempt else {})}
+            with suppress(errors.OutOfRangeError):
+                if data := self._files.ask("GET", self._path, headers, take):
+                    return data
+            if not is_other_version:
+                break
+        raise _NoRange
 
 
 class WebFileSystem(ReadOnlyFileSystem):
-    """Some servers ignore ranges or state no size. The last file from such a one is kept whole, on the local disk."""
-
-    def __init__(self, scheme: str, options: Mapping[str, Any]) -> None:
-        super().__init__(scheme, options)
-        self._copy: _Copy | None = None
-        self._lock = locks.new()
+    reader = _WebReader
 
     def connect(self, options: dict[str, Any]) -> Any:
         import aiohttp
@@ -45,45 +157,55 @@ class WebFileSystem(ReadOnlyFileSystem):
         """What is already escaped stays exactly so, or the signature of a signed URL would break."""
         return super().locate(path)[0], quote(path.partition("#")[0], safe="%/:?[]@!$&'()*+,;=~")
 
-    def info(self, path: str) -> Info:
-        info, name = super().info(path), self.locate(path)[1]
-        if (copy := self._copy) and copy.name == name:
-            recent = time.monotonic() - copy.made_at < _UNVERSIONED_COPY_SECONDS
-            if copy.version == version(info) and info["size"] in (None, copy.size) and (copy.version or recent):
-                return {**info, "size": copy.size}
-            self._copy = None
-        if info["size"] is not None:
-            return info
-        return {**info, "size": self.call(path, lambda store, name: self._download(store, name, version(info))).size}
+    def ask(self, method: str, path: str, headers: dict[str, str], take: Callable[[Any], Awaitable[Result]]) -> Result:
+        return self.call(path, lambda store, url: _ask(store, method, url, headers, take))
 
-    def get_range(self, store: Any, name: str, start: int, end: int, size: int) -> bytes:
-        if not (copy := self._copy) or copy.name != name:
-            data = super().get_range(store, name, start, end, size)
-            if len(data) != size or size == end - start:
-                return data
-            file = tempfile.TemporaryFile()  # noqa: SIM115
-            file.write(data)
-            copy = self._keep(name, version(store.info(name)), file)
-        with self._lock:
-            copy.file.seek(start)
-            return copy.file.read(end - start)
+    def info(self, path: str, headers: dict[str, str] | None = None) -> Info:
+        """Many servers refuse HEAD, as all do for a URL that was signed for GET."""
+        import aiohttp
 
-    def _download(self, store: Any, name: str, known: tuple[str, ...]) -> _Copy:
-        file = tempfile.TemporaryFile()  # noqa: SIM115
-        with progress("Downloading", None) as report:
-            store.get_file(name, file, callback=fsspec.Callback(hooks={"": lambda size, done: report(done)}))
-        return self._keep(name, known, file)
+        async def take(response: Any) -> Info:
+            return _describe(response)
 
-    def _keep(self, name: str, known: tuple[str, ...], file: IO[bytes]) -> _Copy:
-        file.flush()
-        self._copy = copy = _Copy(name, known, file, file.tell(), time.monotonic())
-        return copy
+        def attempt(store: Any, url: str) -> Info:
+            try:
+                if (found := _ask(store, "HEAD", url, headers or {}, take))["size"]:
+                    return found
+            except (aiohttp.ClientError, OSError) as error:
+                if "Retry-After" in (getattr(error, "headers", None) or ()):
+                    raise
+            return _ask(store, "GET", url, headers or {}, take)
+
+        return self.call(path, attempt)
+
+    def watch(self, path: str) -> Callable[[], bool]:
+        before = self.info(path)
+
+        def is_same(info: Info) -> bool:
+            return (info["size"], version(info)) == (before["size"], version(before))
+
+        return lambda: any(is_same(self.info(path, _RECONNECT if n else {})) for n in range(_TRIES_FOR_A_VERSION))
+
+    def read(self, path: str, limit: int = -1) -> bytes:
+        """A look at the start of a file needs neither its size nor its version."""
+        if limit < 0 or self.info(path)["size"] is not None:
+            return super().read(path, limit)
+        return self.ask("GET", path, {}, lambda response: _first_bytes(response, limit))
+
+    def download(self, store: Any, name: str, file: IO[bytes]) -> None:
+        async def take(response: Any) -> None:
+            with progress("Downloading", _describe(response)["size"]) as report:
+                async for chunk in response.content.iter_chunked(CHUNK_SIZE):
+                    file.write(chunk)
+                    report(file.tell())
+
+        _ask(store, "GET", name, {}, take)
 
     def listdir(self, path: str) -> list[str]:
         raise self._unimplemented("listing folders", path)
 
     def glob(self, pattern: str) -> list[str]:
-        """A question mark starts a query here, so only a star asks for a listing."""
-        if "*" in pattern:
+        """A question mark starts a query here, so only a star before it asks for a listing."""
+        if "*" in pattern.partition("?")[0]:
             raise self._unimplemented("wildcards", pattern)
         return [pattern] if "??" not in pattern and self.exists(pattern) else []

@@ -74,7 +74,11 @@ class Bundle(Checkpoint):
         path = shard_path(self.prefix, entry.shard_id, self.header.num_shards)
         if entry.shard_id not in self._shards:
             files = filesystem.for_path(path)
-            self._shards[entry.shard_id] = files.map(path) if settings.map_weights else files.in_slices(path)
+            try:
+                self._shards[entry.shard_id] = files.map(path) if settings.map_weights else files.in_slices(path)
+            except errors.NotFoundError:
+                self._check_unchanged()
+                raise
         shard = self._shards[entry.shard_id]
         try:
             if entry.offset + entry.size > len(shard):
@@ -84,10 +88,16 @@ class Bundle(Checkpoint):
             )
         except ValueError as error:
             refuse_foreign(path, bytes(shard[:HEAD_SIZE]))
+            self._check_unchanged()
             raise corrupt(path, f"cannot read {name} ({error})") from None
         garbage.loads.bytes += entry.size
         values.flags.writeable = False
         return values.reshape(shape)
+
+    def _check_unchanged(self) -> None:
+        """Data that does not fit the index is not damaged if a save has replaced both."""
+        if not filesystem.for_path(self.path).exists(self.path) or self.table.items() - read_table(self.path).items():
+            raise errors.AbortedError(None, None, f"{self.path} was replaced while it was being read") from None
 
     def _decode(self, data: memoryview, dtype: dtypes.DType, count: int, checksum: int) -> np.ndarray:
         big_endian = self.header.endianness == 1

@@ -43,13 +43,17 @@ def read_message(path: str, message_type: Any) -> Any:
 @contextmanager
 def unchanged(path: str) -> Iterator[None]:
     """Refuses what the block read if the marker file `path` was replaced meanwhile: it could be of two models."""
-    is_same = filesystem.for_path(path).watch(path)
+    replaced = errors.AbortedError(None, None, f"{path} was replaced while it was being loaded. Load it again.")
+    try:
+        is_same = filesystem.for_path(path).watch(path)
+    except errors.NotFoundError:
+        raise replaced from None
 
     def check() -> None:
         with suppress(*ABSENT):
             if is_same():
                 return
-        raise errors.AbortedError(None, None, f"{path} was replaced while it was being loaded. Load it again.")
+        raise replaced
 
     try:
         yield

@@ -14,6 +14,7 @@ import google_crc32c
 from tensorlet import filesystem
 from tensorlet.core import cancellation, errors, locks
 from tensorlet.filesystem.handles import CHUNK_SIZE, WritableFile
+from tensorlet.filesystem.paths import scheme_of
 from tensorlet.formats.checksums import masked_crc
 
 MAX_INFLATED_RECORD_BYTES = 2**31 - 1
@@ -154,6 +155,10 @@ class RecordWriter:
         self._pending_size = 0
         self._lock = locks.new()
         self._file = filesystem.for_path(path).new_writable_file(path)
+        if scheme_of(path):  # When `__del__` runs at exit, it is too late for an upload.
+            from tensorlet.filesystem.exiting import finish_at_exit
+
+            finish_at_exit(self, RecordWriter.close)
 
     def _open_file(self) -> WritableFile:
         if self._file is None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tensorlet import filesystem
 from tensorlet.core import errors
+from tensorlet.core.redaction import redacted
 from tensorlet.filesystem.paths import scheme_of, split_name
 from tensorlet.formats import messages
 from tensorlet.formats.checkpoints import STATE_FILE, bundle_prefix, latest_prefix
@@ -25,7 +26,7 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
     except errors.OpError:
         return None
     if not state.model_checkpoint_path:
-        raise ValueError(f"Invalid checkpoint state loaded from {folder}")
+        raise ValueError(f"Invalid checkpoint state loaded from {redacted(folder)}")
 
     def placed(prefix: str) -> str:
         return prefix if os.path.isabs(prefix) or scheme_of(prefix) else filesystem.join(folder, prefix)

@@ -6,6 +6,7 @@ from typing import Any
 
 from tensorlet import filesystem
 from tensorlet.core.dtypes import DType
+from tensorlet.core.redaction import redacted
 from tensorlet.core.signatures import as_text
 from tensorlet.core.tensors import Tensor
 from tensorlet.formats.checkpoint import Checkpoint
@@ -32,7 +33,7 @@ class CheckpointReader:
         return {name: self._checkpoint.describe(name).dtype for name in self._checkpoint.names()}
 
     def __repr__(self) -> str:
-        return f"<CheckpointReader {self._checkpoint.path!r} with {len(self._checkpoint.names())} tensors>"
+        return f"<CheckpointReader {redacted(self._checkpoint.path)!r} with {len(self._checkpoint.names())} tensors>"
 
 
 @_reports.loading("checkpoint")
@@ -41,7 +42,7 @@ def load_checkpoint(ckpt_dir_or_file: Any) -> CheckpointReader:
     path = filesystem.as_path(ckpt_dir_or_file)
     prefix = find_prefix(path)
     if prefix is None and filesystem.for_path(path).isdir(path):
-        raise ValueError(f"Couldn't find 'checkpoint' file or checkpoints in given directory {path}")
+        raise ValueError(f"Couldn't find 'checkpoint' file or checkpoints in given directory {redacted(path)}")
     return CheckpointReader(open_checkpoint(prefix or path))
 
 

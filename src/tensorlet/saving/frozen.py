@@ -8,6 +8,7 @@ from typing import Any
 from tensorlet.core import errors, limits
 from tensorlet.core.context import FromDisk
 from tensorlet.core.locks import cached_property
+from tensorlet.core.redaction import redacted
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.filesystem.paths import is_local
 from tensorlet.formats import messages
@@ -82,10 +83,10 @@ class FrozenGraph:
 
     def __reduce__(self) -> tuple[Any, ...]:
         graph_def = self.graph.as_graph_def().SerializeToString()
-        return _unpickled, (self._path, graph_def, self._environment.resources)
+        return _unpickled, (redacted(self._path), graph_def, self._environment.resources)
 
     def __repr__(self) -> str:
-        return f"<FrozenGraph {self._path!r}>"
+        return f"<FrozenGraph {redacted(self._path)!r}>"
 
 
 def _unpickled(path: str, graph_def: bytes, resources: Any) -> FrozenGraph:

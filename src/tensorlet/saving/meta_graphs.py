@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from tensorlet import filesystem
+from tensorlet.core.redaction import redacted
 from tensorlet.core.signatures import as_bytes
 from tensorlet.formats import messages
 from tensorlet.formats.checkpoints import beside_bundle
@@ -32,7 +33,7 @@ def read_meta_graph(source: Any) -> Any:
         return parse(messages.MetaGraphDef, source)
     path = beside_bundle(filesystem.as_path(source))
     if not filesystem.for_path(path).exists(path):
-        raise OSError(f"File does not exist. Received: {path}.")
+        raise OSError(f"File does not exist. Received: {redacted(path)}.")
     return read_message(path, messages.MetaGraphDef)
 
 

@@ -15,6 +15,7 @@ from tensorlet import filesystem
 from tensorlet.core import dtypes, errors, resources
 from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
+from tensorlet.core.redaction import redacted
 from tensorlet.core.signatures import as_bytes
 from tensorlet.core.tensors import Tensor
 from tensorlet.filesystem.access import FileAccess
@@ -216,7 +217,7 @@ class SavedModel(RestoredObject):
         return root_of, (self._loader,), own
 
     def __repr__(self) -> str:
-        return f"<SavedModel {self._loader.source!r} with signatures {list(self.signatures)}>"
+        return f"<SavedModel {redacted(self._loader.source)!r} with signatures {list(self.signatures)}>"
 
 
 def root_of(loader: Loader) -> SavedModel:

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 from tensorlet import filesystem
 from tensorlet.core import errors
+from tensorlet.core.redaction import redacted
 from tensorlet.filesystem import schemes
 from tensorlet.filesystem.base import ABSENT
-from tensorlet.filesystem.paths import is_local, is_web, split_member
+from tensorlet.filesystem.paths import file_name, is_local, is_web, split_member
 from tensorlet.formats.checkpoints import STATE_FILE
 from tensorlet.formats.diagnosis import HEAD_SIZE, is_archive
 from tensorlet.saving.checkpoints import CheckpointReader
@@ -53,13 +54,13 @@ def load_packed(path: str, load: Callable[[str], Model], staging: str = "") -> M
                 raise errors.InvalidArgumentError(None, None, f"{path} points outside its archive")
             inside = os.path.join(folder.path, member) if member else _model_folder(source, folder.path)
         else:
-            name = source.partition("?")[0].rpartition("/")[2].strip(".") or "model"
+            name = file_name(source).strip(".") or "model"
             schemes.copy(source, inside := os.path.join(folder.path, name))
         model: Any = load(inside)
     except BaseException as error:
         folder.delete()
         if isinstance(error, errors.OpError):
-            error.message = error.message.replace(folder.path, source)
+            error.message = error.message.replace(folder.path, redacted(source))
             error.args = (error.message,)
         raise
     if not is_local(source) and not isinstance(model, CheckpointReader):

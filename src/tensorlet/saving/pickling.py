@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from tensorlet import filesystem
+from tensorlet.core.redaction import redacted
 from tensorlet.filesystem.archives import TemporaryFolder
 from tensorlet.formats import messages
 from tensorlet.saving.folders import files_under
@@ -22,7 +23,13 @@ def reduce_loader(loader: Loader) -> tuple[Any, ...]:
         for asset in loader.asset_files().items()
         for name, path in files_under(*asset[::-1])
     }
-    arguments = type(loader), loader.path, loader.source, loader.meta_graph.SerializeToString(), files, loader.carried()
+    arguments = (
+        type(loader),
+        *map(redacted, (loader.path, loader.source)),
+        loader.meta_graph.SerializeToString(),
+        files,
+        loader.carried(),
+    )
     return _unpickled, arguments, loader.exposed()
 
 

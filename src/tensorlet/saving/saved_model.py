@@ -9,6 +9,7 @@ from typing import Any
 from tensorlet import filesystem
 from tensorlet.core import errors
 from tensorlet.core.context import FromDisk
+from tensorlet.core.redaction import redacted
 from tensorlet.filesystem import layouts
 from tensorlet.filesystem.paths import is_local, is_web, scheme_of, split_name
 from tensorlet.formats import messages
@@ -91,6 +92,7 @@ def _load_file(path: str, given: str, tags: str | Collection[str] | None) -> Sav
 def choose_meta_graph(path: str, meta_graphs: Sequence[Any], tags: str | Collection[str] | None) -> Any:
     if not meta_graphs or not all(meta_graph.graph_def.node for meta_graph in meta_graphs):
         raise corrupt(path, "it holds no meta graph (if it is a frozen graph, give this file to tensorlet.load)")
+    path = redacted(path)
     offered = [sorted(meta_graph.meta_info_def.tags) for meta_graph in meta_graphs]
     if tags is None:
         if len(meta_graphs) > 1:

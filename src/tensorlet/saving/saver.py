@@ -11,6 +11,7 @@ from google.protobuf import text_format
 from tensorlet import filesystem
 from tensorlet.core import dtypes, errors
 from tensorlet.core.raw import ops
+from tensorlet.core.redaction import redacted
 from tensorlet.filesystem.access import saver_prefix
 from tensorlet.formats import messages
 from tensorlet.formats.checkpoints import STATE_FILE, find_prefix
@@ -114,7 +115,7 @@ class Saver:
         """Readers take a relative path to start at the state file."""
         paths = [
             os.path.relpath(path, folder or ".")
-            if "://" not in path and (self._relative or not os.path.isabs(path))
+            if redacted(path) != path or ("://" not in path and (self._relative or not os.path.isabs(path)))
             else path
             for path in self.last_checkpoints
         ]
@@ -127,7 +128,7 @@ class Saver:
         path = filesystem.as_path(save_path)
         prefix = None if filesystem.for_path(path).isdir(path) else find_prefix(path)
         if prefix is None and not filesystem.for_path(path).exists(path):
-            raise ValueError(f"The passed save_path is not a valid checkpoint: {path}")
+            raise ValueError(f"The passed save_path is not a valid checkpoint: {redacted(path)}")
         try:
             if self.saver_def.restore_op_name:
                 with saver_prefix(prefix or path, write=False):

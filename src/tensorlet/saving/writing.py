@@ -10,6 +10,7 @@ from typing import Any
 from tensorlet.core import dtypes, errors, resources
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor, TensorSpec
+from tensorlet.filesystem.paths import file_name
 from tensorlet.formats import messages, tensor_proto
 from tensorlet.formats.bundle_writer import write_bundle
 from tensorlet.graph import versions
@@ -154,7 +155,7 @@ class _Writer:
     def _write_asset(self, number: int, tensor: Tensor) -> None:
         path = tensor.access.check(tensor.numpy()) if hasattr(tensor, "access") else os.fsdecode(tensor.numpy())
         name = next((name for name, known in self.assets.items() if known == path), None)
-        name = name or Names(self.assets).unique(os.path.basename(path.rstrip("/" + os.sep)).lstrip(".") or "asset")
+        name = name or Names(self.assets).unique(file_name(path.rstrip("/" + os.sep)).lstrip(".") or "asset")
         self.assets[name], self._captured[_identity(tensor)] = path, number
         self._nodes[number].asset.asset_file_def_index = len(self.meta_graph.asset_file_def)
         self._outputs[number], self._asset_steps[number] = self._top.asset(name)

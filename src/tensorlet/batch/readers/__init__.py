@@ -12,6 +12,7 @@ from tensorlet.batch.readers.delimited import CsvReader
 from tensorlet.batch.readers.json_lines import JsonLinesReader
 from tensorlet.batch.readers.parquet import ParquetReader
 from tensorlet.batch.readers.records import RecordReader, starts_as_record
+from tensorlet.filesystem.paths import file_name
 
 READERS: dict[str, type[Reader]] = {
     "csv": CsvReader,
@@ -28,7 +29,7 @@ def _format_of(path: str, head: bytes) -> str:
         return "npy"
     if starts_as_record(head):
         return "tfrecord"
-    if suffix := re.search(r"\.([a-z]+)(-\d+-of-\d+)?(\.gz|\.zlib)?$", path.lower()):
+    if suffix := re.search(r"\.([a-z]+)(-\d+-of-\d+)?(\.gz|\.zlib)?$", file_name(path).lower()):
         name = _SUFFIXES.get(suffix[1], suffix[1])
         if name in READERS:
             return name
