@@ -232,3 +232,17 @@ def test_python_functions(tf):
     yield y, tape.gradient(y[0], x), calls
     for function in (lambda x: int("a"), lambda x: {}[1], lambda x: x.astype(np.float64)):
         yield failure(traced(tf, lambda x, function=function: tf.numpy_function(function, [x], tf.float32)), x)
+
+
+@alike
+def test_the_gradient_of_uneven_parts_of_which_a_loop_reads_one(tf):
+    def slope(x, n):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            parts = tf.TensorArray(x.dtype, 2, infer_shape=False).split(x, [2, 1])
+            total = tf.while_loop(
+                lambda i, _: i < n, lambda i, y: (i + 1, y + tf.reshape(parts.read(i), [-1])[1]), [0, 0.0]
+            )
+        return tape.gradient(total[1], x)
+
+    yield traced(tf, slope)(tf.constant([1.0, 2.0, 3.0]), tf.constant(1))

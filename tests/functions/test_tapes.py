@@ -256,3 +256,41 @@ def test_a_loaded_function_keeps_its_file_policy_inside_a_trace(tmp_path):
     assert [failure(call) for call in (signature, tensorlet.function(lambda: signature()))] == [
         "PermissionDeniedError"
     ] * 2
+
+
+def slopes(tf, function, *values, seed=None):
+    xs = [*map(tf.constant, values)]
+    with tf.GradientTape() as tape:
+        tape.watch(xs)
+        y = function(*xs)
+    found = [y, *tape.gradient(y, xs, seed and tf.constant(seed, y.dtype))]
+    return [np.asarray(x, np.complex64).reshape(-1).view(np.float32) for x in found]
+
+
+@alike
+def test_gradients_at_poles_and_overflows(tf):
+    yield slopes(tf, tf.sign, np.complex64([1 + 1j, 0, -2j]), seed=[1j, 1j, 2 - 1j])
+    yield slopes(tf, lambda x, y: tf.pow(x, y)[0], np.float16([2, 6]), np.float16(6))
+    for function in tf.sqrt, tf.math.rsqrt, tf.math.reciprocal:
+        yield slopes(tf, lambda x, function=function: function(x)[1], np.float32([0, 4]))
+    yield slopes(tf, lambda x: tf.norm(x, axis=1), np.float32([[0, 0], [3, 4]]))
+    yield slopes(tf, tf.image.per_image_standardization, np.ones((2, 2, 1), np.float32))
+    yield slopes(tf, tf.math.igamma, np.float32([1e-20, np.inf]), np.float32([0.5, 0.5]))[:2]
+    yield slopes(tf, tf.linalg.logdet, np.float32([[1, 2], [2, 1]]))
+    yield [tf.signal.inverse_stft_window_fn(step)(4, dtype=tf.float32) for step in (4, 8)]
+
+
+@alike
+def test_matrices_that_are_not_finite(tf):
+    nan, inf = np.nan, np.inf
+    x = np.float32([[[nan, 1], [1, 1]], [[inf, inf], [1, 1]], [[1, 0], [inf, 1]], [[1, 2], [inf, 1]], [[1, 2], [3, 5]]])
+    yield tf.linalg.det(x), list(tf.linalg.slogdet(x)), tf.linalg.inv(np.float32([[inf, 1], [inf, 4]]))
+    yield tf.linalg.sqrtm(np.float32([[4, 1], [nan, 4]]))[0, 0]
+
+
+def test_decompositions_keep_what_is_not_finite():
+    assert np.isnan(tensorlet.linalg.eigvalsh(np.float32([[4, 1], [1, np.nan]]))).all()
+    x = numbers(2, 5, 3)
+    x[0, 0, 0] = np.inf  # for which LAPACK never returns
+    solved = tensorlet.linalg.lstsq(x, numbers(2, 5, 1), fast=False).numpy()
+    assert np.isnan(solved[0]).all() and np.isfinite(solved[1]).all()

@@ -2,8 +2,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
+import tensorlet
 from tests.ops.harness import suite
 from tests.ops.records import record, scenario
 
@@ -191,3 +193,13 @@ def _(g):
 
 
 test_op = suite(__name__)
+
+
+def test_an_error_does_not_pass_for_the_end():
+    with tf.Graph().as_default() as graph:
+        name = v1.data.make_one_shot_iterator(Dataset.from_tensor_slices([0, 1]).map(lambda x: 1 // x)).get_next().name
+    with tensorlet.Graph().as_default(), tensorlet.compat.v1.Session() as session:
+        tensorlet.import_graph_def(graph.as_graph_def(), name="")
+        for error in tensorlet.errors.InvalidArgumentError, *[tensorlet.errors.FailedPreconditionError] * 2:
+            with pytest.raises(error):
+                session.run(name)

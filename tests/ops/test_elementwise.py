@@ -5,7 +5,7 @@ import tensorflow as tf
 from tensorlet.core.signatures import signature
 from tensorlet.ops import elementwise
 from tests.ops.harness import as_call, ask_tensorflow, run_kernel, suite
-from tests.ops.records import SPECIALS, case, record, rejects, scenario, unconjugated
+from tests.ops.records import SPECIALS, case, gradient_departs, record, rejects, scenario, unconjugated
 
 EDGES = np.float32([*SPECIALS, 0.5, -0.5, 1.5, 2.5, -2.5, 2.0, -3.0, 1e-20, 50.0, -50.0])
 DIVISIONS = ("Div", "RealDiv", "TruncateDiv", "FloorDiv", "FloorMod", "Mod", "TruncateMod")
@@ -80,6 +80,7 @@ def _(g):
     for dtype in g.dtypes():
         yield case(y=g.array((3, 7), dtype, -1, 1), dy=g.array((3, 7), dtype))
     yield case(y=EDGES[:7], dy=np.full(7, 2, np.float32))
+    yield case(y=EDGES[:7], dy=np.zeros(7, np.float32))
     yield rejects(y=g.array((3,)), dy=g.array((4,)))
 
 
@@ -165,5 +166,11 @@ def test_next_after_is_exact():
 
 
 unconjugated("InvGrad", "MulNoNan", "ReciprocalGrad", "RsqrtGrad", "SquaredDifference", "Xdivy", "Xlog1py", "Xlogy")
+
+gradient_departs(
+    "Sign",
+    why="TensorFlow's gradient for complex numbers is zero, unlike that of its own `tf.sign`",
+    when=lambda call, index: call.inputs[0].dtype.kind == "c",
+)
 
 test_op = suite(__name__)

@@ -54,6 +54,7 @@ def _(g):
     yield case(**dict(zip("abx", np.float32(grid)))).within(**SINGLE)
     yield case(a=2.0, b=g.array((3,), low=1), x=0.3)
     yield case(a=2.0, b=3.0, x=0.3)
+    yield case(a=np.float32([0, 2, 0]), b=np.float32([2, 0, 0]), x=0.3)
     yield rejects(a=g.array((1,)), b=g.array((3,)), x=0.3)
 
 

@@ -75,7 +75,7 @@ gradient_departs(
 
 gradient_departs(
     "CropAndResize",
-    why="For a box that ends on the image's edge, rounding may put a sample inside here and outside in TensorFlow",
+    why="At the image's edge, TensorFlow's gradient for a box may round a sample outside that its value has inside",
     when=lambda call, index: index == 1 and (call.inputs[1][:, 2:] == 1).all(),
 )
 

@@ -87,8 +87,8 @@ def slogdet(input: TensorLike, name: str | None = None) -> Any:
 
 
 def logdet(matrix: TensorLike, name: str | None = None) -> Tensor:
-    """The logarithm of the determinant of a positive definite matrix."""
-    return ops.Mul(ops.Sum(ops.Log(real(diag_part(cholesky(matrix)))), -1), 2, name=name)
+    """The logarithm of the determinant in absolute value."""
+    return ops.LogMatrixDeterminant(matrix, name=name)[1]
 
 
 def inv(input: TensorLike, adjoint: bool = False, name: str | None = None) -> Tensor:

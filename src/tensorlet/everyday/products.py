@@ -139,7 +139,11 @@ def norm(
         for i in sorted(axes):
             result = ops.ExpandDims(result, i)
     elif ord in ("euclidean", "fro", 2):
-        result = ops.Sqrt(reduce_sum(x * conj(x), axes, True))
+        squares = reduce_sum(x * conj(x), axes, True)
+        is_zero = ops.Equal(squares, 0)  # there the gradient is zero, not NaN
+        result = ops.SelectV2(
+            is_zero, ops.ZerosLike(squares), ops.Sqrt(ops.SelectV2(is_zero, ops.OnesLike(squares), squares))
+        )
     elif axes and matrix:
         summed, other = axes if ord == 1 else axes[::-1]
         result = reduce_max(reduce_sum(abs(x), summed, True), other, True)

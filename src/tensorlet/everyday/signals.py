@@ -235,7 +235,9 @@ def inverse_stft_window_fn(
 
     def window(frame_length: TensorLike, dtype: DTypeLike) -> Tensor:
         forward, phases = forward_window_fn(frame_length, dtype=dtype), ops.Range(0, frame_length, 1) % frame_step
-        return forward / ops.GatherV2(ops.UnsortedSegmentSum(forward * forward, phases, frame_step), phases, 0)
+        return ops.DivNoNan(
+            forward, ops.GatherV2(ops.UnsortedSegmentSum(forward * forward, phases, frame_step), phases, 0)
+        )
 
     return window
 

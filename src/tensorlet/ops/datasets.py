@@ -37,7 +37,7 @@ _HINTS = (
     "replicate_on_split", "slack_period", "sloppy", "use_default_device", "use_inter_op_parallelism",
     "use_unbounded_threadpool",
 )  # fmt: skip
-_STOPS = "An error in the pipeline ends the iteration; TensorFlow goes on with the next element."
+_STOPS = "After an error in the pipeline, the iterator fails until it is initialised again; TensorFlow goes on."
 
 
 @dataclass(frozen=True)
@@ -309,12 +309,23 @@ def delete_iterator(context: Context, cursor: Any, deleter: Any) -> None:
     _cursor(cursor).elements = None
 
 
+def _interrupted() -> Element:
+    """In place of the end of the sequence, which would hide the elements that are left."""
+    raise errors.FailedPreconditionError(None, None, "The iterator cannot go on after an error. Initialize it again.")
+
+
 @host_op("IteratorGetNextAsOptional", shape=scalar, lacks=_STOPS)
 def next_or_none(context: Context, cursor: Any) -> Optional:
     with _cursor(cursor).lock:
         if cursor.elements is None:
             raise errors.FailedPreconditionError(None, None, "The iterator has not been initialized.")
-        return Optional(next(cursor.elements, None))
+        try:
+            return Optional(next(cursor.elements, None))
+        except errors.OutOfRangeError:
+            raise
+        except BaseException:
+            cursor.elements = iter(_interrupted, None)
+            raise
 
 
 @host_op("IteratorGetNext", "IteratorGetNextSync", shape=_declared, lacks=_STOPS)

@@ -33,6 +33,7 @@ from tensorlet.ops.rules import UNKNOWN
 from tensorlet.ops.solvers import (
     ITERATIVE_PACE,
     adjoint_of,
+    finite_only,
     identity_matrix,
     matrix_parts,
     recomposed,
@@ -52,15 +53,6 @@ def _each(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.nda
         with suppress(np.linalg.LinAlgError):
             result[index] = function(x[index])
     return result
-
-
-def _finite(decompose: Callable[[np.ndarray], tuple], x: np.ndarray) -> list[np.ndarray]:
-    """LAPACK refuses a whole batch for one matrix that is not finite. This gives NaN for that matrix alone."""
-    sound = np.isfinite(x).all((-2, -1))
-    if sound.all():
-        return list(decompose(x))
-    parts = decompose(np.where(sound[..., None, None], x, 0))
-    return [np.where(sound[(..., *[None] * (part.ndim - sound.ndim))], part, np.nan) for part in parts]
 
 
 @host_op("Cholesky", "BatchCholesky", shape=square_shape)
@@ -162,8 +154,8 @@ def _qr_gradient(op: Applied, g_q: Tensor, g_r: Tensor) -> Gradients:
 def svd(context: Context, x: np.ndarray, *, compute_uv: bool, full_matrices: bool) -> tuple[np.ndarray, ...]:
     require_matrices(x, square=False, pace=ITERATIVE_PACE)
     if not compute_uv:
-        return *_finite(lambda x: (np.linalg.svdvals(x),), x), np.zeros(()), np.zeros(())
-    left, values, right = _finite(lambda x: np.linalg.svd(x, full_matrices), x)
+        return *finite_only(lambda x: (np.linalg.svdvals(x),), x), np.zeros(()), np.zeros(())
+    left, values, right = finite_only(lambda x: np.linalg.svd(x, full_matrices), x)
     return values, left, adjoint_of(right)
 
 
@@ -208,10 +200,12 @@ def _eigen_shapes(c: ShapeContext) -> list[TensorShape]:
 
 
 @host_op("SelfAdjointEigV2", "BatchSelfAdjointEigV2", shape=_eigen_shapes, lacks=_VECTORS)
-def self_adjoint_eig(context: Context, x: np.ndarray, *, compute_v: bool) -> tuple[np.ndarray, np.ndarray]:
+def self_adjoint_eig(context: Context, x: np.ndarray, *, compute_v: bool) -> list[np.ndarray]:
     require_matrices(x, pace=ITERATIVE_PACE)
     try:
-        return np.linalg.eigh(x) if compute_v else (np.linalg.eigvalsh(x), np.zeros(()))
+        if compute_v:
+            return finite_only(np.linalg.eigh, np.tril(x))
+        return [*finite_only(lambda x: [np.linalg.eigvalsh(x)], np.tril(x)), np.zeros(())]
     except np.linalg.LinAlgError:
         raise invalid("Self-adjoint eigen decomposition was not successful. The input might not be valid.") from None
 
@@ -305,7 +299,7 @@ def _logarithm(matrix: np.ndarray) -> np.ndarray:
 @host_op("MatrixSquareRoot", "MatrixLogarithm", shape=square_shape)
 def matrix_function(context: Context, x: np.ndarray, *, op_name: str) -> np.ndarray:
     require_matrices(x, pace=ITERATIVE_PACE)
-    return _each(_square_root if op_name == "MatrixSquareRoot" else _logarithm, x)
+    return finite_only(lambda x: [_each(_square_root if op_name == "MatrixSquareRoot" else _logarithm, x)], x)[0]
 
 
 @gradient("MatrixSquareRoot")

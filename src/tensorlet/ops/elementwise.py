@@ -174,14 +174,14 @@ BINARY: dict[str, Callable[[Arrays, Array, Array], Array]] = {
 }
 
 BACKPROP: dict[str, Callable[[Arrays, Array, Array], Array]] = {
-    "InvGrad": lambda xp, y, dy: -dy * conjugate(xp, y * y),
-    "ReciprocalGrad": lambda xp, y, dy: -dy * conjugate(xp, y * y),
-    "RsqrtGrad": lambda xp, y, dy: (dy * conjugate(xp, y)) * conjugate(xp, y * y) * -0.5,
+    "InvGrad": lambda xp, y, dy: xp.where(dy == 0, 0, -dy * conjugate(xp, y * y)),
+    "ReciprocalGrad": lambda xp, y, dy: xp.where(dy == 0, 0, -dy * conjugate(xp, y * y)),
+    "RsqrtGrad": lambda xp, y, dy: xp.where(dy == 0, 0, (dy * conjugate(xp, y)) * conjugate(xp, y * y) * -0.5),
     "SigmoidGrad": lambda xp, y, dy: dy * y * (1 - y),
-    "SqrtGrad": lambda xp, y, dy: dy * 0.5 / conjugate(xp, y),
+    "SqrtGrad": lambda xp, y, dy: xp.where(dy == 0, 0, dy * 0.5 / conjugate(xp, y)),
     "TanhGrad": lambda xp, y, dy: dy * (1 - y * y),
 }
-"""The gradient of a unary op, from its output and that output's gradient."""
+"""The gradient of a unary op, from its output and that output's gradient. Zero stays zero, even at a pole."""
 
 
 def _primitive(name: str, xp: Arrays, *operands: Array) -> Array:
@@ -204,6 +204,11 @@ def _parts(z: Tensor) -> tuple[Tensor, Tensor]:
 
 def _bell(x: Tensor) -> Tensor:
     return ops.Exp(-ops.Square(conj(x)))
+
+
+def _turn(g: Tensor, z: Tensor, direction: Tensor) -> Tensor:
+    """The gradient of `z / |z|`: what is across the direction, over the length."""
+    return ops.DivNoNan(g - direction * direction * conj(g), z * conj(direction) * 2)
 
 
 UNARY_GRADIENTS: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
@@ -233,7 +238,7 @@ UNARY_GRADIENTS: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
     "Reciprocal": lambda g, x, y: ops.ReciprocalGrad(y, g),
     "Rsqrt": lambda g, x, y: ops.RsqrtGrad(y, g),
     "Sigmoid": lambda g, x, y: ops.SigmoidGrad(conj(y), g),
-    "Sign": lambda g, x, y: ops.ZerosLike(x),
+    "Sign": lambda g, x, y: _turn(g, x, y) if x.dtype.is_complex else ops.ZerosLike(x),
     "Sin": lambda g, x, y: g * ops.Cos(conj(x)),
     "Sinh": lambda g, x, y: g * ops.Cosh(conj(x)),
     "Sqrt": lambda g, x, y: ops.SqrtGrad(y, g),
@@ -269,7 +274,10 @@ BINARY_GRADIENTS: dict[str, tuple[Callable[..., Tensor], Callable[..., Tensor]]]
     "Mul": (lambda g, x, y, z: g * conj(y), lambda g, x, y, z: g * conj(x)),
     "MulNoNan": (lambda g, x, y, z: ops.MulNoNan(g, conj(y)), lambda g, x, y, z: ops.MulNoNan(conj(x), g)),
     "NextAfter": (_passed, lambda g, x, y, z: ops.ZerosLike(g)),
-    "Pow": (lambda g, x, y, z: g * conj(y) * conj(x) ** (conj(y) - 1), lambda g, x, y, z: g * conj(z * _safe_log(x))),
+    "Pow": (
+        lambda g, x, y, z: g * conj(y) * conj(x) ** (conj(y) - 1),
+        lambda g, x, y, z: g * conj(z) * conj(_safe_log(x)),
+    ),
     "RealDiv": _QUOTIENT,
     "ReciprocalGrad": _RECIPROCAL,
     "RsqrtGrad": (lambda g, y, dy, z: conj(g * y * y) * dy * -1.5, lambda g, y, dy, z: ops.RsqrtGrad(conj(y), g)),

@@ -20,7 +20,7 @@ _JPEG_LACKS = (
     " and its missing part is grey."
 )
 _CROP_LACKS = (
-    "It crops the whole image, so with subsampled chroma the edge columns differ from TensorFlow's by a little."
+    "It gives exactly that part of the whole image. With subsampled chroma, TensorFlow's edge columns differ a little."
 )
 
 

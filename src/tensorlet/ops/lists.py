@@ -250,11 +250,16 @@ def _tail(shape: Partial) -> Partial:
 def _concat(xp: Arrays, items: TensorList, shape: Partial, leading: list[Any]) -> tuple[Array, Array]:
     """Joins items of `shape` along their first axis. An unset item has as many rows as `leading` or the others say."""
     tail = _tail(shape)
-    if items.base is not None and not items.pages and items.base.shape[0] == items.length:
+    even = items.base is None or items.base.ndim < 2 or all(size == items.base.shape[1] for size in leading)
+    if even and items.base is not None and not items.pages and items.base.shape[0] == items.length:
         rows = items.stacked(xp, shape)
         tail = full(_tail(rows.shape[1:]))
         return xp.reshape(rows, (items.length * rows.shape[1], *tail)), xp.full((items.length,), rows.shape[1], INT64)
     parts = [items.item(xp, index) for index in range(items.length)]
+    for index, size in enumerate(() if even else leading[: items.base.shape[0]]):
+        if size != items.base.shape[1] and index not in items.overlay():  # so its zeros only stand for an unset item
+            xp.check(parts[index] == 0, lambda: invalid(f"leading_dims {leading} does not fit the items that are set"))
+            parts[index] = None
     first = shape[0] if shape else None
     present = [part.shape for part in parts if part is not None]
     for extents in present:
@@ -283,7 +288,7 @@ def concat(xp: Arrays, handle: Any, *, element_dtype: DType, element_shape: Tens
 @op(
     "TensorListConcatV2",
     shape=lambda c: _concat_shape(_element_shape(c, 1)),
-    lacks="Once compiled code has indexed the list, an unset item has as many rows as the others, not leading_dims.",
+    lacks="In a list that was made from a tensor or indexed in compiled code, `leading_dims` must fit the set items.",
 )
 def concat_v2(
     xp: Arrays, handle: Any, element_shape: Array, leading_dims: Array, *, element_dtype: DType

@@ -82,7 +82,7 @@ def dilation(xp: Arrays, x: Array, filters: Array, *, strides: Ints, rates: Ints
     return xp.reduce("max", _candidates(xp, x, filters, strides, rates, padding)[0], (3, 4))
 
 
-_NO_WINNER = "A window that holds only the type's lowest value, or NaN, passes on no gradient."
+_NO_WINNER = "A window that holds only the type's lowest value, or NaN, is constant, and so passes on no gradient."
 
 
 @op("Dilation2DBackpropInput", shape=like(0), lacks=_NO_WINNER)

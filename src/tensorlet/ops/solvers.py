@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -66,11 +67,50 @@ def _require_system(matrix: np.ndarray, rhs: np.ndarray, square: bool = True) ->
         raise invalid(f"the matrix {list(matrix.shape)} and right-hand side {list(rhs.shape)} are incompatible")
 
 
+def finite_only(decompose: Callable[[np.ndarray], Sequence[np.ndarray]], x: np.ndarray) -> list[np.ndarray]:
+    """Gives NaN for each matrix that is not finite. LAPACK may refuse its whole batch, or never return."""
+    sound = np.isfinite(x).all((-2, -1))
+    if sound.all():
+        return list(decompose(x))
+    return [_only_where(sound, part) for part in decompose(np.where(sound[..., None, None], x, 0))]
+
+
+def _only_where(sound: np.ndarray, results: np.ndarray) -> np.ndarray:
+    return np.where(sound[(..., *[None] * (np.ndim(results) - sound.ndim))], results, np.nan)
+
+
+def _not_finite(x: np.ndarray) -> list[tuple[int, ...]]:
+    """Which matrices hold NaN or infinity. LAPACK takes shortcuts that can lose those."""
+    return [] if np.isfinite(x).all() else [*map(tuple, np.argwhere(~np.isfinite(x).all((-2, -1))))]
+
+
+def _eliminated(matrix: np.ndarray) -> tuple[np.ndarray, int]:
+    """Gaussian elimination with no shortcut, and the sign of its row exchanges. Columns past the square go along."""
+    work, sign = matrix.copy(), 1
+    for k in range(len(work)):
+        cancellation.poll()
+        if pivot := int(np.abs(work[k:, k]).argmax()):
+            work[[k, k + pivot]], sign = work[[k + pivot, k]], -sign
+        factors = work[k + 1 :, k] / (work[k, k] or 1)
+        work[k + 1 :, k + 1 :] -= factors[:, None] * work[k, k + 1 :]
+    return work, sign
+
+
 def _solve(matrix: np.ndarray, rhs: np.ndarray) -> np.ndarray:
+    unsound, size = _not_finite(matrix), matrix.shape[-1]
+    sound = matrix.copy() if unsound else matrix
+    for index in unsound:
+        sound[index] = np.eye(size)
     try:
-        return np.linalg.solve(matrix, rhs)
+        result = np.linalg.solve(sound, rhs)
     except np.linalg.LinAlgError:
         raise invalid("Input matrix is not invertible.") from None
+    for index in unsound:
+        work, _ = _eliminated(np.hstack([matrix[index], result[index]]))
+        if not work.diagonal().all():
+            raise invalid("Input matrix is not invertible.")
+        result[index] = substitute(work[:, :size], work[:, size:], False)
+    return result
 
 
 @host_op("MatrixInverse", "BatchMatrixInverse", shape=square_shape)
@@ -90,13 +130,21 @@ def _inverse_gradient(op: Applied, g: Tensor) -> Gradients:
 @host_op("MatrixDeterminant", "BatchMatrixDeterminant", shape=lambda c: square_shape(c)[:-2])
 def determinant(context: Context, x: np.ndarray) -> np.ndarray:
     require_matrices(x)
-    return np.linalg.det(x)
+    result = np.array(np.linalg.det(x))
+    for index in _not_finite(x):
+        work, sign = _eliminated(x[index])
+        result[index] = sign * work.diagonal().prod()
+    return result
 
 
 @host_op("LogMatrixDeterminant", shape=lambda c: square_shape(c)[:-2])
 def log_determinant(context: Context, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     require_matrices(x)
-    return np.linalg.slogdet(x)
+    signs, logarithms = map(np.array, np.linalg.slogdet(x))
+    for index in _not_finite(x):
+        work, sign = _eliminated(x[index])
+        signs[index], logarithms[index] = sign * np.sign(work.diagonal()).prod(), np.log(abs(work.diagonal())).sum()
+    return signs, logarithms
 
 
 def identity_matrix(size: Any, like: Tensor) -> Tensor:
@@ -162,7 +210,8 @@ def least_squares(context: Context, matrix: np.ndarray, rhs: np.ndarray, l2: np.
     if l2 < 0:
         raise invalid(f"l2_regularizer must be >= 0, got {l2}")
     if not fast:
-        return np.linalg.pinv(matrix, np.finfo(matrix.dtype).eps * min(matrix.shape[-2:])) @ rhs
+        cutoff = np.finfo(matrix.dtype).eps * min(matrix.shape[-2:])
+        return finite_only(lambda x: [np.linalg.pinv(x, cutoff)], matrix)[0] @ rhs
     tall, other = matrix.shape[-2] >= matrix.shape[-1], adjoint_of(matrix)
     gram = other @ matrix if tall else matrix @ other
     try:

@@ -104,7 +104,7 @@ def _sparse_add_backward(op: Applied, _: None, g: Tensor, __: None) -> Gradients
 @host_op("SparseSparseMaximum", "SparseSparseMinimum", shape=sparse_like(2), lacks=_UNORDERED)
 def sparse_extremum(context: Context, *inputs: np.ndarray, op_name: str) -> tuple:
     indices, a, b, _ = _align(inputs)
-    return indices, np.where(a < b if op_name == "SparseSparseMaximum" else b < a, b, a)
+    return indices, (np.maximum if op_name == "SparseSparseMaximum" else np.minimum)(a, b)
 
 
 @host_op("SparseTensorDenseAdd", shape=like(3))

@@ -150,6 +150,7 @@ def _incomplete_gamma(upper: bool, a: Vector, x: Vector) -> Vector:
         (a, x),
         ((x == 0) & (not upper), 0),
         (~(a > 0) | (x < 0), np.nan),
+        ((a == np.inf) & (x == x), upper),
         (x == np.inf, not upper),
         (x < a + 1, near),
         (x >= a + 1, far),
@@ -159,12 +160,18 @@ def _incomplete_gamma(upper: bool, a: Vector, x: Vector) -> Vector:
 def _gamma_slope(scale: Callable[[Vector, Vector], Vector], a: Vector, x: Vector) -> Vector:
     """`scale` times the derivative of Igamma by `a` over `_gamma_weight`, found by a tiny imaginary step in `a`."""
 
-    def slope(part: Callable[..., Vector], sign: int, a: Vector, x: Vector) -> Vector:
-        value = part(a + 1e-40j, x)
-        return sign * scale(a, x) * (value.imag * 1e40 + value.real * (np.log(x) - digamma(a)))
+    def slope(value: Vector, a: Vector, x: Vector) -> Vector:
+        return value.imag * 1e40 + value.real * (np.log(x) - digamma(a))
 
-    near, far = partial(slope, _lower_gamma, 1), partial(slope, _upper_gamma, -1)
-    return piecewise((a, x), (x == 0, 0), (~(a > 0) | (x < 0), np.nan), (x < a + 1, near), (x >= a + 1, far))
+    def near(a: Vector, x: Vector) -> Vector:
+        """With the pole at `a` = 0 taken out, whose terms would cancel."""
+        return scale(a, x) / a * slope(series(np.ones_like(x), lambda k: x / (a + 1e-40j + k)), a + 1, x)
+
+    def far(a: Vector, x: Vector) -> Vector:
+        return -scale(a, x) * slope(_upper_gamma(a + 1e-40j, x), a, x)
+
+    flat = (x == 0) | ((a > 0) & (x > 0) & ((a == np.inf) | (x == np.inf)))
+    return piecewise((a, x), (flat, 0), (~(a > 0) | (x < 0), np.nan), (x < a + 1, near), (x >= a + 1, far))
 
 
 def _incomplete_beta(a: Vector, b: Vector, x: Vector) -> Vector:
@@ -178,7 +185,9 @@ def _incomplete_beta(a: Vector, b: Vector, x: Vector) -> Vector:
 
     return piecewise(
         (a, b, x),
-        (~((a > 0) & (b > 0) & (x >= 0) & (x <= 1)), np.nan),
+        (~((a >= 0) & (b >= 0) & (a + b > 0) & (x >= 0) & (x <= 1)), np.nan),
+        (a == 0, 1),
+        (b == 0, 0),
         (x < (a + 1) / (a + b + 2), direct),
         (x <= 1, lambda a, b, x: 1 - direct(b, a, 1 - x)),
     )
