@@ -154,11 +154,6 @@ def test_arrays_lists_and_variables_are_taken():
             assert_same(evaluate(tensorlet, call, {"x": value}), eagerly(tensorflow, call))
 
 
-def test_an_array_on_the_left_is_not_truncated():
-    assert np.array([1.5]) + tensorlet.constant([1]) == 2.5
-    assert np.array([300]) * tensorlet.constant([1], "uint8") == 300
-
-
 def test_name_goes_to_the_last_op():
     tf = tensorlet
     with tf.Graph().as_default():

@@ -124,7 +124,7 @@ def gradient(model, text, how="gradient"):
 
 def in_session(model, text):
     with tf.Graph().as_default(), v1.Session() as session:
-        meta_graph = v1.saved_model.load(session, ["serve"], model._loader.folder)
+        meta_graph = v1.saved_model.load(session, ["serve"], model._self_loader.folder)
         found = meta_graph.signature_def["read"]
         return session.run(found.outputs["y"].name, {found.inputs["text"].name: text.numpy()})
 

@@ -83,9 +83,9 @@ def _open(model, folder):
 
 def _visit(restored, depth):
     """Looks at a model's objects, which are only decoded then."""
-    if not depth or not hasattr(type(restored), "_edges"):
+    if not depth or not hasattr(type(restored), "_self_edges"):
         return 1
-    return sum(_visit(restored._child(name), depth - 1) for name in list(restored._edges())[:12])
+    return sum(_visit(restored._self_child(name), depth - 1) for name in list(restored._self_edges())[:12])
 
 
 class Trial:

@@ -75,7 +75,7 @@ def test_a_session_runs_what_is_saved(lib, ours, theirs, tmp_path):
 def test_the_object_tree_is_restored_on_demand(theirs):
     code = (
         "import sys, numpy, tensorlet as tf; model = tf.load(sys.argv[1]);"
-        "model.signatures['serving_default'](x=numpy.ones((1, 2), 'float32')); assert not model._loader._made;"
+        "model.signatures['serving_default'](x=numpy.ones((1, 2), 'float32')); assert not model._self_loader._made;"
         "assert not {'tensorlet.objects.concrete', 'tensorlet.saving.writing'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, theirs], check=True)

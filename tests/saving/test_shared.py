@@ -35,5 +35,5 @@ def test_saved_again_and_pickled(folder, tmp_path):
     original = tf.saved_model.load(folder / "model", case["tags"])
     tf.saved_model.save(original, tmp_path)
     check_answers(folder, case, signature_runner(pickle.loads(pickle.dumps(tf.saved_model.load(tmp_path)))))
-    if original._loader.meta_graph.object_graph_def.nodes:
+    if original._self_loader.meta_graph.object_graph_def.nodes:
         check_answers(folder, case, on_tensorflow(tensorflow.saved_model.load(str(tmp_path))))

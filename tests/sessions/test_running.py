@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from tensorlet.compat.v1.timeline import Timeline
 
+import tensorlet
+
 
 def test_sessions_share_a_growing_graph(tf):
     v = tf.Variable(1.0)
@@ -122,3 +124,36 @@ def test_the_global_seed_leaves_a_session_alone(tf):
     with ThreadPoolExecutor() as outside_the_graph:
         outside_the_graph.submit(tf.set_random_seed, None).result()
     assert (run(drawn) != first).any()
+
+
+def test_composite_fetches(tf):
+    run, splits = tf.Session().run, tf.placeholder_with_default(np.int64([0, 2, 3]), [None])
+    ragged = tf.RaggedTensor.from_row_splits([1, 2, 3], splits)
+    value = run({"nested": tf.RaggedTensor.from_row_splits(ragged, [0, 2])})["nested"]
+    assert (value.to_list(), value.shape, isinstance(value, tuple)) == ([[[1, 2], [3]]], (1, None, None), False)
+    assert run(ragged * 2, {ragged: run(ragged + 1)}).to_list() == [[4, 6], [8]]
+    slices = tf.IndexedSlices(tf.ones([1]), tf.constant([0]))
+    assert run(slices).dense_shape is None and run(slices.values, {slices: run(slices)}) == [1]
+
+
+def test_operations_in_branches_give_the_choice(tf):
+    v, flag, run = tf.Variable(0), tf.placeholder(tf.bool, []), tf.Session().run
+    chosen = tf.cond(flag, lambda: v.assign_add(1, read_value=False), tf.no_op)
+    run(v.initializer)
+    assert [run(chosen, {flag: True}), run(chosen, {flag: False}), run(v)] == [True, False, 1]
+
+
+def test_ragged_tensors_are_checked(tf):
+    splits, build = tf.placeholder(tf.int64, [None]), tf.RaggedTensor.from_row_splits
+    fed, run = build([1, 2], splits), tf.Session().run
+    for fetch, given in (fed, [0, 2, 1, 2]), (build([1, 2], [0, 1, 2]) + fed, [0, 0, 2]):
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            run(fetch, {splits: given})
+
+
+def test_a_graph_uses_an_eager_variable_when_it_runs():
+    v, tf = tensorlet.Variable(1.0), tensorlet.compat.v1
+    with tf.Graph().as_default(), tf.Session() as session:
+        square, step = v * v, v.assign_add(1.0)
+        assert [v.numpy(), session.run(step), session.run(step), session.run(square)] == [1, 2, 3, 9]
+        assert session.run(tf.gradients(square, v)) == [6]

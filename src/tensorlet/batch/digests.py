@@ -16,11 +16,11 @@ _PARSING_OP = re.compile(rb"Parse(Single)?(Sequence)?Example|DecodeProto")
 
 def examine(model: SavedModel | FrozenGraph) -> tuple[str, bool]:
     """A digest of the model's files, wherever they are, and whether its graph has an op that parses records."""
-    main = model._path if isinstance(model, FrozenGraph) else model._loader.path
+    main = model._path if isinstance(model, FrozenGraph) else model._self_loader.path
     graph = filesystem.for_path(main).read(main)
     digest = hashlib.sha256(graph)
     if isinstance(model, SavedModel):
-        for path in _other_files(model._loader.folder):
+        for path in _other_files(model._self_loader.folder):
             digest.update(b"\0")
             for chunk in filesystem.for_path(path).chunks(path):
                 digest.update(chunk)

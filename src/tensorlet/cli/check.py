@@ -25,7 +25,7 @@ def _missing_from_signature(model: SavedModel, name: str) -> Missing:
     if not isinstance(signature._failure, errors.UnimplementedError):
         raise signature._failure
     in_setup: Missing = {}
-    for plan in model._setup_plans:
+    for plan in model._self_setup_plans:
         for lack, nodes in plan.shortfalls().items():
             in_setup.setdefault(f"{lack}, to initialise the model", []).extend(nodes)
     return missing | (in_setup or {signature._failure.message: []})

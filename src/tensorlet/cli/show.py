@@ -44,7 +44,7 @@ def _signature(model: SavedModel, name: str) -> Report:
 
 
 def _saved_model(model: SavedModel, signature: str | None) -> Report:
-    loader = model._loader
+    loader = model._self_loader
     meta_graphs = read_message(loader.path, messages.SavedModel).meta_graphs
     parts = [loader.path, *(filesystem.join(loader.folder, name) for name in ("variables", "assets"))]
     return {
@@ -52,7 +52,7 @@ def _saved_model(model: SavedModel, signature: str | None) -> Report:
         "path": loader.source,
         "bytes": sum(map(_size, parts)),
         "tensorflow_version": model.tensorflow_version,
-        "tags": sorted(model._tags),
+        "tags": sorted(model._self_tags),
         "tag_sets": [sorted(meta_graph.meta_info_def.tags) for meta_graph in meta_graphs],
         "signatures": {name: _signature(model, name) for name in ([signature] if signature else model.signatures)},
     }

@@ -33,6 +33,8 @@ class IndexedSlices(Operators):
             raise ValueError(f"Tensor conversion requested for IndexedSlices without dense_shape: {self}")
         return ops.UnsortedSegmentSum(self.values, self.indices, self.dense_shape[0])
 
+    __hash__ = object.__hash__
+
     def __neg__(self) -> Any:
         return IndexedSlices(-self.values, self.indices, self.dense_shape)
 

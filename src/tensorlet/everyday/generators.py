@@ -55,7 +55,7 @@ class Generator(Trackable):
         self._alg = sampling.algorithm(alg)
         if not isinstance(state, Variable):
             TensorShape([len(state)]).assert_is_compatible_with([3])
-            state = Variable(_state(state), trainable=False, name="StateVar")
+            state = Variable(_state(state), trainable=False, name="random_generator/StateVar")
         self._state_var = state
 
     @classmethod

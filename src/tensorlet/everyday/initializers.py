@@ -6,7 +6,7 @@ import math
 import random
 from typing import Any
 
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, errors
 from tensorlet.core.tensors import Tensor
 from tensorlet.everyday import creation, sampling
 from tensorlet.everyday.operands import (
@@ -16,10 +16,16 @@ from tensorlet.everyday.operands import (
 from tensorlet.objects.values import constant
 
 
+def _refuse_partitions(keywords: dict[str, Any]) -> None:
+    if given := [name for name, value in keywords.items() if value is not None]:
+        raise errors.UnimplementedError(None, None, f"Tensorlet's initializers do not implement {', '.join(given)}")
+
+
 class zeros_initializer:
     """Gives zeros."""
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = dtypes.float32, **kwargs: Any) -> Tensor:
+        _refuse_partitions(kwargs)
         return creation.zeros(shape, dtype or dtypes.float32)
 
 
@@ -27,6 +33,7 @@ class ones_initializer:
     """Gives ones."""
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = dtypes.float32, **kwargs: Any) -> Tensor:
+        _refuse_partitions(kwargs)
         return creation.ones(shape, dtype or dtypes.float32)
 
 
@@ -37,6 +44,7 @@ class constant_initializer:
         self.value = value
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = None, **kwargs: Any) -> Tensor:
+        _refuse_partitions(kwargs)
         return constant(self.value, dtype, shape)
 
 
@@ -47,6 +55,7 @@ class random_normal_initializer:
         self.mean, self.stddev, self.seed = mean, stddev, seed
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = dtypes.float32, **kwargs: Any) -> Tensor:
+        _refuse_partitions(kwargs)
         return sampling.draw_normal(
             sampling.repeatable(self.seed), shape, self.mean, self.stddev, dtype or dtypes.float32, None
         )
@@ -59,6 +68,7 @@ class random_uniform_initializer:
         self.minval, self.maxval, self.seed = minval, maxval, seed
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = dtypes.float32, **kwargs: Any) -> Tensor:
+        _refuse_partitions(kwargs)
         return sampling.draw_uniform(
             sampling.repeatable(self.seed), shape, self.minval, self.maxval, dtype or dtypes.float32, None
         )

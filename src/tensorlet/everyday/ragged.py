@@ -21,6 +21,7 @@ from tensorlet.everyday.operands import (
 )
 from tensorlet.objects import ragged_rows, values
 from tensorlet.objects.ragged import RaggedTensor
+from tensorlet.objects.values import checked
 
 
 def _is_row(item: TensorLike) -> bool:
@@ -94,7 +95,8 @@ def boolean_mask(data: TensorLike, mask: TensorLike, name: str | None = None) ->
     if known_rank(mask, "ragged.boolean_mask") == 1:
         return selection.gather(data, ops.Where(mask)[:, 0])
     data, mask = (x if is_composite(x) else RaggedTensor.from_tensor(x) for x in (data, mask))
-    ops.Assert(ops.All(ops.Equal(data.row_splits, mask.row_splits), 0), ["The mask's rows differ from the data's"])
+    same = ops.All(ops.Equal(data.row_splits, mask.row_splits), 0)
+    mask = mask._map(lambda values: checked(values, same, "The mask's rows differ from the data's"))
     kept = boolean_mask(data.values, mask.values)
     if mask.shape.rank > 2:
         return data.with_values(kept)

@@ -157,11 +157,19 @@ def fill_empty_rows(sp_input: Any, default_value: TensorLike, name: str | None =
 
 
 def _segments(
-    op: str, data: TensorLike, indices: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None
+    op: str,
+    data: TensorLike,
+    indices: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: TensorLike,
+    name: str | None,
+    sparse: bool,
 ) -> Tensor:
     if num_segments is None:
-        return getattr(ops, f"SparseSegment{op}")(data, indices, segment_ids, name=name)
-    return getattr(ops, f"SparseSegment{op}WithNumSegments")(data, indices, segment_ids, num_segments, name=name)
+        return getattr(ops, f"SparseSegment{op}")(data, indices, segment_ids, sparse_gradient=sparse, name=name)
+    return getattr(ops, f"SparseSegment{op}WithNumSegments")(
+        data, indices, segment_ids, num_segments, sparse_gradient=sparse, name=name
+    )
 
 
 def segment_sum(
@@ -173,7 +181,7 @@ def segment_sum(
     sparse_gradient: bool = False,
 ) -> Tensor:
     """Gathers rows, and sums those that share an id."""
-    return _segments("Sum", data, indices, segment_ids, num_segments, name)
+    return _segments("Sum", data, indices, segment_ids, num_segments, name, sparse_gradient)
 
 
 def segment_mean(
@@ -185,7 +193,7 @@ def segment_mean(
     sparse_gradient: bool = False,
 ) -> Tensor:
     """Gathers rows, and averages those that share an id."""
-    return _segments("Mean", data, indices, segment_ids, num_segments, name)
+    return _segments("Mean", data, indices, segment_ids, num_segments, name, sparse_gradient)
 
 
 def edit_distance(

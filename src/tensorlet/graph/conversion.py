@@ -10,9 +10,9 @@ from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.core.locks import cached_property
 from tensorlet.core.shapes import TensorShape
-from tensorlet.core.signatures import FuncRef, OpSignature, signature
+from tensorlet.core.signatures import FuncRef, OpSignature, as_text, signature
 from tensorlet.graph import attr_values
-from tensorlet.graph.form import Graph, Node, Output
+from tensorlet.graph.form import GRADIENT_ATTR, Graph, Node, Output
 
 if TYPE_CHECKING:
     from tensorlet.graph.library import Library
@@ -108,7 +108,10 @@ class Converter:
             attrs["shape"] = TensorShape(None)
         elif op == "Const" and attrs["value"].dtype != outputs[0].storage:
             raise invalid(f"Const node {node_def.name!r}{self._place} does not hold a {outputs[0].name} value")
-        return Node(node_def.name, op, [], attrs, outputs, [], node_def.device), inputs
+        node = Node(node_def.name, op, [], attrs, outputs, [], node_def.device)
+        if GRADIENT_ATTR in node_def.attr and not op.endswith("PartitionedCall"):  # a call's names only its own
+            node.hints = {GRADIENT_ATTR: as_text(node_def.attr[GRADIENT_ATTR].s)}
+        return node, inputs
 
     def _attrs(self, given: Any, facts: OpSignature) -> dict[str, Any]:
         """Attrs that start with an underscore are hints to TensorFlow's own passes, and are left out."""

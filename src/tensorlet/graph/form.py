@@ -27,6 +27,10 @@ class Output(NamedTuple):
         return self.node.dtypes[self.port]
 
 
+GRADIENT_ATTR = "_gradient_op_type"
+UNSAVED_GRADIENT = "CustomGradient-unsaved"
+
+
 @dataclass(eq=False, slots=True, repr=False)
 class Node:
     """One use of an op. `attrs` holds Python values (see `core.signatures`), with defaults filled in."""
@@ -44,7 +48,7 @@ class Node:
     origin: tuple[str, int] | None = None
     """The file and line of the user's code that made the node. The file policy trusts a node that has one."""
     hints: dict[str, Any] | None = None
-    """Attrs that no kernel sees, such as `_class`. They are only kept to be exported."""
+    """Attrs that no kernel sees, such as `_class`. They are kept to be exported, and one may name its gradient."""
     environment: Any = None
     """The `core.context.Environment` of the model that the node is from, where that is not the plan's own."""
     must_compile: bool = False

@@ -8,6 +8,8 @@ from tensorlet.core.arrays import invalid
 
 CURRENT = 2474
 """That of the TensorFlow whose op signatures Tensorlet has."""
+WRITER = "2.22.0", "tensorlet"
+"""The `tensorflow_version` and `tensorflow_git_version` of the meta graphs that Tensorlet writes."""
 
 
 def check(versions: Any) -> None:

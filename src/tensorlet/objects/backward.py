@@ -7,7 +7,7 @@ and can be differentiated in turn.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -26,7 +26,7 @@ from tensorlet.graph.form import Function, Node, Output, callees, new_node
 from tensorlet.objects import effects
 from tensorlet.objects.func_graph import FuncGraph, fact_of, resource_key
 from tensorlet.objects.symbolic import Operation, SymbolicTensor
-from tensorlet.objects.views import View, position, steps_to, view_of
+from tensorlet.objects.views import View, own_gradient, position, steps_to, view_of
 from tensorlet.runtime.listing import first_argument, functions_of
 
 _MEASURES = ("Shape", "ShapeN", "Size", "Rank")
@@ -35,7 +35,7 @@ _MEASURES = ("Shape", "ShapeN", "Size", "Rank")
 def is_pure(node: Node) -> bool:
     """Whether a copy of the node gives the same results and gradients."""
     facts, found = signature(node.op), registry.find(node.op)
-    plain = facts is not None and found is not None and not (facts.stateful or found.host or node.gradient)
+    plain = facts is not None and found is not None and not (facts.stateful or found.host or own_gradient(node))
     return plain and not callees(node.attrs) and all(x.dtype.is_numpy_compatible for x in node.inputs)
 
 
@@ -56,6 +56,12 @@ def zeros_for(tensor: Tensor) -> Tensor:
     return ops.Fill(shape, np.zeros((), fact.held_dtype.storage))
 
 
+def has_zeros(tensor: Tensor) -> bool:
+    """Whether it is, or is known to hold, inexact numbers."""
+    dtype = tensor.dtype if tensor.dtype.is_numpy_compatible else fact_of(tensor).held_dtype
+    return dtype is not None and (dtype.is_floating or dtype.is_complex)
+
+
 class Backward(FuncGraph):
     """A trace that may use the tensors of `forward`. By default they are captured like any others."""
 
@@ -71,6 +77,11 @@ class Backward(FuncGraph):
         results = backpropagate(steps_to(targets), targets, list(seeds.values()), sources, lazy=True)
         found = dict(zip(sources, results))
         return [found.get(x) for x in self.forward.inputs]
+
+    def tie(self, inputs: Iterable[Tensor]) -> None:
+        """If the gradients depend on any forward value, then as in TensorFlow they count as depending on `inputs`."""
+        if any(map(has_zeros, [x for x in self._seen if x.op.type != "Const"])):
+            self.idle += [self.own(x) for x in inputs if has_zeros(x) and x.dtype is not dtypes.variant]
 
     def recomputes(self, tensor: SymbolicTensor) -> bool:
         """Sizes are worked out again, not kept: the compiler must know them when it plans."""

@@ -14,11 +14,11 @@ from tensorlet.core.shapes import unknown_shape
 from tensorlet.core.tensors import Tensor
 from tensorlet.graph.facts import Fact
 from tensorlet.objects import nest
-from tensorlet.objects.backward import Backward, Rewrite, zeros_for
+from tensorlet.objects.backward import Backward, Rewrite, has_zeros, zeros_for
 from tensorlet.objects.control_flow import emit_branches
 from tensorlet.objects.func_graph import fact_of
 from tensorlet.objects.symbolic import SymbolicTensor
-from tensorlet.objects.views import View, position
+from tensorlet.objects.views import View, differentiated_through, position
 
 
 def _residual(rewrite: Rewrite, view: View, graph: Backward, tensor: SymbolicTensor) -> SymbolicTensor:
@@ -43,6 +43,12 @@ def _settled(g: Any, x: Tensor, sparse: bool) -> Any:
     return zeros_for(x) if g is None else g._as_tensor()
 
 
+def _reached(view: View) -> set[int]:
+    """The inputs that a gradient of any result might reach. As in TensorFlow, those get zeros rather than None."""
+    found = differentiated_through(view.graph.outputs).union(view.graph.idle)
+    return {port for port, x in enumerate(view.inputs) if x in found and has_zeros(x)}
+
+
 def branch_gradient(op: Applied, *given: Any) -> list[Any]:
     with planning, Rewrite(op, lambda operation: [*map(fact_of, operation.inputs[1:])]) as rewrite:
         graphs = [Backward(view, partial(_residual, rewrite, view)) for view in rewrite.views]
@@ -52,15 +58,19 @@ def branch_gradient(op: Applied, *given: Any) -> list[Any]:
                 seeds = {port: _seed(graph, port, g) for port, g in rewrite.seeds(given).items()}
                 found.append(graph.differentiate(seeds, rewrite.needs[1:]))
         ports = [port for port, column in enumerate(zip(*found)) if any(g is not None for g in column)]
+        reached = sorted(set(ports).union(*map(_reached, rewrite.views)))
         sparse = {port: all(isinstance(row[port], IndexedSlices) for row in found) for port in ports}
         for graph, row in zip(graphs, found):
             with graph.tracing():
                 model = [_settled(row[port], graph.forward.inputs[port], sparse[port]) for port in ports]
                 graph.outputs = graph.results(nest.flatten(model, True))
-    if not ports:
-        return []
-    outputs = emit_branches(op.inputs[0], graphs, "branch_gradient", "branches" in rewrite.functions)
-    results = dict(zip(ports, nest.pack_sequence_as(model, list(outputs), True)))
+                graph.tie(graph.forward.inputs[port] for port in reached)
+    results = {
+        port: zeros_for(op.inputs[1 + port]) for port in reached if port not in ports and rewrite.needs[1 + port]
+    }
+    if ports:
+        outputs = emit_branches(op.inputs[0], graphs, "branch_gradient", "branches" in rewrite.functions)
+        results |= dict(zip(ports, nest.pack_sequence_as(model, list(outputs), True)))
     return [None, *map(results.get, range(len(op.inputs) - 1))]
 
 

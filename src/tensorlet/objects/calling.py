@@ -42,7 +42,14 @@ def call(function: Function, inputs: Sequence[Tensor], facts: Callable[[], Seque
 class _Derivative:
     """A backward function, which takes the gradients of the outputs at `ports`, and then `captures`."""
 
-    def __init__(self, view: View, ports: Sequence[int], needs: Sequence[bool], seed_types: Sequence[Any] = ()) -> None:
+    def __init__(
+        self,
+        view: View,
+        ports: Sequence[int],
+        needs: Sequence[bool],
+        seed_types: Sequence[Any] = (),
+        tied: bool = False,
+    ) -> None:
         graph, outputs = Backward(view), [view.outputs[port] for port in ports]
         self.ports = ports
         with graph.tracing():
@@ -51,8 +58,11 @@ class _Derivative:
             if missing := [n for n, (need, g) in enumerate(zip(needs, found)) if need and g is None]:
                 # As in TensorFlow, an input that only unused results depend on gets zeros.
                 reached = differentiated_through([y for y in view.graph.outputs if y not in set(outputs)])
+                reached.update(view.graph.idle)
                 for n in missing:
                     found[n] = zeros_for(view.inputs[n]) if view.inputs[n] in reached else None
+            if tied:
+                graph.tie(x for x, g in zip(view.inputs, found) if g is not None)
             found = [g if g is None or isinstance(g, IndexedSlices) else g._as_tensor() for g in found]
             self._results = [g if g is None else nest.spec_of(g) for g in found]
             graph.outputs = graph.results([g for g in nest.flatten(found, True) if g is not None])
@@ -139,7 +149,7 @@ def call_gradient(op: Applied, *given: Any) -> list[Any]:
         return call(library[library.gradients[reference.name]], [*op.inputs, *seeds])
     with planning, Rewrite(op, lambda operation: [*map(fact_of, operation.inputs)]) as rewrite:
         (view,), seeds_at = rewrite.views, rewrite.seeds(given)
-        derivative = _Derivative(view, list(seeds_at), rewrite.needs, [g.dtype for g in seeds_at.values()])
+        derivative = _Derivative(view, list(seeds_at), rewrite.needs, [g.dtype for g in seeds_at.values()], tied=True)
         ports, values = (
             {y: port for port, y in enumerate(view.outputs)},
             dict(zip(map(id, view.inputs), rewrite.inputs)),

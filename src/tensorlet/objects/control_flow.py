@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tensorlet.core import dtypes, errors
@@ -88,13 +89,21 @@ def _packed(models: Sequence[Any], tensors: Sequence[Any]) -> Any:
     return nest.map_structure(fill, *models, check_types=False)
 
 
+def _with_operations_as(value: Any, branch: Callable[[], Any]) -> Any:
+    """Calls a branch. As in TensorFlow, an operation among its results is made to run, and gives `value`."""
+    result = branch()
+    if not (operations := [leaf for leaf in nest.flatten(result) if isinstance(leaf, Operation)]):
+        return result
+    returned(state.graph, operations)
+    return nest.map_structure(lambda leaf: value if isinstance(leaf, Operation) else leaf, result)
+
+
 def _branches(selector: Any, functions: Sequence[Callable[[], Any]], name: str, is_case: bool) -> Any:
-    with building([selector]):
-        graphs, results, raw = [FuncGraph(f"{name}_branch") for _ in functions], [], []
+    with building([selector]) as outer, outer.name_scope(name) as scope:
+        graphs, results = [FuncGraph(f"{name}_branch", inline=True) for _ in functions], []
         for graph, function in zip(graphs, functions):
             with graph.tracing():
-                raw.append(function())
-                results.append(returned(graph, raw[-1]))
+                results.append(returned(graph, _with_operations_as(selector, function)))
                 graph.outputs = tensors_of(graph, results[-1])
         for result in results[1:]:
             try:
@@ -104,12 +113,7 @@ def _branches(selector: Any, functions: Sequence[Callable[[], Any]], name: str, 
             first, other = ([getattr(y, "dtype", None) for y in nest.flatten(r, True)] for r in (results[0], result))
             if first != other:
                 raise TypeError(f"The branches of {name} must return the same dtypes, but gave {first} and {other}.")
-        outputs = emit_branches(selector, graphs, name, is_case)
-        packed = _packed(results, outputs)
-        if not any(isinstance(leaf, Operation) for leaf in nest.flatten(raw[0])):
-            return packed
-        node = getattr(outputs[0], "op", outputs[0])
-        return nest.map_structure(lambda y, given: node if isinstance(given, Operation) else y, packed, raw[0])
+        return _packed(results, emit_branches(selector, graphs, scope, is_case))
 
 
 def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:
@@ -158,7 +162,8 @@ def case(
     if isinstance(index, SymbolicTensor):
         with index.graph.control_dependencies(checks):
             index = ops.Identity(index)
-    result = switch_case(index, [function for _, function in pairs], default, name)
+    functions = [partial(_with_operations_as, True, function) for _, function in pairs]
+    result = switch_case(index, functions, default and partial(_with_operations_as, False, default), name)
     single = not strict and type(result) in (list, tuple) and len(result) == 1
     return result[0] if single else result
 
@@ -199,9 +204,9 @@ def while_loop(
         raise ValueError(f"`maximum_iterations` must be a scalar. Received shape: {limit.shape}")
     if runs_eagerly(loop_vars, limit):
         return _python_loop(cond, body, loop_vars, None if limit is None else int(limit))
-    with building(nest.flatten([loop_vars, limit], True)):
+    with building(nest.flatten([loop_vars, limit], True)) as outer, outer.name_scope(name or "while") as scope:
         initial = nest.map_structure(_converted, list(loop_vars))
-        results = _traced_loop(cond, body, initial, _invariants(initial, shape_invariants), limit, name or "while")
+        results = _traced_loop(cond, body, initial, _invariants(initial, shape_invariants), limit, scope)
         if not back_prop:
             results = nest.map_structure(
                 lambda y: y if y is None else ops.StopGradient(y), results, expand_composites=True
@@ -236,14 +241,14 @@ def _invariants(initial: Any, given: Any) -> list[TensorShape]:
 
 
 def _traced_loop(
-    cond: Any, body: Any, initial: list[Any], shapes: list[TensorShape], limit: Tensor | None, name: str
+    cond: Any, body: Any, initial: list[Any], shapes: list[TensorShape], limit: Tensor | None, scope: str
 ) -> list[Any]:
     flat = [x for x in nest.flatten(initial, True) if x is not None]
     facts = [replace(fact_of(x), shape=shape) for x, shape in zip(flat, shapes, strict=True)]
     if limit is not None:
         flat.append(as_tensor(0, limit.dtype))
         facts.append(fact_of(flat[-1]))
-    test, step = FuncGraph(f"{name}_cond"), FuncGraph(f"{name}_body")
+    test, step = FuncGraph(f"{scope}cond", inline=True), FuncGraph(f"{scope}body", inline=True)
     for graph in (test, step):
         graph.inputs = [graph.placeholder(x.dtype, fact) for x, fact in zip(flat, facts)]
     with test.tracing():
@@ -265,5 +270,5 @@ def _traced_loop(
                 f"Loop variable {position} enters the loop with shape {x.shape}, but has shape {y.shape} after one "
                 "iteration. To allow the shape to vary, use the `shape_invariants` argument of tf.while_loop."
             )
-    outputs = emit_loop(test, step, flat, name)
+    outputs = emit_loop(test, step, flat, scope)
     return _packed([after, initial], outputs)

@@ -6,7 +6,7 @@ import itertools
 import re
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -21,10 +21,12 @@ from tensorlet.graph.facts import Fact
 from tensorlet.graph.form import Node
 from tensorlet.graph.pruning import post_order
 from tensorlet.objects import effects, variables
-from tensorlet.objects.graphs import Graph
+from tensorlet.objects.graph_scopes import ControlFlow, GraphKeys, variable_keys
+from tensorlet.objects.graphs import Graph, get_default_graph
 from tensorlet.objects.symbolic import Operation, SymbolicTensor
 
 _numbers = itertools.count(1)
+_SHARED_COLLECTIONS = (GraphKeys.GLOBAL_VARIABLES, GraphKeys.LOCAL_VARIABLES, GraphKeys.TRAINABLE_VARIABLES)
 
 
 def fact_of(tensor: Tensor) -> Fact:
@@ -42,11 +44,11 @@ class IdentityMatters(BaseException):
 
 
 class FuncGraph(Graph):
-    """The body of a function, a branch or a loop."""
+    """The body of a function, or if it is `inline` of a branch or a loop, which has the collections around it."""
 
     building_function = True
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, inline: bool = False) -> None:
         super().__init__()
         self.name = re.sub(r"\W", "_", f"{name}_{next(_numbers)}", flags=re.ASCII)
         self.outer_graph, self._outer_tapes = state.graph, state.tapes
@@ -54,6 +56,11 @@ class FuncGraph(Graph):
         self._outside: dict[str, Any] = getattr(outer, "_outside", {"handler": state.handler, "graph": outer})
         """The state beyond all traces."""
         self.seed = outer and outer.seed
+        if outer is not None and inline:
+            self._collections = outer._collections
+            if self._outside["graph"] is None or not (ControlFlow.version2 or self._in_function()):
+                self._entered.prefix = outer._entered.prefix
+        self._is_inline = inline
         self.inputs: list[SymbolicTensor] = []
         self.outputs: list[SymbolicTensor] = []
         self.created_variables: list[variables.Variable] = []
@@ -61,13 +68,28 @@ class FuncGraph(Graph):
         """Whether running the trace gives a new variable its first value."""
         self._captures: dict[int, tuple[Tensor, SymbolicTensor]] = {}
         """By the identity of a tensor from outside: that tensor and its placeholder."""
-        self._externals: dict[SymbolicTensor, Tensor] = {}
         self._constants: dict[int, tuple[weakref.ref[Tensor], SymbolicTensor]] = {}
         self._owners: list[variables.Variable] = []
         self._stood_in_for: set[int] = set()
         """While tracing, the identities of the handles of variables that were passed, and replaced by stand-ins."""
+        self.idle: list[SymbolicTensor] = []
+        """Inputs that nothing may use, and whose gradients are still zeros rather than None."""
         self._effects = effects.Order()
         self._targets: list[Node] = []
+
+    def _in_function(self) -> bool:
+        return any(not graph._is_inline for graph in self.enclosing() if graph is not self)
+
+    @property
+    def _home(self) -> Graph:
+        with scoped(graph=self.outer_graph):
+            return get_default_graph()._home
+
+    def see_collections(self) -> None:
+        """A function gets copies of the default graph's, except that the lists of variables are shared."""
+        around = get_default_graph()
+        self._collections = {key: around.get_collection(key) for key in around.get_all_collection_keys()}
+        self._collections |= {key: around.get_collection_ref(key) for key in _SHARED_COLLECTIONS}
 
     @contextmanager
     def tracing(self) -> Iterator[FuncGraph]:
@@ -82,6 +104,10 @@ class FuncGraph(Graph):
     @property
     def captures(self) -> list[tuple[Tensor, SymbolicTensor]]:
         return list(self._captures.values())
+
+    def _links(self) -> dict[SymbolicTensor, Tensor]:
+        constants = {inner: outer for known, inner in self._constants.values() if (outer := known()) is not None}
+        return constants | self._externals
 
     @property
     def external_captures(self) -> list[Tensor]:
@@ -165,16 +191,22 @@ class FuncGraph(Graph):
         if callable(initial_value):
             with init_scope():
                 initial_value = initial_value()
-        value, name = as_tensor(initial_value, dtype), self._entered.prefix + name
+        value, home, prefix = as_tensor(initial_value, dtype), self._home, self._entered.prefix
+        wrapped = home.building_function and self._outside["graph"] is None
+        with home.name_scope(prefix) if wrapped else nullcontext():
+            name = home.unique_name(name) if wrapped else prefix + name
         with init_scope():
             outside, lifted = state.graph, _lifted(value)
-            if lifted is not None:
-                create = variables.create_eagerly if outside is None else outside._create_variable
-                create(variable, lifted, name, dtype, shape)
+            if lifted is not None and outside is None:
+                variables.create_eagerly(variable, lifted, name, dtype, shape)
+            elif lifted is not None:
+                outside._create_variable(variable, lifted, name.removeprefix(prefix), dtype, shape)
             else:
                 variables.create_handle(variable, name, value.dtype, value.shape if shape is None else shape)
         if lifted is None:
             ops.AssignVariableOp(variable.handle, value)
+        if wrapped:
+            home.add_to_collections(variable_keys(variable.trainable), variable)
         for graph in self.enclosing():
             graph.created_variables.append(variable)
             graph.initialises |= lifted is None
@@ -224,12 +256,12 @@ def _lifted(tensor: Tensor) -> Tensor | None:
 @contextmanager
 def init_scope() -> Iterator[None]:
     """Leaves all traces, tapes and control dependencies: ops run at once, or join the enclosing session graph."""
-    with scoped(tapes=(), **getattr(state.graph, "_outside", {})):
-        if state.graph is None:
-            yield
-        else:
-            with state.graph.control_dependencies(None):
-                yield
+    prefix = state.name_prefix if state.graph is None else state.graph._entered.prefix
+    with (
+        scoped(tapes=(), name_prefix=prefix, **getattr(state.graph, "_outside", {})),
+        nullcontext() if state.graph is None else state.graph._entered.set(control=(), prefix=prefix),
+    ):
+        yield
 
 
 def copied(node: Node, inputs: Sequence[Any], control: Sequence[Node]) -> Node:

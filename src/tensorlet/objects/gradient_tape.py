@@ -20,6 +20,7 @@ from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
 from tensorlet.core.signatures import as_bytes
 from tensorlet.core.tensors import Tensor
+from tensorlet.graph.form import GRADIENT_ATTR, UNSAVED_GRADIENT
 from tensorlet.objects import nest
 from tensorlet.objects.composite import RaggedTensor, SparseTensor
 from tensorlet.objects.variables import Variable
@@ -227,7 +228,8 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
         if state.graph is not None:  # for whoever differentiates the graph later
             count = len(results)
             on_node = Gradient(lambda op, *given: [*[None] * count, *rule(op, *given[:count])], zeros=True)
-            outputs[0].op._node.gradient, outputs = on_node, outputs[:count]
+            node, outputs = outputs[0].op._node, outputs[:count]
+            node.gradient, node.hints = on_node, (node.hints or {}) | {GRADIENT_ATTR: UNSAVED_GRADIENT}
         record("custom_gradient", inputs, outputs, Gradient(rule))
         remaining = iter(outputs)
         return nest.map_structure(lambda _: next(remaining), result)

@@ -34,6 +34,17 @@ class GraphKeys:
     UPDATE_OPS = "update_ops"
     INIT_OP = "init_op"
     TRAIN_OP = "train_op"
+    SAVEABLE_OBJECTS = "saveable_objects"
+
+
+class ControlFlow:
+    version2 = True
+    """Only names and the packing of results depend on it."""
+
+
+def variable_keys(trainable: bool) -> list[str]:
+    """The collections that a new variable joins."""
+    return [GraphKeys.GLOBAL_VARIABLES, *[GraphKeys.TRAINABLE_VARIABLES] * trainable]
 
 
 class Entered(threading.local):
@@ -134,7 +145,7 @@ class GraphScopes:
 
     @property
     def collections(self) -> list[Any]:
-        return [name for name in self._collections if not isinstance(name, tuple)]  # those are private
+        return [name for name in list(self._collections) if not isinstance(name, tuple)]  # those are private
 
     def get_all_collection_keys(self) -> list[str]:
         return [name for name in self.collections if isinstance(name, str)]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import tensorlet.objects.functional_gradients  # noqa: F401  (registers them)
-from tensorlet.core import device_names, dtypes, errors, gradients, resources
+from tensorlet.core import device_names, errors, resources
 from tensorlet.core.dispatch import State, scoped, state
 from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.raw import ops, settle_attrs
@@ -56,6 +56,7 @@ class Graph(GraphScopes):
         self._inference = Inference()
         self._bound: dict[Output, Any] = {}
         """The placeholders that stand for eager resources and lists, with those values."""
+        self._externals: dict[SymbolicTensor, Tensor] = {}
         self._unfeedable: set[Output] = set()
         self._order: list[str] = []
         """The first names of `_operations`, as far as `_operation_at` has needed them."""
@@ -85,21 +86,11 @@ class Graph(GraphScopes):
     def _handle(self, op: str, inputs: Sequence[Any], attrs: dict[str, Any], name: str | None) -> Sequence[Any]:
         """The `dispatch.Handler`."""
         if not self.building_function:
-            foreign = [x for x in inputs if getattr(x, "graph", None) is not self]
-            if foreign and (results := self._elsewhere(op, inputs, foreign, attrs, name)) is not None:
-                return results
+            graphs = [x.graph for x in inputs if isinstance(x, SymbolicTensor)]
+            if graphs and self not in graphs:  # an op on another graph's tensors is added there
+                return graphs[0]._handle(op, inputs, attrs, name)
         operation = self._create_op(op, inputs, attrs, name)
         return operation._tensors.copy() or [operation]
-
-    def _elsewhere(self, op: str, inputs: Sequence[Any], foreign: list[Any], attrs: dict, name: str | None) -> Any:
-        """An op on another graph's tensors is added there. One on an eager resource and constants runs at once."""
-        symbolic = [x for x in inputs if isinstance(x, SymbolicTensor)]
-        if symbolic and all(x.graph is not self for x in symbolic):
-            return symbolic[0].graph._handle(op, inputs, attrs, name)
-        if any(x._dtype is dtypes.resource for x in foreign) and all(x.op.type == "Const" for x in symbolic):
-            given = [Tensor(x._static_value(), x._dtype) if isinstance(x, SymbolicTensor) else x for x in inputs]
-            return eager.execute(op, given, attrs, name)
-        return None
 
     def _create_op(self, op: str, inputs: Sequence[Any], attrs: dict[str, Any], name: str | None) -> Operation:
         self._check_not_finalized()
@@ -119,7 +110,7 @@ class Graph(GraphScopes):
         if len(attrs) > len(facts.attrs):
             node.hints = {key: attrs.pop(key) for key in [*attrs] if key not in facts.attrs and key[:1] == "_"}
         if op in entered.gradient_names:
-            node.gradient = gradients.find(entered.gradient_names[op])
+            node.hints = (node.hints or {}) | {form.GRADIENT_ATTR: entered.gradient_names[op]}
         operation = self._adopt(node, [x._fact for x in inputs])
         if entered.devices or entered.colocated:
             self._place(operation)
@@ -158,8 +149,12 @@ class Graph(GraphScopes):
             (found,) = self._create_op("Placeholder", (), {"dtype": dtype, "shape": tensor.shape}, "eager")._tensors
         if isinstance(value, resources.Variable):
             found._hold(value.dtype, value.shape)
-        self._bound[found._output] = value
+        self._bound[found._output], self._externals[found] = value, tensor
         return found
+
+    def _links(self) -> dict[SymbolicTensor, Tensor]:
+        """The tensor from outside that each placeholder or constant stands for."""
+        return self._externals
 
     def _control_node(self, item: Any) -> Node | None:
         """The node to wait for in place of an operation, tensor or variable. An eager result needs no waiting."""
@@ -176,6 +171,11 @@ class Graph(GraphScopes):
         from tensorlet.objects.v1.variables import create_in_graph
 
         create_in_graph(self, variable, initial_value, name, dtype, shape)
+
+    @property
+    def _home(self) -> Graph:
+        """The graph that keeps the variable scopes of this one."""
+        return self
 
     def create_op(
         self,
@@ -329,7 +329,7 @@ class Graph(GraphScopes):
         for operation in filter(None, self._operations.values()):
             operation._tensors.clear()
         self._operations.clear()
-        self._collections.clear()
+        self._collections = {}
         self._forget_users()
 
 

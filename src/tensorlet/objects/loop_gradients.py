@@ -25,7 +25,7 @@ from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.graph.facts import Fact
 from tensorlet.graph.pruning import post_order
-from tensorlet.objects.backward import Backward, Rewrite, is_pure, source_of, zeros_for
+from tensorlet.objects.backward import Backward, Rewrite, has_zeros, is_pure, source_of, zeros_for
 from tensorlet.objects.control_flow import emit_loop
 from tensorlet.objects.func_graph import FuncGraph, fact_of
 from tensorlet.objects.graphs import Graph
@@ -203,11 +203,18 @@ def _added(so_far: Tensor, g: Any) -> Any:
 
 
 def loop_gradient(op: Applied, *given: Any) -> list[Any]:
+    """As in TensorFlow, an input that nothing flows to gets zeros."""
+    results = _loop_gradients(op, given)
+    unreached = [n for n, need in enumerate(op.needs) if need and n not in results and has_zeros(op.inputs[n])]
+    return [*map((results | {n: zeros_for(op.inputs[n]) for n in unreached}).get, range(len(op.inputs)))]
+
+
+def _loop_gradients(op: Applied, given: Sequence[Any]) -> dict[int, Any]:
     with planning, _Forward(op) as loop:
         seeds, forward = loop.seeds(given), loop.body
         active = loop.active(list(seeds))
         if not active:
-            return []
+            return {}
         count = loop.output(loop.counter())
         body = _BackwardBody(loop, count)
         carried = [port for port in active if forward.inputs[port] not in loop.invariant]
@@ -225,9 +232,9 @@ def loop_gradient(op: Applied, *given: Any) -> list[Any]:
             so_far = body.carry(seeds.pop(port) if port in seeds else zeros_for(loop.inputs[port]))
             with body.tracing():
                 body.outputs += body.results([_added(so_far, found[port])])
+        body.tie(x for x, need in zip(op.inputs, op.needs) if need)
     test = FuncGraph("loop_gradient_cond")
     test.inputs = [test.placeholder(x.dtype, fact_of(x)) for x in body.inputs]
     with test.tracing():
         test.outputs = [test.own(test.inputs[0] < count)]
-    results = seeds | dict(zip([*carried, *summed], emit_loop(test, body, body.initial, "loop_gradient")[1:]))
-    return [*map(results.get, range(len(op.inputs)))]
+    return seeds | dict(zip([*carried, *summed], emit_loop(test, body, body.initial, "loop_gradient")[1:]))

@@ -13,10 +13,13 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.graph.facts import Fact
 from tensorlet.objects import nest
+from tensorlet.objects.calling import call
 from tensorlet.objects.composite import RaggedTensor, RaggedTensorSpec
 from tensorlet.objects.control_flow import while_loop
 from tensorlet.objects.func_graph import FuncGraph
+from tensorlet.objects.ordering import name_scope
 from tensorlet.objects.tensor_array import TensorArray
+from tensorlet.objects.views import View
 
 
 class _Rows:
@@ -114,22 +117,32 @@ def map_fn(
         return index + 1, [[array.write(index, x) for array, x in zip(*pair)] for pair in zip(arrays, parts)]
 
     initial = [0, [column.arrays for column in columns]]
-    _, arrays = while_loop(lambda index, _: index < rows.count, step, initial, name=name or "map")
+    with name_scope(name or "map"):
+        _, arrays = while_loop(lambda index, _: index < rows.count, step, initial)
     return _finished(nest.pack_sequence_as(signature, [*map(_Column.result, columns, arrays)]), back_prop)
 
 
 def vectorized_map(fn: Callable[[Any], Any], elems: Any, fallback_to_while_loop: bool = True, warn: bool = True) -> Any:
-    """As `map_fn`, but the results' types are found by tracing `fn`, and a tensor with one row serves every row."""
+    """As `map_fn`, but `fn` is traced, which gives the results' types, and a tensor with one row serves every row."""
     elems = nest.map_structure(as_tensor, elems)
     count = ops.Shape(max(nest.flatten(elems), key=lambda x: x.shape[0] != 1))[0]
 
-    def row(index: Any) -> Any:
-        return fn(nest.map_structure(lambda x: x[0 if x.shape[0] == 1 else index], elems))
+    with FuncGraph("row", inline=True).tracing() as graph:
+        index = graph.placeholder(dtypes.int32, Fact(TensorShape([])))
+        result = nest.map_structure(
+            as_tensor, fn(nest.map_structure(lambda x: x[0 if x.shape[0] == 1 else index], elems))
+        )
+        graph.outputs = [*map(graph.own, nest.flatten(result))]
+    graph.finish()
+    function, specs = (
+        View(graph, [index, *graph.internal_captures], graph.outputs).function,
+        nest.map_structure(nest.spec_of, result),
+    )
 
-    with FuncGraph("row").tracing() as graph:
-        result = nest.map_structure(as_tensor, row(graph.placeholder(dtypes.int32, Fact(TensorShape([])))))
-    specs = nest.map_structure(nest.spec_of, result)
-    return map_fn(lambda n: nest.map_structure(as_tensor, row(n)), ops.Range(0, count, 1), fn_output_signature=specs)
+    def row(position: Any) -> Any:
+        return nest.fill_specs(specs, call(function, [as_tensor(position), *graph.external_captures]))
+
+    return map_fn(row, ops.Range(0, count, 1), fn_output_signature=specs)
 
 
 def _accumulate(fn: Any, elems: Any, initializer: Any, reverse: bool, keep: bool, infer_shape: bool, name: str) -> Any:
@@ -153,7 +166,8 @@ def _accumulate(fn: Any, elems: Any, initializer: Any, reverse: bool, keep: bool
     initial = (
         [as_tensor(1, dtypes.int32), value, written(arrays, 0, value)] if initializer is None else [0, value, arrays]
     )
-    _, value, arrays = while_loop(lambda step, *_: step < rows.count, advance, initial, name=name)
+    with name_scope(name):
+        _, value, arrays = while_loop(lambda step, *_: step < rows.count, advance, initial)
     return nest.pack_sequence_as(value, [array.stack() for array in arrays]) if keep else value
 
 

@@ -68,7 +68,7 @@ class Module(Trackable):
         seen, stack = {id(self)}, [self]
         while stack:
             inner = []
-            for name, value in sorted(stack.pop()._attributes().items()):
+            for name, value in sorted(stack.pop()._self_attributes().items()):
                 try:
                     leaves = nest.flatten(value)
                 except (TypeError, RecursionError) as error:

@@ -44,7 +44,7 @@ class ExponentialMovingAverage:
             raise errors.UnimplementedError(None, None, "Tensorlet has no zero_debias for averages of tensors")
         else:
             first = partial(as_tensor, np.zeros(value.shape.as_list(), value.dtype.storage), value.dtype)
-        self._averages[value.ref()] = make_slot(self.average_name(value), first)
+        self._averages[value.ref()] = make_slot(f"{stem(value)}/{self.name}", first)
 
     def apply(self, var_list: Iterable[Any] | None = None) -> Any:
         """Moves the averages one step; by default those of the graph's trainable variables."""
@@ -67,8 +67,9 @@ class ExponentialMovingAverage:
         return self._averages.get(var.ref())
 
     def average_name(self, var: Any) -> str:
-        known = self.average(var)
-        return f"{stem(var)}/{self.name}" if known is None else stem(known)
+        if (known := self.average(var)) is not None:
+            return stem(known)
+        return get_default_graph().unique_name(f"{stem(var)}/{self.name}", mark_as_used=False)
 
     def variables_to_restore(self, moving_avg_variables: Iterable[Any] | None = None) -> dict[str, Any]:
         """For a `Saver` that restores averages into their variables, and the other variables as they were."""

@@ -17,7 +17,7 @@ from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.sparse import SparseTensor
-from tensorlet.objects.values import convert_to_tensor
+from tensorlet.objects.values import checked, convert_to_tensor
 
 
 class _BadSplits(errors.InvalidArgumentError, ValueError):
@@ -76,7 +76,7 @@ class RaggedTensor:
             raise _BadSplits(None, None, f"{message} {splits}")
         if splits is None or not count.is_fully_defined():
             ends = ops.Equal(row_splits[0], 0) & ops.Equal(row_splits[-1], count_rows(values, row_splits.dtype))
-            ops.Assert(ends & ops.All(row_splits[:-1] <= row_splits[1:], 0), [message, row_splits])
+            row_splits = checked(row_splits, ends & ops.All(row_splits[:-1] <= row_splits[1:], 0), message, row_splits)
         return cls(values, row_splits)
 
     @classmethod
@@ -110,7 +110,7 @@ class RaggedTensor:
         """Puts each value in the row that `value_rowids`, which are sorted, gives for it."""
         ids = _partition(value_rowids)
         if validate:
-            ops.Assert(ops.All(ids[:-1] <= ids[1:], 0), ["value_rowids must be sorted, not", ids])
+            ids = checked(ids, ops.All(ids[:-1] <= ids[1:], 0), "value_rowids must be sorted, not", ids)
         nrows = ops.Maximum(ops.Max(ids, 0), -1) + 1 if nrows is None else _partition(nrows, ids)
         return cls.from_row_lengths(values, ops.UnsortedSegmentSum(ops.OnesLike(ids), ids, nrows), validate=validate)
 
@@ -180,8 +180,9 @@ class RaggedTensor:
         ids = cast(st_input.indices[:, 0], as_dtype(row_splits_dtype))
         result = cls.from_value_rowids(st_input.values, ids, st_input.dense_shape[0])
         packed = ops.All(ops.Equal(cast(result._columns(), dtypes.int64), st_input.indices[:, 1]), 0)
-        ops.Assert(packed, ["The SparseTensor's values are not packed to the left"])
-        return result
+        return cls(
+            result.values, checked(result.row_splits, packed, "The SparseTensor's values are not packed to the left")
+        )
 
     @property
     def dtype(self) -> DType:
@@ -358,7 +359,8 @@ class RaggedTensor:
             if other.row_splits is not self.row_splits:
                 theirs = cast(other.row_splits, self.row_splits.dtype)
                 same = ops.Equal(self.row_splits, theirs, incompatible_shape_error=False)
-                ops.Assert(ops.All(ops.Reshape(same, [-1]), 0), ["The ragged operands' rows differ in length"])
+                same, message = ops.All(ops.Reshape(same, [-1]), 0), "The ragged operands' rows differ in length"
+                other = other._map(lambda values: checked(values, same, message))
             if len(other.shape) != len(self.shape) or other.ragged_rank > self.ragged_rank:
                 raise ValueError(f"Ragged operands of the shapes {self.shape} and {other.shape} do not fit.")
             other = other.values
@@ -369,15 +371,11 @@ class RaggedTensor:
                 return other
             dense = dense[(None,) * (len(self.shape) - len(dense.shape))]
             rows = self.value_rowids()
-            ops.Assert(
-                ops.Any(ops.Equal(count_rows(dense), [self.nrows(dtypes.int64), 1]), 0),
-                ["The operands' numbers of rows differ"],
-            )
-            ops.Assert(
-                ops.Equal(ops.Shape(dense)[1], 1)
-                | ops.All(ops.Equal(self.row_lengths(), ops.Shape(dense, out_type=rows.dtype)[1]), 0),
-                ["The operands' rows differ in length"],
-            )
+            fits = ops.Any(ops.Equal(count_rows(dense), [self.nrows(dtypes.int64), 1]), 0)
+            dense = checked(dense, fits, "The operands' numbers of rows differ")
+            length = ops.Shape(dense, out_type=rows.dtype)[1]
+            fits = ops.Equal(length, 1) | ops.All(ops.Equal(self.row_lengths(), length), 0)
+            dense = checked(dense, fits, "The operands' rows differ in length")
             other = ops.GatherNd(
                 dense, ops.Pack([rows, self._columns()], axis=1) % ops.Shape(dense, out_type=rows.dtype)[:2]
             )

@@ -13,6 +13,7 @@ from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.ragged import RaggedTensor, take
+from tensorlet.objects.values import checked
 
 
 def index(x: Any, keys: list[Any]) -> Any:
@@ -100,7 +101,8 @@ def concat(parts: Sequence[Any], axis: int) -> Any:
     ]
     if axis:
         shared = [x.row_splits if axis > 1 else x.nrows()[None] for x in parts]
-        ops.Assert(ops.All(ops.Equal(shared, shared[0]), [0, 1]), [f"The tensors must match before axis {axis}"])
+        same, message = ops.All(ops.Equal(shared, shared[0]), [0, 1]), f"The tensors must match before axis {axis}"
+        parts[-1] = parts[-1]._map(lambda values: checked(values, same, message))
     if axis > 1:
         return first.with_values(concat([x.values for x in parts], axis - 1))
     lengths = ops.ConcatV2([x.row_lengths() for x in parts], 0) if len(parts) > 1 else first.row_lengths()

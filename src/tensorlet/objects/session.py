@@ -5,6 +5,8 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,17 +36,46 @@ class IndexedSlicesValue(NamedTuple):
     dense_shape: Any
 
 
-class RaggedTensorValue(NamedTuple):
+@dataclass(eq=False)
+class RaggedTensorValue:
+    """What a session gives, and takes, for a ragged tensor."""
+
     values: Any
     row_splits: Any
 
+    @property
+    def flat_values(self) -> np.ndarray:
+        return getattr(self.values, "flat_values", self.values)
 
-_VALUES: dict[type, Any] = {
-    SparseTensor: SparseTensorValue,
-    IndexedSlices: IndexedSlicesValue,
-    RaggedTensor: RaggedTensorValue,
-}
-_NESTED = (list, tuple, *_VALUES)
+    @property
+    def nested_row_splits(self) -> tuple[np.ndarray, ...]:
+        return (self.row_splits, *getattr(self.values, "nested_row_splits", ()))
+
+    @property
+    def ragged_rank(self) -> int:
+        return len(self.nested_row_splits)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.flat_values.dtype
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return (len(self.row_splits) - 1, None, *self.values.shape[1:])
+
+    def to_list(self) -> list[Any]:
+        values = self.values.to_list() if self.ragged_rank > 1 else self.values.tolist()
+        return [values[start:stop] for start, stop in pairwise(self.row_splits)]
+
+    def __repr__(self) -> str:
+        return f"tf.RaggedTensorValue(values={self.values!r}, row_splits={self.row_splits!r})"
+
+    def __str__(self) -> str:
+        return f"<tf.RaggedTensorValue {self.to_list()}>"
+
+
+_VALUES: dict[type, Any] = {SparseTensor: SparseTensorValue, IndexedSlices: IndexedSlicesValue}
+_NESTED = (list, tuple, RaggedTensor, *_VALUES)
 _SEQUENCES = (list, tuple)
 _NO_FEEDS: Mapping[Any, Any] = {}
 
@@ -125,11 +156,16 @@ class Request:
 
 
 def _parts(composite: Any) -> Any:
-    """A composite tensor's components, in the form in which its value is fetched."""
-    kind = _VALUES.get(type(composite))
-    if kind is None:
+    """The components that a composite tensor or its value has, in the order of the value's fields."""
+    if isinstance(composite, RaggedTensor | RaggedTensorValue):
+        return [_parts(composite.values), composite.row_splits]
+    if type(composite) not in _VALUES:
         return composite
-    return kind(*(() if (part := getattr(composite, key)) is None else _parts(part) for key in kind._fields))
+    return [part for key in _VALUES[type(composite)]._fields if (part := getattr(composite, key)) is not None]
+
+
+def _flat(fetches: Any) -> list[Any]:
+    return nest.flatten([*map(_parts, nest.flatten(fetches))])
 
 
 def _flat_feeds(feed_dict: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -141,15 +177,25 @@ def _flat_feeds(feed_dict: Mapping[Any, Any]) -> dict[Any, Any]:
             flat[key] = value
             continue
         keys, values = _parts(key), _parts(value)
+        if isinstance(key, IndexedSlices):
+            values = values[: len(keys)]  # without a shape that the key lacks
         if len(keys) != len(values):
             raise ValueError(f"The feed key {key!r} needs {len(keys)} values, but has {len(values)}.")
-        pending += [(k, v) for k, v in zip(keys, values) if not (isinstance(k, tuple) and not k)]
+        pending += zip(keys, values)
     return flat
 
 
 def _restructured(fetches: Any, results: Sequence[Any]) -> Any:
     remaining = iter(results)
-    return nest.map_structure(lambda _: next(remaining), fetches)
+
+    def value(fetch: Any) -> Any:
+        if isinstance(fetch, RaggedTensor):
+            return RaggedTensorValue(value(fetch.values), next(remaining))
+        if (kind := _VALUES.get(type(fetch))) is None:
+            return next(remaining)
+        return kind(*[None if getattr(fetch, key) is None else next(remaining) for key in kind._fields])
+
+    return nest.map_structure(value, fetches)
 
 
 class _Defaults(threading.local):
@@ -199,8 +245,8 @@ class Session:
             if request is not None:
                 results = request.run(feeds.values())
                 return type(fetches)(results) if flat else results[0]
-        fetches, feeds = nest.map_structure(_parts, fetches), _flat_feeds(feeds)
-        request = self._request(tuple(nest.flatten(fetches)), tuple(feeds))
+        feeds = _flat_feeds(feeds)
+        request = self._request(tuple(_flat(fetches)), tuple(feeds))
         metadata = None if options is None or run_metadata is None else messages.RunMetadata()
         results = request.run(feeds.values(), options and parse(messages.RunOptions, options), metadata)
         if metadata is not None:
@@ -214,7 +260,7 @@ class Session:
         if feed_list is not None and not isinstance(feed_list, list | tuple):
             raise TypeError(f"Argument `feed_list` must be a list or tuple. Received: {feed_list!r}")
         keys = tuple(feed_list or ())
-        self._request(tuple(nest.flatten(nest.map_structure(_parts, fetches))), ())
+        self._request(tuple(_flat(fetches)), ())
 
         def call(*values: Any, **options: Any) -> Any:
             if options and not accept_options:
@@ -225,15 +271,13 @@ class Session:
 
     def partial_run_setup(self, fetches: Any, feeds: Any = None) -> PartialRun:
         self._check_open()
-        fed = [self._feed(key) for key in nest.flatten(nest.map_structure(_parts, [] if feeds is None else feeds))]
-        return PartialRun(
-            self._runner, fed, *_split([*map(self._fetch, nest.flatten(nest.map_structure(_parts, fetches)))])
-        )
+        fed = [self._feed(key) for key in _flat([] if feeds is None else feeds)]
+        return PartialRun(self._runner, fed, *_split([*map(self._fetch, _flat(fetches))]))
 
     def partial_run(self, handle: PartialRun, fetches: Any, feed_dict: Mapping[Any, Any] | None = None) -> Any:
         self._check_open()
-        fetches, feeds = nest.map_structure(_parts, fetches), _flat_feeds(feed_dict or {})
-        elements, fed = [*map(self._fetch, nest.flatten(fetches))], [*map(self._feed, feeds)]
+        feeds = _flat_feeds(feed_dict or {})
+        elements, fed = [*map(self._fetch, _flat(fetches))], [*map(self._feed, feeds)]
         values = [_Feed(tensor).convert(value) for tensor, value in zip(fed, feeds.values())]
         return _restructured(fetches, _fetched(elements, handle.run(fed, values, *_split(elements))))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import uuid
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from tensorlet.core.operators import Operators
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.func_graph import init_scope
+from tensorlet.objects.graph_scopes import GraphKeys
 from tensorlet.objects.tracking import Asset, Trackable, TrackableResource
 
 
@@ -92,7 +94,7 @@ class Table(TrackableResource):
             self.resource_handle = self._create_resource()
             self.initializer = self._initialize()
             if state.graph is not None and self.initializer is not None:
-                state.graph.add_to_collection("table_initializer", self.initializer)
+                state.graph.add_to_collection(GraphKeys.TABLE_INITIALIZERS, self.initializer)
 
     def _create_resource(self) -> Tensor:
         raise NotImplementedError
@@ -164,6 +166,8 @@ class MutableHashTable(Table):
     ) -> None:
         self._checkpoint = checkpoint
         super().__init__(key_dtype, value_dtype, default_value, name)
+        if checkpoint and (graph := getattr(self.resource_handle, "graph", None)) is not None:
+            graph.add_to_collection(GraphKeys.SAVEABLE_OBJECTS, SaveableTable(self, name or "MutableHashTable"))
 
     def _create_resource(self) -> Tensor:
         shape = self.default_value.shape
@@ -187,6 +191,14 @@ class MutableHashTable(Table):
     def remove(self, keys: Any, name: str | None = None) -> Any:
         """Removes those of the keys that are present."""
         return ops.LookupTableRemoveV2(self.resource_handle, self._keys(keys), name=name)
+
+
+@dataclass(frozen=True)
+class SaveableTable:
+    """For a version 1 Saver: a table, and what its keys in a checkpoint start with."""
+
+    table: MutableHashTable
+    name: str
 
 
 class StaticVocabularyTable(Trackable):

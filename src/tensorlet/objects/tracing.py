@@ -155,6 +155,7 @@ def _trace(
             return structure
         return nest.map_structure(lambda spec: _argument(graph, spec, name, variables), structure)
 
+    graph.see_collections()
     with graph.tracing():
         args = [*map(stand_in, types, names)]
         kwargs = {key: stand_in(keyword_types[key], key) for key in sorted(keyword_types)}

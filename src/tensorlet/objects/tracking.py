@@ -24,46 +24,48 @@ Watcher = Callable[[Any, str | None], None]
 
 
 class Watchable:
-    _watchers: Mapping[Hashable, Watcher] = {}
+    _self_watchers: Mapping[Hashable, Watcher] = {}
 
-    def _watch(self, key: Hashable, watcher: Watcher | None) -> None:
+    def _self_watch(self, key: Hashable, watcher: Watcher | None) -> None:
         """Replaces or removes the watcher under `key`. The latest one is told last."""
-        others = {known: found for known, found in self._watchers.items() if known != key}
+        others = {known: found for known, found in self._self_watchers.items() if known != key}
         if watcher is not None:
-            vars(self)["_watchers"] = others | {key: watcher}
-        elif self._watchers:
-            vars(self)["_watchers"] = others
+            vars(self)["_self_watchers"] = others | {key: watcher}
+        elif self._self_watchers:
+            vars(self)["_self_watchers"] = others
 
-    def _changed(self, name: str | None) -> None:
-        for watcher in self._watchers.values():
+    def _self_changed(self, name: str | None) -> None:
+        for watcher in self._self_watchers.values():
             watcher(self, name)
 
 
 class Trackable(Watchable):
     """An object whose attributes are saved with it.
 
+    Its own members start with `_self_`, as TensorFlow's do, which leaves all other names to those attributes.
+
     State other than variables is saved by TensorFlow's pair of methods: `_serialize_to_tensors()`, which gives a dict
     of tensors, and `_restore_from_tensors(tensors)`.
     """
 
-    _holds_constants = False
+    _self_holds_constants = False
     """Whether a SavedModel keeps the tensors among its attributes too."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        if self._watchers:
-            self._changed(name)
+        if self._self_watchers:
+            self._self_changed(name)
 
-    def _attributes(self) -> dict[str, Any]:
+    def _self_attributes(self) -> dict[str, Any]:
         """The candidates for children, in the order in which they were set."""
-        return {name: value for name, value in vars(self).items() if name != "_watchers"}
+        return {name: value for name, value in vars(self).items() if name != "_self_watchers"}
 
-    def _slot_variables(self) -> Iterable[tuple[Variable, str, Variable]]:
+    def _self_slot_variables(self) -> Iterable[tuple[Variable, str, Variable]]:
         """An older optimizer's slots, each after the variable that it belongs to and its name."""
         return ()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_watchers"}
+        return {name: value for name, value in vars(self).items() if name != "_self_watchers"}
 
 
 class TrackableResource(Trackable):
@@ -71,7 +73,7 @@ class TrackableResource(Trackable):
 
     resource_handle: Tensor
 
-    def _handle_if_made(self) -> Tensor | None:
+    def _self_handle_if_made(self) -> Tensor | None:
         return self.resource_handle
 
     def _initialize(self) -> Any:
@@ -100,7 +102,7 @@ class Asset(Trackable):
     def asset_path(self) -> Tensor:
         return self._path
 
-    def _attributes(self) -> dict[str, Any]:
+    def _self_attributes(self) -> dict[str, Any]:
         return {}
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -127,7 +129,7 @@ def children(value: Any, functions: bool = False) -> dict[str, Any]:
     """What an object leads to, under TensorFlow's names for the edges. Only SavedModels hold `functions`."""
     found: Iterable[tuple[Any, Any]] = ()
     if isinstance(value, Trackable):
-        found = ((_methods(value) if functions else {}) | value._attributes()).items()
+        found = ((_methods(value) if functions else {}) | value._self_attributes()).items()
     elif isinstance(value, dict):
         found = [(key, item) for key, item in value.items() if is_tracked(item, functions)]
         if strangers := [key for key, item in found if not isinstance(key, str) and _holds_state(item, set())]:
@@ -136,8 +138,22 @@ def children(value: Any, functions: bool = False) -> dict[str, Any]:
         found = found if isinstance(value, OrderedDict) else sorted(found, key=lambda pair: pair[0])
     elif isinstance(value, list | tuple):
         found = [*zip(getattr(value, "_fields", ()), value), *enumerate(value)]
-    constants = Tensor if functions and isinstance(value, Trackable) and value._holds_constants else ()
+    constants = Tensor if functions and isinstance(value, Trackable) and value._self_holds_constants else ()
     return {str(name): item for name, item in found if is_tracked(item, functions) or isinstance(item, constants)}
+
+
+def _contents(container: Any) -> list[int]:
+    return [*map(id, container.values() if isinstance(container, dict) else container)]
+
+
+def require_whole(value: Any) -> None:
+    """Raises if this is a watched copy that lacks what has since been put into the container that it replaced."""
+    original, before = vars(value).get("_self_original", ((), [])) if isinstance(value, Watchable) else ((), [])
+    if original and not set(_contents(original)) <= {*before, *_contents(value)}:
+        raise ValueError(
+            f"A {type(value).__name__} that was waiting for a checkpoint's values has been added to through an earlier "
+            "reference, so its owner lacks the additions. After restoring, reach it through the owner's attribute."
+        )
 
 
 def _methods(value: Trackable) -> dict[str, Any]:
@@ -158,7 +174,7 @@ def _watched_class(base: type) -> type:
     def telling(name: str) -> Callable[..., Any]:
         def method(self: Any, *args: Any, **kwargs: Any) -> Any:
             result = getattr(base, name)(self, *args, **kwargs)
-            self._changed(None)
+            self._self_changed(None)
             return result
 
         return method
@@ -177,6 +193,7 @@ def watchable(parent: Any, name: str, child: Any) -> Any:
         return child
     base: Any = type(child)
     copy = _watched_class(base)(child)
+    copy._self_original = child, _contents(child)
     if isinstance(parent, list):
         list.__setitem__(parent, int(name), copy)
     else:

@@ -10,6 +10,7 @@ from tensorlet.core import conversion
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import dispatch, state
 from tensorlet.core.operators import Operators
+from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 
 
@@ -30,6 +31,15 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None 
         filled = np.broadcast_to(array.reshape(()), extents).copy() if array.size == 1 else array.reshape(extents)
         tensor = conversion.literal(filled, tensor.dtype)
     return _placed(tensor, name)
+
+
+def checked(value: Tensor, condition: Any, *data: Any) -> Tensor:
+    """`value`, once the condition is seen to hold. A session runs only the assertions that something waits for."""
+    check = ops.Assert(condition, list(data))
+    if check is None or check.graph.building_function:
+        return value
+    with check.graph.as_default(), check.graph.control_dependencies([check]):
+        return ops.Identity(value)
 
 
 def _placed(tensor: Tensor, name: str | None) -> Tensor:

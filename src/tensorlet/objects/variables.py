@@ -9,9 +9,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from tensorlet.core import dtypes, resources
+from tensorlet.core import dtypes, errors, resources
 from tensorlet.core.conversion import as_tensor
-from tensorlet.core.dispatch import state
+from tensorlet.core.dispatch import scoped, state
 from tensorlet.core.dtypes import DType
 from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.indexing import slice_operands
@@ -20,6 +20,7 @@ from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.ops.variables import ANONYMOUS
+from tensorlet.runtime import eager
 
 
 class VariableSpec(TensorSpec):
@@ -72,6 +73,8 @@ class Variable(Operators):
         aggregation: VariableAggregation = VariableAggregation.NONE,
         shape: Any = None,
     ) -> None:
+        if variable_def is not None:
+            raise errors.UnimplementedError(None, None, "Tensorlet does not implement tf.Variable's variable_def")
         if initial_value is None:
             raise ValueError("The `initial_value` arg to `tf.Variable` must be specified.")
         self.trainable = synchronization is not VariableSynchronization.ON_READ if trainable is None else trainable
@@ -118,8 +121,15 @@ class Variable(Operators):
 
     value = _as_tensor = read_value
 
+    def _present(self) -> Tensor:
+        """The value for Python's own use. While a session's graph is built, an eager variable is still read at once."""
+        if state.graph is None or state.graph.building_function or hasattr(self.handle, "graph"):
+            return self.read_value()
+        with scoped(graph=None, handler=state.eager or eager.execute):
+            return self.read_value()
+
     def numpy(self) -> Any:
-        return self.read_value().numpy()
+        return self._present().numpy()
 
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
         return ops.ResourceGather(self.handle, indices, dtype=self._dtype, name=name)
@@ -211,19 +221,19 @@ class Variable(Operators):
         return iter(self.read_value())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return self.read_value().__array__(dtype, copy)
+        return self._present().__array__(dtype, copy)
 
     def __bool__(self) -> bool:
-        return bool(self.read_value())
+        return bool(self._present())
 
     def __int__(self) -> int:
-        return int(self.read_value())
+        return int(self._present())
 
     def __float__(self) -> float:
-        return float(self.read_value())
+        return float(self._present())
 
     def __complex__(self) -> complex:
-        return complex(self.read_value())
+        return complex(self._present())
 
     def __hash__(self) -> int:
         return id(self)

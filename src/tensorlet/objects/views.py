@@ -9,10 +9,12 @@ from typing import Any
 from tensorlet.autodiff.reverse import Step, differentiable
 from tensorlet.core import errors, gradients
 from tensorlet.core.context import Environment
+from tensorlet.core.gradients import Gradient
 from tensorlet.core.locks import cached_property
+from tensorlet.core.signatures import as_text
 from tensorlet.graph import form
 from tensorlet.graph.facts import NOTHING, Fact
-from tensorlet.graph.form import Function, Node, Output
+from tensorlet.graph.form import GRADIENT_ATTR, Function, Node, Output
 from tensorlet.graph.pruning import post_order
 from tensorlet.objects.func_graph import FuncGraph, copied
 from tensorlet.objects.symbolic import SymbolicTensor
@@ -61,17 +63,29 @@ def position(tensor: SymbolicTensor | None, tensors: Sequence[SymbolicTensor]) -
     return next((n for n, other in enumerate(tensors) if other is tensor), None)
 
 
+def own_gradient(node: Node) -> Gradient | None:
+    """What replaces the gradient of the node's op. A name that is not registered matters only if a gradient arrives."""
+    if node.gradient or not node.hints or GRADIENT_ATTR not in node.hints:
+        return node.gradient
+    name = as_text(getattr(node.hints[GRADIENT_ATTR], "s", node.hints[GRADIENT_ATTR]))
+
+    def missing(*_: Any) -> Any:
+        raise LookupError(f"Node {node.name!r} has the gradient {name!r}, which was neither saved nor registered.")
+
+    return gradients.find(name) or Gradient(missing)
+
+
 def steps_to(outputs: Sequence[SymbolicTensor]) -> list[Step]:
     """The ops that some tensors depend on, as the reverse pass takes them."""
     operations = post_order([y.op for y in outputs], lambda operation: [x.op for x in operation.inputs])
-    return [Step(o._node.op, o.inputs, o._node.attrs, o.outputs, o._node.gradient) for o in operations]
+    return [Step(o._node.op, o.inputs, o._node.attrs, o.outputs, own_gradient(o._node)) for o in operations]
 
 
 def differentiated_through(outputs: Sequence[SymbolicTensor]) -> set[SymbolicTensor]:
     """The tensors that a gradient of `outputs` might reach."""
 
     def sources(tensor: SymbolicTensor) -> list[SymbolicTensor]:
-        entry = tensor.op._node.gradient or gradients.find(tensor.op._node.op)
+        entry = own_gradient(tensor.op._node) or gradients.find(tensor.op._node.op)
         return [] if entry and entry.rule is None else [x for x in tensor.op.inputs if differentiable(x.dtype)]
 
     return set(post_order([y for y in outputs if differentiable(y.dtype)], sources))

@@ -7,20 +7,19 @@ and ops which Tensorlet does not know survive.
 from __future__ import annotations
 
 import itertools
-import warnings
 from typing import Any, NamedTuple
 
 from tensorlet.core import errors
 from tensorlet.formats import messages, tensor_proto
 from tensorlet.graph.exporting import Exporter, needed_nodes
 from tensorlet.graph.facts import NOTHING
-from tensorlet.graph.form import Function, Node, new_node
+from tensorlet.graph.form import GRADIENT_ATTR, UNSAVED_GRADIENT, Function, Node, new_node
 from tensorlet.objects.concrete import ConcreteFunction
 from tensorlet.objects.symbolic import SymbolicTensor
 from tensorlet.objects.views import View, view_of
 from tensorlet.saving.counted_loops import count_loops
 from tensorlet.saving.restored_functions import RestoredTrace
-from tensorlet.saving.saved_gradients import GRADIENT_ATTR, trace_gradient
+from tensorlet.saving.saved_gradients import trace_gradient
 from tensorlet.saving.structures import decode_structure
 from tensorlet.saving.version1 import VARIABLE_OPS
 
@@ -46,6 +45,7 @@ class LibraryWriter(Exporter):
         self._proto = messages.FunctionDefLibrary()
         self._exported: list[Any] = []
         self.described: dict[str, Described] = {}
+        self.added: dict[ConcreteFunction, str] = {}
         self.named_tables: dict[Any, str] = {}
         """For each loaded model's environment in which a traced function finds tables by name, one of the names."""
         self._custom_gradients = custom_gradients
@@ -59,6 +59,7 @@ class LibraryWriter(Exporter):
         else:
             name = self.name_of(trace._function)
             self._exported += self.called()
+        self.added[trace] = name
         self.described[name] = Described(list(trace.captured_inputs), trace.structured_input_signature, trace._results)
         return name
 
@@ -92,7 +93,8 @@ class LibraryWriter(Exporter):
     def _copy_gradient(self, loader: Any, node: Any) -> None:
         name = loader.registered_gradients.get(node.attr[GRADIENT_ATTR].s.decode())
         if name is None or not self._custom_gradients:
-            del node.attr[GRADIENT_ATTR]
+            if name or node.attr[GRADIENT_ATTR].s.startswith(b"CustomGradient"):
+                node.attr[GRADIENT_ATTR].s = UNSAVED_GRADIENT.encode()
             return
         saved, captures = loader.saved_trace(name), []
         for number in saved.bound_inputs:
@@ -129,8 +131,8 @@ class LibraryWriter(Exporter):
         """A copy of the function whose nodes name their gradients, and its body, which has all that those capture."""
         traces = {}
         for node in needed_nodes(view.function):
-            if node.gradient and node.op == "IdentityN" and (trace := _traced(view, node)):
-                traces[node.name] = trace
+            if node.gradient and node.op == "IdentityN":
+                traces[node.name] = _traced(view, node)
         inner = [x for trace in traces.values() for x in _captures(view, trace) if isinstance(x, SymbolicTensor)]
         whole, count = View(view.graph, view.inputs, [*view.outputs, *inner]).function, len(view.outputs)
         marks = [new_node(f"saved_for_gradient/{n}", "Identity", [y]) for n, y in enumerate(whole.outputs[count:])]
@@ -150,14 +152,16 @@ def _captures(view: View, trace: ConcreteFunction) -> list[Any]:
     return [own.get(id(x), x) for x in trace.captured_inputs]
 
 
-def _traced(view: View, node: Node) -> ConcreteFunction | None:
+def _traced(view: View, node: Node) -> ConcreteFunction:
     try:
         trace = trace_gradient(view.graph._operation(node.name))
         if any(isinstance(x, SymbolicTensor) and x.graph is not view.graph for x in _captures(view, trace)):
             raise LookupError("it uses a tensor of an enclosing function")
     except Exception as error:  # the user's gradient function may raise anything
-        warnings.warn(f"The custom gradient of {node.name!r} in {view.graph.name} is not saved: {error}", stacklevel=2)
-        return None
+        raise ValueError(
+            f"Cannot save the custom gradient of {node.name!r} in {view.graph.name}: {error}. To save the model "
+            "without its custom gradients, pass tf.saved_model.SaveOptions(experimental_custom_gradients=False)."
+        ) from error
     return trace
 
 

@@ -20,13 +20,15 @@ from tensorlet.saving.model import Loader
 from tensorlet.saving.serving_graph import ServingGraph
 from tensorlet.saving.version1 import VARIABLE_OPS
 
+_MUTABLE_TABLES = ("MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2")
+
 
 def save_graph(
     export_dir: Any, meta_graph: Any, environment: Environment, assets: Mapping[str, str] | None = None
 ) -> None:
     """Saves a MetaGraphDef with the variables in `environment`, that of a session which runs the same graph.
 
-    A graph without a saver gets one, for all its variables. `assets` has the present path of each asset's file name.
+    A graph without a saver gets one, for its variables and mutable tables. `assets` has each asset's present path.
     """
     meta_graph = messages.MetaGraphDef.FromString(meta_graph.SerializeToString())
     if not meta_graph.saver_def.save_tensor_name:
@@ -51,6 +53,14 @@ def save_loaded(loader: Loader, export_dir: Any) -> None:
 def _add_saver(meta_graph: Any) -> None:
     importer, graph = Importer(meta_graph.graph_def), ServingGraph(meta_graph)
     variables = [importer.output(name) for name, node in list(importer.node_defs.items()) if node.op in VARIABLE_OPS]
-    if variables:
-        entries = [(v.node.name, "", graph.read(v) if v.dtype is dtypes.resource else v) for v in variables]
-        graph.finish_saver([*map(graph.assign, variables, graph.saver(entries))])
+    tables = [importer.output(name) for name, node in list(importer.node_defs.items()) if node.op in _MUTABLE_TABLES]
+    entries = [(v.node.name, "", graph.read(v) if v.dtype is dtypes.resource else v) for v in variables]
+    for table in tables:
+        types = {"Tkeys": table.node.attrs["key_dtype"], "Tvalues": table.node.attrs["value_dtype"]}
+        keys, values = graph.add("save/export", "LookupTableExportV2", [table], **types).outputs
+        entries += [(f"{table.node.name}-keys", "", keys), (f"{table.node.name}-values", "", values)]
+    if entries:
+        restored = iter(graph.saver(entries))
+        steps = [graph.assign(variable, next(restored)) for variable in variables]
+        steps += [graph.add("save/import", "LookupTableImportV2", [t, next(restored), next(restored)]) for t in tables]
+        graph.finish_saver(steps)

@@ -12,6 +12,7 @@ from tensorlet.core.signatures import as_bytes
 from tensorlet.formats import messages
 from tensorlet.formats.checkpoints import beside_bundle
 from tensorlet.formats.reading import parse_binary, read_message
+from tensorlet.graph import versions
 from tensorlet.objects.graph_scopes import GraphKeys
 from tensorlet.objects.graphs import Graph, building, get_default_graph
 from tensorlet.objects.symbolic import Operation, SymbolicTensor
@@ -79,6 +80,7 @@ def export_meta_graph(
 ) -> Any:
     """The graph with its collections, which is also written to `filename`."""
     graph, meta_graph = graph or get_default_graph(), messages.MetaGraphDef()
+    meta_graph.meta_info_def.tensorflow_version, meta_graph.meta_info_def.tensorflow_git_version = versions.WRITER
     meta_graph.graph_def.MergeFromString((graph_def or graph.as_graph_def(add_shapes=True)).SerializeToString())
     for node in meta_graph.graph_def.node if clear_devices else ():
         node.device = ""

@@ -173,51 +173,51 @@ class SavedModel(RestoredObject):
         self.signatures = SignatureMap(loader.signature_names(), partial(signature_of, loader))
 
     @property
-    def _tags(self) -> list[str]:
-        return list(self._loader.meta_graph.meta_info_def.tags)
+    def _self_tags(self) -> list[str]:
+        return list(self._self_loader.meta_graph.meta_info_def.tags)
 
     @property
-    def _setup_plans(self) -> list[Plan]:
-        return self._loader.setup_plans
+    def _self_setup_plans(self) -> list[Plan]:
+        return self._self_loader.setup_plans
 
     @property
-    def _signatures_to_save(self) -> Mapping[str, Signature]:
+    def _self_signatures_to_save(self) -> Mapping[str, Signature]:
         return self.signatures
 
-    def _edges(self) -> dict[str, int]:
-        return {name: number for name, number in super()._edges().items() if name != "signatures"}
+    def _self_edges(self) -> dict[str, int]:
+        return {name: number for name, number in super()._self_edges().items() if name != "signatures"}
 
-    def _attributes(self) -> dict[str, Any]:
-        has_objects = self._loader.meta_graph.object_graph_def.nodes
-        return super()._attributes() if has_objects else {"variables": self.variables} | super()._attributes()
+    def _self_attributes(self) -> dict[str, Any]:
+        has_objects = self._self_loader.meta_graph.object_graph_def.nodes
+        return super()._self_attributes() if has_objects else {"variables": self.variables} | super()._self_attributes()
 
     def __getattr__(self, name: str) -> Any:
-        """Any model lists its `variables` and `trainable_variables`. One of version 1 has `graph` and `prune`."""
-        if name in ("variables", "trainable_variables"):
-            lists, trainable_only = self._loader.listed_variables, name != "variables"
+        """`variables` and `trainable_variables` are listed if not saved. Version 1 adds `graph` and `prune`."""
+        if name in ("variables", "trainable_variables") and name not in self._self_edges():
+            lists, trainable_only = self._self_loader.listed_variables, name != "variables"
             if trainable_only not in lists:
-                with reading(self._loader.path):
-                    lists[trainable_only] = self._loader.variables(trainable_only)
+                with reading(self._self_loader.path):
+                    lists[trainable_only] = self._self_loader.variables(trainable_only)
             return lists[trainable_only]
-        if name in ("graph", "prune") and hasattr(type(self._loader), name):
-            return getattr(self._loader, name)
+        if name in ("graph", "prune") and hasattr(type(self._self_loader), name):
+            return getattr(self._self_loader, name)
         return super().__getattr__(name)
 
     def __dir__(self) -> Iterable[str]:
         return {*super().__dir__(), "variables", "trainable_variables"}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if "__call__" not in vars(self) and "__call__" not in self._edges():
+        if "__call__" not in vars(self) and "__call__" not in self._self_edges():
             message = "The model was saved without a traced `__call__`. Call one of model.signatures"
             raise NotCallableError(None, None, f"{message}: {list(self.signatures)}")
-        return self._child("__call__")(*args, **kwargs)
+        return self._self_child("__call__")(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         own = {name: value for name, value in self.__getstate__().items() if name != "signatures"}
-        return root_of, (self._loader,), own
+        return root_of, (self._self_loader,), own
 
     def __repr__(self) -> str:
-        return f"<SavedModel {redacted(self._loader.source)!r} with signatures {list(self.signatures)}>"
+        return f"<SavedModel {redacted(self._self_loader.source)!r} with signatures {list(self.signatures)}>"
 
 
 def root_of(loader: Loader) -> SavedModel:

@@ -15,6 +15,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.formats import messages
 from tensorlet.formats.bundle_writer import write_bundle
 from tensorlet.objects import tracking
+from tensorlet.objects.tables import MutableHashTable
 from tensorlet.objects.variables import Variable
 from tensorlet.ops.table_storage import MutableTable, Table
 from tensorlet.saving.version2 import OBJECT_GRAPH_KEY, VARIABLE_VALUE
@@ -31,8 +32,12 @@ class State(NamedTuple):
 
 def table_of(item: Any) -> Table | None:
     """The table that an object owns, if it has made one."""
-    handle = item._handle_if_made() if isinstance(item, tracking.TrackableResource) else None
-    return handle._value if handle is not None and isinstance(handle._value, Table) else None
+    handle = item._self_handle_if_made() if isinstance(item, tracking.TrackableResource) else None
+    return (
+        handle._value
+        if handle is not None and not hasattr(handle, "graph") and isinstance(handle._value, Table)
+        else None
+    )
 
 
 def state_of(item: Any) -> State | None:
@@ -41,7 +46,8 @@ def state_of(item: Any) -> State | None:
         return None
     if serialize := getattr(item, "_serialize_to_tensors", None):
         return State(serialize, item._restore_from_tensors)  # type: ignore[attr-defined]
-    if not isinstance(table := table_of(item), MutableTable) or not getattr(item, "_checkpoint", True):
+    table: Any = item if isinstance(item, MutableHashTable) else table_of(item)
+    if not isinstance(table, MutableHashTable | MutableTable) or not getattr(item, "_checkpoint", True):
         return None
     handle, types = item.resource_handle, {"Tkeys": table.key_dtype, "Tvalues": table.value_dtype}  # type: ignore[attr-defined]
     return State(
@@ -64,7 +70,9 @@ def _escape(name: str) -> str:
 class ObjectGraph:
     """The objects in breadth-first order, then optimizers' slots. `attached` are further children of the root."""
 
-    def __init__(self, root: Any, attached: Mapping[str, Any] | None = None, functions: bool = False) -> None:
+    def __init__(
+        self, root: Any, attached: Mapping[str, Any] | None = None, functions: bool = False, slots: bool = True
+    ) -> None:
         self.objects: list[Any] = []
         self.paths: list[str] = []
         self.edges: list[dict[str, int]] = []
@@ -73,11 +81,12 @@ class ObjectGraph:
         self._numbers: dict[int, int] = {}
         self._add(root, "")
         for number, item in enumerate(self.objects):
+            tracking.require_whole(item)
             found = tracking.children(item, functions) | ({} if number else dict(attached or {}))
             stem = self.paths[number] + "/" if number else ""
             self.edges[number] = {name: self._add(child, stem + _escape(name)) for name, child in found.items()}
-        for number, item in enumerate(self.objects.copy()):
-            for variable, name, slot in item._slot_variables() if isinstance(item, tracking.Trackable) else ():
+        for number, item in enumerate(self.objects.copy() if slots else ()):
+            for variable, name, slot in item._self_slot_variables() if isinstance(item, tracking.Trackable) else ():
                 if (owner := self._numbers.get(id(variable))) is not None:
                     path = f"{self.paths[owner]}/.OPTIMIZER_SLOT/{self.paths[number]}/{_escape(name)}"
                     self.slots.setdefault(number, []).append((owner, name, self._add(slot, path)))

@@ -1,14 +1,23 @@
-"""The options classes of `tf.saved_model` and `tf.train`. They are accepted where TensorFlow takes them."""
+"""The options classes of `tf.saved_model` and `tf.train`."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
 
+from tensorlet.core import errors
+
+
+def refuse(options: Any, *names: str) -> None:
+    """Raises if one of these options is set."""
+    for name in names:
+        if getattr(options, name, None):
+            raise errors.UnimplementedError(None, None, f"Tensorlet does not implement {type(options).__name__}.{name}")
+
 
 @dataclass
 class SaveOptions:
-    """Only `experimental_custom_gradients` has an effect."""
+    """A saver is always written, and debug information and devices never are."""
 
     namespace_whitelist: Any = None
     save_debug_info: bool = False
@@ -25,7 +34,7 @@ class SaveOptions:
 
 @dataclass
 class LoadOptions:
-    """None of these has an effect."""
+    """A variable that the checkpoint lacks is always an error only for the calls that use it."""
 
     allow_partial_checkpoint: bool = False
     experimental_io_device: str | None = None
@@ -36,7 +45,7 @@ class LoadOptions:
 
 @dataclass
 class CheckpointOptions:
-    """None of these has an effect: a checkpoint is written at once, in one shard, by this process."""
+    """A checkpoint is always written at once, in one shard, by this process."""
 
     experimental_io_device: str | None = None
     experimental_enable_async_checkpoint: bool = False

@@ -64,10 +64,10 @@ def load_packed(path: str, load: Callable[[str], Model], staging: str = "") -> M
             error.args = (error.message,)
         raise
     if not is_local(source) and not isinstance(model, CheckpointReader):
-        (model._loader.environment if isinstance(model, SavedModel) else model._environment).from_disk = None
+        (model._self_loader.environment if isinstance(model, SavedModel) else model._environment).from_disk = None
     if isinstance(model, SavedModel):
-        model._loader.source = path
-        folder.keep_for(model._loader.environment.files)  # Signatures hold this, and may outlive the model.
+        model._self_loader.source = path
+        folder.keep_for(model._self_loader.environment.files)  # Signatures hold this, and may outlive the model.
     elif isinstance(model, CheckpointReader):
         folder.keep_for(model._checkpoint)
     else:

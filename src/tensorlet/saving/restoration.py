@@ -14,8 +14,9 @@ from tensorlet.formats import messages
 from tensorlet.formats.checkpoint import Checkpoint
 from tensorlet.formats.diagnosis import corrupt
 from tensorlet.formats.reading import parse_binary
-from tensorlet.objects import tracking
+from tensorlet.objects import nest, tracking
 from tensorlet.objects.func_graph import init_scope
+from tensorlet.objects.session import get_default_session
 from tensorlet.objects.variables import Variable
 from tensorlet.saving.object_graph import ObjectGraph, State, leading_to_values, state_of
 from tensorlet.saving.version2 import OBJECT_GRAPH_KEY, VARIABLE_VALUE, key_for
@@ -24,7 +25,7 @@ from tensorlet.saving.version2 import OBJECT_GRAPH_KEY, VARIABLE_VALUE, key_for
 class Restoration:
     """One reading of a checkpoint. Objects that might yet get one of its values keep it alive, as their watcher."""
 
-    def __init__(self, checkpoint: Checkpoint, root: Any, attached: Mapping[str, Any]) -> None:
+    def __init__(self, checkpoint: Checkpoint, root: Any, attached: Mapping[str, Any], slots: bool) -> None:
         self._checkpoint, self._key = checkpoint, id(root)
         self.matched: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         """The objects that have been given their values, by identity."""
@@ -32,8 +33,10 @@ class Restoration:
         self._nodes: Any = []
         self.unused: dict[int, str] = {}
         """The key of each node whose values no object has taken."""
+        self.operations: list[Any] = []
+        """What a session must run, for the objects that are in a graph."""
         if OBJECT_GRAPH_KEY not in checkpoint.names():
-            self._restore_by_names(ObjectGraph(root, attached))
+            self._restore_by_names(ObjectGraph(root, attached, slots=slots))
             return
         graph = parse_binary(checkpoint.path, checkpoint.read(OBJECT_GRAPH_KEY).item(), messages.TrackableObjectGraph)
         self._nodes = graph.nodes
@@ -41,13 +44,17 @@ class Restoration:
         targets += [slot.slot_variable_node_id for node in graph.nodes for slot in node.slot_variables]
         if not all(0 <= number < len(graph.nodes) for number in [0, *targets]):
             raise corrupt(checkpoint.path, "its object graph names objects that it does not hold")
+        for node in () if slots else graph.nodes:
+            for slot in node.slot_variables:
+                graph.nodes[slot.slot_variable_node_id].ClearField("attributes")
+            node.ClearField("slot_variables")
         self._wanted = leading_to_values(graph.nodes)
         self.unused = {n: node.attributes[0].checkpoint_key for n, node in enumerate(graph.nodes) if node.attributes}
         self._walk(root, 0, attached)
 
     def follow(self, holder: tracking.Watchable) -> None:
         """Takes what is attached to `holder` from now on for children of the root."""
-        holder._watch(self._key, partial(self._changed, 0) if self.unused else None)
+        holder._self_watch(self._key, partial(self._self_changed, 0) if self.unused else None)
 
     def has_child(self, name: str) -> bool:
         return bool(self._nodes) and any(edge.local_name == name for edge in self._nodes[0].children)
@@ -57,8 +64,12 @@ class Restoration:
         names = self._checkpoint.names()
         found = [(v, v.name.removesuffix(":0")) for v in graph.objects if isinstance(v, Variable)]
         for variable, step in [(v, self._assignment(v, name)) for v, name in found if name in names]:
-            step()
+            self._run(step)
             self.matched[id(variable)] = variable
+
+    def _run(self, step: Callable[[], Any]) -> None:
+        with init_scope():
+            self.operations += [result for result in nest.flatten(step()) if hasattr(result, "graph")]
 
     def _walk(self, start: Any, number: int, attached: Mapping[str, Any], only: str | None = None) -> None:
         """Everything is read and checked before anything is assigned."""
@@ -76,14 +87,13 @@ class Restoration:
                 found.setdefault(place, slot)
         steps = [(n, step) for n, item in found.items() if n in self.unused and (step := self._step(item, n))]
         for number, step in steps:
-            with init_scope():
-                step()
+            self._run(step)
             del self.unused[number]
             self._restored[number], self.matched[id(found[number])] = weakref.ref(found[number]), found[number]
         for number, item in found.items():
             if isinstance(item, tracking.Watchable):
                 waits = self.unused and number in self._wanted
-                item._watch(self._key, partial(self._changed, number) if waits else None)
+                item._self_watch(self._key, partial(self._self_changed, number) if waits else None)
 
     def _awaiting(self, parent: Any, name: str, child: Any, number: int) -> Any:
         """A container that lacks some of what the checkpoint has for it must tell when it grows."""
@@ -92,9 +102,9 @@ class Restoration:
         wanted = {edge.local_name for edge in self._nodes[number].children if edge.node_id in self._wanted}
         return child if wanted <= tracking.children(child).keys() else tracking.watchable(parent, name, child)
 
-    def _changed(self, number: int, item: Any, name: str | None) -> None:
+    def _self_changed(self, number: int, item: Any, name: str | None) -> None:
         if not self.unused:
-            item._watch(self._key, None)
+            item._self_watch(self._key, None)
         elif name is None or tracking.is_tracked(getattr(item, name, None), False):
             self._walk(item, number, {}, name)
 
@@ -102,7 +112,7 @@ class Restoration:
         if not (self._nodes[number].slot_variables and isinstance(item, tracking.Trackable)):
             return []
         known = {n: reference() for n, reference in self._restored.items()} | dict(found)
-        own = {(id(variable), name): slot for variable, name, slot in item._slot_variables()}
+        own = {(id(variable), name): slot for variable, name, slot in item._self_slot_variables()}
         places = {
             (id(known.get(slot.original_variable_node_id)), slot.slot_name): slot.slot_variable_node_id
             for slot in self._nodes[number].slot_variables
@@ -181,6 +191,19 @@ class LoadStatus:
         return self
 
     def run_restore_ops(self, session: Any = None) -> None:
-        """Has no effect, as restoring is eager."""
+        """Restores the objects that are in a graph. Eager ones have their values already."""
+        _run_in(session, self._restoration.operations if self._restoration else [])
 
-    initialize_or_restore = run_restore_ops
+    def initialize_or_restore(self, session: Any = None) -> None:
+        """The same, after running the initializers of the variables that the checkpoint lacks."""
+        matched = self._restoration.matched if self._restoration else ()
+        lacking = [item for item in self._objects().objects if isinstance(item, Variable) and id(item) not in matched]
+        _run_in(session, [step for variable in lacking if (step := getattr(variable, "initializer", None))])
+        self.run_restore_ops(session)
+
+
+def _run_in(session: Any, operations: list[Any]) -> None:
+    if operations:
+        if (session := session or get_default_session()) is None:
+            raise ValueError("The objects are in a graph, so restoring them needs a session. Pass `session=`.")
+        session.run(operations)

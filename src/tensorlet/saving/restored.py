@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 ALL_TENSORS = ".TENSORS"
 """The name of the saveable of an object that saves a dict of tensors, rather than one saveable for each."""
 _MAX_GAPS = 1 << 24
-_OWN_FIELDS = ("_loader", "_number", "_deleted")
+_OWN_FIELDS = ("_self_loader", "_self_number", "_self_deleted")
 
 
 class NotCallableError(errors.UnimplementedError, TypeError):
@@ -28,95 +28,102 @@ class NotCallableError(errors.UnimplementedError, TypeError):
 class RestoredObject(tracking.Trackable):
     """Has the saved object's tracked attributes, and nothing of its class."""
 
-    _loader: Any
-    _number: int
-    _holds_constants = True
-    _deleted: frozenset[str] = frozenset()
+    _self_loader: Any
+    _self_number: int
+    _self_holds_constants = True
+    _self_deleted: frozenset[str] = frozenset()
 
     def __init__(self, loader: Any, number: int) -> None:
-        self._loader, self._number = loader, number
+        self._self_loader, self._self_number = loader, number
 
-    def _edges(self) -> dict[str, int]:
-        edges = self._loader.children(self._number) if "_loader" in vars(self) else {}
-        return {name: number for name, number in edges.items() if name not in self._deleted}
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """In the first release's pickles, its own fields lack their prefix."""
+        old = {} if "_self_loader" in fields else {name.removeprefix("_self"): name for name in _OWN_FIELDS}
+        vars(self).update({old.get(name, name): value for name, value in fields.items()})
+
+    def _self_edges(self) -> dict[str, int]:
+        edges = self._self_loader.children(self._self_number) if "_self_loader" in vars(self) else {}
+        return {name: number for name, number in edges.items() if name not in self._self_deleted}
 
     def __getattr__(self, name: str) -> Any:
-        number = None if name in _OWN_FIELDS or name.startswith("__") else self._edges().get(name)
+        number = None if name in _OWN_FIELDS or name.startswith("__") else self._self_edges().get(name)
         if number is None:
-            public = sorted(known for known in self._edges() if not known.startswith("_"))
+            public = sorted(known for known in self._self_edges() if not known.startswith("_"))
             raise AttributeError(f"The loaded object has no attribute {name!r}. It was saved with: {public[:30]}")
-        return vars(self).setdefault(name, self._loader.object(number))
+        return vars(self).setdefault(name, self._self_loader.object(number))
 
     def __delattr__(self, name: str) -> None:
         getattr(self, name)
         vars(self).pop(name, None)
-        self._deleted |= {name}
+        self._self_deleted |= {name}
 
     def __dir__(self) -> Iterable[str]:
-        return {*super().__dir__(), *self._edges()}
+        return {*super().__dir__(), *self._self_edges()}
 
-    def _child(self, name: str) -> Any:
+    def _self_child(self, name: str) -> Any:
         """What was saved or has been set under a name, even one that the class has too."""
         return (
-            vars(self)[name] if name in vars(self) else self._loader.object(self._loader.children(self._number)[name])
+            vars(self)[name]
+            if name in vars(self)
+            else self._self_loader.object(self._self_loader.children(self._self_number)[name])
         )
 
-    def _attributes(self) -> dict[str, Any]:
-        own = {name: value for name, value in super()._attributes().items() if name not in _OWN_FIELDS}
-        return {name: self._child(name) for name in self._edges()} | own
+    def _self_attributes(self) -> dict[str, Any]:
+        own = {name: value for name, value in super()._self_attributes().items() if name not in _OWN_FIELDS}
+        return {name: self._self_child(name) for name in self._self_edges()} | own
 
-    def _saved(self) -> Any:
+    def _self_saved(self) -> Any:
         """The object's node in the model's object graph."""
-        return self._loader.saved_object(self._number)
+        return self._self_loader.saved_object(self._self_number)
 
-    def _slot_variables(self) -> list[tuple[Variable, str, Variable]]:
-        loader = self._loader
+    def _self_slot_variables(self) -> list[tuple[Variable, str, Variable]]:
+        loader = self._self_loader
         return [
             (loader.object(slot.original_variable_node_id), slot.slot_name, loader.object(slot.slot_variable_node_id))
-            for slot in self._saved().slot_variables
+            for slot in self._self_saved().slot_variables
         ]
 
     @property
     def _serialize_to_tensors(self) -> Any:
-        return self._serialize if self._saved().saveable_objects else None
+        return self._self_serialize if self._self_saved().saveable_objects else None
 
-    def _serialize(self) -> dict[str, Any]:
+    def _self_serialize(self) -> dict[str, Any]:
         tensors: dict[str, Any] = {}
-        for name, saveable in self._saved().saveable_objects.items():
-            trace = self._loader.first_trace(saveable.save_function)
+        for name, saveable in self._self_saved().saveable_objects.items():
+            trace = self._self_loader.first_trace(saveable.save_function)
             if name == ALL_TENSORS:
                 return trace._call_flat([])
             listed = trace._call_flat([as_tensor(name)])
-            for (key, part), item in zip(self._loader.listed_tensors(saveable.save_function, name), listed):
+            for (key, part), item in zip(self._self_loader.listed_tensors(saveable.save_function, name), listed):
                 tensors[key] = {**tensors.get(key, {}), part: item["tensor"]} if part else item["tensor"]
         return tensors
 
     def _restore_from_tensors(self, tensors: Mapping[str, Any]) -> None:
-        for name, saveable in self._saved().saveable_objects.items():
+        for name, saveable in self._self_saved().saveable_objects.items():
             if name == ALL_TENSORS:
                 flat = nest.flatten(tensors)
             else:
-                listed = self._loader.listed_tensors(saveable.save_function, name)
+                listed = self._self_loader.listed_tensors(saveable.save_function, name)
                 flat = [tensors[key][part] if part else tensors[key] for key, part in listed]
-            self._loader.first_trace(saveable.restore_function)._call_flat(flat)
+            self._self_loader.first_trace(saveable.restore_function)._call_flat(flat)
 
     def __repr__(self) -> str:
-        return f"<Loaded object with {list(self._edges())[:30]}>"
+        return f"<Loaded object with {list(self._self_edges())[:30]}>"
 
 
 class CallableObject(RestoredObject):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._child("__call__")(*args, **kwargs)
+        return self._self_child("__call__")(*args, **kwargs)
 
 
 class RestoredOptimizer(RestoredObject):
     """One that kept its slots apart from its attributes, as Keras did before 2.11."""
 
     def get_slot_names(self) -> list[str]:
-        return list(dict.fromkeys(name for _, name, _ in self._slot_variables()))
+        return list(dict.fromkeys(name for _, name, _ in self._self_slot_variables()))
 
     def get_slot(self, var: Variable, slot_name: str) -> Variable:
-        for variable, name, slot in self._slot_variables():
+        for variable, name, slot in self._self_slot_variables():
             if variable is var and name == slot_name:
                 return slot
         raise KeyError(f"The optimizer has no slot {slot_name!r} for {var.name}")
@@ -127,19 +134,19 @@ class RestoredResource(RestoredObject, tracking.TrackableResource):
 
     @property
     def resource_handle(self) -> Tensor:  # type: ignore[override]
-        return self._loader.captured(self._number)
+        return self._self_loader.captured(self._self_number)
 
-    def _handle_if_made(self) -> Tensor | None:
-        value = self._loader.value_if_made(self._number)
+    def _self_handle_if_made(self) -> Tensor | None:
+        value = self._self_loader.value_if_made(self._self_number)
         return None if value is None else handle_of(value)
 
 
 class RestoredAsset(tracking.Asset):
     def __init__(self, loader: ObjectLoader, number: int) -> None:
-        self._loader, self._number, self._path = loader, number, loader.captured(number)
+        self._self_loader, self._self_number, self._path = loader, number, loader.captured(number)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._loader.object, (self._number,)
+        return self._self_loader.object, (self._self_number,)
 
 
 def restore_object(loader: ObjectLoader, number: int, made: dict[int, Any]) -> Any:

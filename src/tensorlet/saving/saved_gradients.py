@@ -15,7 +15,7 @@ from tensorlet.core.conversion import as_tensor
 from tensorlet.core.gradients import Applied, Gradient
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.graph.conversion import Converter
-from tensorlet.graph.form import Node, Output
+from tensorlet.graph.form import GRADIENT_ATTR, Node, Output
 from tensorlet.objects import nest
 from tensorlet.saving.structures import decode_structure
 
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from tensorlet.objects.concrete import ConcreteFunction
     from tensorlet.objects.symbolic import Operation
     from tensorlet.saving.version2 import ObjectLoader
-
-GRADIENT_ATTR = "_gradient_op_type"
 
 
 def attach_gradients(loader: ObjectLoader, name: str, body: Converter) -> None:

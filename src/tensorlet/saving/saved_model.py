@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from tensorlet import filesystem
@@ -17,6 +17,7 @@ from tensorlet.formats.diagnosis import HEAD_SIZE, corrupt, refuse_foreign
 from tensorlet.formats.reading import read_message, unchanged
 from tensorlet.monitoring import _reports
 from tensorlet.saving.model import Loader, SavedModel, reading
+from tensorlet.saving.options import refuse
 from tensorlet.saving.packed import is_packed, load_packed
 
 FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
@@ -49,18 +50,16 @@ def is_served(url: str) -> bool:
 
 
 def load(export_dir: Any, tags: str | Collection[str] | None = None, options: Any = None) -> SavedModel:
-    """Loads a SavedModel from a folder or an archive. `tags` picks a meta graph, if there are several.
-
-    `options` is accepted and has no effect.
-    """
-    given = filesystem.as_path(export_dir)
+    """Loads a SavedModel from a folder or an archive. `tags` picks a meta graph, if there are several."""
+    refuse(options, "experimental_load_function_aliases")
+    given, restore = filesystem.as_path(export_dir), not getattr(options, "experimental_skip_checkpoint", False)
     if not (is_web(given) and is_served(given)) and is_packed(given):
-        return load_packed(given, lambda local: _load(local, tags))
-    return _load(given, tags)
+        return load_packed(given, lambda local: _load(local, tags, restore))
+    return _load(given, tags, restore)
 
 
 @_reports.loading("saved_model")
-def _load(given: str, tags: str | Collection[str] | None) -> SavedModel:
+def _load(given: str, tags: str | Collection[str] | None, restore: bool) -> SavedModel:
     if os.path.basename(given) in FILE_NAMES and not filesystem.for_path(given).isdir(given):
         folder = os.path.dirname(given)
         path, given = (given if filesystem.for_path(given).exists(given) else model_file(folder)), folder
@@ -70,21 +69,23 @@ def _load(given: str, tags: str | Collection[str] | None) -> SavedModel:
         raise missing_model(given, "SavedModel")
     with unchanged(path):
         if layouts.is_staging(home := split_name(path)[0]):  # It is about to go, and assets may be read at any time.
-            return load_packed(given, lambda local: _load_file(os.path.join(local, FILE_NAMES[0]), local, tags), home)
-        return _load_file(path, given, tags)
+            return load_packed(
+                given, lambda local: _load_file(os.path.join(local, FILE_NAMES[0]), local, tags, restore), home
+            )
+        return _load_file(path, given, tags, restore)
 
 
-def _load_file(path: str, given: str, tags: str | Collection[str] | None) -> SavedModel:
+def _load_file(path: str, given: str, tags: str | Collection[str] | None, restore: bool) -> SavedModel:
     meta_graph = choose_meta_graph(path, read_message(path, messages.SavedModel).meta_graphs, tags)
     folder = given if scheme_of(given) else os.path.abspath(given)  # assets must be found after a change of directory
-    loader: type[Loader]
+    loader: Callable[..., Loader]
     if meta_graph.object_graph_def.nodes:
         from tensorlet.saving.version2 import ObjectLoader as loader
     else:
         from tensorlet.saving.version1 import GraphLoader as loader
     with reading(path):
-        model = SavedModel(loaded := loader(path, folder, meta_graph))
-    if is_local(folder):
+        model = SavedModel(loaded := loader(path, folder, meta_graph, restore=restore))
+    if restore and is_local(folder):
         loaded.environment.from_disk = FromDisk(loaded.loaded_variables())
     return model
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from google.protobuf import text_format
@@ -15,31 +15,48 @@ from tensorlet.core.redaction import redacted
 from tensorlet.filesystem.access import saver_prefix
 from tensorlet.formats import messages
 from tensorlet.formats.checkpoints import STATE_FILE, find_prefix
+from tensorlet.objects import nest
+from tensorlet.objects.graph_scopes import GraphKeys
 from tensorlet.objects.graphs import building
 from tensorlet.objects.ordering import group
 from tensorlet.objects.session import Session
-from tensorlet.objects.v1.basics import global_variables, placeholder_with_default
+from tensorlet.objects.tables import MutableHashTable, SaveableTable
+from tensorlet.objects.v1.basics import get_collection, global_variables, placeholder_with_default
 from tensorlet.objects.v1.runner import parse
+from tensorlet.saving.first_release import restore_first_release
 from tensorlet.saving.meta_graphs import export_meta_graph, import_scoped, read_meta_graph
 
 
 def _entries(var_list: Any) -> list[tuple[str, str, Any]]:
-    """Each variable's key in the checkpoint, and the slice of that tensor which it is."""
-    named = var_list.items() if isinstance(var_list, Mapping) else [(None, variable) for variable in var_list]
-    entries = {}
-    for key, variable in named:
-        if not hasattr(variable, "initializer"):
-            raise TypeError(f"A Saver takes the variables of a graph, not {variable!r}.")
-        part, spec = variable._slice, ""
-        if part is not None:
+    """Each variable's key in the checkpoint, and the slice of that tensor which it is. A table's has two suffixes."""
+    named = var_list.items() if isinstance(var_list, Mapping) else [(None, list(var_list))]
+    entries: dict[tuple[str, str], Any] = {}
+    for key, item in [(key, item) for key, items in named for item in nest.flatten(items)]:
+        spec = ""
+        if isinstance(item, SaveableTable):
+            key, item = item.name, item.table
+        elif isinstance(item, MutableHashTable):
+            key = key or ""
+        elif not hasattr(item, "_slice"):
+            raise TypeError(f"A Saver takes the variables and mutable tables of a graph, not {item!r}.")
+        elif (part := item._slice) is None:
+            key = key or item.op.name
+        else:
             extents = ":".join(f"{start},{length}" for start, length in zip(part.var_offset, part.var_shape))
-            spec = " ".join([*map(str, part.full_shape), extents])
-        entries[key or (part.full_name if part else variable.op.name), spec] = variable
+            key, spec = key or part.full_name, " ".join([*map(str, part.full_shape), extents])
+        if entries.setdefault((key, spec), item) is not item:
+            raise ValueError(f"At least two variables or tables have the same name, {key!r}. Give each its own.")
     return [(*key, entries[key]) for key in sorted(entries)]
 
 
+def _tensors(key: str, item: Any) -> dict[str, Any]:
+    if isinstance(item, MutableHashTable):
+        return dict(zip([f"{key}-keys", f"{key}-values"], item.export()))
+    return {key: item}
+
+
 class Saver:
-    """`var_list` is a list of variables, or a dict from their keys in the checkpoint; by default the global ones."""
+    """`var_list` is a list, or a dict by keys in the checkpoint; by default the global variables and the tables."""
 
     def __init__(
         self,
@@ -54,10 +71,12 @@ class Saver:
     ) -> None:
         self._relative = save_relative_paths
         self.last_checkpoints: list[str] = []
+        self._entries: list[tuple[str, str, Any]] = []
         if saver_def is not None:
             self.saver_def = parse(messages.SaverDef, saver_def)
             return
-        entries = _entries(global_variables() if var_list is None else var_list)
+        everything = global_variables() + get_collection(GraphKeys.SAVEABLE_OBJECTS)
+        entries = self._entries = _entries(everything if var_list is None else var_list)
         if not entries and not allow_empty:
             raise ValueError("No variables to save")
         self.saver_def = messages.SaverDef(max_to_keep=max_to_keep or 0, version=messages.SaverDef.V2)
@@ -65,13 +84,15 @@ class Saver:
             self._build(entries, name or "save")
 
     def _build(self, entries: list[tuple[str, str, Any]], name: str) -> None:
-        keys, specs, variables = map(list, zip(*entries))
-        with building(variables) as graph, graph.name_scope(name), graph.control_dependencies(None):
+        items = [item for _, _, item in entries]
+        with building(map(_handle, items)) as graph, graph.name_scope(name), graph.control_dependencies(None):
             filename: Any = placeholder_with_default("model", [], name="Const")
-            with graph.control_dependencies([ops.SaveV2(filename, keys, specs, variables)]):
+            flat = [(full, spec, x) for key, spec, item in entries for full, x in _tensors(key, item).items()]
+            keys, specs, tensors = map(list, zip(*flat))
+            with graph.control_dependencies([ops.SaveV2(filename, keys, specs, tensors)]):
                 saved = ops.Identity(filename, name="control_dependency")
-            values = ops.RestoreV2(filename, keys, specs, dtypes=[variable.dtype for variable in variables])
-            restored: Any = group([*map(_assign, variables, values)], name="restore_all")
+            values = iter(ops.RestoreV2(filename, keys, specs, dtypes=[x.dtype for x in tensors]))
+            restored: Any = group([_assign(item, values) for item in items], name="restore_all")
         self.saver_def.filename_tensor_name, self.saver_def.save_tensor_name = filename.name, saved.name
         self.saver_def.restore_op_name = restored.name
 
@@ -134,14 +155,25 @@ class Saver:
                 with saver_prefix(prefix or path, write=False):
                     sess.run(self.saver_def.restore_op_name, {self.saver_def.filename_tensor_name: prefix or path})
         except (errors.NotFoundError, errors.InvalidArgumentError) as error:
+            if (
+                isinstance(error, errors.NotFoundError)
+                and prefix
+                and restore_first_release(sess, prefix, self._entries)
+            ):
+                return
             raise errors.reworded(error, f"The checkpoint {path} does not fit the graph. {error.message}") from None
 
 
-def _assign(variable: Any, value: Any) -> Any:
-    """The value's shape is checked when it is restored, before the variable has one to compare with."""
-    if variable.handle.dtype is dtypes.resource:
-        value = ops.EnsureShape(value, shape=variable.shape)
-    return variable.assign(value, read_value=False)
+def _handle(item: Any) -> Any:
+    return item.resource_handle if isinstance(item, MutableHashTable) else item.handle
+
+
+def _assign(item: Any, values: Iterator[Any]) -> Any:
+    """A value's shape is checked when it is restored, before the variable has one to compare with."""
+    if isinstance(item, MutableHashTable):
+        return ops.LookupTableImportV2(item.resource_handle, next(values), next(values))
+    value = ops.EnsureShape(next(values), shape=item.shape) if item.handle.dtype is dtypes.resource else next(values)
+    return item.assign(value, read_value=False)
 
 
 def import_meta_graph(

@@ -27,7 +27,7 @@ class SignatureTraces(tracking.Trackable):
     def __init__(self, traces: dict[str, ConcreteFunction]) -> None:
         self.traces = traces
 
-    def _attributes(self) -> dict[str, Any]:
+    def _self_attributes(self) -> dict[str, Any]:
         return self.traces
 
 
@@ -41,7 +41,7 @@ def signature_traces(root: Any, given: Any) -> SignatureTraces:
 
 def _default(root: Any) -> Any:
     """A loaded model's own signatures, or else the root's function if it has just one that could serve."""
-    if signatures := getattr(root, "_signatures_to_save", None):
+    if signatures := getattr(root, "_self_signatures_to_save", None):
         return signatures
     functions = {name: child for name, child in tracking.children(root, True).items() if tracking.is_function(child)}
     if "_default_save_signature" in functions:

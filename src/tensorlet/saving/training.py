@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import time
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from tensorlet.objects import tracking
 from tensorlet.objects.variables import Variable
 from tensorlet.saving.checkpoint_state import get_checkpoint_state, write_state
 from tensorlet.saving.object_graph import ObjectGraph
+from tensorlet.saving.options import refuse
 from tensorlet.saving.restoration import LoadStatus, Restoration
 from tensorlet.saving.saved_model import contains_saved_model
 
@@ -24,6 +26,13 @@ from tensorlet.saving.saved_model import contains_saved_model
 def require_eager(action: str) -> None:
     if state.graph is not None:
         raise AssertionError(f"{action} is not supported inside a traced function or a graph. Move the call outside.")
+
+
+def _announced(prefix: str, options: Any) -> str:
+    """Runs the callbacks for a checkpoint that has been written. Each takes its prefix, or nothing."""
+    for callback in getattr(options, "experimental_write_callbacks", None) or ():
+        callback(*[prefix][: len(inspect.signature(callback).parameters)])
+    return prefix
 
 
 class Checkpoint(tracking.Trackable):
@@ -53,8 +62,8 @@ class Checkpoint(tracking.Trackable):
         self.save_counter = Variable(0, False, dtype=dtypes.int64, name=name)
         return self.save_counter
 
-    def _attributes(self) -> dict[str, Any]:
-        return {name: value for name, value in super()._attributes().items() if name != "_root"}
+    def _self_attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in super()._self_attributes().items() if name != "_root"}
 
     def _start(self) -> tuple[Any, dict[str, Any]]:
         """The checkpoint's root object, and its further children."""
@@ -66,22 +75,25 @@ class Checkpoint(tracking.Trackable):
     def write(self, file_prefix: Any, options: Any = None) -> str:
         """Writes a checkpoint under exactly this prefix. One that is there stays whole until the new one is."""
         require_eager("Writing a checkpoint")
+        refuse(options, "experimental_sharding_callback")
         prefix = filesystem.as_path(file_prefix)
         self._objects().write(prefix)
-        return prefix
+        return _announced(prefix, options)
 
-    def _write_counted(self, prefix_for: Callable[[int], str]) -> str:
+    def _write_counted(self, prefix_for: Callable[[int], str], options: Any) -> str:
         require_eager("Saving a checkpoint")
+        refuse(options, "experimental_sharding_callback")
         self.save_counter.assign_add(1)
         try:
-            return self.write(prefix_for(int(self.save_counter)))
+            prefix = self.write(prefix_for(int(self.save_counter)))
         except BaseException:
             self.save_counter.assign_sub(1)
             raise
+        return _announced(prefix, options)
 
     def save(self, file_prefix: Any, options: Any = None) -> str:
         """Writes the next numbered checkpoint, and records it as its folder's latest."""
-        prefix = self._write_counted(lambda count: f"{filesystem.as_path(file_prefix)}-{count}")
+        prefix = self._write_counted(lambda count: f"{filesystem.as_path(file_prefix)}-{count}", options)
         write_state(split_name(prefix)[0], [prefix])
         return prefix
 
@@ -92,14 +104,15 @@ class Checkpoint(tracking.Trackable):
         path = filesystem.as_path(save_path)
         if filesystem.for_path(path).isdir(path) and contains_saved_model(path):
             path = filesystem.join(path, "variables", "variables")
-        restoration = Restoration(open_checkpoint(path), *self._start())
+        slots = not getattr(options, "experimental_skip_slot_variables", False)
+        restoration = Restoration(open_checkpoint(path), *self._start(), slots)
         if self._root is not None:
             restoration.follow(self)
-        return LoadStatus(restoration, self._objects)
+        return LoadStatus(restoration, lambda: ObjectGraph(*self._start(), slots=slots))
 
     def restore(self, save_path: Any, options: Any = None) -> LoadStatus:
         """The counterpart of `save`. It takes a prefix, a SavedModel's folder, or None for nothing to restore."""
-        status = self.read(save_path)
+        status = self.read(save_path, options)
         if status._restoration is not None and status._restoration.has_child("save_counter"):
             self.save_counter  # noqa: B018  Making it restores it.
         return status
@@ -150,7 +163,9 @@ class CheckpointManager:
         if since is not None and (since == 0 or (check_interval and since < (self.checkpoint_interval or 0))):
             return None
         number = None if checkpoint_number is None else int(checkpoint_number)
-        prefix = self.checkpoint._write_counted(lambda count: f"{self._prefix}-{count if number is None else number}")
+        prefix = self.checkpoint._write_counted(
+            lambda count: f"{self._prefix}-{count if number is None else number}", options
+        )
         self._times.pop(prefix, None)
         self._times[prefix], self.latest_checkpoint, self._last_step = time.time(), prefix, step
         expired = self._expire()

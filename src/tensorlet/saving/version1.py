@@ -36,11 +36,13 @@ VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 
 
 class GraphLoader(Loader):
-    def __init__(self, path: str, folder: str, meta_graph: Any, carried: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, path: str, folder: str, meta_graph: Any, carried: Mapping[str, Any] | None = None, restore: bool = True
+    ) -> None:
         super().__init__(path, folder, meta_graph, carried)
         self.assets = {self.importer.output(a.tensor_info.name): self.asset(a.filename) for a in self.asset_defs()}
         self._failure: errors.OpError | None = carried["failure"] if carried else None
-        for step in () if carried else (self._restore, self._initialise):
+        for step in () if carried else (*[self._restore] * restore, self._initialise):
             try:
                 step()
             except errors.UnimplementedError as error:

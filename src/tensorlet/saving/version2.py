@@ -32,7 +32,9 @@ VARIABLE_VALUE = "VARIABLE_VALUE"
 class ObjectLoader(Loader):
     """Objects are known by their number in the object graph."""
 
-    def __init__(self, path: str, folder: str, meta_graph: Any, carried: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, path: str, folder: str, meta_graph: Any, carried: Mapping[str, Any] | None = None, restore: bool = True
+    ) -> None:
         super().__init__(path, folder, meta_graph, carried)
         self._objects = list(meta_graph.object_graph_def.nodes)
         self._kinds = [saved.WhichOneof("kind") for saved in self._objects]
@@ -50,7 +52,7 @@ class ObjectLoader(Loader):
 
             self.importer.library.finish = partial(attach_gradients, self)
         ready = set(self._values)
-        if not carried:
+        if restore and not carried:
             self._restore()
         for number in self._of_kind("resource"):
             if number not in ready:
@@ -272,14 +274,8 @@ class ObjectLoader(Loader):
         return [(_text(item["name"]), _text(item["slice_spec"])) for item in nest.fill_specs(structure, tensors)]
 
     def variables(self, trainable_only: bool) -> list[Variable]:
-        """Keras models list their variables; for other objects, every variable counts."""
-        listed = self.children(0).get("trainable_variables" if trainable_only else "variables")
-        numbers = [] if listed is None else [n for n in self.children(listed).values() if self._kinds[n] == "variable"]
-        if listed is None or not (numbers or trainable_only):
-            numbers = [
-                n for n in self._of_kind("variable") if self._objects[n].variable.trainable or not trainable_only
-            ]
-        return [*map(self.object, numbers)]
+        numbers = self._of_kind("variable")
+        return [self.object(n) for n in numbers if self._objects[n].variable.trainable or not trainable_only]
 
     def _signature_objects(self) -> dict[str, int]:
         number = self.children(0).get("signatures")

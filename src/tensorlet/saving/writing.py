@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tensorlet.core import dtypes, errors, resources
@@ -24,6 +24,7 @@ from tensorlet.objects.variables import Variable
 from tensorlet.saving.folders import write_model
 from tensorlet.saving.function_library import Inner, LibraryWriter
 from tensorlet.saving.object_graph import ObjectGraph, State, pieces, state_of, table_of
+from tensorlet.saving.options import SaveOptions, refuse
 from tensorlet.saving.restored import ALL_TENSORS, RestoredObject, RestoredResource
 from tensorlet.saving.restored_functions import encode_parameters
 from tensorlet.saving.serving_graph import ServingGraph, table_op
@@ -34,20 +35,23 @@ from tensorlet.saving.training import require_eager
 from tensorlet.saving.version1 import GraphLoader
 from tensorlet.saving.version2 import VARIABLE_VALUE
 
-_TENSORFLOW_VERSION = "2.22.0"
-"""That whose file format and op signatures these are."""
-
 
 def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None) -> None:
     """Writes an object, with the variables, tables, assets and traced functions that it leads to, as a SavedModel."""
     require_eager("`tf.saved_model.save`")
     if not isinstance(obj, tracking.Trackable | Variable):
         raise ValueError(f"Expected an object of type `Trackable`, such as `tf.Module`, to save. Got {obj!r}.")
-    if isinstance(getattr(obj, "_loader", None), GraphLoader) and signatures is None:
+    options = options or SaveOptions()
+    refuse(options, "experimental_debug_stripper", "experimental_image_format", "experimental_sharding_callback")
+    if isinstance(getattr(obj, "_self_loader", None), GraphLoader) and signatures is None:
         from tensorlet.saving.graph_writing import save_loaded
 
-        return save_loaded(obj._loader, export_dir)  # type: ignore[union-attr]
-    writer = _Writer(obj, signatures, getattr(options, "experimental_custom_gradients", True) is not False)
+        if added := sorted(tracking.children(obj, True).keys() - {"variables"}):
+            message = f"Cannot save a version 1 model with the added attributes {added}. Put all in a tf.Module"
+            raise errors.UnimplementedError(None, None, message)
+        refuse(options, "extra_tags", "function_aliases", "namespace_whitelist")
+        return save_loaded(obj._self_loader, export_dir)  # type: ignore[union-attr]
+    writer = _Writer(obj, signatures, options)
     write_model(export_dir, writer.meta_graph, writer.assets, lambda prefix: write_bundle(prefix, writer.tensors))
 
 
@@ -64,13 +68,16 @@ def _traces(function: Any) -> list[ConcreteFunction]:
 class _Writer:
     """An object is known by its number: first those that the root leads to, then what is appended here."""
 
-    def __init__(self, root: Any, signatures: Any, custom_gradients: bool) -> None:
+    def __init__(self, root: Any, signatures: Any, options: SaveOptions) -> None:
         self.meta_graph = messages.MetaGraphDef(graph_def={"versions": {"producer": versions.CURRENT}})
         info = self.meta_graph.meta_info_def
-        info.tags.append("serve")
-        info.tensorflow_version, info.tensorflow_git_version = _TENSORFLOW_VERSION, "tensorlet"
+        info.tags.extend(["serve", *(options.extra_tags or ())])
+        info.tensorflow_version, info.tensorflow_git_version = versions.WRITER
         self.assets: dict[str, str] = {}
-        self._library, self._top = LibraryWriter(custom_gradients), ServingGraph(self.meta_graph)
+        self._library, self._top = (
+            LibraryWriter(options.experimental_custom_gradients is not False),
+            ServingGraph(self.meta_graph),
+        )
         self._nodes = self.meta_graph.object_graph_def.nodes
         self._captured: dict[Any, int] = {}
         """By what identifies a captured value."""
@@ -82,11 +89,22 @@ class _Writer:
         self._graph = self._settled(root)
         self.tensors = self._graph.snapshot()
         self._write_objects()
+        for alias, named in (options.function_aliases or {}).items():
+            for function in named if isinstance(named, list | tuple) else [named]:
+                names = [name for trace in _traces(function) if (name := self._library.added.get(trace))]
+                info.function_aliases.update(dict.fromkeys(names, alias))
         self._write_traces()
         self._check_tables()
         self._write_saver()
         self._write_entry_points()
         self.meta_graph.graph_def.library.CopyFrom(self._library.finish())
+        if options.namespace_whitelist is not None:
+            self._check_namespaces(options.namespace_whitelist)
+
+    def _check_namespaces(self, allowed: Sequence[str]) -> None:
+        used = {node.op for function in self.meta_graph.graph_def.library.function for node in function.node_def}
+        if others := sorted(op for op in used if ">" in op and op.partition(">")[0] not in allowed):
+            raise ValueError(f"Attempted to save ops from non-whitelisted namespaces to SavedModel: {others}")
 
     def _settled(self, root: Any) -> ObjectGraph:
         """Tracing a function for its input signature may make variables, so objects are listed until none is new."""
@@ -130,8 +148,8 @@ class _Writer:
             self._captured[_identity(item)] = number
             self._outputs[number] = self._top.constant(item._array(), item.dtype)
             node.constant.operation = self._outputs[number].node.name
-        elif isinstance(item, RestoredObject) and item._saved().HasField("user_object"):
-            node.user_object.CopyFrom(item._saved().user_object)
+        elif isinstance(item, RestoredObject) and item._self_saved().HasField("user_object"):
+            node.user_object.CopyFrom(item._self_saved().user_object)
         else:
             kinds = {
                 list: "trackable_list_wrapper",
@@ -163,7 +181,7 @@ class _Writer:
     def _write_resource(self, number: int, item: tracking.TrackableResource) -> None:
         node, table = self._nodes[number], table_of(item)
         node.resource.SetInParent()
-        if (handle := item._handle_if_made()) is not None:
+        if (handle := item._self_handle_if_made()) is not None:
             self._captured[_identity(handle)] = number
         create = getattr(item, "_create_resource", None)
         if table is not None:
@@ -242,7 +260,7 @@ class _Writer:
 
     def _check_tables(self) -> None:
         """A loaded function that finds a table by name is of no use without what filled the table."""
-        owners = {item._loader.environment for item in self._graph.objects if isinstance(item, RestoredResource)}
+        owners = {item._self_loader.environment for item in self._graph.objects if isinstance(item, RestoredResource)}
         for environment, name in self._library.named_tables.items():
             if environment not in owners:
                 message = f"Cannot save a function that uses the table {name!r} of a version 1 model"

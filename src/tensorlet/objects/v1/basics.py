@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from tensorlet.core.conversion import as_tensor
@@ -11,7 +11,7 @@ from tensorlet.core.dispatch import State, state
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects import values
+from tensorlet.objects import ordering, values
 from tensorlet.objects.composite import SparseTensor
 from tensorlet.objects.graph_scopes import GraphKeys
 from tensorlet.objects.graphs import building, get_default_graph, placeholder
@@ -50,8 +50,22 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
     return ops.Where(condition, name=name) if x is None else ops.Select(condition, x, y, name=name)
 
 
-def name_scope(name: str | None, default_name: str | None = None, values: Any = None) -> AbstractContextManager[str]:
-    return get_default_graph().name_scope(default_name if name is None else name)
+def graph_of(values: Any) -> AbstractContextManager[Any]:
+    """Makes the graph of some values current, if any has one."""
+    symbolic = [value for value in values or () if hasattr(value, "graph")]
+    return building(symbolic) if symbolic else nullcontext()
+
+
+@contextmanager
+def name_scope(name: str | None, default_name: str | None = None, values: Any = None) -> Iterator[str]:
+    """Outside graphs it prefixes both eager variables and the nodes of the default graph."""
+    name = default_name if name is None else name
+    with (
+        graph_of(values),
+        get_default_graph().name_scope(name) as scope,
+        ordering.name_scope(name or "") if state.graph is None else nullcontext(),
+    ):
+        yield scope
 
 
 def colocate_with(op: Any, ignore_existing: bool = False) -> AbstractContextManager[None]:

@@ -1,4 +1,4 @@
-"""The value of a symbolic tensor that depends on nothing but constants."""
+"""The value of a symbolic tensor that depends on nothing but constants and eager resources."""
 
 from __future__ import annotations
 
@@ -9,21 +9,23 @@ from tensorlet.core.signatures import signature
 from tensorlet.filesystem.access import FileAccess
 from tensorlet.graph.editing import predecessors, reachable
 from tensorlet.graph.form import Function
+from tensorlet.objects import effects
 from tensorlet.objects.graphs import PLACEHOLDERS
 from tensorlet.objects.symbolic import SymbolicTensor
 from tensorlet.runtime.plan import Plan
 
 
 def evaluate(tensor: SymbolicTensor) -> np.ndarray | None:
-    """None if a feed or any state could change it."""
+    """None if a feed or a session's state could change it, or if computing it would change a resource."""
     if (value := tensor._static_value()) is not None:
         return value
+    graph = tensor.graph
     for node in reachable([tensor.op._node], predecessors):
-        if (
-            node.op in PLACEHOLDERS
-            or node.name in tensor.graph._templates
-            or getattr(signature(node.op), "stateful", True)
-        ):
+        if node.name in graph._templates or (node.op in PLACEHOLDERS and node.outputs[0] not in graph._bound):
             return None
-    function = Function("constant", tensor.graph._form, [], [tensor._output])
-    return Plan(function, Environment(files=FileAccess()), optimize=False).run([])[0]
+        if getattr(signature(node.op), "stateful", True):
+            found = effects.of_node(node, graph._form.library)
+            if found.writes or found.anything or not any(source in graph._bound for source in node.inputs):
+                return None
+    function = Function("constant", graph._form, [], [tensor._output])
+    return Plan(function, Environment(files=FileAccess()), dict(graph._bound), optimize=False).run([])[0]

@@ -7,18 +7,15 @@ from typing import Any
 
 from tensorlet.core.dispatch import state
 from tensorlet.objects import control_flow, graphs, nest
-
-_version2 = True
+from tensorlet.objects.graph_scopes import ControlFlow
 
 
 def disable_control_flow_v2() -> None:
-    global _version2
-    _version2 = False
+    ControlFlow.version2 = False
 
 
 def enable_control_flow_v2() -> None:
-    global _version2
-    _version2 = True
+    ControlFlow.version2 = True
 
 
 def disable_v2_behavior() -> None:
@@ -34,7 +31,7 @@ def enable_v2_behavior() -> None:
 def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, strict: bool = False, name: str | None = None) -> Any:
     """Eagerly, or with version 1 control flow, a list of one result is replaced by that result, unless `strict`."""
     result = control_flow.cond(pred, true_fn, false_fn, name)
-    unpacks = state.graph is None or not (_version2 or state.graph.building_function)
+    unpacks = state.graph is None or not (ControlFlow.version2 or state.graph.building_function)
     return result[0] if unpacks and not strict and isinstance(result, list | tuple) and len(result) == 1 else result
 
 

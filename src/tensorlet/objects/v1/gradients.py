@@ -22,18 +22,22 @@ from tensorlet.graph.form import Function, Node, Output
 from tensorlet.graph.pruning import post_order
 from tensorlet.graph.raising import CONTROL_FLOW
 from tensorlet.graph.references import takes_references
+from tensorlet.objects import nest
 from tensorlet.objects.calling import call
+from tensorlet.objects.func_graph import fact_of
 from tensorlet.objects.gradient_tape import UnconnectedGradients
 from tensorlet.objects.graphs import Graph, building
 from tensorlet.objects.symbolic import SymbolicTensor
 from tensorlet.objects.v1.importing import has_scope
+from tensorlet.objects.views import own_gradient
 
-_REPEATABLE = ("TensorArray", "ReadVariableOp", "ResourceGather", "Assert", "Ref", "While", "If", "Case")
+_REPEATABLE = ("TensorArray", "ReadVariableOp", "ResourceGather", "Assert", "Ref")
+_PASS_ON = Gradient(lambda op, g: g, sparse=True)
 
 
 def _step(graph: Graph, node: Node) -> Step:
     operation = graph._operation(node.name)
-    return Step(node.op, operation.inputs, node.attrs, operation.outputs, node.gradient)
+    return Step(node.op, operation.inputs, node.attrs, operation.outputs, own_gradient(node))
 
 
 def _steps(
@@ -57,6 +61,21 @@ def _steps(
             raise _unimplemented(f"with respect to {hidden[0].name!r}, which is inside it")
         steps.append(_control_flow_step(graph, inside, results, stops))
     return steps + after
+
+
+def _steps_outwards(graph: Graph, ys: Sequence[Any], xs: Sequence[Any], stops: Collection[Node]) -> list[Step]:
+    """The same, followed through what each trace captures into the graphs around it."""
+    steps: list[Step] = []
+    ends = list(ys)
+    current: Any = graph
+    while current is not None:
+        own_ys, own_xs = ([x for x in given if getattr(x, "graph", None) is current] for given in (ends, xs))
+        found, outer = _steps(current, own_ys, own_xs, stops), current._links()
+        used: list[Any] = [y for step in found for y in step.outputs if y in outer]
+        ends += [outer[y] for y in used]
+        steps = [*(Step("capture", [outer[y]], {}, [y], _PASS_ON) for y in used), *found, *steps]
+        current = getattr(current, "outer_graph", None)
+    return steps
 
 
 def _unimplemented(case: str) -> errors.OpError:
@@ -94,8 +113,13 @@ def _listed(values: Any) -> list[Any]:
     return list(values) if isinstance(values, list | tuple) else [values]
 
 
-def _own(graph: Graph, value: Any) -> SymbolicTensor:
+def _source(graph: Graph, value: Any) -> Any:
+    """The tensor or handle, in whichever graph it is."""
     tensor: Any = value.handle if hasattr(value, "handle") else as_tensor(value)
+    return tensor if graph.building_function or not hasattr(tensor, "graph") else _own(graph, tensor)
+
+
+def _own(graph: Graph, tensor: Any) -> SymbolicTensor:
     return tensor if getattr(tensor, "graph", None) is graph else graph._capture(tensor)
 
 
@@ -110,8 +134,9 @@ def _differentiate(ys: Any, xs: Any, grad_ys: Any, name: str, stop_gradients: An
             "tf.gradients is not supported when eager execution is enabled. Use tf.GradientTape instead."
         )
     with building(ys) as graph, graph.name_scope(name):
-        targets, sources = [_own(graph, as_tensor(y)) for y in ys], [_own(graph, x) for x in xs]
-        stops = {_own(graph, x).op._node for x in ([] if stop_gradients is None else _listed(stop_gradients))}
+        targets, sources = [_own(graph, as_tensor(y)) for y in ys], [_source(graph, x) for x in xs]
+        stopped = [_source(graph, x) for x in ([] if stop_gradients is None else _listed(stop_gradients))]
+        stops = {(x if hasattr(x, "op") else _own(graph, x)).op._node for x in stopped}
         seeds = [
             g if g is None or isinstance(g, IndexedSlices) else as_tensor(g, dtype_hint=y.dtype)
             for g, y in zip(given, targets)
@@ -124,11 +149,11 @@ def _differentiate(ys: Any, xs: Any, grad_ys: Any, name: str, stop_gradients: An
             first: Any = step.outputs[0]
             return graph.name_scope(f"{first.op.name}_grad")
 
-        found = backpropagate(_steps(graph, targets, sources, stops), targets, seeds, sources, scope)
+        found = backpropagate(_steps_outwards(graph, targets, sources, stops), targets, seeds, sources, scope)
         results = [filled_like(x, 0) if g is None and zero else g for x, g in zip(sources, found)]
-        results = [g if g is None or isinstance(g, IndexedSlices) else _own(graph, g) for g in results]
+        results = nest.map_structure(lambda g: g if g is None else _own(graph, g), results, expand_composites=True)
     for x, g in zip(sources, results):
-        shape = x.shape if x.dtype.is_numpy_compatible else x._held_shape
+        shape = x.shape if x.dtype.is_numpy_compatible else fact_of(x).held
         if isinstance(g, SymbolicTensor) and g.dtype.is_numpy_compatible and g.shape.is_compatible_with(shape):
             g.set_shape(shape)
     return results
@@ -153,11 +178,10 @@ def hessians(
 ) -> list[Any]:
     """For each of `xs`, the second derivatives of the sum of `ys`, in a tensor of its shape twice over."""
     from tensorlet.objects.mapping import map_fn
-    from tensorlet.objects.views import steps_to
 
     def hessian(x: Any, slope: Any) -> Any:
-        source = _own(slope.graph, getattr(x, "handle", x))
-        steps, shape, count = steps_to([slope]), ops.Shape(slope), ops.Size(slope)
+        source = _source(slope.graph, x)
+        steps, shape, count = _steps_outwards(slope.graph, [slope], [source], ()), ops.Shape(slope), ops.Size(slope)
 
         def row(position: Any) -> Any:
             seed = ops.Reshape(ops.Cast(ops.Equal(ops.Range(0, count, 1), position), DstT=slope.dtype), shape)
@@ -209,4 +233,4 @@ def add_gradients(
         except (TypeError, ValueError) as error:
             raise invalid(str(error)) from None
         with graph.name_scope(prefix + "/"):
-            return [None if g is None else _own(graph, g) for g in found]
+            return [None if g is None else _own(graph, as_tensor(g)) for g in found]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,8 +12,10 @@ from tensorlet.core import dtypes
 from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.func_graph import init_scope
 from tensorlet.objects.graphs import get_default_graph
 from tensorlet.objects.v1.training import GradientDescentOptimizer, hyperparameter, make_slot, stem
+from tensorlet.objects.v1.variable_scopes import make_variable
 
 
 class _SlotOptimizer(GradientDescentOptimizer):
@@ -42,9 +45,12 @@ class _SlotOptimizer(GradientDescentOptimizer):
         shape, number = np.array(variable.shape.as_list(), np.int32), np.array(first, variable.dtype.storage)
         return make_slot(f"{stem(variable)}/{self._name}", lambda: ops.Fill(shape, number))
 
+    def _prepare(self, variables: Sequence[Any]) -> None:
+        for variable in variables:
+            if variable.ref() not in self._slots:
+                self._slots[variable.ref()] = {key: self._slot(variable, first) for key, first in self._first.items()}
+
     def _update(self, gradient: Any, variable: Any) -> Any:
-        if variable.ref() not in self._slots:
-            self._slots[variable.ref()] = {key: self._slot(variable, first) for key, first in self._first.items()}
         slots = list(self._slots[variable.ref()].values())
         old, settings = (
             [slot.read_value() for slot in slots],
@@ -135,15 +141,20 @@ class AdamOptimizer(_SlotOptimizer):
         self._powers_by_graph: dict[Any, list[Any]] = {}
 
     def variables(self) -> list[Any]:
-        return sorted([*super().variables(), *self._powers_by_graph.get(get_default_graph(), ())], key=stem)
+        return sorted([*super().variables(), *self._powers_by_graph.get(get_default_graph()._home, ())], key=stem)
+
+    def _prepare(self, variables: Sequence[Any]) -> None:
+        self._powers()
+        super()._prepare(variables)
 
     def _powers(self) -> list[Any]:
         """Each beta to the power of the step."""
-        if (graph := get_default_graph()) not in self._powers_by_graph:
-            self._powers_by_graph[graph] = [
-                make_slot(f"beta{n}_power", partial(hyperparameter, beta, dtypes.float32))
-                for n, beta in enumerate(self._betas, 1)
-            ]
+        if (graph := get_default_graph()._home) not in self._powers_by_graph:
+            with init_scope():
+                self._powers_by_graph[graph] = [
+                    make_variable(partial(hyperparameter, beta, dtypes.float32), False, None, name=f"beta{n}_power")
+                    for n, beta in enumerate(self._betas, 1)
+                ]
         return self._powers_by_graph[graph]
 
     def _step(self, g: Tensor, *slots_and_settings: Any) -> list[Tensor]:

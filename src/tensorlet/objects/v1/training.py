@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 from tensorlet.core import dtypes
@@ -19,11 +18,12 @@ from tensorlet.objects.graph_scopes import GraphKeys
 from tensorlet.objects.graphs import Graph, building, get_default_graph
 from tensorlet.objects.ordering import group
 from tensorlet.objects.v1.gradients import gradients
-from tensorlet.objects.v1.variable_scopes import make_variable
+from tensorlet.objects.v1.variable_scopes import make_variable, scoped_name, variable_scope
 
 
 def get_global_step(graph: Graph | None = None) -> Any:
-    return next(iter((graph or get_default_graph()).get_collection(GraphKeys.GLOBAL_STEP)), None)
+    listed = (graph or get_default_graph()).get_collection
+    return next(iter(listed(GraphKeys.GLOBAL_STEP) or listed(GraphKeys.GLOBAL_VARIABLES, "global_step:0")), None)
 
 
 def get_or_create_global_step(graph: Graph | None = None) -> Any:
@@ -32,7 +32,7 @@ def get_or_create_global_step(graph: Graph | None = None) -> Any:
         return found
     with graph.as_default(), graph.name_scope(None):
         keys = [GraphKeys.GLOBAL_VARIABLES, GraphKeys.GLOBAL_STEP]
-        return make_variable(0, False, keys, name="global_step", dtype=dtypes.int64)
+        return make_variable(0, False, keys, name=scoped_name("global_step"), dtype=dtypes.int64)
 
 
 def stem(variable: Any) -> str:
@@ -41,9 +41,12 @@ def stem(variable: Any) -> str:
 
 
 def make_slot(name: str, initial_value: Callable[[], Any]) -> Any:
-    """A variable that is not trained, outside all scopes and traces."""
-    with init_scope(), nullcontext() if state.graph is None else state.graph.name_scope(None):
-        return make_variable(initial_value, False, None, name=name)
+    """A variable that is not trained, outside all traces. In a graph, the variable scope prefixes its name."""
+    with init_scope():
+        if state.graph is None:
+            return make_variable(initial_value, False, None, name=name)
+        with variable_scope(None, name, auxiliary_name_scope=False) as scope, state.graph.name_scope(None):
+            return make_variable(initial_value, False, None, name=scope.name)
 
 
 def hyperparameter(value: Any, dtype: DType) -> Tensor:
@@ -110,9 +113,11 @@ class GradientDescentOptimizer:
         pairs = [(gradient, variable) for gradient, variable in grads_and_vars if gradient is not None]
         if not pairs:
             raise ValueError("No gradients provided for any variable.")
-        with building([variable for _, variable in pairs]) as graph, graph.name_scope(name or self._name) as scope:
+        with building(variables := [variable for _, variable in pairs]):
+            self._prepare(variables)
+        with building(variables) as graph, graph.name_scope(name or self._name) as scope:
             with graph.control_dependencies([gradient for gradient, _ in pairs]):
-                updates = nest.flatten([self._update(*pair) for pair in pairs])
+                updates = nest.flatten([self._constrained(*pair) for pair in pairs])
             with graph.control_dependencies(updates):
                 updates += self._finish()
             if global_step is not None:
@@ -120,6 +125,18 @@ class GradientDescentOptimizer:
                     updates = [global_step.assign_add(1, read_value=False)]
             graph.add_to_collection(GraphKeys.TRAIN_OP, step := group(updates, name=scope))
             return step
+
+    def _prepare(self, variables: Sequence[Any]) -> None:
+        """Makes the state that is kept for these variables."""
+
+    def _constrained(self, gradient: Any, variable: Any) -> Any:
+        if variable.constraint is not None and isinstance(gradient, IndexedSlices):
+            raise RuntimeError("Cannot use a constraint function on a sparse variable.")
+        updates = nest.flatten(self._update(gradient, variable))
+        if variable.constraint is None:
+            return updates
+        with get_default_graph().control_dependencies(updates):
+            return variable.assign(variable.constraint(variable.read_value()), read_value=False)
 
     def _update(self, gradient: Any, variable: Any) -> Any:
         rate = hyperparameter(self._learning_rate, variable.dtype)

@@ -6,7 +6,7 @@ import enum
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,11 +14,12 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
-from tensorlet.core.dispatch import state
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
+from tensorlet.objects.func_graph import init_scope
 from tensorlet.objects.graph_scopes import GraphKeys
 from tensorlet.objects.graphs import building, get_default_graph
+from tensorlet.objects.v1.basics import add_to_collection, executing_eagerly_outside_functions, graph_of, name_scope
 from tensorlet.objects.variables import Variable
 
 Initializer = Callable[..., Any]
@@ -46,21 +47,18 @@ class VariableScope:
 class _Current(threading.local):
     def __init__(self) -> None:
         self.scope = VariableScope()
+        self.opened: set[str] = set()
+        """The names that a `default_name` avoids. Those inside a scope are free again once it is left."""
 
 
 @dataclass
 class _Store:
     variables: dict[str, Variable] = field(default_factory=dict)
-    opened: set[str] = field(default_factory=set)
     current: _Current = field(default_factory=_Current)
 
 
 def _store() -> _Store:
-    """Branches and loop bodies share that of the graph around them."""
-    graph = get_default_graph()
-    while getattr(graph, "outer_graph", None) is not None:
-        graph = graph.outer_graph  # type: ignore[attr-defined]
-    return graph._collections.setdefault((_Store,), [_Store()])[0]
+    return get_default_graph()._home._collections.setdefault((_Store,), [_Store()])[0]
 
 
 def get_variable_scope() -> VariableScope:
@@ -81,23 +79,34 @@ def variable_scope(
     auxiliary_name_scope: bool = True,
 ) -> Iterator[VariableScope]:
     """Prefixes the names of `get_variable`, and sets its defaults. Reuse is inherited."""
-    store, graph = _store(), get_default_graph()
-    outer = store.current.scope
-    prefix, name, number = outer.name + "/" if outer.name else "", name_or_scope, 0
-    if name is None and default_name is None:
+    if name_or_scope is None and default_name is None:
         raise TypeError("If default_name is None then name_or_scope is required")
-    while name is None or (name_or_scope is None and prefix + name in store.opened):
-        name, number = f"{default_name}_{number}" if number else default_name, number + 1
-    scope = replace(name) if isinstance(name, VariableScope) else replace(outer, name=prefix + name)
-    given = {"reuse": reuse or None, "initializer": initializer, "regularizer": regularizer, "dtype": dtype}
-    scope = replace(scope, **{key: value for key, value in given.items() if value is not None})
-    store.opened.add(scope.name)
-    store.current.scope, last = scope, scope.name.rpartition("/")[2] if isinstance(name, VariableScope) else name
-    try:
-        with graph.name_scope(last if auxiliary_name_scope and last else graph._entered.prefix):
+    if name_or_scope is None and reuse:
+        raise ValueError("reuse=True cannot be used without a name_or_scope")
+    again = isinstance(name_or_scope, VariableScope)
+    last: Any = (
+        name_or_scope.name.rpartition("/")[2] if again else default_name if name_or_scope is None else name_or_scope
+    )
+    with graph_of(values), name_scope(last) if auxiliary_name_scope and last else nullcontext():
+        current = _store().current
+        outer = current.scope
+        prefix, name, number = outer.name + "/" if outer.name else "", last, 0
+        while name_or_scope is None and prefix + name in current.opened:
+            name = f"{default_name}_{(number := number + 1)}"
+        scope = replace(name_or_scope) if again else replace(outer, name=prefix + name)
+        given = {"reuse": reuse or None, "initializer": initializer, "regularizer": regularizer, "dtype": dtype}
+        scope = current.scope = replace(scope, **{key: value for key, value in given.items() if value is not None})
+        current.opened.add(scope.name)
+        before = current.opened.copy() if again else None
+        try:
             yield scope
-    finally:
-        store.current.scope = outer
+        finally:
+            current.scope = outer
+            current.opened = before or {known for known in current.opened if not known.startswith(scope.name + "/")}
+
+
+def scoped_name(name: str) -> str:
+    return f"{scope}/{name}" if (scope := get_variable_scope().name) else name
 
 
 def get_variable(
@@ -115,7 +124,7 @@ def get_variable(
     """Makes a variable, or under a scope with `reuse` finds it. The default initializer is Glorot's, or zeros."""
     store = _store()
     scope = store.current.scope
-    name, shape = f"{scope.name}/{name}" if scope.name else name, TensorShape(shape)
+    name, shape = scoped_name(name), TensorShape(shape)
     if name in store.variables:
         found = store.variables[name]
         if not scope.reuse:
@@ -137,8 +146,9 @@ def get_variable(
         initializer = lambda: make(shape.as_list(), dtype=dtype)  # noqa: E731
     with building() as graph, graph.name_scope(None):
         variable = make_variable(initializer, trainable, collections, name=name, dtype=dtype, constraint=constraint)
-        if (regularizer := regularizer or scope.regularizer) and (loss := regularizer(variable)) is not None:
-            graph.add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)
+        with nullcontext() if executing_eagerly_outside_functions() else init_scope():
+            if (regularizer := regularizer or scope.regularizer) and (loss := regularizer(variable)) is not None:
+                add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)
     return store.variables.setdefault(name, variable)
 
 
@@ -146,10 +156,10 @@ def make_variable(
     initial_value: Any, trainable: bool | None, collections: Sequence[str] | None, **options: Any
 ) -> Variable:
     """A variable in `collections` rather than among the global ones."""
-    variable, graph = Variable(initial_value, trainable, **options), getattr(state.graph, "_outside", {}).get("graph")
-    graph = graph or state.graph
-    if graph is not None:
-        wanted = [*(collections or [GraphKeys.GLOBAL_VARIABLES]), *[GraphKeys.TRAINABLE_VARIABLES] * variable.trainable]
+    variable = Variable(initial_value, trainable, **options)
+    graph = getattr(variable.handle, "graph", None) or get_default_graph()._home
+    if collections is not None and (graph.building_function or hasattr(variable.handle, "graph")):
+        wanted = [*collections, *[GraphKeys.TRAINABLE_VARIABLES] * variable.trainable]
         for key in {GraphKeys.GLOBAL_VARIABLES, *wanted}:
             listed = graph.get_collection_ref(key)
             listed[:] = [other for other in listed if other is not variable] + [variable] * (key in wanted)
@@ -176,7 +186,7 @@ class VariableV1(metaclass=_VariableType):
         use_resource: Any = None,
         **options: Any,
     ) -> Any:
-        return make_variable(initial_value, trainable, collections, name=name, **options)
+        return make_variable(initial_value, trainable, collections, name=name, validate_shape=validate_shape, **options)
 
 
 def constant_initializer(value: Any = 0, dtype: Any = dtypes.float32) -> Initializer:

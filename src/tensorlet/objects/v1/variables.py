@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorlet.core import dtypes, resources
+from tensorlet.core import dtypes, errors, resources
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.formats import messages
 from tensorlet.graph.editing import reachable
-from tensorlet.objects.graph_scopes import GraphKeys
+from tensorlet.objects.graph_scopes import variable_keys
 from tensorlet.objects.graphs import Graph, building
 from tensorlet.objects.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.variables import Variable, VariableAggregation, VariableSynchronization
@@ -52,6 +52,8 @@ class GraphVariable(Variable):
         return self.initial_value
 
     def to_proto(self, export_scope: str | None = None) -> Any:
+        if export_scope:
+            raise errors.UnimplementedError(None, None, "Tensorlet does not implement to_proto's export_scope")
         return messages.VariableDef(
             variable_name=self.handle.name,
             initial_value_name=getattr(self.initial_value, "name", ""),
@@ -120,9 +122,7 @@ def create_in_graph(graph: Graph, variable: Any, initial_value: Any, name: str, 
         variable.initial_value = _after_initializers(value)
         variable.initializer = ops.AssignVariableOp(handle, variable.initial_value, name="Assign")
         variable._snapshot = ops.ReadVariableOp(handle, dtype=value.dtype, name="Read/ReadVariableOp")
-    graph.add_to_collections(
-        [GraphKeys.GLOBAL_VARIABLES, *[GraphKeys.TRAINABLE_VARIABLES] * variable.trainable], variable
-    )
+    graph.add_to_collections(variable_keys(variable.trainable), variable)
     graph.add_to_collection((GraphVariable,), variable)  # keeps it alive, whatever happens to the public collections
 
 

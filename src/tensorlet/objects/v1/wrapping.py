@@ -19,6 +19,14 @@ from tensorlet.objects.tracing import returned
 from tensorlet.objects.v1.saver_runs import PrunedFunction, saver_run
 
 
+class _WrappedGraph(FuncGraph):
+    """As a session's graph does, it has its own collections and variable scopes."""
+
+    @property
+    def _home(self) -> FuncGraph:
+        return self
+
+
 class WrappedFunction(PrunedFunction):
     """Takes its tensors flat. The functions of one graph share the variables and tables of what it imported."""
 
@@ -88,7 +96,7 @@ class WrappedFunction(PrunedFunction):
 
 def wrap_function(fn: Callable[..., Any], signature: Sequence[Any], name: str | None = None) -> WrappedFunction:
     """Calls `fn` once, with a placeholder for each spec in `signature`. As in a session, only what it returns runs."""
-    graph = FuncGraph(f"wrapped_function_{name}" if name else "wrapped_function")
+    graph = _WrappedGraph(f"wrapped_function_{name}" if name else "wrapped_function")
 
     def argument(spec: Any) -> Any:
         if not isinstance(spec, TensorSpec):
