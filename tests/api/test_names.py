@@ -17,6 +17,8 @@ OWN = {
     "get_compiler_enabled",
     "set_allowed_paths",
     "set_compiler_enabled",
+    "get_weight_mapping",
+    "set_weight_mapping",
 }
 
 

@@ -83,7 +83,7 @@ TENSORLET_CASE(saving_a_loaded_model, "it has no TL_ functions") {
     session = load("counted");
   }
   TL_SessionSave(session, "counted/saved_model.pb/inside", status);
-  CHECK_CODE(TF_ALREADY_EXISTS);
+  CHECK_CODE(TF_FAILED_PRECONDITION);
   TF_CloseSession(session, status);
   TL_SessionSave(session, "counted", status);
   CHECK_CODE(TF_CANCELLED);

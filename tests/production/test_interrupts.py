@@ -119,6 +119,10 @@ def training_step(form):
         found = [*np.concatenate([variable.numpy() for variable in variables])]
         return {*found, *[table.lookup(key).numpy()] * (form == "host ops")}
 
+    if form == "eager SGD":
+        update = partial(tf.optimizers.SGD(1.0).apply, [-tf.ones_like(variable) for variable in variables[:2]])
+        variables.pop()
+        return partial(update, variables), counts
     if form == "optimizer":  # this one eager op has two variables
         variables = [tf.Variable(np.zeros(2, np.float32)) for _ in range(2)]
         given = {"var": variables[0].handle, "accum": variables[1].handle, "lr": -1.0, "momentum": 1.0}
@@ -140,7 +144,13 @@ def at_every_moment_of_a_step(form, name):
 
 @pytest.mark.parametrize(
     ("form", "compiled", "name"),
-    [("one region", 1, "SIGINT"), ("host ops", 1, "SIGTERM"), ("host ops", 0, "SIGINT"), ("optimizer", 1, "SIGINT")],
+    [
+        ("one region", 1, "SIGINT"),
+        ("host ops", 1, "SIGTERM"),
+        ("host ops", 0, "SIGINT"),
+        ("optimizer", 1, "SIGINT"),
+        ("eager SGD", 1, "SIGINT"),
+    ],
 )
 def test_a_step_is_applied_whole_or_not_at_all(form, compiled, name):
     assert run(at_every_moment_of_a_step, form, name, TENSORLET_COMPILE=compiled) > 30

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` takes a microsecond to wrap each result in an enum
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import wraps
 from itertools import compress
 from threading import get_ident, main_thread
@@ -12,11 +12,13 @@ from types import FrameType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_SIGNALS = sorted(_signal.valid_signals())
+_NAMES = "SIGINT SIGBREAK SIGTERM SIGHUP SIGQUIT SIGALRM SIGVTALRM SIGPROF SIGXCPU SIGUSR1 SIGUSR2"
+_SIGNALS = [getattr(_signal, name) for name in _NAMES.split() if hasattr(_signal, name)]
+"""Those by which programs are stopped or timed."""
 
 
 class _Hold:
-    """Stands in for all of Python's signal handlers, and calls them later. An `impatient` one obeys a second Ctrl-C."""
+    """Stands in for Python's signal handlers, and calls them later. An `impatient` one obeys a second Ctrl-C."""
 
     def __init__(self, impatient: bool) -> None:
         self.impatient, self.over = impatient, False
@@ -31,10 +33,12 @@ class _Hold:
             self.arrived[number] = frame
 
     def begin(self) -> None:
-        with suppress(ValueError):  # only the main thread may set handlers, and only it runs them
+        try:
             for number in compress(_SIGNALS, map(callable, map(_signal.getsignal, _SIGNALS))):
                 self.handlers[number] = _signal.getsignal(number)
                 _signal.signal(number, self)
+        except ValueError:
+            pass  # only the main thread may set handlers, and only it runs them
 
     def end(self) -> None:
         try:

@@ -12,6 +12,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.indexed_slices import IndexedSlices
+from tensorlet.core.interrupts import all_or_nothing
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.gradient_tape import GradientTape
@@ -131,6 +132,9 @@ class Optimizer(Trackable):
         return self._iterations
 
     def apply(self, grads: Sequence[Any], trainable_variables: Sequence[Variable] | None = None) -> None:
+        all_or_nothing(self._apply, grads, trainable_variables)
+
+    def _apply(self, grads: Sequence[Any], trainable_variables: Sequence[Variable] | None) -> None:
         if trainable_variables is None and not self.built:
             raise ValueError("To pass `grads` without variables, first call `optimizer.build(trainable_variables)`.")
         variables = list(self._trainable_variables if trainable_variables is None else trainable_variables)

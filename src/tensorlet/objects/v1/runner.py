@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import cancellation, device_names, errors, locks, settings
+from tensorlet.core import cancellation, device_names, errors, interrupts, locks, settings
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
@@ -95,7 +95,8 @@ class Prepared:
             if options.trace_level and metadata is not None:
                 from tensorlet.runtime.step_stats import run_traced
 
-                return run_traced(self.function, self._environment, self.bound, values, metadata.step_stats)
+                request = self.function, self._environment, self.bound, values
+                return interrupts.all_or_nothing(run_traced, *request, metadata.step_stats)
             return self.plan.run(values)
 
 
