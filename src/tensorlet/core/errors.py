@@ -163,3 +163,10 @@ def reworded(error: OpError, message: str) -> OpError:
 
 def exception_type_from_error_code(error_code: int) -> type[_CodedError]:
     return _BY_CODE[error_code]
+
+
+def refuse_options(options: Any, *names: str) -> None:
+    """Raises if one of these options is set."""
+    for name in names:
+        if getattr(options, name, None):
+            raise UnimplementedError(None, None, f"Tensorlet does not implement {type(options).__name__}.{name}")

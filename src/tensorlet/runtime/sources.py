@@ -14,19 +14,28 @@ _ABOVE_PLANS = "api batch capi cli distributed drawing dropin everyday extending
 """The packages that cannot affect what a plan compiles to, as it imports nothing from them."""
 
 
+def _read(path: str) -> tuple[bytes, float]:
+    """Quicker than `open`, which counts over hundreds of files. With the content comes the time of the last change."""
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        status = os.fstat(descriptor)
+        return os.read(descriptor, status.st_size), status.st_ctime
+    finally:
+        os.close(descriptor)
+
+
 def digest_of(root: str, since: float) -> str | None:
     """None if there are no files, or if one has changed `since` the time from which a process may have read them."""
     found, skipped = [], {"__pycache__", *_ABOVE_PLANS.split()}
     for folder, folders, names in os.walk(root):
         folders[:] = [name for name in folders if name not in skipped]
         skipped = {"__pycache__"}
-        for path in (os.path.join(folder, name) for name in names):
+        for path in (f"{folder}/{name}" for name in names):
             try:
-                with open(path, "rb", 0) as file:
-                    content = file.read()
-                    if os.fstat(file.fileno()).st_ctime > since:
-                        return None
+                content, changed = _read(path)
             except OSError:
+                return None
+            if changed > since:
                 return None
             found.append((path[len(root) :], len(content), google_crc32c.value(content)))
     return digest(repr(sorted(found)).encode()) if found else None

@@ -5,15 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from tensorlet.core import errors
-
-
-def refuse(options: Any, *names: str) -> None:
-    """Raises if one of these options is set."""
-    for name in names:
-        if getattr(options, name, None):
-            raise errors.UnimplementedError(None, None, f"Tensorlet does not implement {type(options).__name__}.{name}")
-
 
 @dataclass
 class SaveOptions:

@@ -17,7 +17,6 @@ from tensorlet.formats.diagnosis import HEAD_SIZE, corrupt, refuse_foreign
 from tensorlet.formats.reading import read_message, unchanged
 from tensorlet.monitoring import _reports
 from tensorlet.saving.model import Loader, SavedModel, reading
-from tensorlet.saving.options import refuse
 from tensorlet.saving.packed import is_packed, load_packed
 
 FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
@@ -51,7 +50,7 @@ def is_served(url: str) -> bool:
 
 def load(export_dir: Any, tags: str | Collection[str] | None = None, options: Any = None) -> SavedModel:
     """Loads a SavedModel from a folder or an archive. `tags` picks a meta graph, if there are several."""
-    refuse(options, "experimental_load_function_aliases")
+    errors.refuse_options(options, "experimental_load_function_aliases")
     given, restore = filesystem.as_path(export_dir), not getattr(options, "experimental_skip_checkpoint", False)
     if not (is_web(given) and is_served(given)) and is_packed(given):
         return load_packed(given, lambda local: _load(local, tags, restore))

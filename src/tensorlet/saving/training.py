@@ -18,7 +18,6 @@ from tensorlet.objects import tracking
 from tensorlet.objects.variables import Variable
 from tensorlet.saving.checkpoint_state import get_checkpoint_state, write_state
 from tensorlet.saving.object_graph import ObjectGraph
-from tensorlet.saving.options import refuse
 from tensorlet.saving.restoration import LoadStatus, Restoration
 from tensorlet.saving.saved_model import contains_saved_model
 
@@ -75,14 +74,14 @@ class Checkpoint(tracking.Trackable):
     def write(self, file_prefix: Any, options: Any = None) -> str:
         """Writes a checkpoint under exactly this prefix. One that is there stays whole until the new one is."""
         require_eager("Writing a checkpoint")
-        refuse(options, "experimental_sharding_callback")
+        errors.refuse_options(options, "experimental_sharding_callback")
         prefix = filesystem.as_path(file_prefix)
         self._objects().write(prefix)
         return _announced(prefix, options)
 
     def _write_counted(self, prefix_for: Callable[[int], str], options: Any) -> str:
         require_eager("Saving a checkpoint")
-        refuse(options, "experimental_sharding_callback")
+        errors.refuse_options(options, "experimental_sharding_callback")
         self.save_counter.assign_add(1)
         try:
             prefix = self.write(prefix_for(int(self.save_counter)))

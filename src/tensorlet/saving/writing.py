@@ -24,7 +24,7 @@ from tensorlet.objects.variables import Variable
 from tensorlet.saving.folders import write_model
 from tensorlet.saving.function_library import Inner, LibraryWriter
 from tensorlet.saving.object_graph import ObjectGraph, State, pieces, state_of, table_of
-from tensorlet.saving.options import SaveOptions, refuse
+from tensorlet.saving.options import SaveOptions
 from tensorlet.saving.restored import ALL_TENSORS, RestoredObject, RestoredResource
 from tensorlet.saving.restored_functions import encode_parameters
 from tensorlet.saving.serving_graph import ServingGraph, table_op
@@ -42,14 +42,16 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None)
     if not isinstance(obj, tracking.Trackable | Variable):
         raise ValueError(f"Expected an object of type `Trackable`, such as `tf.Module`, to save. Got {obj!r}.")
     options = options or SaveOptions()
-    refuse(options, "experimental_debug_stripper", "experimental_image_format", "experimental_sharding_callback")
+    errors.refuse_options(
+        options, "experimental_debug_stripper", "experimental_image_format", "experimental_sharding_callback"
+    )
     if isinstance(getattr(obj, "_self_loader", None), GraphLoader) and signatures is None:
         from tensorlet.saving.graph_writing import save_loaded
 
         if added := sorted(tracking.children(obj, True).keys() - {"variables"}):
             message = f"Cannot save a version 1 model with the added attributes {added}. Put all in a tf.Module"
             raise errors.UnimplementedError(None, None, message)
-        refuse(options, "extra_tags", "function_aliases", "namespace_whitelist")
+        errors.refuse_options(options, "extra_tags", "function_aliases", "namespace_whitelist")
         return save_loaded(obj._self_loader, export_dir)  # type: ignore[union-attr]
     writer = _Writer(obj, signatures, options)
     write_model(export_dir, writer.meta_graph, writer.assets, lambda prefix: write_bundle(prefix, writer.tensors))
