@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorlet import filesystem
-from tensorlet.core import dtypes
+from tensorlet.core import dtypes, errors
 from tensorlet.core.dispatch import state
 from tensorlet.filesystem.paths import split_name
 from tensorlet.formats.bundle_writer import delete_checkpoint
