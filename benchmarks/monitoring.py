@@ -21,7 +21,7 @@ import tensorlet
 from benchmarks import prepare
 from benchmarks.cases import CASES, TOLERANCE, read_arrays
 from benchmarks.cpu import cpu_name
-from tensorlet.runtime import plan
+from tensorlet.runtime.plan import plans
 
 CALLS = 2000
 ROUNDS = 150
@@ -30,23 +30,23 @@ REPORTING = "    if weight := next(self._turns):\n        return self._run_timed
 
 def run_without_reporting() -> Callable[..., Any]:
     """`Plan.run`, compiled from its own source less the lines that report."""
-    source = textwrap.dedent(inspect.getsource(plan.Plan.run))
+    source = textwrap.dedent(inspect.getsource(plans.Plan.run))
     assert REPORTING in source, "Plan.run no longer reports in the way that this benchmark takes out"
     made: dict[str, Any] = {}
-    exec(source.replace(REPORTING, ""), vars(plan), made)
+    exec(source.replace(REPORTING, ""), vars(plans), made)
     return made["run"]
 
 
 def measure(signature: Any, inputs: dict[str, np.ndarray], expected: dict[str, np.ndarray]) -> dict[str, list[float]]:
     """The seconds that a call took in each round, for each variant."""
-    reporting = plan.Plan.run
+    reporting = plans.Plan.run
     variants = {"without": run_without_reporting(), "without, again": run_without_reporting(), "with": reporting}
     rounds: dict[str, list[float]] = {name: [] for name in variants}
     order = random.Random(0)
     try:
         for _ in range(ROUNDS):
             for name in order.sample(list(variants), len(variants)):
-                plan.Plan.run = variants[name]
+                plans.Plan.run = variants[name]
                 start = time.perf_counter()
                 for _ in range(CALLS):
                     results = signature(**inputs)
@@ -54,7 +54,7 @@ def measure(signature: Any, inputs: dict[str, np.ndarray], expected: dict[str, n
                 for key, want in expected.items():
                     assert np.abs(results[key].numpy() - want).max() <= TOLERANCE * np.abs(want).max(), "wrong answer"
     finally:
-        plan.Plan.run = reporting
+        plans.Plan.run = reporting
     return rounds
 
 

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from benchmarks.cpu import cpu_name
 from benchmarks.report import duration, ratio, table
 from tensorlet import filesystem
-from tensorlet.filesystem import block_cache
+from tensorlet.filesystem.remote import block_cache
 from tests.filesystem import servers
 
 FILE_SIZE, READ_SIZE, READS, ROUNDS = 16 << 20, 4096, 1024, 3

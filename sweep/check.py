@@ -14,7 +14,9 @@ from benchmarks.cases import read_arrays
 PATIENCE_SECONDS = 300
 
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["sweep.check", "tensorlet.saving", "tensorlet.runtime.plan", "llvmlite.binding"])
+processes.set_forkserver_preload(
+    ["sweep.check", "tensorlet.saving", "tensorlet.runtime.plan.plans", "llvmlite.binding"]
+)
 
 
 def difference(got: np.ndarray, want: np.ndarray, tolerance: float) -> str | None:
@@ -30,7 +32,7 @@ def difference(got: np.ndarray, want: np.ndarray, tolerance: float) -> str | Non
 
 def first_fault(folder: Path, compile: bool) -> str | None:
     import tensorlet
-    from tensorlet.core import settings
+    from tensorlet.base import settings
 
     settings.compile = compile
     case = json.loads((folder / "case.json").read_text())

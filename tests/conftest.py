@@ -14,7 +14,7 @@ os.environ["TENSORLET_CACHE_DIR"] = _cache.name
 
 pytest_plugins = ["tests.absences"]
 # The C library, and with it C plugins, and the fuzzer's confinement exist only on Linux.
-collect_ignore = [] if sys.platform == "linux" else ["capi", "plugins", "fuzz"]
+collect_ignore = [] if sys.platform == "linux" else ["capi", "fuzz"]
 
 
 def pytest_addoption(parser):

@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 import pytest
 
-from tensorlet.plugins.libraries import library_prefix
+from tensorlet.capi.plugins.libraries import library_prefix
 from tests.absences import require
 from tests.capi.harness import need
 from tests.clusters import Cluster

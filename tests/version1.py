@@ -7,14 +7,14 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.ops import control_flow_util
 
-from tensorlet.core import errors, settings
+from tensorlet.base import errors, settings
 from tensorlet.core.tensors import to_array
 from tensorlet.formats import messages
-from tensorlet.graph import version1
 from tensorlet.graph.form import Function
 from tensorlet.graph.importing import import_graph
 from tensorlet.graph.pruning import prune
-from tensorlet.runtime.plan import Plan
+from tensorlet.graph.v1 import modernising
+from tensorlet.runtime.plan.plans import Plan
 from tests.ops.harness import assert_same, environment, plain
 from tests.ops.records import Case
 
@@ -73,7 +73,7 @@ def check(build, structured=True):
             except tf.errors.OpError as error:
                 wanted.append(error)
     graph = imported(built)
-    refuse = mock.patch.object(version1, "modernise", side_effect=version1.Unstructured)
+    refuse = mock.patch.object(modernising, "modernise", side_effect=modernising.Unstructured)
     modes = {
         "raised": mock.patch.object(settings, "compile", False),
         "compiled": mock.patch.object(settings, "compile", True),
@@ -91,8 +91,8 @@ def check(build, structured=True):
                     got = error
             assert_same(got, want, Case(), f"step {index}, {mode}")
     try:
-        ops = ops_in(version1.modernise(prune(function)))
-    except version1.Unstructured:
+        ops = ops_in(modernising.modernise(prune(function)))
+    except modernising.Unstructured:
         if structured:
             raise
         return None

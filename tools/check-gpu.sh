@@ -27,7 +27,7 @@ for gpu in tf.config.list_physical_devices("GPU"):
 export TENSORLET_TEST_GPU=1
 failed=
 "$PYTHON" -m pytest -q ${RECORDS:-tests/ops --all-cases} || failed="$failed records"
-"$PYTHON" -m pytest -q tests/gpu || failed="$failed device-tests"
+"$PYTHON" -m pytest -q tests/runtime/xla/gpu || failed="$failed device-tests"
 "$PYTHON" -m benchmarks.gpu "$@" || failed="$failed benchmark"
 if [ -n "$failed" ]; then
     echo "Failed:$failed" >&2

@@ -1,5 +1,6 @@
-"""Regenerates `docs/ops.md` from the op registry and the test records. Usage: `python -m tools.list_ops`."""
+"""Regenerates `ops/index.txt`, and `docs/ops.md` from the ops and their records. Usage: `python -m tools.list_ops`."""
 
+import subprocess
 import sys
 from collections import defaultdict
 from functools import partial
@@ -7,10 +8,10 @@ from importlib import import_module
 from pathlib import Path
 from textwrap import fill
 
-import tensorlet.objects.functional_gradients
-import tensorlet.ops  # noqa: F401  (registers the kernels)
+import tensorlet.objects.gradients.functional_gradients  # noqa: F401  (registers them)
 from tensorlet.core import dtypes, gradients, kernels, registry
 from tensorlet.core.signatures import signature
+from tensorlet.ops import INDEX
 from tests.ops.records import DEPARTURES, RECORDS
 
 ROOT = Path(__file__).parents[1]
@@ -36,7 +37,7 @@ regenerates this page.
 
 
 def test_modules():
-    names = sorted(f"tests.ops.{path.stem}" for path in (ROOT / "tests/ops").glob("test_*.py"))
+    names = sorted(f"tests.ops.{path.parent.name}.{path.stem}" for path in (ROOT / "tests/ops").glob("*/test_*.py"))
     return {name: import_module(name) for name in names}
 
 
@@ -98,7 +99,7 @@ def listed(ops):
 
 
 def section(module, ops):
-    parts = [f"## {module.rpartition('.')[2].replace('_', ' ').capitalize()}"]
+    parts = ["## " + ": ".join(module.split(".")[2:]).replace("_", " ").capitalize()]
     for title, host in (("Compiled", False), ("Host", True)):
         if chosen := [op for op in ops if op.host == host]:
             parts.append(fill(f"{title}: {listed(chosen)}", 120))
@@ -122,6 +123,11 @@ def page():
     return "\n".join([head, *(section(module, families[module]) for module in sorted(families))])
 
 
+def index():
+    return subprocess.check_output([sys.executable, "-m", "tools.index_ops"], cwd=ROOT, text=True)
+
+
 if __name__ == "__main__":
+    Path(INDEX).write_text(index(), encoding="ascii", newline="\n")
     PAGE.write_text(page(), encoding="utf-8", newline="\n")
     print(f"Wrote {PAGE}", file=sys.stderr)

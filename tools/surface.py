@@ -86,8 +86,11 @@ def python_names() -> Surface:
 
 
 _UNNAMED = [
-    ("model", "SavedModel"), ("signature", "Signature"), ("frozen", "FrozenGraph"), ("checkpoints", "CheckpointReader")
-]  # fmt: skip
+    ("model", "SavedModel"),
+    ("signature", "Signature"),
+    ("frozen", "FrozenGraph"),
+    ("checkpoints.reader", "CheckpointReader"),
+]
 
 
 def command_line() -> Surface:

@@ -6,6 +6,7 @@ names from `__init__.pyi`, which `python -m tools.write_stubs` writes from the t
 
 import os as _os
 
+import tensorlet.base.moved as _moved  # noqa: F401  (for old pickles)
 from tensorlet.api import lazy_names as _lazy_names
 
 __version__ = "0.1.0"
@@ -20,6 +21,7 @@ _NAMES = {
         "saved_model signal sparse strings train"
     ),
     "tensorlet.api._logs": "get_logger",
+    "tensorlet.autodiff.registering": "RegisterGradient no_gradient",
     "tensorlet.core.device_names": "DeviceSpec",
     "tensorlet.core.dtypes": (
         "DType as_dtype bfloat16 bool complex64 complex128 double float16 float32 float64 half int8 int16 int32 int64 "
@@ -28,65 +30,64 @@ _NAMES = {
     "tensorlet.core.indexed_slices": "IndexedSlices",
     "tensorlet.core.shapes": "TensorShape",
     "tensorlet.core.tensors": "Tensor TensorSpec",
-    "tensorlet.core.timeouts": "timeout",
-    "tensorlet.everyday.creation": (
+    "tensorlet.base.timeouts": "timeout",
+    "tensorlet.tf_functions.array.creation": (
         "broadcast_dynamic_shape broadcast_static_shape ensure_shape eye fill get_static_value identity identity_n "
         "is_tensor linspace meshgrid newaxis one_hot ones ones_like range rank sequence_mask shape shape_n size "
         "stop_gradient timestamp zeros zeros_like"
     ),
-    "tensorlet.everyday.debugging": "Assert assert_equal assert_greater assert_less assert_rank print",
-    "tensorlet.everyday.elementwise": (
+    "tensorlet.tf_functions.debugging": "Assert assert_equal assert_greater assert_less assert_rank print",
+    "tensorlet.tf_functions.math.elementwise": (
         "acos acosh asin asinh atan atan2 atanh cos cosh equal exp floor greater greater_equal less less_equal "
         "logical_and logical_not logical_or maximum minimum multiply negative not_equal pow realdiv sigmoid sign sin "
         "sinh sqrt square subtract tan tanh truncatediv truncatemod"
     ),
-    "tensorlet.everyday.initializers": (
+    "tensorlet.tf_functions.random.initializers": (
         "constant_initializer ones_initializer random_normal_initializer random_uniform_initializer zeros_initializer"
     ),
-    "tensorlet.everyday.inspection": (
+    "tensorlet.tf_functions.inspection": (
         "executing_eagerly inside_function is_symbolic_tensor make_ndarray make_tensor_proto type_spec_from_value"
     ),
-    "tensorlet.everyday.matrices": "eig eigvals",
-    "tensorlet.everyday.numbers": (
+    "tensorlet.tf_functions.math.matrices": "eig eigvals",
+    "tensorlet.tf_functions.math.numbers": (
         "abs add add_n bitcast cast clip_by_global_norm clip_by_norm clip_by_value complex divide round saturate_cast "
         "scalar_mul truediv"
     ),
-    "tensorlet.everyday.products": "einsum matmul norm tensordot",
-    "tensorlet.everyday.reductions": (
+    "tensorlet.tf_functions.math.products": "einsum matmul norm tensordot",
+    "tensorlet.tf_functions.math.reductions": (
         "argmax argmin cumsum histogram_fixed_width reduce_all reduce_any reduce_logsumexp reduce_max reduce_mean "
         "reduce_min reduce_prod reduce_sum"
     ),
-    "tensorlet.everyday.selection": (
+    "tensorlet.tf_functions.array.selection": (
         "argsort boolean_mask dynamic_partition dynamic_stitch gather gather_nd scatter_nd searchsorted slice sort "
         "strided_slice tensor_scatter_nd_add tensor_scatter_nd_max tensor_scatter_nd_min tensor_scatter_nd_sub "
         "tensor_scatter_nd_update unique unique_with_counts unravel_index where"
     ),
-    "tensorlet.everyday.shaping": (
+    "tensorlet.tf_functions.array.shaping": (
         "batch_to_space broadcast_to concat expand_dims pad repeat reshape reverse reverse_sequence roll "
         "space_to_batch space_to_batch_nd split squeeze stack tile transpose unstack"
     ),
-    "tensorlet.everyday.sparse": "edit_distance",
-    "tensorlet.everyday.strings": "as_string",
+    "tensorlet.tf_functions.sparse": "edit_distance",
+    "tensorlet.tf_functions.strings": "as_string",
     "tensorlet.objects.composite": "RaggedTensor RaggedTensorSpec SparseTensor SparseTensorSpec",
-    "tensorlet.objects.control_flow": "case cond switch_case while_loop",
-    "tensorlet.objects.func_graph": "init_scope",
+    "tensorlet.objects.tracing.control_flow": "case cond switch_case while_loop",
+    "tensorlet.objects.tracing.func_graph": "init_scope",
     "tensorlet.objects.functions": "function",
-    "tensorlet.objects.gradient_tape": (
-        "GradientTape RegisterGradient UnconnectedGradients custom_gradient grad_pass_through no_gradient "
-        "recompute_grad"
+    "tensorlet.objects.gradients.gradient_tape": (
+        "GradientTape UnconnectedGradients custom_gradient grad_pass_through recompute_grad"
     ),
-    "tensorlet.objects.graphs": "Graph",
-    "tensorlet.objects.mapping": "foldl foldr map_fn scan vectorized_map",
+    "tensorlet.objects.graphs.graph": "Graph",
+    "tensorlet.objects.tracing.mapping": "foldl foldr map_fn scan vectorized_map",
     "tensorlet.objects.module": "Module",
-    "tensorlet.objects.ordering": "control_dependencies get_current_name_scope group name_scope no_op",
-    "tensorlet.objects.py_functions": "numpy_function py_function",
-    "tensorlet.objects.symbolic": "Operation",
+    "tensorlet.objects.graphs.ordering": "control_dependencies get_current_name_scope group name_scope no_op",
+    "tensorlet.objects.tracing.py_functions": "numpy_function py_function",
+    "tensorlet.objects.graphs.symbolic": "Operation",
     "tensorlet.objects.tensor_array": "TensorArray TensorArraySpec",
     "tensorlet.objects.v1.gradients": "gradients hessians",
     "tensorlet.objects.v1.importing": "import_graph_def",
     "tensorlet.objects.values": "constant convert_to_tensor",
     "tensorlet.objects.variables": "Variable VariableAggregation VariableSynchronization",
-    "tensorlet.plugins.libraries": "load_library load_op_library",
+    "tensorlet.capi.plugins.libraries": "load_library load_op_library",
     "tensorlet.runtime.devices.device_scope": "device",
     "tensorlet.saving.loading": "load",
 }

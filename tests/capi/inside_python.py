@@ -7,9 +7,10 @@ import weakref
 import numpy as np
 import pytest
 
+from tensorlet.base import errors
 from tensorlet.capi import binding, handles, tensors, values
 from tensorlet.capi.bridge import ffi, lib
-from tensorlet.core import dtypes, errors
+from tensorlet.core import dtypes
 
 
 class Thing:

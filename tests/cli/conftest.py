@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tensorlet.base import settings
 from tensorlet.cli import main
-from tensorlet.core import settings
 from tensorlet.filesystem import access
 
 

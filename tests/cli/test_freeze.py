@@ -10,8 +10,8 @@ import tensorflow as tf
 from tensorflow.python.ops import control_flow_util
 
 import tensorlet
-from tensorlet.core import settings
-from tensorlet.saving import freezing
+from tensorlet.base import settings
+from tensorlet.saving.writing import freezing
 from tests.test_shared_models import CASES, check_answers
 
 SAVED = [folder for folder in CASES if (folder / "model").is_dir() and (folder / "case.json").exists()]

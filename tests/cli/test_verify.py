@@ -12,10 +12,10 @@ import pytest
 import tensorflow as tf
 
 from tensorlet.cli import verify
+from tensorlet.cli.verifying.differences import Tolerance, compare
+from tensorlet.cli.verifying.reference import TensorFlow
 from tensorlet.core import dtypes, registry
 from tensorlet.core.numpy_arrays import NUMPY
-from tensorlet.verifying.differences import Tolerance, compare
-from tensorlet.verifying.reference import TensorFlow
 from tests.test_shared_models import CASES, recorded
 
 

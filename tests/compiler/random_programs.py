@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.numpy_arrays import NUMPY
 
 VARYING = 13

@@ -5,11 +5,12 @@ from unittest import mock
 
 import numpy as np
 
-from tensorlet.compiler import machine, overwriting
-from tensorlet.compiler.assembly import compile_trace
-from tensorlet.compiler.program import Executable
-from tensorlet.compiler.tracer import Tracer
-from tensorlet.core import settings
+from tensorlet.base import settings
+from tensorlet.compiler import machine
+from tensorlet.compiler.ir.tracer import Tracer
+from tensorlet.compiler.llvm.assembly import compile_trace
+from tensorlet.compiler.running.program import Executable
+from tensorlet.compiler.schedule import overwriting
 from tensorlet.core.numpy_arrays import NUMPY
 
 ISAS = list(machine.instruction_sets())

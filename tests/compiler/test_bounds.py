@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from tensorlet.compiler.program import Executable
+from tensorlet.compiler.running.program import Executable
 from tests.compiler.support import ISAS, Compiled, check, on_numpy
 
 NARROWINGS = [("f4", "f2"), ("i4", "i2"), ("i4", "u1"), ("i8", "i4"), ("i8", "i2"), ("i8", "i1"), ("i2", "i1")]

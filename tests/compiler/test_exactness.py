@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from tensorlet.compiler import winograd
+from tensorlet.compiler.schedule import winograd
 from tests.compiler.support import ISAS, Compiled, on_numpy
 
 EPSILON = np.finfo(np.float32).eps

@@ -10,7 +10,7 @@ import pytest
 
 from tensorlet.compiler import machine
 from tensorlet.compiler.llvm import jit
-from tensorlet.compiler.program import Executable
+from tensorlet.compiler.running.program import Executable
 from tests.absences import needs_linux
 from tests.compiler.support import ISAS, Compiled, check
 from tests.production.support import run

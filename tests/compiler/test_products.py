@@ -6,8 +6,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from tensorlet.compiler import winograd
-from tensorlet.compiler.extents import now
+from tensorlet.compiler.ir.extents import now
+from tensorlet.compiler.schedule import winograd
 from tests.compiler.random_programs import noise
 from tests.compiler.support import ISAS, Compiled, assert_close, check, on_numpy
 

@@ -50,8 +50,8 @@ def test_random_stacks_of_layers(isa):
             return [x]
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("tensorlet.compiler.winograd.choose", lambda *arguments: None)
-            patch.setattr("tensorlet.compiler.bands._MIN_GAIN", r.choice([-10, -10, 10]))
+            patch.setattr("tensorlet.compiler.schedule.winograd.choose", lambda *arguments: None)
+            patch.setattr("tensorlet.compiler.schedule.bands._MIN_GAIN", r.choice([-10, -10, 10]))
             compiled = Compiled(network, [x], isa, cache=r.choice([1 << 16, 1 << 17]), threads=r.randint(1, 4))
         got, kernels = compiled([x]), kernels + compiled.kernels
         if got is not None or np.isfinite(x).all():  # a widened convolution hands NaN and infinity over to NumPy

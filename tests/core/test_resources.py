@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tensorlet.compiler.weights import aligned
+from tensorlet.compiler.schedule.weights import aligned
 from tensorlet.core import dtypes
 from tensorlet.core.resources import Variable
 from tensorlet.core.shapes import TensorShape

@@ -1,6 +1,7 @@
 import pytest
 
-from tensorlet.core import dtypes, errors, signatures
+from tensorlet.base import errors
+from tensorlet.core import dtypes, signatures
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes, signature
 from tools.generate_signatures import registered_ops

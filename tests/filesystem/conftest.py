@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from tensorlet import filesystem
-from tensorlet.filesystem import publishing, retrying
-from tensorlet.saving.folders import copy_files, files_under
+from tensorlet.filesystem import publishing
+from tensorlet.filesystem.remote import retrying
+from tensorlet.saving.writing.folders import copy_files, files_under
 from tests.filesystem.servers import configured, gs, gs_server, offline, s3, s3_server  # noqa: F401
 
 

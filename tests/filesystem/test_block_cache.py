@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tensorlet import errors
-from tensorlet.filesystem.block_cache import BlockCache
+from tensorlet.filesystem.remote.block_cache import BlockCache
 
 
 class Source:

@@ -21,7 +21,7 @@ import tensorlet as tf
 from tensorlet import errors, filesystem
 from tensorlet.filesystem import layouts, locking, publishing
 from tensorlet.saving import saved_model
-from tensorlet.saving.folders import copy_files, files_under
+from tensorlet.saving.writing.folders import copy_files, files_under
 from tests.absences import needs_posix
 
 SYSTEM_CALLS = ("replace", "rename", "link", "symlink", "remove", "mkdir", "rmdir")

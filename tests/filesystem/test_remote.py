@@ -12,9 +12,10 @@ import pytest
 
 import tensorlet as tf
 from tensorlet import errors, filesystem
-from tensorlet.core import cancellation
-from tensorlet.filesystem import block_cache, progress, retrying
+from tensorlet.base import cancellation
+from tensorlet.filesystem import progress
 from tensorlet.filesystem.access import ENVIRONMENT_VARIABLE, FileAccess
+from tensorlet.filesystem.remote import block_cache, retrying
 from tests.absences import needs_fork
 from tests.filesystem.servers import configured, free_ports
 from tests.filesystem.web import forward, serving, static_files, unreliable_proxy

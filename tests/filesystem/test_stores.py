@@ -16,7 +16,8 @@ import pytest
 
 import tensorlet as tf
 from tensorlet import errors, filesystem
-from tensorlet.filesystem import retrying
+from tensorlet.filesystem.remote import retrying
+from tensorlet.filesystem.remote.adapter import RemoteFileSystem
 from tests.filesystem.servers import BUCKET, configured
 from tests.filesystem.web import forward, read_body, serving
 
@@ -40,7 +41,7 @@ def test_a_name_is_a_name(request, place):
 
 
 def test_a_name_is_not_parsed_as_a_url():
-    files = filesystem.remote.RemoteFileSystem("ftp", {})
+    files = RemoteFileSystem("ftp", {})
     with mock.patch.object(files, "connect", return_value=fsspec.get_filesystem_class("ftp")) as connect:
         assert files.locate("ftp://host/a?b=1#2\t")[1] == "/a?b=1#2\t"
     connect.assert_called_once_with({"host": "host"})

@@ -17,8 +17,8 @@ import pytest
 
 import tensorlet as tf
 from tensorlet import cli, errors, filesystem
-from tensorlet.core.redaction import distinct, redacted
-from tensorlet.filesystem import block_cache, retrying
+from tensorlet.base.redaction import distinct, redacted
+from tensorlet.filesystem.remote import block_cache, retrying
 from tests.absences import require
 from tests.filesystem.web import serving, static_files
 

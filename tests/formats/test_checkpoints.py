@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tensorlet.core import dtypes, errors
+from tensorlet.base import errors
+from tensorlet.core import dtypes
 from tensorlet.formats import snappy, table
 from tensorlet.formats.bundle_writer import merge_bundles, write_bundle
 from tensorlet.formats.checkpoints import open_checkpoint
@@ -68,7 +69,7 @@ def test_an_index_of_several_blocks(tmp_path):
 
 
 def test_mapped_tensors_are_views_of_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("tensorlet.core.settings.map_weights", True)
+    monkeypatch.setattr("tensorlet.base.settings.map_weights", True)
     write_bundle(str(tmp_path / "big"), [("w", "", np.ones((1024, 512), np.float32), dtypes.float32)])
     array = base = open_checkpoint(str(tmp_path / "big")).read("w")
     while isinstance(base, np.ndarray):

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.formats import messages
 from tensorlet.formats.tensor_proto import from_array, to_array
 from tests.formats.samples import SAVABLE, assert_same, sample

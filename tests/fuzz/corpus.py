@@ -51,8 +51,8 @@ def scenario(op, case):
 
 
 def from_records(families=None):
-    paths = sorted(Path(__file__).parents[1].glob("ops/test_*.py"))
-    modules = [f"tests.ops.{path.stem}" for path in paths if path.stem not in OUTSIDE]
+    paths = sorted(Path(__file__).parents[1].glob("ops/*/test_*.py"))
+    modules = [f"tests.ops.{path.parent.name}.{path.stem}" for path in paths if path.stem not in OUTSIDE]
     modules = [name for name in modules if families is None or name.rpartition(".test_")[2] in families]
     for module in modules:
         importlib.import_module(module)

@@ -7,7 +7,8 @@ from functools import cache
 import numpy as np
 
 import tensorlet.ops  # noqa: F401  (registers the kernels)
-from tensorlet.core import dtypes, errors, registry
+from tensorlet.base import errors
+from tensorlet.core import dtypes, registry
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import signature
 from tensorlet.formats import messages, tensor_proto

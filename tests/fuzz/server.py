@@ -16,8 +16,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 import tensorlet as tf
-from tensorlet.compiler import machine, pool
-from tensorlet.core import cancellation
+from tensorlet.base import cancellation
+from tensorlet.compiler import machine
+from tensorlet.compiler.running import pool
 from tests.fuzz.confinement import cap_memory, confine
 from tests.fuzz.trial import Trial, Verdict
 
@@ -29,11 +30,11 @@ PROCESSOR_SECONDS, SILENT_SECONDS = 30, 900
 
 def _warm_up():
     """Does once what every child would otherwise do for itself."""
-    for package in ("ops", "graph", "formats", "saving", "compiler", "compiler.llvm", "compiler.text"):
-        for found in pkgutil.iter_modules(importlib.import_module(f"tensorlet.{package}").__path__):
-            importlib.import_module(f"tensorlet.{package}.{found.name}")
-    for name in ("runtime.region_cache", "runtime.dead_tokens", "runtime.draws", "objects.session"):
-        importlib.import_module(f"tensorlet.{name}")
+    for package in ("ops", "graph", "formats", "saving", "compiler", "runtime.plan", "objects.sessions"):
+        path = importlib.import_module(f"tensorlet.{package}").__path__
+        for found in pkgutil.walk_packages(path, f"tensorlet.{package}."):
+            if ".stablehlo." not in found.name:  # which would load JAX
+                importlib.import_module(found.name)
     tf.config.threading.set_intra_op_parallelism_threads(2)
     pool.get(machine.current())
     gc.freeze()

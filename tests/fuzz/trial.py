@@ -12,16 +12,16 @@ from unittest import mock
 import numpy as np
 
 import tensorlet as tf
-from tensorlet.compiler.program import Executable
-from tensorlet.core import errors, settings
+from tensorlet.base import errors, settings
+from tensorlet.compiler.running.program import Executable
 from tensorlet.formats.records import read_records
-from tensorlet.runtime.regions import CompilerWarning
-from tensorlet.runtime.routine import Body
+from tensorlet.runtime.plan.regions import CompilerWarning
+from tensorlet.runtime.plan.routine import Body
 
 LIMITS = {"tensor_bytes": 1 << 23, "graph_nodes": 100_000}
 COMPILING, MARGIN = 3.0, 1.0
 """Seconds: what a compiled call has besides, and how long after its timeout a call may end."""
-ARGUMENT_CHECKS = ("objects/session.py", "saving/signature.py", "saving/saved_model.py", "core/tensors.py")
+ARGUMENT_CHECKS = ("objects/sessions/session.py", "saving/signature.py", "saving/saved_model.py", "core/tensors.py")
 """Where Python's own error classes are raised on purpose, for names, tags and values that do not fit."""
 CUT_SHORT = errors.DeadlineExceededError | errors.ResourceExhaustedError
 UNREPEATABLE = (b"Random", b"TruncatedNormal", b"Timestamp", b"Multinomial", b"Sample", b"Fractional")

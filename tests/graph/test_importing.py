@@ -3,13 +3,14 @@ import pytest
 import tensorflow as tf
 from google.protobuf import text_format
 
-from tensorlet.core import dtypes, errors
+from tensorlet.base import errors
+from tensorlet.core import dtypes
 from tensorlet.core.context import Environment
 from tensorlet.formats import messages
 from tensorlet.graph.exporting import export_graph
 from tensorlet.graph.form import Function
 from tensorlet.graph.importing import Importer, import_graph
-from tensorlet.runtime.plan import Plan
+from tensorlet.runtime.plan.plans import Plan
 
 X = "node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }"
 FLOAT = "attr { key: 'T' value { type: DT_FLOAT } }"

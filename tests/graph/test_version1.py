@@ -5,11 +5,11 @@ import pytest
 import tensorflow as tf
 
 from tensorlet.core import dtypes
-from tensorlet.graph.editing import add_node
 from tensorlet.graph.form import Function, Graph, Output
 from tensorlet.graph.pruning import prune
-from tensorlet.graph.raising import CONTROL_FLOW
-from tensorlet.graph.version1 import modernise
+from tensorlet.graph.v1.editing import add_node
+from tensorlet.graph.v1.modernising import modernise
+from tensorlet.graph.v1.raising import CONTROL_FLOW
 from tests.version1 import check, imported, reference, request, v1
 
 ROWS = np.arange(12, dtype=np.float32).reshape(4, 3) / 7

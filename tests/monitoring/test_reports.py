@@ -7,10 +7,10 @@ import tensorflow as tf
 from prometheus_client.parser import text_string_to_metric_families
 
 import tensorlet
+from tensorlet.base import settings
 from tensorlet.compiler.llvm import code
-from tensorlet.core import settings
 from tensorlet.monitoring import _reports
-from tests.runtime.graphs import save
+from tests.runtime.plan.graphs import save
 
 X = np.ones((1, 5), np.float32)
 

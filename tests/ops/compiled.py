@@ -5,14 +5,14 @@ from unittest import mock
 
 import numpy as np
 
+from tensorlet.base import errors, settings
 from tensorlet.compiler import machine
-from tensorlet.core import errors, settings
 from tensorlet.core.signatures import signature
 from tensorlet.core.tensors import Tensor
 from tensorlet.graph.form import Function, Graph, Node, Output
 from tensorlet.runtime.devices.context import current_context
-from tensorlet.runtime.plan import Plan
-from tensorlet.runtime.regions import FAULT
+from tensorlet.runtime.plan.plans import Plan
+from tensorlet.runtime.plan.regions import FAULT
 from tests.ops import harness
 from tests.ops.harness import assert_same, environment
 

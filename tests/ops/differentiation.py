@@ -10,7 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 import tensorlet
-from tensorlet.core import gradients, settings
+from tensorlet.base import settings
+from tensorlet.core import gradients
 from tensorlet.core.dispatch import dispatch
 from tensorlet.core.signatures import signature
 from tensorlet.core.tensors import Tensor

@@ -12,7 +12,8 @@ import tensorflow as tf
 from tensorflow.python.framework import op_def_library, op_def_registry
 
 import tensorlet.ops  # noqa: F401
-from tensorlet.core import dtypes, errors, kernels, registry
+from tensorlet.base import errors
+from tensorlet.core import dtypes, kernels, registry
 from tensorlet.core.context import Context, Environment
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.shapes import TensorShape

@@ -4,13 +4,13 @@ from unittest import mock
 
 import tensorflow as tf
 
-from tensorlet.core import errors, settings
+from tensorlet.base import errors, settings
 from tensorlet.core.signatures import signature
 from tensorlet.core.tensors import to_array
 from tensorlet.formats import messages
 from tensorlet.graph.form import Function
 from tensorlet.graph.importing import import_graph
-from tensorlet.runtime.plan import Plan
+from tensorlet.runtime.plan.plans import Plan
 from tests.ops.harness import assert_same, environment, plain
 
 

@@ -1,5 +1,8 @@
 """The gate: no op without a record, and a list of ops that is current."""
 
+from pathlib import Path
+
+from tensorlet import ops
 from tensorlet.core import registry
 from tensorlet.core.signatures import signature
 from tools import list_ops
@@ -25,3 +28,7 @@ def test_declared_attrs_exist():
 
 def test_the_list_of_ops_is_current():
     assert list_ops.PAGE.read_text() == list_ops.page(), "run `python -m tools.list_ops`"
+
+
+def test_the_index_is_current():
+    assert Path(ops.INDEX).read_text() == list_ops.index(), "run `python -m tools.list_ops`"

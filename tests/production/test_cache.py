@@ -13,14 +13,14 @@ import pytest
 
 import tensorlet as tf
 from tensorlet.compiler import disk_cache
-from tensorlet.runtime import region_cache, sources
+from tensorlet.runtime.plan import region_cache, sources
 from tests.absences import needs_linux, needs_posix
 from tests.production.support import check, output_of, run, save_model, start
 
 
 def compiles(path, seed=0):
     check(tf.saved_model.load(path), seed=seed)
-    return "tensorlet.compiler.assembly" in sys.modules
+    return "tensorlet.compiler.llvm.assembly" in sys.modules
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import tensorlet as tf
-from tensorlet.core import locks
-from tensorlet.filesystem import block_cache
+from tensorlet.base import locks
+from tensorlet.filesystem.remote import block_cache
 from tests.absences import needs_fork
 from tests.production.support import Counter, check, in_child, in_thread, run
 

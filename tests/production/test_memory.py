@@ -11,10 +11,12 @@ import pytest
 
 import tensorlet as tf
 from benchmarks import soak
-from tensorlet.compiler import arena
 from tensorlet.compiler.llvm import code
+from tensorlet.compiler.running import arena
 from tensorlet.monitoring import _reports
-from tensorlet.runtime import eager, eager_ops, stages
+from tensorlet.runtime.eager import executor
+from tensorlet.runtime.eager import prepared as eager_ops
+from tensorlet.runtime.plan import stages
 from tensorlet.saving import signature
 from tests.absences import needs_linux
 from tests.production.support import run
@@ -110,7 +112,7 @@ def test_new_shapes_take_no_more_memory_or_code(tmp_path):
 
 def eager_state():
     """With small bounds, and every op compiled at its first use."""
-    eager_ops.MAX_SHAPES, eager_ops._COMPILING_COST, eager.MAX_PREPARED, code._recent = 4, 0, 8, deque(maxlen=4)
+    eager_ops.MAX_SHAPES, eager_ops._COMPILING_COST, executor.MAX_PREPARED, code._recent = 4, 0, 8, deque(maxlen=4)
     kept = tf.function(lambda x: x * 3)
     kept(tf.ones([5]))
     kernels = []
@@ -122,7 +124,7 @@ def eager_state():
     for alpha in range(30):
         tf.raw_ops.LeakyRelu(features=[-1.0], alpha=float(alpha))
     assert kept(tf.ones([5])).numpy().tolist() == [3] * 5
-    return kernels, len(eager.EXECUTOR._prepared)
+    return kernels, len(executor.EXECUTOR._prepared)
 
 
 def test_eager_caches_are_bounded_and_unused_code_is_unloaded():

@@ -1,6 +1,7 @@
 """What a process pays for loading a model and calling it once, when its machine code is in the cache."""
 
 import json
+from importlib.util import find_spec
 
 from tests.production.support import output_of, start_python
 
@@ -17,9 +18,9 @@ print(json.dumps(sorted(set(sys.modules) - before)))
 """
 LIBRARIES = "_hashlib fsspec jax llvmlite.binding llvmlite.ir logging ml_dtypes rich shutil ssl tempfile typer"
 PARTS = (
-    "autodiff compiler.assembly distributed everyday filesystem.archives formats.bundle_writer graph.exporting "
-    "objects.arguments objects.concrete objects.graphs ops.convolution ops.list_gradients plugins "
-    "runtime.devices.context saving.version1 saving.writing"
+    "autodiff compiler.llvm.assembly distributed filesystem.archives formats.bundle_writer graph.exporting "
+    "objects.concrete objects.graphs objects.tracing ops.control.list_gradients ops.nn.convolution plugins "
+    "runtime.devices.context saving.version1 saving.writing tf_functions"
 )
 
 
@@ -28,5 +29,6 @@ def test_a_warm_start_imports_only_what_it_runs(model_path, tmp_path):
         set(json.loads(output_of(start_python("-c", SCRIPT, model_path, TENSORLET_CACHE_DIR=tmp_path / "cache"))))
         for _ in range(2)
     )
-    assert "tensorlet.compiler.assembly" in cold
+    assert "tensorlet.compiler.llvm.assembly" in cold
+    assert all(find_spec(f"tensorlet.{part}") for part in PARTS.split())
     assert not warm & {*LIBRARIES.split(), *(f"tensorlet.{part}" for part in PARTS.split())}

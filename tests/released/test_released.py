@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tensorlet as tf
-from tests.batch.conftest import read_lines
+from tests.cli.batch.conftest import read_lines
 from tests.cli.conftest import cli  # noqa: F401
 from tests.saving.models import plain
 

@@ -76,7 +76,7 @@ def test_the_object_tree_is_restored_on_demand(theirs):
     code = (
         "import sys, numpy, tensorlet as tf; model = tf.load(sys.argv[1]);"
         "model.signatures['serving_default'](x=numpy.ones((1, 2), 'float32')); assert not model._self_loader._made;"
-        "assert not {'tensorlet.objects.concrete', 'tensorlet.saving.writing'} & set(sys.modules)"
+        "assert not {'tensorlet.objects.concrete', 'tensorlet.saving.writing.save'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, theirs], check=True)
 
@@ -184,7 +184,7 @@ def test_version_1_models_are_pruned_changed_and_saved(resource, tmp_path):
 
 
 def test_a_sessions_graph_gets_a_saver(tmp_path):
-    from tensorlet.saving.graph_writing import save_graph
+    from tensorlet.saving.writing.graph_writing import save_graph
 
     v1 = tf.compat.v1
     with tf.Graph().as_default() as graph, v1.Session() as session:

@@ -3,6 +3,6 @@
 from tensorlet.api import lazy_names as _lazy_names
 
 _NAMES = {
-    "tensorlet.everyday.encodings": "decode_wav encode_wav",
+    "tensorlet.tf_functions.encodings": "decode_wav encode_wav",
 }
 __getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)

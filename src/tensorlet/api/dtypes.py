@@ -31,7 +31,7 @@ from tensorlet.core.dtypes import (
     uint64,
     variant,
 )
-from tensorlet.everyday.numbers import cast, complex, saturate_cast
+from tensorlet.tf_functions.math.numbers import cast, complex, saturate_cast
 
 __all__ = [
     "QUANTIZED_DTYPES",

@@ -1,7 +1,7 @@
 """`tf.errors`: the error classes and their status codes."""
 
 from tensorlet.api import not_implemented as _not_implemented
-from tensorlet.core.errors import (
+from tensorlet.base.errors import (
     ABORTED,
     ALREADY_EXISTS,
     CANCELLED,

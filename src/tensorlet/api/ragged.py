@@ -3,7 +3,7 @@
 from tensorlet.api import lazy_names as _lazy_names
 
 _NAMES = {
-    "tensorlet.everyday.ragged": (
+    "tensorlet.tf_functions.ragged": (
         "boolean_mask constant map_flat_values range row_splits_to_segment_ids segment_ids_to_row_splits stack"
     ),
 }

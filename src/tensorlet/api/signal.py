@@ -3,7 +3,7 @@
 from tensorlet.api import lazy_names as _lazy_names
 
 _NAMES = {
-    "tensorlet.everyday.signals": (
+    "tensorlet.tf_functions.signals": (
         "dct fft fft2d fft3d fftshift frame hamming_window hann_window idct ifft ifft2d ifft3d ifftshift inverse_stft "
         "inverse_stft_window_fn irfft irfft2d irfft3d linear_to_mel_weight_matrix mfccs_from_log_mel_spectrograms "
         "overlap_and_add rfft rfft2d rfft3d stft"

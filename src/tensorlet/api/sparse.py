@@ -4,7 +4,7 @@ from tensorlet.api import lazy_names as _lazy_names
 
 _NAMES = {
     "tensorlet.objects.sparse": "SparseTensor",
-    "tensorlet.everyday.sparse": (
+    "tensorlet.tf_functions.sparse": (
         "add concat expand_dims fill_empty_rows from_dense maximum minimum reduce_max reduce_sum reorder reshape "
         "retain segment_mean segment_sum slice softmax sparse_dense_matmul split to_dense transpose"
     ),

@@ -11,9 +11,9 @@ __getattr__, __dir__, __all__ = _lazy_names(
         ),
         "tensorlet.objects.cluster_spec": "ClusterSpec",
         "tensorlet.objects.moving_averages": "ExponentialMovingAverage",
-        "tensorlet.saving.checkpoint_state": "get_checkpoint_state latest_checkpoint",
-        "tensorlet.saving.checkpoints": "list_variables load_checkpoint load_variable",
+        "tensorlet.saving.checkpoints.checkpoint_state": "get_checkpoint_state latest_checkpoint",
+        "tensorlet.saving.checkpoints.reader": "list_variables load_checkpoint load_variable",
         "tensorlet.saving.options": "CheckpointOptions",
-        "tensorlet.saving.training": "Checkpoint CheckpointManager",
+        "tensorlet.saving.checkpoints.training": "Checkpoint CheckpointManager",
     },
 )

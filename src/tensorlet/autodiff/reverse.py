@@ -17,7 +17,7 @@ from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
 from tensorlet.core.signatures import signature
 from tensorlet.core.tensors import Tensor
-from tensorlet.ops.list_gradients import ItemGradients
+from tensorlet.ops.control.list_gradients import ItemGradients
 
 _OPAQUE = (dtypes.resource, dtypes.variant)
 ZERO_LIMIT = 1024

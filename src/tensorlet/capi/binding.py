@@ -41,9 +41,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from tensorlet.base import errors, listening
 from tensorlet.capi import handles, values
 from tensorlet.capi.bridge import ffi, invalid, lib
-from tensorlet.core import errors, listening
 
 SHELLS: dict[str, tuple[Callable[..., Any], Any]] = {}
 """Each function that has been imported, and its result on failure."""
@@ -85,9 +85,9 @@ def unimplemented(name: str, reason: str) -> None:
 
 @cache
 def _sections() -> dict[str, str]:
-    """The source of each module in `shells/`."""
+    """The source of each module in a folder named `shells`."""
     root = Path(__file__).parent
-    paths = sorted(root.glob("shells/**/[!_]*.py"))
+    paths = sorted(root.glob("**/shells/**/[!_]*.py"))
     return {
         ".".join([__package__, *path.relative_to(root).with_suffix("").parts]): path.read_text("utf-8")
         for path in paths

@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any, TypeAlias
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 
 ffi: Any = import_module("_tensorlet_c").ffi
 lib: Any = import_module("_tensorlet_c").lib

@@ -5,11 +5,11 @@ from __future__ import annotations
 import gc
 from typing import Any
 
+from tensorlet.base import errors
 from tensorlet.capi import handles, values
 from tensorlet.capi.bridge import Pointer, ffi, invalid
-from tensorlet.core import errors
-from tensorlet.objects.graphs import Graph
-from tensorlet.objects.symbolic import Operation, SymbolicTensor
+from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 
 _NODE_BYTES = 2048
 _COLLECT_AFTER_BYTES = 16 << 20

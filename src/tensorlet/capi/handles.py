@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensorlet.base import locks
 from tensorlet.capi.bridge import Pointer, ffi, invalid, native
-from tensorlet.core import locks
 
 LIVE: dict[int, Any] = {}
 """The objects, by address."""

@@ -7,18 +7,18 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tensorlet.base import errors
 from tensorlet.capi import endpoints, handles, tensors, values
 from tensorlet.capi.bridge import Pointer, invalid
-from tensorlet.core import errors
 from tensorlet.core.resources import Variable
 from tensorlet.formats import messages
-from tensorlet.objects.symbolic import Operation, SymbolicTensor
+from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
+from tensorlet.objects.sessions.partial_runs import PartialRun
+from tensorlet.objects.sessions.runner import MAX_CACHED_REQUESTS, Runner, check_feeds
 from tensorlet.objects.v1.importing import CONTROL, port_of
-from tensorlet.objects.v1.partial_runs import PartialRun
-from tensorlet.objects.v1.runner import MAX_CACHED_REQUESTS, Runner, check_feeds
 
 if TYPE_CHECKING:
-    from tensorlet.saving.session_models import SessionModel
+    from tensorlet.saving.sessions.session_models import SessionModel
 
 Parts = tuple[Sequence[SymbolicTensor], Sequence[SymbolicTensor], Sequence[Operation]]
 """Feeds, fetches and targets."""

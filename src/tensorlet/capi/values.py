@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tensorlet.base import errors
 from tensorlet.capi import handles
 from tensorlet.capi.bridge import Pointer, ffi, invalid, lib
-from tensorlet.core import errors
 
 
 def _check(pointer: Pointer, count: int) -> None:

@@ -9,10 +9,10 @@ from time import perf_counter
 
 import numpy as np
 
+from tensorlet.base import settings
 from tensorlet.cli import inputs
 from tensorlet.cli.targets import Target
 from tensorlet.cli.terminal import CommandError, Report, line, table, time_text
-from tensorlet.core import settings
 
 WARM_UP_SECONDS = 0.1
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tensorlet.base import errors
 from tensorlet.cli.targets import GraphTarget, Model, runnable
 from tensorlet.cli.terminal import Report, line, listing, table
-from tensorlet.core import errors
 from tensorlet.saving.frozen import FrozenGraph
 from tensorlet.saving.model import SavedModel
 

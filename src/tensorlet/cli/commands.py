@@ -321,9 +321,9 @@ def predict(
 ) -> None:
     """Run a model on every row of some files, here or on a cluster."""
     with reporting_errors(as_json):
-        from tensorlet.batch.cluster import Scheduler
-        from tensorlet.batch.job import Options
         from tensorlet.cli import predict
+        from tensorlet.cli.batch.cluster import Scheduler
+        from tensorlet.cli.batch.job import Options
 
         if address is None and (ca_file or cert or tls_key):
             raise CommandError("The TLS options are for --scheduler, which is not given.")

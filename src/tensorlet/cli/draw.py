@@ -6,11 +6,11 @@ import os
 from collections.abc import Sequence
 
 from tensorlet import filesystem
+from tensorlet.cli.drawing.flow import steps_of
+from tensorlet.cli.drawing.folding import fold
+from tensorlet.cli.drawing.svg import picture
 from tensorlet.cli.targets import SignatureTarget, Target
 from tensorlet.cli.terminal import CommandError, Report, line
-from tensorlet.drawing.flow import steps_of
-from tensorlet.drawing.folding import fold
-from tensorlet.drawing.svg import picture
 from tensorlet.filesystem.paths import file_name
 
 

@@ -11,9 +11,9 @@ from tensorlet.cli.targets import Model, SignatureTarget, choose, dimensions
 from tensorlet.cli.terminal import CommandError, Report, line, shape_text, size_text, table
 from tensorlet.core.resources import Variable
 from tensorlet.objects import nest
-from tensorlet.ops.table_storage import Table
-from tensorlet.saving.freezing import freeze
+from tensorlet.ops.state.table_storage import Table
 from tensorlet.saving.frozen import FrozenGraph
+from tensorlet.saving.writing.freezing import freeze
 
 
 def report(model: Model, signature: str | None, output: str) -> Report:

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from tensorlet import filesystem
+from tensorlet.base import errors
 from tensorlet.cli import files
 from tensorlet.cli.targets import Target, dimensions, usage
 from tensorlet.cli.terminal import CommandError, Report, describe, line, listing, shape_text
-from tensorlet.core import dtypes, errors
+from tensorlet.core import dtypes
 from tensorlet.core.tensors import TensorSpec, to_array
 
 MADE_UP_EXTENT = 64

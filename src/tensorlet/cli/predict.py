@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from tensorlet import filesystem
-from tensorlet.batch import digests, driver, sources
-from tensorlet.batch.cluster import Scheduler
-from tensorlet.batch.folder import REJECTS
-from tensorlet.batch.job import Model, Options
-from tensorlet.batch.readers import READERS
-from tensorlet.batch.writers import WRITERS
 from tensorlet.cli import inputs, targets
+from tensorlet.cli.batch import digests, driver, sources
+from tensorlet.cli.batch.cluster import Scheduler
+from tensorlet.cli.batch.folder import REJECTS
+from tensorlet.cli.batch.job import Model, Options
+from tensorlet.cli.batch.readers import READERS
+from tensorlet.cli.batch.writers import WRITERS
 from tensorlet.cli.terminal import CommandError, Report, line, listing, time_text
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.filesystem.access import allowing

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from tensorlet import filesystem
+from tensorlet.base import errors
 from tensorlet.cli.targets import Model, dimensions, runnable
 from tensorlet.cli.terminal import Report, line, listing, shape_text, size_text, table
-from tensorlet.core import errors
 from tensorlet.formats import messages
 from tensorlet.formats.reading import read_message
 from tensorlet.objects.composite import RaggedTensorSpec, SparseTensorSpec
-from tensorlet.saving.checkpoints import CheckpointReader
+from tensorlet.saving.checkpoints.reader import CheckpointReader
 from tensorlet.saving.frozen import FrozenGraph
 from tensorlet.saving.model import SavedModel
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from tensorlet.base import errors, settings
 from tensorlet.cli.terminal import CommandError, listing, shape_text
-from tensorlet.core import errors, settings
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.filesystem import access
-from tensorlet.objects.graphs import declared_shape
-from tensorlet.runtime.plan import Plan
+from tensorlet.objects.graphs.graph import declared_shape
+from tensorlet.runtime.plan.plans import Plan
 from tensorlet.saving import requests
-from tensorlet.saving.checkpoints import CheckpointReader
+from tensorlet.saving.checkpoints.reader import CheckpointReader
 from tensorlet.saving.frozen import FrozenGraph
 from tensorlet.saving.loading import load
 from tensorlet.saving.model import SavedModel

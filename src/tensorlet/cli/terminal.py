@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tensorlet.core.printable import printable
-from tensorlet.core.redaction import RedactedError, redacted
+from tensorlet.base.printable import printable
+from tensorlet.base.redaction import RedactedError, redacted
 
 ERROR_STATUS = 2
 Report = dict[str, Any]
@@ -76,7 +76,7 @@ def listing(names: Sequence[str], limit: int = 20) -> str:
 
 
 def describe(error: Exception) -> str:
-    from tensorlet.core import errors
+    from tensorlet.base import errors
 
     if isinstance(error, errors.OpError):
         return error.message.replace("tensorlet.config.set_allowed_paths([folder])", "--allow-path")

@@ -12,7 +12,7 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from tensorlet.compiler.weights import aligned
+from tensorlet.compiler.schedule.weights import aligned
 from tensorlet.filesystem.mapped import Mapping
 
 MAX_BYTES = 4 << 30

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from tensorlet.base import errors, interrupts, settings
+from tensorlet.base.digests import digest
 from tensorlet.compiler import disk_cache
-from tensorlet.core import errors, interrupts, settings
-from tensorlet.core.digests import digest
 
 MAX_THREADS = 256
 

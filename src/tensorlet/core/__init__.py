@@ -1,4 +1,1 @@
-import time
-
-STARTED = time.time()
-"""When this process began to load Tensorlet's code."""
+"""Dtypes, shapes, tensors, the dispatch point, the array interface and the registries of ops."""

@@ -1,4 +1,4 @@
-"""How host ops reach the native routines of `compiler.text`, which is a layer above them.
+"""How host ops reach the native routines of `compiler.routines`, which is a layer above them.
 
 A routine only ever saves time. It fills arrays that its caller made, and may decline any input, so each caller also has
 a plain way to the same answer, which is the one that raises errors.
@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tensorlet.core import settings
+from tensorlet.base import settings
 
 Routine = Callable[..., int | None]
 """Returns a count, or None to decline."""

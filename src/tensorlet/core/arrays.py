@@ -12,7 +12,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from tensorlet.core import errors, limits
+from tensorlet.base import errors, limits
 from tensorlet.core.resources import Variable
 
 Array: TypeAlias = Any

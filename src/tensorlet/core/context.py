@@ -28,7 +28,7 @@ class Environment:
     jit: bool | None = None
     """Whether this environment's regions run on XLA. None follows `settings.jit`. Set it before making plans."""
     card: Any = None
-    """The `runtime.cards.Card` on which its regions run, whatever the switches say."""
+    """The `runtime.xla.gpu_backend.Card` on which its regions run, whatever the switches say."""
     keeps_results: bool = False
     """Whether its plans give results that are on the card as they are, and not as host arrays."""
     config: Any = None

@@ -6,7 +6,7 @@ import functools
 import re
 from typing import Any
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 
 LOCAL_TASK = "/job:localhost/replica:0/task:0"
 LOCAL_CPU = f"{LOCAL_TASK}/device:CPU:0"

@@ -17,7 +17,7 @@ be changed. While a graph is built, an op without outputs gives its `Operation` 
 
 def _start(op: str, inputs: Sequence[Any], attrs: dict[str, Any], name: str | None) -> Sequence[Any]:
     """The handler until the eager runtime, whose import replaces it, is first needed."""
-    return import_module("tensorlet.runtime.eager").execute(op, inputs, attrs, name)
+    return import_module("tensorlet.runtime.eager.executor").execute(op, inputs, attrs, name)
 
 
 class State(threading.local):

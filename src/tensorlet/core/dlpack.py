@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import dtypes, locks
+from tensorlet.base import locks
+from tensorlet.core import dtypes
 from tensorlet.core.arrays import invalid
 from tensorlet.core.tensors import Tensor
 

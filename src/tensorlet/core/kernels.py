@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import dtypes, errors, registry
+from tensorlet.base import errors
+from tensorlet.base.timeouts import interruptible
+from tensorlet.core import dtypes, registry
 from tensorlet.core.signatures import Attr, shown, signature
-from tensorlet.core.timeouts import interruptible
 
 Bound = Callable[[Any, Sequence[Any]], list[Any]]
 """Takes the kernel's first argument and the flat inputs; returns the flat outputs."""

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tensorlet.core import interrupts, limits, locks, special
+from tensorlet.base import interrupts, limits, locks
+from tensorlet.base.cancellation import poll
+from tensorlet.core import special
 from tensorlet.core.arrays import HALVES, LONG_SUM, Array, Arrays, Shape, identity_of, invalid, is_float, summing_type
-from tensorlet.core.cancellation import poll
 from tensorlet.core.resources import Variable, is_unshared, locks_of
 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.conversion import as_tensor, first_tensor, small_integers
 from tensorlet.core.dispatch import dispatch
 from tensorlet.core.dtypes import DType, int32

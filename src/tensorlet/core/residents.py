@@ -9,7 +9,7 @@ import numpy as np
 
 
 class Resident:
-    """An array on `card`, a `runtime.cards.Card`. It never changes.
+    """An array on `card`, a `runtime.xla.gpu_backend.Card`. It never changes.
 
     It starts as a buffer, a host array or both, and crosses at most once, when the other side is first asked for.
     """

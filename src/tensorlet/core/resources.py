@@ -10,10 +10,10 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from tensorlet.core import errors, interrupts, locks
+from tensorlet.base import errors, interrupts, locks
+from tensorlet.base.settings import Changes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.residents import Resident
-from tensorlet.core.settings import Changes
 from tensorlet.core.shapes import TensorShape
 
 T = TypeVar("T")

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.shapes import TensorShape, as_shape
 from tensorlet.core.tensors import to_array

@@ -11,7 +11,7 @@ from collections.abc import Coroutine, Hashable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.arrays import invalid
 from tensorlet.core.device_names import LOCAL_CPU
 from tensorlet.distributed import _workers
@@ -21,7 +21,7 @@ from tensorlet.distributed._layout import Layout, full_address, is_server_def, l
 from tensorlet.distributed._link import Link
 from tensorlet.distributed._peers import Peers, Place, background_loop, dask, unavailable
 from tensorlet.objects.cluster_spec import ClusterSpec
-from tensorlet.ops.collectives import Rendezvous
+from tensorlet.ops.control.collectives import Rendezvous
 from tensorlet.runtime.devices.context import Context, current_context
 from tensorlet.runtime.devices.cpu import CpuDevice
 from tensorlet.runtime.devices.parallel import ParallelDevice

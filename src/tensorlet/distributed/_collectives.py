@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.core import cancellation, errors
+from tensorlet.base import cancellation, errors
 from tensorlet.core.arrays import invalid
 from tensorlet.distributed._peers import Peers, Place, unavailable
-from tensorlet.ops.collectives import rank
+from tensorlet.ops.control.collectives import rank
 
 Arrivals = list[tuple[str, tuple[str, Any]]]
 """Each member's device, what it means to do, and its value."""
@@ -113,7 +113,7 @@ def _gave_up() -> errors.OpError:
 
 
 class Member:
-    """Stands in for `ops.collectives.Rendezvous`. `place` is None for the client's own devices."""
+    """Stands in for `ops.control.collectives.Rendezvous`. `place` is None for the client's own devices."""
 
     _view: View
     _broken: asyncio.Future[str]

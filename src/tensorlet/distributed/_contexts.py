@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.distributed._cluster import TIMEOUT_SECS, Cluster
 from tensorlet.distributed._layout import listed_tasks, own_task, read_server_def
 from tensorlet.distributed._peers import dask

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tensorlet.core.arrays import invalid
 from tensorlet.core.resources import Resource, Variable
-from tensorlet.ops.table_storage import Table
+from tensorlet.ops.state.table_storage import Table
 
 KINDS = (Variable, Table)
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import cancellation, dtypes, errors, locks
+from tensorlet.base import cancellation, errors, locks
+from tensorlet.core import dtypes
 from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import Variable, locks_of
@@ -21,8 +22,8 @@ from tensorlet.distributed._link import Handle, Link
 from tensorlet.distributed._session import arrived, portable
 from tensorlet.graph.facts import UNKNOWN
 from tensorlet.graph.form import Function, callees
-from tensorlet.objects import effects
-from tensorlet.ops.table_storage import Table
+from tensorlet.objects.tracing import effects
+from tensorlet.ops.state.table_storage import Table
 from tensorlet.runtime.devices.base import CALLS, Device, DeviceTensor, Op
 
 _PYTHON = ("PyFunc", "PyFuncStateless", "EagerPyFunc")

@@ -6,10 +6,11 @@ import pickle
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from tensorlet.base.walking import post_order
 from tensorlet.core.context import Environment
 from tensorlet.graph.form import Function, Graph, Node, Output, callees
-from tensorlet.graph.pruning import post_order, prune
-from tensorlet.runtime.listing import functions_of
+from tensorlet.graph.pruning import prune
+from tensorlet.runtime.plan.listing import functions_of
 
 
 class _Sent(NamedTuple):

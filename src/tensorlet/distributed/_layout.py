@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.arrays import invalid
 from tensorlet.core.device_names import LOCAL_TASK, parse_strictly
 from tensorlet.formats import messages

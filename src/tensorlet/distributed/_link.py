@@ -15,7 +15,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tensorlet.core import cancellation, errors
+from tensorlet.base import cancellation, errors
 from tensorlet.distributed._peers import Peers, Place, finish, unavailable
 from tensorlet.distributed._session import Instruction
 from tensorlet.graph.facts import NOTHING, Fact

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tensorlet.core import cancellation, errors, extras, locks
+from tensorlet.base import cancellation, errors, extras, locks
 
 T = TypeVar("T")
 HANDLER = "tensorlet"

@@ -6,7 +6,7 @@ import asyncio
 import threading
 from typing import Any
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.arrays import invalid
 from tensorlet.distributed._layout import is_server_def, listed_tasks, own_task, read_server_def
 from tensorlet.distributed._peers import HANDLER, background_loop, dask

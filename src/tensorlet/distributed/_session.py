@@ -15,8 +15,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tensorlet.core import errors
-from tensorlet.core.cancellation import Token
+from tensorlet.base import errors
+from tensorlet.base.cancellation import Token
 from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import Resource
@@ -25,9 +25,9 @@ from tensorlet.distributed._collectives import Member, Rounds, View
 from tensorlet.distributed._peers import Peers, Place, unavailable
 from tensorlet.filesystem.access import FileAccess
 from tensorlet.graph.form import Function, Graph
-from tensorlet.ops import collectives
+from tensorlet.ops.control import collectives
 from tensorlet.runtime.devices.base import as_status
-from tensorlet.runtime.eager import Executor
+from tensorlet.runtime.eager.executor import Executor
 
 Instruction = tuple[str, int, int, Sequence[int], tuple[Any, ...]]
 """An action, its epoch, a ticket if somebody waits for it, the numbers for its results, and its arguments."""

@@ -14,7 +14,7 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.graph.facts import Fact
 from tensorlet.graph.form import Graph, Node, Output, callees
 from tensorlet.graph.inference import Inference
-from tensorlet.ops.variables import ANONYMOUS
+from tensorlet.ops.state.variables import ANONYMOUS
 from tensorlet.runtime.devices.base import Op
 
 _MAX_REMEMBERED = 1024

@@ -7,7 +7,7 @@ import os
 import pickle
 from collections.abc import Collection
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.arrays import invalid
 from tensorlet.distributed._peers import HANDLER, Peers, unavailable
 from tensorlet.distributed._service import install

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 from urllib.parse import unquote
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.filesystem.paths import scheme_of
 
 ENVIRONMENT_VARIABLE = "TENSORLET_ALLOW_PATHS"

@@ -19,7 +19,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO, Any, NamedTuple
 
-from tensorlet.core import cancellation, errors
+from tensorlet.base import cancellation, errors
 from tensorlet.filesystem.base import not_found
 from tensorlet.filesystem.handles import CHUNK_SIZE
 from tensorlet.filesystem.local import from_os_error, native_path

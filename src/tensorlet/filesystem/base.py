@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import IO, NamedTuple, cast
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.filesystem.handles import (
     CHUNK_SIZE,
     RandomAccessFile,

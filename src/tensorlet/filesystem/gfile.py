@@ -7,7 +7,7 @@ import io
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.filesystem import schemes
 from tensorlet.filesystem.handles import CHUNK_SIZE
 from tensorlet.filesystem.local import from_os_error

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 
 CHUNK_SIZE = 1 << 20
 

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.filesystem.base import ABSENT
 from tensorlet.filesystem.paths import as_path, is_web, join
 from tensorlet.filesystem.schemes import for_path

@@ -13,7 +13,7 @@ from typing import IO
 
 import numpy as np
 
-from tensorlet.core import errors, locks
+from tensorlet.base import errors, locks
 from tensorlet.filesystem.base import Chunks, FileSystem, Stat, temporary_beside, wrong_state
 from tensorlet.filesystem.handles import CHUNK_SIZE, RandomAccessFile, Sliceable, WritableFile
 from tensorlet.filesystem.mapped import Mapping

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from tensorlet.core import cancellation, errors
+from tensorlet.base import cancellation, errors
 from tensorlet.filesystem.base import ABSENT, FileSystem, wrong_state
 from tensorlet.filesystem.local import LocalFileSystem, native_path
 from tensorlet.filesystem.paths import join

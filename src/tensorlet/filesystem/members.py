@@ -6,11 +6,11 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tensorlet.core import errors, locks
+from tensorlet.base import errors, locks
 from tensorlet.filesystem.archives import reading_archive
 from tensorlet.filesystem.paths import split_member
-from tensorlet.filesystem.remote import Info, ReadOnlyFileSystem
-from tensorlet.filesystem.retrying import Result
+from tensorlet.filesystem.remote.adapter import Info, ReadOnlyFileSystem
+from tensorlet.filesystem.remote.retrying import Result
 from tensorlet.filesystem.schemes import for_path
 
 

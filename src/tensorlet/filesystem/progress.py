@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from tensorlet.core.printable import printable
+from tensorlet.base.printable import printable
 
 QUIET_SECONDS = 0.5
 """Quicker transfers show nothing."""

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.filesystem import layouts, switching
 from tensorlet.filesystem.base import ABSENT, FileSystem, wrong_state
 from tensorlet.filesystem.layouts import POINTER, STAGING_FOLDER, WORK_FOLDER, Layout

@@ -6,7 +6,7 @@ import posixpath
 import time
 from dataclasses import dataclass, field
 
-from tensorlet.core import errors, locks
+from tensorlet.base import errors, locks
 from tensorlet.filesystem.base import Chunks, FileSystem, Stat, not_found, wrong_state
 from tensorlet.filesystem.handles import RandomAccessFile, WritableFile
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from tensorlet.core import errors, locks
+from tensorlet.base import errors, locks
 from tensorlet.filesystem.base import FileSystem
 from tensorlet.filesystem.local import LocalFileSystem
 from tensorlet.filesystem.paths import as_path, scheme_of
@@ -37,14 +37,14 @@ def unregister(scheme: str) -> None:
 
 def configure(scheme: str, **options: Any) -> None:
     """Sets the options of fsspec's class for a scheme, as in `configure("s3", anon=True)`, replacing earlier ones."""
-    from tensorlet.filesystem.stores import from_fsspec
+    from tensorlet.filesystem.remote.stores import from_fsspec
 
     _from_fsspec[scheme] = from_fsspec(scheme, f"{scheme}://", options)
 
 
 def registered_schemes() -> list[str]:
     """The schemes that work with what is installed."""
-    from tensorlet.filesystem.stores import installed_schemes
+    from tensorlet.filesystem.remote.stores import installed_schemes
 
     return list(dict.fromkeys([*_registered, *installed_schemes()]))
 
@@ -55,7 +55,7 @@ def for_path(path: str) -> FileSystem:
     for known in (_registered, _from_fsspec):
         if scheme in known:
             return known[scheme]
-    from tensorlet.filesystem.stores import from_fsspec
+    from tensorlet.filesystem.remote.stores import from_fsspec
 
     return _from_fsspec.setdefault(scheme, from_fsspec(scheme, path, {}))
 

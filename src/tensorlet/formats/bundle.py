@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from tensorlet import filesystem
-from tensorlet.core import cancellation, dtypes, errors, garbage, settings
+from tensorlet.base import cancellation, errors, garbage, settings
+from tensorlet.core import dtypes
 from tensorlet.core.signatures import as_bytes, as_text
 from tensorlet.filesystem import mapped
 from tensorlet.filesystem.handles import Sliceable

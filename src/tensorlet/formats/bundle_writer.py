@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from tensorlet import filesystem
-from tensorlet.core import dtypes, errors
+from tensorlet.base import errors
+from tensorlet.core import dtypes
 from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import as_bytes, as_text

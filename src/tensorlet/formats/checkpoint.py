@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.dtypes import DType
 from tensorlet.formats import slices, tensor_proto
 from tensorlet.formats.diagnosis import corrupt

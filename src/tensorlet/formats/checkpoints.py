@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tensorlet import filesystem
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.filesystem import layouts
 from tensorlet.filesystem.paths import is_web, split_name
 from tensorlet.formats import messages

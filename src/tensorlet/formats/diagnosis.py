@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 
 HEAD_SIZE = 512
 """How much of a file `refuse_foreign` looks at."""

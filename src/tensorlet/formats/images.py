@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import errors, extras
+from tensorlet.base import errors, extras
 
 MAX_VALUES = 1 << 29
 """TensorFlow's limit on the size of a decoded image."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import as_bytes
 from tensorlet.formats import messages, slices, tensor_proto

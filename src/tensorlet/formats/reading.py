@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from tensorlet import filesystem
-from tensorlet.core import errors, garbage
-from tensorlet.core.timeouts import interruptible
+from tensorlet.base import errors, garbage
+from tensorlet.base.timeouts import interruptible
 from tensorlet.filesystem.base import ABSENT
 from tensorlet.formats import messages
 from tensorlet.formats.diagnosis import HEAD_SIZE, corrupt, refuse_foreign

@@ -12,7 +12,7 @@ from typing import IO, Any, Self
 import google_crc32c
 
 from tensorlet import filesystem
-from tensorlet.core import cancellation, errors, locks
+from tensorlet.base import cancellation, errors, locks
 from tensorlet.filesystem.handles import CHUNK_SIZE, WritableFile
 from tensorlet.filesystem.paths import scheme_of
 from tensorlet.formats.checksums import masked_crc

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.formats.varints import varint
 
 Slice = tuple[tuple[int, int], ...]

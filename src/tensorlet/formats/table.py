@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping
 
 from tensorlet import filesystem
-from tensorlet.core.timeouts import interruptible
+from tensorlet.base.timeouts import interruptible
 from tensorlet.formats import snappy
 from tensorlet.formats.checksums import masked_crc
 from tensorlet.formats.diagnosis import HEAD_SIZE, corrupt, refuse_foreign

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import dtypes, errors, limits
+from tensorlet.base import errors, limits
+from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
 from tensorlet.formats import messages

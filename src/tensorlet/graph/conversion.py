@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tensorlet.core import cancellation, dtypes, errors, limits, locks
+from tensorlet.base import cancellation, errors, limits, locks
+from tensorlet.base.locks import cached_property
+from tensorlet.core import dtypes
 from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
-from tensorlet.core.locks import cached_property
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import FuncRef, OpSignature, as_text, signature
 from tensorlet.graph import attr_values

@@ -6,13 +6,13 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from tensorlet.core import errors
+from tensorlet.base import errors
+from tensorlet.base.walking import post_order
 from tensorlet.core.arrays import invalid
 from tensorlet.core.signatures import FuncRef, signature
 from tensorlet.formats import messages
 from tensorlet.graph import attr_values
 from tensorlet.graph.form import Function, Graph, Node, Output
-from tensorlet.graph.pruning import post_order
 
 
 def export_graph(graph: Graph) -> Any:

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tensorlet.core import errors, signatures
+from tensorlet.base import errors
+from tensorlet.base.timeouts import interruptible
+from tensorlet.core import signatures
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import signature
-from tensorlet.core.timeouts import interruptible
 
 
 class Output(NamedTuple):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import signature
 from tensorlet.graph.conversion import Converter, parse_index

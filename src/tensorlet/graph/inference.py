@@ -8,13 +8,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tensorlet.core import cancellation, errors, kernels, registry
+from tensorlet.base import cancellation, errors
+from tensorlet.base.timeouts import interruptible
+from tensorlet.base.walking import post_order
+from tensorlet.core import kernels, registry
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import FuncRef
-from tensorlet.core.timeouts import interruptible
 from tensorlet.graph.facts import NOTHING, UNKNOWN, Fact, apply_rule
 from tensorlet.graph.form import Function, Graph, Node, Output
-from tensorlet.graph.pruning import post_order
 
 _CONTROL_FLOW = frozenset(prefix + op for prefix in ("", "Stateless") for op in ("If", "Case", "While"))
 _MAX_DEPTH = 40

@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
-from tensorlet.core import locks
+from tensorlet.base import locks
 from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import Arg, Attr, FuncRef, OpSignature, signature
 from tensorlet.formats.tensor_proto import read_dtype
 from tensorlet.graph import attr_values
 from tensorlet.graph.conversion import Converter, parse_index
-from tensorlet.graph.editing import predecessors, reachable
 from tensorlet.graph.form import Function, Graph, Node, Output
+from tensorlet.graph.v1.editing import predecessors, reachable
 
 _WITHOUT_EFFECTS = (
     "Random", "TruncatedNormal", "ReadVariableOp", "ResourceGather", "Var", "HashTable", "_Arg", "TensorArray", "Stack",

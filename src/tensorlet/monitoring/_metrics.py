@@ -10,7 +10,7 @@ from functools import partial
 from itertools import count
 from typing import Any, Generic, TypeVar
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.monitoring._buckets import Buckets
 from tensorlet.monitoring._cells import BoolGaugeCell, CounterCell, IntGaugeCell, SamplerCell, StringGaugeCell
 from tensorlet.monitoring._checks import as_text

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, count
 from typing import Any
 
-from tensorlet.core import extras
+from tensorlet.base import extras
 from tensorlet.monitoring._metrics import Counter, Metric, Sampler, StringGauge, list_metrics
 
 _SUFFIXES = {"counter": ("_total", "_created"), "histogram": ("_bucket", "_count", "_sum", "_created"), "gauge": ()}

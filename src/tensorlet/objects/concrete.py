@@ -6,27 +6,28 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tensorlet.core import dtypes, errors, registry, resources
+from tensorlet.base import errors
+from tensorlet.base.locks import cached_property
+from tensorlet.base.walking import post_order
+from tensorlet.core import dtypes, registry, resources
 from tensorlet.core.context import Environment
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import state
-from tensorlet.core.locks import cached_property
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.graph.facts import Fact
 from tensorlet.graph.form import Function, Node, callees
-from tensorlet.graph.pruning import post_order
 from tensorlet.objects import nest
-from tensorlet.objects.arguments import is_spec, match, require_aliases, variable_handles
-from tensorlet.objects.calling import call
-from tensorlet.objects.effects import DRAWS
-from tensorlet.objects.func_graph import FuncGraph, fact_of
-from tensorlet.objects.symbolic import SymbolicTensor
+from tensorlet.objects.graphs.symbolic import SymbolicTensor
+from tensorlet.objects.tracing.arguments import is_spec, match, require_aliases, variable_handles
+from tensorlet.objects.tracing.calling import call
+from tensorlet.objects.tracing.effects import DRAWS
+from tensorlet.objects.tracing.func_graph import FuncGraph, fact_of
+from tensorlet.objects.tracing.views import View, confined, view_of
 from tensorlet.objects.variables import Variable, VariableSpec
-from tensorlet.objects.views import View, confined, view_of
-from tensorlet.runtime import eager
-from tensorlet.runtime.calls import FunctionalOp
-from tensorlet.runtime.devices.scoped_card import returning_to
+from tensorlet.runtime.devices.scoped_gpu import returning_to
+from tensorlet.runtime.eager import executor
+from tensorlet.runtime.eager.calls import FunctionalOp
 
 
 def fact_for(spec: TensorSpec) -> Fact:
@@ -96,7 +97,7 @@ class ConcreteFunction:
             return None
         if given[count:] != [x.dtype for x in self.captured_inputs]:
             raise errors.InvalidArgumentError(None, None, f"The inputs of {function.name!r} do not fit its signature")
-        op = FunctionalOp("StatefulPartitionedCall", {"f": function}, given, self._environment or eager.ENVIRONMENT)
+        op = FunctionalOp("StatefulPartitionedCall", {"f": function}, given, self._environment or executor.ENVIRONMENT)
         run = op.plan({n: x._value for n, x in enumerate(self.captured_inputs, count)}).run
         results, types = self._results, op.dtypes
         if type(results) is TensorSpec:
@@ -107,7 +108,7 @@ class ConcreteFunction:
 
     def _call_flat(self, tensors: Sequence[Tensor]) -> Any:
         """Takes the arguments' tensors, already checked, and gives the packed results."""
-        plain = state.handler is eager.execute and not state.tapes and all(type(x) is Tensor for x in tensors)
+        plain = state.handler is executor.execute and not state.tapes and all(type(x) is Tensor for x in tensors)
         if plain and (direct := self._direct) is not None:
             return direct([x._value for x in tensors])
         with returning_to(self._environment and self._environment.card):

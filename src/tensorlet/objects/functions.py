@@ -13,12 +13,13 @@ from typing import Any
 
 from numpy import ndarray
 
-from tensorlet.core import locks
+from tensorlet.base import locks
+from tensorlet.base.locks import cached_property
 from tensorlet.core.dispatch import state
-from tensorlet.core.locks import cached_property
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
-from tensorlet.objects.arguments import (
+from tensorlet.objects.concrete import ConcreteFunction, require_compilable
+from tensorlet.objects.tracing.arguments import (
     aliases,
     common_type,
     converted,
@@ -30,9 +31,8 @@ from tensorlet.objects.arguments import (
     variable_handles,
     variables_of,
 )
-from tensorlet.objects.concrete import ConcreteFunction, require_compilable
-from tensorlet.objects.tracing import trace
-from tensorlet.runtime.eager import execute
+from tensorlet.objects.tracing.traces import trace
+from tensorlet.runtime.eager.executor import execute
 
 MAX_REMEMBERED = 1024
 """How many kinds of call are mapped straight to their traces."""
@@ -298,7 +298,7 @@ class Function:
 
     def experimental_get_compiler_ir(self, /, *args: Any, **kwargs: Any) -> Callable[..., str]:
         """A function that gives the StableHLO text of the trace for these arguments, which may be specs."""
-        from tensorlet.runtime.compiler_ir import stablehlo_text
+        from tensorlet.runtime.xla.compiler_ir import stablehlo_text
 
         arguments = self._bind(args, kwargs)
         concrete = self._resolve(arguments, calling=False)[0]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tensorlet.objects import nest
-from tensorlet.objects.ordering import name_scope
+from tensorlet.objects.graphs.ordering import name_scope
 from tensorlet.objects.tracking import Trackable
 from tensorlet.objects.variables import Variable
 

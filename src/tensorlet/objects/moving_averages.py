@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import dtypes, errors
+from tensorlet.base import errors
+from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import state
 from tensorlet.core.raw import ops
-from tensorlet.objects.graph_scopes import GraphKeys
-from tensorlet.objects.graphs import get_default_graph
-from tensorlet.objects.ordering import group
+from tensorlet.objects.graphs.graph import get_default_graph
+from tensorlet.objects.graphs.graph_scopes import GraphKeys
+from tensorlet.objects.graphs.ordering import group
 from tensorlet.objects.v1.training import hyperparameter, make_slot, stem
 from tensorlet.objects.variables import Variable
 

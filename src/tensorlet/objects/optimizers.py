@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.base.interrupts import all_or_nothing
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.indexed_slices import IndexedSlices
-from tensorlet.core.interrupts import all_or_nothing
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.gradient_tape import GradientTape
+from tensorlet.objects.gradients.gradient_tape import GradientTape
 from tensorlet.objects.tracking import Trackable
 from tensorlet.objects.variables import Variable
 

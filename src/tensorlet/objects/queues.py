@@ -13,7 +13,7 @@ from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
-from tensorlet.ops.variables import ANONYMOUS
+from tensorlet.ops.state.variables import ANONYMOUS
 
 
 class FIFOQueue:

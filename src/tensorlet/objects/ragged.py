@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import arithmetic, dtypes, errors
+from tensorlet.base import errors
+from tensorlet.core import arithmetic, dtypes
 from tensorlet.core.arithmetic import cast
 from tensorlet.core.conversion import as_tensor, static_value
 from tensorlet.core.dtypes import DType, as_dtype

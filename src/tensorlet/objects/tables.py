@@ -17,8 +17,8 @@ from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.operators import Operators
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.func_graph import init_scope
-from tensorlet.objects.graph_scopes import GraphKeys
+from tensorlet.objects.graphs.graph_scopes import GraphKeys
+from tensorlet.objects.tracing.func_graph import init_scope
 from tensorlet.objects.tracking import Asset, Trackable, TrackableResource
 
 

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import dtypes, errors
+from tensorlet.base import errors
+from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor, static_value
 from tensorlet.core.dispatch import state
 from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec
-from tensorlet.ops.list_gradients import element_shape as as_operand
+from tensorlet.ops.control.list_gradients import element_shape as as_operand
 
 
 class TensorArraySpec:

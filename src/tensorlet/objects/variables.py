@@ -9,7 +9,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from tensorlet.core import dtypes, errors, resources
+from tensorlet.base import errors
+from tensorlet.core import dtypes, resources
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import scoped, state
 from tensorlet.core.dtypes import DType
@@ -19,8 +20,8 @@ from tensorlet.core.operators import Operators
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec
-from tensorlet.ops.variables import ANONYMOUS
-from tensorlet.runtime import eager
+from tensorlet.ops.state.variables import ANONYMOUS
+from tensorlet.runtime.eager import executor
 
 
 class VariableSpec(TensorSpec):
@@ -125,7 +126,7 @@ class Variable(Operators):
         """The value for Python's own use. While a session's graph is built, an eager variable is still read at once."""
         if state.graph is None or state.graph.building_function or hasattr(self.handle, "graph"):
             return self.read_value()
-        with scoped(graph=None, handler=state.eager or eager.execute):
+        with scoped(graph=None, handler=state.eager or executor.execute):
             return self.read_value()
 
     def numpy(self) -> Any:

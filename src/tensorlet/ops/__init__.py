@@ -1,39 +1,30 @@
-"""Kernels and shape rules, one module per family. A family is imported when one of its ops is first needed."""
+"""Kernels, shape rules and gradients, in a folder for each family. A module is imported when its op is first needed.
+
+`index.txt` says which that is. `python -m tools.list_ops` writes it.
+"""
 
 from __future__ import annotations
 
-import pkgutil
-import re
+import os
 from functools import cache
 from importlib import import_module
-from pathlib import Path
 
 from tensorlet.core import registry
 
-
-def _clues(family: str) -> tuple[bytes, bytes]:
-    """The arguments of a family's registrations, and its quoted op names. Both are empty without its source."""
-    try:
-        source = Path(__path__[0], family + ".py").read_bytes()
-    except OSError:
-        source = b""
-    return b"".join(re.findall(rb"op\([^)]*", source)), b"".join(re.findall(rb'"[A-Z_]\w*"', source))
+INDEX = os.path.join(os.path.dirname(__file__), "index.txt")
 
 
 @cache
-def _families() -> dict[str, tuple[bytes, bytes]]:
-    return {module.name: _clues(module.name) for module in pkgutil.iter_modules(__path__)}
+def _modules() -> dict[str, list[str]]:
+    """Each module, with the ops whose kernel or gradient it registers."""
+    with open(INDEX, encoding="ascii") as file:
+        return {module: names for module, *names in map(str.split, file)}
 
 
 def _load(name: str | None) -> None:
-    """Tries first the families whose source has the op's name in quotes, and among them those that register it."""
-    quoted = f'"{name}"'.encode(errors="replace")
-    registering = [family for family, (registered, _) in _families().items() if quoted in registered]
-    mentioning = [family for family, (_, mentioned) in _families().items() if quoted in mentioned]
-    for family in [*registering, *mentioning, *_families()]:
-        import_module(f"{__name__}.{family}")
-        if name in registry.OPS:
-            return
+    for module, names in _modules().items():
+        if name is None or name in names:
+            import_module(f"{__name__}.{module}")
 
 
 registry.add_loader(_load)

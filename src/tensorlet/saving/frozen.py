@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tensorlet.core import errors, limits
+from tensorlet.base import errors, limits
+from tensorlet.base.locks import cached_property
+from tensorlet.base.redaction import redacted
 from tensorlet.core.context import FromDisk
-from tensorlet.core.locks import cached_property
-from tensorlet.core.redaction import redacted
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.filesystem.paths import is_local
 from tensorlet.formats import messages
 from tensorlet.formats.diagnosis import corrupt
 from tensorlet.formats.reading import read_message
 from tensorlet.objects import nest
-from tensorlet.objects.graphs import PLACEHOLDERS, Graph
-from tensorlet.objects.session import Request, Session
-from tensorlet.objects.v1.saver_runs import is_save_tensor
+from tensorlet.objects.graphs.graph import PLACEHOLDERS, Graph
+from tensorlet.objects.sessions.saver_runs import is_save_tensor
+from tensorlet.objects.sessions.session import Request, Session
 
 _NOT_OUTPUTS = (*PLACEHOLDERS, "Const", "NoOp", "Assert", "Assign", "AssignVariableOp", "SaveV2", "Save")
 

@@ -7,12 +7,12 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from tensorlet import filesystem
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.filesystem.paths import is_web
 from tensorlet.formats import checkpoints, table
 from tensorlet.monitoring import _reports
 from tensorlet.saving import saved_model
-from tensorlet.saving.checkpoints import CheckpointReader, load_checkpoint
+from tensorlet.saving.checkpoints.reader import CheckpointReader, load_checkpoint
 from tensorlet.saving.packed import is_packed, load_packed
 
 if TYPE_CHECKING:

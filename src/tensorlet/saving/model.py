@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from tensorlet import filesystem
-from tensorlet.core import dtypes, errors, resources
+from tensorlet.base import errors
+from tensorlet.base.redaction import redacted
+from tensorlet.core import dtypes, resources
 from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
-from tensorlet.core.redaction import redacted
 from tensorlet.core.signatures import as_bytes
 from tensorlet.core.tensors import Tensor
 from tensorlet.filesystem.access import FileAccess
@@ -26,8 +27,8 @@ from tensorlet.graph.form import Function, Output
 from tensorlet.graph.importing import Importer
 from tensorlet.objects.tracking import AssetPath
 from tensorlet.objects.variables import Variable, handle_of
-from tensorlet.runtime.devices.scoped_card import scoped_card
-from tensorlet.runtime.plan import Plan
+from tensorlet.runtime.devices.scoped_gpu import scoped_card
+from tensorlet.runtime.plan.plans import Plan
 from tensorlet.saving.restored import NotCallableError, RestoredObject
 from tensorlet.saving.signature import Signature, SignatureMap
 

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from tensorlet import filesystem
-from tensorlet.core import errors
-from tensorlet.core.redaction import redacted
+from tensorlet.base import errors
+from tensorlet.base.redaction import redacted
 from tensorlet.filesystem import schemes
 from tensorlet.filesystem.base import ABSENT
 from tensorlet.filesystem.paths import file_name, is_local, is_web, split_member
 from tensorlet.formats.checkpoints import STATE_FILE
 from tensorlet.formats.diagnosis import HEAD_SIZE, is_archive
-from tensorlet.saving.checkpoints import CheckpointReader
+from tensorlet.saving.checkpoints.reader import CheckpointReader
 from tensorlet.saving.model import SavedModel
 
 Model = TypeVar("Model")
@@ -40,7 +40,7 @@ def is_packed(path: str) -> bool:
 def load_packed(path: str, load: Callable[[str], Model], staging: str = "") -> Model:
     """Calls `load` on a local copy of `path`, or of the folder `staging`. It lasts while the model may read it."""
     from tensorlet.filesystem.archives import TemporaryFolder, unpack
-    from tensorlet.saving.folders import copy_files, files_under
+    from tensorlet.saving.writing.folders import copy_files, files_under
 
     member, archive = split_member(path)
     source, member = (archive, member) if archive else (path, "")

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from tensorlet import filesystem
-from tensorlet.core.redaction import redacted
+from tensorlet.base.redaction import redacted
 from tensorlet.filesystem.archives import TemporaryFolder
 from tensorlet.formats import messages
-from tensorlet.saving.folders import files_under
+from tensorlet.saving.writing.folders import files_under
 
 if TYPE_CHECKING:
     from tensorlet.saving.model import Loader

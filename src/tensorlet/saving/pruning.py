@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.core.tensors import Tensor, TensorSpec
-from tensorlet.graph.editing import reachable
 from tensorlet.graph.form import Function, Graph, Node, Output
+from tensorlet.graph.v1.editing import reachable
 from tensorlet.objects import nest
 from tensorlet.objects.concrete import ConcreteFunction
-from tensorlet.objects.func_graph import copied
-from tensorlet.objects.graphs import declared_shape
-from tensorlet.objects.v1.saver_runs import PrunedFunction, note_meta_graph, saver_run
+from tensorlet.objects.graphs.graph import declared_shape
+from tensorlet.objects.sessions.saver_runs import PrunedFunction, note_meta_graph, saver_run
+from tensorlet.objects.tracing.func_graph import copied
+from tensorlet.objects.tracing.views import confined
 from tensorlet.objects.variables import handle_of
-from tensorlet.objects.views import confined
 
 if TYPE_CHECKING:
     from tensorlet.saving.version1 import GraphLoader

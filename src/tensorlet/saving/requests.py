@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tensorlet.core import errors, limits
+from tensorlet.base import errors, limits
 from tensorlet.core.context import Environment
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.graph.exporting import Names
@@ -15,7 +15,7 @@ from tensorlet.graph.form import Function, Graph, Node, Output
 from tensorlet.graph.pruning import in_order, prune
 from tensorlet.objects import nest
 from tensorlet.objects.composite import RaggedTensorSpec, SparseTensorSpec
-from tensorlet.runtime.listing import MAX_CALL_DEPTH, check_call, functions_of
+from tensorlet.runtime.plan.listing import MAX_CALL_DEPTH, check_call, functions_of
 from tensorlet.saving.frozen import FrozenGraph
 from tensorlet.saving.signature import Signature
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest, tracking

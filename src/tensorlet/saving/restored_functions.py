@@ -9,7 +9,7 @@ from contextlib import suppress
 from inspect import Parameter
 from typing import TYPE_CHECKING, Any
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.graph import form
 from tensorlet.objects import nest

@@ -21,7 +21,7 @@ from tensorlet.saving.structures import decode_structure
 
 if TYPE_CHECKING:
     from tensorlet.objects.concrete import ConcreteFunction
-    from tensorlet.objects.symbolic import Operation
+    from tensorlet.objects.graphs.symbolic import Operation
     from tensorlet.saving.version2 import ObjectLoader
 
 
@@ -51,9 +51,9 @@ def _saved_gradient(loader: ObjectLoader, name: str, owner: str, node: Node, bod
     node.dtypes = node.attrs["T"] = tuple(source.dtype for source in node.inputs)
 
     def rule(op: Applied, *given: Any) -> list[Any]:
-        from tensorlet.objects.backward import zeros_for
-        from tensorlet.objects.calling import call
-        from tensorlet.objects.views import confined
+        from tensorlet.objects.gradients.backward import zeros_for
+        from tensorlet.objects.tracing.calling import call
+        from tensorlet.objects.tracing.views import confined
 
         if any(n not in places and loader.saved_object(n).HasField("captured_tensor") for n in saved.bound_inputs):
             raise LookupError(f"The saved gradient of {node.name!r} in {owner} needs a tensor of another function.")
@@ -70,7 +70,7 @@ def _saved_gradient(loader: ObjectLoader, name: str, owner: str, node: Node, bod
 
 def trace_gradient(operation: Operation) -> ConcreteFunction:
     """The custom gradient of an operation in a trace, as a function that captures what it needs of that trace."""
-    from tensorlet.objects.tracing import trace
+    from tensorlet.objects.tracing.traces import trace
 
     node = operation._node
     applied = Applied(node.op, operation.inputs, node.attrs, operation.outputs, [True] * len(node.inputs))

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from tensorlet import filesystem
-from tensorlet.core import errors
+from tensorlet.base import errors
+from tensorlet.base.redaction import redacted
 from tensorlet.core.context import FromDisk
-from tensorlet.core.redaction import redacted
 from tensorlet.filesystem import layouts
 from tensorlet.filesystem.paths import is_local, is_web, scheme_of, split_name
 from tensorlet.formats import messages

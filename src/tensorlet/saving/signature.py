@@ -10,20 +10,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy import ndarray
 
-from tensorlet.core import dtypes, errors
+from tensorlet.base import errors
+from tensorlet.base.locks import cached_property
+from tensorlet.core import dtypes
 from tensorlet.core.context import Environment
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import state
-from tensorlet.core.locks import cached_property
 from tensorlet.core.operators import Operators
 from tensorlet.core.tensors import Tensor, TensorSpec, to_array
 from tensorlet.graph.form import Function, Output
 from tensorlet.graph.pruning import prune
 from tensorlet.objects import nest
 from tensorlet.objects.composite import RaggedTensor, SparseTensor
-from tensorlet.runtime.eager import execute
-from tensorlet.runtime.listing import structured
-from tensorlet.runtime.plan import Plan
+from tensorlet.runtime.eager.executor import execute
+from tensorlet.runtime.plan.listing import structured
+from tensorlet.runtime.plan.plans import Plan
 
 if TYPE_CHECKING:
     from tensorlet.objects.concrete import ConcreteFunction

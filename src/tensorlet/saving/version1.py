@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from tensorlet import filesystem
-from tensorlet.core import dtypes, errors, resources
+from tensorlet.base import errors
+from tensorlet.base.locks import cached_property
+from tensorlet.core import dtypes, resources
 from tensorlet.core.context import Context
 from tensorlet.core.kernels import bind
-from tensorlet.core.locks import cached_property
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.core.tensors import Tensor, TensorSpec
@@ -23,9 +24,9 @@ from tensorlet.formats.reading import parse_binary
 from tensorlet.graph.form import Function, Node, Output, new_node
 from tensorlet.objects import nest
 from tensorlet.objects.composite import SparseTensorSpec
-from tensorlet.objects.graphs import Graph, declared_shape
+from tensorlet.objects.graphs.graph import Graph, declared_shape
 from tensorlet.objects.variables import Variable
-from tensorlet.runtime.plan import Plan
+from tensorlet.runtime.plan.plans import Plan
 from tensorlet.saving.model import Loader, restore_variable
 from tensorlet.saving.signature import Signature
 from tensorlet.saving.structures import decode_type_spec

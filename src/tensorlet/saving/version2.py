@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tensorlet import filesystem
-from tensorlet.core import dtypes, errors, locks, resources
+from tensorlet.base import errors, locks
+from tensorlet.core import dtypes, resources
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes, as_text
 from tensorlet.core.tensors import Tensor, TensorSpec

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 
 from tensorlet.api import lazy_names
-from tensorlet.core import limits, settings
+from tensorlet.base import limits, settings
 from tensorlet.filesystem import access
 
 from . import optimizer, threading

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorlet.api import not_implemented
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.runtime.devices import platforms
 from tensorlet.runtime.devices.context import current_context
 from tensorlet.runtime.devices.executor import Executor

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tensorlet.api import not_implemented
-from tensorlet.core import settings
+from tensorlet.base import settings
 
 __all__ = ["get_jit", "set_jit"]
 __getattr__ = not_implemented(__name__)

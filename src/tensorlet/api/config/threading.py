@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 
 from tensorlet.api import not_implemented
-from tensorlet.core import settings
-from tensorlet.runtime import blas
+from tensorlet.base import settings
+from tensorlet.runtime.plan import blas
 
 __all__ = [
     "get_inter_op_parallelism_threads",

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from tensorlet.api import not_implemented
-from tensorlet.core import errors
-from tensorlet.plugins.libraries import register_filesystem_plugin
+from tensorlet.base import errors
+from tensorlet.capi.plugins.libraries import register_filesystem_plugin
 from tensorlet.runtime.devices.context import current_context
 from tensorlet.runtime.devices.executor import Executor
 

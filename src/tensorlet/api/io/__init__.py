@@ -5,14 +5,14 @@ from tensorlet.api import lazy_names as _lazy_names
 _NAMES = {
     "tensorlet.compat.v1.python_io": "TFRecordOptions TFRecordWriter",
     __name__: "gfile",
-    "tensorlet.everyday.encodings": (
+    "tensorlet.tf_functions.encodings": (
         "decode_base64 decode_compressed decode_csv decode_raw encode_base64 matching_files parse_tensor read_file "
         "serialize_tensor write_file"
     ),
-    "tensorlet.everyday.image_files": (
+    "tensorlet.tf_functions.image.image_files": (
         "decode_bmp decode_gif decode_image decode_jpeg decode_png encode_jpeg encode_png extract_jpeg_shape is_jpeg"
     ),
-    "tensorlet.everyday.examples": (
+    "tensorlet.tf_functions.examples": (
         "FixedLenFeature FixedLenSequenceFeature RaggedFeature VarLenFeature parse_example parse_sequence_example "
         "parse_single_example parse_single_sequence_example"
     ),

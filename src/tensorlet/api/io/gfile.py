@@ -10,7 +10,7 @@ from typing import Any
 
 from tensorlet import filesystem
 from tensorlet.api import not_implemented
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.filesystem import schemes
 from tensorlet.filesystem.base import ABSENT
 from tensorlet.filesystem.gfile import GFile

@@ -1,1 +1,1 @@
-"""Adapts what a shared object fills in to `tensorlet.extending`. The functions it calls are in `shells/plugins`."""
+"""Plugins in C: adapts what one fills in to `runtime.plugins`. The functions that it calls are in `shells`."""

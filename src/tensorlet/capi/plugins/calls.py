@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorlet.base import errors
 from tensorlet.capi import handles, tensors, values
 from tensorlet.capi.bridge import Pointer, ffi, invalid, lib
 from tensorlet.capi.plugins.stream_executor import Held, StreamDevice
-from tensorlet.core import dtypes, errors
+from tensorlet.core import dtypes
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import Variable
-from tensorlet.extending.hardware import HOST_ONLY, Resident, on_device, on_host
-from tensorlet.extending.kernels import Port, Site
 from tensorlet.graph.exporting import Exporter
+from tensorlet.runtime.plugins.hardware import HOST_ONLY, Resident, on_device, on_host
+from tensorlet.runtime.plugins.kernels import Port, Site
 
 _ALIGNMENT = lib.TF_TensorDefaultAlignment()
 _steps = itertools.count(1)

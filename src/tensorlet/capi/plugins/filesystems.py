@@ -7,14 +7,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from tensorlet.base import errors
 from tensorlet.capi import values
 from tensorlet.capi.bridge import Pointer, ffi, invalid, lib
 from tensorlet.capi.plugins.tables import refusal, require
-from tensorlet.core import errors
-from tensorlet.extending import transactions
 from tensorlet.filesystem import schemes
 from tensorlet.filesystem.base import ABSENT, FileSystem, Stat, Undeleted
 from tensorlet.filesystem.handles import RandomAccessFile, WritableFile
+from tensorlet.runtime.plugins import transactions
 
 _AGREED = ffi.offsetof("TF_FilesystemOps", "get_filesystem_configuration")
 """Older headers have six transaction slots here, in a table of 264 bytes. Nothing from here on is ever called."""

@@ -8,11 +8,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from tensorlet.base import errors
 from tensorlet.capi import values
 from tensorlet.capi.bridge import Pointer, ffi, lib, native
 from tensorlet.capi.plugins import filesystems, optimizers, stream_executor
-from tensorlet.core import errors
-from tensorlet.extending import transactions
+from tensorlet.runtime.plugins import transactions
 
 
 def _init_kernels(entry: Pointer) -> None:

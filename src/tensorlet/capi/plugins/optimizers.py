@@ -9,8 +9,8 @@ from typing import Any
 from tensorlet.capi import handles, values
 from tensorlet.capi.bridge import Pointer, ffi, lib
 from tensorlet.capi.plugins.tables import new_struct, require, require_version
-from tensorlet.extending.optimizers import OptimizerItem, register_optimizer
 from tensorlet.formats import messages
+from tensorlet.runtime.plugins.optimizers import OptimizerItem, register_optimizer
 
 
 @dataclass

@@ -6,10 +6,10 @@ import threading
 from collections import defaultdict, deque
 from typing import Any
 
+from tensorlet.base import errors
 from tensorlet.capi import values
 from tensorlet.capi.bridge import Pointer, ffi, lib
 from tensorlet.capi.plugins.stream_executor import Held
-from tensorlet.core import errors
 
 
 class Rendezvous:

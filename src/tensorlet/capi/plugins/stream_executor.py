@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.base import errors
 from tensorlet.capi import values
 from tensorlet.capi.bridge import Pointer, ffi, lib, native
 from tensorlet.capi.plugins.tables import new_struct, refusal, require, require_version
-from tensorlet.core import errors
 from tensorlet.core.dtypes import DType
-from tensorlet.extending import devices, transactions
-from tensorlet.extending.hardware import Family, Hardware
+from tensorlet.runtime.plugins import devices, transactions
+from tensorlet.runtime.plugins.hardware import Family, Hardware
 
 _PLATFORM_ENTRIES = """struct_size get_device_count create_device destroy_device create_device_fns destroy_device_fns
     create_stream_executor destroy_stream_executor"""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from tensorlet.base import errors
 from tensorlet.capi.bridge import Pointer, ffi
-from tensorlet.core import errors
 
 _ROOM = 64
 """A plugin that was built against later headers writes further fields, so each struct has this many spare copies."""

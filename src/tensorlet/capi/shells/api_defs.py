@@ -7,10 +7,10 @@ from typing import Any
 
 from google.protobuf import text_encoding, text_format
 
+from tensorlet.base import errors
 from tensorlet.capi import values
 from tensorlet.capi.binding import deleters, shell
 from tensorlet.capi.bridge import Pointer, invalid
-from tensorlet.core import errors
 from tensorlet.formats import messages
 
 _HERE_DOCUMENT = re.compile(r"^([ \t]*\w+:) *<<(\w+)\n(?:(.*?)\n)??\2", re.MULTILINE | re.DOTALL)

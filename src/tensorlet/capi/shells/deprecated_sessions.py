@@ -7,9 +7,9 @@ from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer
 from tensorlet.capi.running import Session
 from tensorlet.capi.shells.session_options import SessionOptions
-from tensorlet.objects.graphs import Graph
+from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.sessions.runner import Runner, check_target
 from tensorlet.objects.v1.importing import extend_graph, parse_graph_def
-from tensorlet.objects.v1.runner import Runner, check_target
 
 
 @shell

@@ -8,8 +8,8 @@ from tensorlet.capi import endpoints, handles, tensors, values
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.formats import messages, tensor_proto
-from tensorlet.objects.graphs import Graph
-from tensorlet.objects.symbolic import Operation
+from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.graphs.symbolic import Operation
 from tensorlet.objects.v1.descriptions import Description
 
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tensorlet import filesystem
+from tensorlet.base import errors
 from tensorlet.capi import handles, values
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, ffi, lib
-from tensorlet.core import errors
 from tensorlet.filesystem.handles import WritableFile
 
 

@@ -9,7 +9,7 @@ from tensorlet.capi import endpoints, handles, values
 from tensorlet.capi.binding import deleters, shell
 from tensorlet.capi.bridge import Pointer, ffi
 from tensorlet.formats import messages
-from tensorlet.objects.graphs import Graph
+from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.v1 import function_defs
 
 FunctionDef: TypeAlias = Any

@@ -7,7 +7,7 @@ from typing import Any
 from tensorlet.capi import endpoints, handles, values
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, ffi, invalid
-from tensorlet.objects.graphs import Graph
+from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.v1.gradients import add_gradients
 from tensorlet.objects.v1.loops import WhileLoop
 

@@ -9,7 +9,7 @@ from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.capi.shells.op_lists import known_signature, op_def
 from tensorlet.formats import messages
-from tensorlet.objects.graphs import Graph
+from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.v1 import editing
 from tensorlet.objects.v1.constants import evaluate
 

@@ -8,8 +8,8 @@ from typing import Any
 from tensorlet.capi import endpoints, handles, values
 from tensorlet.capi.binding import deleters, shell, unimplemented
 from tensorlet.capi.bridge import Pointer, ffi, invalid
-from tensorlet.objects.graphs import Graph
-from tensorlet.objects.symbolic import Operation
+from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.graphs.symbolic import Operation
 from tensorlet.objects.v1.importing import CONTROL, ImportOptions, ImportResults, import_into, parse_graph_def
 
 deleters("TF_DeleteImportGraphDefOptions", "TF_DeleteImportGraphDefResults")

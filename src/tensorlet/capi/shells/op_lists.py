@@ -7,16 +7,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import tensorlet.ops  # noqa: F401  (registers the kernels)
+from tensorlet.base import errors
 from tensorlet.capi import values
 from tensorlet.capi.binding import deleters, shell
 from tensorlet.capi.bridge import Pointer, invalid
-from tensorlet.core import errors, registry, signatures
+from tensorlet.core import registry, signatures
 from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.signatures import OpSignature
-from tensorlet.extending.definitions import DEFINED
-from tensorlet.extending.kernels import KERNELS, is_built_in
 from tensorlet.formats import messages
 from tensorlet.graph import attr_values
+from tensorlet.runtime.plugins.definitions import DEFINED
+from tensorlet.runtime.plugins.kernels import KERNELS, is_built_in
 
 
 def known_signature(op: str) -> OpSignature:

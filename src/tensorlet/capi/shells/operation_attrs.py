@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensorlet.base import errors
 from tensorlet.capi import tensors, values
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, invalid, lib
-from tensorlet.core import errors
 from tensorlet.core.shapes import TensorShape
 from tensorlet.formats import tensor_proto
-from tensorlet.objects.symbolic import Operation
+from tensorlet.objects.graphs.symbolic import Operation
 from tensorlet.objects.v1.descriptions import attr_metadata, attr_names, attr_proto, typed_attr
 
 

@@ -7,8 +7,8 @@ from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.core.signatures import signature
 from tensorlet.formats import messages
-from tensorlet.objects.graphs import Graph
-from tensorlet.objects.symbolic import Operation, SymbolicTensor
+from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.v1 import editing
 from tensorlet.objects.v1.descriptions import list_length
 

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.base import cancellation, errors
 from tensorlet.capi import endpoints, running, tensors, values
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.capi.running import Request, Session
 from tensorlet.capi.shells.session_options import SessionOptions
-from tensorlet.core import cancellation, dtypes, errors
+from tensorlet.core import dtypes
 from tensorlet.formats import messages
-from tensorlet.objects.graphs import Graph
-from tensorlet.objects.v1.runner import check_target
-from tensorlet.saving import session_models
-from tensorlet.saving.session_models import SessionModel, is_action, look_up
+from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.sessions.runner import check_target
+from tensorlet.saving.sessions import session_models
+from tensorlet.saving.sessions.session_models import SessionModel, is_action, look_up
 
 
 @shell

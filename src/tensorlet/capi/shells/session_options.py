@@ -12,7 +12,7 @@ from tensorlet.capi.shells import xla_flags
 from tensorlet.formats import messages
 
 if TYPE_CHECKING:
-    from tensorlet.objects.v1.runner import DeviceAttributes
+    from tensorlet.objects.sessions.runner import DeviceAttributes
 
 deleters("TF_DeleteSessionOptions", "TF_DeleteDeviceList")
 

@@ -9,8 +9,8 @@ from tensorlet.capi.running import Session
 from tensorlet.capi.shells.session_options import SessionOptions
 from tensorlet.capi.tensors import request_key, store
 from tensorlet.capi.tensors import values as values_of
-from tensorlet.objects.graphs import Graph
-from tensorlet.objects.v1.runner import DeviceAttributes, Runner
+from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.sessions.runner import DeviceAttributes, Runner
 
 
 @shell

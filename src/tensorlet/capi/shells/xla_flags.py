@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from tensorlet.base import settings
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import invalid
-from tensorlet.core import settings
 
 
 @dataclass

@@ -9,11 +9,11 @@ from weakref import WeakValueDictionary
 
 import llvmlite
 
+from tensorlet.base import cancellation, interrupts
+from tensorlet.base.digests import digest
 from tensorlet.compiler import disk_cache
 from tensorlet.compiler.llvm import elf
 from tensorlet.compiler.machine import Machine
-from tensorlet.core import cancellation, interrupts
-from tensorlet.core.digests import digest
 from tensorlet.monitoring import _reports
 
 

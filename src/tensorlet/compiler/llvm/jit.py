@@ -10,7 +10,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from tensorlet.compiler.locking import planning
+from tensorlet.base.locks import planning
 from tensorlet.compiler.machine import Machine
 from tensorlet.filesystem import mapped
 

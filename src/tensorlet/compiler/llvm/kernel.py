@@ -11,14 +11,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tensorlet.compiler import layout
-from tensorlet.compiler.extents import Extent, is_static, key, nominal
-from tensorlet.compiler.layout import Levels, View
+from tensorlet.compiler.ir.extents import Extent, is_static, key, nominal
 from tensorlet.compiler.llvm import elementwise, vectors
 from tensorlet.compiler.llvm.builder import Builder, Int
 from tensorlet.compiler.llvm.vectors import INT64, Vector
 from tensorlet.compiler.machine import Machine
-from tensorlet.compiler.terms import Term, view_of, walk
+from tensorlet.compiler.schedule import layout
+from tensorlet.compiler.schedule.layout import Levels, View
+from tensorlet.compiler.schedule.terms import Term, view_of, walk
 
 Locate = Callable[[View], tuple[Int, Int]]
 """Gives the offset of the current point in a view, and the stride from lane to lane."""

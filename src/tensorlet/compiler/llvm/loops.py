@@ -7,16 +7,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from tensorlet.compiler import layout
-from tensorlet.compiler.extents import Extent, ceil_div, is_static, nominal, nominal_size, same
-from tensorlet.compiler.layout import View
+from tensorlet.compiler.ir.extents import Extent, ceil_div, is_static, nominal, nominal_size, same
 from tensorlet.compiler.llvm import elementwise, vectors
 from tensorlet.compiler.llvm.builder import Int
 from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, Locate, cycles_per_vector, describe, lanes_for
 from tensorlet.compiler.llvm.summing import Box, Terms, in_runs
 from tensorlet.compiler.llvm.vectors import Vector
 from tensorlet.compiler.machine import Machine
-from tensorlet.compiler.terms import Loops, Term, loads, view_of
+from tensorlet.compiler.schedule import layout
+from tensorlet.compiler.schedule.layout import View
+from tensorlet.compiler.schedule.terms import Loops, Term, loads, view_of
 from tensorlet.core.arrays import identity_of
 
 _TASK_CYCLES = 600

@@ -6,16 +6,16 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from tensorlet.compiler import tiling
-from tensorlet.compiler.extents import ceil_div, is_static, nominal, same
-from tensorlet.compiler.layout import Levels, View
+from tensorlet.compiler.ir.extents import ceil_div, is_static, nominal, same
 from tensorlet.compiler.llvm import vectors
 from tensorlet.compiler.llvm.builder import Int
 from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, cycles_per_vector, describe, must_split
 from tensorlet.compiler.llvm.summing import Box, add_run, in_runs
 from tensorlet.compiler.llvm.vectors import Vector
 from tensorlet.compiler.machine import Machine
-from tensorlet.compiler.terms import Product, loads, view_of
+from tensorlet.compiler.schedule import tiling
+from tensorlet.compiler.schedule.layout import Levels, View
+from tensorlet.compiler.schedule.terms import Product, loads, view_of
 from tensorlet.core.arrays import LONG_SUM
 
 _PLAIN_RUNS = 256

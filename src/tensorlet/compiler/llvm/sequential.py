@@ -8,7 +8,7 @@ from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, lanes_for
 from tensorlet.compiler.llvm.loops import COMBINERS
 from tensorlet.compiler.llvm.vectors import INT64, Vector
 from tensorlet.compiler.machine import Machine
-from tensorlet.compiler.terms import Scan, Scatter, Term
+from tensorlet.compiler.schedule.terms import Scan, Scatter, Term
 from tensorlet.core.arrays import identity_of, summing_type
 
 

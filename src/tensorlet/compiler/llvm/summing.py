@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from tensorlet.compiler.extents import Extent, ceil_div, is_static
+from tensorlet.compiler.ir.extents import Extent, ceil_div, is_static
 from tensorlet.compiler.llvm.builder import Int
 from tensorlet.compiler.llvm.kernel import KernelBuilder
 from tensorlet.compiler.llvm.vectors import Vector

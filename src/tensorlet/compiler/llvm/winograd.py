@@ -9,16 +9,16 @@ from operator import add, or_
 
 import numpy as np
 
-from tensorlet.compiler import layout, winograd
-from tensorlet.compiler.extents import ceil_div
-from tensorlet.compiler.layout import View
+from tensorlet.compiler.ir.extents import ceil_div
 from tensorlet.compiler.llvm import vectors
 from tensorlet.compiler.llvm.builder import Int
 from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, describe
 from tensorlet.compiler.llvm.matmul import multiply, prefetch_share
 from tensorlet.compiler.llvm.vectors import INT32, Vector
 from tensorlet.compiler.machine import Machine
-from tensorlet.compiler.terms import Winograd, loads, view_of
+from tensorlet.compiler.schedule import layout, winograd
+from tensorlet.compiler.schedule.layout import View
+from tensorlet.compiler.schedule.terms import Winograd, loads, view_of
 from tensorlet.core.arrays import BOOL, FLOAT32
 
 _UNEVENNESS = 1024

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from tensorlet.compiler.ir import MOVES, Value
+from tensorlet.compiler.ir.values import MOVES, Value
 from tensorlet.compiler.stablehlo.text import Ref
 from tensorlet.core.arrays import BOOL
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.compiler.locking import planning
+from tensorlet.base import errors
+from tensorlet.base.locks import planning
 from tensorlet.compiler.stablehlo import pjrt
 from tensorlet.compiler.stablehlo.probing import refuse_if_damaged
 from tensorlet.compiler.stablehlo.text import dense, tensor
-from tensorlet.core import errors
 from tensorlet.core.arrays import invalid
 from tensorlet.core.foreign import ModuleCall
 from tensorlet.core.signatures import as_bytes

@@ -11,9 +11,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from tensorlet.compiler.locking import planning
+from tensorlet.base import errors, settings
+from tensorlet.base.locks import planning
 from tensorlet.compiler.stablehlo.text import tensor
-from tensorlet.core import errors, settings
 
 Buffer: TypeAlias = Any
 """An array on a device: a `jax.Array`, with `shape`, `dtype` and `__dlpack__`. It never changes."""

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.compiler import ir
-from tensorlet.compiler.ir import Scope, Value
+from tensorlet.base.walking import post_order
+from tensorlet.compiler.ir.tracer import Tracer, compilable
+from tensorlet.compiler.ir.values import POINTWISE, Scope, Value, compact, literal
 from tensorlet.compiler.stablehlo import elementwise
 from tensorlet.compiler.stablehlo.exactness import guarded
 from tensorlet.compiler.stablehlo.structural import STRUCTURAL
 from tensorlet.compiler.stablehlo.text import Block, Ref, Type
-from tensorlet.compiler.tracer import Tracer, compilable
 from tensorlet.core.arrays import BOOL, Shape
-from tensorlet.graph.pruning import post_order
 
 _LARGEST_LITERAL = 256
 
@@ -66,7 +65,7 @@ def _fused(value: Value) -> tuple[str, Sequence[Value], dict[str, Any]]:
     if value.primitive == "conv" and (padded := value.operands[0]).primitive == "pad":
         x, fill = padded.operands
         widths = [(start, total - n - start) for start, total, n in zip(padded.params["before"], padded.shape, x.shape)]
-        if ir.literal(fill) == 0 and widths[0] == widths[-1] == (0, 0):
+        if literal(fill) == 0 and widths[0] == widths[-1] == (0, 0):
             return "conv", [x, value.operands[1]], {**value.params, "widths": widths[1:-1]}
     return value.primitive, value.operands, value.params
 
@@ -121,13 +120,13 @@ class _Writer:
             self.ok = self.passed() & operands[0] if self.ok else operands[0]
         if primitive in ("check", "while"):
             return []
-        if primitive in ir.POINTWISE:
+        if primitive in POINTWISE:
             return [elementwise.apply(primitive, guarded(value, operands), value.dtype)]
         return [STRUCTURAL[primitive](value.shape, *operands, **params)]
 
     def _constant(self, array: np.ndarray) -> Ref:
         shape: Shape = array.shape
-        array = ir.compact(array)
+        array = compact(array)
         if self.constants is None or array.size <= _LARGEST_LITERAL:
             return self.block.constant(array).hidden().broadcast(shape)  # or x + 0 and (x + 1e8) - 1e8 would be x
         self.constants.append(array)

@@ -11,12 +11,13 @@ from tensorlet.core.dispatch import State, state
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects import ordering, values
+from tensorlet.objects import values
 from tensorlet.objects.composite import SparseTensor
-from tensorlet.objects.graph_scopes import GraphKeys
-from tensorlet.objects.graphs import building, get_default_graph, placeholder
-from tensorlet.objects.ordering import group
-from tensorlet.objects.symbolic import Operation, SymbolicTensor
+from tensorlet.objects.graphs import ordering
+from tensorlet.objects.graphs.graph import building, get_default_graph, placeholder
+from tensorlet.objects.graphs.graph_scopes import GraphKeys
+from tensorlet.objects.graphs.ordering import group
+from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 
 
 def executing_eagerly_outside_functions() -> bool:

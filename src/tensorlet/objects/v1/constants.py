@@ -7,12 +7,12 @@ import numpy as np
 from tensorlet.core.context import Environment
 from tensorlet.core.signatures import signature
 from tensorlet.filesystem.access import FileAccess
-from tensorlet.graph.editing import predecessors, reachable
 from tensorlet.graph.form import Function
-from tensorlet.objects import effects
-from tensorlet.objects.graphs import PLACEHOLDERS
-from tensorlet.objects.symbolic import SymbolicTensor
-from tensorlet.runtime.plan import Plan
+from tensorlet.graph.v1.editing import predecessors, reachable
+from tensorlet.objects.graphs.graph import PLACEHOLDERS
+from tensorlet.objects.graphs.symbolic import SymbolicTensor
+from tensorlet.objects.tracing import effects
+from tensorlet.runtime.plan.plans import Plan
 
 
 def evaluate(tensor: SymbolicTensor) -> np.ndarray | None:

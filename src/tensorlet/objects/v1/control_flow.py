@@ -6,8 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorlet.core.dispatch import state
-from tensorlet.objects import control_flow, graphs, nest
-from tensorlet.objects.graph_scopes import ControlFlow
+from tensorlet.objects import nest
+from tensorlet.objects.graphs import graph
+from tensorlet.objects.graphs.graph_scopes import ControlFlow
+from tensorlet.objects.tracing import control_flow
 
 
 def disable_control_flow_v2() -> None:
@@ -19,12 +21,12 @@ def enable_control_flow_v2() -> None:
 
 
 def disable_v2_behavior() -> None:
-    graphs.disable_eager_execution()
+    graph.disable_eager_execution()
     disable_control_flow_v2()
 
 
 def enable_v2_behavior() -> None:
-    graphs.enable_eager_execution()
+    graph.enable_eager_execution()
     enable_control_flow_v2()
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.arrays import invalid
 from tensorlet.core.signatures import Arg, Attr, OpSignature, signature
 from tensorlet.formats import messages
@@ -13,10 +13,10 @@ from tensorlet.graph import attr_values, versions
 from tensorlet.graph.exporting import spelled
 from tensorlet.graph.facts import UNKNOWN, Fact
 from tensorlet.graph.form import no_such_op
-from tensorlet.objects.graphs import Graph
-from tensorlet.objects.symbolic import Operation, SymbolicTensor
+from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.v1.importing import check_nodes
-from tensorlet.runtime import extensions
+from tensorlet.runtime.plugins import extensions
 
 _KINDS = {"s": "string", "i": "int", "f": "float", "b": "bool"}
 _STAND_INS = {"string": "", "int": 1, "float": 0.0, "bool": False, "shape": UNKNOWN}

@@ -9,8 +9,8 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import signature
 from tensorlet.formats import messages, tensor_proto
 from tensorlet.graph import attr_values
-from tensorlet.objects.graphs import Graph
-from tensorlet.objects.symbolic import Operation, SymbolicTensor
+from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 
 
 def _forget_values(graph: Graph) -> None:

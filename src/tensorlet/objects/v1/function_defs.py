@@ -11,8 +11,8 @@ from tensorlet.core.signatures import signature
 from tensorlet.formats import messages
 from tensorlet.graph.exporting import Exporter
 from tensorlet.graph.form import Function, callees
-from tensorlet.objects.graphs import Graph
-from tensorlet.objects.symbolic import Operation, SymbolicTensor
+from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.v1.descriptions import op_signature
 
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from tensorlet.autodiff.reverse import Step, backpropagate, filled_like
-from tensorlet.core import errors
+from tensorlet.base import errors
+from tensorlet.base.walking import post_order
 from tensorlet.core.arrays import invalid
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import state
@@ -17,19 +18,18 @@ from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
 from tensorlet.core.signatures import signature
 from tensorlet.graph import form
-from tensorlet.graph.editing import predecessors, reachable
 from tensorlet.graph.form import Function, Node, Output
-from tensorlet.graph.pruning import post_order
-from tensorlet.graph.raising import CONTROL_FLOW
-from tensorlet.graph.references import takes_references
+from tensorlet.graph.v1.editing import predecessors, reachable
+from tensorlet.graph.v1.raising import CONTROL_FLOW
+from tensorlet.graph.v1.references import takes_references
 from tensorlet.objects import nest
-from tensorlet.objects.calling import call
-from tensorlet.objects.func_graph import fact_of
-from tensorlet.objects.gradient_tape import UnconnectedGradients
-from tensorlet.objects.graphs import Graph, building
-from tensorlet.objects.symbolic import SymbolicTensor
+from tensorlet.objects.gradients.gradient_tape import UnconnectedGradients
+from tensorlet.objects.graphs.graph import Graph, building
+from tensorlet.objects.graphs.symbolic import SymbolicTensor
+from tensorlet.objects.tracing.calling import call
+from tensorlet.objects.tracing.func_graph import fact_of
+from tensorlet.objects.tracing.views import own_gradient
 from tensorlet.objects.v1.importing import has_scope
-from tensorlet.objects.views import own_gradient
 
 _REPEATABLE = ("TensorArray", "ReadVariableOp", "ResourceGather", "Assert", "Ref")
 _PASS_ON = Gradient(lambda op, g: g, sparse=True)
@@ -177,7 +177,7 @@ def hessians(
     ys: Any, xs: Any, gate_gradients: bool = False, aggregation_method: Any = None, name: str = "hessians"
 ) -> list[Any]:
     """For each of `xs`, the second derivatives of the sum of `ys`, in a tensor of its shape twice over."""
-    from tensorlet.objects.mapping import map_fn
+    from tensorlet.objects.tracing.mapping import map_fn
 
     def hessian(x: Any, slope: Any) -> Any:
         source = _source(slope.graph, x)

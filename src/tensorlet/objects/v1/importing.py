@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from tensorlet.core import errors
+from tensorlet.base import errors
+from tensorlet.base.walking import post_order
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Environment
 from tensorlet.core.conversion import as_tensor
@@ -17,11 +18,10 @@ from tensorlet.formats import messages
 from tensorlet.graph import versions
 from tensorlet.graph.conversion import parse_index
 from tensorlet.graph.form import no_such_op, suggestion
-from tensorlet.graph.pruning import post_order
-from tensorlet.objects.graph_scopes import VALID_NAME
-from tensorlet.objects.graphs import Graph, building
-from tensorlet.objects.symbolic import Operation, SymbolicTensor
-from tensorlet.runtime.listing import functions_of
+from tensorlet.objects.graphs.graph import Graph, building
+from tensorlet.objects.graphs.graph_scopes import VALID_NAME
+from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
+from tensorlet.runtime.plan.listing import functions_of
 
 CONTROL = -1
 Port = tuple[str, int]
@@ -303,7 +303,7 @@ def _import_in_scopes(graph: Graph, graph_def: Any, given: Mapping, wanted: list
 
 def _confine(graph: Graph, names: Iterable[str]) -> None:
     """A traced function may use any file, but the nodes that it imports are a model's, and may not."""
-    from tensorlet.objects.views import confined
+    from tensorlet.objects.tracing.views import confined
 
     environment = graph._collections.setdefault((Environment,), [Environment(files=FileAccess())])[0]
     for name in names:

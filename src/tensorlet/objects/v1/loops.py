@@ -10,8 +10,8 @@ from tensorlet.core.arrays import invalid
 from tensorlet.formats import messages
 from tensorlet.graph import attr_values, versions
 from tensorlet.graph.exporting import spelled
-from tensorlet.objects.graphs import Graph, placeholder
-from tensorlet.objects.symbolic import SymbolicTensor
+from tensorlet.objects.graphs.graph import Graph, placeholder
+from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.v1.importing import CONTROL, check_nodes, has_scope, port_of
 
 

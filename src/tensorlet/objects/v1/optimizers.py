@@ -12,8 +12,8 @@ from tensorlet.core import dtypes
 from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.func_graph import init_scope
-from tensorlet.objects.graphs import get_default_graph
+from tensorlet.objects.graphs.graph import get_default_graph
+from tensorlet.objects.tracing.func_graph import init_scope
 from tensorlet.objects.v1.training import GradientDescentOptimizer, hyperparameter, make_slot, stem
 from tensorlet.objects.v1.variable_scopes import make_variable
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
 from tensorlet.graph.form import Function
 from tensorlet.objects.concrete import require_compilable
-from tensorlet.objects.graphs import Graph
-from tensorlet.objects.symbolic import SymbolicTensor
+from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.v1.descriptions import create_op
 from tensorlet.objects.v1.function_defs import copy_function, functions_in, graph_to_function
-from tensorlet.runtime.calls import ON_XLA
 from tensorlet.runtime.devices.definitions import has_xla
+from tensorlet.runtime.eager.calls import ON_XLA
 
 ENGINES = ("graphdef", "mlir")
 """A function from the second is rendered as StableHLO for the shapes of each call, and XLA runs that."""

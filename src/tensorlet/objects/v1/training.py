@@ -13,10 +13,10 @@ from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
-from tensorlet.objects.func_graph import init_scope
-from tensorlet.objects.graph_scopes import GraphKeys
-from tensorlet.objects.graphs import Graph, building, get_default_graph
-from tensorlet.objects.ordering import group
+from tensorlet.objects.graphs.graph import Graph, building, get_default_graph
+from tensorlet.objects.graphs.graph_scopes import GraphKeys
+from tensorlet.objects.graphs.ordering import group
+from tensorlet.objects.tracing.func_graph import init_scope
 from tensorlet.objects.v1.gradients import gradients
 from tensorlet.objects.v1.variable_scopes import make_variable, scoped_name, variable_scope
 

@@ -16,9 +16,9 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
-from tensorlet.objects.func_graph import init_scope
-from tensorlet.objects.graph_scopes import GraphKeys
-from tensorlet.objects.graphs import building, get_default_graph
+from tensorlet.objects.graphs.graph import building, get_default_graph
+from tensorlet.objects.graphs.graph_scopes import GraphKeys
+from tensorlet.objects.tracing.func_graph import init_scope
 from tensorlet.objects.v1.basics import add_to_collection, executing_eagerly_outside_functions, graph_of, name_scope
 from tensorlet.objects.variables import Variable
 

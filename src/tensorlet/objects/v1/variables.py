@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorlet.core import dtypes, errors, resources
+from tensorlet.base import errors
+from tensorlet.core import dtypes, resources
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.formats import messages
-from tensorlet.graph.editing import reachable
-from tensorlet.objects.graph_scopes import variable_keys
-from tensorlet.objects.graphs import Graph, building
-from tensorlet.objects.symbolic import Operation, SymbolicTensor
+from tensorlet.graph.v1.editing import reachable
+from tensorlet.objects.graphs.graph import Graph, building
+from tensorlet.objects.graphs.graph_scopes import variable_keys
+from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.variables import Variable, VariableAggregation, VariableSynchronization
 
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tensorlet.base.locks import cached_property
 from tensorlet.core.context import Environment
-from tensorlet.core.locks import cached_property
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.filesystem.access import FileAccess
 from tensorlet.graph.facts import Fact
 from tensorlet.graph.form import Function, Node
 from tensorlet.graph.pruning import prune
 from tensorlet.objects import nest
-from tensorlet.objects.func_graph import FuncGraph
-from tensorlet.objects.symbolic import Operation, SymbolicTensor
-from tensorlet.objects.tracing import returned
-from tensorlet.objects.v1.saver_runs import PrunedFunction, saver_run
+from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
+from tensorlet.objects.sessions.saver_runs import PrunedFunction, saver_run
+from tensorlet.objects.tracing.func_graph import FuncGraph
+from tensorlet.objects.tracing.traces import returned
 
 
 class _WrappedGraph(FuncGraph):

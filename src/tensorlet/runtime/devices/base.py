@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.shapes import TensorShape, as_shape
 from tensorlet.core.tensors import Tensor

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tensorlet.core.cancellation import Token, current
+from tensorlet.base.cancellation import Token, current
 
 
 class CancellationManager:

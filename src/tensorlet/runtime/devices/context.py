@@ -10,18 +10,18 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tensorlet.core import dtypes, errors, registry
-from tensorlet.core.cancellation import poll
+from tensorlet.base import errors
+from tensorlet.base.cancellation import poll
+from tensorlet.base.locks import cached_property
+from tensorlet.core import dtypes, registry
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.device_names import LOCAL_CPU, DeviceSpec
 from tensorlet.core.dispatch import scoped, state
-from tensorlet.core.locks import cached_property
 from tensorlet.core.raw import settle_attrs
 from tensorlet.core.signatures import FuncRef
 from tensorlet.core.tensors import Tensor
 from tensorlet.graph.form import Function
-from tensorlet.ops import collectives
-from tensorlet.runtime import eager
+from tensorlet.ops.control import collectives
 from tensorlet.runtime.devices import placement, scopes
 from tensorlet.runtime.devices.base import CALLS, CustomDevice, Device, DeviceTensor, Op, alias, as_status
 from tensorlet.runtime.devices.cancelling import CancellationManager
@@ -29,6 +29,7 @@ from tensorlet.runtime.devices.cpu import CpuDevice, host_memory_size
 from tensorlet.runtime.devices.executor import Executor, PendingTensor, known_shapes, settled
 from tensorlet.runtime.devices.placement import PackedTensor
 from tensorlet.runtime.devices.table import DeviceTable
+from tensorlet.runtime.eager.executor import EXECUTOR
 
 if TYPE_CHECKING:
     from tensorlet.runtime.devices.definitions import Definitions
@@ -371,4 +372,4 @@ def memory_size(tensor: Tensor) -> int:
 
 
 scopes.Entered.context = _default = Context()
-_default._host.executor, _default._rendezvous = eager.EXECUTOR, collectives.member.place[0]
+_default._host.executor, _default._rendezvous = EXECUTOR, collectives.member.place[0]

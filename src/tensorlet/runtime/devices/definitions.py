@@ -8,14 +8,14 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from tensorlet.core import errors, locks
+from tensorlet.base import errors, locks
 from tensorlet.core.arrays import invalid
 from tensorlet.core.signatures import FuncRef, OpSignature, signature
 from tensorlet.formats import messages
 from tensorlet.graph import versions
 from tensorlet.graph.form import Function
 from tensorlet.graph.library import Library
-from tensorlet.runtime.calls import ON_XLA
+from tensorlet.runtime.eager.calls import ON_XLA
 
 
 class Definitions:

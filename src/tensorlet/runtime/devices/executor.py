@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import errors, kernels, registry
+from tensorlet.base import errors
+from tensorlet.core import kernels, registry
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor

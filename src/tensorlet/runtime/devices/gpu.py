@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from tensorlet.base import errors
+from tensorlet.compiler.ir.tracer import compilable
 from tensorlet.compiler.stablehlo import pjrt
-from tensorlet.compiler.tracer import compilable
-from tensorlet.core import dlpack, dtypes, errors
+from tensorlet.core import dlpack, dtypes
 from tensorlet.core.device_names import LOCAL_CPU
 from tensorlet.core.dtypes import DType
 from tensorlet.core.residents import Resident
@@ -17,11 +18,11 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.filesystem.access import FileAccess
 from tensorlet.graph.form import callees
-from tensorlet.runtime.cards import Card, on_host
 from tensorlet.runtime.devices.base import Device, DeviceTensor, Op
 from tensorlet.runtime.devices.context import current_context
 from tensorlet.runtime.devices.cpu import host_memory_size
 from tensorlet.runtime.devices.gpu_ops import CardExecutor, is_host_op
+from tensorlet.runtime.xla.gpu_backend import Card, on_host
 
 card_of = cache(Card)
 """Logical devices on one card share its memory, whichever their context."""

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from tensorlet.base import errors
 from tensorlet.compiler.stablehlo import pjrt
-from tensorlet.core import dlpack, errors
+from tensorlet.core import dlpack
 
 if TYPE_CHECKING:
     from tensorlet.core.tensors import Tensor

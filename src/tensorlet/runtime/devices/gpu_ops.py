@@ -16,12 +16,12 @@ from tensorlet.core.residents import Resident
 from tensorlet.core.resources import Variable, locks_of
 from tensorlet.core.shapes import TensorShape
 from tensorlet.graph.form import Function, Graph, Node, Output, callees
-from tensorlet.ops.identity import PASS_THROUGH
-from tensorlet.runtime import eager
-from tensorlet.runtime.calls import functional_op
-from tensorlet.runtime.cards import SMALL, Card, on_host
+from tensorlet.ops.array.identity import PASS_THROUGH
 from tensorlet.runtime.devices.base import Op
-from tensorlet.runtime.plan import Plan
+from tensorlet.runtime.eager import executor
+from tensorlet.runtime.eager.calls import functional_op
+from tensorlet.runtime.plan.plans import Plan
+from tensorlet.runtime.xla.gpu_backend import SMALL, Card, on_host
 
 
 def is_host_op(op: str) -> bool:
@@ -80,7 +80,7 @@ class CardExecutor:
 
     def __init__(self, card: Card, files: Any) -> None:
         self._card, self._environment = card, Environment(files=files, card=card, keeps_results=True)
-        self._host = eager.Executor(Environment(self._environment.resources, files))
+        self._host = executor.Executor(Environment(self._environment.resources, files))
         self._plans: dict[Any, _OnePlan] = {}
 
     def run(self, op: Op, values: Sequence[Any]) -> Sequence[Any]:
@@ -114,7 +114,7 @@ class CardExecutor:
         variables = [x for x in values if type(x) is Variable]
         key = op.type, _hashable(op.attrs), *[(variables.index(x), x.dtype) for x in variables]
         if (found := self._plans.get(key)) is None:
-            if len(self._plans) >= eager.MAX_PREPARED:
+            if len(self._plans) >= executor.MAX_PREPARED:
                 self._plans.clear()
             found = self._plans.setdefault(key, _OnePlan(op, values, self._environment))
         return found

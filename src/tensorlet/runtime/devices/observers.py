@@ -8,7 +8,7 @@ import time
 from collections import deque
 from typing import Any
 
-from tensorlet.core import listening
+from tensorlet.base import listening
 from tensorlet.formats import messages
 from tensorlet.graph.exporting import export_graph
 from tensorlet.graph.form import Function

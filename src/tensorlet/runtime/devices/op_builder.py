@@ -7,7 +7,8 @@ from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
-from tensorlet.core import errors, kernels, registry
+from tensorlet.base import errors
+from tensorlet.core import kernels, registry
 from tensorlet.core.arrays import invalid
 from tensorlet.core.device_names import parse_strictly
 from tensorlet.core.dtypes import DType

@@ -11,7 +11,8 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import Any
 
-from tensorlet.core import dtypes, errors, locks
+from tensorlet.base import errors, locks
+from tensorlet.core import dtypes
 from tensorlet.core.arrays import invalid
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.device_names import LOCAL_TASK

@@ -5,7 +5,8 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 
-from tensorlet.core import dtypes, errors
+from tensorlet.base import errors
+from tensorlet.core import dtypes
 from tensorlet.core.device_names import parse_strictly
 from tensorlet.core.tensors import Tensor
 from tensorlet.runtime.devices.base import CALLS, CustomDevice, Device, DeviceTensor, Op

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tensorlet.core import errors
+from tensorlet.base import errors
 from tensorlet.runtime.devices import gpu_discovery
 from tensorlet.runtime.devices.base import Device
 from tensorlet.runtime.devices.cpu import CpuDevice

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from tensorlet.core import conversion, locks
+from tensorlet.base import locks
+from tensorlet.core import conversion
 from tensorlet.core.device_names import LOCAL_CPU
 from tensorlet.core.dispatch import state
 from tensorlet.core.dtypes import DType

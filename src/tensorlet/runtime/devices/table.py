@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tensorlet.core import errors, locks
+from tensorlet.base import errors, locks
 from tensorlet.core.device_names import LOCAL_CPU, LOCAL_TASK, DeviceSpec, is_full, matches, parse_strictly
 from tensorlet.runtime.devices import platforms
 from tensorlet.runtime.devices.base import CustomDevice, Device

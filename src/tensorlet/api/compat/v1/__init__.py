@@ -22,12 +22,12 @@ _SOURCES = {
         "AttrValue ConfigProto GPUOptions GraphDef GraphOptions MetaGraphDef NameAttrList NodeDef OptimizerOptions "
         "RunMetadata RunOptions TensorInfo"
     ),
-    "tensorlet.objects.graph_scopes": "GraphKeys",
-    "tensorlet.objects.graphs": (
+    "tensorlet.objects.graphs.graph_scopes": "GraphKeys",
+    "tensorlet.objects.graphs.graph": (
         "disable_eager_execution enable_eager_execution get_default_graph placeholder reset_default_graph"
     ),
     "tensorlet.objects.queues": "FIFOQueue",
-    "tensorlet.objects.session": "InteractiveSession Session SparseTensorValue get_default_session",
+    "tensorlet.objects.sessions.session": "InteractiveSession Session SparseTensorValue get_default_session",
     "tensorlet.objects.v1.basics": (
         "add_to_collection add_to_collections assign assign_add assign_sub colocate_with "
         "convert_to_tensor executing_eagerly_outside_functions get_collection get_collection_ref global_variables "
@@ -44,8 +44,8 @@ _SOURCES = {
         "variable_scope zeros_initializer"
     ),
     "tensorlet.objects.v1.wrapping": "wrap_function",
-    "tensorlet.core.errors": "OpError",
-    "tensorlet.everyday.version1": (
+    "tensorlet.base.errors": "OpError",
+    "tensorlet.tf_functions.version1": (
         "batch_to_space device div py_func string_split to_double to_float to_int32 to_int64"
     ),
 }

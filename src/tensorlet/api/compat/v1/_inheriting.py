@@ -23,7 +23,8 @@ from types import MappingProxyType, ModuleType
 from typing import Any
 
 from tensorlet.api import lazy_names
-from tensorlet.core import dtypes, errors
+from tensorlet.base import errors
+from tensorlet.core import dtypes
 
 _NONE: Mapping[str, str] = MappingProxyType({})
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorlet.api import not_implemented as _not_implemented
-from tensorlet.graph.editing import reachable
 from tensorlet.graph.form import suggestion
+from tensorlet.graph.v1.editing import reachable
 from tensorlet.objects.v1.importing import port_of
 
 from . import import_graph_def

@@ -6,7 +6,7 @@ from ._inheriting import inherit as _inherit
 
 _WITHOUT = " ".join(name for name in dir(_version2) if name.startswith("stateless_") or name == "resize_with_pad")
 _SOURCES = {
-    "tensorlet.everyday.version1": (
+    "tensorlet.tf_functions.version1": (
         "ResizeMethod draw_bounding_boxes resize resize_area resize_bicubic resize_bilinear resize_nearest_neighbor"
     )
 }

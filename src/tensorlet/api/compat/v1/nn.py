@@ -7,7 +7,7 @@ from ._inheriting import inherit as _inherit
 _SOURCES = {
     "tensorlet.compat.v1.math": "in_top_k log_softmax softmax",
     "tensorlet.compat.v1._renamed": "softmax_cross_entropy_with_logits_v2",
-    "tensorlet.everyday.version1": (
+    "tensorlet.tf_functions.version1": (
         "ctc_beam_search_decoder ctc_loss dilation2d dropout erosion2d softmax_cross_entropy_with_logits "
         "space_to_batch xw_plus_b"
     ),

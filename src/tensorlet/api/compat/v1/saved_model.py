@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from tensorlet.api import not_implemented as _not_implemented
 from tensorlet.saving.saved_model import contains_saved_model
 from tensorlet.saving.saved_model import load as load_v2
-from tensorlet.saving.session_loading import load_into_session as load
+from tensorlet.saving.sessions.session_loading import load_into_session as load
 
 maybe_saved_model_directory = contains_saved_model
 loader = SimpleNamespace(load=load, maybe_saved_model_directory=contains_saved_model)

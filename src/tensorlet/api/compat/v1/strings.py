@@ -4,7 +4,7 @@ from tensorlet import strings as _version2
 
 from ._inheriting import inherit as _inherit
 
-_SOURCES = {"tensorlet.everyday.version1": "split"}
+_SOURCES = {"tensorlet.tf_functions.version1": "split"}
 _PARAMETERS = {
     "length": "input name= unit='BYTE'",
     "reduce_join": "inputs axis= keep_dims>keepdims= separator='' name= reduction_indices>axis= keepdims=",

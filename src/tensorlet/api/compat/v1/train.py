@@ -12,7 +12,7 @@ __getattr__, __dir__, __all__ = _lazy_names(
         "tensorlet.objects.v1.training": (
             "GradientDescentOptimizer exponential_decay get_global_step get_or_create_global_step piecewise_constant"
         ),
-        "tensorlet.saving.meta_graphs": "export_meta_graph",
-        "tensorlet.saving.saver": "Saver import_meta_graph",
+        "tensorlet.saving.sessions.meta_graphs": "export_meta_graph",
+        "tensorlet.saving.checkpoints.saver": "Saver import_meta_graph",
     },
 )

@@ -6,10 +6,10 @@ from typing import Any
 
 from google.protobuf import text_format
 
+from tensorlet.base import errors
 from tensorlet.capi import handles, values
 from tensorlet.capi.binding import shell, unimplemented
 from tensorlet.capi.bridge import Pointer
-from tensorlet.core import errors
 from tensorlet.distributed import Server, _contexts
 from tensorlet.formats import messages
 from tensorlet.runtime.devices.context import Context

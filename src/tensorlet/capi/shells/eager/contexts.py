@@ -6,12 +6,13 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
+from tensorlet.base import settings
 from tensorlet.capi import handles, values
 from tensorlet.capi.binding import deleters, shell
 from tensorlet.capi.bridge import Pointer, invalid
-from tensorlet.core import device_names, settings
+from tensorlet.core import device_names
 from tensorlet.formats import messages
-from tensorlet.objects.v1.runner import MAX_DEVICES, DeviceAttributes
+from tensorlet.objects.sessions.runner import MAX_DEVICES, DeviceAttributes
 from tensorlet.runtime.devices import observers, placement
 from tensorlet.runtime.devices.context import Context
 from tensorlet.runtime.devices.cpu import CpuDevice

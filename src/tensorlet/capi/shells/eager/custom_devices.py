@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
+from tensorlet.base import errors
 from tensorlet.capi import handles, values
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, ffi, invalid, lib
-from tensorlet.core import errors
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import as_text
 from tensorlet.core.tensors import Tensor

@@ -6,10 +6,10 @@ import itertools
 from contextlib import suppress
 from typing import NamedTuple
 
+from tensorlet.base import errors
 from tensorlet.capi import handles
 from tensorlet.capi.binding import deleters, shell
 from tensorlet.capi.bridge import Pointer, invalid
-from tensorlet.core import errors
 from tensorlet.runtime.devices.cancelling import CancellationManager
 from tensorlet.runtime.devices.context import Context
 from tensorlet.runtime.devices.executor import Executor

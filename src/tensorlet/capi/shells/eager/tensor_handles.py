@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.base import errors
 from tensorlet.capi import tensors, values
 from tensorlet.capi.binding import deleters, shell
 from tensorlet.capi.bridge import Pointer, ffi, invalid, lib, native
-from tensorlet.core import dlpack, errors
+from tensorlet.core import dlpack
 from tensorlet.core.device_names import DeviceSpec
 from tensorlet.core.dtypes import DType
 from tensorlet.core.tensors import Tensor

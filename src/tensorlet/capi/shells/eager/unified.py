@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from tensorlet.base import errors
 from tensorlet.capi import handles, values
 from tensorlet.capi.binding import deleters, shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.capi.shells.eager.contexts import EagerContext, Options, TFE_DeleteContext
 from tensorlet.capi.shells.eager.ops import read_shape
-from tensorlet.core import errors
 from tensorlet.core.dtypes import DType
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.symbolic import SymbolicTensor
+from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.v1.traces import Trace, check_engine
 from tensorlet.runtime.devices.op_builder import OpBuilder, find_signature
 

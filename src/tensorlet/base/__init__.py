@@ -1,0 +1,9 @@
+"""What every other package needs, and that knows nothing of tensors."""
+
+import os
+import time
+
+PACKAGE = os.path.dirname(os.path.dirname(__file__))
+"""The folder of Tensorlet's source."""
+STARTED = time.time()
+"""When this process began to load it."""

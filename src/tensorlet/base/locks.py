@@ -1,0 +1,117 @@
+"""Locks that survive `fork`.
+
+A child has only the thread that forked, so it would wait for ever for a lock that another thread held, and find what
+the lock guards half changed. A fork therefore waits until it holds all these locks itself, and until no other thread is
+importing a part of Tensorlet.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from operator import methodcaller
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+PATIENCE = 5.0
+"""Seconds that a fork waits. A lock's holder may be running the user's code, which may be waiting for the fork."""
+
+planning = threading.RLock()
+"""Plans are prepared and code is compiled under it. A child cannot repair LLVM's locks, so a fork waits for it."""
+
+_locks: set[weakref.ref[Any]] = set()
+_forking = threading.local()
+_ACQUIRE, _RELEASE = methodcaller("acquire"), methodcaller("release")
+
+
+def new() -> threading.RLock:
+    lock = threading.RLock()
+    _locks.add(weakref.ref(lock, _locks.discard))
+    return lock
+
+
+def holding(locks: Iterable[Any], work: Callable[..., T], *arguments: Any) -> T:
+    """Calls `work` with the locks taken."""
+    held: list[Any] = []
+    releases = map(_RELEASE, held)  # Ctrl-C could cut a loop in Python short, but not one call of a built-in
+    try:
+        held.extend(filter(_ACQUIRE, locks))
+        return work(*arguments)
+    finally:
+        any(releases)
+
+
+class cached_property(functools.cached_property[T]):
+    """Python 3.11's has a lock that all instances share, and that a child may inherit held. Later ones have none."""
+
+    def __init__(self, func: Callable[[Any], T]) -> None:
+        super().__init__(func)
+        self.lock = nullcontext()
+
+
+def _existing() -> list[Any]:
+    return [lock for reference in _locks.copy() if (lock := reference()) is not None]
+
+
+def _module_locks() -> dict[str, Any]:
+    """CPython's locks on the modules that are being imported. It has no public name for them."""
+    return getattr(sys.modules.get("importlib._bootstrap"), "_module_locks", {})
+
+
+def _foreign_imports() -> list[str]:
+    """Tensorlet's modules that other threads are importing."""
+    found = {name: reference() for name, reference in _module_locks().copy().items() if name.startswith("tensorlet.")}
+    return [name for name, lock in found.items() if getattr(lock, "owner", None) not in (None, threading.get_ident())]
+
+
+def _gather() -> None:
+    """Threads take locks in any order, so a try that meets a busy one gives all back, and the next starts with it."""
+    held = _forking.held = []
+    deadline, wait = time.monotonic() + PATIENCE, 0.05
+    busy: list[Any] = []
+    while True:
+        last = time.monotonic() >= deadline
+        planning.acquire()
+        held.append(planning)
+        for lock in busy + _existing():
+            if lock.acquire(timeout=0 if last else wait):
+                held.append(lock)
+            elif not last:
+                busy.insert(0, lock)
+                break
+        else:
+            if last or not _foreign_imports():
+                return
+        _release()
+        time.sleep(0.005)
+        wait = min(2 * wait, PATIENCE / 8)
+
+
+def _release() -> None:
+    held = getattr(_forking, "held", [])
+    while held:
+        held.pop().release()
+
+
+def _repair() -> None:
+    """Frees, in the child, whatever the fork could not wait for."""
+    _release()
+    for lock in _existing():
+        if lock.acquire(blocking=False):
+            lock.release()
+        else:
+            lock._at_fork_reinit()
+    for name in _foreign_imports():
+        del _module_locks()[name]
+        sys.modules.pop(name, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_gather, after_in_parent=_release, after_in_child=_repair)

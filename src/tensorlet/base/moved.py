@@ -1,0 +1,45 @@
+"""Opens the first release's pickles, which name their classes and functions by the modules that then held them.
+
+Python asks this finder last, so it costs nothing until a pickle names a module that is gone.
+"""
+
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+_PLACES = (
+    ("core", "base", "errors"),
+    ("everyday", "tf_functions", "debugging encodings examples inspection operands ragged signals sparse strings"),
+    ("everyday", "tf_functions", "version1"),
+    ("everyday", "tf_functions.array", "creation selection shaping"),
+    ("everyday", "tf_functions.image", "colors image_files images"),
+    ("everyday", "tf_functions.math", "elementwise matrices numbers products reductions"),
+    ("everyday", "tf_functions.nn", "activations candidates convolutions pooling sequences"),
+    ("everyday", "tf_functions.random", "generators initializers sampling seeds"),
+    ("objects", "objects.gradients", "gradient_tape"),
+    ("objects", "objects.graphs", "ordering symbolic"),
+    ("objects", "objects.tracing", "arguments control_flow mapping py_functions"),
+    ("ops", "ops.control", "callbacks list_values"),
+    ("ops", "ops.state", "key_index table_storage"),
+    ("saving", "saving.checkpoints", "training"),
+)
+"""The package then, the package now, and the modules."""
+MOVED = {f"tensorlet.{old}.{name}": f"tensorlet.{new}.{name}" for old, new, names in _PLACES for name in names.split()}
+
+
+class _Finder:
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        if name in MOVED or name == "tensorlet.everyday":
+            return ModuleSpec(name, self, is_package=name not in MOVED)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        if module.__name__ in MOVED:
+            vars(module)["__getattr__"] = import_module(MOVED[module.__name__]).__getattribute__
+
+
+sys.meta_path.append(_Finder())

@@ -1,0 +1,111 @@
+"""Which of a file's columns make which of the model's inputs."""
+
+from __future__ import annotations
+
+import fnmatch
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tensorlet.cli.batch import cells
+from tensorlet.cli.batch.conversion import row_shape
+from tensorlet.cli.batch.job import AmbiguousColumnError, JobError, Model, Options
+from tensorlet.cli.batch.readers.base import WHOLE_ROW, Selection
+from tensorlet.cli.batch.readers.text import ENCODING_ADVICE
+from tensorlet.core import dtypes
+
+
+def plain(name: str) -> str:
+    """A name without its letter case, the kind of its spaces, or the `:0` of a graph's tensor."""
+    folded = unicodedata.normalize("NFKC", name).casefold().strip().removesuffix(":0")
+    return re.sub(r"[\s_-]+", "_", folded)
+
+
+def input_named(model: Model, name: str) -> str:
+    found = [name] if name in model.inputs else [known for known in model.inputs if plain(known) == plain(name)]
+    if len(found) != 1:
+        raise JobError(f"--column names {name!r}, but the inputs to fill are: {', '.join(model.inputs)}.")
+    return found[0]
+
+
+def match(model: Model, options: Options, path: str, names: Sequence[str]) -> Selection:
+    header = _Header(path, names)
+    keys = {key: header.require(key, "for --key") for key in options.key}
+    inputs = {}
+    for name in model.inputs:
+        if name in options.column:
+            found = [each for item in options.column[name] for each in header.expand(item, name, list(keys.values()))]
+        else:
+            found = header.find(name) or header.numbered(name) or _whole_row(model, name, names)
+        if not found:
+            raise header.lacks(f"for the input {name!r}", f"Choose with --column '{name}=COLUMN,COLUMN'.")
+        sizes = row_shape(model.inputs[name])
+        if sizes is not None and None not in sizes and len(found) > math.prod(filter(None, sizes)):
+            raise JobError(f"{path}: {len(found)} columns are too many for {name!r}, whose rows have shape {sizes}.")
+        inputs[name] = found
+    numeric = {
+        each for name, found in inputs.items() if model.inputs[name].dtype is not dtypes.string for each in found
+    }
+    return Selection(inputs, keys, numeric)
+
+
+def _whole_row(model: Model, name: str, names: Sequence[str]) -> list[str]:
+    """A record with features is not given whole to a model that would take it for text."""
+    wants_records = model.parses_records and model.inputs[name].dtype is dtypes.string
+    fits = WHOLE_ROW in names and len(model.inputs) == 1 and (len(names) == 1 or wants_records)
+    return [WHOLE_ROW] if fits else []
+
+
+class _Header:
+    def __init__(self, path: str, names: Sequence[str]) -> None:
+        self.path, self.names = path, names
+        self._alike: dict[str, list[str]] = defaultdict(list)
+        for name in names:
+            self._alike[plain(name)].append(name)
+
+    def find(self, wanted: str) -> list[str]:
+        """The column of that name, in a list that is empty if there is none."""
+        alike = self._alike.get(plain(wanted), [])
+        return self._only(wanted, [name for name in alike if name == wanted] or alike)
+
+    def _only(self, wanted: str, found: list[str]) -> list[str]:
+        if len(found) > 1:
+            raise AmbiguousColumnError(f"{self.path} has {len(found)} columns that could be {wanted!r}: {found}.")
+        return found
+
+    def require(self, wanted: str, purpose: str) -> str:
+        if not (found := self.find(wanted)):
+            raise self.lacks(f"{wanted!r} {purpose}")
+        return found[0]
+
+    def numbered(self, stem: str) -> list[str]:
+        """x_0, x_1 and so on, or x1, x2, or x[0], x[1], in the order of their numbers."""
+        pattern = re.compile(re.escape(plain(stem)) + r"[_.\[]?(\d{1,9})\]?")
+        found: dict[int, list[str]] = defaultdict(list)
+        for name, alike in self._alike.items():
+            if number := pattern.fullmatch(name):
+                found[int(number[1])] += alike
+        if gaps := [number for number in range(1, len(found) + (0 not in found)) if number not in found]:
+            raise JobError(f"{self.path} has numbered columns for the input {stem!r}, but none numbered {gaps[0]}.")
+        return [self._only(f"{stem}_{number}", found[number])[0] for number in sorted(found)]
+
+    def expand(self, item: str, input_name: str, keys: Sequence[str]) -> list[str]:
+        """The column of that name, or else those that match it as a pattern, in the file's order and less the keys."""
+        if self.find(item) or not re.search(r"[*?]", item):
+            return [self.require(item, f"for the input {input_name!r}")]
+        usable = [name for name in self.names if name and name not in keys and name != WHOLE_ROW]
+        found = [name for name in usable if fnmatch.fnmatchcase(plain(name), plain(item))]
+        if not found:
+            raise self.lacks(f"that matches {item!r}")
+        counted = found == [str(number) for number in range(len(found))]  # as pandas names an array's columns
+        if not counted and all(name.lstrip("-").isdecimal() or cells.decimal_marks([name]) for name in found):
+            raise AmbiguousColumnError(f"{self.path} starts with numbers. Its first row must name the columns.")
+        return [self.require(name, "") for name in found]
+
+    def lacks(self, what: str, advice: str = "") -> JobError:
+        shown = ", ".join(repr(name[:60]) for name in self.names[:20]) + (", ..." if len(self.names) > 20 else "")
+        if re.search("[\udc80-\udcff]", "".join(self.names)):
+            advice = ENCODING_ADVICE
+        return JobError(f"{self.path} has no column {what}. Its columns are: {shown}. {advice}".strip())

@@ -1,0 +1,63 @@
+"""JSON Lines: an object on each line, or for a model with one input a bare value."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tensorlet.cli.batch.job import JobError, RowError, Span
+from tensorlet.cli.batch.readers.base import WHOLE_ROW, Matcher, Record
+from tensorlet.cli.batch.readers.text import TextReader
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Any:
+    """As in TensorFlow Serving, `{"b64": "..."}` stands for a string of any bytes."""
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key appears twice")
+    return base64.b64decode(found["b64"], validate=True) if len(found) == 1 and "b64" in found else found
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_object).decode
+
+
+def _parse(line: str) -> dict[str, Any]:
+    try:
+        value = _decode(line)
+    except json.JSONDecodeError as error:
+        raise RowError(f"it is not valid JSON: {error.msg} at character {error.pos + 1}") from None
+    except (ValueError, TypeError, RecursionError) as error:
+        raise RowError(f"it is not valid JSON: {error}") from None
+    return value if isinstance(value, dict) else {WHOLE_ROW: value}
+
+
+class JsonLinesReader(TextReader):
+    format = "jsonl"
+
+    def _inspect(self, head: bytes, matcher: Matcher) -> None:
+        self._note_compression(head)
+        if not (lines := self._sample()):
+            return
+        rows = []
+        for line in lines:
+            try:
+                rows.append(_parse(line))
+            except RowError:
+                continue
+        if lines[0].strip() in ("[", "{"):
+            raise JobError(f"{self.path} is one JSON document. JSON Lines has a whole value on each line.")
+        if not rows:
+            raise JobError(f"{self.path} is not JSON Lines: neither row 1 nor the rows after it are valid JSON.")
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        self.selection = matcher([name for name in names if name != WHOLE_ROW] or names)
+        self._note_integers(rows)
+
+    def _scan(self, span: Span) -> Iterator[tuple[Record, Callable[[], Any]]]:
+        with self._lines(span.position) as lines:
+            for line in lines:
+                if not line.isspace():
+                    yield Record(line, len(line), lines.number), lines.tell
+
+    def _values(self, content: Any, names: Sequence[str]) -> Sequence[Any]:
+        return list(map(_parse(content).get, names))

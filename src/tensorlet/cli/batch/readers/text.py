@@ -1,0 +1,66 @@
+"""Opening the text of CSV and JSON Lines files."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tensorlet import filesystem
+from tensorlet.cli.batch.job import JobError
+from tensorlet.cli.batch.readers.base import SequentialReader
+
+MAX_ROW_CHARACTERS = 1 << 26
+ENCODING_ADVICE = "Name the file's encoding with --encoding, such as cp1252 or utf-16-le."
+_MARKS = {
+    "utf-8-sig": (codecs.BOM_UTF8,),
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
+
+
+class Lines:
+    """Numbered lines, which can be read again from any `tell`."""
+
+    def __init__(self, path: str, file: io.TextIOWrapper, position: Any) -> None:
+        self._path, self._file, self.number = path, file, 0
+        if position is not None:
+            cookie, self.number = position
+            file.seek(cookie)
+
+    def __iter__(self) -> Iterator[str]:
+        read: Callable[[int], str] = self._file.readline
+        while line := read(MAX_ROW_CHARACTERS):
+            self.number += 1
+            if len(line) == MAX_ROW_CHARACTERS:
+                raise JobError(f"{self._path}, line {self.number}: the limit is {MAX_ROW_CHARACTERS:,} characters.")
+            yield line
+
+    def tell(self) -> Any:
+        return self._file.tell(), self.number
+
+
+class TextReader(SequentialReader):
+    def _note_compression(self, head: bytes) -> None:
+        self.compression = "GZIP" if head.startswith(b"\x1f\x8b") else ""
+
+    @contextmanager
+    def _lines(self, position: Any) -> Iterator[Lines]:
+        """Bytes that are not of the encoding become surrogates, which are a fault only in a cell that is used."""
+        with filesystem.for_path(self.path).open(self.path) as stored:
+            file: Any = gzip.GzipFile(fileobj=stored) if self.compression else stored
+            try:
+                head = file.read(4)
+                file.seek(0)
+                marked = next((name for name, marks in _MARKS.items() if head.startswith(marks)), None)
+                encoding = marked or self.options.encoding or "utf-8"
+                if b"\0" in head and not (marked or self.options.encoding):
+                    raise JobError(f"{self.path} is not UTF-8 text. {ENCODING_ADVICE}")
+                with io.TextIOWrapper(file, encoding, "surrogateescape", newline="") as text:
+                    yield Lines(self.path, text, position)
+            except (UnicodeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+                raise JobError(f"{self.path} is truncated or damaged: {error}") from None

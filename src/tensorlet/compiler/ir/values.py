@@ -1,0 +1,102 @@
+"""The primitive IR: a graph of pure values, in nested scopes for loops and branches.
+
+Besides the primitives of the array interface there are `const`, `input` and `extents` (leaves), `carried` (a loop's
+state), `loop` and `case` with a `result` for each output, `fma`, and the effects `check` and `while`. The operands of
+an elementwise value all have its shape.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tensorlet.base.walking import post_order
+from tensorlet.compiler.ir.extents import Extent
+from tensorlet.core.numpy_arrays import ELEMENTWISE
+
+POINTWISE = frozenset({*ELEMENTWISE, "where", "cast", "bitcast", "fma"})
+MOVES = frozenset({"reshape", "transpose", "slice", "broadcast", "windows"})
+"""Primitives that only change how their operand is indexed."""
+
+
+@dataclass(eq=False)
+class Scope:
+    """The whole region, a loop's body or a branch."""
+
+    parent: Scope | None = None
+    is_loop: bool = False
+    effects: list[Value] = field(default_factory=list)
+    """What must run, in order, even if no result needs it."""
+    results: list[Value] = field(default_factory=list)
+    carried: list[Value] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.depth: int = self.parent.depth + 1 if self.parent else 0
+        self.floor: Scope = self.parent.floor if self.parent and self.is_loop else self
+        """The outermost scope that values may float up to: out of loops, but not out of a branch."""
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    primitive: str
+    operands: tuple[Value, ...]
+    shape: tuple[Extent, ...]
+    dtype: np.dtype
+    params: dict[str, Any]
+    scope: Scope
+    origin: str = ""
+    """The node that it came from. Never reaches generated code."""
+
+    @property
+    def size(self) -> Extent:
+        return math.prod(self.shape)
+
+    @property
+    def scopes(self) -> Sequence[Scope]:
+        return self.params.get("scopes", ())
+
+    def needs(self) -> Sequence[Value]:
+        if not self.scopes:
+            return self.operands
+        return [*self.operands, *(value for scope in self.scopes for value in (*scope.effects, *scope.results))]
+
+    def __repr__(self) -> str:
+        return f"<{self.primitive} {self.dtype}{list(self.shape)}>"
+
+
+def in_order(scope: Scope) -> list[Value]:
+    """Every value that the scope needs, each after those that it needs."""
+    return post_order([*scope.effects, *scope.results], Value.needs)
+
+
+def compact(array: np.ndarray) -> np.ndarray:
+    """The array with each broadcast axis cut to one element."""
+    return array[(*(slice(0, 1) if stride == 0 else slice(None) for stride in array.strides), ...)]
+
+
+def constant(value: Value) -> np.ndarray | None:
+    """The compact array that broadcasts to `value`, if it is constant."""
+    rank = len(value.shape)
+    while value.primitive == "broadcast":
+        value = value.operands[0]
+    if value.primitive != "const":
+        return None
+    array = compact(value.params["array"])
+    return array.reshape((1,) * (rank - array.ndim) + array.shape)
+
+
+def literal(value: Value) -> Any:
+    """The one number that fills `value`, if it is that kind of constant; otherwise None."""
+    array = constant(value)
+    return array.reshape(-1)[0] if array is not None and array.size == 1 else None
+
+
+def count_uses(values: Iterable[Value], scope: Scope) -> dict[Value, int]:
+    uses: dict[Value, int] = {}
+    for need in (*scope.results, *(need for value in values for need in value.needs())):
+        uses[need] = uses.get(need, 0) + 1
+    return uses

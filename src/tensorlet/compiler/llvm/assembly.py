@@ -1,0 +1,179 @@
+"""Generates the code of a region's steps, and lays the steps out as a program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tensorlet.base.timeouts import interruptible
+from tensorlet.compiler.ir.extents import Extent, nominal
+from tensorlet.compiler.ir.tracer import Tracer
+from tensorlet.compiler.llvm import code, driver, loops, matmul, sequential, winograd
+from tensorlet.compiler.llvm.kernel import Kernel
+from tensorlet.compiler.machine import Machine
+from tensorlet.compiler.passes import canonical, subsampling, transposes  # noqa: F401  (some register rules)
+from tensorlet.compiler.passes.rewrites import rewrite
+from tensorlet.compiler.running.program import Place, Program, Row
+from tensorlet.compiler.schedule import layout, terms
+from tensorlet.compiler.schedule.bands import in_bands
+from tensorlet.compiler.schedule.interleaving import interleave
+from tensorlet.compiler.schedule.layout import Buffer, View
+from tensorlet.compiler.schedule.lowering import Lowering
+from tensorlet.compiler.schedule.overwriting import allow_updates, overwrite_spent_operands, root, updates_last
+from tensorlet.compiler.schedule.steps import Step
+from tensorlet.compiler.schedule.winograd import mark_convolutions
+
+_WORTH_UPDATING = 4096
+"""A variable of fewer elements than this gets a new array instead of being updated in place."""
+
+GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
+    terms.Loops: loops.generate,
+    terms.Product: matmul.generate,
+    terms.Winograd: winograd.generate,
+    terms.Scatter: sequential.scatter,
+    terms.Scan: sequential.scan,
+}
+
+
+@interruptible
+def compile_trace(tracer: Tracer, machine: Machine, private: bool = False) -> Program:
+    """The program that computes `tracer.top.results`. Its code, which is cached, holds no `private` constants."""
+    rewrite(tracer, machine)
+    mark_convolutions(tracer, machine)
+    lowering = Lowering(tracer.top, machine, lambda number: not private or float(number) in tracer.own_numbers)
+    assembler = _Assembler(lowering.aliases, machine)
+    updates = {lowering.outputs[new]: old for new, old in tracer.updates.items()}
+    updates = {new: old for new, old in updates.items() if nominal(new.size) >= _WORTH_UPDATING}
+    steps = updates_last(lowering.steps, updates, lowering.aliases) if updates else lowering.steps
+    steps = in_bands(steps, machine, lambda spec: assembler.generate(spec).cycles)
+    assembler.program.updates = list(allow_updates(steps, updates, lowering.aliases).items()) if updates else []
+    overwrite_spent_operands(steps, lowering.aliases)
+    assembler.block(interleave(steps, machine))
+    program = assembler.finish()
+    program.inputs = [(value.shape, value.dtype) for value in tracer.inputs]
+    program.outputs = [(value.shape, value.dtype) for value in tracer.top.results]
+    return program
+
+
+def _touched(steps: Sequence[Step]) -> list[tuple[Extent, Extent, int]]:
+    views = {view.buffer: view for step in steps for view in step.views() if view.buffer}
+    return [(layout.footprint(view.levels), buffer.size, buffer.dtype.itemsize) for buffer, view in views.items()]
+
+
+class _Assembler:
+    def __init__(self, aliases: dict[Buffer, Buffer], machine: Machine) -> None:
+        self.aliases, self.machine = aliases, machine
+        self.program = Program()
+        self._checks: list[Row] = []
+        self._exits: list[Row] = []
+        self._bands: list[tuple[Row, list[list[Row]]]] = []
+        self._numbers: dict[Any, int] = {}
+        self._generated: dict[Any, Kernel] = {}
+
+    def generate(self, spec: Any) -> Kernel:
+        if spec not in self._generated:
+            self._generated[spec] = GENERATORS[type(spec)](spec, self.machine)
+        return self._generated[spec]
+
+    def finish(self) -> Program:
+        """Adds the rows that are only reached by number."""
+        rows = self.program.rows
+        rows.append(Row(driver.RETURN, target=driver.DONE))
+        for row in self._checks:
+            row.target = len(rows)
+        rows.append(Row(driver.RETURN, target=driver.FAILED))
+        for row, blocks in self._bands:
+            for block in blocks:
+                row.places = [*row.places, Place("row", len(rows), 0)]
+                rows += [*block, Row(driver.RETURN)]
+        return self.program
+
+    def place(self, argument: View | Extent) -> Place:
+        if not isinstance(argument, View):
+            return Place("number", 0, argument)
+        buffer, program = root(argument.buffer, self.aliases), self.program
+        if buffer is None:
+            return Place("number", 0, argument.offset)
+        number, now, itemsize = buffer.index, len(program.rows), buffer.dtype.itemsize
+        if buffer.kind == "scratch":
+            program.band_scratch = max(program.band_scratch, buffer.index + buffer.size * itemsize)
+            return Place("scratch", 0, buffer.index + argument.offset * itemsize)
+        if buffer.kind == "const":
+            number = self._numbers.setdefault(id(buffer.array), len(program.constants))
+            if number == len(program.constants):
+                program.constants.append(buffer.array)
+        elif buffer.kind == "arena":
+            number = self._numbers.setdefault(buffer, len(program.sizes))
+            if number == len(program.sizes):
+                program.sizes.append(buffer.size * itemsize)
+                program.lifetimes.append([now, now])
+            program.lifetimes[number][1] = now
+        return Place(buffer.kind, number, argument.offset * itemsize)
+
+    def jump(self, flags: Sequence[View] = ()) -> Row:
+        places = [self.place(flag) for flag in flags]
+        self.program.rows.append(Row(driver.JUMP_UNLESS if places else driver.JUMP, places=places))
+        return self.program.rows[-1]
+
+    def block(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            if step.kind in ("check", "while"):
+                (self._checks if step.kind == "check" else self._exits).append(self.jump(step.flags))
+            else:
+                getattr(self, step.kind)(step)
+
+    def _row(self, kernel: Kernel, name: str, arguments: Sequence[View | Extent]) -> Row:
+        self.program.scratch = max(self.program.scratch, kernel.scratch)
+        return Row(driver.RUN, name, [*map(self.place, arguments)], kernel.tasks, kernel.cycles)
+
+    def kernel(self, step: Step) -> None:
+        kernel = self.generate(step.kernel)
+        row = self._row(kernel, code.load(kernel.text, self.machine), kernel.arguments)
+        row.description, row.origin = kernel.description, step.origin
+        row.multiply_adds, row.touched = kernel.multiply_adds, _touched([step])
+        self.program.rows.append(row)
+
+    def bands(self, step: Step) -> None:
+        alone, made = replace(self.machine, threads=1), {}
+
+        def piece(part: Step) -> Row:
+            """Pieces that differ only in where their views start are generated once."""
+            form = part.whole, *(view.levels for view in part.views())
+            if form not in made:
+                kernel = GENERATORS[type(part.kernel)](part.kernel, alone)
+                made[form] = kernel, code.load(kernel.text, alone), part.views()
+            kernel, name, views = made[form]
+            moved = dict(zip(views, part.views()))
+            return self._row(kernel, name, [moved[x] if isinstance(x, View) else x for x in kernel.arguments])
+
+        blocks = [[*map(piece, block)] for block in step.blocks]
+        chain = list(dict.fromkeys(part.whole for block in step.blocks for part in block if part.whole))
+        kernels = [self.generate(whole.kernel) for whole in chain]
+        name = code.load(driver.bands(self.machine), self.machine)
+        row = Row(driver.RUN, name, [], len(blocks), sum(kernel.cycles for kernel in kernels), origin=step.origin)
+        row.description = f"{len(blocks)} bands of " + "; ".join(kernel.description for kernel in kernels)
+        row.multiply_adds, row.touched = sum(kernel.multiply_adds for kernel in kernels), _touched(chain)
+        self.program.rows.append(row)
+        self._bands.append((row, blocks))
+
+    def loop(self, step: Step) -> None:
+        rows = self.program.rows
+        head = len(rows)
+        self.block(step.blocks[0])
+        self.jump().target = head
+        self._exits.pop().target = len(rows)
+        for lifetime in self.program.lifetimes:  # what the loop takes from outside must last through every iteration
+            if lifetime[0] < head <= lifetime[1]:
+                lifetime[1] = len(rows)
+
+    def case(self, step: Step) -> None:
+        ends = []
+        for flag, block in zip(step.flags, step.blocks):
+            skip = self.jump([flag])
+            self.block(block)
+            ends.append(self.jump())
+            skip.target = len(self.program.rows)
+        self.block(step.blocks[-1])
+        for end in ends:
+            end.target = len(self.program.rows)

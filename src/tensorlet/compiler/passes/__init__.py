@@ -1,0 +1,1 @@
+"""Rules that rewrite the primitive IR. `pipeline` lists them in order."""

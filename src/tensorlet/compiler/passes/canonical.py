@@ -1,0 +1,88 @@
+"""Rules for the convolutions, products and sums that their kernels do not suit as they stand."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tensorlet.compiler.ir.extents import ceil_div, is_static, nominal, same
+from tensorlet.compiler.passes.rewrites import Match, rule
+from tensorlet.core.arrays import Array
+
+_FEW_RESULTS, _LONG_REDUCTION = 64, 1 << 15
+
+
+@rule("conv")
+def widen_narrow_convolution(m: Match) -> Array | None:
+    """With too few output channels to fill a vector, neighbouring positions become further channels."""
+    xp, (x, filters), lanes = m.xp, m.arrays, m.machine.lanes(m.value.dtype.itemsize)
+    strides, dilations = m.value.params["strides"], m.value.params["dilations"]
+    if not isinstance(filters, np.ndarray) or m.value.dtype.kind != "f" or m.value.scope is not xp.top or not strides:
+        return None
+    *window, taps, depth, outputs = filters.shape
+    *outer, length, _ = m.value.shape
+    if 2 * outputs > lanes or not same(depth, x.shape[-1]) or dilations[-1] != 1 or not is_static(strides[-1]):
+        return None
+    together = (2 if taps >= 4 * lanes // outputs * strides[-1] else 1) * lanes // outputs
+    span = taps + (together - 1) * strides[-1]
+    otherwise = 0.3 if outputs == 1 else 1.3 * outputs / lanes  # the share of useful work to beat
+    if nominal(length) < 4 * together or taps / span < otherwise:
+        return None
+    wide = np.zeros((*window, span, depth, together, outputs), filters.dtype)
+    for position in range(together):
+        wide[..., position * strides[-1] : position * strides[-1] + taps, :, position, :] = filters
+    count = ceil_div(length, together)
+    missing = (count - 1) * together * strides[-1] + span - x.shape[-2]
+    spare = max(missing, 0) if is_static(missing) else (together - 1) * strides[-1]
+    x = xp.pad(x, [(0, 0)] * (x.ndim - 2) + [(0, spare), (0, 0)])
+    result = xp.conv(x, wide.reshape(*window, span, depth, -1), (*strides[:-1], together * strides[-1]), dilations)
+    xp.check(abs(result) < math.inf, ArithmeticError)  # the added zeros would spread a NaN or an infinity
+    return xp.narrow(xp.reshape(result, (*outer, result.shape[-2] * together, outputs)), -2, 0, length)
+
+
+@rule("conv")
+def spell_out_convolution(m: Match) -> Array | None:
+    """Depthwise convolutions, those with a single output, and integer ones become sums of products."""
+    xp, (x, filters) = m.xp, m.arrays
+    *window, depth, outputs = filters.shape
+    groups = x.shape[-1] // depth
+    if m.value.dtype.kind == "f" and not (same(depth, 1) and groups > 1) and not same(outputs, 1):
+        return None
+    patches = xp.windows(x, window, m.value.params["strides"], m.value.params["dilations"])
+    patches = xp.reshape(patches, (*patches.shape[:-1], groups, depth, 1))
+    weights = xp.reshape(filters, (*window, depth, groups, outputs // groups))
+    products = patches * xp.moveaxis(weights, -3, -2)
+    first = x.ndim - 1
+    return xp.reshape(xp.reduce("sum", products, [*range(first, first + len(window)), -2]), m.value.shape)
+
+
+@rule("dot")
+def spell_out_product(m: Match) -> Array | None:
+    """Integer products, and those with a single column."""
+    a, b = m.arrays
+    if m.value.dtype.kind == "f" and not same(b.shape[-1], 1):
+        return None
+    return m.xp.reduce("sum", a[..., None] * b[..., None, :, :], [-2])
+
+
+@rule("reduce")
+def share_long_reduction(m: Match) -> Array | None:
+    """Threads divide a kernel's results, so a few long sums become many partial ones. The shapes alone decide how."""
+    (x,), kind, (first, *others) = m.arrays, m.value.params["kind"], m.value.params["axes"] or [0]
+    if not is_static(*x.shape) or m.value.size >= _FEW_RESULTS or x.size < _LONG_REDUCTION * m.value.size:
+        return None
+    parts = max(n for n in range(1, _FEW_RESULTS + 1) if x.shape[first] % n == 0)
+    if parts == 1:
+        return None
+    x = m.xp.reshape(x, (*x.shape[:first], parts, x.shape[first] // parts, *x.shape[first + 1 :]))
+    return m.xp.reduce(kind, m.xp.reduce(kind, x, [axis + 1 for axis in (first, *others)]), [first])
+
+
+@rule("scatter")
+def widen_updates_as_they_are_added(m: Match) -> Array | None:
+    updates = m.value.operands[2]
+    if updates.primitive != "cast" or (updates.operands[0].dtype, updates.dtype) != (np.float32, np.float64):
+        return None
+    operands = *m.value.operands[:2], updates.operands[0]
+    return m.xp.record("scatter", operands, m.value.shape, m.value.dtype, **m.value.params)

@@ -1,0 +1,66 @@
+"""Routines for the sparse tensors that features become. Their indices are flattened matrices."""
+
+from tensorlet.compiler.routines.dialect import Flags, Floats, Words
+
+
+def row_indices(lengths: Words, indices: Words) -> int:
+    """For a matrix whose rows are filled from the left. Returns its width."""
+    at, width = 0, 0
+    for row in range(len(lengths)):
+        for column in range(lengths[row]):
+            indices[at], indices[at + 1], at = row, column, at + 2
+        width = max(width, lengths[row])
+    return width
+
+
+def positions(indices: Words, shape: Words, increasing: int, flat: Words) -> None:
+    """The row-major position of each index, all of which must lie inside `shape`, whose size must fit a word."""
+    last = -1
+    for row in range(len(flat)):
+        position = 0
+        for axis in range(len(shape)):
+            index = indices[row * len(shape) + axis]
+            assert 0 <= index < shape[axis]
+            position = position * shape[axis] + index
+        assert position > last or not increasing
+        flat[row], last = position, position
+
+
+def unravel(flat: Words, shape: Words, indices: Words) -> None:
+    rank = len(shape)
+    for row in range(len(flat)):
+        position, axis = flat[row], rank - 1
+        assert position >= 0
+        while axis > 0:
+            outer = position if shape[axis] == 1 else position // shape[axis]
+            indices[row * rank + axis], position, axis = position - outer * shape[axis], outer, axis - 1
+        indices[row * rank] = position
+
+
+def fill_empty_rows(indices: Words, rank: int, empty: Flags, filled: Words, places: Words) -> int:
+    """For rows in order, and `filled` all 0. Notes where each given index goes, and returns the new count."""
+    given, count = 0, 0
+    for row in range(len(empty)):
+        before = given
+        while given < len(places) and indices[given * rank] == row:
+            for axis in range(rank):
+                filled[count * rank + axis] = indices[given * rank + axis]
+            places[given], given, count = count, given + 1, count + 1
+        empty[row] = given == before
+        if given == before:
+            filled[count * rank], count = row, count + 1
+    assert given == len(places)
+    return count
+
+
+def sum_segments(data: Floats, width: int, rows: Words, ids: Words, totals: Floats, sizes: Words) -> None:
+    """Adds the `rows` of a matrix to the rows `ids` of `totals`, and counts them in `sizes`."""
+    last, height = 0, len(data) // width
+    for at in range(len(ids)):
+        assert ids[at] >= last and 0 <= rows[at] < height
+        last, start = ids[at], rows[at] * width
+        if sizes[last]:
+            totals[last * width : (last + 1) * width] += data[start : start + width]
+        else:
+            totals[last * width : (last + 1) * width] = data[start : start + width]
+        sizes[last] += 1

@@ -1,0 +1,117 @@
+"""Routines that measure, cut, split, join and parse strings."""
+
+from tensorlet.compiler.routines.dialect import Bytes, Strings, Words
+
+_MINUS, _POINT, _ZERO = b"-.0"
+_QUOTE, _RETURN, _NEWLINE = b'"\r\n'
+_MOST_DIGITS = 18
+
+
+def sizes(texts: Strings, lengths: Words) -> None:
+    for row in range(len(texts)):
+        lengths[row] = len(texts[row])
+
+
+def cut(data: bytes, starts: Words, lengths: Words, pieces: Strings) -> None:
+    for row in range(len(pieces)):
+        pieces[row] = data[starts[row] : starts[row] + lengths[row]]
+
+
+def substrings(texts: Strings, position: int, length: int, pieces: Strings) -> None:
+    """A negative position counts from the end, and a negative length takes all that is left."""
+    for row in range(len(texts)):
+        rest = texts[row][position + len(texts[row]) if position < 0 else position :]
+        pieces[row] = rest[: len(rest) if length < 0 else min(length, len(rest))]
+
+
+def count_tokens(texts: Strings, is_mark: bytes, keep_empty: int, counts: Words) -> int:
+    """`is_mark` is 1 for each byte that separates tokens, and 0 for the others."""
+    total = 0
+    for row in range(len(texts)):
+        text, count, in_token = texts[row], 0, keep_empty
+        for at in range(len(text)):
+            mark = is_mark[text[at]]
+            count, in_token = count + (mark & in_token), mark ^ 1 | keep_empty
+        counts[row] = count + in_token
+        total += counts[row]
+    return total
+
+
+def split(texts: Strings, is_mark: bytes, keep_empty: int, tokens: Strings) -> None:
+    count = 0
+    for row in range(len(texts)):
+        text, start = texts[row], 0
+        while start <= len(text):
+            stop = start
+            while stop < len(text) and not is_mark[text[stop]]:
+                stop += 1
+            if stop > start or keep_empty:
+                tokens[count] = text[start:stop]
+                count += 1
+            start = stop + 1
+
+
+def append(scratch: Bytes, size: int, text: bytes) -> int:
+    scratch[size : size + len(text)] = text
+    return size + len(text)
+
+
+def join(texts: Strings, firsts: Words, count: int, step: int, glue: bytes, scratch: Bytes, joined: Strings) -> None:
+    """Each result is `count` texts, `step` apart, from one of `firsts` on."""
+    for row in range(len(joined)):
+        size = 0
+        for part in range(count):
+            if part and len(glue):
+                size = append(scratch, size, glue)
+            size = append(scratch, size, texts[firsts[row] + part * step])
+        joined[row] = scratch[:size]
+
+
+def read_decimals(texts: Strings, fractions: int, digits: Words, scales: Words) -> None:
+    """Reads a number such as -12.5 as -125 and 10. With `fractions`, both must be exact as doubles."""
+    for row in range(len(texts)):
+        text, number, scale = texts[row], 0, 0
+        negative = text[0] == _MINUS
+        assert negative < len(text) <= negative + _MOST_DIGITS
+        for at in range(negative, len(text)):
+            if text[at] == _POINT:
+                assert fractions and not scale and at > negative
+                scale = 1
+            else:
+                assert _ZERO <= text[at] <= _ZERO + 9
+                number, scale = number * 10 + text[at] - _ZERO, scale * 10
+        assert (number or not negative) and (number < 1 << 53 or not fractions)
+        digits[row], scales[row] = -number if negative else number, max(scale, 1)
+
+
+def write_integers(numbers: Words, scratch: Bytes, texts: Strings) -> None:
+    for row in range(len(numbers)):
+        rest, at = -numbers[row] if numbers[row] < 0 else numbers[row], len(scratch)
+        while rest or at == len(scratch):
+            scratch[at - 1], rest, at = _ZERO + rest % 10, rest // 10, at - 1
+        if numbers[row] < 0:
+            scratch[at - 1], at = _MINUS, at - 1
+        texts[row] = scratch[at:]
+
+
+def split_csv(records: Strings, delimiter: int, count: int, scratch: Bytes, fields: Strings) -> None:
+    """Each record must have `count` fields, which may be quoted. `fields` has a row for each column."""
+    for row in range(len(records)):
+        record, at = records[row], 0
+        assert len(record)
+        for column in range(count):
+            start = at
+            if at < len(record) and record[at] == _QUOTE:
+                size, at = 0, at + 1
+                while record[at] != _QUOTE or (at + 1 < len(record) and record[at + 1] == _QUOTE):
+                    scratch[size], size, at = record[at], size + 1, at + 1 + (record[at] == _QUOTE)
+                fields[column * len(records) + row], at = scratch[:size], at + 1
+            else:
+                while at < len(record) and record[at] != delimiter:
+                    assert record[at] != _QUOTE
+                    assert record[at] != _RETURN
+                    assert record[at] != _NEWLINE
+                    at += 1
+                fields[column * len(records) + row] = record[start:at]
+            assert at == len(record) if column == count - 1 else record[at] == delimiter
+            at += 1

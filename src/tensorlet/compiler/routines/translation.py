@@ -1,0 +1,255 @@
+"""Translates a routine, written in the subset of Python that `dialect` describes, to LLVM text."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, reduce
+from typing import Any
+
+from tensorlet.compiler.routines import dialect
+from tensorlet.compiler.routines.views import Memory, View
+
+_ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "udiv", ast.Mod: "urem"}
+_BITWISE = {ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "shl", ast.RShift: "lshr"}
+_COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "slt", ast.LtE: "sle", ast.Gt: "sgt", ast.GtE: "sge"}
+_RESULT = "return"
+"""The name of the variable that carries a function's result, which no real variable can have."""
+
+
+@cache
+def _definitions(module: str) -> dict[str, ast.FunctionDef]:
+    tree = ast.parse(inspect.getsource(sys.modules[module]))
+    return {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+
+
+def _definition(function: Callable) -> ast.FunctionDef:
+    return _definitions(function.__module__)[function.__name__]
+
+
+def translate(routine: Callable) -> str:
+    memory, parameters = Memory(), _definition(routine).args.args
+    arguments = memory.arguments([ast.unparse(parameter.annotation or parameter) for parameter in parameters])
+    return memory.returning(_Call(memory, routine, arguments).result())
+
+
+@dataclass
+class _Target:
+    """A block that is jumped to: from which blocks, and what the variables are at the end of each."""
+
+    label: str
+    edges: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+class _Call:
+    """One inlined call. A variable maps to its current value: an LLVM operand, a view or a tuple."""
+
+    def __init__(self, memory: Memory, function: Any, arguments: list[Any]) -> None:
+        self.memory, self.definition, self.globals = memory, _definition(function), function.__globals__
+        self.variables = dict(zip([argument.arg for argument in self.definition.args.args], arguments, strict=True))
+        self.reachable = True
+        self.end = self.target()
+        self.loops: list[tuple[_Target, _Target]] = []
+
+    def result(self) -> Any:
+        self.block(self.definition.body)
+        self.jump(self.end)
+        self.land(self.end)
+        return self.variables.get(_RESULT, 0)
+
+    # Control flow.
+
+    def target(self) -> _Target:
+        return _Target(self.memory.name("block"))
+
+    def jump(self, *targets: _Target, condition: str = "") -> None:
+        if self.reachable:
+            labels = ", ".join(f"label %{target.label}" for target in targets)
+            self.memory.void(f"br i1 {condition}, {labels}" if condition else f"br {labels}")
+            for target in targets:
+                target.edges[self.memory.block] = dict(self.variables)
+        self.reachable = False
+
+    def land(self, target: _Target) -> None:
+        """Continues at `target`, with the variables that have a value whichever way it is reached."""
+        self.reachable = bool(target.edges)
+        if self.reachable:
+            self.memory.label(target.label)
+            arrivals = list(target.edges.values())
+            common = [name for name in arrivals[0] if all(name in variables for variables in arrivals)]
+            merged = {name: self.merge(target, [variables[name] for variables in arrivals]) for name in common}
+            self.variables = {name: value for name, value in merged.items() if value is not None}
+
+    def merge(self, target: _Target, values: list[Any]) -> Any:
+        if all(value == values[0] for value in values):
+            return values[0]
+        if any(isinstance(value, View) for value in values):
+            return None
+        if isinstance(values[0], tuple):
+            return tuple(self.merge(target, list(parts)) for parts in zip(*values, strict=True))
+        return self.memory.do(_phi(target, values))
+
+    def branch(self, test: ast.expr, yes: _Target, no: _Target) -> None:
+        match test:
+            case ast.BoolOp(operator, [*firsts, last]):
+                for operand in firsts:
+                    more = self.target()
+                    self.branch(operand, *((more, no) if isinstance(operator, ast.And) else (yes, more)))
+                    self.land(more)
+                self.branch(last, yes, no)
+            case ast.UnaryOp(ast.Not(), operand):
+                self.branch(operand, no, yes)
+            case _:
+                self.jump(yes, no, condition=self.truth(test))
+
+    def loop(self, node: ast.For | ast.While, test: ast.expr, first: list[ast.stmt]) -> None:
+        head, body, after = self.target(), self.target(), self.target()
+        names = (name for part in (node, *first) for name in ast.walk(part) if isinstance(name, ast.Name))
+        assigned = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        self.variables = {n: v for n, v in self.variables.items() if n not in assigned or not isinstance(v, tuple)}
+        self.jump(head)
+        self.land(head)
+        carried = {name: self.memory.name() for name in self.variables if name in assigned}
+        position = len(self.memory.lines)
+        self.variables |= carried
+        self.branch(test, body, after)
+        self.land(body)
+        self.loops.append((head, after))
+        self.block([*first, *node.body])
+        self.loops.pop()
+        self.jump(head)
+        self.memory.lines[position:position] = [
+            f"{value} = {_phi(head, [variables[name] for variables in head.edges.values()])}"
+            for name, value in carried.items()
+        ]
+        self.land(after)
+
+    # Statements.
+
+    def block(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            if self.reachable:
+                self.statement(statement)
+
+    def statement(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Expr(ast.Constant()):
+                pass
+            case ast.Expr(call):
+                self.value(call)
+            case ast.Assign([place], value):
+                self.assign(place, self.value(value))
+            case ast.AugAssign(ast.Subscript(_, ast.Slice()) as place, ast.Add(), value):
+                self.memory.accumulate(self.value(place), self.value(value))
+            case ast.AugAssign(place, operator, value):
+                self.assign(place, self.arithmetic(operator, self.value(place), self.value(value)))
+            case ast.Assert(test):
+                passed = self.target()
+                self.branch(test, passed, _Target("decline"))
+                self.land(passed)
+            case ast.If(test, body, otherwise):
+                yes, no, after = self.target(), self.target(), self.target()
+                self.branch(test, yes, no)
+                for target, statements in ((yes, body), (no, otherwise)):
+                    self.land(target)
+                    self.block(statements)
+                    self.jump(after)
+                self.land(after)
+            case ast.While(test, _, []):
+                self.loop(node, test, [])
+            case ast.For(ast.Name(name), ast.Call(ast.Name("range"), arguments), _, []):
+                bounds = [0] * (len(arguments) == 1) + [*map(self.value, arguments), 1]
+                counter, stop, step = hidden = [self.memory.name("__range") for _ in range(3)]
+                self.variables |= zip(hidden, bounds)
+                first = ast.parse(f"{name} = {counter}; {counter} += {step}").body
+                self.loop(node, ast.parse(f"{counter} < {stop}", mode="eval").body, first)
+            case ast.Continue() | ast.Break():
+                self.jump(self.loops[-1][isinstance(node, ast.Break)])
+            case ast.Return(value):
+                self.variables = {_RESULT: self.value(value) if value else 0}
+                self.jump(self.end)
+            case _:
+                raise _unsupported(node)
+
+    def assign(self, place: ast.expr, value: Any) -> None:
+        match place:
+            case ast.Name(name):
+                self.variables[name] = value
+            case ast.Tuple(places):
+                for one, part in zip(places, value, strict=True):
+                    self.assign(one, part)
+            case ast.Subscript(_, ast.Slice()):
+                self.memory.copy(self.value(place), value)
+            case ast.Subscript(view, index):
+                self.memory.write(self.value(view), self.value(index), value)
+            case _:
+                raise _unsupported(place)
+
+    # Expressions.
+
+    def truth(self, node: ast.expr) -> str:
+        if not isinstance(node, ast.Compare):
+            return self.memory.do(f"icmp ne i64 {self.value(node)}, 0")
+        operands = [self.value(operand) for operand in (node.left, *node.comparators)]
+        pairs = zip(node.ops, operands, operands[1:])
+        tests = [self.memory.do(f"icmp {_COMPARISONS[type(operator)]} i64 {a}, {b}") for operator, a, b in pairs]
+        return reduce(lambda a, b: self.memory.do(f"and i1 {a}, {b}"), tests)
+
+    def arithmetic(self, operator: ast.operator, a: Any, b: Any) -> str:
+        instruction = (_ARITHMETIC | _BITWISE)[type(operator)]
+        if instruction in ("udiv", "urem"):
+            self.memory.expect(f"ne i64 {b}, 0")
+        elif instruction in ("shl", "lshr"):
+            b = self.memory.do(f"and i64 {b}, 63")
+        return self.memory.do(f"{instruction} i64 {a}, {b}")
+
+    def value(self, node: ast.expr) -> Any:
+        memory = self.memory
+        match node:
+            case ast.Constant(int(number)):
+                return _signed(number)
+            case ast.Name(name):
+                return self.variables[name] if name in self.variables else _signed(self.globals[name])
+            case ast.Tuple(parts):
+                return tuple(map(self.value, parts))
+            case ast.BinOp(a, operator, b):
+                return self.arithmetic(operator, self.value(a), self.value(b))
+            case ast.UnaryOp(ast.USub(), operand):
+                return self.arithmetic(ast.Sub(), 0, self.value(operand))
+            case ast.Compare():
+                return memory.do(f"zext i1 {self.truth(node)} to i64")
+            case ast.IfExp(test, a, b):
+                name = memory.name("__choice")
+                arms = ([ast.Assign([ast.Name(name, ast.Store())], arm)] for arm in (a, b))
+                self.statement(ast.If(test, *arms))  # type: ignore[arg-type]
+                return self.variables.pop(name)
+            case ast.Subscript(operand, ast.Slice(start, stop, None)):
+                view = self.value(operand)
+                return memory.part(view, self.value(start) if start else 0, self.value(stop) if stop else view.count)
+            case ast.Subscript(operand, index):
+                return memory.read(self.value(operand), self.value(index))
+            case ast.Call(ast.Name("len"), [operand], []):
+                return self.value(operand).count
+            case ast.Call(ast.Name("min" | "max" as name), [a, b], []):
+                return memory.call("i64", f"llvm.s{name}.i64", *(("i64", self.value(x)) for x in (a, b)), pure=False)
+            case ast.Call(ast.Name(name), operands, []):
+                function, arguments = self.globals[name], list(map(self.value, operands))
+                if function is dialect.little_endian:
+                    return memory.read_bytes(*arguments)
+                return _Call(memory, function, arguments).result()
+        raise _unsupported(node)
+
+
+def _phi(target: _Target, values: list[Any]) -> str:
+    return "phi i64 " + ", ".join(f"[{value}, %{block}]" for value, block in zip(values, target.edges))
+
+
+def _signed(number: int) -> int:
+    return (number + 2**63) % 2**64 - 2**63
+
+
+def _unsupported(node: ast.AST) -> Exception:
+    return NotImplementedError(f"a routine cannot contain `{ast.unparse(node)}`")

@@ -1,0 +1,1 @@
+"""Compiled programs, and the memory and threads that they run on."""

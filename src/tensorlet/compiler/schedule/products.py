@@ -1,0 +1,180 @@
+"""Lowers matrix products and convolutions. A convolution is a product whose left operand is a view of windows."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tensorlet.compiler.ir.extents import Extent, is_static, nominal, same
+from tensorlet.compiler.ir.values import Value
+from tensorlet.compiler.schedule import layout, tiling, weights, winograd
+from tensorlet.compiler.schedule.layout import View
+from tensorlet.compiler.schedule.terms import Product, Term, Winograd, loads, view_of
+
+if TYPE_CHECKING:
+    from tensorlet.compiler.schedule.lowering import Lowering
+
+
+def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value) -> None:
+    """Emits `out = term`, where the anchor in `term` is the `dot` or `conv` value given."""
+    left, right = anchor.operands[:2]
+    if anchor.primitive == "conv":
+        if "choice" in anchor.params and _lower_winograd(lowering, out, term, anchor):
+            return
+        groups = left.shape[-1] // right.shape[-2]
+        shape = groups, math.prod(anchor.shape[:-1]), anchor.shape[-1] // groups
+        depth = math.prod(right.shape[:-1])
+        order = (1, 0, 2)
+    else:
+        shared = same(math.prod(right.shape[:-2]), 1)  # then the left operand's batch is just more rows
+        batch = 1 if shared else math.prod(anchor.shape[:-2])
+        shape = batch, math.prod(anchor.shape[:-1]) if shared else anchor.shape[-2], anchor.shape[-1]
+        depth = left.shape[-1]
+        order = (0, 1, 2)
+
+    def arranged(view: View) -> View | None:
+        """A view of the result's shape as [batch, rows, columns], with evenly spaced columns."""
+        result = layout.permuted(view, [shape[axis] for axis in order], order)
+        axes = result and layout.split(result.levels, shape)
+        return result if axes and len(axes[2]) <= 1 else None
+
+    for leaf in reversed(loads(term)):
+        if any(arranged(view_of(part)) is None for part in loads(leaf)):
+            lowering.copied(leaf, anchor.size)
+    for leaf in loads(term):
+        leaf.view = arranged(view_of(leaf))
+    target = out if arranged(out) else lowering.temporary(term.dtype, anchor.size)
+
+    a = _left(lowering.memory(left), anchor, shape, depth) or _left(lowering.dense(left), anchor, shape, depth)
+    assert a is not None
+    axes = layout.split(a.levels, (*shape[:2], depth))
+    assert axes is not None
+    machine, itemsize = lowering.machine, anchor.dtype.itemsize
+    packed = right.primitive == "const" and is_static(shape[2], depth)
+    factors = None
+    if packed:  # a width that another plan has packed is worth a little time, as it saves a copy of the weights
+        recipes = {n: (anchor.primitive, shape[2], n * machine.lanes(itemsize)) for n in range(1, 9)}
+        factors = {n: 0.9 if weights.is_made(right.params["array"], recipe) else 1 for n, recipe in recipes.items()}
+    tile = tiling.choose_tile(machine, itemsize, axes[1], shape, depth, factors)
+    b: View | None
+    if packed:
+        b = _packed(lowering, anchor, shape, tile[1] * machine.lanes(itemsize))
+    elif (b := _packed_when_run(lowering, anchor, shape, depth, tile)) is not None:
+        packed = True
+    else:
+        b = _right(lowering.memory(right), anchor, shape, depth) or _right(lowering.dense(right), anchor, shape, depth)
+    result = arranged(target)
+    assert b is not None and result is not None
+    lowering.emit(Product(result, term, a, b, *shape, depth, anchor.dtype, tile, packed))
+    if target is not out:
+        lowering.loops(out, Term("load", term.dtype, view=target), anchor.size)
+
+
+def _lower_winograd(lowering: Lowering, out: View, term: Term, anchor: Value) -> bool:
+    (left, right, channel_weights), choice = anchor.operands, anchor.params["choice"]
+    machine, fixed = lowering.machine, right.primitive == "const"
+    source = lowering.memory(left)
+    views = [(source, left.shape), *((view, anchor.shape) for view in (out, *map(view_of, loads(term))))]
+    if any(layout.strides(view.levels, shape) is None for view, shape in views):
+        return False
+    recipe = choice.size, choice.tile[1] * machine.lanes(4)
+    if fixed:
+        filters = right.params["array"]
+        made = weights.derived(filters, ("winograd", *recipe), lambda: winograd.pack_filters(filters, *recipe))
+    packed = lowering.constant(made) if fixed else _transformed_when_run(lowering, right, *recipe)
+    as_given = lowering.dense_memory(right), lowering.dense_memory(channel_weights)
+    lowering.emit(Winograd(out, term, source, packed, *as_given, anchor.shape, right.shape[2], choice))
+    return True
+
+
+def _transformed_when_run(lowering: Lowering, filters: Value, size: int, width: int) -> View:
+    """`winograd.pack_filters` as a product: for each panel and channel, a constant [points, 9] times [9, width]."""
+    channels, outputs = filters.shape[2:]
+    matrix = winograd.filter_transform(size).astype(filters.dtype)
+    points, panels, machine = len(matrix), outputs // width, lowering.machine
+    shape = panels * channels, points, width
+    packed = lowering.temporary(filters.dtype, math.prod(shape))
+    a = layout.spread(lowering.constant(matrix), matrix.shape, (shape[0], *matrix.shape))
+    b = layout.permuted(lowering.dense_memory(filters), (9, channels, panels, width), (2, 1, 0, 3))
+    out = layout.permuted(packed, (panels, points, channels, width), (0, 2, 1, 3))
+    assert a is not None and b is not None and out is not None
+    tile = tiling.choose_tile(machine, 4, ((points, 9),), shape, 9, None)
+    lowering.emit(Product(out, Term("anchor", filters.dtype), a, b, *shape, 9, filters.dtype, tile))
+    return packed
+
+
+def _batched(view: View, operand: Value, anchor: Value) -> View | None:
+    return layout.spread(view, operand.shape, (*anchor.shape[:-2], *operand.shape[-2:]))
+
+
+def _left(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -> View | None:
+    """The left operand as [batch, rows, depth]."""
+    left, right = anchor.operands[:2]
+    if anchor.primitive == "dot":
+        result = _batched(view, left, anchor)
+    else:
+        *window, channels, _ = right.shape
+        steps = layout.strides(view.levels, left.shape)
+        if steps is None:
+            return None
+        image, *space, channel = steps
+        strides, dilations = ([a * b for a, b in zip(space, anchor.params[name])] for name in ("strides", "dilations"))
+        extents = shape[0], *anchor.shape[:-1], *window, channels
+        levels = zip(extents, (channels * channel, image, *strides, *dilations, channel))
+        result = View(view.buffer, view.offset, layout.merged(list(levels)))
+    return result if result and layout.split(result.levels, (*shape[:2], depth)) else None
+
+
+def _as_matrices(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -> View | None:
+    """The right operand as [batch, depth, columns]."""
+    if anchor.primitive == "conv":
+        return layout.permuted(view, (depth, shape[0], shape[2]), (1, 0, 2))
+    return view if same(shape[0], 1) else _batched(view, anchor.operands[1], anchor)
+
+
+def _right(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -> View | None:
+    """That, if its columns are adjacent and its rows evenly spaced."""
+    (batch, _, columns), result = shape, _as_matrices(view, anchor, shape, depth)
+    axes = result and layout.split(result.levels, (batch, depth, columns))
+    return result if axes and len(axes[1]) <= 1 and layout.is_dense(axes[2]) else None
+
+
+def _packed_when_run(
+    lowering: Lowering, anchor: Value, shape: tuple[Extent, ...], depth: Extent, tile: tuple[int, int]
+) -> View | None:
+    """A packed copy of a large right operand that is not constant, if enough rows will use it to repay the copying."""
+    (batch, rows, columns), right, machine = shape, anchor.operands[1], lowering.machine
+    width = tile[1] * machine.lanes(anchor.dtype.itemsize)
+    if not is_static(depth, columns) or columns % width or columns == width or nominal(rows) < 8 * tile[0]:
+        return None
+    if depth * columns * anchor.dtype.itemsize < machine.l2_bytes // 4:
+        return None
+    view = _as_matrices(lowering.memory(right), anchor, shape, depth)
+    panels = view and layout.permuted(view, (batch, depth, columns // width, width), (0, 2, 1, 3))
+    if panels is None:
+        return None
+    size = batch * depth * columns
+    packed = lowering.temporary(anchor.dtype, size)
+    lowering.loops(packed, Term("load", anchor.dtype, view=panels), size)
+    return packed
+
+
+def _packed(lowering: Lowering, anchor: Value, shape: tuple[Extent, ...], width: int) -> View:
+    source: np.ndarray = anchor.operands[1].params["array"]
+    is_conv, columns = anchor.primitive == "conv", shape[2]
+
+    def make() -> np.ndarray:
+        if is_conv:
+            return weights.pack(source.reshape(-1, source.shape[-1] // columns, columns).transpose(1, 0, 2), width)
+        return weights.pack(source.reshape(-1, *source.shape[-2:]), width)
+
+    array = weights.derived(source, (anchor.primitive, columns, width), make)
+    view = lowering.constant(array)
+    if is_conv or same(shape[0], 1):
+        return view
+    size = array[0].size
+    result = layout.spread(view, (*source.shape[:-2], size), (*anchor.shape[:-2], size))
+    assert result is not None
+    return result

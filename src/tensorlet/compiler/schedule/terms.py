@@ -1,0 +1,135 @@
+"""What a kernel computes at one point of its iteration space, and the kinds of kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tensorlet.base.walking import post_order
+from tensorlet.compiler.ir.extents import Extent
+from tensorlet.compiler.schedule.layout import View
+from tensorlet.compiler.schedule.winograd import Choice
+
+
+@dataclass(eq=False)
+class Term:
+    """An elementwise primitive of `args`, or a leaf.
+
+    The leaves are `load` (of `view`), `literal` (`data`), `anchor` (the result of the kernel's product or reduction)
+    and `lookup`: a load from `view`, moved on by `args[0]` clamped below `data[0]`, times the stride `data[1]`.
+    """
+
+    primitive: str
+    dtype: np.dtype
+    args: tuple[Term, ...] = ()
+    view: View | None = None
+    data: Any = None
+
+
+def walk(term: Term) -> list[Term]:
+    return post_order([term], lambda term: term.args)
+
+
+def loads(term: Term) -> list[Term]:
+    return [found for found in walk(term) if found.view is not None]
+
+
+def view_of(term: Term) -> View:
+    assert term.view is not None
+    return term.view
+
+
+@dataclass(eq=False)
+class Loops:
+    """`out = term` over `shape`. The anchor, if there is one, is the `kind` reduction of `inner` over `inner_shape`."""
+
+    out: View
+    term: Term
+    shape: Sequence[Extent]
+    kind: str = ""
+    inner: Term | None = None
+    inner_shape: Sequence[Extent] = ()
+    generic: bool = False
+    """Whether to take the extents at run time even where they are known, so that more kernels are equal."""
+    unless_same: bool = False
+    """Whether this is a copy that, in some calls, is onto itself."""
+
+    def reads(self) -> list[View]:
+        return [view_of(load) for term in (self.term, self.inner) if term for load in loads(term)]
+
+
+@dataclass(eq=False)
+class Product:
+    """`out = term` over [batch, rows, columns], where the anchor is `a` [batch, rows, depth] times `b`."""
+
+    out: View
+    term: Term
+    a: View
+    b: View
+    """[batch, depth, columns], or if `packed`, [batch, panels, depth, columns of a tile]."""
+    batch: Extent
+    rows: Extent
+    columns: Extent
+    depth: Extent
+    dtype: np.dtype
+    tile: tuple[int, int] = (1, 1)
+    """The rows and vectors of columns that stay in registers."""
+    packed: bool = False
+    in_place: bool = False
+    """Whether `term` reads the memory of `out`, so that no row may be finished twice."""
+
+    def reads(self) -> list[View]:
+        return [self.a, self.b, *map(view_of, loads(self.term))]
+
+
+@dataclass(eq=False)
+class Winograd:
+    """`out = term` over `shape` [batch, height, width, outputs], where the anchor is a 3x3 convolution of `source`."""
+
+    out: View
+    term: Term
+    source: View
+    transformed: View
+    filters: View
+    """As they were given, and dense."""
+    channel_weights: View
+    shape: Sequence[Extent]
+    channels: int
+    choice: Choice
+
+    def reads(self) -> list[View]:
+        return [self.source, self.transformed, self.filters, self.channel_weights, *map(view_of, loads(self.term))]
+
+
+@dataclass(eq=False)
+class Scatter:
+    """Combines the rows of `updates` into the rows of `out` that `indices` name. All three are dense.
+
+    The updates may be of a narrower float type.
+    """
+
+    out: View
+    indices: View
+    updates: View
+    kind: str
+    rows: Extent
+    width: Extent
+
+    def reads(self) -> list[View]:
+        return [self.indices, self.updates]
+
+
+@dataclass(eq=False)
+class Scan:
+    """The running `kind` along the middle axis of the dense `source`."""
+
+    out: View
+    source: View
+    kind: str
+    shape: tuple[Extent, Extent, Extent]
+
+    def reads(self) -> list[View]:
+        return [self.source]

@@ -1,0 +1,1 @@
+"""The filesystems behind other schemes than `file` and `ram`, on fsspec."""

@@ -1,0 +1,1 @@
+"""`tf.Graph`, and the operations and tensors in it."""

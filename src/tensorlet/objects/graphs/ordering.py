@@ -1,0 +1,50 @@
+"""`tf.name_scope`, `tf.control_dependencies` and `tf.group`, which matter only while a graph is built."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+from tensorlet.core.dispatch import scoped, state
+from tensorlet.core.raw import ops
+from tensorlet.objects import nest
+from tensorlet.objects.graphs.graph import building
+from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
+
+
+def name_scope(name: str) -> AbstractContextManager[str]:
+    """Prefixes the names of the nodes and variables that are made in the block."""
+    if not isinstance(name, str):
+        raise ValueError("name for name_scope must be a string.")
+    return _eager_name_scope(name) if state.graph is None else state.graph.name_scope(name)
+
+
+@contextmanager
+def _eager_name_scope(name: str) -> Iterator[str]:
+    prefix = name if name[-1:] in ("", "/") else f"{state.name_prefix}{name}/"
+    with scoped(name_prefix=prefix):
+        yield prefix
+
+
+def get_current_name_scope() -> str:
+    """The enclosing name scopes, joined by slashes."""
+    return (state.name_prefix if state.graph is None else state.graph._entered.prefix).removesuffix("/")
+
+
+def control_dependencies(control_inputs: Iterable[Any] | None) -> AbstractContextManager[None]:
+    """Nodes that are made in the block run after `control_inputs`."""
+    return nullcontext() if state.graph is None else state.graph.control_dependencies(control_inputs)
+
+
+def group(*inputs: Any, name: str | None = None) -> Operation | None:
+    """An operation that runs all of `inputs`; None if they have run already, eagerly."""
+    flat = nest.flatten(inputs, True)
+    if state.graph is None and not any(isinstance(x, Operation | SymbolicTensor) for x in flat):
+        return None
+    with building(flat) as graph, graph.control_dependencies(flat):
+        return ops.NoOp(name=name or "group_deps")
+
+
+def no_op(name: str | None = None) -> Operation | None:
+    return group(name=name or "NoOp")

@@ -1,0 +1,1 @@
+"""Sessions, which run parts of a graph."""

@@ -1,0 +1,1 @@
+"""Turning Python functions, branches and loops into graphs."""

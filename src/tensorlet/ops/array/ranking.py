@@ -1,0 +1,199 @@
+"""Ops that order or search the values along an axis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, identity_of, invalid, is_float, normal_axis
+from tensorlet.core.context import Context
+from tensorlet.core.gradients import Applied, Gradients, gradient
+from tensorlet.core.raw import ops
+from tensorlet.core.registry import ShapeContext, host_op, op
+from tensorlet.core.shapes import TensorShape
+from tensorlet.core.tensors import Tensor
+from tensorlet.ops.array.shaping import constant_ints
+from tensorlet.ops.calculus import (
+    between,
+    converted,
+    element_count,
+    extent_at,
+    joined,
+    numbered,
+    rank_value,
+    reshaped,
+    shape_vector,
+    shaped_like,
+)
+from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.math.reductions import place_of_extreme
+from tensorlet.ops.rules import UNKNOWN, dims, like, like_input
+
+_BLOCK = 32
+_LINEAR_SEARCH = 16
+"""Up to this many entries, comparing with all of them beats a binary search."""
+
+
+def _take(xp: Arrays, x: Array, places: Array) -> Array:
+    """From each row of `x`, along its last axis, the elements at that row's `places`."""
+    rows = x.shape[:-1]
+    starts = xp.reshape(xp.iota(math.prod(rows)) * xp.scalar(x.shape[-1], INT64), (*rows, 1))
+    return xp.gather(xp.reshape(x, (x.size,)), starts + xp.cast(places, INT64))
+
+
+def _smallest(xp: Arrays, keys: Array, k: Any) -> Array:
+    """The places of each row's `k` smallest keys. Of a long row, only the `k` most promising blocks are sorted."""
+    *rows, length = keys.shape
+    if k == 1:
+        return place_of_extreme(xp, "min", keys, keys.ndim - 1)[..., None]
+    if k == 0 or length < 4 * _BLOCK * k:
+        return xp.narrow(xp.argsort(keys), -1, 0, k)
+    last, count = identity_of("min", keys.dtype), (length + _BLOCK - 1) // _BLOCK
+    if is_float(keys.dtype):
+        keys = xp.where(keys == keys, keys, last)
+    keys = xp.pad(keys, [*[(0, 0)] * len(rows), (0, count * _BLOCK - length)], last)
+    blocks = xp.cast(_smallest(xp, xp.reduce("min", xp.reshape(keys, (*rows, count, _BLOCK)), [-1]), k), INT64)
+    blocks = _take(xp, blocks, xp.argsort(blocks))  # back in their order, which settles ties
+    candidates = xp.reshape(blocks[..., None] * _BLOCK + xp.iota(_BLOCK), (*rows, k * _BLOCK))
+    return _take(xp, candidates, _smallest(xp, _take(xp, keys, candidates), k))
+
+
+def _best(xp: Arrays, x: Array, k: Any, largest: bool = True) -> tuple[Array, Array]:
+    """The first `k` values of each row in sorted order, and their places. Of equal values the earlier comes first."""
+    if x.ndim == 0 or not 0 <= k <= x.shape[-1]:
+        raise invalid(f"cannot take {k} values from the last axis of shape {list(x.shape)}")
+    keys = (-xp.widen(x) if is_float(x.dtype) else ~x) if largest else xp.widen(x)
+    places = _smallest(xp, keys, k)
+    return _take(xp, x, places), places
+
+
+def _top_k_shape(c: ShapeContext) -> TensorShape:
+    if c.shapes[0].rank is None:
+        return UNKNOWN
+    given = [c.attrs["k"]] if "k" in c.attrs else constant_ints(c, 1)
+    extents = c.shapes[0].as_list()
+    extents[normal_axis(c.attrs.get("reduction_dimension", -1), len(extents))] = given[0] if given else None
+    return TensorShape(extents)
+
+
+@op("TopK", "TopKV2", shape=_top_k_shape, ignores=["sorted"], lacks="The result is always sorted, and NaN ranks last.")
+def top_k(xp: Arrays, x: Array, count: Array = None, *, k: int = 0) -> tuple[Array, Array]:
+    if count is not None:
+        require_scalar(count, "k")
+    return _best(xp, x, k if count is None else xp.one_int(count))
+
+
+@op("ApproxTopK", shape=_top_k_shape, ignores=["recall_target", "reduction_input_size_override"])
+def approximate_top_k(xp: Arrays, x: Array, *, k: int, reduction_dimension: int, is_max_k: bool) -> list[Array]:
+    """Exact, as it is in TensorFlow on a CPU."""
+    found = _best(xp, xp.moveaxis(x, reduction_dimension, -1), k, is_max_k)
+    return [xp.moveaxis(part, -1, reduction_dimension) for part in found]
+
+
+@gradient("TopK", "TopKV2", "ApproxTopK")
+def _top_k_gradient(op: Applied, g: Tensor, _: None) -> Gradients:
+    x = op.inputs[0]
+    shape, axis = shape_vector(x), op.attrs.get("reduction_dimension", -1) % rank_value(x)
+    outer, inner = element_count(between(shape, 0, axis)), element_count(between(shape, axis + 1, None))
+    chosen = reshaped(converted(op.outputs[1], dtypes.int32), [outer, extent_at(g, axis), inner])
+    places = (numbered([outer, 1, 1]) * extent_at(x, axis) + chosen) * inner + numbered([inner])
+    return reshaped(ops.UnsortedSegmentSum(shaped_like(g, places), places, element_count(shape)), shape)
+
+
+@op("NthElement", shape=lambda c: c.shapes[0].with_rank_at_least(1)[:-1])
+def nth_element(xp: Arrays, x: Array, n: Array, *, reverse: bool) -> Array:
+    require_scalar(n, "n")
+    rank = xp.one_int(n)
+    if x.ndim == 0 or not 0 <= rank < x.shape[-1]:
+        raise invalid(f"the last axis of shape {list(x.shape)} has no element {rank}")
+    return _take(xp, x, xp.narrow(xp.argsort(x), -1, x.shape[-1] - 1 - rank if reverse else rank, 1))[..., 0]
+
+
+@gradient("NthElement")
+def _nth_element_gradient(op: Applied, g: Tensor) -> Gradients:
+    """Ties share it equally."""
+    chosen = converted(ops.Equal(op.inputs[0], op.outputs[0][..., None]), g.dtype)
+    return chosen / ops.Sum(chosen, -1, keep_dims=True) * g[..., None]
+
+
+@op("InTopK", "InTopKV2", shape=lambda c: c.shapes[1].merge_with(dims(c.shapes[0], 2)[:1]))
+def in_top_k(xp: Arrays, predictions: Array, targets: Array, count: Array = None, *, k: int = 0) -> Array:
+    """Ties count in the target's favour. A row with a value that is not finite, or no such class, gives false."""
+    if predictions.ndim != 2 or targets.shape != predictions.shape[:1]:
+        shapes = f"{list(predictions.shape)} and {list(targets.shape)}"
+        raise invalid(f"predictions must be [batch, classes] and targets [batch], got {shapes}")
+    if count is not None:
+        require_scalar(count, "k")
+    chosen = targets[:, None] == xp.iota(predictions.shape[1], targets.dtype)
+    score = xp.reduce("sum", xp.where(chosen, predictions, 0), [1], keepdims=True)
+    better = xp.reduce("sum", xp.cast(predictions > score, INT64), [1])
+    sound = xp.reduce("max", chosen, [1]) & xp.reduce("min", abs(predictions) < math.inf, [1])
+    return sound & (better < xp.scalar(k if count is None else count, INT64))
+
+
+def _search(xp: Arrays, table: Array, values: Array, passes: Callable[[Array, Array], Array]) -> Array:
+    """How many entries of a sorted row of `table` each value of that row `passes(value, entry)`."""
+    length = table.shape[1]
+    if length <= _LINEAR_SEARCH:
+        return xp.reduce("sum", xp.cast(passes(values[:, None, :], table[:, :, None]), np.int32), [1])
+    passed = xp.zeros(values.shape, INT64)
+    for bit in reversed(range(int(length).bit_length())):
+        further = xp.minimum(passed + (1 << bit), int(length))
+        passed = xp.where(passes(values, _take(xp, table, further - 1)), further, passed)
+    return passed
+
+
+def _not_below(value: Array, entry: Array) -> Array:
+    return ~(value < entry)
+
+
+@op("LowerBound", "UpperBound", shape=like(1))
+def bound(xp: Arrays, table: Array, values: Array, *, op_name: str) -> Array:
+    if table.ndim != 2 or values.ndim != 2 or table.shape[0] != values.shape[0]:
+        raise invalid(f"expected two matrices with as many rows, got {list(table.shape)} and {list(values.shape)}")
+    passes = _not_below if op_name == "UpperBound" else lambda value, entry: entry < value
+    return _search(xp, xp.widen(table), xp.widen(values), passes)
+
+
+@op("Bucketize", shape=like_input)
+def bucketize(xp: Arrays, x: Array, *, boundaries: Sequence[float]) -> Array:
+    if any(later < earlier for earlier, later in pairwise(boundaries)):
+        raise invalid("Expected sorted boundaries")
+    values = xp.reshape(x if is_float(x.dtype) else xp.cast(x, FLOAT32), (1, x.size))
+    table = np.array([boundaries], FLOAT32).astype(values.dtype)
+    return xp.reshape(_search(xp, table, values, _not_below), x.shape)
+
+
+@host_op("IsotonicRegression", shape=like_input)
+def isotonic_regression(context: Context, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest rows that never rise, found by pooling neighbours that do, and the number of each element's pool."""
+    if x.ndim == 0:
+        raise invalid("input must have at least 1 dimension")
+    fitted, numbers = np.empty(x.shape), np.empty(x.shape, np.int32)
+    for row in np.ndindex(x.shape[:-1]) if x.size else ():
+        pools: list[tuple[float, int]] = []
+        for total in x[row].astype(np.float64).tolist():
+            count = 1
+            while pools and pools[-1][0] / pools[-1][1] < total / count:
+                earlier = pools.pop()
+                total, count = total + earlier[0], count + earlier[1]
+            pools.append((total, count))
+        numbers[row] = np.repeat(np.arange(len(pools)), [count for _, count in pools])
+        fitted[row] = np.array([total / count for total, count in pools])[numbers[row]]
+    return fitted, numbers
+
+
+@gradient("IsotonicRegression")
+def _isotonic_gradient(op: Applied, g: Tensor, _: None) -> Gradients:
+    """Each pool is the mean of its elements."""
+    shape = shape_vector(g)
+    pools = op.outputs[1] + numbered(joined(shape[:-1], [1])) * extent_at(g, -1)
+    sums, sizes = (
+        ops.GatherV2(ops.UnsortedSegmentSum(x, pools, element_count(shape)), pools, 0) for x in (g, ops.OnesLike(g))
+    )
+    return converted(sums / sizes, op.inputs[0].dtype)

@@ -1,0 +1,110 @@
+"""Ops that select elements by their values, so that the size of the result depends on the data."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tensorlet.core import accelerators
+from tensorlet.core.arrays import invalid, normal_axis
+from tensorlet.core.context import Context
+from tensorlet.core.gradients import Applied, Gradients, gradient
+from tensorlet.core.numpy_arrays import NUMPY
+from tensorlet.core.raw import ops
+from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.shapes import TensorShape, unknown_shape
+from tensorlet.core.tensors import Tensor
+from tensorlet.ops.array.gathering import checked_indices
+from tensorlet.ops.array.shaping import constant_ints
+from tensorlet.ops.calculus import numbered, relay, shape_vector, shaped_like
+from tensorlet.ops.rules import UNKNOWN, dims, fixed
+from tensorlet.ops.sparse.rearranging import unravel
+from tensorlet.ops.state.key_index import key_index
+
+
+@host_op("Where", shape=lambda c: TensorShape([None, c.shapes[0].rank]))
+def where(context: Context, x: np.ndarray) -> np.ndarray:
+    return unravel(x.astype(bool, copy=False).ravel().nonzero()[0], x.shape)
+
+
+def _numbered(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers the distinct values in a vector, or rows in a matrix of integers, in order of first appearance.
+
+    Returns where each first appears, and each element's number. No NaN equals another.
+    """
+    if x.ndim == 1 and (index := key_index(x, x.size)) is not None:
+        starts, numbers = np.empty(index.distinct, np.int64), np.empty(x.size, np.int64)
+        if accelerators.run("lookups.number_keys", x.size, index.firsts, starts, numbers) is not None:
+            return starts, numbers
+    if x.dtype.kind == "O":
+        seen: dict[bytes, int] = {}
+        origin = np.fromiter(map(seen.setdefault, x.tolist(), range(x.size)), np.intp, x.size)
+    else:
+        axis = 0 if x.ndim == 2 else None
+        _, first, inverse = np.unique(NUMPY.widen(x), True, True, axis=axis, equal_nan=False)
+        origin = first[inverse.reshape(-1)]
+    is_first = origin == np.arange(len(x))
+    return is_first.nonzero()[0], is_first.cumsum().take(origin) - 1
+
+
+def _unique_shape(c: ShapeContext) -> list[TensorShape]:
+    shape, axes = c.shapes[0], constant_ints(c, 1) if len(c.shapes) > 1 else []
+    result, numbers = unknown_shape(shape.rank), TensorShape([None])
+    if axes == []:
+        result, numbers = TensorShape([None]), TensorShape(dims(shape, 1))
+    elif axes is not None and shape.rank is not None:
+        axis = normal_axis(axes[0], shape.rank)
+        result, numbers = TensorShape([*shape[:axis], None, *shape[axis + 1 :]]), shape[axis : axis + 1]
+    return [result, numbers, TensorShape([None])][: c.num_outputs]
+
+
+@host_op("Unique", "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2", shape=_unique_shape)
+def unique(context: Context, x: np.ndarray, axes: np.ndarray | None = None, *, op_name: str) -> list[np.ndarray]:
+    if axes is not None and axes.shape not in ((0,), (1,)):
+        raise invalid(f"axis must be a vector of at most one element, got shape {list(axes.shape)}")
+    if (axes is None or not axes.size) and x.ndim != 1:
+        raise invalid(f"unique expects a 1D vector, got shape {list(x.shape)}")
+    axis = normal_axis(axes.item(), x.ndim) if axes is not None and axes.size else 0
+    keys = x
+    if x.ndim > 1:
+        moved = np.moveaxis(x, axis, 0)
+        keys = _numbered(moved.reshape(-1))[1].reshape(len(moved), math.prod(moved.shape[1:]))
+    first, numbers = _numbered(keys)
+    results = [x.take(first, axis), numbers]
+    return [*results, np.bincount(numbers)] if "Counts" in op_name else results
+
+
+@host_op("ListDiff", shape=fixed([None]))
+def list_diff(context: Context, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if x.ndim != 1 or y.ndim != 1:
+        raise invalid(f"x and y must be vectors, got shapes {list(x.shape)} and {list(y.shape)}")
+    if x.dtype.kind == "O":
+        found = np.fromiter(map(set(y.tolist()).__contains__, x.tolist()), bool, x.size)
+    else:
+        found = np.isin(NUMPY.widen(x), NUMPY.widen(y))
+    kept = np.flatnonzero(~found)
+    return x[kept], kept
+
+
+def _partition_shape(c: ShapeContext) -> TensorShape:
+    data, partitions = c.shapes
+    return UNKNOWN if partitions.rank is None else TensorShape([None]) + data[partitions.rank :]
+
+
+@host_op("DynamicPartition", shape=_partition_shape)
+def dynamic_partition(
+    context: Context, data: np.ndarray, partitions: np.ndarray, *, num_partitions: int
+) -> list[np.ndarray]:
+    if data.shape[: partitions.ndim] != partitions.shape:
+        raise invalid(f"the shape {list(data.shape)} of data must start with that of partitions, {partitions.shape}")
+    labels = checked_indices(NUMPY, partitions, num_partitions).reshape(-1)
+    rows = data.reshape(labels.size, *data.shape[partitions.ndim :])[np.argsort(labels, kind="stable")]
+    return np.split(rows, np.cumsum(np.bincount(labels, minlength=num_partitions))[:-1])
+
+
+@gradient("DynamicPartition")
+def _dynamic_partition_gradient(op: Applied, *given: Tensor) -> Gradients:
+    data, partitions = op.inputs
+    places = numbered(shape_vector(partitions))
+    return shaped_like(ops.DynamicStitch(relay(op, op.type, places, partitions), given), data)

@@ -1,0 +1,1 @@
+"""Ops that read, write, parse and print."""

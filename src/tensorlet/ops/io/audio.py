@@ -1,0 +1,149 @@
+"""WAV coding, spectrograms and mel-frequency cepstral coefficients."""
+
+from __future__ import annotations
+
+import math
+import struct
+from functools import lru_cache
+
+import numpy as np
+
+from tensorlet.base import limits
+from tensorlet.core.arrays import Array, Arrays, invalid
+from tensorlet.core.context import Context
+from tensorlet.core.registry import ShapeContext, host_op, op
+from tensorlet.core.shapes import TensorShape
+from tensorlet.ops.checks import require_rank, require_shape
+from tensorlet.ops.rules import dims, scalar
+
+_FORMAT = struct.Struct("<HHIIHH")
+"""Encoding, channels, samples per second, bytes per second, bytes per frame, bits per sample."""
+_FULL_SCALE = 32768
+
+
+def _wav_chunks(data: bytes) -> dict[bytes, memoryview]:
+    """The chunks up to and including the samples."""
+    if data[:4] != b"RIFF" or data[8:12] != b"WAVE":
+        raise invalid(f"not a WAV file: it starts with {data[:12]!r}")
+    chunks: dict[bytes, memoryview] = {}
+    offset = 12
+    while b"data" not in chunks or b"fmt " not in chunks:
+        if offset + 8 > len(data):
+            raise invalid(f"the WAV file has no {'data' if b'fmt ' in chunks else 'format'} chunk")
+        name, size = struct.unpack_from("<4sI", data, offset)
+        chunks[name] = memoryview(data)[offset + 8 : offset + 8 + size]
+        if len(chunks[name]) < size:
+            raise invalid(f"the WAV file is cut short: chunk {name!r} has {len(chunks[name])} of its {size} bytes")
+        offset += 8 + size + size % 2
+    return chunks
+
+
+def _wav_shape(c: ShapeContext) -> list[TensorShape]:
+    wanted = c.attrs["desired_samples"], c.attrs["desired_channels"]
+    return [TensorShape([None if count < 0 else count for count in wanted]), TensorShape([])]
+
+
+@host_op("DecodeWav", shape=_wav_shape)
+def decode_wav(
+    context: Context, contents: np.ndarray, *, desired_channels: int, desired_samples: int
+) -> tuple[np.ndarray, int]:
+    require_shape(contents, (), "contents")
+    if min(desired_channels, desired_samples) < -1:
+        raise invalid(
+            f"desired_channels and desired_samples must be at least -1: {desired_channels}, {desired_samples}"
+        )
+    chunks = _wav_chunks(contents.item())
+    if len(chunks[b"fmt "]) < _FORMAT.size:
+        raise invalid("the WAV file's format chunk is too short")
+    encoding, channels, rate, _, frame, bits = _FORMAT.unpack_from(chunks[b"fmt "])
+    if encoding != 1 or bits != 16 or channels < 1 or frame != 2 * channels:
+        found = f"encoding {encoding}, {bits} bits, {channels} channels and {frame} bytes a frame"
+        raise invalid(f"only 16-bit PCM WAV files (encoding 1) can be read, but this has {found}")
+    samples = np.frombuffer(chunks[b"data"], "<i2", len(chunks[b"data"]) // frame * channels).reshape(-1, channels)
+    limits.check_shape([max(len(samples), desired_samples, 1), max(channels, desired_channels)], 4)
+    if desired_channels != -1:
+        samples = samples[:, np.minimum(np.arange(desired_channels), channels - 1)]
+    audio = np.zeros((len(samples) if desired_samples == -1 else desired_samples, samples.shape[1]), np.float32)
+    audio[: len(samples)] = samples[: len(audio)]
+    return audio / _FULL_SCALE, rate
+
+
+@host_op("EncodeWav", shape=scalar)
+def encode_wav(context: Context, audio: np.ndarray, sample_rate: np.ndarray) -> bytes:
+    require_rank(audio, 2, "audio")
+    require_shape(sample_rate, (), "sample_rate")
+    rate, channels = int(sample_rate), audio.shape[1]
+    if rate < 1 or not 0 < channels < 1 << 15 or 2 * max(rate * channels, audio.size + 22) >= 1 << 32:
+        raise invalid(f"a WAV file cannot hold audio of shape {list(audio.shape)} at {rate} samples a second")
+    scaled = audio.astype(np.float64) * _FULL_SCALE
+    samples = np.trunc(scaled + np.copysign(0.5, scaled)).clip(-_FULL_SCALE, _FULL_SCALE - 1).astype("<i2").tobytes()
+    head = struct.pack("<4sI8sI", b"RIFF", 36 + len(samples), b"WAVEfmt ", _FORMAT.size)
+    layout = _FORMAT.pack(1, channels, rate, 2 * rate * channels, 2 * channels, 16)
+    return head + layout + struct.pack("<4sI", b"data", len(samples)) + samples
+
+
+def _fft_length(window_size: int, stride: int) -> int:
+    if window_size < 2 or stride < 1:
+        raise invalid(f"window_size must be at least 2 and stride at least 1, got {window_size} and {stride}")
+    return 1 << (window_size - 1).bit_length()
+
+
+def _spectrogram_shape(c: ShapeContext) -> TensorShape:
+    (samples, channels), size, stride = dims(c.shapes[0], 2), c.attrs["window_size"], c.attrs["stride"]
+    bins = _fft_length(size, stride) // 2 + 1
+    return TensorShape([channels, None if samples is None else max((samples - size) // stride + 1, 0), bins])
+
+
+@op("AudioSpectrogram", shape=_spectrogram_shape)
+def spectrogram(xp: Arrays, audio: Array, *, window_size: int, stride: int, magnitude_squared: bool) -> Array:
+    """In double precision, like TensorFlow's: the logarithm that usually follows magnifies errors in quiet bins."""
+    require_rank(audio, 2)
+    length = _fft_length(window_size, stride)
+    signals = xp.cast(xp.transpose(audio, (1, 0)), np.float64)[..., None]
+    limits.check_shape([length])
+    hann = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(window_size) / window_size)
+    spectrum = xp.fft("rfft", xp.windows(signals, [window_size], [stride], [1])[..., 0] * hann, [length])
+    real, imaginary = xp.real(spectrum), xp.imag(spectrum)
+    power = real * real + imaginary * imaginary
+    return power if magnitude_squared else xp.sqrt(power)
+
+
+@lru_cache(maxsize=8)
+def _mel_bank(bins: int, rate: int, bands: int, lower: float, upper: float) -> tuple[int, np.ndarray]:
+    """The first bin that is used, and the [used bins, bands] weights of triangular filters on the mel scale."""
+    if bins < 2 or rate < 1 or bands < 1 or not 0 <= lower < upper:
+        raise invalid(f"cannot make {bands} bands from {lower} to {upper} Hz out of {bins} bins at {rate} Hz")
+    spacing = 0.5 * rate / (bins - 1)
+    first, last = int(1.5 + lower / spacing), int(upper / spacing)
+    if last >= bins:
+        raise invalid(f"upper_frequency_limit, {upper}, is over half the sample rate, {rate}")
+    edges = np.linspace(math.log1p(lower / 700), math.log1p(upper / 700), bands + 2)
+    mels = np.log1p(np.arange(first, last + 1) * spacing / 700)
+    return first, np.maximum(1 - abs(mels[:, None] - edges[1:-1]) / (edges[1] - edges[0]), 0)
+
+
+@op(
+    "Mfcc",
+    shape=lambda c: TensorShape([*dims(c.shapes[0], 3)[:2], c.attrs["dct_coefficient_count"]]),
+    lacks="An upper_frequency_limit over half the sample rate is an error; TensorFlow logs one and gives zeros.",
+)
+def mfcc(
+    xp: Arrays,
+    power: Array,
+    sample_rate: Array,
+    *,
+    upper_frequency_limit: float,
+    lower_frequency_limit: float,
+    filterbank_channel_count: int,
+    dct_coefficient_count: int,
+) -> Array:
+    require_rank(power, 3, "spectrogram")
+    require_shape(sample_rate, (), "sample_rate")
+    bands, rate = filterbank_channel_count, int(xp.known(sample_rate))
+    if not 0 < dct_coefficient_count <= bands:
+        raise invalid(f"dct_coefficient_count must be from 1 to {bands}, got {dct_coefficient_count}")
+    limits.check_shape([bands, max(int(power.shape[2]), dct_coefficient_count)])
+    first, bank = _mel_bank(int(power.shape[2]), rate, bands, lower_frequency_limit, upper_frequency_limit)
+    energies = xp.dot(xp.sqrt(xp.cast(xp.narrow(power, 2, first, len(bank)), np.float64)), bank)
+    angles = np.outer(np.arange(bands) + 0.5, np.arange(dct_coefficient_count)) * (np.pi / bands)
+    return xp.dot(xp.log(xp.maximum(energies, 1e-12)), math.sqrt(2 / bands) * np.cos(angles))

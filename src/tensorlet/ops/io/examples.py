@@ -1,0 +1,159 @@
+"""Parsing `tf.Example` records."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core.arrays import invalid
+from tensorlet.core.context import Context
+from tensorlet.core.dtypes import DType
+from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.shapes import TensorShape
+from tensorlet.core.signatures import as_bytes
+from tensorlet.formats import messages
+from tensorlet.ops.checks import require_rank
+from tensorlet.ops.io.example_features import as_dense, as_sparse, read_examples, request
+from tensorlet.ops.io.example_wire import Column
+from tensorlet.ops.rules import SCALAR, UNKNOWN, like_input
+from tensorlet.ops.sparse.partitions import sparse_shapes, splits_of
+from tensorlet.ops.text.bytestrings import items, one_string, strings
+
+Types = tuple[DType, ...]
+Shapes = tuple[TensorShape, ...]
+
+
+def check_batch(serialized: np.ndarray, names: np.ndarray) -> None:
+    if serialized.ndim > 1:
+        raise invalid(f"serialized must be a scalar or a vector, got shape {list(serialized.shape)}")
+    if names.size and names.size != serialized.size:
+        raise invalid(f"Expected as many names as serialized examples, got {names.size} and {serialized.size}")
+
+
+def features(
+    read: list[Column],
+    batched: bool,
+    sparse: tuple[Sequence[bytes], Types],
+    dense: tuple[Sequence[bytes], Types, Shapes, list[np.ndarray]],
+    ragged: tuple[Sequence[bytes], Types] = ((), ()),
+) -> list[list[np.ndarray]]:
+    """Sparse indices, values and shapes, dense values, and ragged values and splits; each a list over the keys."""
+    columns = iter(read)
+    triples = [as_sparse(next(columns), batched) for _ in sparse[0]]
+    arrays = [as_dense(next(columns), key, shape, default) for key, _, shape, default in zip(*dense)]
+    rest = list(columns)
+    return [
+        *([triple[part] for triple in triples] for part in range(3)),
+        arrays if batched else [array[0, ...] for array in arrays],
+        [column.values for column in rest],
+        [splits_of(column.lengths) if batched else np.zeros(0, np.int64) for column in rest],
+    ]
+
+
+def batch_shape(c: ShapeContext) -> TensorShape:
+    """The shape of `serialized`, whose rank some of the ops fix."""
+    if c.op.endswith("V2"):
+        return c.shapes[0]
+    return SCALAR if "Single" in c.op else c.shapes[0].with_rank(1)
+
+
+def feature_shapes(outer: TensorShape, sparse: int, dense: Shapes) -> list[TensorShape]:
+    """The shapes of the sparse and the dense outputs, for features that come after the axes `outer`."""
+    parts = sparse_shapes(None if outer.rank is None else outer.rank + 1)
+    return [part for part in parts for _ in range(sparse)] + [outer + shape for shape in dense]
+
+
+def ragged_shapes(batch: TensorShape, count: int) -> list[TensorShape]:
+    rows = batch.num_elements() if batch.rank else None
+    splits = TensorShape([None if rows is None else rows + 1]) if batch.rank else UNKNOWN
+    return [TensorShape([None])] * count + [splits] * count
+
+
+def _shape(c: ShapeContext) -> list[TensorShape]:
+    batch = batch_shape(c)
+    shapes = feature_shapes(batch, len(c.attrs["sparse_types"]), c.attrs["dense_shapes"])
+    return shapes + ragged_shapes(batch, len(c.attrs.get("ragged_value_types", ())))
+
+
+def _parse(serialized: np.ndarray, *groups: Any) -> list[list[np.ndarray]]:
+    return features(read_examples(items(serialized), request(*groups)), serialized.ndim == 1, *groups)
+
+
+@host_op("ParseExampleV2", shape=_shape)
+def parse_example_v2(
+    context: Context,
+    serialized: np.ndarray,
+    names: np.ndarray,
+    sparse_keys: np.ndarray,
+    dense_keys: np.ndarray,
+    ragged_keys: np.ndarray,
+    defaults: list[np.ndarray],
+    *,
+    Tdense: Types,
+    sparse_types: Types,
+    ragged_value_types: Types,
+    dense_shapes: Shapes,
+) -> list[list[np.ndarray]]:
+    check_batch(serialized, names)
+    sparse, ragged = (items(sparse_keys), sparse_types), (items(ragged_keys), ragged_value_types)
+    dense = items(dense_keys), Tdense, dense_shapes, defaults
+    return _parse(serialized, sparse, dense, ragged)
+
+
+@host_op("ParseExample", shape=_shape)
+def parse_example(
+    context: Context,
+    serialized: np.ndarray,
+    names: np.ndarray,
+    sparse_keys: list[np.ndarray],
+    dense_keys: list[np.ndarray],
+    defaults: list[np.ndarray],
+    *,
+    Tdense: Types,
+    sparse_types: Types,
+    dense_shapes: Shapes,
+) -> list[list[np.ndarray]]:
+    require_rank(serialized, 1, "serialized")
+    check_batch(serialized, names)
+    sparse = [one_string(key, "a key") for key in sparse_keys], sparse_types
+    dense = [one_string(key, "a key") for key in dense_keys], Tdense, dense_shapes, defaults
+    return _parse(serialized, sparse, dense)[:4]
+
+
+@host_op("ParseSingleExample", shape=_shape)
+def parse_single_example(
+    context: Context,
+    serialized: np.ndarray,
+    defaults: list[np.ndarray],
+    *,
+    sparse_keys: tuple[str, ...],
+    dense_keys: tuple[str, ...],
+    Tdense: Types,
+    sparse_types: Types,
+    dense_shapes: Shapes,
+) -> list[list[np.ndarray]]:
+    require_rank(serialized, 0, "serialized")
+    sparse = list(map(as_bytes, sparse_keys)), sparse_types
+    dense = list(map(as_bytes, dense_keys)), Tdense, dense_shapes, defaults
+    return _parse(serialized, sparse, dense)[:4]
+
+
+@host_op(
+    "DecodeJSONExample", shape=like_input, lacks="Features come in order of key; TensorFlow keeps the JSON's order"
+)
+def decode_json_example(context: Context, x: np.ndarray) -> np.ndarray:
+    from google.protobuf import json_format
+
+    def convert(text: bytes) -> bytes:
+        try:
+            parsed = json.loads(text)
+            if not isinstance(parsed, dict):
+                raise TypeError("expected an object")
+            return json_format.ParseDict(parsed, messages.Example()).SerializeToString(deterministic=True)
+        except (json_format.ParseError, ValueError, TypeError, RecursionError) as error:
+            raise invalid(f"Error while parsing JSON {text[:100]!r}: {error}") from None
+
+    return strings(map(convert, items(x)), x.shape)

@@ -1,0 +1,1 @@
+"""Elementwise arithmetic, reductions, transforms and quantisation."""

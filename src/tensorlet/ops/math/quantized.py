@@ -1,0 +1,186 @@
+"""Arithmetic on quantised tensors. Each op takes its operands' ranges, and gives its result's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes, registry
+from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, identity_of, invalid
+from tensorlet.core.registry import ShapeContext, ShapeRule, op
+from tensorlet.ops.array.shaping import reshape
+from tensorlet.ops.checks import require_rank, require_scalar
+from tensorlet.ops.linalg.matmul import matmul, matmul_shape
+from tensorlet.ops.math.elementwise import truncated_quotient
+from tensorlet.ops.math.quantization import (
+    FLOAT64,
+    clamped_level_of,
+    decode,
+    encode,
+    level_of,
+    scalars,
+    value_of,
+    with_range,
+)
+from tensorlet.ops.nn.activations import bias_add
+from tensorlet.ops.nn.convolution import convolution
+from tensorlet.ops.nn.windows import Window, spatial
+from tensorlet.ops.rules import broadcast_partial, like_input
+
+INT32, UINT8 = np.dtype(np.int32), np.dtype(np.uint8)
+Ints = Sequence[int]
+
+
+def _widening(first: str, second: str, result: str) -> dict[str, Any]:
+    """The limits of an op that makes 32-bit levels of two 8-bit operands."""
+    return {first: (dtypes.quint8,), second: (dtypes.quint8,), result: (dtypes.qint32,)}
+
+
+def _shaped_as(name: str) -> ShapeRule:
+    """The rule of the float op `name`, whose inputs are the first of this op's."""
+
+    def rule(c: ShapeContext) -> Any:
+        plain = registry.find(name)
+        assert plain is not None
+        count = 1 + c.attrs["N"] if name == "Concat" else 2
+        return plain.shape(replace(c, op=name, shapes=c.shapes[:count], attrs={"data_format": "NHWC", **c.attrs}))
+
+    return with_range(rule)
+
+
+_broadcasting = with_range(lambda c: broadcast_partial(*c.shapes[:2]))
+
+
+def _factors(xp: Arrays, a: Array, b: Array, bounds: Sequence[Array], dtype: np.dtype) -> tuple[Array, Array, list]:
+    """Both operands as distances from the level of zero, and the range of a product of those in 32 bits."""
+    low_a, high_a, low_b, high_b = scalars(xp, *bounds)
+    a, b = (
+        xp.cast(x, dtype) - xp.cast(level_of(xp, 0.0, low, high, x.dtype), dtype)
+        for x, low, high in ((a, low_a, high_a), (b, low_b, high_b))
+    )
+    step = ((high_a - low_a) / 255) * ((high_b - low_b) / 255)
+    return a, b, [step * -(2.0**31), step * 2.0**31]
+
+
+@op("QuantizedMul", shape=_broadcasting, limits=_widening("T1", "T2", "Toutput"))
+def multiply(xp: Arrays, a: Array, b: Array, *bounds: Array) -> list[Array]:
+    a, b, product_range = _factors(xp, a, b, bounds, INT32)
+    return [xp.map("mul", a, b), *product_range]
+
+
+@op("QuantizedMatMul", shape=with_range(matmul_shape), limits=_widening("T1", "T2", "Toutput"))
+def matrix_product(xp: Arrays, a: Array, b: Array, *bounds: Array, transpose_a: bool, transpose_b: bool) -> list[Array]:
+    """Sums of products of levels are exact in float64, which has the fast kernels."""
+    a, b, product_range = _factors(xp, a, b, bounds, FLOAT64)
+    return [xp.cast(matmul(xp, a, b, transpose_a=transpose_a, transpose_b=transpose_b), INT64), *product_range]
+
+
+@op("QuantizedConv2D", shape=_shaped_as("Conv2D"), limits=_widening("Tinput", "Tfilter", "out_type"))
+def convolve(xp: Arrays, x: Array, filters: Array, *bounds: Array, strides: Ints, padding: str) -> list[Array]:
+    x, filters, product_range = _factors(xp, x, filters, bounds, FLOAT64)
+    result = convolution(
+        xp, x, filters, op_name="Conv2D", strides=strides, padding=padding, data_format="NHWC", dilations=(1, 1, 1, 1)
+    )
+    return [xp.cast(result, INT64), *product_range]
+
+
+@op("QuantizedAdd", shape=_broadcasting, limits=_widening("T1", "T2", "Toutput"))
+def add(xp: Arrays, a: Array, b: Array, *bounds: Array) -> list[Array]:
+    low_a, high_a, low_b, high_b = scalars(xp, *bounds)
+    xp.check((high_a > low_a) & (high_b > low_b), lambda: invalid("each operand's max must be larger than its min"))
+    reach = xp.maximum(abs(xp.minimum(low_a, low_b)), abs(xp.maximum(high_a, high_b))) * (1 << 14)
+
+    def widened(x: Array, low: Array, high: Array, alone: bool) -> Array:
+        """A lone value is converted exactly; a tensor by extending the line through its levels 0 and 1."""
+        levels = level_of(xp, value_of(xp, x if alone else np.arange(2, dtype=UINT8), low, high), -reach, reach, INT32)
+        return xp.cast(levels if alone else levels[0] + xp.cast(x, INT64) * (levels[1] - levels[0]), INT32)
+
+    first = bool(a.size == 1)
+    total = xp.map("add", widened(a, low_a, high_a, first), widened(b, low_b, high_b, not first and b.size == 1))
+    return [total, -reach, reach]
+
+
+@op("QuantizedBiasAdd", shape=with_range(like_input))
+def add_bias(xp: Arrays, x: Array, bias: Array, *bounds: Array) -> list[Array]:
+    low, high, bias_low, bias_high = scalars(xp, *bounds)
+    reach = reduce(xp.maximum, (high, -low, bias_high, -bias_low)) * (1 << 17)
+    x = encode(xp, decode(xp, x, low, high), -reach, reach, INT32)
+    bias = encode(xp, decode(xp, bias, bias_low, bias_high), -reach, reach, INT32)
+    return [bias_add(xp, x, bias + clamped_level_of(xp, 0.0, -reach, reach, INT32)), -reach, reach]
+
+
+@op("QuantizedRelu", "QuantizedRelu6", shape=with_range(like_input))
+def relu(xp: Arrays, x: Array, low: Array, high: Array, *, op_name: str) -> list[Array]:
+    low, high = scalars(xp, low, high)
+    x = xp.maximum(x, clamped_level_of(xp, 0.0, low, high, x.dtype))
+    if op_name == "QuantizedRelu6":
+        x = xp.minimum(x, clamped_level_of(xp, 6.0, low, high, x.dtype))
+    return [x, low, high]
+
+
+@op("QuantizedReshape", shape=_shaped_as("Reshape"))
+def reshape_levels(xp: Arrays, x: Array, shape: Array, low: Array, high: Array) -> list[Array]:
+    return [reshape(xp, x, shape), *scalars(xp, low, high)]
+
+
+@op("QuantizedMaxPool", "QuantizedAvgPool", shape=_shaped_as("MaxPool"))
+def pool(xp: Arrays, x: Array, *bounds: Array, ksize: Ints, strides: Ints, padding: str, op_name: str) -> list[Array]:
+    require_rank(x, 4)
+    window = Window.of(spatial(ksize, "ksize", 4), strides, padding)
+    if op_name == "QuantizedMaxPool":
+        result = xp.reduce("max", window.patches(xp, x, identity_of("max", x.dtype)), window.tap_axes)
+    else:
+        terms = xp.cast(x, INT32), xp.full((1, *x.shape[1:3], 1), 1, INT32)
+        result = truncated_quotient(xp, *(xp.reduce("sum", window.patches(xp, t), window.tap_axes) for t in terms))
+    return [result, *scalars(xp, *bounds)]
+
+
+@op("QuantizedConcat", shape=_shaped_as("Concat"))
+def concat(xp: Arrays, axis: Array, values: list[Array], lows: list[Array], highs: list[Array]) -> list[Array]:
+    """The result's range holds zero and every operand's range, and is symmetric for a signed type."""
+    require_scalar(axis, "concat_dim")
+    lows, highs = scalars(xp, *lows), scalars(xp, *highs)
+    low, high = xp.minimum(reduce(xp.minimum, lows), 0), reduce(xp.maximum, highs)
+    if values[0].dtype.kind == "i":
+        high = xp.maximum(abs(low), abs(high))
+        low = -high
+    parts = [
+        xp.where((least == low) & (most == high), x, encode(xp, decode(xp, x, least, most), low, high, x.dtype))
+        for x, least, most in zip(values, lows, highs)
+    ]
+    return [xp.concat(parts, xp.one_int(axis)), low, high]
+
+
+@op("QuantizedInstanceNorm", shape=with_range(like_input), limits={"T": (dtypes.quint8,)})
+def instance_norm(
+    xp: Arrays,
+    x: Array,
+    *bounds: Array,
+    output_range_given: bool,
+    given_y_min: float,
+    given_y_max: float,
+    variance_epsilon: float,
+    min_separation: float,
+) -> list[Array]:
+    require_rank(x, 4)
+    if output_range_given and not given_y_min < given_y_max:
+        raise invalid(f"given_y_min must be less than given_y_max, got {given_y_min} and {given_y_max}")
+    x_min, x_max = scalars(xp, *bounds)
+    xp.check(x_min < x_max, lambda: invalid(f"x_min must be less than x_max, got {x_min} and {x_max}"))
+
+    def mean(values: Array) -> Array:
+        return xp.reduce("sum", values, [1, 2], keepdims=True) / xp.scalar(x.shape[1] * x.shape[2], FLOAT32)
+
+    levels = xp.cast(x, FLOAT32)
+    centred = (levels - mean(levels)) * ((x_max - x_min) / 255)
+    normal = centred * (1 / xp.sqrt(mean(centred * centred) + variance_epsilon))
+    if output_range_given:
+        low, high = xp.scalar(given_y_min, FLOAT32), xp.scalar(given_y_max, FLOAT32)
+    else:
+        low, high = xp.reduce("min", normal), xp.reduce("max", normal)
+    high = xp.where(high - low < min_separation, low + min_separation, high)
+    return [encode(xp, normal, low, high, UINT8), low, high]

@@ -1,0 +1,172 @@
+"""TensorFlow's random stream, Philox 4x32-10, and the ways in which it turns the stream's words into numbers.
+
+The stream is a function of a 64-bit key and a 128-bit counter, and gives a block of four 32-bit words for each value
+of the counter. So any part of it can be computed at once, and on the array interface.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import secrets
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorlet.base import locks
+from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, invalid
+from tensorlet.core.context import Context
+from tensorlet.core.numpy_arrays import NUMPY
+
+UINT32, UINT64, FLOAT64 = np.dtype(np.uint32), np.dtype(np.uint64), np.dtype(np.float64)
+BLOCKS_PER_OUTPUT = 256
+"""How much of the stream TensorFlow sets aside for each number drawn."""
+
+_MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
+_MULTIPLIERS = np.array([[0xD2511F53], [0xCD9E8D57]], UINT64)
+_KEY_STEPS = np.arange(10, dtype=UINT64)[:, None, None] * np.array([[0x9E3779B9], [0xBB67AE85]], UINT64)
+_WORD, _LOW_WORD = np.array(32, UINT64), np.array(0xFFFFFFFF, UINT64)
+_CHUNK = 4096
+"""As many blocks as stay in the cache through the ten rounds."""
+
+
+def _joined(xp: Arrays, low: Array, high: Array) -> Array:
+    return xp.cast(low, UINT64) | xp.cast(high, UINT64) << 32
+
+
+class Stream(NamedTuple):
+    """A key and the two halves of a counter, each a uint64 vector of one element."""
+
+    key: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def from_seed(cls, xp: Arrays, seed: Array) -> Stream:
+        """The stream of a stateless op: its two seeds, scrambled by one block."""
+        if seed.shape != (2,):
+            raise invalid(f"seed must have shape [2], not {list(seed.shape)}")
+        seed = xp.bitcast(xp.cast(seed, INT64), UINT64)
+        mixer = cls(np.array([0x02461E293EC8F720], UINT64), seed[:1], seed[1:])
+        words = mixer.blocks(xp, np.zeros(1, UINT64))
+        return cls(_joined(xp, words[:, 0], words[:, 1]), np.zeros(1, UINT64), _joined(xp, words[:, 2], words[:, 3]))
+
+    def skip(self, xp: Arrays, blocks: Array) -> Stream:
+        low = self.low + blocks
+        return Stream(self.key, low, self.high + xp.cast(low < self.low, UINT64))
+
+    def blocks(self, xp: Arrays, offsets: Array) -> Array:
+        """The blocks at a uint64 vector of offsets from the counter, as the rows of a uint32 matrix."""
+        if xp is NUMPY:
+            return _blocks_by_pairs(int(self.key[0]), np.array(self.skip(xp, offsets)[1:]))
+        return self._words(xp, offsets[:, None], np.arange(4, dtype=UINT64))
+
+    def _words(self, xp: Arrays, offsets: Array, columns: Array) -> Array:
+        """One word of each block. Computing a block four times over lets all the rounds stay in registers."""
+        _, low, high = self.skip(xp, offsets)
+        keys = xp.stack([self.key, self.key >> 32]) + _KEY_STEPS
+        a, b, c, d = low, low >> 32, high, high >> 32  # only the low halves count
+        for turn in range(10):
+            first, second = (a & _LOW_WORD) * 0xD2511F53, (c & _LOW_WORD) * 0xCD9E8D57
+            a, b, c, d = second >> 32 ^ b ^ keys[turn, 0], second, first >> 32 ^ d ^ keys[turn, 1], first
+        even = (columns & 1) == 0
+        return xp.cast(xp.where(columns < 2, xp.where(even, a, b), xp.where(even, c, d)), UINT32)
+
+    def draw(self, xp: Arrays, convert: Any, count: Any, dtype: np.dtype) -> Array:
+        """The first `count` numbers that `convert`, one of `bits`, `uniform` and `normal`, makes of the stream."""
+        rows = (count + per_block(dtype) - 1) // per_block(dtype)
+        if xp is NUMPY:
+            blocks = self.blocks(xp, xp.iota(rows, UINT64))
+        else:
+            places = xp.iota(4 * rows, UINT64)
+            blocks = xp.reshape(self._words(xp, places >> 2, places & 3), (rows, 4))
+        numbers = convert(xp, blocks, dtype)
+        return xp.narrow(xp.reshape(numbers, (numbers.size,)), 0, 0, count)
+
+
+def _blocks_by_pairs(key: int, counters: np.ndarray) -> np.ndarray:
+    """`Stream.blocks` in a third of the NumPy calls, which are most of what a small draw costs."""
+    keys = (np.array([[key & 0xFFFFFFFF], [key >> 32]], UINT64) + _KEY_STEPS) & _LOW_WORD
+    result = np.empty((counters.shape[1], 4), UINT32)
+    for start in range(0, len(result), _CHUNK):
+        part = counters[:, start : start + _CHUNK]
+        even, odd = part & _LOW_WORD, part >> _WORD
+        for round_key in keys:
+            products = (even * _MULTIPLIERS)[::-1]
+            even, odd = (products >> _WORD) ^ odd ^ round_key, products & _LOW_WORD
+        result[start : start + _CHUNK, ::2], result[start : start + _CHUNK, 1::2] = even.T, odd.T
+    return result
+
+
+def per_block(dtype: np.dtype) -> int:
+    return 2 if dtype.itemsize == 8 else 4
+
+
+def bits(xp: Arrays, blocks: Array, dtype: np.dtype) -> Array:
+    """Integers over their type's whole range, a row for each block."""
+    return xp.bitcast(_joined(xp, blocks[:, ::2], blocks[:, 1::2]) if dtype.itemsize == 8 else blocks, dtype)
+
+
+def uniform(xp: Arrays, blocks: Array, dtype: np.dtype) -> Array:
+    """Floats in [0, 1), a row for each block. The low bits of the words become the mantissa."""
+    if dtype.name not in _MANTISSA_BITS:
+        raise invalid(f"real random numbers cannot be of type {dtype.name}")
+    words, wide = (_joined(xp, blocks[:, 1::2], blocks[:, ::2]), FLOAT64) if dtype == FLOAT64 else (blocks, FLOAT32)
+    scale = 1 << _MANTISSA_BITS[dtype.name]
+    mantissas = xp.bitcast(words & (scale - 1), f"i{words.dtype.itemsize}")
+    return xp.cast(xp.cast(mantissas, wide) * (1 / scale), dtype)
+
+
+def normal(xp: Arrays, blocks: Array, dtype: np.dtype) -> Array:
+    """Standard normal floats by the Box-Muller method, a row for each block. Halves are left as float32."""
+    pairs = uniform(xp, blocks, FLOAT64 if dtype == FLOAT64 else FLOAT32)
+    radius = xp.sqrt(xp.log(xp.maximum(pairs[:, ::2], 1e-7)) * -2)
+    angle = xp.cast(xp.cast(pairs[:, 1::2], FLOAT64) * math.tau, pairs.dtype)
+    return xp.reshape(xp.stack([xp.sin(angle) * radius, xp.cos(angle) * radius], 2), pairs.shape)
+
+
+class Source:
+    """A stateful node's place in its stream. Seeds of zero ask for an unpredictable one, which no fork shares."""
+
+    restarts = forks = 0
+
+    def __init__(self, seed: int, seed2: int, restartable: bool = False) -> None:
+        self._seeds, self._restartable = (seed, seed2), restartable
+        self._lock = locks.new()
+        self._start()
+
+    def _era(self) -> int:
+        """The stream starts anew when this changes."""
+        return Source.forks if self._seeds == (0, 0) else Source.restarts * self._restartable
+
+    def _start(self) -> None:
+        seed, seed2 = (secrets.randbits(64), secrets.randbits(64)) if self._seeds == (0, 0) else self._seeds
+        self._stream = Stream(*(np.array([part % (1 << 64)], UINT64) for part in (seed, 0, seed2)))
+        self._started = self._era()
+
+    def reserve(self, blocks: int) -> Stream:
+        """Returns the stream as it stands, and moves past `blocks` of it."""
+        with self._lock:
+            if self._started != self._era():
+                self._start()
+            stream = self._stream
+            self._stream = stream.skip(NUMPY, np.array([blocks], UINT64))
+        return stream
+
+
+def restart_streams() -> None:
+    """Sends every stream that has a seed back to its start, except those of sessions."""
+    Source.restarts += 1
+
+
+def _count_fork() -> None:
+    Source.forks += 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_count_fork)
+
+
+def reserve(context: Context, seed: int, seed2: int, blocks: int) -> Stream:
+    """The next `blocks` of the stream that the running node keeps from call to call."""
+    return context.state(lambda: Source(seed, seed2, context.environment.config is None)).reserve(blocks)

@@ -1,0 +1,179 @@
+"""Samplers that take a varying amount of the random stream. Each consumes it as TensorFlow's CPU kernel does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from tensorlet.base import limits
+from tensorlet.base.timeouts import interruptible
+from tensorlet.core import special
+from tensorlet.core.arrays import invalid
+from tensorlet.core.numpy_arrays import NUMPY
+from tensorlet.ops.random.philox import (
+    BLOCKS_PER_OUTPUT,
+    FLOAT64,
+    UINT32,
+    UINT64,
+    Stream,
+    bits,
+    normal,
+    per_block,
+    uniform,
+)
+
+Draw = Callable[[np.ndarray], np.ndarray]
+"""Gives the next number of each of the lanes listed."""
+
+
+@interruptible
+def truncated_normal(stream: Stream, count: int, dtype: np.dtype) -> np.ndarray:
+    """Each block's worth of results has its own stretch of the stream, and takes from it the first values below 2."""
+    width = per_block(dtype)
+    limits.check_shape([count], dtype.itemsize)
+    result = np.empty((-(-count // width), width), dtype)
+    filled, waiting = np.zeros(len(result), np.intp), np.arange(len(result))
+    attempt = 0
+    while waiting.size:
+        offsets = waiting * (width * BLOCKS_PER_OUTPUT // 4) + attempt
+        values = normal(NUMPY, stream.blocks(NUMPY, offsets.astype(UINT64)), dtype)
+        inside = np.abs(values) < 2
+        places = filled[waiting, None] + np.cumsum(inside, axis=1)
+        rows, columns = np.nonzero(inside & (places <= width))
+        result[waiting[rows], places[rows, columns] - 1] = values[rows, columns]
+        filled[waiting] = places[:, -1]
+        waiting, attempt = waiting[places[:, -1] < width], attempt + 1
+    return result.reshape(-1)[:count]
+
+
+@interruptible
+def normal_between(stream: Stream, *operands: np.ndarray) -> np.ndarray:
+    """Takes means, deviations, lows and highs of one shape. Rejection sampling, with the proposal that suits each."""
+    mean, deviation, low, high = (x.astype(FLOAT64).reshape(-1) for x in operands)
+    if not ((deviation > 0) & (low < high) & np.isfinite(mean) & np.isfinite(deviation)).all():
+        raise invalid("Invalid parameters: each needs a finite mean, a positive stddev and minval < maxval")
+    deviation = np.where(high < mean, -deviation, deviation)  # so that a tail is always the upper one
+    start, stop = np.sort([(low - mean) / deviation, (high - mean) / deviation], axis=0)
+    generator, result = np.random.default_rng(np.concatenate(stream)), start.copy()
+    waiting = np.flatnonzero(start < stop)
+    while waiting.size:
+        a, b, count = start[waiting], stop[waiting], waiting.size
+        peak = np.maximum(a, 0)
+        narrow, tail = (b - a) * (peak + 1) < 2, a > 0
+        far = generator.exponential(size=count) / (peak + 1)
+        z = np.select([narrow, tail], [a + (b - a) * generator.random(count), a + far], generator.normal(size=count))
+        cost = np.select([narrow, tail], [(z - peak) * (z + peak) / 2, (far - 1) ** 2 / 2], 0)
+        accepted = (z >= a) & (z <= b) & ~(generator.exponential(size=count) < cost)
+        result[waiting[accepted]] = z[accepted]
+        waiting = waiting[~accepted]
+    return np.clip(mean + deviation * result, low, high).reshape(operands[0].shape)
+
+
+@interruptible
+def shuffled(stream: Stream, x: np.ndarray) -> np.ndarray:
+    """The rows of `x`, after a Fisher-Yates shuffle from the front."""
+    places = np.arange(len(x) - 1)
+    partners = places + stream.draw(NUMPY, bits, places.size, UINT32) % (len(x) - places)
+    order = list(range(len(x)))
+    for place, partner in enumerate(partners.tolist()):
+        order[place], order[partner] = order[partner], order[place]
+    return x[order]
+
+
+@interruptible
+def categorical(stream: Stream, logits: np.ndarray, count: int) -> np.ndarray:
+    """`count` classes for each row of logits. A logit that is not finite has no weight."""
+    wide = logits.astype(FLOAT64)
+    finite = np.isfinite(wide)
+    peak = np.max(wide, axis=1, keepdims=True, where=finite, initial=-np.inf)
+    totals = np.cumsum(np.where(finite, np.exp(wide - peak), 0), axis=1)
+    targets = stream.draw(NUMPY, uniform, len(logits) * count, FLOAT64).reshape(len(logits), count) * totals[:, -1:]
+    if count < 16:
+        return (totals[:, None, :] <= targets[:, :, None]).sum(axis=2)
+    return np.array([np.searchsorted(*row, side="right") for row in zip(totals, targets)]).reshape(targets.shape)
+
+
+class Lanes:
+    """A stretch of the stream for each result, read by rejection samplers that move at their own pace."""
+
+    def __init__(self, stream: Stream, count: int) -> None:
+        self._stream, self._offsets = stream, np.arange(count, dtype=UINT64) * BLOCKS_PER_OUTPUT
+
+    def reader(self, convert: Callable[..., np.ndarray], dtype: np.dtype) -> Draw:
+        """Hands out the numbers of one block, last first, before it takes the lane's next block."""
+        count = self._offsets.size
+        return partial(self._next, convert, np.empty((count, per_block(dtype)), dtype), np.zeros(count, np.intp))
+
+    def _next(self, convert: Callable, held: np.ndarray, left: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+        empty = lanes[left[lanes] == 0]
+        if empty.size:
+            held[empty] = convert(NUMPY, self._stream.blocks(NUMPY, self._offsets[empty]), held.dtype)
+            self._offsets[empty] += 1
+            left[empty] = held.shape[1]
+        left[lanes] -= 1
+        return held[lanes, left[lanes]]
+
+
+@interruptible
+def gamma(stream: Stream, alpha: np.ndarray) -> np.ndarray:
+    """One sample for each element of a vector, by Marsaglia and Tsang's method."""
+    alpha, lanes = alpha.astype(FLOAT64), Lanes(stream, alpha.size)
+    next_uniform, next_normal = lanes.reader(uniform, FLOAT64), lanes.reader(normal, FLOAT64)
+    exponential = np.abs(alpha - 1) < np.finfo(FLOAT64).eps
+    result = np.where(alpha >= 0, alpha, np.nan)
+    result[exponential] = -np.log(1 - next_uniform(np.flatnonzero(exponential)))
+    centre = alpha + np.where(alpha < 1, 2 / 3, -1 / 3)
+    waiting = np.isfinite(result) & ~exponential
+    while (trying := np.flatnonzero(waiting)).size:
+        x = next_normal(trying)
+        root = 1 + 1 / 3 / np.sqrt(centre[trying]) * x
+        trying, x, v = trying[root > 0], x[root > 0], root[root > 0] ** 3
+        u = next_uniform(trying)
+        accepted = (u < 1 - 0.0331 * x**4) | (np.log(u) < 0.5 * x * x + centre[trying] * (1 - v + np.log(v)))
+        done = trying[accepted]
+        result[done], waiting[done] = centre[done] * v[accepted], False
+    small = np.flatnonzero((alpha >= 0) & (alpha < 1) & ~exponential)
+    result[small] *= next_uniform(small) ** (1 / alpha[small])
+    return result
+
+
+@interruptible
+def poisson(stream: Stream, rate: np.ndarray, highest: float) -> np.ndarray:
+    """One sample, at most `highest`, for each element of a vector: by Knuth's method below 10, else by Hörmann's."""
+    rate = rate.astype(FLOAT64)
+    if not (np.isposinf(rate) | (rate <= highest)).all():
+        raise invalid(f"a rate must be a number that the output's type can hold, got {rate.max()}")
+    next_uniform = Lanes(stream, rate.size).reader(uniform, FLOAT64)
+    result = np.where(np.isposinf(rate), rate, 0)
+    trying = np.flatnonzero(rate < 10)
+    product = np.ones(trying.size)
+    while trying.size:
+        product = product * next_uniform(trying)
+        more = product > np.exp(-rate[trying])
+        trying, product = trying[more], product[more]
+        result[trying] += 1
+    trying = np.flatnonzero((rate >= 10) & np.isfinite(rate))
+    while trying.size:
+        mean, u, v = rate[trying], next_uniform(trying) - 0.5, next_uniform(trying)
+        b = 0.931 + 2.53 * np.sqrt(mean)
+        a, edge = -0.059 + 0.02483 * b, 0.5 - np.abs(u)
+        k = np.floor((2 * a / edge + b) * u + mean + 0.43)
+        certain = (edge >= 0.07) & (v <= 0.9277 - 3.6224 / (b - 2))
+        possible = (k >= 0) & ((edge >= 0.013) | (v <= edge))
+        height = np.log(v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b))
+        accepted = (k <= highest) & (certain | (possible & (height <= k * np.log(mean) - mean - special.lgamma(k + 1))))
+        result[trying[accepted]] = k[accepted]
+        trying = trying[~accepted]
+    return result
+
+
+@interruptible
+def binomial(stream: Stream, counts: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """NumPy's sampler, seeded from the stream. The operands have the result's shape."""
+    generator = np.random.default_rng(np.concatenate(stream))
+    counts, probabilities = counts.astype(FLOAT64), probabilities.astype(FLOAT64)
+    undefined = np.isnan(probabilities) | ~(counts < 2.0**63)
+    trials = np.where(undefined, 0, np.maximum(counts, 0)).astype(np.int64)
+    return np.where(undefined, np.nan, generator.binomial(trials, np.clip(np.nan_to_num(probabilities), 0, 1)))

@@ -1,0 +1,1 @@
+"""Running each op at once, as it is called."""

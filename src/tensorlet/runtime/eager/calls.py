@@ -1,0 +1,65 @@
+"""Runs a call, a branch or a loop as one eager op, through a plan for each set of resources that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tensorlet.base import errors
+from tensorlet.core import dtypes
+from tensorlet.core.context import Environment
+from tensorlet.core.dtypes import DType
+from tensorlet.core.raw import settle_attrs
+from tensorlet.graph.form import Function, Graph, Node, Output, callees
+from tensorlet.runtime.plan.plans import Plan
+
+MAX_PLANS = 64
+"""For each op. A plan keeps its resources alive, so the oldest makes way."""
+ON_XLA = "_XlaMustCompile"
+"""An attr that sends the op's regions to XLA, whatever the settings say."""
+
+
+class FunctionalOp:
+    """An op whose attrs hold `Function`s, bound to those and to its input types."""
+
+    def __init__(self, op: str, attrs: Mapping[str, Any], given: Sequence[DType], environment: Environment) -> None:
+        first = callees(attrs)[0]
+        if ON_XLA in attrs:
+            attrs, environment = {k: v for k, v in attrs.items() if k != ON_XLA}, replace(environment, jit=True)
+        if not op.endswith("While"):
+            attrs = {"Tout": tuple(output.dtype for output in first.outputs), **attrs}
+        facts, self.attrs = settle_attrs(op, attrs, given)
+        self.op, self.dtypes, self._environment = op, facts.output_dtypes(self.attrs), environment
+        inputs = [Output(Node(f"input_{n}", "_Arg", [], {"T": t, "index": n}, (t,)), 0) for n, t in enumerate(given)]
+        self._node = Node(first.name, op, inputs, self.attrs, self.dtypes)
+        self._resources = [position for position, dtype in enumerate(given) if dtype is dtypes.resource]
+        self._others = [position for position, dtype in enumerate(given) if dtype is not dtypes.resource]
+        self._plans: dict[tuple[int, ...], Plan] = {}
+
+    def plan(self, fixed: Mapping[int, Any]) -> Plan:
+        """A new plan that takes the inputs whose positions are not among the `fixed`."""
+        node = self._node
+        fed = [source for position, source in enumerate(node.inputs) if position not in fixed]
+        function = Function(node.name, Graph({node.name: node}), fed, node.outputs, [node])
+        return Plan(function, self._environment, {node.inputs[position]: value for position, value in fixed.items()})
+
+    def run(self, values: Sequence[Any]) -> Sequence[Any]:
+        """From the inputs' `_value`s to the outputs'. Resources are bound, as the compiler needs to know them."""
+        key = tuple([id(values[position]) for position in self._resources])
+        plan = self._plans.get(key)
+        if plan is None:
+            for stale in list(self._plans)[: 1 - MAX_PLANS]:
+                self._plans.pop(stale, None)
+            plan = self._plans.setdefault(key, self.plan({position: values[position] for position in self._resources}))
+        return plan.run([values[position] for position in self._others])
+
+
+def functional_op(op: str, attrs: Mapping[str, Any], given: Sequence[DType], environment: Environment) -> FunctionalOp:
+    """The prepared op, which is kept with its first function and so goes when that does."""
+    functions = callees(attrs)
+    if not functions:
+        raise errors.NotFoundError(None, None, f"An eager {op} needs the functions themselves, not their names")
+    key = op, environment, *given, *attrs.items()
+    derived = functions[0].derived
+    return derived.get(key) or derived.setdefault(key, FunctionalOp(op, attrs, given, environment))

@@ -1,0 +1,1 @@
+"""Plans: a request on a graph, prepared once and run many times."""

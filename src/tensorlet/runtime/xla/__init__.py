@@ -1,0 +1,1 @@
+"""Running a plan's regions on XLA, on the CPU or on a GPU."""

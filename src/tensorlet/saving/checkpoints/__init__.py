@@ -1,0 +1,1 @@
+"""Checkpoints to and from live objects."""

@@ -1,0 +1,149 @@
+"""Numbers the objects that a root leads to, and writes their state as a checkpoint, under TensorFlow's keys."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.conversion import as_tensor
+from tensorlet.core.dtypes import DType
+from tensorlet.core.raw import ops
+from tensorlet.core.tensors import Tensor
+from tensorlet.formats import messages
+from tensorlet.formats.bundle_writer import write_bundle
+from tensorlet.objects import tracking
+from tensorlet.objects.tables import MutableHashTable
+from tensorlet.objects.variables import Variable
+from tensorlet.ops.state.table_storage import MutableTable, Table
+from tensorlet.saving.version2 import OBJECT_GRAPH_KEY, VARIABLE_VALUE
+
+_TABLE_TENSORS = ("table-keys", "table-values")
+
+
+class State(NamedTuple):
+    """How to get and set what an object holds, as {name: tensor} or {name: {slice: tensor}}."""
+
+    serialize: Callable[[], Mapping[str, Any]]
+    restore: Callable[[Mapping[str, Any]], Any]
+
+
+def table_of(item: Any) -> Table | None:
+    """The table that an object owns, if it has made one."""
+    handle = item._self_handle_if_made() if isinstance(item, tracking.TrackableResource) else None
+    return (
+        handle._value
+        if handle is not None and not hasattr(handle, "graph") and isinstance(handle._value, Table)
+        else None
+    )
+
+
+def state_of(item: Any) -> State | None:
+    """For objects other than variables."""
+    if not isinstance(item, tracking.Trackable):
+        return None
+    if serialize := getattr(item, "_serialize_to_tensors", None):
+        return State(serialize, item._restore_from_tensors)  # type: ignore[attr-defined]
+    table: Any = item if isinstance(item, MutableHashTable) else table_of(item)
+    if not isinstance(table, MutableHashTable | MutableTable) or not getattr(item, "_checkpoint", True):
+        return None
+    handle, types = item.resource_handle, {"Tkeys": table.key_dtype, "Tvalues": table.value_dtype}  # type: ignore[attr-defined]
+    return State(
+        lambda: dict(zip(_TABLE_TENSORS, ops.LookupTableExportV2(handle, **types))),
+        lambda tensors: ops.LookupTableImportV2(handle, *(tensors[name] for name in _TABLE_TENSORS)),
+    )
+
+
+def pieces(tensors: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
+    """The name, slice and value of each of an object's tensors, in flattening order."""
+    for name, value in sorted(tensors.items()):
+        for part, tensor in sorted(value.items()) if isinstance(value, Mapping) else [("", value)]:
+            yield name, part, tensor
+
+
+def _escape(name: str) -> str:
+    return name.replace(".", "..").replace("/", ".S")
+
+
+class ObjectGraph:
+    """The objects in breadth-first order, then optimizers' slots. `attached` are further children of the root."""
+
+    def __init__(
+        self, root: Any, attached: Mapping[str, Any] | None = None, functions: bool = False, slots: bool = True
+    ) -> None:
+        self.objects: list[Any] = []
+        self.paths: list[str] = []
+        self.edges: list[dict[str, int]] = []
+        self.slots: dict[int, list[tuple[int, str, int]]] = {}
+        """For each optimizer: a variable, the name of a slot, and the slot."""
+        self._numbers: dict[int, int] = {}
+        self._add(root, "")
+        for number, item in enumerate(self.objects):
+            tracking.require_whole(item)
+            found = tracking.children(item, functions) | ({} if number else dict(attached or {}))
+            stem = self.paths[number] + "/" if number else ""
+            self.edges[number] = {name: self._add(child, stem + _escape(name)) for name, child in found.items()}
+        for number, item in enumerate(self.objects.copy() if slots else ()):
+            for variable, name, slot in item._self_slot_variables() if isinstance(item, tracking.Trackable) else ():
+                if (owner := self._numbers.get(id(variable))) is not None:
+                    path = f"{self.paths[owner]}/.OPTIMIZER_SLOT/{self.paths[number]}/{_escape(name)}"
+                    self.slots.setdefault(number, []).append((owner, name, self._add(slot, path)))
+
+    def _add(self, item: Any, path: str) -> int:
+        number = self._numbers.setdefault(id(item), len(self.objects))
+        if number == len(self.objects):
+            self.objects.append(item)
+            self.paths.append(path)
+            self.edges.append({})
+        return number
+
+    def key(self, number: int, name: str) -> str:
+        return f"{self.paths[number]}/.ATTRIBUTES/{_escape(name)}"
+
+    def link(self, number: int, node: Any) -> None:
+        """Writes an object's edges into a node of a checkpoint's or a SavedModel's object graph."""
+        for name, child in self.edges[number].items():
+            node.children.add(node_id=child, local_name=name)
+        for variable, name, slot in self.slots.get(number, ()):
+            node.slot_variables.add(original_variable_node_id=variable, slot_name=name, slot_variable_node_id=slot)
+
+    def snapshot(self) -> list[tuple[str, str, np.ndarray, DType]]:
+        """What `write_bundle` takes: the present values, and last the description of the objects."""
+        graph, entries = messages.TrackableObjectGraph(), []
+        for number, item in enumerate(self.objects):
+            self.link(number, node := graph.nodes.add())
+            if isinstance(item, Variable):
+                tensors: Mapping[str, Any] = {VARIABLE_VALUE: item.read_value()}
+            else:
+                tensors = found.serialize() if (found := state_of(item)) else {}
+            full_name = item.name.removesuffix(":0") if isinstance(item, Variable) else ""
+            for name in ["table"] if tuple(sorted(tensors)) == _TABLE_TENSORS else tensors:
+                node.attributes.add(name=name, full_name=full_name, checkpoint_key=self.key(number, name))
+            for name, part, value in pieces(tensors):
+                tensor: Tensor = as_tensor(value)
+                entries.append((self.key(number, name), part, tensor._array(), tensor.dtype))
+        for number in leading_to_values(graph.nodes):
+            graph.nodes[number].has_checkpoint_values.value = True
+        for node in graph.nodes:
+            node.has_checkpoint_values.SetInParent()
+        return [*entries, (OBJECT_GRAPH_KEY, "", np.array(graph.SerializeToString(), object), dtypes.string)]
+
+    def write(self, prefix: str) -> None:
+        write_bundle(prefix, self.snapshot())
+
+
+def leading_to_values(nodes: Any) -> set[int]:
+    """The nodes of a checkpoint's object graph that hold values or slots, and all that lead to those."""
+    parents: dict[int, list[int]] = {}
+    for number, node in enumerate(nodes):
+        for child in node.children:
+            parents.setdefault(child.node_id, []).append(number)
+    stack = [number for number, node in enumerate(nodes) if node.attributes or node.slot_variables]
+    found = set(stack)
+    while stack:
+        fresh = set(parents.get(stack.pop(), ())) - found
+        found |= fresh
+        stack += fresh
+    return found

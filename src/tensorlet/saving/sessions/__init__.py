@@ -1,0 +1,1 @@
+"""Models to and from a session's graph."""

@@ -1,0 +1,356 @@
+"""`tf.saved_model.save`: describes objects and their functions in a meta graph."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tensorlet.base import errors
+from tensorlet.core import dtypes, resources
+from tensorlet.core.raw import ops
+from tensorlet.core.tensors import Tensor, TensorSpec
+from tensorlet.filesystem.paths import file_name
+from tensorlet.formats import messages, tensor_proto
+from tensorlet.formats.bundle_writer import write_bundle
+from tensorlet.graph import versions
+from tensorlet.graph.exporting import Names
+from tensorlet.graph.form import Node, Output
+from tensorlet.objects import nest, tracking
+from tensorlet.objects.concrete import ConcreteFunction
+from tensorlet.objects.functions import Function
+from tensorlet.objects.graphs.symbolic import SymbolicTensor
+from tensorlet.objects.variables import Variable
+from tensorlet.saving.checkpoints.object_graph import ObjectGraph, State, pieces, state_of, table_of
+from tensorlet.saving.checkpoints.training import require_eager
+from tensorlet.saving.options import SaveOptions
+from tensorlet.saving.restored import ALL_TENSORS, RestoredObject, RestoredResource
+from tensorlet.saving.restored_functions import encode_parameters
+from tensorlet.saving.signature import Signature
+from tensorlet.saving.structures import encode_structure
+from tensorlet.saving.version1 import GraphLoader
+from tensorlet.saving.version2 import VARIABLE_VALUE
+from tensorlet.saving.writing.folders import write_model
+from tensorlet.saving.writing.function_library import Inner, LibraryWriter
+from tensorlet.saving.writing.serving_graph import ServingGraph, table_op
+from tensorlet.saving.writing.signature_traces import SignatureTraces, signature_traces
+
+
+def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None) -> None:
+    """Writes an object, with the variables, tables, assets and traced functions that it leads to, as a SavedModel."""
+    require_eager("`tf.saved_model.save`")
+    if not isinstance(obj, tracking.Trackable | Variable):
+        raise ValueError(f"Expected an object of type `Trackable`, such as `tf.Module`, to save. Got {obj!r}.")
+    options = options or SaveOptions()
+    errors.refuse_options(
+        options, "experimental_debug_stripper", "experimental_image_format", "experimental_sharding_callback"
+    )
+    if isinstance(getattr(obj, "_self_loader", None), GraphLoader) and signatures is None:
+        from tensorlet.saving.writing.graph_writing import save_loaded
+
+        if added := sorted(tracking.children(obj, True).keys() - {"variables"}):
+            message = f"Cannot save a version 1 model with the added attributes {added}. Put all in a tf.Module"
+            raise errors.UnimplementedError(None, None, message)
+        errors.refuse_options(options, "extra_tags", "function_aliases", "namespace_whitelist")
+        return save_loaded(obj._self_loader, export_dir)  # type: ignore[union-attr]
+    writer = _Writer(obj, signatures, options)
+    write_model(export_dir, writer.meta_graph, writer.assets, lambda prefix: write_bundle(prefix, writer.tensors))
+
+
+def _traced(python_function: Callable[..., Any], *specs: Any) -> Function:
+    return Function(python_function, specs)
+
+
+def _traces(function: Any) -> list[ConcreteFunction]:
+    if isinstance(function, Signature):
+        return [function._origin[0].signature_trace(function._origin[1])]
+    return function._list_all_concrete_functions() if isinstance(function, Function) else [function]
+
+
+class _Writer:
+    """An object is known by its number: first those that the root leads to, then what is appended here."""
+
+    def __init__(self, root: Any, signatures: Any, options: SaveOptions) -> None:
+        self.meta_graph = messages.MetaGraphDef(graph_def={"versions": {"producer": versions.CURRENT}})
+        info = self.meta_graph.meta_info_def
+        info.tags.extend(["serve", *(options.extra_tags or ())])
+        info.tensorflow_version, info.tensorflow_git_version = versions.WRITER
+        self.assets: dict[str, str] = {}
+        self._library, self._top = (
+            LibraryWriter(options.experimental_custom_gradients is not False),
+            ServingGraph(self.meta_graph),
+        )
+        self._nodes = self.meta_graph.object_graph_def.nodes
+        self._captured: dict[Any, int] = {}
+        """By what identifies a captured value."""
+        self._outputs: dict[int, Output] = {}
+        """In the top-level graph: a handle, a constant, or the variable that holds an asset's path."""
+        self._asset_steps: dict[int, Node] = {}
+        self._first_traces: dict[int, ConcreteFunction] = {}
+        self._signatures = signature_traces(root, signatures)
+        self._graph = self._settled(root)
+        self.tensors = self._graph.snapshot()
+        self._write_objects()
+        for alias, named in (options.function_aliases or {}).items():
+            for function in named if isinstance(named, list | tuple) else [named]:
+                names = [name for trace in _traces(function) if (name := self._library.added.get(trace))]
+                info.function_aliases.update(dict.fromkeys(names, alias))
+        self._write_traces()
+        self._check_tables()
+        self._write_saver()
+        self._write_entry_points()
+        self.meta_graph.graph_def.library.CopyFrom(self._library.finish())
+        if options.namespace_whitelist is not None:
+            self._check_namespaces(options.namespace_whitelist)
+
+    def _check_namespaces(self, allowed: Sequence[str]) -> None:
+        used = {node.op for function in self.meta_graph.graph_def.library.function for node in function.node_def}
+        if others := sorted(op for op in used if ">" in op and op.partition(">")[0] not in allowed):
+            raise ValueError(f"Attempted to save ops from non-whitelisted namespaces to SavedModel: {others}")
+
+    def _settled(self, root: Any) -> ObjectGraph:
+        """Tracing a function for its input signature may make variables, so objects are listed until none is new."""
+        if "signatures" in tracking.children(root, True):
+            raise ValueError("The attribute `signatures` of the saved object is reserved. Pass them to `save` instead.")
+        count = 0
+        while True:
+            graph = ObjectGraph(root, {"signatures": self._signatures}, functions=True)
+            if len(graph.objects) == count:
+                return graph
+            count = len(graph.objects)
+            for function in filter(tracking.is_function, graph.objects):
+                _traces(function)
+
+    # Objects
+
+    def _write_objects(self) -> None:
+        for number in range(len(self._graph.objects)):
+            self._graph.link(number, self._nodes.add())
+        for number, item in enumerate(self._graph.objects):
+            self._write_object(number, item)
+            if state := state_of(item):
+                self._write_saveable(self._nodes[number].saveable_objects[ALL_TENSORS], state)
+
+    def _append(self, item: Any) -> int:
+        self._nodes.add()
+        self._write_object(number := len(self._nodes) - 1, item)
+        return number
+
+    def _write_object(self, number: int, item: Any) -> None:
+        node = self._nodes[number]
+        if isinstance(item, Variable):
+            self._write_variable(number, item)
+        elif tracking.is_function(item):
+            self._write_function(number, item)
+        elif isinstance(item, tracking.Asset):
+            self._write_asset(number, item.asset_path)
+        elif isinstance(item, tracking.TrackableResource):
+            self._write_resource(number, item)
+        elif isinstance(item, Tensor):
+            self._captured[_identity(item)] = number
+            self._outputs[number] = self._top.constant(item._array(), item.dtype)
+            node.constant.operation = self._outputs[number].node.name
+        elif isinstance(item, RestoredObject) and item._self_saved().HasField("user_object"):
+            node.user_object.CopyFrom(item._self_saved().user_object)
+        else:
+            kinds = {
+                list: "trackable_list_wrapper",
+                dict: "trackable_dict_wrapper",
+                tuple: "trackable_tuple_wrapper",
+                SignatureTraces: "signature_map",
+                object: "_generic_user_object",
+            }
+            node.user_object.identifier = next(name for cls, name in kinds.items() if isinstance(item, cls))
+            node.user_object.version.producer = node.user_object.version.min_consumer = 1
+
+    def _write_variable(self, number: int, variable: Variable) -> None:
+        saved = self._nodes[number].variable
+        saved.name, saved.trainable = variable.name.removesuffix(":0"), variable.trainable
+        saved.synchronization, saved.aggregation = variable.synchronization.value, variable.aggregation.value
+        saved.dtype = variable.dtype.as_datatype_enum
+        tensor_proto.write_shape(variable.shape, saved.shape)
+        self._captured[_identity(variable.handle)] = number
+        self._outputs[number] = self._top.variable(saved.name, variable.dtype, variable.shape)
+
+    def _write_asset(self, number: int, tensor: Tensor) -> None:
+        path = tensor.access.check(tensor.numpy()) if hasattr(tensor, "access") else os.fsdecode(tensor.numpy())
+        name = next((name for name, known in self.assets.items() if known == path), None)
+        name = name or Names(self.assets).unique(file_name(path.rstrip("/" + os.sep)).lstrip(".") or "asset")
+        self.assets[name], self._captured[_identity(tensor)] = path, number
+        self._nodes[number].asset.asset_file_def_index = len(self.meta_graph.asset_file_def)
+        self._outputs[number], self._asset_steps[number] = self._top.asset(name)
+
+    def _write_resource(self, number: int, item: tracking.TrackableResource) -> None:
+        node, table = self._nodes[number], table_of(item)
+        node.resource.SetInParent()
+        if (handle := item._self_handle_if_made()) is not None:
+            self._captured[_identity(handle)] = number
+        create = getattr(item, "_create_resource", None)
+        if table is not None:
+            op, reserved, attrs = table_op(table, self._top.unique(f"table_{number}"))
+            create = lambda: getattr(ops, op)(*reserved, **attrs)  # noqa: E731
+            inputs = [self._top.constant(key, table.key_dtype) for key in reserved]
+            self._outputs[number] = self._top.add("table", op, inputs, **attrs).outputs[0]
+        if not isinstance(item, RestoredResource):
+            if create is None:
+                raise ValueError(f"Cannot save {self._graph.paths[number]}: the resource has no `_create_resource`.")
+            steps = {"_create_resource": create, "_initialize": _done(item._initialize), "_destroy_resource": lambda: 1}
+            for name, step in steps.items():
+                node.children.add(local_name=name, node_id=self._append(_traced(step)))
+        node.dependencies.add(local_name="_create_resource", node_id=self._child(number, "_create_resource"))
+
+    def _child(self, number: int, name: str) -> int | None:
+        return next((child.node_id for child in self._nodes[number].children if child.local_name == name), None)
+
+    def _write_saveable(self, saveable: Any, state: State) -> None:
+        serialize = _traced(lambda: dict(state.serialize())).get_concrete_function()
+        specs = nest.map_structure(lambda spec: TensorSpec(None, spec.dtype), serialize._results)
+        restore = _traced(lambda tensors: _done(state.restore)(tensors), specs).get_concrete_function()
+        saveable.save_function, saveable.restore_function = self._append(serialize), self._append(restore)
+
+    def _write_function(self, number: int, function: Any) -> None:
+        node, traces = self._nodes[number], _traces(function)
+        if not isinstance(function, Function):
+            bare, (trace,) = node.bare_concrete_function, traces
+            bare.concrete_function_name = self._library.add(trace)
+            bare.argument_keywords.extend(_flat_inputs(trace))
+            by_keyword = trace in self._signatures.traces.values() and len(trace._arg_keywords) > 1
+            bare.allowed_positional_arguments = 0 if by_keyword else len(trace._arg_keywords)
+            if trace._parameters is not None:
+                encode_parameters(trace._parameters, None, bare.function_spec)
+        else:
+            try:
+                encode_parameters(function._parameters, function.input_signature, node.function.function_spec)
+            except TypeError as error:
+                raise ValueError(f"Cannot save {function.__name__}, because of a default value: {error}") from None
+            traces = [trace for trace in traces if _describable(function.__name__, trace)]
+            node.function.concrete_functions.extend(map(self._library.add, traces))
+        if traces:
+            self._first_traces[number] = traces[0]
+
+    def _write_traces(self) -> None:
+        for name, described in self._library.described.items():
+            saved = self.meta_graph.object_graph_def.concrete_functions[name]
+            saved.bound_inputs.extend([self._capture(name, value) for value in described.captures])
+            encode_structure(described.arguments, saved.canonicalized_input_signature)
+            encode_structure(described.results, saved.output_signature)
+
+    def _capture(self, function: str, value: Tensor | Inner) -> int:
+        """The object that stands for a captured value. Constants and assets need not be tracked."""
+        if isinstance(value, Inner):
+            self._nodes.add(captured_tensor={"name": value.tensor, "concrete_function": value.function})
+            return len(self._nodes) - 1
+        if isinstance(value, SymbolicTensor):
+            raise ValueError(f"Cannot save {function}, which captures {value!r} from another trace.")
+        if _identity(value) in self._captured:
+            return self._captured[_identity(value)]
+        if isinstance(value, tracking.AssetPath):
+            self._nodes.add()
+            self._write_asset(len(self._nodes) - 1, value)
+            return len(self._nodes) - 1
+        if value.dtype.is_numpy_compatible:
+            return self._append(value)
+        if value.dtype is dtypes.variant:
+            raise errors.UnimplementedError(None, None, f"Cannot save {function}, which captures a list or a dataset")
+        owner = resources.owners.get(id(value))
+        what = f"the variable {owner.name} of shape {owner.shape}" if owner is not None else repr(value._value)
+        raise AssertionError(
+            f"Tried to export a function which references an 'untracked' resource: {function} uses {what}. Every "
+            "variable and table that a saved function uses must be an attribute of the saved object, or of an object, "
+            "list or dict that is one."
+        )
+
+    def _check_tables(self) -> None:
+        """A loaded function that finds a table by name is of no use without what filled the table."""
+        owners = {item._self_loader.environment for item in self._graph.objects if isinstance(item, RestoredResource)}
+        for environment, name in self._library.named_tables.items():
+            if environment not in owners:
+                message = f"Cannot save a function that uses the table {name!r} of a version 1 model"
+                raise errors.UnimplementedError(None, None, f"{message}. Such a model can be saved only by itself.")
+
+    # The top-level graph
+
+    def _captures(self, trace: ConcreteFunction, initialising: bool = False) -> list[Output]:
+        found = []
+        for number in [self._captured[_identity(value)] for value in trace.captured_inputs]:
+            if number not in self._outputs:  # a resource other than a table
+                self._outputs[number] = self._call(self._child(number, "_create_resource")).outputs[0]
+            if step := self._asset_steps.get(number):
+                found.append(step.inputs[1] if initialising else self._top.read(self._outputs[number]))
+            else:
+                found.append(self._outputs[number])
+        return found
+
+    def _call(self, number: Any, *inputs: Output, initialising: bool = False) -> Node:
+        trace = self._first_traces[number]
+        results = [spec.dtype for spec in nest.tensor_specs(trace._results)]
+        return self._top.call(self._library.add(trace), [*inputs, *self._captures(trace, initialising)], results)
+
+    def _write_saver(self) -> None:
+        entries, counts = [], {}
+        for number, item in enumerate(self._graph.objects):
+            if isinstance(item, Variable):
+                tensors: Mapping[str, Any] = {VARIABLE_VALUE: self._top.read(self._outputs[number])}
+            elif saveable := self._nodes[number].saveable_objects.get(ALL_TENSORS):
+                results = self._first_traces[saveable.save_function]._results
+                outputs = iter(self._call(saveable.save_function).outputs)
+                tensors = nest.map_structure(lambda _, outputs=outputs: next(outputs), results)
+            else:
+                continue
+            found = [(self._graph.key(number, name), part, output) for name, part, output in pieces(tensors)]
+            entries += found
+            counts[number] = len(found)
+        key, _, description, dtype = self.tensors[-1]
+        restored, steps = iter(self._top.saver([*entries, (key, "", self._top.constant(description, dtype))])), []
+        for number, count in counts.items():
+            values = [next(restored) for _ in range(count)]
+            if saveable := self._nodes[number].saveable_objects.get(ALL_TENSORS):
+                steps.append(self._call(saveable.restore_function, *values, initialising=True))
+            else:
+                steps.append(self._top.assign(self._outputs[number], values[0]))
+        self._top.finish_saver(steps)
+
+    def _write_entry_points(self) -> None:
+        steps = list(self._asset_steps.values())
+        for number, item in enumerate(self._graph.objects):
+            if (
+                isinstance(item, tracking.TrackableResource)
+                and self._child(number, "_initialize") in self._first_traces
+            ):
+                steps.append(self._call(self._child(number, "_initialize"), initialising=True))
+        self._top.init_op(steps)
+        for key, trace in self._signatures.traces.items():
+            self._top.signature(
+                key, self._library.add(trace), _flat_inputs(trace), self._captures(trace), trace._results
+            )
+
+
+def _flat_inputs(trace: ConcreteFunction) -> dict[str, TensorSpec]:
+    """By keyword, in the order in which the library's function takes them."""
+    specs = dict(zip(trace._arg_keywords, trace._input_specs))
+    return {keyword: specs[keyword] for keyword in getattr(trace, "_keywords", None) or specs}
+
+
+def _identity(value: Tensor) -> int:
+    """Several tensors may be handles of one resource."""
+    return id(value._value if value.dtype is dtypes.resource and type(value) is Tensor else value)
+
+
+def _done(step: Callable[..., Any]) -> Callable[..., int]:
+    """TensorFlow expects a result of a function that is run for its effects."""
+
+    def run(*args: Any) -> int:
+        step(*args)
+        return 1
+
+    return run
+
+
+def _describable(name: str, trace: ConcreteFunction) -> bool:
+    try:
+        encode_structure((trace.structured_input_signature, trace._results), messages.StructuredValue())
+    except TypeError as error:
+        warnings.warn(f"One trace of {name} is not saved: {error}", stacklevel=2)
+        return False
+    return True

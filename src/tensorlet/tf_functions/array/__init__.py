@@ -1,0 +1,1 @@
+"""Making tensors, and moving and picking their elements."""

@@ -1,0 +1,185 @@
+"""Rearranging the elements of tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.conversion import as_indices, as_tensor, as_tensors
+from tensorlet.core.dispatch import dispatch
+from tensorlet.core.operators import Operators
+from tensorlet.core.raw import ops
+from tensorlet.core.tensors import Tensor
+from tensorlet.objects import ragged_rows
+from tensorlet.objects.ragged import RaggedTensor
+from tensorlet.tf_functions.math.numbers import cast
+from tensorlet.tf_functions.operands import (
+    TensorLike,
+    extents,
+    integers,
+    is_composite,
+    known,
+    positive_axis,
+)
+
+
+def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
+    """The same elements in another shape, of which one extent may be -1."""
+    return dispatch("Reshape", (as_tensor(tensor), as_indices(shape)), {}, name)[0]
+
+
+def expand_dims(input: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
+    """Inserts an axis of length 1."""
+    return (
+        ragged_rows.expand_dims(input, axis)
+        if isinstance(input, RaggedTensor)
+        else ops.ExpandDims(input, axis, name=name)
+    )
+
+
+def squeeze(input: TensorLike, axis: Any = None, name: str | None = None) -> Tensor:
+    """Removes the given axes of length 1, or all of them."""
+    return ops.Squeeze(input, squeeze_dims=None if axis is None else integers(axis, "axis"), name=name)
+
+
+def transpose(a: TensorLike, perm: Any = None, conjugate: bool = False, name: str | None = "transpose") -> Tensor:
+    """Permutes the axes, by default reversing them."""
+    a = as_tensor(a)
+    if perm is None:
+        rank = a.shape.rank
+        perm = ops.Range(ops.Rank(a) - 1, -1, -1) if rank is None else list(range(rank))[::-1]
+    return dispatch(
+        "ConjugateTranspose" if conjugate and a.dtype.is_complex else "Transpose", (a, as_indices(perm)), {}, name
+    )[0]
+
+
+def concat(values: TensorLike, axis: TensorLike, name: str | None = "concat") -> Tensor:
+    """Joins tensors along an axis that they have."""
+    values = values if isinstance(values, list | tuple) else [values]
+    if any(isinstance(value, RaggedTensor) for value in values):
+        return ragged_rows.concat(values, axis)
+    return ops.Identity(values[0], name=name) if len(values) == 1 else ops.ConcatV2(values, axis, name=name)
+
+
+def stack(values: TensorLike, axis: TensorLike = 0, name: str | None = "stack") -> Tensor:
+    """Joins tensors along a new axis."""
+    if not isinstance(values, list | tuple) or not values:
+        return as_tensor(values) if axis == 0 else stack(unstack(values), axis, name)
+    if any(map(is_composite, values)):
+        return concat([expand_dims(value, axis) for value in values], axis)
+    tensors = as_tensors(*values) if any(isinstance(x, Operators) for x in values) else unstack(as_tensor(values))
+    if (rank := tensors[0].shape.rank) is not None:
+        positive_axis(axis, rank + 1)
+    return ops.Pack(tensors, axis=axis, name=name)
+
+
+def unstack(value: TensorLike, num: Any = None, axis: TensorLike = 0, name: str | None = "unstack") -> list[Tensor]:
+    """The slices along an axis, without that axis."""
+    value = as_tensor(value)
+    if num is None and value.shape.rank is not None:
+        num = value.shape[positive_axis(axis, value.shape.rank)]
+    if num is None:
+        raise ValueError(f"Cannot infer `num` from the shape {value.shape}.")
+    return ops.Unpack(value, num=num, axis=axis, name=name)
+
+
+def split(
+    value: TensorLike, num_or_size_splits: TensorLike, axis: TensorLike = 0, num: Any = None, name: str | None = "split"
+) -> list[Tensor]:
+    """Cuts into a number of equal parts, or into parts of the given sizes, of which one may be -1."""
+    if isinstance(num_or_size_splits, int | np.integer):
+        return ops.Split(axis, value, num_split=num_or_size_splits, name=name)
+    sizes = as_tensor(num_or_size_splits)
+    num = sizes.shape[0] if num is None and sizes.shape.rank else num
+    if num is None:
+        raise ValueError(f"`num_or_size_splits` must be an int or a vector of known length, not of shape {sizes.shape}")
+    return ops.SplitV(value, sizes, axis, num_split=num, name=name)
+
+
+def tile(input: TensorLike, multiples: TensorLike, name: str | None = None) -> Tensor:
+    """Repeats the whole tensor along each axis."""
+    return ops.Tile(input, multiples, name=name)
+
+
+def repeat(input: TensorLike, repeats: TensorLike, axis: Any = None, name: str | None = None) -> Tensor:
+    """Repeats each slice along `axis`, or each element, a number of times."""
+    x, repeats = as_tensor(input), cast(repeats, dtypes.int32)
+    if axis is None or x.shape.rank == 0:
+        x, axis = ops.Reshape(x, [-1]), 0
+    sizes = extents(x, "repeat")
+    axis = positive_axis(axis, len(sizes))
+    if repeats.shape.num_elements() == 1:
+        count = known(ops.Reshape(repeats, []))
+        tiled = ops.Tile(ops.ExpandDims(x, axis + 1), [count if i == axis + 1 else 1 for i in range(len(sizes) + 1)])
+        return ops.Reshape(tiled, [*sizes[:axis], sizes[axis] * count, *sizes[axis + 1 :]], name=name)
+    repeats.shape.assert_is_compatible_with([x.shape[axis]])
+    repeats = ops.BroadcastTo(repeats, [sizes[axis]])
+    positions = ops.Range(0, ops.Sum(repeats, 0), 1)
+    return ops.GatherV2(x, ops.UpperBound(ops.Cumsum(repeats, 0)[None], positions[None])[0], axis, name=name)
+
+
+def pad(
+    tensor: TensorLike,
+    paddings: TensorLike,
+    mode: str = "CONSTANT",
+    constant_values: TensorLike = 0,
+    name: str | None = None,
+) -> Tensor:
+    """Adds `[before, after]` elements along each axis: a constant, or a "REFLECT" or "SYMMETRIC" mirror image."""
+    mode = mode.upper()
+    if mode in ("REFLECT", "SYMMETRIC"):
+        return ops.MirrorPad(tensor, paddings, mode=mode, name=name)
+    if mode != "CONSTANT":
+        raise ValueError(f"`mode` must be CONSTANT, REFLECT or SYMMETRIC, not {mode!r}.")
+    if isinstance(constant_values, int | float) and constant_values == 0:
+        return ops.Pad(tensor, paddings, name=name)
+    return ops.PadV2(tensor, paddings, constant_values, name=name)
+
+
+def reverse(tensor: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
+    """Reverses the listed axes."""
+    return ops.ReverseV2(tensor, axis, name=name)
+
+
+def reverse_sequence(
+    input: TensorLike, seq_lengths: TensorLike, seq_axis: Any = None, batch_axis: Any = None, name: str | None = None
+) -> Tensor:
+    """Reverses the start of each sequence in a batch."""
+    return ops.ReverseSequence(input, seq_lengths, seq_dim=seq_axis, batch_dim=batch_axis, name=name)
+
+
+def roll(input: TensorLike, shift: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
+    """Shifts elements along axes, wrapping around."""
+    return ops.Roll(input, shift, axis, name=name)
+
+
+def broadcast_to(input: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
+    """Broadcasts to a shape."""
+    return ops.BroadcastTo(input, shape, name=name)
+
+
+def space_to_batch(input: TensorLike, block_shape: TensorLike, paddings: TensorLike, name: str | None = None) -> Tensor:
+    """Pads, then moves each position in a block to a batch of its own."""
+    return ops.SpaceToBatchND(input, block_shape, paddings, name=name)
+
+
+space_to_batch_nd = space_to_batch
+
+
+def batch_to_space(input: TensorLike, block_shape: TensorLike, crops: TensorLike, name: str | None = None) -> Tensor:
+    """The inverse of `space_to_batch`."""
+    return ops.BatchToSpaceND(
+        input, [block_shape] * 2 if isinstance(block_shape, int) else block_shape, crops, name=name
+    )
+
+
+def space_to_depth(input: TensorLike, block_size: int, data_format: str = "NHWC", name: str | None = None) -> Tensor:
+    """Moves square blocks of pixels into the channels."""
+    return ops.SpaceToDepth(input, block_size=block_size, data_format=data_format, name=name)
+
+
+def depth_to_space(input: TensorLike, block_size: int, data_format: str = "NHWC", name: str | None = None) -> Tensor:
+    """The inverse of `space_to_depth`."""
+    return ops.DepthToSpace(input, block_size=block_size, data_format=data_format, name=name)

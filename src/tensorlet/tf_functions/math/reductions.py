@@ -1,0 +1,287 @@
+"""Reductions, running totals, segments and counts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorlet.core import arithmetic, dtypes
+from tensorlet.core.conversion import as_indices, as_tensor
+from tensorlet.core.dispatch import dispatch
+from tensorlet.core.raw import ops
+from tensorlet.core.tensors import Tensor
+from tensorlet.objects import ragged_rows
+from tensorlet.objects.ragged import RaggedTensor
+from tensorlet.tf_functions.math.numbers import cast, conj, real
+from tensorlet.tf_functions.operands import (
+    DTypeLike,
+    TensorLike,
+    axes_of,
+    known_rank,
+    unary,
+)
+
+
+def _reduce(op: str, x: TensorLike, axis: TensorLike, keepdims: TensorLike, name: str | None) -> Tensor:
+    if type(x) is not Tensor:
+        if isinstance(x, RaggedTensor):
+            return ragged_rows.reduce(op, x, axis, keepdims)
+        x = as_tensor(x)
+    return dispatch(op, (x, as_indices(axes_of(x, axis))), {"keep_dims": bool(keepdims)}, name)[0]
+
+
+def reduce_sum(input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """The sum over `axis`, or of everything."""
+    return _reduce("Sum", input_tensor, axis, keepdims, name)
+
+
+def reduce_mean(input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """The mean over `axis`, or of everything."""
+    return _reduce("Mean", input_tensor, axis, keepdims, name)
+
+
+def reduce_prod(input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """The product over `axis`, or of everything."""
+    return _reduce("Prod", input_tensor, axis, keepdims, name)
+
+
+def reduce_max(input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """The maximum over `axis`, or of everything."""
+    return _reduce("Max", input_tensor, axis, keepdims, name)
+
+
+def reduce_min(input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """The minimum over `axis`, or of everything."""
+    return _reduce("Min", input_tensor, axis, keepdims, name)
+
+
+def reduce_all(input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """Whether all elements along `axis` are true."""
+    return _reduce("All", input_tensor, axis, keepdims, name)
+
+
+def reduce_any(input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """Whether any element along `axis` is true."""
+    return _reduce("Any", input_tensor, axis, keepdims, name)
+
+
+def reduce_euclidean_norm(
+    input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The L2 norm over `axis`, or of everything."""
+    return _reduce("EuclideanNorm", input_tensor, axis, keepdims, name)
+
+
+def reduce_variance(
+    input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The population variance over `axis`, or of everything."""
+    x: Any = input_tensor if isinstance(input_tensor, RaggedTensor) else as_tensor(input_tensor)
+    if x.dtype.is_integer:
+        raise TypeError(f"The input must be real or complex, not {x.dtype.name}.")
+    deviation = x - reduce_mean(x, axis, True)
+    squares = real(conj(deviation) * deviation) if x.dtype.is_complex else unary("Square", deviation, None)
+    return reduce_mean(squares, axis, keepdims, name)
+
+
+def reduce_std(input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """The root of `reduce_variance`."""
+    return unary("Sqrt", reduce_variance(input_tensor, axis, keepdims), name)
+
+
+def reduce_logsumexp(
+    input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """`log(reduce_sum(exp(x)))`, without overflow."""
+    x = as_tensor(input_tensor)
+    top = reduce_max(x, axis, True)
+    top = ops.StopGradient(ops.SelectV2(ops.IsFinite(top), top, 0))
+    rest = ops.Log(reduce_sum(ops.Exp(x - top), axis, keepdims))
+    return ops.AddV2(rest, top if keepdims else ops.Reshape(top, ops.Shape(rest)), name=name)
+
+
+def count_nonzero(
+    input: TensorLike, axis: Any = None, keepdims: Any = None, dtype: DTypeLike = dtypes.int64, name: str | None = None
+) -> Tensor:
+    """How many elements along `axis` are not zero, false or empty."""
+    x = as_tensor(input)
+    nonzero = x if x.dtype.is_bool else ops.NotEqual(x, b"" if x.dtype is dtypes.string else 0)
+    return cast(reduce_sum(cast(nonzero, dtypes.int64), axis, keepdims, name), dtype)
+
+
+def zero_fraction(value: TensorLike, name: str | None = None) -> Tensor:
+    """The share of the elements that are zero."""
+    size = ops.Size(value, out_type=dtypes.int64)
+    return ops.RealDiv(cast(size - count_nonzero(value), dtypes.float32), cast(size, dtypes.float32), name=name)
+
+
+def argmax(
+    input: TensorLike, axis: Any = None, output_type: DTypeLike = dtypes.int64, name: str | None = None
+) -> Tensor:
+    """The index of the first maximum along `axis`, by default the first."""
+    return ops.ArgMax(input, 0 if axis is None else axis, output_type=output_type, name=name)
+
+
+def argmin(
+    input: TensorLike, axis: Any = None, output_type: DTypeLike = dtypes.int64, name: str | None = None
+) -> Tensor:
+    """The index of the first minimum along `axis`, by default the first."""
+    return ops.ArgMin(input, 0 if axis is None else axis, output_type=output_type, name=name)
+
+
+def cumsum(
+    x: TensorLike, axis: TensorLike = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
+) -> Tensor:
+    """Running sums."""
+    return ops.Cumsum(x, axis, exclusive=exclusive, reverse=reverse, name=name)
+
+
+def cumprod(
+    x: TensorLike, axis: TensorLike = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
+) -> Tensor:
+    """Running products."""
+    return ops.Cumprod(x, axis, exclusive=exclusive, reverse=reverse, name=name)
+
+
+def cumulative_logsumexp(
+    x: TensorLike, axis: TensorLike = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
+) -> Tensor:
+    """`log(cumsum(exp(x)))`, without overflow."""
+    return ops.CumulativeLogsumexp(x, axis, exclusive=exclusive, reverse=reverse, name=name)
+
+
+def is_non_decreasing(x: TensorLike, name: str | None = None) -> Tensor:
+    """Whether no element is less than the one before."""
+    flat = ops.Reshape(x, [-1])
+    return reduce_all(flat[:-1] <= flat[1:], name=name)
+
+
+def is_strictly_increasing(x: TensorLike, name: str | None = None) -> Tensor:
+    """Whether each element is greater than the one before."""
+    flat = ops.Reshape(x, [-1])
+    return reduce_all(flat[:-1] < flat[1:], name=name)
+
+
+def segment_sum(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
+    """Sums the rows that share an id. The ids are sorted."""
+    return ops.SegmentSum(data, segment_ids, name=name)
+
+
+def segment_mean(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
+    """Averages the rows that share an id. The ids are sorted."""
+    return ops.SegmentMean(data, segment_ids, name=name)
+
+
+def segment_prod(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
+    """Multiplies the rows that share an id. The ids are sorted."""
+    return ops.SegmentProd(data, segment_ids, name=name)
+
+
+def segment_max(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
+    """The maximum of the rows that share an id. The ids are sorted."""
+    return ops.SegmentMax(data, segment_ids, name=name)
+
+
+def segment_min(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
+    """The minimum of the rows that share an id. The ids are sorted."""
+    return ops.SegmentMin(data, segment_ids, name=name)
+
+
+def unsorted_segment_sum(
+    data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
+) -> Tensor:
+    """Sums the rows that share an id."""
+    return ops.UnsortedSegmentSum(data, segment_ids, num_segments, name=name)
+
+
+def unsorted_segment_prod(
+    data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
+) -> Tensor:
+    """Multiplies the rows that share an id."""
+    return ops.UnsortedSegmentProd(data, segment_ids, num_segments, name=name)
+
+
+def unsorted_segment_max(
+    data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
+) -> Tensor:
+    """The maximum of the rows that share an id."""
+    return ops.UnsortedSegmentMax(data, segment_ids, num_segments, name=name)
+
+
+def unsorted_segment_min(
+    data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
+) -> Tensor:
+    """The minimum of the rows that share an id."""
+    return ops.UnsortedSegmentMin(data, segment_ids, num_segments, name=name)
+
+
+def _sums_and_counts(data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike) -> tuple[Tensor, Tensor]:
+    sums = unsorted_segment_sum(data, segment_ids, num_segments)
+    counts = unsorted_segment_sum(cast(ops.OnesLike(segment_ids), sums.dtype), segment_ids, num_segments)
+    return sums, ops.Reshape(ops.Maximum(counts, 1), [-1] + [1] * (known_rank(sums, "math.unsorted_segment_mean") - 1))
+
+
+def unsorted_segment_mean(
+    data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
+) -> Tensor:
+    """Averages the rows that share an id."""
+    return arithmetic.truediv(*_sums_and_counts(data, segment_ids, num_segments), name)
+
+
+def unsorted_segment_sqrt_n(
+    data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
+) -> Tensor:
+    """Sums the rows that share an id, and divides by the root of their number."""
+    sums, counts = _sums_and_counts(data, segment_ids, num_segments)
+    return ops.RealDiv(sums, ops.Sqrt(counts), name=name)
+
+
+def bincount(
+    arr: TensorLike,
+    weights: Any = None,
+    minlength: Any = None,
+    maxlength: Any = None,
+    dtype: DTypeLike = dtypes.int32,
+    name: str | None = None,
+    axis: Any = None,
+    binary_output: bool = False,
+) -> Tensor:
+    """How often each integer occurs: in all, or with `axis=-1` in each row."""
+    if weights is not None and binary_output:
+        raise ValueError("`weights` and `binary_output` exclude each other.")
+    if axis not in (None, 0, -1):
+        raise ValueError(f"`axis` must be 0 or -1, not {axis}.")
+    arr = as_tensor(arr)
+    arr = arr if arr.dtype is dtypes.int64 else cast(arr, dtypes.int32)
+    size = ops.Maximum(reduce_max(arr), -1) + 1
+    size = size if minlength is None else ops.Maximum(size, cast(minlength, arr.dtype))
+    size = size if maxlength is None else ops.Minimum(size, cast(maxlength, arr.dtype))
+    weights = as_tensor([], dtype) if weights is None else weights
+    if not axis:
+        arr, weights = ops.Reshape(arr, [-1]), ops.Reshape(weights, [-1])
+    return ops.DenseBincount(arr, size, weights, binary_output=binary_output, name=name)
+
+
+def confusion_matrix(
+    labels: TensorLike,
+    predictions: TensorLike,
+    num_classes: Any = None,
+    weights: Any = None,
+    dtype: DTypeLike = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """Counts each pair of a label (the row) and a prediction (the column)."""
+    pairs = ops.Pack([cast(ops.Reshape(x, [-1]), dtypes.int64) for x in (labels, predictions)], axis=1)
+    size = reduce_max(pairs) + 1 if num_classes is None else cast(num_classes, dtypes.int64)
+    counts = ops.OnesLike(pairs[:, 0]) if weights is None else ops.Reshape(weights, [-1])
+    return ops.ScatterNd(pairs, cast(counts, dtype), [size, size], name=name)
+
+
+def histogram_fixed_width(
+    values: TensorLike,
+    value_range: TensorLike,
+    nbins: int = 100,
+    dtype: DTypeLike = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """Counts the values in bins of equal width."""
+    return ops.HistogramFixedWidth(values, value_range, nbins, dtype=dtype, name=name)

@@ -1,0 +1,91 @@
+"""Embedding, scoring and decoding batches of sequences that are sparse tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorlet.core import dtypes
+from tensorlet.core.conversion import as_tensor
+from tensorlet.core.raw import ops
+from tensorlet.core.tensors import Tensor
+from tensorlet.objects.sparse import SparseTensor
+from tensorlet.tf_functions.array.creation import sequence_mask
+from tensorlet.tf_functions.math.numbers import cast
+from tensorlet.tf_functions.nn.activations import embedding_lookup
+from tensorlet.tf_functions.operands import (
+    TensorLike,
+    extent,
+    known_rank,
+)
+
+
+def embedding_lookup_sparse(
+    params: TensorLike,
+    sp_ids: TensorLike,
+    sp_weights: TensorLike,
+    combiner: str | None = None,
+    max_norm: Any = None,
+    name: str | None = None,
+    allow_fast_lookup: bool = False,
+) -> Tensor:
+    """The weighted "sum", "mean" (the default) or "sqrtn" of the embeddings in each row of ids."""
+    if combiner not in (None, "sum", "mean", "sqrtn"):
+        raise ValueError(f"`combiner` must be 'sum', 'mean' or 'sqrtn', not {combiner!r}.")
+    rows = sp_ids.indices[:, 0] if isinstance(sp_ids, SparseTensor) else sp_ids.value_rowids()
+    if allow_fast_lookup:
+        embeddings = embedding_lookup(params, sp_ids.values, max_norm)
+    else:  # the gradient then has each row once, which matters to its norm
+        ids, places = ops.Unique(sp_ids.values)
+        embeddings = ops.GatherV2(embedding_lookup(params, ids, max_norm), places, 0)
+    weights = cast(ops.OnesLike(rows) if sp_weights is None else sp_weights.values, embeddings.dtype)
+    weights = ops.Reshape(weights, [-1] + [1] * (known_rank(embeddings, "nn.embedding_lookup_sparse") - 1))
+    total = ops.SegmentSum(embeddings * weights, rows, name=name if combiner == "sum" else None)
+    if combiner == "sum":
+        return total
+    scale = ops.Sqrt(ops.SegmentSum(weights * weights, rows)) if combiner == "sqrtn" else ops.SegmentSum(weights, rows)
+    return ops.DivNoNan(total, scale, name=name)
+
+
+def ctc_loss(
+    labels: TensorLike,
+    logits: TensorLike,
+    label_length: TensorLike,
+    logit_length: TensorLike,
+    logits_time_major: bool = True,
+    unique: Any = None,
+    blank_index: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The connectionist temporal classification loss of each sequence. For dense labels the blank defaults to 0."""
+    if isinstance(labels, SparseTensor):
+        if blank_index is None:
+            raise ValueError("Sparse labels need a `blank_index`.")
+        indices, classes = labels.indices, labels.values
+    else:
+        indices = ops.Where(sequence_mask(label_length))
+        classes = ops.GatherNd(labels, indices)
+    x = as_tensor(logits) if logits_time_major else ops.Transpose(logits, [1, 0, 2])
+    blank, classes = (blank_index or 0) % extent(x, -1), cast(classes, dtypes.int32)
+    x = ops.ConcatV2([x[..., :blank], x[..., blank + 1 :], x[..., blank : blank + 1]], -1)  # the op's blank is last
+    classes -= cast(classes >= blank, dtypes.int32)
+    return ops.CTCLoss(x, indices, classes, cast(logit_length, dtypes.int32), name=name)[0]
+
+
+def ctc_greedy_decoder(
+    inputs: TensorLike, sequence_length: TensorLike, merge_repeated: bool = True, blank_index: Any = None
+) -> tuple[list[SparseTensor], Tensor]:
+    """The best class at each step, without blanks, and the negated sum of the best logits."""
+    *parts, scores = ops.CTCGreedyDecoder(
+        inputs, sequence_length, merge_repeated=merge_repeated, blank_index=blank_index
+    )
+    return [SparseTensor(*parts)], scores
+
+
+def ctc_beam_search_decoder(
+    inputs: TensorLike, sequence_length: TensorLike, beam_width: int = 100, top_paths: int = 1
+) -> tuple[list[SparseTensor], Tensor]:
+    """The most probable sequences that a beam search finds, and their log probabilities."""
+    *parts, scores = ops.CTCBeamSearchDecoder(
+        inputs, sequence_length, beam_width=beam_width, top_paths=top_paths, merge_repeated=False
+    )
+    return [*map(SparseTensor, *parts)], scores

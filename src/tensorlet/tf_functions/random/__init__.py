@@ -1,0 +1,1 @@
+"""`tf.random`, and the initializers."""

@@ -1,0 +1,297 @@
+"""Random tensors, from an op's own stream or from a seed tensor, and dropout."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensorlet.core import dtypes
+from tensorlet.core.conversion import as_tensor, as_tensors
+from tensorlet.core.dispatch import state
+from tensorlet.core.dtypes import as_dtype
+from tensorlet.core.operators import Operators
+from tensorlet.core.raw import ops
+from tensorlet.core.shapes import TensorShape
+from tensorlet.core.tensors import Tensor
+from tensorlet.ops.random.distributions import AUTO_SELECT, PHILOX, THREEFRY
+from tensorlet.tf_functions.operands import (
+    DTypeLike,
+    TensorLike,
+    extent,
+    is_composite,
+)
+from tensorlet.tf_functions.random.seeds import seed_attrs
+
+Draw = Callable[..., Tensor]
+"""Takes the name of a stateless op, a shape, the op's further inputs and its attrs, and draws from some stream."""
+
+_WITH_OWN_STREAM = {
+    "StatelessRandomUniformV2": "RandomUniform",
+    "StatelessRandomUniformIntV2": "RandomUniformInt",
+    "StatelessRandomNormalV2": "RandomStandardNormal",
+    "StatelessTruncatedNormalV2": "TruncatedNormal",
+}
+
+
+def keyed(key: TensorLike, counter: TensorLike, alg: TensorLike) -> Draw:
+    return lambda op, shape, *rest, **attrs: getattr(ops, op)(shape, key, counter, alg, *rest, **attrs)
+
+
+def _stateful(seed: int | None) -> Draw:
+    seeds = seed_attrs(seed)
+    if seed is None and seeds["seed2"] and state.graph is None:
+        # These seeds will not come again, so the same numbers are drawn without keeping a stream for them.
+        return keyed(np.array([seeds["seed"]], np.uint64), np.array([0, seeds["seed2"]], np.uint64), PHILOX)
+    return lambda op, *inputs, **attrs: getattr(ops, _WITH_OWN_STREAM[op])(*inputs, **attrs, **seeds)
+
+
+def algorithm(alg: Any) -> int:
+    """The number of an algorithm that is given by name, number or enum."""
+    alg = "auto_select" if alg is None else getattr(alg, "value", alg)
+    names = {"auto_select": AUTO_SELECT, "philox": PHILOX, "threefry": THREEFRY}
+    number = names.get(alg.lower(), 0) if isinstance(alg, str) else int(alg)
+    if number not in names.values():
+        raise ValueError(f"`alg` must be one of {list(names)}, not {alg!r}.")
+    return number
+
+
+def _stateless(seed: TensorLike, alg: Any = None) -> Draw:
+    key, counter = ops.StatelessRandomGetKeyCounter(seed)
+    return keyed(key, counter, algorithm(alg))
+
+
+def repeatable(seed: int | None) -> Draw:
+    """The stream of an initializer, which starts afresh each time if there is a seed."""
+    return _stateful(None) if seed is None else _stateless([seed, 0])
+
+
+def draw_uniform(
+    draw: Draw, shape: TensorLike, minval: TensorLike, maxval: TensorLike, dtype: DTypeLike, name: str | None
+) -> Tensor:
+    dtype = as_dtype(dtype)
+    if dtype.is_integer:
+        if minval is None and maxval is None:
+            return draw("StatelessRandomUniformFullIntV2", shape, dtype=dtype, name=name)
+        if minval is None or maxval is None:
+            raise ValueError(f"Random integers of {dtype.name} need both `minval` and `maxval`.")
+        return draw("StatelessRandomUniformIntV2", shape, as_tensor(minval, dtype), as_tensor(maxval, dtype), name=name)
+    if not dtype.is_floating:
+        raise ValueError(f"`dtype` must be a float or integer type, not {dtype.name}.")
+    if maxval is None and isinstance(minval, int) and minval == 0:
+        return draw("StatelessRandomUniformV2", shape, dtype=dtype, name=name)
+    low, high = as_tensor(minval, dtype), as_tensor(1 if maxval is None else maxval, dtype)
+    return ops.AddV2(draw("StatelessRandomUniformV2", shape, dtype=dtype) * (high - low), low, name=name)
+
+
+def draw_normal(
+    draw: Draw,
+    shape: TensorLike,
+    mean: TensorLike,
+    stddev: TensorLike,
+    dtype: DTypeLike,
+    name: str | None,
+    truncated: bool = False,
+) -> Tensor:
+    standard = draw("StatelessTruncatedNormalV2" if truncated else "StatelessRandomNormalV2", shape, dtype=dtype)
+    return ops.AddV2(standard * as_tensor(stddev, dtype), as_tensor(mean, dtype), name=name)
+
+
+def uniform(
+    shape: TensorLike,
+    minval: TensorLike = 0,
+    maxval: Any = None,
+    dtype: DTypeLike = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Uniform numbers from `minval` up to but without `maxval`, which for floats defaults to 1."""
+    return draw_uniform(_stateful(seed), shape, 0 if minval is None else minval, maxval, dtype, name)
+
+
+def normal(
+    shape: TensorLike,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: DTypeLike = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Normally distributed numbers."""
+    return draw_normal(_stateful(seed), shape, mean, stddev, dtype, name)
+
+
+def truncated_normal(
+    shape: TensorLike,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: DTypeLike = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Normally distributed numbers, within two standard deviations."""
+    return draw_normal(_stateful(seed), shape, mean, stddev, dtype, name, True)
+
+
+def shuffle(value: TensorLike, seed: int | None = None, name: str | None = None) -> Tensor:
+    """Shuffles along the first axis."""
+    return ops.RandomShuffle(value, name=name, **seed_attrs(seed))
+
+
+def categorical(
+    logits: TensorLike,
+    num_samples: TensorLike,
+    dtype: DTypeLike = None,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Draws class numbers for each row of logits."""
+    return ops.Multinomial(logits, num_samples, output_dtype=dtype, name=name, **seed_attrs(seed))
+
+
+def poisson(
+    shape: TensorLike,
+    lam: TensorLike,
+    dtype: DTypeLike = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Draws `shape` counts for each rate in `lam`."""
+    return ops.RandomPoissonV2(shape, lam, dtype=dtype, name=name, **seed_attrs(seed))
+
+
+def gamma(
+    shape: TensorLike,
+    alpha: TensorLike,
+    beta: Any = None,
+    dtype: DTypeLike = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Draws `shape` numbers from each gamma distribution of concentration `alpha` and rate `beta`."""
+    alpha, beta = as_tensor(alpha, dtype), as_tensor(1 if beta is None else beta, dtype)
+    return _rated(ops.RandomGamma(shape, alpha + ops.ZerosLike(beta), **seed_attrs(seed)), beta, name)
+
+
+def _rated(samples: Tensor, beta: Tensor, name: str | None) -> Tensor:
+    return ops.Maximum(samples / beta, dtypes.finfo(samples.dtype.storage).tiny, name=name)
+
+
+def stateless_uniform(
+    shape: TensorLike,
+    seed: TensorLike,
+    minval: TensorLike = 0,
+    maxval: Any = None,
+    dtype: DTypeLike = dtypes.float32,
+    name: str | None = None,
+    alg: str = "auto_select",
+) -> Tensor:
+    """`uniform`, decided by a seed of two integers."""
+    return draw_uniform(_stateless(seed, alg), shape, minval, maxval, dtype, name)
+
+
+def stateless_normal(
+    shape: TensorLike,
+    seed: TensorLike,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: DTypeLike = dtypes.float32,
+    name: str | None = None,
+    alg: str = "auto_select",
+) -> Tensor:
+    """`normal`, decided by a seed of two integers."""
+    return draw_normal(_stateless(seed, alg), shape, mean, stddev, dtype, name)
+
+
+def stateless_truncated_normal(
+    shape: TensorLike,
+    seed: TensorLike,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: DTypeLike = dtypes.float32,
+    name: str | None = None,
+    alg: str = "auto_select",
+) -> Tensor:
+    """`truncated_normal`, decided by a seed of two integers."""
+    return draw_normal(_stateless(seed, alg), shape, mean, stddev, dtype, name, True)
+
+
+def stateless_categorical(
+    logits: TensorLike,
+    num_samples: TensorLike,
+    seed: TensorLike,
+    dtype: DTypeLike = dtypes.int64,
+    name: str | None = None,
+) -> Tensor:
+    """`categorical`, decided by a seed of two integers."""
+    return ops.StatelessMultinomial(logits, num_samples, seed, output_dtype=dtype, name=name)
+
+
+def stateless_poisson(
+    shape: TensorLike, seed: TensorLike, lam: TensorLike, dtype: DTypeLike = dtypes.int32, name: str | None = None
+) -> Tensor:
+    """Poisson counts of the whole `shape`, decided by a seed of two integers."""
+    return ops.StatelessRandomPoisson(shape, seed, lam, dtype=dtype, name=name)
+
+
+def stateless_binomial(
+    shape: TensorLike,
+    seed: TensorLike,
+    counts: TensorLike,
+    probs: TensorLike,
+    output_dtype: DTypeLike = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """Binomial counts, decided by a seed of two integers."""
+    return ops.StatelessRandomBinomial(shape, seed, *as_tensors(probs, counts)[::-1], dtype=output_dtype, name=name)
+
+
+def stateless_gamma(
+    shape: TensorLike,
+    seed: TensorLike,
+    alpha: TensorLike,
+    beta: Any = None,
+    dtype: DTypeLike = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
+    """Gamma-distributed numbers of the whole `shape`, decided by a seed of two integers."""
+    alpha, beta = as_tensor(alpha, dtype), as_tensor(1 if beta is None else beta, dtype)
+    return _rated(_stateless(seed)("StatelessRandomGammaV3", shape, alpha + ops.ZerosLike(beta)), beta, name)
+
+
+def split(seed: TensorLike, num: TensorLike = 2, alg: str = "auto_select") -> Tensor:
+    """`num` new seeds for the stateless functions."""
+    seed = as_tensor(seed)
+    return stateless_uniform([num, 2], seed, None, None, seed.dtype, alg=alg)
+
+
+def fold_in(seed: TensorLike, data: TensorLike, alg: str = "auto_select") -> Tensor:
+    """A new seed for the stateless functions, from an old one and an integer."""
+    data = as_tensor(data)
+    return ops.Pack([stateless_uniform([], seed, None, None, data.dtype, alg=alg), data])
+
+
+def dropout(
+    x: TensorLike, rate: TensorLike, noise_shape: Any = None, seed: int | None = None, name: str | None = None
+) -> Tensor:
+    """Zeroes a share `rate` of the elements, and scales up the rest to keep the expected sum."""
+    if is_composite(x):
+        return x._map(lambda values: dropout(values, rate, noise_shape, seed, name))
+    x = as_tensor(x)
+    if not x.dtype.is_floating:
+        raise ValueError(f"`x` must be floats, not {x.dtype.name}.")
+    if isinstance(rate, Operators):
+        rate = as_tensor(rate, x.dtype)
+        rate.shape.assert_has_rank(0)
+    elif not (isinstance(rate, int | float | np.number) and 0 <= rate < 1):
+        raise ValueError(f"`rate` must be a scalar tensor or a float in the range [0, 1), not {rate!r}.")
+    elif rate == 0:
+        seed_attrs(seed)  # later ops get the same seeds whatever the rate
+        return x
+    scaled = x / (1 - rate) if isinstance(rate, Tensor) else x * (1 / (1 - rate))
+    if noise_shape is None:
+        noise_shape = ops.Shape(x)
+    elif isinstance(noise_shape, list | tuple | TensorShape):
+        noise_shape = [extent(x, axis) if size is None else size for axis, size in enumerate(noise_shape)]
+    return ops.SelectV2(uniform(noise_shape, dtype=x.dtype, seed=seed) >= rate, scaled, 0, name=name)

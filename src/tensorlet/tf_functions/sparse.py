@@ -1,0 +1,203 @@
+"""`tf.sparse`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorlet.core import dtypes
+from tensorlet.core.conversion import as_tensor
+from tensorlet.core.raw import ops
+from tensorlet.core.tensors import Tensor
+from tensorlet.objects.sparse import SparseTensor
+from tensorlet.tf_functions.array import creation
+from tensorlet.tf_functions.math.numbers import cast
+from tensorlet.tf_functions.operands import (
+    TensorLike,
+)
+
+
+def _parts(sp_input: Any) -> list[Tensor]:
+    if not isinstance(sp_input, SparseTensor):
+        raise TypeError(f"Expected a SparseTensor, not {type(sp_input).__name__}.")
+    return sp_input._components()
+
+
+def from_dense(tensor: TensorLike, name: str | None = None) -> SparseTensor:
+    """The elements that are not zero or empty."""
+    x = as_tensor(tensor)
+    indices = ops.Where(ops.NotEqual(x, creation.zeros([], x.dtype)))
+    return SparseTensor(indices, ops.GatherNd(x, indices), ops.Shape(x, out_type=dtypes.int64))
+
+
+def to_dense(
+    sp_input: Any, default_value: Any = None, validate_indices: bool = True, name: str | None = None
+) -> Tensor:
+    """The dense tensor, with `default_value` where there is no value."""
+    indices, values, shape = _parts(sp_input)
+    default = creation.zeros([], values.dtype) if default_value is None else default_value
+    return ops.SparseToDense(indices, shape, values, default, validate_indices=validate_indices, name=name)
+
+
+def reorder(sp_input: Any, name: str | None = None) -> SparseTensor:
+    """Sorts the values by their indices."""
+    indices, values = ops.SparseReorder(*_parts(sp_input), name=name)
+    return SparseTensor(indices, values, sp_input.dense_shape)
+
+
+def reshape(sp_input: Any, shape: TensorLike, name: str | None = None) -> SparseTensor:
+    """The same values in another shape."""
+    indices, values, old = _parts(sp_input)
+    indices, new = ops.SparseReshape(indices, old, cast(shape, dtypes.int64), name=name)
+    return SparseTensor(indices, values, new)
+
+
+def expand_dims(sp_input: Any, axis: Any = None, name: str | None = None) -> SparseTensor:
+    """Inserts an axis of length 1, by default at the end."""
+    shape = _parts(sp_input)[2]
+    axis = -1 if axis is None else axis
+    axis = axis + ops.Size(shape) + 1 if axis < 0 else axis
+    return reshape(sp_input, ops.ConcatV2([shape[:axis], [1], shape[axis:]], 0), name)
+
+
+def transpose(sp_input: Any, perm: Any = None, name: str | None = None) -> SparseTensor:
+    """Permutes the axes, by default reversing them."""
+    indices, values, shape = _parts(sp_input)
+    perm = ops.Range(ops.Size(shape) - 1, -1, -1) if perm is None else perm
+    return reorder(SparseTensor(ops.GatherV2(indices, perm, 1), values, ops.GatherV2(shape, perm, 0)), name)
+
+
+def retain(sp_input: Any, to_retain: TensorLike) -> SparseTensor:
+    """Keeps the values for which `to_retain` is true."""
+    indices, values, shape = _parts(sp_input)
+    return SparseTensor(indices[as_tensor(to_retain)], values[as_tensor(to_retain)], shape)
+
+
+def slice(sp_input: Any, start: TensorLike, size: TensorLike, name: str | None = None) -> SparseTensor:
+    """The block of `size` at `start`."""
+    return SparseTensor(*ops.SparseSlice(*_parts(sp_input), start, size, name=name))
+
+
+def split(sp_input: Any = None, num_split: Any = None, axis: Any = None, name: str | None = None) -> list[SparseTensor]:
+    """Cuts into parts along an axis."""
+    return [*map(SparseTensor, *ops.SparseSplit(axis, *_parts(sp_input), num_split=num_split, name=name))]
+
+
+def concat(
+    axis: TensorLike, sp_inputs: TensorLike, expand_nonconcat_dims: bool = False, name: str | None = None
+) -> SparseTensor:
+    """Joins along an axis. With `expand_nonconcat_dims`, the other axes grow to the longest."""
+    if len(sp_inputs) == 1:
+        return sp_inputs[0]
+    indices, values, shapes = map(list, zip(*map(_parts, sp_inputs)))
+    if expand_nonconcat_dims:
+        longest, rank = ops.Max(shapes, 0), ops.Size(shapes[0])
+        shapes = [ops.SelectV2(ops.Equal(ops.Range(0, rank, 1), axis % rank), shape, longest) for shape in shapes]
+    return SparseTensor(*ops.SparseConcat(indices, values, shapes, concat_dim=axis, name=name))
+
+
+def add(a: TensorLike, b: TensorLike, threshold: TensorLike = 0) -> Any:
+    """The sum, which is sparse if both operands are. Sums smaller than `threshold` are then dropped."""
+    a, b = (a, b) if isinstance(a, SparseTensor) else (b, a)
+    if isinstance(b, SparseTensor):
+        return SparseTensor(*ops.SparseAdd(*_parts(a), *_parts(b), as_tensor(threshold, b.dtype.real_dtype)))
+    return ops.SparseTensorDenseAdd(*_parts(a), b)
+
+
+def maximum(sp_a: TensorLike, sp_b: TensorLike, name: str | None = None) -> SparseTensor:
+    """The elementwise maximum."""
+    indices, values = ops.SparseSparseMaximum(*_parts(sp_a), *_parts(sp_b), name=name)
+    return SparseTensor(indices, values, sp_a.dense_shape)
+
+
+def minimum(sp_a: TensorLike, sp_b: TensorLike, name: str | None = None) -> SparseTensor:
+    """The elementwise minimum."""
+    indices, values = ops.SparseSparseMinimum(*_parts(sp_a), *_parts(sp_b), name=name)
+    return SparseTensor(indices, values, sp_a.dense_shape)
+
+
+def softmax(sp_input: Any, name: str | None = None) -> SparseTensor:
+    """The softmax of the values that are present along the last axis."""
+    return sp_input.with_values(ops.SparseSoftmax(*_parts(sp_input), name=name))
+
+
+def _reduce(op: str, sp_input: Any, axis: TensorLike, keepdims: TensorLike, sparse: bool, name: str | None) -> Any:
+    parts = _parts(sp_input)
+    axis = ops.Range(0, ops.Size(parts[2]), 1) if axis is None else axis
+    result = getattr(ops, op + "Sparse" * sparse)(*parts, axis, keep_dims=keepdims, name=name)
+    return SparseTensor(*result) if sparse else result
+
+
+def reduce_sum(
+    sp_input: Any, axis: Any = None, keepdims: Any = None, output_is_sparse: bool = False, name: str | None = None
+) -> Any:
+    """The sum over `axis`, or of everything."""
+    return _reduce("SparseReduceSum", sp_input, axis, keepdims, output_is_sparse, name)
+
+
+def reduce_max(
+    sp_input: Any, axis: Any = None, keepdims: Any = None, output_is_sparse: bool = False, name: str | None = None
+) -> Any:
+    """The maximum of the values that are present."""
+    return _reduce("SparseReduceMax", sp_input, axis, keepdims, output_is_sparse, name)
+
+
+def sparse_dense_matmul(
+    sp_a: TensorLike, b: TensorLike, adjoint_a: bool = False, adjoint_b: bool = False, name: str | None = None
+) -> Tensor:
+    """The product of a sparse and a dense matrix, in either order."""
+    if isinstance(b, SparseTensor):
+        return ops.ConjugateTranspose(sparse_dense_matmul(b, sp_a, not adjoint_b, not adjoint_a), [1, 0], name=name)
+    return ops.SparseTensorDenseMatMul(*_parts(sp_a), b, adjoint_a=adjoint_a, adjoint_b=adjoint_b, name=name)
+
+
+def fill_empty_rows(sp_input: Any, default_value: TensorLike, name: str | None = None) -> tuple[SparseTensor, Tensor]:
+    """Puts `default_value` at the start of each empty row, and says which rows those were."""
+    indices, values, empty, _ = ops.SparseFillEmptyRows(*_parts(sp_input), default_value, name=name)
+    return SparseTensor(indices, values, sp_input.dense_shape), empty
+
+
+def _segments(
+    op: str,
+    data: TensorLike,
+    indices: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: TensorLike,
+    name: str | None,
+    sparse: bool,
+) -> Tensor:
+    if num_segments is None:
+        return getattr(ops, f"SparseSegment{op}")(data, indices, segment_ids, sparse_gradient=sparse, name=name)
+    return getattr(ops, f"SparseSegment{op}WithNumSegments")(
+        data, indices, segment_ids, num_segments, sparse_gradient=sparse, name=name
+    )
+
+
+def segment_sum(
+    data: TensorLike,
+    indices: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: Any = None,
+    name: str | None = None,
+    sparse_gradient: bool = False,
+) -> Tensor:
+    """Gathers rows, and sums those that share an id."""
+    return _segments("Sum", data, indices, segment_ids, num_segments, name, sparse_gradient)
+
+
+def segment_mean(
+    data: TensorLike,
+    indices: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: Any = None,
+    name: str | None = None,
+    sparse_gradient: bool = False,
+) -> Tensor:
+    """Gathers rows, and averages those that share an id."""
+    return _segments("Mean", data, indices, segment_ids, num_segments, name, sparse_gradient)
+
+
+def edit_distance(
+    hypothesis: TensorLike, truth: TensorLike, normalize: bool = True, name: str | None = "edit_distance"
+) -> Tensor:
+    """The Levenshtein distances between sparse sequences."""
+    return ops.EditDistance(*_parts(hypothesis), *_parts(truth), normalize=normalize, name=name)

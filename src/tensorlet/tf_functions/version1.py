@@ -1,0 +1,180 @@
+"""The functions that do something else in version 1 than in version 2, or that only version 1 has.
+
+`tensorlet.compat.v1` adds the alternative names of their parameters.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tensorlet.core import dtypes
+from tensorlet.core.conversion import as_tensor, as_tensors, static_value
+from tensorlet.core.dispatch import state
+from tensorlet.core.raw import ops
+from tensorlet.core.tensors import Tensor
+from tensorlet.objects.ragged import RaggedTensor
+from tensorlet.objects.sparse import SparseTensor
+from tensorlet.objects.tracing.py_functions import numpy_function
+from tensorlet.objects.values import convert_to_tensor
+from tensorlet.runtime.devices import device_scope
+from tensorlet.tf_functions import strings
+from tensorlet.tf_functions.image.images import draw_bounding_boxes as _draw_bounding_boxes
+from tensorlet.tf_functions.image.images import resizing
+from tensorlet.tf_functions.math.numbers import cast
+from tensorlet.tf_functions.nn import activations, convolutions
+from tensorlet.tf_functions.operands import TensorLike
+from tensorlet.tf_functions.random import sampling
+
+
+def _caster(dtype: dtypes.DType, default_name: str) -> Callable[..., Any]:
+    return lambda x, name=default_name: cast(x, dtype, name)
+
+
+to_float, to_double = _caster(dtypes.float32, "ToFloat"), _caster(dtypes.float64, "ToDouble")
+to_int32, to_int64 = _caster(dtypes.int32, "ToInt32"), _caster(dtypes.int64, "ToInt64")
+
+
+def div(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """Divides as Python 2 did: the quotient of integers is rounded down."""
+    x, y = as_tensors(x, y)
+    return (ops.FloorDiv if x.dtype.is_integer else ops.RealDiv)(x, y, name=name or "div")
+
+
+def device(device_name_or_function: Any) -> Any:
+    """As `tf.device`, but a graph also takes a function from an operation to its device."""
+    if callable(device_name_or_function) and state.graph is not None:
+        return state.graph.device(device_name_or_function)
+    return device_scope.device(device_name_or_function)
+
+
+def py_func(func: Any, inp: Any, Tout: Any, stateful: bool = True, name: str | None = None) -> Any:
+    return numpy_function(func, inp, Tout, stateful=stateful, name=name)
+
+
+def batch_to_space(input: TensorLike, crops: TensorLike, block_size: int, name: str | None = None) -> Tensor:
+    return ops.BatchToSpaceND(input, [block_size] * 2, crops, name=name)
+
+
+def space_to_batch(input: TensorLike, paddings: TensorLike, block_size: int, name: str | None = None) -> Tensor:
+    return ops.SpaceToBatchND(input, [block_size] * 2, paddings, name=name)
+
+
+def _sparse_wanted(result_type: str) -> bool:
+    if result_type not in ("SparseTensor", "RaggedTensor"):
+        raise ValueError("result_type must be 'RaggedTensor' or 'SparseTensor'.")
+    return result_type == "SparseTensor"
+
+
+def split(
+    input: TensorLike, sep: Any = None, maxsplit: int = -1, result_type: str = "SparseTensor", name: str | None = None
+) -> Any:
+    """As `tf.strings.split`, but the result is sparse, and a scalar counts as a vector of one."""
+    x = input if isinstance(input, RaggedTensor) else as_tensor(input, dtypes.string)
+    pieces = strings.split(ops.ExpandDims(x, 0) if x.shape.rank == 0 else x, sep, maxsplit, name)
+    return pieces.to_sparse() if _sparse_wanted(result_type) else pieces
+
+
+def string_split(
+    source: TensorLike, sep: Any = " ", skip_empty: bool = True, result_type: str = "SparseTensor", name: Any = None
+) -> Any:
+    """Cuts at each of the characters in `sep`."""
+    pieces = SparseTensor(*ops.StringSplit(source, sep, skip_empty=skip_empty, name=name))
+    return pieces if _sparse_wanted(result_type) else RaggedTensor.from_sparse(pieces)
+
+
+class ResizeMethod:
+    BILINEAR, NEAREST_NEIGHBOR, BICUBIC, AREA = range(4)
+
+
+def _resizer(op: str) -> Callable[..., Tensor]:
+    def resize(
+        images: Any, size: Any, align_corners: bool = False, name: str | None = None, half_pixel_centers: bool = False
+    ) -> Tensor:
+        return getattr(ops, op)(
+            images, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers, name=name
+        )
+
+    return resize
+
+
+resize_bicubic, resize_bilinear = _resizer("ResizeBicubic"), _resizer("ResizeBilinear")
+resize_nearest_neighbor = _resizer("ResizeNearestNeighbor")
+
+
+def resize_area(images: TensorLike, size: TensorLike, align_corners: bool = False, name: str | None = None) -> Tensor:
+    return ops.ResizeArea(images, size, align_corners=align_corners, name=name)
+
+
+def resize(
+    images: TensorLike,
+    size: TensorLike,
+    method: Any = ResizeMethod.BILINEAR,
+    align_corners: bool = False,
+    preserve_aspect_ratio: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """Samples at the corners of pixels, not their centres. Images known to have the size already keep their dtype."""
+    resizers = [resize_bilinear, resize_nearest_neighbor, resize_bicubic, resize_area]
+    methods = dict(enumerate(resizers)) | dict(zip(["bilinear", "nearest", "bicubic", "area"], resizers))
+    if method not in methods:
+        raise ValueError(f"There is no resize method {method!r} in version 1.")
+    x, size, _ = resizing(convert_to_tensor(images), size, preserve_aspect_ratio)
+    if (target := static_value(size)) is not None and x.shape.as_list()[-3:-1] == target.tolist():
+        return x
+    if x.shape.rank == 3:
+        return ops.Squeeze(methods[method](x[None], size, align_corners), squeeze_dims=[0], name=name)
+    return methods[method](x, size, align_corners, name)
+
+
+def draw_bounding_boxes(images: TensorLike, boxes: TensorLike, name: str | None = None, colors: Any = None) -> Tensor:
+    return _draw_bounding_boxes(images, boxes, colors, name)
+
+
+def dropout(
+    x: Any, keep_prob: Any = None, noise_shape: Any = None, seed: Any = None, name: Any = None, rate: Any = None
+) -> Any:
+    """The second argument is the share that is kept, not the share that is dropped."""
+    if (keep_prob is None) == (rate is None):
+        raise ValueError("Give dropout either `keep_prob` or `rate`.")
+    return sampling.dropout(convert_to_tensor(x), 1.0 - keep_prob if rate is None else rate, noise_shape, seed, name)
+
+
+def xw_plus_b(x: TensorLike, weights: TensorLike, biases: TensorLike, name: str | None = None) -> Tensor:
+    return ops.BiasAdd(ops.MatMul(x, weights), biases, name=name or "xw_plus_b")
+
+
+def dilation2d(input: Any, filter: Any, strides: Any, rates: Any, padding: str, name: str | None = None) -> Tensor:
+    return convolutions.dilation2d(input, filter, strides, padding, "NHWC", rates, name)
+
+
+def erosion2d(value: Any, kernel: Any, strides: Any, rates: Any, padding: str, name: str | None = None) -> Tensor:
+    return convolutions.erosion2d(value, kernel, strides, padding, "NHWC", rates, name)
+
+
+def softmax_cross_entropy_with_logits(labels: Any, logits: Any, axis: int = -1, name: str | None = None) -> Tensor:
+    """No gradient reaches the labels."""
+    return activations.softmax_cross_entropy_with_logits(ops.StopGradient(labels), logits, axis, name)
+
+
+def ctc_loss(
+    labels: Any, inputs: TensorLike, sequence_length: TensorLike, time_major: bool = True, **attrs: bool
+) -> Tensor:
+    """The labels are sparse, and the blank is the last class."""
+    if not isinstance(labels, SparseTensor):
+        raise TypeError(f"`labels` must be a SparseTensor, not {type(labels).__name__}.")
+    logits = inputs if time_major else ops.Transpose(inputs, [1, 0, 2])
+    return ops.CTCLoss(logits, labels.indices, labels.values, sequence_length, **attrs)[0]
+
+
+def ctc_beam_search_decoder(
+    inputs: TensorLike,
+    sequence_length: TensorLike,
+    beam_width: int = 100,
+    top_paths: int = 1,
+    merge_repeated: bool = True,
+) -> tuple[list[SparseTensor], Tensor]:
+    *parts, scores = ops.CTCBeamSearchDecoder(
+        inputs, sequence_length, beam_width=beam_width, top_paths=top_paths, merge_repeated=merge_repeated
+    )
+    return [*map(SparseTensor, *parts)], scores

@@ -1,1 +1,0 @@
-from tests.capi.conftest import c, library  # noqa: F401

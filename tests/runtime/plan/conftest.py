@@ -1,0 +1,8 @@
+import pytest
+
+from tensorlet.base import settings
+
+
+@pytest.fixture
+def compiler_on(monkeypatch):
+    monkeypatch.setattr(settings, "compile", True)
