@@ -6,7 +6,7 @@ import threading
 import pytest
 
 import tensorlet as tf
-from tensorlet.distributed import _contexts
+from tensorlet.distributed import contexts
 from tests.distributed.helpers import new_server
 
 TASK = "/job:localhost/replica:0/task:{}".format
@@ -28,33 +28,33 @@ def server_def(*addresses, index=0, job="localhost", **fields):
 
 def test_a_context_is_set_and_updated_from_server_defs(context, silent, monkeypatch):
     monkeypatch.setenv("GRPC_FAIL_FAST", "true")
-    assert _contexts.context_id(context) == 0
+    assert contexts.context_id(context) == 0
     with pytest.raises(tf.errors.InvalidArgumentError):
-        _contexts.check_alive(context, TASK(1))
+        contexts.check_alive(context, TASK(1))
     with pytest.raises(tf.errors.InvalidArgumentError):
-        _contexts.update_server_def(context, 0, server_def(silent))
+        contexts.update_server_def(context, 0, server_def(silent))
     with new_server() as first, new_server() as second:
-        _contexts.set_server_def(context, 0, server_def(silent, first.target))
-        context_id = _contexts.context_id(context)
+        contexts.set_server_def(context, 0, server_def(silent, first.target))
+        context_id = contexts.context_id(context)
         with tf.device(TASK(1)):
             v = tf.Variable(1)
-        for change in (_contexts.update_server_def, _contexts.set_server_def):
+        for change in (contexts.update_server_def, contexts.set_server_def):
             with pytest.raises(tf.errors.InvalidArgumentError):
                 change(context, 0, b"\xff\xff")
             with pytest.raises(tf.errors.UnavailableError, match="task:2"):
                 change(context, 0, server_def(silent, first.target, silent))
-        _contexts.update_server_def(context, 0, server_def(silent, first.target, second.target))
+        contexts.update_server_def(context, 0, server_def(silent, first.target, second.target))
         with tf.device(TASK(2)):
-            assert int(v + 1) == 2 and _contexts.context_id(context) == context_id != 0
+            assert int(v + 1) == 2 and contexts.context_id(context) == context_id != 0
         assert len(first._service._sessions) == 1
-        assert _contexts.check_alive(context, TASK(0)) and _contexts.check_alive(context, TASK(2))
+        assert contexts.check_alive(context, TASK(0)) and contexts.check_alive(context, TASK(2))
         with pytest.raises(tf.errors.InvalidArgumentError):
-            _contexts.check_alive(context, TASK(3))
+            contexts.check_alive(context, TASK(3))
         second.close()
-        assert not _contexts.check_alive(context, TASK(2))
+        assert not contexts.check_alive(context, TASK(2))
         assert [state and state.error_code for state in context._cluster.task_states().values()] == [None, 14]
-        _contexts.set_server_def(context, 0, server_def(silent, first.target))
-        assert _contexts.context_id(context) not in (0, context_id)
+        contexts.set_server_def(context, 0, server_def(silent, first.target))
+        assert contexts.context_id(context) not in (0, context_id)
         with pytest.raises(tf.errors.InvalidArgumentError):
             v.numpy()
         context.close()
@@ -86,10 +86,10 @@ def test_a_server_binds_its_address_only_and_serves_once_started(context):
         return {each.laddr for each in psutil.Process().net_connections() if each.status == "LISTEN"}
 
     before = listening()
-    with _contexts.new_server(server_def("127.0.0.1:0")) as server:
+    with contexts.new_server(server_def("127.0.0.1:0")) as server:
         assert [f"grpc://{ip}:{port}" for ip, port in listening() - before] == [server.target]
         with pytest.raises(tf.errors.UnknownError, match="Could not start"):
-            _contexts.new_server(server_def(server.target))
+            contexts.new_server(server_def(server.target))
         with pytest.raises(tf.errors.UnavailableError):
             tf.distributed.connect(jobs={"worker": [server.target]}, timeout_secs=0.3)
         threading.Timer(0.3, server.start).start()
@@ -116,9 +116,9 @@ def test_a_server_binds_its_address_only_and_serves_once_started(context):
 )
 def test_bad_server_defs(context, given, error):
     with pytest.raises(error):
-        _contexts.new_server(given)
+        contexts.new_server(given)
     with pytest.raises(error):
-        _contexts.set_server_def(context, 0, given)
+        contexts.set_server_def(context, 0, given)
 
 
 def test_cluster_specs_and_server_defs_are_tensorflows():

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import tensorlet
 from tensorlet.base import settings
 from tensorlet.compiler.llvm import code
-from tensorlet.monitoring import _reports
+from tensorlet.monitoring import reports
 from tests.runtime.plan.graphs import save
 
 X = np.ones((1, 5), np.float32)
@@ -18,7 +18,7 @@ X = np.ones((1, 5), np.float32)
 @pytest.fixture(autouse=True)
 def fresh(monkeypatch, tmp_path):
     monkeypatch.setattr(settings, "compile", True)
-    monkeypatch.setattr(_reports, "_meters", {})
+    monkeypatch.setattr(reports, "_meters", {})
     monkeypatch.setenv("TENSORLET_CACHE_DIR", str(tmp_path / "cache"))
 
 
@@ -56,7 +56,7 @@ def test_counts_are_exact_under_threads(path):
     assert change["calls_total", "dense"] == 24000
     assert change["calls_total", "text"] == change["numpy_ops_total", "AsString"] == 240
     assert change["numpy_ops_total", "MatMul"] == 0
-    assert abs(change["call_seconds_count", "dense"] - 24000) < _reports.STRIDE
+    assert abs(change["call_seconds_count", "dense"] - 24000) < reports.STRIDE
     assert change["call_seconds_sum", "dense"] > 0
     assert change["loads_total", "saved_model", "ok"] == change["load_seconds_count", "saved_model"] == 1
 
@@ -97,15 +97,15 @@ def test_sessions_other_loads_and_failures(path, tmp_path):
 
 
 def test_slow_calls_are_all_timed_and_quick_ones_sampled():
-    meter = _reports.call_meter("paced")
+    meter = reports.call_meter("paced")
     assert [next(meter.record(1.0, 1)) for _ in range(3)] == [1, 1, 1]
     turns = meter.record(1e-6, 1)
-    assert Counter(next(turns) for _ in range(_reports.STRIDE)) == {0: _reports.STRIDE - 1, _reports.STRIDE: 1}
+    assert Counter(next(turns) for _ in range(reports.STRIDE)) == {0: reports.STRIDE - 1, reports.STRIDE: 1}
 
 
 def test_function_labels_are_bounded(monkeypatch):
-    monkeypatch.setattr(_reports, "MAX_FUNCTIONS", 2)
+    monkeypatch.setattr(reports, "MAX_FUNCTIONS", 2)
     before = scraped()
     for name in "abcdea":
-        next(_reports.call_meter(name).always)
+        next(reports.call_meter(name).always)
     assert scraped() - before == {("calls_total", "a"): 2, ("calls_total", "b"): 1, ("calls_total", "(other)"): 3}

@@ -13,7 +13,7 @@ import tensorlet as tf
 from benchmarks import soak
 from tensorlet.compiler.llvm import code
 from tensorlet.compiler.running import arena
-from tensorlet.monitoring import _reports
+from tensorlet.monitoring import reports
 from tensorlet.runtime.eager import executor
 from tensorlet.runtime.eager import prepared as eager_ops
 from tensorlet.runtime.plan import stages
@@ -64,7 +64,7 @@ def blocks():
 
 
 def blocks_left_by_each(way, folder):
-    _reports.MAX_FUNCTIONS = 4
+    reports.MAX_FUNCTIONS = 4
 
     def after(numbers):
         for number in numbers:

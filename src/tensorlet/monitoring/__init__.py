@@ -1,6 +1,6 @@
 """Counters, gauges and samplers, the user's and the runtime's, and their export to Prometheus."""
 
-from tensorlet.monitoring import _reports  # noqa: F401  (creates the runtime's metrics)
+from tensorlet.monitoring import reports  # noqa: F401  (creates the runtime's metrics)
 from tensorlet.monitoring._buckets import Buckets, ExplicitBuckets, ExponentialBuckets, Histogram
 from tensorlet.monitoring._cells import BoolGaugeCell, CounterCell, IntGaugeCell, SamplerCell, StringGaugeCell
 from tensorlet.monitoring._metrics import (

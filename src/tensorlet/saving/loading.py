@@ -10,7 +10,7 @@ from tensorlet import filesystem
 from tensorlet.base import errors
 from tensorlet.filesystem.paths import is_web
 from tensorlet.formats import checkpoints, table
-from tensorlet.monitoring import _reports
+from tensorlet.monitoring import reports
 from tensorlet.saving import saved_model
 from tensorlet.saving.checkpoints.reader import CheckpointReader, load_checkpoint
 from tensorlet.saving.packed import is_packed, load_packed
@@ -74,7 +74,7 @@ def _load_folder(path: str, tags: str | Collection[str] | None) -> SavedModel | 
     return _load_graph(filesystem.join(path, graphs[0]))
 
 
-@_reports.loading("frozen_graph")
+@reports.loading("frozen_graph")
 def _load_graph(path: str) -> FrozenGraph:
     from tensorlet.saving.frozen import FrozenGraph
 

@@ -15,7 +15,7 @@ from tensorlet.filesystem.paths import is_local, is_web, scheme_of, split_name
 from tensorlet.formats import messages
 from tensorlet.formats.diagnosis import HEAD_SIZE, corrupt, refuse_foreign
 from tensorlet.formats.reading import read_message, unchanged
-from tensorlet.monitoring import _reports
+from tensorlet.monitoring import reports
 from tensorlet.saving.model import Loader, SavedModel, reading
 from tensorlet.saving.packed import is_packed, load_packed
 
@@ -57,7 +57,7 @@ def load(export_dir: Any, tags: str | Collection[str] | None = None, options: An
     return _load(given, tags, restore)
 
 
-@_reports.loading("saved_model")
+@reports.loading("saved_model")
 def _load(given: str, tags: str | Collection[str] | None, restore: bool) -> SavedModel:
     if os.path.basename(given) in FILE_NAMES and not filesystem.for_path(given).isdir(given):
         folder = os.path.dirname(given)

@@ -14,7 +14,7 @@ from tensorlet.base.digests import digest
 from tensorlet.compiler import disk_cache
 from tensorlet.compiler.llvm import elf
 from tensorlet.compiler.machine import Machine
-from tensorlet.monitoring import _reports
+from tensorlet.monitoring import reports
 
 
 class Code(str):
@@ -59,10 +59,10 @@ def _link(name: str, image: bytes, symbols: Sequence[str]) -> Code:
 def recall(name: str, symbols: Sequence[str] = ("kernel",)) -> Code | None:
     """Loads code that was compiled before, if it is still at hand."""
     if (code := _loaded.get(name)) is not None:
-        _reports.cache_hit("kernel", "memory")
+        reports.cache_hit("kernel", "memory")
     elif (image := disk_cache.read(name)) is not None:
         code = _link(name, bytes(image), symbols)
-        _reports.cache_hit("kernel", "disk")
+        reports.cache_hit("kernel", "disk")
     return code
 
 
@@ -72,7 +72,7 @@ def load(text: str, machine: Machine, symbols: Sequence[str] = ("kernel",)) -> C
     name = identify(text, machine)
     if (code := recall(name, symbols)) is not None:
         return code
-    with _reports.compiling("kernel"), interrupts.deferred():
+    with reports.compiling("kernel"), interrupts.deferred():
         from tensorlet.compiler.llvm import jit
 
         image = jit.emit(text, machine)

@@ -11,7 +11,7 @@ from tensorlet.core import kernels, registry
 from tensorlet.core.context import Context, Environment
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.signatures import signature
-from tensorlet.monitoring import _reports
+from tensorlet.monitoring import reports
 from tensorlet.runtime.plan.listing import Instruction
 from tensorlet.runtime.plugins import extensions
 
@@ -63,7 +63,7 @@ class Interpreter:
             if slot not in keep:
                 spent[operation].append(slot)
         self.operations = operations
-        self._steps = [(o, o.inputs, o.outputs, spent[o], _reports.numpy_runs(o.op)) for o in operations]
+        self._steps = [(o, o.inputs, o.outputs, spent[o], reports.numpy_runs(o.op)) for o in operations]
 
     def run(self, slots: list[Any], first: Any = None) -> None:
         for operation, inputs, outputs, spent, runs in self._steps:

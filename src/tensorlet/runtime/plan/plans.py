@@ -19,7 +19,7 @@ from tensorlet.core.context import Environment
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Variable
 from tensorlet.graph.form import Function, Output
-from tensorlet.monitoring import _reports
+from tensorlet.monitoring import reports
 from tensorlet.runtime.plan import blas
 from tensorlet.runtime.plan.routine import Routine, Workshop, shortfalls
 from tensorlet.runtime.plugins import extensions
@@ -56,7 +56,7 @@ class Plan:
         self._switches: tuple[Any, ...] = ()
         self._valid = -1
         """The `Changes.count` at which the routine was last found to hold."""
-        self._meter = _reports.call_meter(function.name)
+        self._meter = reports.call_meter(function.name)
         self._turns = self._meter.always
 
     def run(self, values: Sequence[Any]) -> list[Any]:

@@ -23,7 +23,7 @@ from tensorlet.core.arrays import Composite
 from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.resources import Variable
 from tensorlet.filesystem import mapped
-from tensorlet.monitoring import _reports
+from tensorlet.monitoring import reports
 from tensorlet.runtime.plan import sources
 from tensorlet.runtime.plan.operations import Operation
 from tensorlet.runtime.plan.regions import Region, arrays_of, flat, form_of, left_to_numpy
@@ -51,7 +51,7 @@ def build_region(stage: Stage, given: Mapping[Any, Any]) -> Region:
         if key and region.program and not region.symbols.values and _is_from_disk(stage) and not _holds_data(region):
             _write(key, stage, region)
     else:
-        _reports.cache_hit("region", "disk")
+        reports.cache_hit("region", "disk")
     return region
 
 
@@ -73,7 +73,7 @@ def _compile(stage: Stage, given: Mapping[Any, Any]) -> Region:
     try:
         if top.results or top.effects:
             private = not _is_from_disk(stage) or _holds_data(region)
-            with _reports.compiling("region"):
+            with reports.compiling("region"):
                 region.program = compile_trace(tracing.tracer, machine.current(), private)
     except MemoryError:
         raise

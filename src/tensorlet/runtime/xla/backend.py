@@ -11,7 +11,7 @@ from tensorlet.base import errors
 from tensorlet.compiler.stablehlo import pjrt
 from tensorlet.compiler.stablehlo.rendering import Module, StableHloTracer, render
 from tensorlet.core.resources import Variable
-from tensorlet.monitoring import _reports
+from tensorlet.monitoring import reports
 from tensorlet.runtime.plan.regions import Region, RegionTracer, left_to_numpy
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class XlaBackend:
         tracing.arrays.clear()  # or a card's memory would wait for the collector of cycles
         try:
             if self.has_work(tracing):
-                with _reports.compiling("region"):
+                with reports.compiling("region"):
                     region.on_xla = self.executable(render(tracing.tracer))
         except (MemoryError, errors.ResourceExhaustedError):
             raise

@@ -11,7 +11,7 @@ from tensorlet.core.signatures import as_text
 from tensorlet.core.tensors import Tensor
 from tensorlet.formats.checkpoint import Checkpoint
 from tensorlet.formats.checkpoints import find_prefix, open_checkpoint
-from tensorlet.monitoring import _reports
+from tensorlet.monitoring import reports
 
 
 class CheckpointReader:
@@ -36,7 +36,7 @@ class CheckpointReader:
         return f"<CheckpointReader {redacted(self._checkpoint.path)!r} with {len(self._checkpoint.names())} tensors>"
 
 
-@_reports.loading("checkpoint")
+@reports.loading("checkpoint")
 def load_checkpoint(ckpt_dir_or_file: Any) -> CheckpointReader:
     """Opens a checkpoint, given its prefix, one of its files, its folder (for the latest one) or a SavedModel."""
     path = filesystem.as_path(ckpt_dir_or_file)

@@ -11,7 +11,7 @@ from tensorlet.base import errors
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Environment
 from tensorlet.graph.form import suggestion
-from tensorlet.monitoring import _reports
+from tensorlet.monitoring import reports
 from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.sessions.runner import Runner
 from tensorlet.objects.sessions.session import Session
@@ -43,7 +43,7 @@ class SessionModel:
         return self.signatures[name]
 
 
-@_reports.loading("saved_model")
+@reports.loading("saved_model")
 def load(folder: str, tags: Collection[str], graph: Graph, config: Any) -> tuple[Runner, SessionModel]:
     """Fills an empty graph, and restores and initialises a session of it."""
     if graph.version:

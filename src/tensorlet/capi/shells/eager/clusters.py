@@ -10,7 +10,7 @@ from tensorlet.base import errors
 from tensorlet.capi import handles, values
 from tensorlet.capi.binding import shell, unimplemented
 from tensorlet.capi.bridge import Pointer
-from tensorlet.distributed import Server, _contexts
+from tensorlet.distributed import Server, contexts
 from tensorlet.formats import messages
 from tensorlet.runtime.devices.context import Context
 
@@ -33,7 +33,7 @@ def TFE_GetServerDef(text: str) -> Any:
 
 @shell
 def TF_NewServer(proto: Pointer, length: int) -> Server:
-    return _contexts.new_server(values.data(proto, length))
+    return contexts.new_server(values.data(proto, length))
 
 
 @shell
@@ -64,58 +64,58 @@ def TF_DeleteServer(server: Server) -> None:
 
 @shell
 def TFE_ContextSetServerDef(context: Context, keep_alive: int, proto: Pointer, length: int) -> None:
-    _contexts.set_server_def(context, keep_alive, values.data(proto, length))
+    contexts.set_server_def(context, keep_alive, values.data(proto, length))
 
 
 @shell
 def TFE_ContextSetServerDefWithTimeout(
     context: Context, keep_alive: int, proto: Pointer, length: int, timeout: int, clear_existing: bool
 ) -> None:
-    _contexts.set_server_def(context, keep_alive, values.data(proto, length), timeout)
+    contexts.set_server_def(context, keep_alive, values.data(proto, length), timeout)
 
 
 @shell
 def TFE_ContextSetServerDefWithTimeoutAndRetries(
     context: Context, keep_alive: int, proto: Pointer, length: int, timeout: int, retries: int, clear_existing: bool
 ) -> None:
-    _contexts.set_server_def(context, keep_alive, values.data(proto, length), timeout, retries)
+    contexts.set_server_def(context, keep_alive, values.data(proto, length), timeout, retries)
 
 
 @shell
 def TFE_ContextUpdateServerDef(context: Context, keep_alive: int, proto: Pointer, length: int) -> None:
-    _contexts.update_server_def(context, keep_alive, values.data(proto, length))
+    contexts.update_server_def(context, keep_alive, values.data(proto, length))
 
 
 @shell
 def TFE_ContextUpdateServerDefWithTimeout(
     context: Context, keep_alive: int, proto: Pointer, length: int, timeout: int
 ) -> None:
-    _contexts.update_server_def(context, keep_alive, values.data(proto, length), timeout)
+    contexts.update_server_def(context, keep_alive, values.data(proto, length), timeout)
 
 
 @shell
 def TFE_InitializeLocalOnlyContext(context: Context, keep_alive: int, proto: Pointer, length: int) -> None:
-    _contexts.set_own_task(context, keep_alive, values.data(proto, length))
+    contexts.set_own_task(context, keep_alive, values.data(proto, length))
 
 
 @shell
 def TFE_GetContextId(context: Context) -> int:
-    return _contexts.context_id(context)
+    return contexts.context_id(context)
 
 
 @shell
 def TFE_ContextCheckAlive(context: Context, task: str) -> bool:
-    return _contexts.check_alive(context, task)
+    return contexts.check_alive(context, task)
 
 
 @shell
 def TFE_EnableCollectiveOps(context: Context, proto: Pointer, length: int) -> None:
-    _contexts.set_server_def(context, 0, values.data(proto, length))
+    contexts.set_server_def(context, 0, values.data(proto, length))
 
 
 @shell
 def TFE_CollectiveOpsCheckPeerHealth(context: Context, task: str, timeout: int) -> None:
-    _contexts.check_health(context, task, timeout)
+    contexts.check_health(context, task, timeout)
 
 
 @shell
