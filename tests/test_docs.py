@@ -28,7 +28,8 @@ from tests.capi.harness import need
 from tests.clusters import Cluster
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted(path.relative_to(ROOT).as_posix() for pattern in ("*.md", "[!.]*/*.md") for path in ROOT.glob(pattern))
+PATTERNS = ("*.md", "[!.]*/*.md", "docs/*/*.md")
+PAGES = sorted(path.relative_to(ROOT).as_posix() for pattern in PATTERNS for path in ROOT.glob(pattern))
 FENCE = re.compile(
     r"^(?:<!-- (?P<mark>saved as|excerpt of|not run:) (?P<detail>.+?) -->\n)?"
     r"```(?P<language>\w*)\n(?P<code>(?s:.*?))^```$",
@@ -134,7 +135,7 @@ def test_examples(page, tmp_path, pytestconfig):
         "PYTHON": sys.executable,
         "PYTHONWARNINGS": "error:Tensorlet could not compile",
         "TENSORLET_CACHE_DIR": str(tmp_path / "cache"),
-        "TENSORLET_SIMULATED_GPUS": "1" if page == "docs/gpu.md" else "",
+        "TENSORLET_SIMULATED_GPUS": "1" if page == "docs/guides/gpu.md" else "",
     }
     job = json.dumps([str(ROOT / page), steps(examples)]).replace(f"server({METRICS_PORT},", "server(0,")
     with ExitStack() as stack:
@@ -187,8 +188,8 @@ def test_the_tools_and_scripts_that_are_named_exist(page):
 
 
 def test_every_page_benchmark_and_example_is_listed():
-    index = read("README.md") + read("docs/c-library.md")
-    assert [path.name for path in ROOT.glob("docs/*.md") if f"{path.name})" not in index] == []
+    index = read("README.md") + read("docs/guides/c-library.md")
+    assert [path.name for path in ROOT.glob("docs/*/*.md") if f"{path.name})" not in index] == []
     programs = [path.stem for path in ROOT.glob("benchmarks/[!_]*.py") if '"__main__"' in read(path)]
     programs += [path.parent.name for path in ROOT.glob("benchmarks/*/__main__.py")]
     assert [name for name in programs if f"benchmarks.{name}`" not in read("benchmarks/README.md")] == []

@@ -1,4 +1,4 @@
-"""Regenerates `ops/index.txt`, and `docs/ops.md` from the ops and their records. Usage: `python -m tools.list_ops`."""
+"""Regenerates `ops/index.txt` and `docs/reference/ops.md`. Usage: `python -m tools.list_ops`."""
 
 import subprocess
 import sys
@@ -15,7 +15,7 @@ from tensorlet.ops import INDEX
 from tests.ops.records import DEPARTURES, RECORDS
 
 ROOT = Path(__file__).parents[1]
-PAGE = ROOT / "docs/ops.md"
+PAGE = ROOT / "docs/reference/ops.md"
 MAX_LISTED = 8
 DTYPES = {value for value in vars(dtypes).values() if isinstance(value, dtypes.DType)}
 INTRODUCTION = """# Ops
@@ -31,8 +31,8 @@ gradients of the second order may differ from TensorFlow's for the same reason.
 
 The tests compare every op with TensorFlow, in each float, integer, bool and string dtype that TensorFlow's CPU kernel
 takes. The tables give the exceptions and the known departures. An attr value that is not implemented is an
-`UnimplementedError`. [Adding an op](adding-an-op.md) takes a kernel and a test record; `python -m tools.list_ops` then
-regenerates this page.
+`UnimplementedError`. [Adding an op](../internals/adding-an-op.md) takes a kernel and a test record;
+`python -m tools.list_ops` then regenerates this page.
 """
 
 

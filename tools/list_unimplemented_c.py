@@ -1,4 +1,4 @@
-"""Writes docs/c-library-unimplemented.md from the reasons that the shells give.
+"""Writes docs/reference/c-library-unimplemented.md from the reasons that the shells give.
 
 Usage: `python -m tools.list_unimplemented_c`.
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tensorlet.capi import build
 
-PAGE = Path(__file__).parents[1] / "docs/c-library-unimplemented.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/c-library-unimplemented.md"
 OVERLOAD = {"TFE_NewTensorHandle(const tensorflow::Tensor&)": "The class belongs to TensorFlow's C++ library."}
 
 
@@ -17,7 +17,8 @@ def page(reasons: Mapping[str, str]) -> str:
     rows = "".join(f"| `{name}` | {reason} |\n" for name, reason in sorted({**reasons, **OVERLOAD}.items()))
     return (
         "# C functions that are not implemented\n\n"
-        "The [C library](c-library.md) exports these so that programs link. Each sets `TF_UNIMPLEMENTED`, or logs an "
+        "The [C library](../guides/c-library.md) exports these so that programs link. "
+        "Each sets `TF_UNIMPLEMENTED`, or logs an "
         "error if it\nhas no status. `python -m tools.list_unimplemented_c` writes this page.\n\n"
         f"| function | reason |\n|---|---|\n{rows}"
     )

@@ -1,4 +1,4 @@
-"""Sums, products, scans and convolutions stay within the bounds that docs/compiler.md states, on any data."""
+"""Sums, products, scans and convolutions stay within the bounds that the manual states, on any data."""
 
 import random
 from functools import partial

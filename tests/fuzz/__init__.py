@@ -1,1 +1,1 @@
-"""A seeded fuzzer of the parsers, the planner and the compiler, and tests of the limits. See docs/limits.md."""
+"""A seeded fuzzer of the parsers, the planner and the compiler, and tests of the limits. See SECURITY.md."""

@@ -1,4 +1,4 @@
-"""How an op's test record is written: see docs/adding-an-op.md."""
+"""How an op's test record is written: see docs/internals/adding-an-op.md."""
 
 import zlib
 from dataclasses import dataclass, field

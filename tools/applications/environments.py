@@ -24,7 +24,7 @@ class Environment:
         return self.folder / ("Scripts" if os.name == "nt" else "bin") / "python"
 
     def install(self, packages: list[str]) -> None:
-        """Follows docs/moving.md. An environment that exists already only gets the present Tensorlet."""
+        """Follows docs/guides/moving.md. An environment that exists already only gets the present Tensorlet."""
         if not self.python.exists():
             commands.run("uv", "venv", "--python", sys.executable, self.folder)
         override = self.folder / "override.txt"

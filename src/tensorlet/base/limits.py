@@ -1,4 +1,4 @@
-"""The limits that a model file cannot pass, and that a user can raise. docs/limits.md lists the fixed ones too."""
+"""The limits that a model file cannot pass, and that a user can raise. The manual lists the fixed ones too."""
 
 from __future__ import annotations
 
