@@ -32,3 +32,16 @@ def test_a_warm_start_imports_only_what_it_runs(model_path, tmp_path):
     assert "tensorlet.compiler.llvm.assembly" in cold
     assert all(find_spec(f"tensorlet.{part}") for part in PARTS.split())
     assert not warm & {*LIBRARIES.split(), *(f"tensorlet.{part}" for part in PARTS.split())}
+
+
+def test_importing_the_ops_loads_no_code_generator():
+    script = """
+import importlib, pkgutil, sys, tensorlet.ops
+
+for module in pkgutil.walk_packages(tensorlet.ops.__path__, "tensorlet.ops."):
+    importlib.import_module(module.name)
+print(*sys.modules)
+"""
+    loaded = set(output_of(start_python("-c", script)).split())
+    assert "tensorlet.compiler.routines.strings" in loaded
+    assert not loaded & {"jax", "llvmlite", "tensorlet.compiler.llvm", "tensorlet.compiler.routines.translation"}

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from tensorlet.base import errors, settings
-from tensorlet.core import accelerators, dtypes
+from tensorlet.compiler.routines import NativeRoutine
+from tensorlet.core import dtypes
 from tensorlet.ops.io.decoding import _csv_columns
 from tensorlet.ops.state.key_index import key_index
 from tensorlet.ops.state.table_storage import StaticTable
@@ -37,14 +38,14 @@ def plainly(function, *arguments):
 @pytest.fixture
 def accepted(monkeypatch):
     """The names of the routines that ran and did not decline."""
-    names, run = [], accelerators.run
+    names, run = [], NativeRoutine.run
 
-    def watched(name, *arguments):
-        if (result := run(name, *arguments)) is not None:
-            names.append(name)
+    def watched(routine, *arguments):
+        if (result := run(routine, *arguments)) is not None:
+            names.append(routine.source.__name__)
         return result
 
-    monkeypatch.setattr(accelerators, "run", watched)
+    monkeypatch.setattr(NativeRoutine, "run", watched)
     return names
 
 
@@ -84,7 +85,7 @@ def test_tables_find_what_a_dict_does(dtype, accepted):
     table.restore(pool[:2000], np.array([numbers[key] for key in pool[:2000].tolist()]))
     wanted = rng.choice(pool, 5000)[::2]
     assert table.find(wanted, np.array(-1)).tolist() == [numbers.get(key, -1) for key in wanted.tolist()]
-    assert accepted[-1].startswith("lookups.find")
+    assert accepted[-1].startswith("find_")
 
 
 def test_keys_that_all_collide_are_declined():
@@ -153,7 +154,7 @@ def check_patterns(seed, count):
 
 def test_automata_match_as_re2_does(accepted):
     check_patterns(0, 300)
-    assert accepted.count("regexes.full_match") > 200 and accepted.count("regexes.replace") > 400
+    assert accepted.count("full_match") > 200 and accepted.count("replace") > 400
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The subset of Python that routines are written in. They are never called: `translation` compiles their source.
+"""The subset of Python that routines are written in. `translation` compiles their source.
 
 - A value is a 64-bit integer that wraps, a tuple, or a view of a `bytes` or of an array. Comparisons are signed;
   `>>`, `//` and `%` are unsigned.

@@ -3,6 +3,7 @@
 `spans` has three words for each message: its record, and its start and end there. All are 0 for an absent message.
 """
 
+from tensorlet.compiler.routines import NativeRoutine
 from tensorlet.compiler.routines.dialect import Flags, Floats, Strings, Words, little_endian
 from tensorlet.compiler.routines.lookups import place_of
 
@@ -46,6 +47,7 @@ def _note(spans: Words, index: int, row: int, start: int, stop: int) -> None:
     spans[3 * index], spans[3 * index + 1], spans[3 * index + 2] = row, start, stop
 
 
+@NativeRoutine
 def locate(records: Strings, fields: int, wanted: int, keys: Strings, slots: Words, spans: Words) -> None:
     """Finds each key's value in each record, whose `fields` fields are maps, in the map numbered `wanted`."""
     for row in range(len(records)):
@@ -65,6 +67,7 @@ def locate(records: Strings, fields: int, wanted: int, keys: Strings, slots: Wor
         assert end == len(record)
 
 
+@NativeRoutine
 def list_steps(records: Strings, spans: Words, counts: Words, steps: Words) -> int:
     """Counts the features in feature lists, and notes their spans in `steps` unless that is empty."""
     total = 0
@@ -79,6 +82,7 @@ def list_steps(records: Strings, spans: Words, counts: Words, steps: Words) -> i
     return total
 
 
+@NativeRoutine
 def measure(records: Strings, spans: Words, kind: int, lengths: Words, missing: Flags) -> int:
     """Counts the values of features, whose lists have the field number `kind`."""
     total, tag = 0, kind << 3 | 2
@@ -100,6 +104,7 @@ def measure(records: Strings, spans: Words, kind: int, lengths: Words, missing: 
     return total
 
 
+@NativeRoutine
 def read_strings(records: Strings, spans: Words, values: Strings) -> None:
     count = 0
     for index in range(len(spans) // 3):
@@ -110,6 +115,7 @@ def read_strings(records: Strings, spans: Words, values: Strings) -> None:
             count += 1
 
 
+@NativeRoutine
 def read_floats(records: Strings, spans: Words, values: Floats) -> None:
     count = 0
     for index in range(len(spans) // 3):
@@ -119,6 +125,7 @@ def read_floats(records: Strings, spans: Words, values: Floats) -> None:
             count += 1
 
 
+@NativeRoutine
 def read_integers(records: Strings, spans: Words, values: Words) -> None:
     count = 0
     for index in range(len(spans) // 3):
@@ -128,6 +135,7 @@ def read_integers(records: Strings, spans: Words, values: Words) -> None:
             count += 1
 
 
+@NativeRoutine
 def dense_places(lengths: Words, missing: Flags, size: int, places: Words) -> None:
     """For rows of `size`: each element's place in a vector of the default row and then the values."""
     taken = size

@@ -1,5 +1,6 @@
 """Routines for the hashes of `ops.text.hash_functions`."""
 
+from tensorlet.compiler.routines import NativeRoutine
 from tensorlet.compiler.routines.dialect import Strings, Words, little_endian
 
 _MURMUR = 0xC6A4A7935BD1E995
@@ -39,6 +40,7 @@ def murmur(text: bytes) -> int:
     return _shift_mix(_shift_mix(state) * _MURMUR)
 
 
+@NativeRoutine
 def murmur64(texts: Strings, hashes: Words) -> None:
     for row in range(len(texts)):
         hashes[row] = murmur(texts[row])
@@ -55,6 +57,7 @@ def _sip_rounds(a: int, b: int, c: int, d: int, count: int, word: int) -> tuple[
     return a ^ word, b, c, d
 
 
+@NativeRoutine
 def sip_hash(texts: Strings, hashes: Words, start: Words) -> None:
     for row in range(len(texts)):
         text, a, b, c, d = texts[row], start[0], start[1], start[2], start[3]
@@ -123,6 +126,7 @@ def _farm_long(text: bytes) -> int:
     return _farm_pair(_farm_pair(v0, w0, factor) + _shift_mix(y) * _K0 + z, _farm_pair(v1, w1, factor) + x, factor)
 
 
+@NativeRoutine
 def fingerprint64(texts: Strings, hashes: Words) -> None:
     for row in range(len(texts)):
         text = texts[row]

@@ -1,26 +1,19 @@
-"""Turns a routine's name, such as `hashes.fingerprint64`, into a function that Python can call."""
+"""Turns a routine's source into a function that Python can call."""
 
 from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from importlib import import_module
 
 from tensorlet.compiler import machine
 from tensorlet.compiler.llvm import code
 from tensorlet.compiler.routines.translation import translate
 from tensorlet.compiler.routines.views import addresses, layouts_hold
-from tensorlet.core.accelerators import Routine
 
 _FAST_CALL = 0x80
 
 
-def load(name: str) -> Routine | None:
-    module, _, function = name.partition(".")
-    return native(getattr(import_module(f"{__package__}.{module}"), function))
-
-
-def native(routine: Callable) -> Routine | None:
+def native(routine: Callable) -> Callable[..., int | None] | None:
     """A built-in function. It holds the interpreter's lock, so no thread can release a string while it is read.
 
     None where routines cannot run: an unknown interpreter, or an application bundled without its source.

@@ -4,6 +4,7 @@
 string, the high half is that of its hash. Keys that crowd together are declined, so no search is long.
 """
 
+from tensorlet.compiler.routines import NativeRoutine
 from tensorlet.compiler.routines.dialect import Strings, Words, little_endian
 from tensorlet.compiler.routines.hashes import murmur, tail
 
@@ -36,6 +37,7 @@ def place_of(keys: Strings, slots: Words, text: bytes) -> int:
     return slots[_string_slot(keys, slots, text, murmur(text))] & _LOW_HALF
 
 
+@NativeRoutine
 def index_strings(keys: Strings, slots: Words, firsts: Words) -> int:
     """Fills free `slots`. Notes where each key first occurs, and returns how many differ."""
     assert len(keys) < _LOW_HALF
@@ -50,6 +52,7 @@ def index_strings(keys: Strings, slots: Words, firsts: Words) -> int:
     return distinct
 
 
+@NativeRoutine
 def find_strings(keys: Strings, slots: Words, texts: Strings, places: Words) -> None:
     for row in range(len(texts)):
         places[row] = place_of(keys, slots, texts[row])
@@ -64,6 +67,7 @@ def _integer_slot(keys: Words, slots: Words, number: int) -> int:
     return at
 
 
+@NativeRoutine
 def index_integers(keys: Words, slots: Words, firsts: Words) -> int:
     distinct = 0
     for row in range(len(keys)):
@@ -75,6 +79,7 @@ def index_integers(keys: Words, slots: Words, firsts: Words) -> int:
     return distinct
 
 
+@NativeRoutine
 def number_keys(firsts: Words, starts: Words, numbers: Words) -> None:
     """Numbers distinct keys in order of first appearance, and notes where each `starts`."""
     count = 0
@@ -85,6 +90,7 @@ def number_keys(firsts: Words, starts: Words, numbers: Words) -> None:
             numbers[row] = numbers[firsts[row]]
 
 
+@NativeRoutine
 def find_integers(keys: Words, slots: Words, numbers: Words, places: Words) -> None:
     for row in range(len(numbers)):
         places[row] = slots[_integer_slot(keys, slots, numbers[row])]

@@ -1,5 +1,6 @@
 """Routines that run the automata of `ops.text.regex_automata`. They leave some rows undone, for RE2."""
 
+from tensorlet.compiler.routines import NativeRoutine
 from tensorlet.compiler.routines.dialect import Bytes, Flags, Strings, Words
 from tensorlet.compiler.routines.strings import append
 
@@ -22,6 +23,7 @@ def _match_end(moves: Words, text: bytes, start: int) -> tuple[int, int]:
     return end, at
 
 
+@NativeRoutine
 def full_match(texts: Strings, moves: Words, matched: Flags, left: Flags) -> int:
     """Returns how many rows are `left`."""
     count = 0
@@ -56,6 +58,7 @@ def _rewritten(text: bytes, moves: Words, opens: bytes, pieces: Strings, everywh
     return _NO_MATCH if last_end < 0 else append(scratch, size, text[copied:])
 
 
+@NativeRoutine
 def replace(
     texts: Strings, moves: Words, opens: bytes, pieces: Strings, everywhere: int, scratch: Bytes, results: Strings
 ) -> int:

@@ -1,8 +1,10 @@
 """Routines for the sparse tensors that features become. Their indices are flattened matrices."""
 
+from tensorlet.compiler.routines import NativeRoutine
 from tensorlet.compiler.routines.dialect import Flags, Floats, Words
 
 
+@NativeRoutine
 def row_indices(lengths: Words, indices: Words) -> int:
     """For a matrix whose rows are filled from the left. Returns its width."""
     at, width = 0, 0
@@ -13,6 +15,7 @@ def row_indices(lengths: Words, indices: Words) -> int:
     return width
 
 
+@NativeRoutine
 def positions(indices: Words, shape: Words, increasing: int, flat: Words) -> None:
     """The row-major position of each index, all of which must lie inside `shape`, whose size must fit a word."""
     last = -1
@@ -26,6 +29,7 @@ def positions(indices: Words, shape: Words, increasing: int, flat: Words) -> Non
         flat[row], last = position, position
 
 
+@NativeRoutine
 def unravel(flat: Words, shape: Words, indices: Words) -> None:
     rank = len(shape)
     for row in range(len(flat)):
@@ -37,6 +41,7 @@ def unravel(flat: Words, shape: Words, indices: Words) -> None:
         indices[row * rank] = position
 
 
+@NativeRoutine
 def fill_empty_rows(indices: Words, rank: int, empty: Flags, filled: Words, places: Words) -> int:
     """For rows in order, and `filled` all 0. Notes where each given index goes, and returns the new count."""
     given, count = 0, 0
@@ -53,6 +58,7 @@ def fill_empty_rows(indices: Words, rank: int, empty: Flags, filled: Words, plac
     return count
 
 
+@NativeRoutine
 def sum_segments(data: Floats, width: int, rows: Words, ids: Words, totals: Floats, sizes: Words) -> None:
     """Adds the `rows` of a matrix to the rows `ids` of `totals`, and counts them in `sizes`."""
     last, height = 0, len(data) // width

@@ -1,5 +1,6 @@
 """Routines that measure, cut, split, join and parse strings."""
 
+from tensorlet.compiler.routines import NativeRoutine
 from tensorlet.compiler.routines.dialect import Bytes, Strings, Words
 
 _MINUS, _POINT, _ZERO = b"-.0"
@@ -7,16 +8,19 @@ _QUOTE, _RETURN, _NEWLINE = b'"\r\n'
 _MOST_DIGITS = 18
 
 
+@NativeRoutine
 def sizes(texts: Strings, lengths: Words) -> None:
     for row in range(len(texts)):
         lengths[row] = len(texts[row])
 
 
+@NativeRoutine
 def cut(data: bytes, starts: Words, lengths: Words, pieces: Strings) -> None:
     for row in range(len(pieces)):
         pieces[row] = data[starts[row] : starts[row] + lengths[row]]
 
 
+@NativeRoutine
 def substrings(texts: Strings, position: int, length: int, pieces: Strings) -> None:
     """A negative position counts from the end, and a negative length takes all that is left."""
     for row in range(len(texts)):
@@ -24,6 +28,7 @@ def substrings(texts: Strings, position: int, length: int, pieces: Strings) -> N
         pieces[row] = rest[: len(rest) if length < 0 else min(length, len(rest))]
 
 
+@NativeRoutine
 def count_tokens(texts: Strings, is_mark: bytes, keep_empty: int, counts: Words) -> int:
     """`is_mark` is 1 for each byte that separates tokens, and 0 for the others."""
     total = 0
@@ -37,6 +42,7 @@ def count_tokens(texts: Strings, is_mark: bytes, keep_empty: int, counts: Words)
     return total
 
 
+@NativeRoutine
 def split(texts: Strings, is_mark: bytes, keep_empty: int, tokens: Strings) -> None:
     count = 0
     for row in range(len(texts)):
@@ -56,6 +62,7 @@ def append(scratch: Bytes, size: int, text: bytes) -> int:
     return size + len(text)
 
 
+@NativeRoutine
 def join(texts: Strings, firsts: Words, count: int, step: int, glue: bytes, scratch: Bytes, joined: Strings) -> None:
     """Each result is `count` texts, `step` apart, from one of `firsts` on."""
     for row in range(len(joined)):
@@ -67,6 +74,7 @@ def join(texts: Strings, firsts: Words, count: int, step: int, glue: bytes, scra
         joined[row] = scratch[:size]
 
 
+@NativeRoutine
 def read_decimals(texts: Strings, fractions: int, digits: Words, scales: Words) -> None:
     """Reads a number such as -12.5 as -125 and 10. With `fractions`, both must be exact as doubles."""
     for row in range(len(texts)):
@@ -84,6 +92,7 @@ def read_decimals(texts: Strings, fractions: int, digits: Words, scales: Words) 
         digits[row], scales[row] = -number if negative else number, max(scale, 1)
 
 
+@NativeRoutine
 def write_integers(numbers: Words, scratch: Bytes, texts: Strings) -> None:
     for row in range(len(numbers)):
         rest, at = -numbers[row] if numbers[row] < 0 else numbers[row], len(scratch)
@@ -94,6 +103,7 @@ def write_integers(numbers: Words, scratch: Bytes, texts: Strings) -> None:
         texts[row] = scratch[at:]
 
 
+@NativeRoutine
 def split_csv(records: Strings, delimiter: int, count: int, scratch: Bytes, fields: Strings) -> None:
     """Each record must have `count` fields, which may be quoted. `fields` has a row for each column."""
     for row in range(len(records)):

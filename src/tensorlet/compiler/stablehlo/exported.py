@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from tensorlet.compiler.stablehlo import pjrt
 from tensorlet.compiler.stablehlo.probing import refuse_if_damaged
 from tensorlet.compiler.stablehlo.text import dense, tensor
 from tensorlet.core.arrays import invalid
-from tensorlet.core.foreign import ModuleCall
 from tensorlet.core.signatures import as_bytes
 
 pjrt.require_jax()
@@ -44,7 +43,19 @@ MAX_CALL_DEPTH = 100
 _TOKEN = "!stablehlo.token"
 
 
-def compile_call(call: ModuleCall, device: pjrt.Device) -> pjrt.Executable:
+class ModuleCall(NamedTuple):
+    """A serialized module, and all else that its executable depends on."""
+
+    module: str
+    """The bytes, in the form that string attrs have."""
+    platforms: tuple[str, ...]
+    check_platform: bool
+    check_shapes: bool
+    arguments: tuple[tuple[tuple[int, ...], np.dtype], ...]
+
+
+def compile_call(call: ModuleCall) -> pjrt.Executable:
+    device = pjrt.device()
     if call.platforms and call.check_platform and device.platform not in call.platforms:
         message = f"The current platform {device.platform} is not among the platforms required by the module"
         raise errors.NotFoundError(None, None, f"{message}: [{', '.join(call.platforms)}]")

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tensorlet.core import accelerators
+from tensorlet.compiler.routines.lookups import number_keys
 from tensorlet.core.arrays import invalid, normal_axis
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import Applied, Gradients, gradient
@@ -35,7 +35,7 @@ def _numbered(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     if x.ndim == 1 and (index := key_index(x, x.size)) is not None:
         starts, numbers = np.empty(index.distinct, np.int64), np.empty(x.size, np.int64)
-        if accelerators.run("lookups.number_keys", x.size, index.firsts, starts, numbers) is not None:
+        if number_keys.run(x.size, index.firsts, starts, numbers) is not None:
             return starts, numbers
     if x.dtype.kind == "O":
         seen: dict[bytes, int] = {}

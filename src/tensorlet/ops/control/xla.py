@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import errors
-from tensorlet.core import foreign
 from tensorlet.core.arrays import INT64, Array, Arrays, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
@@ -88,9 +87,11 @@ def call_module(
         raise invalid(f"version {version} must have non-empty platforms")
     if not all(isinstance(x, np.ndarray) and x.dtype != object for x in arguments):
         raise errors.UnimplementedError(None, None, "a module takes only numbers, not strings or resources")
+    from tensorlet.compiler.stablehlo import exported  # loads JAX
+
     checks = "platform" not in disabled_checks, version >= 7 and "shape_assertions" not in disabled_checks
-    call = foreign.ModuleCall(module, tuple(platforms), *checks, tuple((x.shape, x.dtype) for x in arguments))
-    compiled = context.resources.get("XLA modules", lambda: lru_cache(MAX_MODULES)(foreign.compilers[0]))
+    call = exported.ModuleCall(module, tuple(platforms), *checks, tuple((x.shape, x.dtype) for x in arguments))
+    compiled = context.resources.get("XLA modules", lambda: lru_cache(MAX_MODULES)(exported.compile_call))
     results = compiled(call)(arguments)
     if [x.dtype for x in results] != [dtype.storage for dtype in Tout]:
         raise invalid(f"Tout is {[d.name for d in Tout]}, but the module gives {[x.dtype.name for x in results]}")

@@ -10,7 +10,7 @@ from itertools import repeat
 import numpy as np
 
 from tensorlet.base import errors, limits
-from tensorlet.core import accelerators
+from tensorlet.compiler.routines.strings import split_csv
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
@@ -51,7 +51,7 @@ def _csv_columns(records: list[bytes], delimiter: bytes, quoting: bool, count: i
     if quoting and not chosen and delimiter not in special:
         table = np.empty((count, len(records)), object)
         arguments = strings(records), ord(delimiter), count, scratch(), table.ravel()
-        if accelerators.run("strings.split_csv", len(records), *arguments) is not None:
+        if split_csv.run(len(records), *arguments) is not None:
             return table.tolist()
     joined = delimiter.join(records)
     if not any(byte in joined for byte in special) and all(records):

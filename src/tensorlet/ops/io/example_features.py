@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import accelerators, dtypes
+from tensorlet.compiler.routines.examples import dense_places
+from tensorlet.core import dtypes
 from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
@@ -117,7 +118,7 @@ def as_dense(column: Column, key: bytes, shape: TensorShape, default: np.ndarray
         return values.reshape(len(lengths), *extents)
     if default.size:
         places = np.empty(len(lengths) * size, np.int64)
-        if accelerators.run("examples.dense_places", len(lengths), lengths, missing, size, places) is not None:
+        if dense_places.run(len(lengths), lengths, missing, size, places) is not None:
             return np.concatenate((default.ravel(), values)).take(places).reshape(len(lengths), *extents)
     if other.tobytes() != missing.tobytes():
         refuse_lengths(other & ~missing, lengths, key, shape)

@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.core import accelerators, dtypes
+from tensorlet.compiler.routines import SMALLEST_BATCH, NativeRoutine, examples
+from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.ops.state.key_index import KeyIndex, key_index
 from tensorlet.ops.text.bytestrings import strings
 
 _LISTS = {
-    dtypes.string: (1, "examples.read_strings"),
-    dtypes.float32: (2, "examples.read_floats"),
-    dtypes.int64: (3, "examples.read_integers"),
+    dtypes.string: (1, examples.read_strings),
+    dtypes.float32: (2, examples.read_floats),
+    dtypes.int64: (3, examples.read_integers),
 }
 """Each type's field number in a `Feature`, and its routine."""
 _RECORD_WEIGHT = 8
@@ -51,8 +52,8 @@ class Steps(NamedTuple):
     column: Column
 
 
-def _run(name: str, records: np.ndarray, *arguments: Any) -> int:
-    result = accelerators.run(name, len(records) * _RECORD_WEIGHT, records, *arguments)
+def _run(routine: NativeRoutine, records: np.ndarray, *arguments: Any) -> int:
+    result = routine.run(len(records) * _RECORD_WEIGHT, records, *arguments)
     if result is None:
         raise Irregular
     return result
@@ -60,32 +61,32 @@ def _run(name: str, records: np.ndarray, *arguments: Any) -> int:
 
 @lru_cache(64)
 def _index(keys: tuple[bytes, ...]) -> KeyIndex | None:
-    index = key_index(strings(keys), accelerators.SMALLEST_BATCH)
+    index = key_index(strings(keys), SMALLEST_BATCH)
     return index if index is not None and index.distinct == len(keys) else None
 
 
 def _locate(records: np.ndarray, keys: tuple[bytes, ...], fields: int, wanted: int) -> np.ndarray:
     """For each key, where its value is in each record."""
-    index = _index(keys) if accelerators.ready("examples.locate", len(records) * _RECORD_WEIGHT) else None
+    index = _index(keys) if examples.locate.ready(len(records) * _RECORD_WEIGHT) else None
     if index is None:
         raise Irregular
     spans = np.zeros((len(keys), len(records) * _SPAN), np.int64)
-    _run("examples.locate", records, fields, wanted, index.keys, index.slots, spans.ravel())
+    _run(examples.locate, records, fields, wanted, index.keys, index.slots, spans.ravel())
     return spans
 
 
 def _column(records: np.ndarray, spans: np.ndarray, dtype: DType) -> Column:
     (kind, reader), rows = _LISTS[dtype], len(spans) // _SPAN
     lengths, missing = np.empty(rows, np.int64), np.empty(rows, bool)
-    values = np.empty(_run("examples.measure", records, spans, kind, lengths, missing), dtype.storage)
+    values = np.empty(_run(examples.measure, records, spans, kind, lengths, missing), dtype.storage)
     _run(reader, records, spans, values)
     return Column(lengths, missing, values)
 
 
 def _steps(records: np.ndarray, spans: np.ndarray, dtype: DType) -> Steps:
     counts = np.empty(len(records), np.int64)
-    steps = np.empty(_run("examples.list_steps", records, spans, counts, spans[:0]) * _SPAN, np.int64)
-    _run("examples.list_steps", records, spans, counts, steps)
+    steps = np.empty(_run(examples.list_steps, records, spans, counts, spans[:0]) * _SPAN, np.int64)
+    _run(examples.list_steps, records, spans, counts, steps)
     return Steps(counts, spans[_SPAN - 1 :: _SPAN] == 0, _column(records, steps, dtype))
 
 

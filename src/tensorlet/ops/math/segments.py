@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import limits
-from tensorlet.core import accelerators, dtypes
+from tensorlet.compiler.routines.sparse import sum_segments
+from tensorlet.core import dtypes
 from tensorlet.core.arrays import INT64, LONG_SUM, Array, Arrays, identity_of, invalid, is_float, summing_type
 from tensorlet.core.context import Context
 from tensorlet.core.conversion import as_tensor
@@ -96,13 +97,13 @@ def _check_sorted(xp: Arrays, ids: Array) -> None:
 
 def _summed_natively(data: np.ndarray, rows: np.ndarray, ids: np.ndarray, op_name: str) -> np.ndarray | None:
     suitable = data.dtype == np.float32 and data.flags.c_contiguous and ids.size
-    if not suitable or not accelerators.ready("sparse.sum_segments", ids.size):
+    if not suitable or not sum_segments.ready(ids.size):
         return None
     count, rows, ids = max(int(ids[-1]) + 1, 0), rows.astype(np.int64).ravel(), ids.astype(np.int64).ravel()
     limits.check_shape([count, *data.shape[1:]], 4)
     totals, sizes = np.zeros((count, *data.shape[1:]), np.float32), np.zeros(count, np.int64)
     arguments = data.ravel(), math.prod(data.shape[1:]), rows, ids, totals.ravel(), sizes
-    if accelerators.run("sparse.sum_segments", ids.size, *arguments) is None:
+    if sum_segments.run(ids.size, *arguments) is None:
         return None
     for segment in np.flatnonzero(sizes > LONG_SUM):
         start = ids.searchsorted(segment)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorlet.base import limits
-from tensorlet.core import accelerators
+from tensorlet.compiler.routines import sparse
 from tensorlet.core.arrays import invalid, normal_axis
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
@@ -38,7 +38,7 @@ Sparse = tuple[np.ndarray, np.ndarray, list[int]]
 def sparse_rows(lengths: np.ndarray, values: np.ndarray) -> Sparse:
     """A sparse matrix whose rows are filled from the left."""
     indices = np.empty((len(values), 2), np.int64)
-    width = accelerators.run("sparse.row_indices", len(values), lengths, indices.ravel())
+    width = sparse.row_indices.run(len(values), lengths, indices.ravel())
     if width is None:
         indices, width = row_indices(lengths), largest(lengths)
     return indices, values, [len(lengths), width]
@@ -47,10 +47,7 @@ def sparse_rows(lengths: np.ndarray, values: np.ndarray) -> Sparse:
 def unravel(positions: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """The index of each row-major position."""
     indices = np.empty((len(positions), len(shape)), np.int64)
-    if (
-        accelerators.run("sparse.unravel", len(positions), positions, np.array(shape, np.int64), indices.ravel())
-        is None
-    ):
+    if sparse.unravel.run(len(positions), positions, np.array(shape, np.int64), indices.ravel()) is None:
         for axis in range(len(shape) - 1, 0, -1):
             positions, indices[:, axis] = np.divmod(positions, max(shape[axis], 1))
         indices[:, :1] = positions[:, None]
@@ -59,7 +56,7 @@ def unravel(positions: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 
 def _positions_natively(indices: np.ndarray, shape: np.ndarray, increasing: bool) -> np.ndarray | None:
     flat = np.empty(len(indices), np.int64)
-    done = accelerators.run("sparse.positions", len(flat), indices.ravel(), shape, increasing, flat)
+    done = sparse.positions.run(len(flat), indices.ravel(), shape, increasing, flat)
     return None if done is None else flat
 
 
@@ -161,7 +158,7 @@ def _filled_indices(indices: np.ndarray, count: int) -> tuple[np.ndarray, np.nda
         raise invalid(f"the number of rows must not be negative, got {count}")
     limits.check_shape([given + count, rank])
     empty, places, result = np.empty(count, bool), np.empty(given, np.int64), np.zeros((given + count, rank), np.int64)
-    total = accelerators.run("sparse.fill_empty_rows", count, indices.ravel(), rank, empty, result.ravel(), places)
+    total = sparse.fill_empty_rows.run(count, indices.ravel(), rank, empty, result.ravel(), places)
     if total is not None:
         return result[:total], empty, places
     if given and not 0 <= rows.min() <= rows.max() < count:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorlet.core import accelerators
+from tensorlet.compiler.routines import lookups
 
 
-def _as_keys(x: np.ndarray) -> tuple[str, np.ndarray]:
-    return ("strings", x.ravel()) if x.dtype.kind == "O" else ("integers", x.astype(np.int64, copy=False).ravel())
+def _as_keys(x: np.ndarray) -> np.ndarray:
+    return x.ravel() if x.dtype.kind == "O" else x.astype(np.int64, copy=False).ravel()
 
 
 class KeyIndex(NamedTuple):
@@ -22,16 +22,16 @@ class KeyIndex(NamedTuple):
 
     def find(self, x: np.ndarray) -> np.ndarray | None:
         """The place of each element among the keys, counted from 1, or 0 if it is not there."""
-        (kind, x), places = _as_keys(x), np.empty(x.size, np.int64)
-        done = accelerators.run(f"lookups.find_{kind}", x.size, self.keys, self.slots, x, places)
-        return None if done is None else places
+        find = lookups.find_strings if x.dtype.kind == "O" else lookups.find_integers
+        places = np.empty(x.size, np.int64)
+        return None if find.run(x.size, self.keys, self.slots, _as_keys(x), places) is None else places
 
 
 def key_index(keys: np.ndarray, size: int) -> KeyIndex | None:
     """None unless native code is to be used for a batch of `size`. `keys` must not change while the index is in use."""
     if keys.dtype.kind not in "Oiu":
         return None
-    kind, keys = _as_keys(keys)
+    index, keys = lookups.index_strings if keys.dtype.kind == "O" else lookups.index_integers, _as_keys(keys)
     slots, firsts = np.zeros(2 << len(keys).bit_length(), np.int64), np.empty(len(keys), np.int64)
-    distinct = accelerators.run(f"lookups.index_{kind}", size, keys, slots, firsts)
+    distinct = index.run(size, keys, slots, firsts)
     return None if distinct is None else KeyIndex(keys, slots, firsts, distinct)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorlet.base import errors, locks, settings
 from tensorlet.base.interrupts import one_change
-from tensorlet.core import accelerators
+from tensorlet.compiler import routines
 from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import Resource
@@ -164,7 +164,7 @@ class StaticTable(Table):
         if self._direct is not None:
             below, rows = self._direct
             return rows.take(keys.ravel() - np.int64(below), mode="clip")
-        if self._unindexed is not None and settings.compile and keys.size >= accelerators.SMALLEST_BATCH:
+        if self._unindexed is not None and settings.compile and keys.size >= routines.SMALLEST_BATCH:
             self._index, self._unindexed = key_index(self._unindexed, keys.size), None
         found = None if self._index is None else self._index.find(keys)
         return super()._locate(keys) if found is None else found

@@ -10,7 +10,8 @@ from decimal import Decimal
 import numpy as np
 
 from tensorlet.base import limits
-from tensorlet.core import accelerators, dtypes
+from tensorlet.compiler.routines import strings as native
+from tensorlet.core import dtypes
 from tensorlet.core.arrays import invalid
 
 PLAIN_TYPES = tuple(dtype for dtype in dtypes.ALL if dtype.is_numpy_compatible)
@@ -48,13 +49,13 @@ def one_string(x: np.ndarray, name: str) -> bytes:
 def byte_lengths(x: np.ndarray) -> np.ndarray:
     """`sizes` for a string tensor."""
     lengths = np.empty(x.size, np.int64)
-    return sizes(items(x)) if accelerators.run("strings.sizes", x.size, x.ravel(), lengths) is None else lengths
+    return sizes(items(x)) if native.sizes.run(x.size, x.ravel(), lengths) is None else lengths
 
 
 def cut(data: bytes, starts: np.ndarray, lengths: np.ndarray) -> list[bytes]:
     """The given pieces of `data`."""
     pieces = np.empty(len(starts), object)
-    if accelerators.run("strings.cut", len(starts), data, starts, lengths, pieces) is not None:
+    if native.cut.run(len(starts), data, starts, lengths, pieces) is not None:
         return pieces.tolist()
     return [data[start:stop] for start, stop in zip(starts.tolist(), (starts + lengths).tolist())]
 
@@ -63,7 +64,7 @@ def join(texts: np.ndarray, firsts: np.ndarray, count: int, step: int, glue: byt
     """For each place in `firsts`: `count` of the texts, `step` apart, joined."""
     limits.check_bytes(int(byte_lengths(texts).sum()) + len(firsts) * count * len(glue), "the joined strings")
     joined = np.empty(len(firsts), object)
-    if accelerators.run("strings.join", len(firsts), texts, firsts, count, step, glue, scratch(), joined) is not None:
+    if native.join.run(len(firsts), texts, firsts, count, step, glue, scratch(), joined) is not None:
         return joined
     return strings(map(glue.join, texts.take(firsts[:, None] + np.arange(count) * step).tolist()), firsts.shape)
 
@@ -90,10 +91,10 @@ def parse_numbers(texts: list[bytes], dtype: np.dtype) -> np.ndarray:
 
 def _read_decimals(texts: list[bytes], kind: str) -> np.ndarray | None:
     """As int64 or float64, if all the texts are short, plain decimals."""
-    if not accelerators.ready("strings.read_decimals", len(texts)):
+    if not native.read_decimals.ready(len(texts)):
         return None
     digits, scales = np.empty((2, len(texts)), np.int64)
-    if accelerators.run("strings.read_decimals", len(texts), strings(texts), kind == "f", digits, scales) is None:
+    if native.read_decimals.run(len(texts), strings(texts), kind == "f", digits, scales) is None:
         return None
     return digits / scales if kind == "f" else digits  # both are exact as doubles, so the quotient is rounded once
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import accelerators, dtypes
+from tensorlet.compiler.routines.strings import write_integers
+from tensorlet.core import dtypes
 from tensorlet.core.arrays import invalid, is_float
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
@@ -50,7 +51,7 @@ def as_string(
         return strings(map(f"{start}s".encode().__mod__, items(x)), x.shape)
     if kind == "i" and start == "%":
         numbers, texts = x.astype(np.int64, copy=False).ravel(), np.empty(x.size, object)
-        if accelerators.run("strings.write_integers", x.size, numbers, scratch(), texts) is not None:
+        if write_integers.run(x.size, numbers, scratch(), texts) is not None:
             return texts.reshape(x.shape)
     if kind not in "fc":
         return strings(_print_all(f"{start}d", x), x.shape)

@@ -7,7 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from tensorlet.core import accelerators
+from tensorlet.compiler.routines import NativeRoutine
+from tensorlet.compiler.routines import hashes as native
 from tensorlet.ops.sparse.partitions import largest
 from tensorlet.ops.text.bytestrings import items, sizes
 
@@ -38,9 +39,9 @@ class _Batch:
         return self.words[self.starts + (self.lengths & ~7)] & _LOW_BYTES[self.lengths & 7]
 
 
-def _natively(name: str, x: np.ndarray, *arguments: np.ndarray) -> np.ndarray | None:
+def _natively(routine: NativeRoutine, x: np.ndarray, *arguments: np.ndarray) -> np.ndarray | None:
     hashes = np.empty(x.size, np.int64)
-    return None if accelerators.run(name, x.size, x.ravel(), hashes, *arguments) is None else hashes.view(U64)
+    return None if routine.run(x.size, x.ravel(), hashes, *arguments) is None else hashes.view(U64)
 
 
 def _shift_mix(x: np.ndarray) -> np.ndarray:
@@ -53,7 +54,7 @@ def _rotate_right(x: np.ndarray, count: int) -> np.ndarray:
 
 def murmur64(x: np.ndarray) -> np.ndarray:
     """MurmurHash64A with TensorFlow's seed."""
-    if (hashes := _natively("hashes.murmur64", x)) is not None:
+    if (hashes := _natively(native.murmur64, x)) is not None:
         return hashes
     batch = _Batch(items(x))
     state = batch.lengths.astype(U64) * _MURMUR ^ U64(0xDECAFCAFFE)
@@ -83,7 +84,7 @@ def _sip_rounds(state: Sequence[np.ndarray], count: int, word: np.ndarray | int 
 def sip_hash(x: np.ndarray, key: Sequence[int]) -> np.ndarray:
     """SipHash-2-4 under a key of two words."""
     start = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8") ^ np.array([k % 2**64 for k in key] * 2, U64)
-    if (hashes := _natively("hashes.sip_hash", x, start.view(np.int64))) is not None:
+    if (hashes := _natively(native.sip_hash, x, start.view(np.int64))) is not None:
         return hashes
     batch, state = _Batch(items(x)), [np.full(x.size, word) for word in start]
     for rows, word in batch.whole_words():
@@ -105,7 +106,7 @@ def _farmhash() -> Callable[[bytes], int] | None:
 
 def fingerprint64(x: np.ndarray) -> np.ndarray:
     """FarmHash's Fingerprint64."""
-    if (hashes := _natively("hashes.fingerprint64", x)) is not None:
+    if (hashes := _natively(native.fingerprint64, x)) is not None:
         return hashes
     binding = _farmhash()
     return portable_fingerprint64(items(x)) if binding is None else np.fromiter(map(binding, items(x)), U64, x.size)

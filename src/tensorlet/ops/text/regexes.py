@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core import accelerators
+from tensorlet.compiler import routines
+from tensorlet.compiler.routines import NativeRoutine, regexes
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
@@ -55,10 +56,10 @@ class Regex:
     def ascii_matches(self) -> bytes:
         return bytes(compress(_ASCII, self._full_match([bytes([code]) for code in _ASCII])))
 
-    def _automaton(self, routine: str, size: int, whole: bool) -> Automaton | None:
-        if not accelerators.ready(routine, size):
+    def _automaton(self, routine: NativeRoutine, size: int, whole: bool) -> Automaton | None:
+        if not routine.ready(size):
             return None
-        if whole not in self._automata and size >= accelerators.SMALLEST_BATCH:
+        if whole not in self._automata and size >= routines.SMALLEST_BATCH:
             self._automata[whole] = automaton(self._pattern, _members, whole)
         return self._automata.get(whole)
 
@@ -70,8 +71,8 @@ class Regex:
         return [spans[0] != _NO_MATCH for spans in self._match_all(self._anchors.ANCHOR_BOTH, texts)]
 
     def full_match(self, x: np.ndarray) -> np.ndarray:
-        table, (matched, left) = self._automaton("regexes.full_match", len(x), True), np.empty((2, len(x)), bool)
-        count = table and accelerators.run("regexes.full_match", len(x), x, table.moves, matched, left)
+        table, (matched, left) = self._automaton(regexes.full_match, len(x), True), np.empty((2, len(x)), bool)
+        count = table and regexes.full_match.run(len(x), x, table.moves, matched, left)
         if count is None:
             return np.array(self._full_match(items(x)), bool)
         if count:
@@ -85,9 +86,9 @@ class Regex:
             return x
         count, results = None, np.empty(len(x), object)
         whole_matches = not highest or self.members is not None  # a class's only group is all of it
-        if whole_matches and (table := self._automaton("regexes.replace", len(x), False)):
+        if whole_matches and (table := self._automaton(regexes.replace, len(x), False)):
             pieces = _around_match(parts)
-            count = accelerators.run("regexes.replace", len(x), x, *table, pieces, everywhere, scratch(), results)
+            count = regexes.replace.run(len(x), x, *table, pieces, everywhere, scratch(), results)
         if count is None:
             return strings(self._replace(items(x), parts, everywhere))
         if count:

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from tensorlet.base import errors
-from tensorlet.core import accelerators
+from tensorlet.compiler.routines.strings import substrings
 from tensorlet.core.arrays import broadcast_shapes, invalid, normal_axis
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
@@ -136,7 +136,7 @@ def substr(context: Context, x: np.ndarray, pos: np.ndarray, length: np.ndarray,
         raise errors.UnimplementedError(None, None, f"Substr broadcast not implemented for {len(shape)} dimensions")
     if unit == "BYTE" and not pos.ndim:
         pieces = np.empty(x.size, object)
-        if accelerators.run("strings.substrings", x.size, x.ravel(), int(pos), int(length), pieces) is not None:
+        if substrings.run(x.size, x.ravel(), int(pos), int(length), pieces) is not None:
             return pieces.reshape(shape)
     texts = items(x)
     data, splits = b"".join(texts), splits_of(sizes(texts))

@@ -7,7 +7,7 @@ from itertools import chain, repeat
 import numpy as np
 
 from tensorlet.base import limits
-from tensorlet.core import accelerators
+from tensorlet.compiler.routines.strings import count_tokens, split
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
@@ -36,11 +36,8 @@ def _split_natively(x: np.ndarray, marks: bytes, keep_empty: bool) -> tuple[np.n
     for mark in marks:
         is_mark[mark] = 1
     arguments = texts, bytes(is_mark), keep_empty
-    total = accelerators.run("strings.count_tokens", x.size, *arguments, lengths)
-    if (
-        total is None
-        or accelerators.run("strings.split", x.size, *arguments, tokens := np.empty(total, object)) is None
-    ):
+    total = count_tokens.run(x.size, *arguments, lengths)
+    if total is None or split.run(x.size, *arguments, tokens := np.empty(total, object)) is None:
         return None
     return lengths, tokens
 

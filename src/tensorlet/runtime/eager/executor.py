@@ -11,8 +11,6 @@ from weakref import WeakSet
 import numpy as np
 from numpy import ndarray
 
-import tensorlet.compiler.routines  # offers native routines to host ops
-import tensorlet.compiler.stablehlo  # offers XLA to XlaCallModule
 import tensorlet.ops  # noqa: F401  (registers the kernels)
 from tensorlet.core.context import Environment
 from tensorlet.core.dispatch import set_default_handler

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import tensorlet.compiler.routines  # offers native routines to host ops
-import tensorlet.compiler.stablehlo  # offers XLA to XlaCallModule
 import tensorlet.ops  # noqa: F401  (registers the kernels)
 from tensorlet.base import cancellation, errors, garbage, interrupts, settings
 from tensorlet.base.locks import planning
