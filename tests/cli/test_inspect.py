@@ -100,7 +100,9 @@ def test_explain_says_what_ran_where(cli, model):
     assert "MatMul" in region["ops"] and region["kernels"]
     assert host["kind"] == "numpy" and host["reason"]
     out = cli("explain", model, "-s", "mixed").out
-    assert host["reason"] in out and "of peak" in out and "x: float32 [1, 3], made up" in out
+    assert host["reason"] in out and "of peak" in out and "Made-up inputs: x float32 [1, 3]" in out
+    assert "matrix products" in out and "of bandwidth" not in out
+    assert "of bandwidth" in cli("explain", model, "-s", "mixed", "--all").out
 
 
 def test_explain_without_the_compiler(cli, graph):

@@ -164,6 +164,7 @@ def explain(
     no_compile: NoCompile = False,
     threads: Threads = 0,
     device: Device = None,
+    everything: Annotated[bool, Option("--all", help="List every step and kernel too.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show what is compiled, what is not, and where time goes.
@@ -175,7 +176,8 @@ def explain(
 
         opened = targets.open_model(model, tags, allowed, no_compile, threads, device)
         target = targets.choose(opened, signature, fetches)
-        emit(explain.report(target, inputs or [], shapes or []), explain.render, as_json)
+        found = explain.report(target, inputs or [], shapes or [])
+        emit(found, lambda report: explain.render(report, everything), as_json)
 
 
 @app.command()

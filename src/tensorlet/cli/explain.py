@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from tensorlet.cli import inputs
 from tensorlet.cli.targets import Target
-from tensorlet.cli.terminal import Report, line, listing, size_text, table, time_text
+from tensorlet.cli.terminal import Report, line, listing, paragraph, shape_text, size_text, table, time_text, width
+
+SHOWN = 10
+KINDS = {"product": "matrix products", "Winograd": "Winograd convolutions", "map": "elementwise and copies"}
+KINDS |= {"scatter": "scatters", "running": "scans"}
+"""By the first word of a kernel's description. That of a chain is a number, and any other is a reduction's."""
 
 
 def report(target: Target, options: Sequence[str], shapes: Sequence[str]) -> Report:
@@ -22,62 +29,77 @@ def _share(part: float, whole: float = 1.0) -> str:
     return f"{part / whole:.0%}" if part and whole else "-"
 
 
-def _ops(step: Report) -> str:
-    commonest = sorted(step["ops"].items(), key=lambda item: -item[1])
-    return listing([op if count == 1 else f"{op} x{count}" for op, count in commonest], 6)
+def _ops(step: Report, limit: int) -> str:
+    commonest = [op if n == 1 else f"{op} x{n}" for op, n in Counter(step["ops"]).most_common()]
+    return listing(commonest or ["all ops"], limit)
 
 
-def _render_kernels(number: int, step: Report) -> None:
-    open_extents = f", {step['symbols']} extents taken at run time" if step["symbols"] else ""
+def _runs_as(step: Report) -> str:
+    return "XLA" if step["xla"] else "compiled" if step["kind"] == "region" else f"NumPy: {step['reason']}"
+
+
+def _costs(step: Report) -> Iterator[Report]:
+    """What takes a step's time: each of its kernels, or else the step as a whole."""
+    for kernel in step["kernels"]:
+        word = kernel["description"].partition(" ")[0]
+        yield kernel | {"kind": (KINDS.get(word, "chains in bands" if word.isdigit() else "reductions"), "compiled")}
+    if not step["kernels"]:
+        kind = "whole regions" if step["kind"] == "region" else _ops(step, 1), _runs_as(step)
+        yield step | {"kind": kind, "description": _ops(step, 3), "node": step["name"], "share_of_peak": 0}
+
+
+def _render_summary(costs: list[Report]) -> None:
+    total, costliest = sum(cost["seconds"] for cost in costs), sorted(costs, key=lambda cost: -cost["seconds"])[:SHOWN]
+    room = max(width() - 30, 20)  # for the two columns of text
+    brief = [re.sub(r" in \w+ tiles", "", cost["description"]) for cost in costliest]
+    left, rows = min(max(map(len, ["kernel or op", *brief])), room // 2), []
+    for cost, what in zip(costliest, brief):
+        node, seconds = cost["node"].removeprefix("StatefulPartitionedCall/"), cost["seconds"]
+        what = what if len(what) <= left else what[: left - 3] + "..."
+        node = node if len(node) <= room - left else "..." + node[left + 3 - room :]
+        rows.append((time_text(seconds), _share(seconds, total), _share(cost["share_of_peak"]), what, node))
     line()
-    line(
-        f"Step {number}, compiled: {len(step['kernels'])} kernels, arena {size_text(step['arena_bytes'])}{open_extents}"
-    )
-    header = ["time", "runs", "of peak", "of bandwidth", "kernel", "node"]
-    rows = [
-        (
-            time_text(kernel["seconds"]),
-            str(kernel["runs"]),
-            _share(kernel["share_of_peak"]),
-            _share(kernel["share_of_bandwidth"]),
-            kernel["description"],
-            kernel["node"],
-        )
-        for kernel in step["kernels"]
-    ]
-    table(header, rows, numeric=header[:4])
+    paragraph(f"The costliest {len(rows)} of {len(costs)} kernels and ops:")
+    table(["time", "share", "of peak", "kernel or op", "node"], rows, ["time", "share", "of peak"], fit=True)
+    kinds: dict[tuple[str, str], list[float]] = {}
+    for cost in costs:
+        kinds.setdefault(cost["kind"], []).append(cost["seconds"])
+    ranked = sorted(kinds.items(), key=lambda item: -sum(item[1]))
+    if len(rest := ranked[SHOWN:]) > 1:
+        ranked[SHOWN:] = [((f"{len(rest)} other kinds", ""), [seconds for _, times in rest for seconds in times])]
+    line()
+    line("By kind:")
+    groups = [(time_text(sum(times)), _share(sum(times), total), str(len(times)), *kind) for kind, times in ranked]
+    table(["time", "share", "count", "kind", "runs as"], groups, ["time", "share", "count"], fit=True)
 
 
-def render(report: Report) -> None:
-    steps = report["steps"]
-    line(", ".join(filter(None, [report["cpu"], report["isa"], f"{report['threads']} threads"])))
+def _render_step(number: int, step: Report) -> None:
+    paragraph(f"Step {number}, {time_text(step['seconds'])}, {_runs_as(step)}. {_ops(step, 20)} at {step['name']}")
+    if step["kernels"]:
+        paragraph(f"  Working memory: {size_text(step['arena_bytes'])}. Sizes taken at run time: {step['symbols']}.")
+        header, rows = ["time", "runs", "of peak", "of bandwidth", "kernel, then its node"], []
+        for kernel in step["kernels"]:
+            shares = _share(kernel["share_of_peak"]), _share(kernel["share_of_bandwidth"])
+            rows.append([time_text(kernel["seconds"]), str(kernel["runs"]), *shares, kernel["description"]])
+            rows.append(["", "", "", "", kernel["node"]])
+        table(header, rows, header[:4], fit=True)
+
+
+def render(report: Report, everything: bool = False) -> None:
+    steps, regions = report["steps"], sum(step["kind"] == "region" for step in report["steps"])
+    paragraph(", ".join(filter(None, [report["cpu"], report["isa"], f"{report['threads']} threads"])))
     if report["peak_multiply_adds"]:
         peak, bandwidth = report["peak_multiply_adds"] / 1e9, report["bandwidth"] / 1e9
-        line(f"Measured peak: {peak:.1f} G multiply-adds/s; memory bandwidth: {bandwidth:.1f} GB/s")
-    inputs.render(report["inputs"])
-    regions = sum(step["kind"] == "region" for step in steps)
-    line(
-        f"One call: {time_text(report['seconds'])}. Compiled regions: {regions}. Ops on NumPy: {len(steps) - regions}."
-    )
-    if not steps:
-        return
-    line()
-    total = sum(step["seconds"] for step in steps)
-    header = ["step", "time", "share", "runs as", "ops", "node", "why not compiled"]
-    rows = [
-        (
-            str(number),
-            time_text(step["seconds"]),
-            _share(step["seconds"], total),
-            "XLA" if step["xla"] else "compiled" if step["kind"] == "region" else "NumPy",
-            _ops(step),
-            step["name"],
-            step["reason"],
-        )
-        for number, step in enumerate(steps, 1)
-    ]
-    shown = len(header) - (regions == len(steps))
-    table(header[:shown], [row[:shown] for row in rows], numeric=header[:3])
-    for number, step in enumerate(steps, 1):
-        if step["kernels"]:
-            _render_kernels(number, step)
+        paragraph(f"Measured peak: {peak:.1f} G multiply-adds/s; memory bandwidth: {bandwidth:.1f} GB/s")
+    for made_up, title in (False, "Inputs"), (True, "Made-up inputs"):
+        chosen = {name: facts for name, facts in report["inputs"].items() if facts["made_up"] == made_up}
+        if named := [f"{name} {facts['dtype']} {shape_text(facts['shape'])}" for name, facts in chosen.items()]:
+            paragraph(f"{title}: {listing(named, len(named) if everything else 3)}")
+    counts = f"Compiled regions: {regions}. Ops on NumPy: {len(steps) - regions}."
+    paragraph(f"One call: {time_text(report['seconds'])}. {counts}")
+    if steps:
+        _render_summary([cost for step in steps for cost in _costs(step)])
+        line()
+        paragraph("Every step, in order:" if everything else "--all lists every step and kernel, with full names.")
+        for number, step in enumerate(steps if everything else [], 1):
+            _render_step(number, step)

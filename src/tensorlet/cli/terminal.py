@@ -5,7 +5,9 @@ from __future__ import annotations
 import io
 import json
 import os
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -25,8 +27,17 @@ def line(text: str = "") -> None:
     print(printable(text))
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[str] = ()) -> None:
-    """Prints an indented table. On a terminal long cells fold; elsewhere each row is one line."""
+def width() -> int:
+    """`COLUMNS`, or else the terminal's width, or 100 for a pipe or a file."""
+    return shutil.get_terminal_size((100, 24)).columns
+
+
+def paragraph(text: str) -> None:
+    print(textwrap.fill(printable(text), width(), subsequent_indent="    ", break_on_hyphens=False))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[str] = (), fit: bool = False) -> None:
+    """Prints an indented table. On a terminal, or with `fit`, long cells fold; otherwise each row is one line."""
     from rich.console import Console
     from rich.padding import Padding
     from rich.table import Table
@@ -37,7 +48,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequenc
         grid.add_column(title, justify="right" if title in numeric else "left", overflow="fold")
     for row in rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else 100_000)
+    console = Console(width=width() if fit or sys.stdout.isatty() else 100_000)
     with console.capture() as captured:
         console.print(Padding.indent(grid, 2))
     for text in captured.get().splitlines():
