@@ -1,4 +1,4 @@
-"""Tensorlet: TensorFlow's runtime, rewritten small. Use it as `import tensorlet as tf`.
+"""Tensorlet: TensorFlow's runtime, rewritten in Python. Use it as `import tensorlet as tf`.
 
 Each name is imported when it is first used, so importing the package costs next to nothing. Editors read the
 names from `__init__.pyi`, which `python -m tools.write_stubs` writes from the table here.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tensorlet.cli import inputs
@@ -30,8 +29,8 @@ def _share(part: float, whole: float = 1.0) -> str:
 
 
 def _ops(step: Report, limit: int) -> str:
-    commonest = [op if n == 1 else f"{op} x{n}" for op, n in Counter(step["ops"]).most_common()]
-    return listing(commonest or ["all ops"], limit)
+    commonest = sorted(step["ops"].items(), key=lambda item: -item[1])
+    return listing([op if count == 1 else f"{op} x{count}" for op, count in commonest] or ["all ops"], limit)
 
 
 def _runs_as(step: Report) -> str:
