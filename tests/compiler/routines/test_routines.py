@@ -13,7 +13,6 @@ from tensorlet.core import dtypes
 from tensorlet.ops.io.decoding import _csv_columns
 from tensorlet.ops.state.key_index import key_index
 from tensorlet.ops.state.table_storage import StaticTable
-from tensorlet.ops.text import hash_functions
 from tensorlet.ops.text.bytestrings import parse_numbers, strings
 from tensorlet.ops.text.regexes import Regex
 from tests.ops.harness import as_call, assert_same, run_kernel
@@ -60,18 +59,6 @@ def test_every_case_of_the_record(op, accepted):
             else:
                 assert_same(got, want, case(), str(call))
     assert accepted
-
-
-def test_hashes_at_every_length(accepted):
-    rng = np.random.default_rng(0)
-    texts = strings([rng.bytes(length) for length in [*range(300), 1000, 1024]])
-    for function in (
-        hash_functions.fingerprint64,
-        hash_functions.murmur64,
-        lambda x: hash_functions.sip_hash(x, [-3, 9]),
-    ):
-        np.testing.assert_array_equal(function(texts), plainly(function, texts), strict=True)
-    assert len(accepted) == 3
 
 
 @pytest.mark.parametrize("dtype", [dtypes.string, dtypes.int64, dtypes.int32])

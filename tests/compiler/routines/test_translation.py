@@ -128,7 +128,7 @@ def test_floats_add_at_every_length():
 
 def test_only_a_large_batch_with_the_compiler_on_and_a_cold_cache_loads_llvm(tmp_path):
     script = """
-import sys, numpy as np, tensorlet.runtime.plan.plans
+import sys, numpy as np
 from tensorlet.base import settings
 from tensorlet.ops.text.hash_functions import fingerprint64
 for settings.compile, size in ((True, 5), (False, 500), (True, 500)):

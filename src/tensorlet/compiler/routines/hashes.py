@@ -1,9 +1,13 @@
-"""Routines for the hashes of `ops.text.hash_functions`."""
+"""MurmurHash, SipHash and FarmHash. Python can run these routines as they are, so the hashes have no second version.
+
+Its integers do not wrap, so they are cut to a word before a right shift, as a result, and where a loop would grow them.
+"""
 
 from tensorlet.compiler.routines import NativeRoutine
 from tensorlet.compiler.routines.dialect import Strings, Words, little_endian
 
-_MURMUR = 0xC6A4A7935BD1E995
+_WORD = 0xFFFFFFFFFFFFFFFF
+MURMUR = 0xC6A4A7935BD1E995
 _K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
 
 
@@ -24,20 +28,21 @@ def tail(text: bytes) -> int:
 
 
 def _shift_mix(x: int) -> int:
+    x &= _WORD
     return x ^ x >> 47
 
 
 def _rotate_right(x: int, count: int) -> int:
-    return x >> count | x << 64 - count
+    return (x & _WORD) >> count | x << 64 - count
 
 
 def murmur(text: bytes) -> int:
-    state = len(text) * _MURMUR ^ 0xDECAFCAFFE
+    state = len(text) * MURMUR ^ 0xDECAFCAFFE
     for at in range(0, len(text) - 7, 8):
-        state = (state ^ _shift_mix(_word(text, at) * _MURMUR) * _MURMUR) * _MURMUR
+        state = (state ^ _shift_mix(_word(text, at) * MURMUR) * MURMUR) * MURMUR & _WORD
     if len(text) & 7:
-        state = (state ^ tail(text)) * _MURMUR
-    return _shift_mix(_shift_mix(state) * _MURMUR)
+        state = (state ^ tail(text)) * MURMUR
+    return _shift_mix(_shift_mix(state) * MURMUR)
 
 
 @NativeRoutine
@@ -58,14 +63,14 @@ def _sip_rounds(a: int, b: int, c: int, d: int, count: int, word: int) -> tuple[
 
 
 @NativeRoutine
-def sip_hash(texts: Strings, hashes: Words, start: Words) -> None:
+def sip_hash(texts: Strings, hashes: Words, a0: int, b0: int, c0: int, d0: int) -> None:
     for row in range(len(texts)):
-        text, a, b, c, d = texts[row], start[0], start[1], start[2], start[3]
+        text, a, b, c, d = texts[row], a0, b0, c0, d0
         for at in range(0, len(text) - 7, 8):
             a, b, c, d = _sip_rounds(a, b, c, d, 2, _word(text, at))
         a, b, c, d = _sip_rounds(a, b, c, d, 2, tail(text) | len(text) << 56)
         a, b, c, d = _sip_rounds(a, b, c ^ 0xFF, d, 4, 0)
-        hashes[row] = a ^ b ^ c ^ d
+        hashes[row] = (a ^ b ^ c ^ d) & _WORD
 
 
 def _farm_pair(u: int, v: int, factor: int) -> int:
@@ -100,7 +105,7 @@ def _farm_medium(text: bytes) -> int:
 
 
 def _farm_half_block(half: bytes, a: int, b: int) -> tuple[int, int]:
-    a, last = a + _word(half, 0), _word(half, 24)
+    a, last = a + _word(half, 0) & _WORD, _word(half, 24)
     total = a + _word(half, 8) + _word(half, 16)
     return total + last, _rotate_right(b + a + last, 21) + _rotate_right(total, 44) + a
 
@@ -131,6 +136,6 @@ def fingerprint64(texts: Strings, hashes: Words) -> None:
     for row in range(len(texts)):
         text = texts[row]
         if len(text) <= 16:
-            hashes[row] = _farm_short(text)
+            hashes[row] = _farm_short(text) & _WORD
         else:
-            hashes[row] = _farm_medium(text) if len(text) <= 64 else _farm_long(text)
+            hashes[row] = (_farm_medium(text) if len(text) <= 64 else _farm_long(text)) & _WORD
