@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-try:
-    from _blake2 import blake2b  # hashlib's own, without the 3.5 MB of OpenSSL that importing hashlib loads
-except ImportError:
-    from hashlib import blake2b
+from tensorlet.base.internals import blake2b
 
 _BULK = 1 << 21
 """From this many bytes on, OpenSSL's SHA-256, which most CPUs have instructions for, repays its loading."""
@@ -14,7 +11,7 @@ _BULK = 1 << 21
 def digest(data: bytes | memoryview, total: int = 0) -> str:
     """Forty hexadecimal digits. `total`, the bytes of all that is being digested along with this, picks the hash."""
     if total < _BULK:
-        return blake2b(data, digest_size=20).hexdigest()
+        return blake2b()(data, digest_size=20).hexdigest()
     import hashlib
 
     return hashlib.sha256(data).hexdigest()[:40]

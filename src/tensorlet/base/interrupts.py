@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]  # `signal` takes a microsecond to wrap each result in an enum
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
@@ -11,9 +10,11 @@ from threading import get_ident, main_thread
 from types import FrameType
 from typing import Any, TypeVar
 
+from tensorlet.base.internals import signals
+
 T = TypeVar("T")
 _NAMES = "SIGINT SIGBREAK SIGTERM SIGHUP SIGQUIT SIGALRM SIGVTALRM SIGPROF SIGXCPU SIGUSR1 SIGUSR2"
-_SIGNALS = [getattr(_signal, name) for name in _NAMES.split() if hasattr(_signal, name)]
+_SIGNALS = [getattr(signals, name) for name in _NAMES.split() if hasattr(signals, name)]
 """Those by which programs are stopped or timed."""
 
 
@@ -26,7 +27,7 @@ class _Hold:
         self.arrived: dict[int, FrameType | None] = {}
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
-        if self.over or (self.impatient and number == _signal.SIGINT and number in self.arrived):
+        if self.over or (self.impatient and number == signals.SIGINT and number in self.arrived):
             self.arrived.pop(number, None)
             self.handlers[number](number, frame)
         else:
@@ -34,17 +35,17 @@ class _Hold:
 
     def begin(self) -> None:
         try:
-            for number in compress(_SIGNALS, map(callable, map(_signal.getsignal, _SIGNALS))):
-                self.handlers[number] = _signal.getsignal(number)
-                _signal.signal(number, self)
+            for number in compress(_SIGNALS, map(callable, map(signals.getsignal, _SIGNALS))):
+                self.handlers[number] = signals.getsignal(number)
+                signals.signal(number, self)
         except ValueError:
             pass  # only the main thread may set handlers, and only it runs them
 
     def end(self) -> None:
         try:
             for number, handler in self.handlers.items():
-                if _signal.getsignal(number) is self:
-                    _signal.signal(number, handler)
+                if signals.getsignal(number) is self:
+                    signals.signal(number, handler)
         finally:
             self.over = True
         if self.arrived:

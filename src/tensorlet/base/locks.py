@@ -7,16 +7,15 @@ importing a part of Tensorlet.
 
 from __future__ import annotations
 
-import functools
 import os
-import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from operator import methodcaller
 from typing import Any, TypeVar
+
+from tensorlet.base import internals
 
 T = TypeVar("T")
 
@@ -48,27 +47,8 @@ def holding(locks: Iterable[Any], work: Callable[..., T], *arguments: Any) -> T:
         any(releases)
 
 
-class cached_property(functools.cached_property[T]):
-    """Python 3.11's has a lock that all instances share, and that a child may inherit held. Later ones have none."""
-
-    def __init__(self, func: Callable[[Any], T]) -> None:
-        super().__init__(func)
-        self.lock = nullcontext()
-
-
 def _existing() -> list[Any]:
     return [lock for reference in _locks.copy() if (lock := reference()) is not None]
-
-
-def _module_locks() -> dict[str, Any]:
-    """CPython's locks on the modules that are being imported. It has no public name for them."""
-    return getattr(sys.modules.get("importlib._bootstrap"), "_module_locks", {})
-
-
-def _foreign_imports() -> list[str]:
-    """Tensorlet's modules that other threads are importing."""
-    found = {name: reference() for name, reference in _module_locks().copy().items() if name.startswith("tensorlet.")}
-    return [name for name, lock in found.items() if getattr(lock, "owner", None) not in (None, threading.get_ident())]
 
 
 def _gather() -> None:
@@ -87,7 +67,7 @@ def _gather() -> None:
                 busy.insert(0, lock)
                 break
         else:
-            if last or not _foreign_imports():
+            if last or not internals.imports_of_other_threads("tensorlet."):
                 return
         _release()
         time.sleep(0.005)
@@ -107,10 +87,9 @@ def _repair() -> None:
         if lock.acquire(blocking=False):
             lock.release()
         else:
-            lock._at_fork_reinit()
-    for name in _foreign_imports():
-        del _module_locks()[name]
-        sys.modules.pop(name, None)
+            internals.free_lock(lock)
+    for name in internals.imports_of_other_threads("tensorlet."):
+        internals.abandon_import(name)
 
 
 if hasattr(os, "register_at_fork"):

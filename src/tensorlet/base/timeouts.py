@@ -8,19 +8,16 @@ from __future__ import annotations
 
 import math
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import compress, starmap
 from numbers import Real
-from operator import is_, methodcaller
 from time import sleep
 from types import CodeType, FrameType
 from typing import Any, TypeVar
 
-from tensorlet.base import cancellation, errors
+from tensorlet.base import cancellation, errors, internals
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _TICK = 0.1
@@ -52,15 +49,6 @@ def _may_interrupt(frame: FrameType | None) -> bool:
             return True
         frame = frame.f_back
     return False
-
-
-def _interrupt(thread: int, frame: FrameType | None) -> None:
-    """Only if the thread is still in `frame`. Looking and raising are one built-in call, so it cannot move on."""
-    import ctypes
-
-    unmoved = map(is_, map(methodcaller("get", thread), starmap(sys._current_frames, [()])), [frame])
-    arguments = ctypes.c_ulong(thread), ctypes.py_object(_Interrupted)
-    list(starmap(ctypes.pythonapi.PyThreadState_SetAsyncExc, compress([arguments], unmoved)))
 
 
 class _Watcher:
@@ -101,9 +89,9 @@ class _Watcher:
     def _look_at(self, key: object) -> None:
         thread, deadline = self.deadlines.get(key, (0, math.inf))
         if cancellation.monotonic() > deadline:
-            frame = sys._current_frames().get(thread)
+            frame = internals.frame_of(thread)
             if key in self.deadlines and _may_interrupt(frame):
-                _interrupt(thread, frame)
+                internals.raise_in(thread, frame, _Interrupted)
 
 
 _watcher = _Watcher()

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import locks
+from tensorlet.base.binary import capsule_name, capsule_pointer, new_capsule, rename_capsule
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import invalid
 from tensorlet.core.tensors import Tensor
@@ -74,24 +75,13 @@ class _VersionedTensor(ctypes.Structure):
     )
 
 
-def _python(name: str, result: Any, *arguments: Any) -> Any:
-    """A prototype of our own, since those on `ctypes.pythonapi` are shared with other libraries."""
-    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
-
-
-_new_capsule = _python("PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
-_name = _python("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)
-_rename = _python("PyCapsule_SetName", ctypes.c_int, ctypes.py_object, ctypes.c_char_p)
-_pointer = _python("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-
-
 def _described(capsule: Any) -> DLTensor:
-    name = _name(capsule)
+    name = capsule_name(capsule)
     if name == _PLAIN:
-        return DLManagedTensor.from_address(_pointer(capsule, name)).tensor
+        return DLManagedTensor.from_address(capsule_pointer(capsule, name)).tensor
     if name != _WITH_VERSION:
         raise invalid(f"Expected a capsule named 'dltensor', not {name!r}. A DLPack capsule can be used only once.")
-    managed = _VersionedTensor.from_address(_pointer(capsule, name))
+    managed = _VersionedTensor.from_address(capsule_pointer(capsule, name))
     if managed.major != 1:
         raise invalid(f"DLPack version {managed.major} is not supported; version 1 is")
     return managed.tensor
@@ -165,7 +155,7 @@ def export(tensor: Tensor, max_version: Any = None, dl_device: Any = None, copy:
     described.code, described.bits = _CODES[tensor.dtype.name]
     described.strides = held.strides
     if copied and versioned:
-        _VersionedTensor.from_address(_pointer(capsule, _WITH_VERSION)).flags |= _IS_COPIED
+        _VersionedTensor.from_address(capsule_pointer(capsule, _WITH_VERSION)).flags |= _IS_COPIED
     return capsule
 
 
@@ -234,8 +224,8 @@ def _checked_dtype(described: DLTensor) -> dtypes.DType:
 def to_address(tensor: Tensor) -> int:
     """A `DLManagedTensor*` for C, whose deleter the caller must see to."""
     capsule = tensor.__dlpack__()
-    address = _pointer(capsule, _PLAIN)
-    _rename(capsule, _USED)
+    address = capsule_pointer(capsule, _PLAIN)
+    rename_capsule(capsule, _USED)
     return address
 
 
@@ -243,7 +233,7 @@ def from_address(address: int) -> Tensor:
     """Takes over a `DLManagedTensor*`. If that fails, it is still the caller's."""
     if not address:
         raise invalid("The DLManagedTensor is NULL")
-    return from_dlpack(_new_capsule(address, _PLAIN, None))
+    return from_dlpack(new_capsule(address, _PLAIN, None))
 
 
 def call_deleter(address: int) -> None:

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tensorlet.base import interrupts, limits, locks
+from tensorlet.base.binary import is_unshared
 from tensorlet.base.cancellation import poll
 from tensorlet.core import special
 from tensorlet.core.arrays import HALVES, LONG_SUM, Array, Arrays, Shape, identity_of, invalid, is_float, summing_type
-from tensorlet.core.resources import Variable, is_unshared, locks_of
+from tensorlet.core.resources import Variable, locks_of
 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.true_divide, "floordiv": np.floor_divide,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
@@ -11,31 +10,13 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from tensorlet.base import errors, interrupts, locks
+from tensorlet.base.binary import is_unshared
 from tensorlet.base.settings import Changes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.residents import Resident
 from tensorlet.core.shapes import TensorShape
 
 T = TypeVar("T")
-
-
-def is_unshared(box: list[Any]) -> bool:
-    """Whether the list is all that refers to the memory of its one item, a dense and writable array.
-
-    A local name would not do, as a debugger keeps copies of those. So whoever else looks can only raise the counts.
-    """
-    if type(box[0]) is not np.ndarray or not box[0].flags.carray or not _counts_are_exact():
-        return False
-    probe = [object()]
-    alone = sys.getrefcount(probe[0])
-    if sys.getrefcount(box[0]) != alone:
-        return False
-    if box[0].flags.owndata:
-        return True
-    return type(box[0].base) is np.ndarray and box[0].base.flags.owndata and sys.getrefcount(box[0].base) == alone
-
-
-_counts_are_exact = getattr(sys, "_is_gil_enabled", lambda: True)
 
 
 class Resource:

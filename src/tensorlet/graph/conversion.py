@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.base import cancellation, errors, limits, locks
-from tensorlet.base.locks import cached_property
+from tensorlet.base.internals import cached_property
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tensorlet.base import errors
-from tensorlet.base.locks import cached_property
+from tensorlet.base.internals import cached_property
 from tensorlet.base.walking import post_order
 from tensorlet.core import dtypes, registry, resources
 from tensorlet.core.context import Environment

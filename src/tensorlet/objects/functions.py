@@ -14,7 +14,7 @@ from typing import Any
 from numpy import ndarray
 
 from tensorlet.base import locks
-from tensorlet.base.locks import cached_property
+from tensorlet.base.internals import cached_property
 from tensorlet.core.dispatch import state
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tensorlet.base import errors, limits
-from tensorlet.base.locks import cached_property
+from tensorlet.base.internals import cached_property
 from tensorlet.base.redaction import redacted
 from tensorlet.core.context import FromDisk
 from tensorlet.core.tensors import TensorSpec

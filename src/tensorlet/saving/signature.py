@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from tensorlet.base import errors
-from tensorlet.base.locks import cached_property
+from tensorlet.base.internals import cached_property
 from tensorlet.core import dtypes
 from tensorlet.core.context import Environment
 from tensorlet.core.conversion import as_tensor

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorlet import filesystem
 from tensorlet.base import errors
-from tensorlet.base.locks import cached_property
+from tensorlet.base.internals import cached_property
 from tensorlet.core import dtypes, resources
 from tensorlet.core.context import Context
 from tensorlet.core.kernels import bind

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections import deque
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
@@ -10,6 +9,7 @@ from weakref import WeakValueDictionary
 import llvmlite
 
 from tensorlet.base import cancellation, interrupts
+from tensorlet.base.binary import keep_for_good
 from tensorlet.base.digests import digest
 from tensorlet.compiler import disk_cache
 from tensorlet.compiler.llvm import elf
@@ -50,7 +50,7 @@ def _link(name: str, image: bytes, symbols: Sequence[str]) -> Code:
                 code.addresses = jit.link(image, symbols)
             except RuntimeError as error:
                 raise LinkError(str(error)) from None
-        keep(code)  # LLVM's linker never unloads it
+        keep_for_good(code)  # LLVM's linker never unloads it
     _loaded[name] = code
     _recent.append(code)
     return code
@@ -78,12 +78,6 @@ def load(text: str, machine: Machine, symbols: Sequence[str] = ("kernel",)) -> C
         image = jit.emit(text, machine)
     disk_cache.write(name, [image])
     return _link(name, image, symbols)
-
-
-def keep(code: Code) -> Code:
-    """Keeps code loaded for good, even while the interpreter exits."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))
-    return code
 
 
 def address(name: str, symbol: str = "kernel") -> int:

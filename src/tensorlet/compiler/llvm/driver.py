@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from tensorlet.base.binary import CONTIGUOUS, DATA, DTYPE, FLAGS, RANK, SHAPE, TYPE
 from tensorlet.compiler.llvm.builder import Builder, Index, Int
 from tensorlet.compiler.machine import Machine
 
@@ -37,8 +38,6 @@ SLICE_CYCLES = 100_000_000
 _ROWS = 1 << 24
 _SPINS, _SPINS_PER_YIELD = 12_000, 1_024
 _LOW = (1 << 32) - 1
-_DATA, _RANK, _SHAPE, _DTYPE, _FLAGS, _CONTIGUOUS = 0, 1, 2, 5, 6, 1
-"""The words of a NumPy array after its object header, as NumPy's C interface fixes them, and one of its flags."""
 
 
 class _Code(Builder):
@@ -238,26 +237,26 @@ def _call(machine: Machine) -> str:
     """A Python function of (table, arena, *inputs, *outputs), all NumPy arrays, whose fields it reads directly."""
     c = _Code(machine)
 
-    def field(number: Int, word: int) -> str:
-        return c.address(c.get_pointer("%arrays", number), object.__basicsize__ + 8 * word)
+    def field(number: Int, offset: int) -> str:
+        return c.address(c.get_pointer("%arrays", number), offset)
 
     def refuse_if(condition: str, status: int) -> None:
         with c.when(condition):
             c.leave(f"ret ptr {c.do(f'call ptr {c.get_pointer(pool, MAKE_INT)}(i64 {status})')}")
 
-    table, arena = (c.get_pointer(field(number, _DATA)) for number in (0, 1))
+    table, arena = (c.get_pointer(field(number, DATA)) for number in (0, 1))
     pool, check = c.get_pointer(table, POOL), c.cell(c.get(table, CHECKS))
     refuse_if(c.compare("ne", c.index("%count"), c.get(table, BASES) + 1), OTHER_INPUTS)
 
     def inspect(number: Int) -> None:
-        kind = c.get(c.address(c.get_pointer("%arrays", number), object.__basicsize__ - 8))
+        kind = c.get(field(number, TYPE))
         refuse_if(c.compare("ne", kind, c.get(pool, ARRAY_TYPE)), OTHER_INPUTS)
         wanted = c.address(table, c.get(check), 8)
-        rank = c.integer("and", c.get(field(number, _RANK)), _LOW)
-        refuse_if(c.compare("ne", c.get(field(number, _DTYPE)), c.get(wanted)), OTHER_INPUTS)
+        rank = c.integer("and", c.get(field(number, RANK)), _LOW)
+        refuse_if(c.compare("ne", c.get(field(number, DTYPE)), c.get(wanted)), OTHER_INPUTS)
         refuse_if(c.compare("ne", rank, c.get(wanted, 1)), OTHER_INPUTS)
-        refuse_if(c.compare("eq", c.integer("and", c.get(field(number, _FLAGS)), _CONTIGUOUS), 0), OTHER_INPUTS)
-        extents = c.get_pointer(field(number, _SHAPE))
+        refuse_if(c.compare("eq", c.integer("and", c.get(field(number, FLAGS)), CONTIGUOUS), 0), OTHER_INPUTS)
+        extents = c.get_pointer(field(number, SHAPE))
         c.each(
             0,
             rank,
@@ -266,9 +265,9 @@ def _call(machine: Machine) -> str:
         c.put(check, 0, c.get(check) + rank + 2)
 
     c.each(2, c.get(table, INPUTS) + 2, inspect)
-    refuse_if(c.compare("ult", c.get(c.get_pointer(field(1, _SHAPE))), c.get(table, ARENA_SIZE)), NEEDS_ARENA)
+    refuse_if(c.compare("ult", c.get(c.get_pointer(field(1, SHAPE))), c.get(table, ARENA_SIZE)), NEEDS_ARENA)
     refuse_if(c.compare("ult", c.get(pool, STARTED, "acquire"), c.get(table, THREADS)), NEEDS_WORKERS)
-    c.each(1, c.index("%count"), lambda number: c.put(arena, FIRST_BASE + number, c.get_pointer(field(number, _DATA))))
+    c.each(1, c.index("%count"), lambda number: c.put(arena, FIRST_BASE + number, c.get_pointer(field(number, DATA))))
     lengthy, state = c.compare("eq", c.get(table, BRIEF), 0), c.cell(0)
     with c.when(lengthy):
         c.put(state, 0, c.do(f"call ptr {c.get_pointer(pool, UNLOCK_PYTHON)}()"))

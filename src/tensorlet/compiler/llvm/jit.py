@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 from collections.abc import Sequence
 from functools import cache
@@ -10,6 +9,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from tensorlet.base.binary import keep_for_good
 from tensorlet.base.locks import planning
 from tensorlet.compiler.machine import Machine
 from tensorlet.filesystem import mapped
@@ -79,5 +79,5 @@ def link(code: bytes, symbols: Sequence[str]) -> dict[str, int]:
         for symbol in symbols:
             library.export_symbol(symbol)
         linked = library.link(_linker(), os.urandom(8).hex())
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object((linked, _linker())))
+        keep_for_good((linked, _linker()))
         return {symbol: linked[symbol] for symbol in symbols}

@@ -1,21 +1,14 @@
-"""All the memory accesses of routines, each behind its check, and what they assume of CPython's and NumPy's objects."""
+"""All the memory accesses of routines, each behind its check."""
 
 from __future__ import annotations
 
 import ctypes
-import sys
-import sysconfig
 from typing import NamedTuple
 
 import numpy as np
 
+from tensorlet.base import binary
 from tensorlet.compiler.llvm.builder import Builder, Int
-
-_HEAD = object.__basicsize__
-_TYPE, _BYTES_SIZE, _BYTES_DATA = _HEAD - 8, _HEAD, bytes.__basicsize__ - 1
-_DATA, _RANK, _SHAPE, _DTYPE, _FLAGS = (_HEAD + offset for offset in (0, 8, 16, 40, 48))
-_KIND, _BYTE_ORDER, _ITEMSIZE = (_HEAD + offset for offset in (8, 10, 24))
-_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
 
 _CODES = {"Words": "i8", "Bytes": "u1", "Flags": "?", "Floats": "f4", "Strings": "O"}
 ARRAYS = {name: np.dtype(code) for name, code in _CODES.items()}
@@ -32,30 +25,8 @@ _FUNCTIONS = [
 
 def addresses() -> bytes:
     """A table of what differs between processes. Code is given it as `self`, and so needs no linker."""
-    functions = [*(getattr(ctypes.pythonapi, name) for name in _FUNCTIONS), ctypes.memmove]
-    found = [*map(id, _OBJECTS.values()), *(ctypes.cast(function, ctypes.c_void_p).value for function in functions)]
+    found = [*map(id, _OBJECTS.values()), *map(binary.address_of, [*_FUNCTIONS, ctypes.memmove])]
     return np.array(found, np.uint64).tobytes()
-
-
-def layouts_hold() -> bool:
-    """Whether objects are laid out as assumed here, and the interpreter has the lock that keeps them still."""
-    if sys.implementation.name != "cpython" or sys.byteorder != "little" or ctypes.sizeof(ctypes.c_void_p) != 8:
-        return False
-    if sysconfig.get_config_var("Py_GIL_DISABLED"):
-        return False
-
-    def read(thing: object, offset: int, size: int = 8) -> int:
-        return int.from_bytes(ctypes.string_at(id(thing) + offset, size), "little")
-
-    text, array, flags = b"12345", np.zeros(3, ">i2"), _CONTIGUOUS | _ALIGNED | _WRITEABLE
-    return (
-        (read(text, _TYPE), read(text, _BYTES_SIZE)) == (id(bytes), 5)
-        and ctypes.string_at(id(text) + _BYTES_DATA, 5) == text
-        and (read(array, _DATA), read(array, _RANK, 4), read(array, _DTYPE)) == (array.ctypes.data, 1, id(array.dtype))
-        and read(array, _FLAGS, 4) & flags == array.flags.num & flags == flags
-        and ctypes.c_int64.from_address(read(array, _SHAPE)).value == 3
-        and [read(array.dtype, at, 1) for at in (_KIND, _BYTE_ORDER, _ITEMSIZE)] == [*b"i>", 2]
-    )
 
 
 class View(NamedTuple):
@@ -73,7 +44,7 @@ class Memory(Builder):
     def __init__(self) -> None:
         super().__init__()
         for place, name in enumerate([*_OBJECTS, *_FUNCTIONS, "memmove"]):
-            self.void(f"%{name} = load ptr, ptr {self._at('%self', _BYTES_DATA + 8 * place)}, align 1")
+            self.void(f"%{name} = load ptr, ptr {self._at('%self', binary.BYTES_DATA + 8 * place)}, align 1")
 
     def arguments(self, kinds: list[str]) -> list[Int | View]:
         """Integers are read first, since reading one may run Python code."""
@@ -122,20 +93,21 @@ class Memory(Builder):
 
     def text_of(self, thing: str) -> View:
         self.expect(f"ne ptr {thing}, null")
-        self.expect(f"eq ptr {self.field('ptr', thing, _TYPE)}, %bytes")
-        return View(self._at(thing, _BYTES_DATA), self.field("i64", thing, _BYTES_SIZE), ARRAYS["Bytes"], whole=thing)
+        self.expect(f"eq ptr {self.field('ptr', thing, binary.TYPE)}, %bytes")
+        data, size = self._at(thing, binary.BYTES_DATA), self.field("i64", thing, binary.BYTES_SIZE)
+        return View(data, size, ARRAYS["Bytes"], whole=thing)
 
     def array_of(self, thing: str, dtype: np.dtype) -> View:
-        self.expect(f"eq ptr {self.field('ptr', thing, _TYPE)}, %ndarray")
-        self.expect(f"eq i32 {self.field('i32', thing, _RANK)}, 1")
-        described, flags = self.field("ptr", thing, _DTYPE), self.field("i32", thing, _FLAGS)
-        self.expect(f"eq i8 {self.field('i8', described, _KIND)}, {ord(dtype.kind)}")
-        self.expect(f"ne i8 {self.field('i8', described, _BYTE_ORDER)}, {ord('>')}")
-        self.expect(f"eq i64 {self.field('i64', described, _ITEMSIZE)}, {dtype.itemsize}")
-        self.expect(f"ne i32 {self.do(f'and i32 {flags}, {_CONTIGUOUS}')}, 0")
-        writeable = self.do(f"icmp ne i32 {self.do(f'and i32 {flags}, {_WRITEABLE}')}, 0")
-        count = self.field("i64", self.field("ptr", thing, _SHAPE), 0)
-        return View(self.field("ptr", thing, _DATA), count, dtype, writeable)
+        self.expect(f"eq ptr {self.field('ptr', thing, binary.TYPE)}, %ndarray")
+        self.expect(f"eq i32 {self.field('i32', thing, binary.RANK)}, 1")
+        described, flags = self.field("ptr", thing, binary.DTYPE), self.field("i32", thing, binary.FLAGS)
+        self.expect(f"eq i8 {self.field('i8', described, binary.KIND)}, {ord(dtype.kind)}")
+        self.expect(f"ne i8 {self.field('i8', described, binary.BYTE_ORDER)}, {ord('>')}")
+        self.expect(f"eq i64 {self.field('i64', described, binary.ITEMSIZE)}, {dtype.itemsize}")
+        self.expect(f"ne i32 {self.do(f'and i32 {flags}, {binary.CONTIGUOUS}')}, 0")
+        writeable = self.do(f"icmp ne i32 {self.do(f'and i32 {flags}, {binary.WRITEABLE}')}, 0")
+        count = self.field("i64", self.field("ptr", thing, binary.SHAPE), 0)
+        return View(self.field("ptr", thing, binary.DATA), count, dtype, writeable)
 
     def part(self, view: View, start: Int, stop: Int) -> View:
         self.expect(f"ule i64 {start}, {stop}")

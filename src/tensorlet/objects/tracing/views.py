@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorlet.autodiff.reverse import Step, differentiable
 from tensorlet.base import errors
-from tensorlet.base.locks import cached_property
+from tensorlet.base.internals import cached_property
 from tensorlet.base.walking import post_order
 from tensorlet.core import gradients
 from tensorlet.core.context import Environment

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tensorlet.base.locks import cached_property
+from tensorlet.base.internals import cached_property
 from tensorlet.core.context import Environment
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.filesystem.access import FileAccess

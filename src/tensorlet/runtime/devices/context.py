@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tensorlet.base import errors
 from tensorlet.base.cancellation import poll
-from tensorlet.base.locks import cached_property
+from tensorlet.base.internals import cached_property
 from tensorlet.core import dtypes, registry
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.device_names import LOCAL_CPU, DeviceSpec
