@@ -55,6 +55,7 @@ def _members(cls: type) -> Iterator[tuple[str, list[str] | None]]:
             elif is_special and name not in (
                 "__new__",
                 "__reduce__",
+                "__reduce_ex__",
                 "__getstate__",
                 "__setstate__",
                 "__annotate_func__",

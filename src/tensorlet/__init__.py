@@ -30,6 +30,7 @@ _NAMES = {
     "tensorlet.core.indexed_slices": "IndexedSlices",
     "tensorlet.core.shapes": "TensorShape",
     "tensorlet.core.tensors": "Tensor TensorSpec",
+    "tensorlet.base.pickles": "_unpickle",
     "tensorlet.base.timeouts": "timeout",
     "tensorlet.tf_functions.array.creation": (
         "broadcast_dynamic_shape broadcast_static_shape ensure_shape eye fill get_static_value identity identity_n "

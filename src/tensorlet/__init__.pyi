@@ -36,6 +36,7 @@ from tensorlet.api import train as train
 from tensorlet.api._logs import get_logger as get_logger
 from tensorlet.autodiff.registering import RegisterGradient as RegisterGradient
 from tensorlet.autodiff.registering import no_gradient as no_gradient
+from tensorlet.base.pickles import _unpickle as _unpickle
 from tensorlet.base.timeouts import timeout as timeout
 from tensorlet.capi.plugins.libraries import load_library as load_library
 from tensorlet.capi.plugins.libraries import load_op_library as load_op_library

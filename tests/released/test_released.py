@@ -4,6 +4,8 @@ import json
 import os
 import pickle
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -163,3 +165,17 @@ def test_pickled_values():
     assert parts["ragged"].to_list() == [[1], [2, 3]]
     assert isinstance(parts["error"], tf.errors.InvalidArgumentError) and "Mul" in parts["error"].message
     assert isinstance(parts["absent"], tf.errors.NotFoundError) and "ram://absent" in str(parts["absent"])
+
+
+def test_pickled_functions_and_initializers_of_tensorflow():
+    module = unpickled("callables")["module"]
+    assert module.functions == [tf.nn.relu, tf.matmul, tf.cond, tf.saved_model.save, tf.train.load_variable]
+    same(module.initializer([2]), [3, 3])
+
+
+def test_every_name_that_a_pickle_could_hold_is_found():
+    lines = [line.split() for line in (HERE / "pickles" / "names.txt").read_text().splitlines()]
+    code = "import pickle, sys; assert all(map(callable, map(pickle.loads, pickle.load(sys.stdin.buffer))))"
+    names = [f"c{module}\n{name}\n.".encode() for module, *listed in lines for name in listed]
+    child = subprocess.run([sys.executable, "-c", code], input=pickle.dumps(names), capture_output=True)
+    assert len(names) > 800 and child.returncode == 0, child.stderr.decode()

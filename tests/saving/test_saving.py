@@ -76,7 +76,7 @@ def test_the_object_tree_is_restored_on_demand(theirs):
     code = (
         "import sys, numpy, tensorlet as tf; model = tf.load(sys.argv[1]);"
         "model.signatures['serving_default'](x=numpy.ones((1, 2), 'float32')); assert not model._self_loader._made;"
-        "assert not {'tensorlet.objects.concrete', 'tensorlet.saving.writing.save'} & set(sys.modules)"
+        "assert not {'tensorlet.objects.concrete', 'tensorlet.saving.writing.object_writing'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, theirs], check=True)
 

@@ -176,7 +176,7 @@ def public_functions(mine, theirs, path):
         value = getattr(mine, name)
         if isinstance(value, ModuleType) and name != "compat" and hasattr(theirs, name):
             yield from public_functions(value, getattr(theirs, name), f"{path}.{name}")
-        elif inspect.isfunction(value) and value.__module__.startswith("tensorlet.tf_functions"):
+        elif inspect.isfunction(value) and value.__globals__["__name__"].startswith("tensorlet.tf_functions"):
             yield f"{path}.{name}", value, getattr(theirs, name)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
+from types import FunctionType
 from typing import Any
 
 
@@ -35,8 +36,11 @@ def lazy_names(
             return not_implemented(module)(name)
         home = homes[name]
         value = import_module(f"{module}.{name}") if home == module else getattr(import_module(home), name)
+        if isinstance(value, FunctionType) and homes.get(value.__qualname__) == home == value.__module__:
+            value.__module__ = module  # so pickles name it as users do, wherever it is written
         setattr(sys.modules[module], name, value)
         return value
 
     find.homes = homes  # type: ignore[attr-defined]
-    return find, lambda: sorted(homes), sorted(homes)
+    public = sorted(name for name in homes if not name.startswith("_"))
+    return find, public.copy, public

@@ -5,6 +5,7 @@ from tensorlet.filesystem import register as register_filesystem
 from tensorlet.runtime.plugins.optimizers import OptimizerItem, register_optimizer
 from tensorlet.runtime.plugins.python import VariableAccess, register_device, register_kernel, register_op
 
+__path__: list[str] = []  # released pickles name a module under this one: see `base.moved`
 __all__ = [
     "OptimizerItem",
     "VariableAccess",

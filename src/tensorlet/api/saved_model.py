@@ -9,6 +9,6 @@ __getattr__, __dir__, __all__ = _lazy_names(
         "tensorlet.saving.constants": "DEFAULT_SERVING_SIGNATURE_DEF_KEY GPU SERVING TPU TRAINING",
         "tensorlet.saving.options": "LoadOptions SaveOptions",
         "tensorlet.saving.saved_model": "contains_saved_model load",
-        "tensorlet.saving.writing.save": "save",
+        "tensorlet.saving.writing.object_writing": "save",
     },
 )

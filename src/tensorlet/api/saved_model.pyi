@@ -11,4 +11,4 @@ from tensorlet.saving.options import LoadOptions as LoadOptions
 from tensorlet.saving.options import SaveOptions as SaveOptions
 from tensorlet.saving.saved_model import contains_saved_model as contains_saved_model
 from tensorlet.saving.saved_model import load as load
-from tensorlet.saving.writing.save import save as save
+from tensorlet.saving.writing.object_writing import save as save

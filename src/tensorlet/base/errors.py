@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from tensorlet.base import pickles
 from tensorlet.base.redaction import redacted
 
 OK = 0
@@ -38,7 +39,7 @@ class OpError(Exception):
         return self.message
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (None, None, self.message, self.error_code)
+        return pickles.by_kind(type(self)), (None, None, self.message, self.error_code)
 
 
 class _CodedError(OpError):
@@ -50,7 +51,7 @@ class _CodedError(OpError):
         super().__init__(node_def, op, message, self._code, *args)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (None, None, self.message, self.experimental_payloads)
+        return pickles.by_kind(type(self)), (None, None, self.message, self.experimental_payloads)
 
 
 class CancelledError(_CodedError):

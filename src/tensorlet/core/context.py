@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+from tensorlet.base import pickles
 from tensorlet.core.resources import Resources
 
 T = TypeVar("T")
@@ -19,6 +20,7 @@ class FromDisk(NamedTuple):
     """Their names, if the graph is one that users can add to."""
 
 
+@pickles.stable
 @dataclass(eq=False)
 class Environment:
     """The state of one session or loaded model. `files` is a `filesystem.access.FileAccess`."""

@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.base import pickles
+
 _REF_OFFSET = 100
 """In files, a reference type's number is its base type's plus this."""
 
 _BY_ENUM: dict[int, DType] = {}
 
 
+@pickles.stable
 class DType:
     """The type of a tensor's elements. `storage` is the NumPy dtype of the arrays that kernels see."""
 

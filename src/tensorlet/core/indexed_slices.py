@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensorlet.base import pickles
 from tensorlet.core.conversion import as_tensor, static_value
 from tensorlet.core.dtypes import DType
 from tensorlet.core.operators import Operators
@@ -12,6 +13,7 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 
 
+@pickles.stable
 class IndexedSlices(Operators):
     """A tensor of shape `dense_shape` that is zero but for `values[i]` added to row `indices[i]`."""
 

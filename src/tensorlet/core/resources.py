@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from tensorlet.base import errors, interrupts, locks
+from tensorlet.base import errors, interrupts, locks, pickles
 from tensorlet.base.binary import is_unshared
 from tensorlet.base.settings import Changes
 from tensorlet.core.dtypes import DType
@@ -19,6 +19,7 @@ from tensorlet.core.shapes import TensorShape
 T = TypeVar("T")
 
 
+@pickles.stable
 class Resource:
     """What a tensor of dtype `resource` holds. Kernels pass the object itself, not an array."""
 
@@ -159,6 +160,7 @@ owners: WeakValueDictionary[int, Any] = WeakValueDictionary()
 """The `tf.Variable` of each handle that has one, by the handle's identity."""
 
 
+@pickles.stable
 class Resources:
     """The resources and per-node state of one session or loaded model."""
 

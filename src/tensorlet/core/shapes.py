@@ -7,6 +7,8 @@ import operator
 from collections.abc import Iterator
 from typing import Any, overload
 
+from tensorlet.base import pickles
+
 
 def _extent(value: Any) -> int | None:
     if value is None:
@@ -30,6 +32,7 @@ class Dimension(int):
         return int(self)
 
 
+@pickles.stable
 class TensorShape:
     """An immutable partial shape. `TensorShape(None)` has unknown rank; an extent of `None` is unknown."""
 

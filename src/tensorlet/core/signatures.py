@@ -15,12 +15,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.base import errors
+from tensorlet.base import errors, pickles
 from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.shapes import TensorShape, as_shape
 from tensorlet.core.tensors import to_array
 
 
+@pickles.stable
 class FuncRef:
     """The value of a `func` attr: a function's name in the graph's library, and the attrs it is instantiated with."""
 

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.base import pickles
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.operators import Operators
 from tensorlet.core.shapes import TensorShape, as_shape
 
 
+@pickles.stable
 class Tensor(Operators):
     """An immutable value. The constructor adopts `value`, which nobody may change afterwards.
 
@@ -144,6 +146,7 @@ class Tensor(Operators):
         return f"tf.Tensor({self._text(False)}, shape={self.shape}, dtype={self._dtype.name})"
 
 
+@pickles.stable
 class TensorSpec:
     """The dtype, partial shape and optional name that a tensor is expected to have."""
 

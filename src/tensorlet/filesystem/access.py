@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 from urllib.parse import unquote
 
-from tensorlet.base import errors
+from tensorlet.base import errors, pickles
 from tensorlet.filesystem.paths import scheme_of
 
 ENVIRONMENT_VARIABLE = "TENSORLET_ALLOW_PATHS"
@@ -72,6 +72,7 @@ def saver_prefix(prefix: str | bytes, write: bool) -> Iterator[None]:
         _saver.reset(token)
 
 
+@pickles.stable
 class FileAccess:
     """The policy of one loaded model or session. Ops call `check` on each path before they use it."""
 

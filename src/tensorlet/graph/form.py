@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tensorlet.base import errors
+from tensorlet.base import errors, pickles
 from tensorlet.base.timeouts import interruptible
 from tensorlet.core import signatures
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import signature
 
 
+@pickles.stable
 class Output(NamedTuple):
     """One result of a node."""
 
@@ -32,6 +33,7 @@ GRADIENT_ATTR = "_gradient_op_type"
 UNSAVED_GRADIENT = "CustomGradient-unsaved"
 
 
+@pickles.stable
 @dataclass(eq=False, slots=True, repr=False)
 class Node:
     """One use of an op. `attrs` holds Python values (see `core.signatures`), with defaults filled in."""
@@ -95,6 +97,7 @@ def no_such_op(op: str, name: str) -> errors.NotFoundError:
     return errors.NotFoundError(None, None, message)
 
 
+@pickles.stable
 @dataclass(eq=False)
 class Graph:
     """Nodes by name, in no particular order, and the functions they may call."""
@@ -120,6 +123,7 @@ class Graph:
         return Output(node, int(port))
 
 
+@pickles.stable
 class Derived(dict[Any, Any]):
     """What higher layers have worked out about a function, such as its plans. It is not copied or pickled."""
 
@@ -127,6 +131,7 @@ class Derived(dict[Any, Any]):
         return Derived, ()
 
 
+@pickles.stable
 @dataclass(eq=False)
 class Function:
     """A graph with ordered inputs and outputs. Running it computes `outputs` and runs `targets`."""

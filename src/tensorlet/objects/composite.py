@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tensorlet.base import pickles
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.shapes import TensorShape, as_shape
@@ -14,6 +15,7 @@ from tensorlet.objects.ragged import RaggedTensor
 from tensorlet.objects.sparse import SparseTensor
 
 
+@pickles.stable
 @dataclass(init=False, unsafe_hash=True)
 class SparseTensorSpec:
     shape: TensorShape
@@ -36,6 +38,7 @@ class SparseTensorSpec:
         return value
 
 
+@pickles.stable
 @dataclass(init=False, unsafe_hash=True)
 class RaggedTensorSpec:
     shape: TensorShape

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tensorlet.base import errors
+from tensorlet.base import errors, pickles
 from tensorlet.base.internals import cached_property
 from tensorlet.base.walking import post_order
 from tensorlet.core import dtypes, registry, resources
@@ -36,6 +36,7 @@ def fact_for(spec: TensorSpec) -> Fact:
     return Fact(spec.shape)
 
 
+@pickles.stable
 class ConcreteFunction:
     """Its function takes the tensors of `structured_input_signature` in flattening order, then `captured_inputs`.
 

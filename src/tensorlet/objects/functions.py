@@ -13,7 +13,7 @@ from typing import Any
 
 from numpy import ndarray
 
-from tensorlet.base import locks
+from tensorlet.base import locks, pickles
 from tensorlet.base.internals import cached_property
 from tensorlet.core.dispatch import state
 from tensorlet.core.tensors import Tensor
@@ -51,6 +51,7 @@ def functions_run_eagerly() -> bool:
     return _eagerly
 
 
+@pickles.stable
 class Function:
     """Traces its Python function on the first call with each type of arguments, and then runs the compiled trace."""
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.base import errors
+from tensorlet.base import errors, pickles
 from tensorlet.core import arithmetic, dtypes
 from tensorlet.core.arithmetic import cast
 from tensorlet.core.conversion import as_tensor, static_value
@@ -48,6 +48,7 @@ def count_rows(x: Any, dtype: DType = dtypes.int64) -> Tensor:
     return x.nrows(dtype) if isinstance(x, RaggedTensor) else ops.Shape(x, out_type=dtype)[0]
 
 
+@pickles.stable
 class RaggedTensor:
     """Rows of differing lengths: row `i` is `values[row_splits[i]:row_splits[i + 1]]`. Made by `from_row_splits`."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from tensorlet.base import pickles
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensors
 from tensorlet.core.dtypes import DType
@@ -14,6 +15,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.objects.values import convert_to_tensor
 
 
+@pickles.stable
 class SparseTensor:
     """The `values` at `indices` of a tensor of shape `dense_shape`."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.base import errors
+from tensorlet.base import errors, pickles
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor, static_value
 from tensorlet.core.dispatch import state
@@ -18,6 +18,7 @@ from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.ops.control.list_gradients import element_shape as as_operand
 
 
+@pickles.stable
 class TensorArraySpec:
     """What is known about an array while tracing. `shape` is that of its elements."""
 

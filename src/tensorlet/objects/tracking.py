@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.base import pickles
 from tensorlet.core import dtypes
 from tensorlet.core.signatures import as_bytes
 from tensorlet.core.tensors import Tensor
@@ -39,6 +40,7 @@ class Watchable:
             watcher(self, name)
 
 
+@pickles.stable
 class Trackable(Watchable):
     """An object whose attributes are saved with it.
 

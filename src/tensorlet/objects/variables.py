@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from tensorlet.base import errors
+from tensorlet.base import errors, pickles
 from tensorlet.core import dtypes, resources
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import scoped, state
@@ -56,6 +56,7 @@ class VariableAggregation(enum.Enum):
     NONE, SUM, MEAN, ONLY_FIRST_REPLICA = range(4)
 
 
+@pickles.stable
 class Variable(Operators):
     """A tensor that can be assigned. Reads are snapshots: a later assignment does not change them."""
 

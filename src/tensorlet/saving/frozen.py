@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tensorlet.base import errors, limits
+from tensorlet.base import errors, limits, pickles
 from tensorlet.base.internals import cached_property
 from tensorlet.base.redaction import redacted
 from tensorlet.core.context import FromDisk
@@ -22,6 +22,7 @@ from tensorlet.objects.sessions.session import Request, Session
 _NOT_OUTPUTS = (*PLACEHOLDERS, "Const", "NoOp", "Assert", "Assign", "AssignVariableOp", "SaveV2", "Save")
 
 
+@pickles.stable
 class FrozenGraph:
     """A graph with a session of its own. In names, `x` is short for `x:0`."""
 

@@ -6,13 +6,12 @@ import re
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tensorlet import filesystem
-from tensorlet.base import errors
+from tensorlet.base import errors, pickles
 from tensorlet.base.redaction import redacted
 from tensorlet.core import dtypes, resources
 from tensorlet.core.context import Environment
@@ -33,6 +32,7 @@ from tensorlet.saving.restored import NotCallableError, RestoredObject
 from tensorlet.saving.signature import Signature, SignatureMap
 
 
+@pickles.stable
 class Loader:
     """The state of one loaded meta graph. `path` is the file that holds it.
 
@@ -59,9 +59,15 @@ class Loader:
     def signature(self, name: str) -> Signature:
         raise NotImplementedError
 
+    def open_signature(self, name: str) -> Signature:
+        with reading(self.path):
+            signature = self.signature(name)
+        signature._origin = self, name
+        return signature
+
     def signature_trace(self, name: str) -> Any:
         """A signature as a `ConcreteFunction`."""
-        return signature_of(self, name)._concrete
+        return self.open_signature(name)._concrete
 
     def variables(self, trainable_only: bool) -> list[Variable]:
         raise NotImplementedError
@@ -171,7 +177,7 @@ class SavedModel(RestoredObject):
         info, loader.root = loader.meta_graph.meta_info_def, weakref.ref(self)
         self.tensorflow_version: str = info.tensorflow_version
         self.tensorflow_git_version: str = info.tensorflow_git_version
-        self.signatures = SignatureMap(loader.signature_names(), partial(signature_of, loader))
+        self.signatures = SignatureMap(loader.signature_names(), loader.open_signature)
 
     @property
     def _self_tags(self) -> list[str]:
@@ -225,8 +231,4 @@ def root_of(loader: Loader) -> SavedModel:
     return loader.root() or SavedModel(loader)
 
 
-def signature_of(loader: Loader, name: str) -> Signature:
-    with reading(loader.path):
-        signature = loader.signature(name)
-    signature._origin = loader, name
-    return signature
+signature_of = Loader.open_signature  # as the first release's pickles name it

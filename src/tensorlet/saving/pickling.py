@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from tensorlet import filesystem
+from tensorlet.base import pickles
 from tensorlet.base.redaction import redacted
 from tensorlet.filesystem.archives import TemporaryFolder
 from tensorlet.formats import messages
@@ -24,7 +25,7 @@ def reduce_loader(loader: Loader) -> tuple[Any, ...]:
         for name, path in files_under(*asset[::-1])
     }
     arguments = (
-        type(loader),
+        pickles.by_kind(type(loader)),
         *map(redacted, (loader.path, loader.source)),
         loader.meta_graph.SerializeToString(),
         files,

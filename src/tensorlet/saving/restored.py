@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.base import errors
@@ -146,7 +147,7 @@ class RestoredAsset(tracking.Asset):
         self._self_loader, self._self_number, self._path = loader, number, loader.captured(number)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._self_loader.object, (self._self_number,)
+        return methodcaller("object", self._self_number), (self._self_loader,)
 
 
 def restore_object(loader: ObjectLoader, number: int, made: dict[int, Any]) -> Any:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import ndarray
 
-from tensorlet.base import errors
+from tensorlet.base import errors, pickles
 from tensorlet.base.internals import cached_property
 from tensorlet.core import dtypes
 from tensorlet.core.context import Environment
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 MAX_REMEMBERED_SHAPES = 1024
 
 
+@pickles.stable
 class Signature:
     """Call it with keyword arguments: tensors, arrays or lists.
 
@@ -261,9 +263,7 @@ class Signature:
         return self._concrete.trainable_variables
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from tensorlet.saving.model import signature_of
-
-        return signature_of, self._origin
+        return methodcaller("open_signature", self._origin[1]), self._origin[:1]
 
     def __repr__(self) -> str:
         return f"<Signature {self.name!r} ({_listing(self._parameters)}) -> ({_listing(self._results)})>"
@@ -281,6 +281,7 @@ def _listing(specs: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}: {spec.dtype.name} {spec.shape}" for key, spec in specs.items())
 
 
+@pickles.stable
 class SignatureMap(Mapping[str, Signature]):
     """A model's signatures by name. Each is decoded when it is first looked up."""
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.base import errors
+from tensorlet.base import errors, pickles
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec
@@ -26,7 +26,7 @@ def named_tuple(name: str, fields: Sequence[str], items: Sequence[Any]) -> Any:
 @lru_cache(1024)
 def _named_tuple_class(name: str, fields: tuple[str, ...]) -> Any:
     """Its instances pickle, although no module has the class."""
-    reduce = {"__slots__": (), "__reduce__": lambda self: (named_tuple, (name, fields, tuple(self)))}
+    reduce = {"__slots__": (), "__reduce__": lambda self: (pickles.by_kind(named_tuple), (name, fields, tuple(self)))}
     return type(name, (namedtuple(name, fields, rename=True),), reduce)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import tensorlet.objects.gradients.functional_gradients  # noqa: F401  (registers them)
 from tensorlet.autodiff.reverse import filled_like
 from tensorlet.autodiff.tape import Tape, record
+from tensorlet.base.moved import moved_names
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import scoped, state
 from tensorlet.core.gradients import Applied, Gradient
@@ -22,6 +23,8 @@ from tensorlet.graph.form import GRADIENT_ATTR, UNSAVED_GRADIENT
 from tensorlet.objects import nest
 from tensorlet.objects.composite import RaggedTensor, SparseTensor
 from tensorlet.objects.variables import Variable
+
+__getattr__ = moved_names("autodiff.registering", "RegisterGradient no_gradient")
 
 
 class UnconnectedGradients(enum.Enum):

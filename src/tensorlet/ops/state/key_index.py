@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorlet.base import pickles
 from tensorlet.compiler.routines import lookups
 
 
@@ -13,6 +14,7 @@ def _as_keys(x: np.ndarray) -> np.ndarray:
     return x.ravel() if x.dtype.kind == "O" else x.astype(np.int64, copy=False).ravel()
 
 
+@pickles.stable
 class KeyIndex(NamedTuple):
     keys: np.ndarray
     slots: np.ndarray

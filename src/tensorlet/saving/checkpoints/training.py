@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorlet import filesystem
-from tensorlet.base import errors
+from tensorlet.base import errors, pickles
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import state
 from tensorlet.filesystem.paths import split_name
@@ -121,6 +121,7 @@ class Checkpoint(tracking.Trackable):
         """Has no effect, as nothing is written in the background."""
 
 
+@pickles.stable
 class CheckpointManager:
     """Saves numbered checkpoints in a folder, and deletes all but the latest `max_to_keep`."""
 

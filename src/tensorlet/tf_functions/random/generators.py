@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from tensorlet.base import pickles
 from tensorlet.core import dtypes, resources
 from tensorlet.core.conversion import as_indices, as_tensor
 from tensorlet.core.raw import ops
@@ -26,6 +27,7 @@ from tensorlet.tf_functions.operands import (
 from tensorlet.tf_functions.random import sampling
 
 
+@pickles.stable
 class Algorithm(enum.Enum):
     """The ways to make random bits. Only Philox is implemented."""
 

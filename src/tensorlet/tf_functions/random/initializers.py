@@ -6,7 +6,7 @@ import math
 import random
 from typing import Any
 
-from tensorlet.base import errors
+from tensorlet.base import errors, pickles
 from tensorlet.core import dtypes
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.values import constant
@@ -23,6 +23,7 @@ def _refuse_partitions(keywords: dict[str, Any]) -> None:
         raise errors.UnimplementedError(None, None, f"Tensorlet's initializers do not implement {', '.join(given)}")
 
 
+@pickles.stable
 class zeros_initializer:
     """Gives zeros."""
 
@@ -31,6 +32,7 @@ class zeros_initializer:
         return creation.zeros(shape, dtype or dtypes.float32)
 
 
+@pickles.stable
 class ones_initializer:
     """Gives ones."""
 
@@ -39,6 +41,7 @@ class ones_initializer:
         return creation.ones(shape, dtype or dtypes.float32)
 
 
+@pickles.stable
 class constant_initializer:
     """Gives a value, repeated or reshaped."""
 
@@ -50,6 +53,7 @@ class constant_initializer:
         return constant(self.value, dtype, shape)
 
 
+@pickles.stable
 class random_normal_initializer:
     """Gives normal random numbers: with a seed, the same ones each time."""
 
@@ -63,6 +67,7 @@ class random_normal_initializer:
         )
 
 
+@pickles.stable
 class random_uniform_initializer:
     """Gives uniform random numbers: with a seed, the same ones each time."""
 
@@ -76,6 +81,7 @@ class random_uniform_initializer:
         )
 
 
+@pickles.stable
 class VarianceScaling:
     """Gives random numbers whose variance is `scale` over the inputs, the outputs or their mean. Calls repeat them."""
 
