@@ -15,6 +15,8 @@ SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16 with tabs": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
+    "utf-32": CLEAN.encode("utf-32"),
     "semicolons": CLEAN.replace(",", ";").encode(),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ",").encode(),
     "grouped": b"id;x_0;x_1;x_2\n007;0,5;2;3\n008;1.234,5;0;-1\n",
@@ -51,6 +53,18 @@ def test_an_ambiguous_number_needs_the_mark(predict, text, mark, value):
 def test_another_encoding_must_be_named(predict):
     Path("a.csv").write_bytes("text\ncafé\n".encode("cp1252"))
     predict("a.csv", "-s", "echo").refused("row 1", "--encoding")
+    assert predict("a.csv", "-s", "echo", "--encoding", "cp1252").column("same") == ["café"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(("name", "text"), [("a.csv", "text\né\nb\n"), ("a.jsonl", '"é"\n"b"\n')])
+def test_a_named_encoding_reads_a_file_that_has_its_mark(predict, encoding, name, text):
+    Path(name).write_bytes(("\ufeff" + text).encode(encoding))
+    assert predict(name, "-s", "echo", "--encoding", encoding, "--shard-rows", 1).column("same") == ["é", "b"]
+
+
+def test_a_named_encoding_wins_over_what_looks_like_a_mark(predict):
+    Path("a.csv").write_bytes("ÿþ,text\n1,café\n".encode("cp1252"))
     assert predict("a.csv", "-s", "echo", "--encoding", "cp1252").column("same") == ["café"]
 
 
@@ -131,7 +145,8 @@ def test_a_truncated_file_always_stops_the_job(predict, name, words):
         ("a.csv", b"x0,x1,x2,X2\n1,2,3,4\n", [], ["2 columns that could be"]),
         ("a.csv", b"x0,x1,x3\n1,2,3\n", [], ["none numbered 2"]),
         ("a.csv", b'x0,x1,x2\n1,2,3\n1,"2,3\n1,2,3\n', ["--on-error", "reject"], ["line 3", "not closed"]),
-        ("a.csv", CLEAN.encode("utf-16-le"), [], ["--encoding"]),
+        ("a.csv", ("名" + CLEAN).encode("utf-16-le"), [], ["--encoding"]),
+        ("a.csv", CLEAN.encode(), ["--encoding", "utf-16"], ["is not utf-16", "--encoding"]),
         ("a.csv", CLEAN.encode(), ["-k", "name"], ["no column 'name' for --key"]),
         ("a.csv", CLEAN.encode(), ["-c", "z=a"], ["'z'", "inputs to fill are: x"]),
         ("a.csv", CLEAN.encode(), ["--on-error", "skip"], ["stop reject"]),

@@ -106,6 +106,6 @@ class _Header:
 
     def lacks(self, what: str, advice: str = "") -> JobError:
         shown = ", ".join(repr(name[:60]) for name in self.names[:20]) + (", ..." if len(self.names) > 20 else "")
-        if re.search("[\udc80-\udcff]", "".join(self.names)):
+        if re.search("[\0\udc80-\udcff]", "".join(self.names)):
             advice = ENCODING_ADVICE
         return JobError(f"{self.path} has no column {what}. Its columns are: {shown}. {advice}".strip())

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
+import json
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,11 +16,6 @@ from tensorlet.cli.batch.readers.base import SequentialReader
 
 MAX_ROW_CHARACTERS = 1 << 26
 ENCODING_ADVICE = "Name the file's encoding with --encoding, such as cp1252 or utf-16-le."
-_MARKS = {
-    "utf-8-sig": (codecs.BOM_UTF8,),
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
 
 
 class Lines:
@@ -31,6 +26,8 @@ class Lines:
         if position is not None:
             cookie, self.number = position
             file.seek(cookie)
+        elif file.read(1) != "\ufeff":  # a byte-order mark, which a codec such as utf-8 leaves in
+            file.seek(0)
 
     def __iter__(self) -> Iterator[str]:
         read: Callable[[int], str] = self._file.readline
@@ -54,13 +51,11 @@ class TextReader(SequentialReader):
         with filesystem.for_path(self.path).open(self.path) as stored:
             file: Any = gzip.GzipFile(fileobj=stored) if self.compression else stored
             try:
-                head = file.read(4)
+                encoding = self.options.encoding or json.detect_encoding(file.read(4))  # it suits any Unicode text
                 file.seek(0)
-                marked = next((name for name, marks in _MARKS.items() if head.startswith(marks)), None)
-                encoding = marked or self.options.encoding or "utf-8"
-                if b"\0" in head and not (marked or self.options.encoding):
-                    raise JobError(f"{self.path} is not UTF-8 text. {ENCODING_ADVICE}")
                 with io.TextIOWrapper(file, encoding, "surrogateescape", newline="") as text:
                     yield Lines(self.path, text, position)
-            except (UnicodeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+            except UnicodeError as error:
+                raise JobError(f"{self.path} is damaged, or is not {encoding}: {error}. {ENCODING_ADVICE}") from None
+            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
                 raise JobError(f"{self.path} is truncated or damaged: {error}") from None
