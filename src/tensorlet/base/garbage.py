@@ -21,11 +21,11 @@ class Ledger:
         self.bytes, self._limit = 0, float(_LEAST)
 
     def settle(self) -> None:
-        """Call before taking on more, so that a process's first model waits for no collection."""
+        """Call after letting go, or before taking on more, so that a process's first model waits for no collection."""
         if self.bytes > self._limit and gc.isenabled():
             self.bytes, start = 0, time.thread_time()
             gc.collect()
             self._limit = max(_LEAST, (time.thread_time() - start) * _BYTES_PER_SECOND)
 
 
-loads, plans = Ledger(), Ledger()
+loads, plans, released = Ledger(), Ledger(), Ledger()

@@ -13,13 +13,12 @@ from importlib import metadata, util
 from pathlib import Path
 
 import tensorlet
+from tensorlet.base import TENSORFLOW_VERSION
 from tensorlet.capi import toolchain
 from tensorlet.capi.toolchain import INCLUDE, NATIVE, BuildError, compile_c
 
-VERSION = "2.22.0"
-"""The TensorFlow release whose interface this is."""
 SONAME = "libtensorflow.so.2"
-_FILE = f"libtensorflow.so.{VERSION}"
+_FILE = f"libtensorflow.so.{TENSORFLOW_VERSION}"
 _LINKS = (
     SONAME,
     "libtensorflow.so",
@@ -45,7 +44,7 @@ includedir=${{prefix}}/include
 
 Name: TensorFlow
 Description: TensorFlow's C API, implemented by Tensorlet
-Version: {VERSION}
+Version: {TENSORFLOW_VERSION}
 Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -ltensorflow
 Cflags: -I${{includedir}}
 """
@@ -65,7 +64,7 @@ unset(_tensorflow_prefix)
 """
 
 _CMAKE_VERSION = f"""\
-set(PACKAGE_VERSION {VERSION})
+set(PACKAGE_VERSION {TENSORFLOW_VERSION})
 if(NOT PACKAGE_VERSION VERSION_LESS PACKAGE_FIND_VERSION)
   set(PACKAGE_VERSION_COMPATIBLE TRUE)
 endif()
@@ -153,6 +152,7 @@ def _compile(scratch: Path, mark: str) -> Path:
     libpython = toolchain.libpython()
     includes = [f"-I{folder}" for folder in (INCLUDE, NATIVE, toolchain.python_headers(), np.get_include())]
     flags = ["-c", "-fPIC", "-fvisibility=hidden", "-D_GNU_SOURCE=1", "-pthread", "-pipe", *includes]
+    flags.append(f'-DTENSORFLOW_VERSION="{TENSORFLOW_VERSION}"')
 
     def compile_file(source: Path, *more: str) -> Path:
         compile_c(*flags, *more, source, "-o", scratch / f"{source.name}.o")

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import gc
 from typing import Any
 
-from tensorlet.base import errors
+from tensorlet.base import errors, garbage
 from tensorlet.capi import handles, values
 from tensorlet.capi.bridge import Pointer, ffi, invalid
 from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 
 _NODE_BYTES = 2048
-_COLLECT_AFTER_BYTES = 16 << 20
-_abandoned = 0
 
 
 def operation(pointer: Pointer, graph: Graph | None = None) -> Operation:
@@ -56,17 +53,10 @@ def output_of(found: SymbolicTensor | None) -> tuple[Pointer, int]:
 
 
 def release_graph(graph: Graph, held: int = 0) -> None:
-    """Drops a reference to a graph. `held` is the bytes of whatever else the caller has just let go.
-
-    Graphs and plans hold cycles, and Python's collector counts objects rather than bytes, so left to itself it would
-    let many deleted models pile up.
-    """
-    global _abandoned
+    """Drops a reference to a graph. `held` is the bytes of whatever else the caller has just let go."""
     if handles.release(graph):
         constants = [node.attrs.get("value") for node in graph._form.nodes.values() if node.op == "Const"]
         held += graph.version * _NODE_BYTES + sum(getattr(value, "nbytes", 0) for value in constants)
         graph._dismantle()
-    _abandoned += held
-    if _abandoned > _COLLECT_AFTER_BYTES:
-        _abandoned = 0
-        gc.collect()
+    garbage.released.bytes += held
+    garbage.released.settle()

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.base.caches import Bounded
 from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import Variable
 from tensorlet.core.shapes import TensorShape
@@ -21,7 +22,7 @@ _MAX_REMEMBERED = 1024
 _SMALL = 64
 """Integers are followed in tensors of at most this many, which may be shapes or axes."""
 _SCALAR = TensorShape([])
-_remembered: dict[Any, list[Fact]] = {}
+_remembered: Bounded[Any, list[Fact]] = Bounded(_MAX_REMEMBERED)
 
 
 def fact_of(value: Any) -> Fact:
@@ -36,16 +37,14 @@ def infer(op: Op, inputs: Sequence[Fact]) -> list[Fact]:
     if op.type == "VarHandleOp" and op.attrs["shared_name"] != ANONYMOUS:
         return [Fact(_SCALAR)]  # It may name a variable that was declared otherwise.
     functions = callees(op.attrs)
-    remembered = functions[0].derived.setdefault("remote facts", {}) if functions else _remembered
+    remembered = functions[0].derived.setdefault("remote facts", Bounded(_MAX_REMEMBERED)) if functions else _remembered
     key = op.type, *op.attrs.items(), *[fact.key() for fact in inputs]
     try:
         return remembered[key]
     except TypeError:  # a tensor among the attrs
         return _inferred(op, inputs)
     except KeyError:
-        if len(remembered) >= _MAX_REMEMBERED:
-            remembered.clear()
-        return remembered.setdefault(key, _inferred(op, inputs))
+        return remembered.add(key, _inferred(op, inputs))
 
 
 def _inferred(op: Op, inputs: Sequence[Fact]) -> list[Fact]:

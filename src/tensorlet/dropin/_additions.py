@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorlet
-from tensorlet.dropin._finder import VERSION
+from tensorlet.base import TENSORFLOW_VERSION
 
 _GIT_VERSION = f"tensorlet-{tensorlet.__version__}"
 
@@ -46,7 +46,7 @@ def set_log_device_placement(enabled: bool) -> None:
 
 
 ADDITIONS: dict[str, dict[str, Any]] = {
-    "": {"__version__": VERSION, "__git_version__": _GIT_VERSION, "VERSION": VERSION},
+    "": {"__version__": TENSORFLOW_VERSION, "__git_version__": _GIT_VERSION, "VERSION": TENSORFLOW_VERSION},
     "autograph": {"set_verbosity": _no_effect},
     "autograph.experimental": {"do_not_convert": lambda func=None: _leave_undecorated() if func is None else func},
     "config": {"experimental_run_functions_eagerly": _config("run_functions_eagerly")},
@@ -75,6 +75,6 @@ ADDITIONS: dict[str, dict[str, Any]] = {
         "is_built_with_rocm": _no,
         "is_gpu_available": is_gpu_available,
     },
-    "version": {"GIT_VERSION": _GIT_VERSION, "VERSION": VERSION},
+    "version": {"GIT_VERSION": _GIT_VERSION, "VERSION": TENSORFLOW_VERSION},
 }
 """By module. They are under `compat.v1` as well."""

@@ -7,8 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-VERSION = "2.22.0"
-"""The release of TensorFlow whose names and answers Tensorlet follows."""
+from tensorlet.base import TENSORFLOW_VERSION
 
 
 def real_is_imported() -> bool:
@@ -58,8 +57,8 @@ class Finder:
 
         class Metadata(Distribution):
             def read_text(self, filename: str) -> str | None:
-                text = f"Metadata-Version: 2.1\nName: tensorflow\nVersion: {VERSION}\nSummary: Tensorlet's stand-in\n"
-                return text if filename == "METADATA" else None
+                fields = f"Name: tensorflow\nVersion: {TENSORFLOW_VERSION}\nSummary: Tensorlet's stand-in\n"
+                return f"Metadata-Version: 2.1\n{fields}" if filename == "METADATA" else None
 
             def locate_file(self, path: Any) -> Any:
                 return Path(__file__).parent / path

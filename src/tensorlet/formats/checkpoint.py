@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorlet.base import errors
+from tensorlet.base.hints import suggestion
 from tensorlet.core.dtypes import DType
 from tensorlet.formats import slices, tensor_proto
 from tensorlet.formats.diagnosis import corrupt
@@ -40,11 +41,8 @@ class Checkpoint(ABC):
 
     def describe(self, name: str) -> Stored:
         if name not in self.names():
-            from difflib import get_close_matches
-
-            close = get_close_matches(name, self.names(), n=3, cutoff=0.3)
-            hint = f"; the nearest are {', '.join(map(repr, close))}" if close else ""
-            raise errors.NotFoundError(None, None, f"Key {name} not found in checkpoint {self.path}{hint}")
+            hint = suggestion(name, self.names(), likeness=0.3)  # keys are long paths, of which users give a part
+            raise errors.NotFoundError(None, None, f"Key {name} not found in checkpoint {self.path}.{hint}")
         return self._describe(name)
 
     def read(self, name: str, spec: str = "") -> np.ndarray:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tensorlet.base import errors, pickles
+from tensorlet.base.hints import suggestion
 from tensorlet.base.timeouts import interruptible
 from tensorlet.core import signatures
 from tensorlet.core.dtypes import DType
@@ -78,14 +79,6 @@ def new_node(name: str, op: str, inputs: Sequence[Output] = (), control: Iterabl
         raise no_such_op(op, name)
     attrs = found.complete_attrs(attrs, [source.dtype for source in inputs])
     return Node(name, op, list(inputs), attrs, found.output_dtypes(attrs), list(control))
-
-
-def suggestion(name: str, names: Iterable[str]) -> str:
-    """A sentence, with a space before it, that offers the nearest names; or nothing."""
-    from difflib import get_close_matches
-
-    close = get_close_matches(name, list(names), n=3)
-    return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
 
 
 def no_such_node(name: str, names: Iterable[str]) -> errors.NotFoundError:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensorlet.base import TENSORFLOW_VERSION
 from tensorlet.core.arrays import invalid
 
 CURRENT = 2474
 """That of the TensorFlow whose op signatures Tensorlet has."""
-WRITER = "2.22.0", "tensorlet"
+WRITER = TENSORFLOW_VERSION, "tensorlet"
 """The `tensorflow_version` and `tensorflow_git_version` of the meta graphs that Tensorlet writes."""
 
 

@@ -19,7 +19,7 @@ struct TSL_Status {
   Payload* payloads;
 };
 
-const char* TF_Version(void) { return "2.22.0"; }
+const char* TF_Version(void) { return TENSORFLOW_VERSION; }
 
 TF_Status* TF_NewStatus(void) { return calloc(1, sizeof(TF_Status)); }
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from tensorlet.base.hints import suggestion
 from tensorlet.base.walking import post_order
 from tensorlet.cli.drawing.flow import Step
-from tensorlet.graph.form import suggestion
 
 BUDGET = 100
 """Levels are opened while the picture has no more boxes than this."""

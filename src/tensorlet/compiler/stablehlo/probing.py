@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 
+from tensorlet.base.caches import Bounded
 from tensorlet.core.arrays import invalid
 
 _REFUSED = 65
@@ -30,8 +31,7 @@ except Exception as error:
     print(error, file=sys.stderr)
     sys.exit({_REFUSED})
 """
-_MAX_REMEMBERED = 4096
-_readable: set[bytes] = set()
+_readable: Bounded[bytes, bool] = Bounded(4096)
 
 
 def refuse_if_damaged(module: bytes) -> None:
@@ -49,6 +49,4 @@ def refuse_if_damaged(module: bytes) -> None:
         if "vhlo" in said:
             said += "\nIf a newer JAX exported it, upgrade jax, for which Python 3.11 is too old."
         raise invalid(f"Cannot deserialize the module: {said if child.returncode == _REFUSED else 'it is damaged'}")
-    if len(_readable) >= _MAX_REMEMBERED:
-        _readable.clear()
-    _readable.add(digest)
+    _readable.add(digest, True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tensorlet.base import errors
+from tensorlet.base.hints import suggestion
 from tensorlet.base.walking import post_order
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Environment
@@ -17,7 +18,7 @@ from tensorlet.filesystem.access import FileAccess
 from tensorlet.formats import messages
 from tensorlet.graph import versions
 from tensorlet.graph.conversion import parse_index
-from tensorlet.graph.form import no_such_op, suggestion
+from tensorlet.graph.form import no_such_op
 from tensorlet.objects.graphs.graph import Graph, building
 from tensorlet.objects.graphs.graph_scopes import VALID_NAME
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor

@@ -13,6 +13,7 @@ import numpy as np
 
 from tensorlet import filesystem
 from tensorlet.base import errors
+from tensorlet.base.caches import Bounded
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
@@ -111,14 +112,10 @@ def _open(context: Context, prefix: bytes) -> Checkpoint:
             return open_checkpoint(path)
         _matching(access, path)
         return open_checkpoint(path, access.check)
-    last: dict[bytes, Bundle] = context.resources.get("last bundle", dict)
+    last: Bounded[bytes, Bundle] = context.resources.get("last bundle", lambda: Bounded(1))
     # File times are too coarse to tell two quick saves apart; the index holds every tensor's checksum.
     key = prefix + b"\0" + files.read(index_path(path))
-    bundle = last.get(key)
-    if bundle is None:
-        last.clear()
-        bundle = last[key] = Bundle(path)
-    return bundle
+    return last.get(key) or last.add(key, Bundle(path))
 
 
 def _restore(checkpoint: Checkpoint, name: str, spec: str, dtype: DType) -> np.ndarray:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from tensorlet import filesystem
 from tensorlet.base import errors
+from tensorlet.base.hints import suggestion
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Environment
-from tensorlet.graph.form import suggestion
 from tensorlet.monitoring import reports
 from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.sessions.runner import Runner

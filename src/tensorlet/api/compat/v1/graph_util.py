@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorlet.api import not_implemented as _not_implemented
-from tensorlet.graph.form import suggestion
+from tensorlet.base.hints import suggestion
 from tensorlet.graph.v1.editing import reachable
 from tensorlet.objects.v1.importing import port_of
 
