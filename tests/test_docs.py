@@ -16,6 +16,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from typing import NamedTuple
 import pytest
 
 from tensorlet.capi.plugins.libraries import library_prefix
+from tensorlet.core.arrays import Arrays
 from tests.absences import require
 from tests.capi.harness import need
 from tests.clusters import Cluster
@@ -40,11 +42,10 @@ OUTSIDE = re.compile(r"\b(?:pip install|(?:s3|gs|https?|tcp|tls|grpc)://(?!127\.
 SCHEDULER, METRICS_PORT = "127.0.0.1:8786", "9100"
 """The pages name these, and the tests put free ones in their place."""
 PACKAGES = {
-    "gpu": "jax",
-    "monitoring": "prometheus_client",
-    "xla": "tensorflow",
-    "c-library": "cffi",
-    "plugins": "cffi",
+    "devices": ["jax", "tensorflow"],
+    "production": ["prometheus_client"],
+    "c-library": ["cffi"],
+    "plugins": ["cffi"],
 }
 SHELL_PRELUDE = 'python() { "$PYTHON" "$@"; }; tensorlet() { python -m tensorlet "$@"; }\n'
 RUNNER = """
@@ -120,7 +121,7 @@ def test_examples(page, tmp_path, pytestconfig):
     examples = [block for block in blocks(page) if block.runs]
     code = "".join(block.code for block in examples)
     assert not OUTSIDE.search(code), "an example that installs or leaves loopback must be marked as not run"
-    if package := PACKAGES.get(Path(page).stem):
+    for package in PACKAGES.get(Path(page).stem, []):
         require(package)
     if os.name != "posix" and any(block.language == "sh" for block in examples):
         pytest.skip("needs a POSIX shell")
@@ -135,7 +136,7 @@ def test_examples(page, tmp_path, pytestconfig):
         "PYTHON": sys.executable,
         "PYTHONWARNINGS": "error:Tensorlet could not compile",
         "TENSORLET_CACHE_DIR": str(tmp_path / "cache"),
-        "TENSORLET_SIMULATED_GPUS": "1" if page == "docs/guides/gpu.md" else "",
+        "TENSORLET_SIMULATED_GPUS": "1" if page == "docs/guides/devices.md" else "",
     }
     job = json.dumps([str(ROOT / page), steps(examples)]).replace(f"server({METRICS_PORT},", "server(0,")
     with ExitStack() as stack:
@@ -187,9 +188,20 @@ def test_the_tools_and_scripts_that_are_named_exist(page):
         assert (ROOT / path).exists() or (ROOT / f"{path}.py").exists(), path
 
 
+def test_the_readme_lists_the_extras():
+    extras = tomllib.loads(read("pyproject.toml"))["project"]["optional-dependencies"].keys() - {"test", "lint"}
+    table = read("README.md").split("| extra |")[1].split("\n\n")[0]
+    assert {name for row in table.splitlines()[1:] for name in re.findall(r"`(\w+)`", row.split("|")[1])} == extras
+
+
+def test_adding_an_op_lists_the_primitives():
+    table = read("docs/internals/adding-an-op.md").split("### The primitives")[1].split("\n## ")[0]
+    methods = {name for name in vars(Arrays) if not name.startswith("_")} - {"apply"}
+    assert set(re.findall(r"`(\w+)`", table)) - {"xp", "abs"} == methods
+
+
 def test_every_page_benchmark_and_example_is_listed():
-    index = read("README.md") + read("docs/guides/c-library.md")
-    assert [path.name for path in ROOT.glob("docs/*/*.md") if f"{path.name})" not in index] == []
+    assert [page for page in PAGES if page.startswith("docs/") and f"({page})" not in read("README.md")] == []
     programs = [path.stem for path in ROOT.glob("benchmarks/[!_]*.py") if '"__main__"' in read(path)]
     programs += [path.parent.name for path in ROOT.glob("benchmarks/*/__main__.py")]
     assert [name for name in programs if f"benchmarks.{name}`" not in read("benchmarks/README.md")] == []

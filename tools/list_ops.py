@@ -20,19 +20,23 @@ MAX_LISTED = 8
 DTYPES = {value for value in vars(dtypes).values() if isinstance(value, dtypes.DType)}
 INTRODUCTION = """# Ops
 
-Tensorlet has kernels for {total} of TensorFlow's ops. The {compiled} listed as compiled can become native code; host
-ops run between compiled regions. The compiler may still leave a node on NumPy, as it does for strings and complex
-numbers, and `tensorlet explain` says why. `tensorlet check MODEL` lists whatever a model needs and Tensorlet lacks.
+Tensorlet runs {total} of TensorFlow's ops. `tensorlet check MODEL` lists whatever a model needs and Tensorlet lacks.
+Each section below has up to three lists:
 
-The {derived} ops listed under "Gradients" can be differentiated. A gradient stops at ops that TensorFlow marks as
-not differentiable, such as comparisons and rounding, and is a `LookupError` at any other. It follows TensorFlow's
-conventions, as for ties. Where TensorFlow's is wrong it follows the mathematics, and a table below says so. Complex
-gradients of the second order may differ from TensorFlow's for the same reason.
+- **Compiled** ops, {compiled} in all, can become native code. Such an op still runs on NumPy in some cases, as with
+  strings and complex numbers, and `tensorlet explain` then says why.
+- **Host** ops [always run on NumPy](../guides/python.md#what-happens-on-the-first-call).
+- **Gradients** names the ops that can be differentiated, {derived} in all. A gradient stops at an op that TensorFlow
+  marks as not differentiable, such as a comparison or rounding. At any other op that has none, it is a `LookupError`.
+
+Gradients follow TensorFlow's conventions, such as those for ties. Where TensorFlow's gradient is wrong, Tensorlet
+follows the mathematics. Complex gradients of the second order may differ from TensorFlow's for that reason too.
 
 The tests compare every op with TensorFlow, in each float, integer, bool and string dtype that TensorFlow's CPU kernel
-takes. The tables give the exceptions and the known departures. An attr value that is not implemented is an
-`UnimplementedError`. [Adding an op](../internals/adding-an-op.md) takes a kernel and a test record;
-`python -m tools.list_ops` then regenerates this page.
+takes. The tables give the exceptions, and the known differences from TensorFlow. An attr value that is not implemented
+is an `UnimplementedError`.
+
+`python -m tools.list_ops` writes this page. See [Adding an op](../internals/adding-an-op.md).
 """
 
 
@@ -109,7 +113,7 @@ def section(module, ops):
     for op in ops:
         groups[" ".join(departures(op))].append(op)
     if rows := [f"| {listed(group)} | {text} |" for text, group in groups.items() if text]:
-        parts.append("\n".join(["| op | departures |", "|---|---|", *rows]))
+        parts.append("\n".join(["| op | how it differs from TensorFlow |", "|---|---|", *rows]))
     return "\n\n".join(parts) + "\n"
 
 

@@ -1,6 +1,6 @@
-"""Writes docs/reference/c-library-unimplemented.md from the reasons that the shells give.
+"""Rewrites the table of C functions that are not implemented, in docs/reference/compatibility.md.
 
-Usage: `python -m tools.list_unimplemented_c`.
+The reasons are those that the shells give. Usage: `python -m tools.list_unimplemented_c`.
 """
 
 import tempfile
@@ -9,19 +9,18 @@ from pathlib import Path
 
 from tensorlet.capi import build
 
-PAGE = Path(__file__).parents[1] / "docs/reference/c-library-unimplemented.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/compatibility.md"
+HEADER = "| function | reason |\n|---|---|\n"
 OVERLOAD = {"TFE_NewTensorHandle(const tensorflow::Tensor&)": "The class belongs to TensorFlow's C++ library."}
 
 
 def page(reasons: Mapping[str, str]) -> str:
-    rows = "".join(f"| `{name}` | {reason} |\n" for name, reason in sorted({**reasons, **OVERLOAD}.items()))
-    return (
-        "# C functions that are not implemented\n\n"
-        "The [C library](../guides/c-library.md) exports these so that programs link. "
-        "Each sets `TF_UNIMPLEMENTED`, or logs an "
-        "error if it\nhas no status. `python -m tools.list_unimplemented_c` writes this page.\n\n"
-        f"| function | reason |\n|---|---|\n{rows}"
-    )
+    names: dict[str, list[str]] = {}
+    for name, reason in sorted({**reasons, **OVERLOAD}.items()):
+        names.setdefault(reason, []).append(f"`{name}`")
+    rows = "".join(f"| {', '.join(group)} | {reason} |\n" for reason, group in names.items())
+    before, rest = PAGE.read_text(encoding="utf-8").split(HEADER)
+    return before + HEADER + rows + rest[rest.index("\n## ") :]
 
 
 if __name__ == "__main__":
@@ -30,4 +29,4 @@ if __name__ == "__main__":
         from tensorlet.capi import binding
 
         binding.import_shells()
-        PAGE.write_text(page(binding.REASONS))
+        PAGE.write_text(page(binding.REASONS), encoding="utf-8", newline="\n")

@@ -15,7 +15,7 @@ import tensorlet as tf
 from tensorlet.base import limits
 from tensorlet.formats import messages
 
-MANUAL = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/settings.md").read_text()
 STATED = {
     "Nodes in a graph or function, and in a request with its calls inlined": "base.limits.graph_nodes",
     "Bytes of a GraphDef or `saved_model.pb`": "formats.reading.MAX_MESSAGE_BYTES",

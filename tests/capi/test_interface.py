@@ -99,7 +99,7 @@ def test_what_is_left_out_is_little_unused_and_listed(registered, listed):
     reasons = registered[1]
     assert len(reasons) + len(list_unimplemented_c.OVERLOAD) <= 25
     assert [row["symbol"] for row in listed if row["used_by"] and row["symbol"] in reasons] == []
-    assert list_unimplemented_c.PAGE.read_text() == list_unimplemented_c.page(reasons), (
+    assert list_unimplemented_c.PAGE.read_text("utf-8") == list_unimplemented_c.page(reasons), (
         "rerun tools.list_unimplemented_c"
     )
 
