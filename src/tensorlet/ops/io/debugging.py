@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import logging
-import re
 import sys
 import time
 from collections.abc import Iterator
@@ -13,30 +12,17 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import listening
-from tensorlet.core.arrays import Array, Arrays, invalid, is_float
+from tensorlet.core.arrays import Array, Arrays, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
 from tensorlet.core.registry import host_op, op
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import relay
 from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.printing import element
 from tensorlet.ops.rules import like_input, scalar
 
 _LEVELS = {"log(info)": logging.INFO, "log(warning)": logging.WARNING, "log(error)": logging.ERROR}
-_ESCAPES = {b"\n": b"\\n", b"\r": b"\\r", b"\t": b"\\t", b'"': b'\\"', b"'": b"\\'", b"\\": b"\\\\"}
-
-
-def _element(value: Any, dtype: np.dtype) -> str:
-    if isinstance(value, bytes):
-        escaped = re.sub(rb"[\x00-\x1f\x7f\"'\\]", lambda m: _ESCAPES.get(m[0], b"\\%03o" % ord(m[0])), value)
-        return escaped.decode(errors="backslashreplace")
-    if dtype.kind == "c":
-        return f"({value.real:g}, {value.imag:g})"
-    if not is_float(dtype):
-        return str(int(value))
-    exact, (short, long) = (np.float64, (15, 17)) if dtype == np.float64 else (np.float32, (6, 9))
-    text = f"{float(value):.{short}g}"
-    return text if exact(text) == exact(value) else f"{float(value):.{long}g}"
 
 
 def summary(x: Any, limit: int) -> str:
@@ -44,7 +30,7 @@ def summary(x: Any, limit: int) -> str:
     if not isinstance(x, np.ndarray | np.generic):
         return f"<{type(x).__name__}>"
     limit = x.size if limit < 0 else min(limit, x.size)
-    texts = [_element(value, x.dtype) for value in np.ravel(x)[:limit]]
+    texts = [element(value, x.dtype).decode(errors="backslashreplace") for value in np.ravel(x)[:limit]]
 
     def nested(shape: tuple[int, ...], start: int, size: int) -> Iterator[str]:
         if len(shape) <= 1:

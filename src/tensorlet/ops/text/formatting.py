@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from typing import Any
-
 import numpy as np
 
 from tensorlet.compiler.routines.strings import write_integers
@@ -14,13 +11,12 @@ from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
 from tensorlet.core.registry import host_op
 from tensorlet.core.signatures import as_bytes
+from tensorlet.ops.printing import element
 from tensorlet.ops.rules import like_input, scalar
 from tensorlet.ops.text.bytestrings import PLAIN_TYPES, items, parse_numbers, scratch, strings
 
 MAX_WIDTH = 1_000_000
 _TRUTH = strings([b"false", b"true"])
-_NEEDS_ESCAPE = re.compile(rb"""[\x00-\x1f\x7f"'\\]""")
-_ESCAPES = {b"\n": rb"\n", b"\r": rb"\r", b"\t": rb"\t", b'"': rb"\"", b"'": rb"\'", b"\\": rb"\\"}
 
 
 @host_op("StringToNumber", shape=like_input)
@@ -99,20 +95,11 @@ def summary(x: np.ndarray, ends: int) -> bytes:
 
 def _nested(x: np.ndarray, ends: int, depth: int) -> bytes:
     if not x.ndim:
-        return _element(x.item(), x.dtype)
+        return (b'"%s"' if x.dtype.kind == "O" else b"%s") % element(x.item(), x.dtype)
     gap = b"\n" * (x.ndim - 1) + b" " * depth if x.ndim > 1 else b" "
     head = [_nested(x[i, ...], ends, depth + 1) for i in range(min(ends, len(x)))]
     tail = [_nested(x[i, ...], ends, depth + 1) for i in range(max(ends, len(x) - ends), len(x))]
     return b"[%s]" % gap.join([*(head or [b""]), *[b"..."] * (len(x) > 2 * ends), *tail])
-
-
-def _element(value: Any, dtype: np.dtype) -> bytes:
-    if isinstance(value, bytes):
-        return b'"%s"' % _NEEDS_ESCAPE.sub(lambda match: _ESCAPES.get(match[0], b"\\%03o" % ord(match[0])), value)
-    if not is_float(dtype):
-        return b"%d" % value
-    kind, short, full = (np.float64, b"%.15g", b"%.17g") if dtype == np.float64 else (np.float32, b"%.6g", b"%.9g")
-    return short % value if kind(float(short % value)) == value else full % value
 
 
 not_differentiable("AsString", "StringToNumber")
