@@ -134,7 +134,7 @@ def test_damage_is_an_error_or_harmless(tmp_path, model, kind):
             path.write_bytes(damaged)
             folder = archives.TemporaryFolder()
             try:
-                archives.unpack(str(path), folder.path)
+                archives.unpack(archives.LOCAL, str(path), folder.path)
             except errors.OpError as error:
                 assert not isinstance(error, errors.UnknownError) and str(path) in error.message
             else:

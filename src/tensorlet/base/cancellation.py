@@ -23,17 +23,17 @@ class Token:
     def __init__(self, seconds: float | None = None, *parents: Token | None) -> None:
         self.deadline = None if seconds is None else monotonic() + seconds
         self._line: tuple[Token, ...] = tuple(each for parent in parents if parent for each in (parent, *parent._line))
-        self._reason: str | None = None
+        self.reason: str | None = None
         self._callbacks: dict[Hashable, Callable[[], object]] = {}
         self._lock = locks.new()
 
     @property
     def cancelled(self) -> bool:
-        return self._reason is not None
+        return self.reason is not None
 
     def cancel(self, reason: str = "Operation was cancelled") -> None:
         with self._lock:
-            self._reason = self._reason or reason
+            self.reason = self.reason or reason
             callbacks, self._callbacks = self._callbacks, {}
         for callback in callbacks.values():
             callback()
@@ -53,8 +53,8 @@ class Token:
 
     def check(self) -> None:
         for token in (self, *self._line):
-            if token._reason is not None:
-                raise errors.CancelledError(None, None, token._reason)
+            if token.reason is not None:
+                raise errors.CancelledError(None, None, token.reason)
             if token.deadline is not None and monotonic() >= token.deadline:
                 raise errors.DeadlineExceededError(None, None, TIMED_OUT)
 

@@ -7,7 +7,7 @@ from typing import Any
 from tensorlet.base import errors, garbage
 from tensorlet.capi import handles, values
 from tensorlet.capi.bridge import Pointer, ffi, invalid
-from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.graphs.graph import Graph, dismantle, importer_of
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 
 _NODE_BYTES = 2048
@@ -55,8 +55,8 @@ def output_of(found: SymbolicTensor | None) -> tuple[Pointer, int]:
 def release_graph(graph: Graph, held: int = 0) -> None:
     """Drops a reference to a graph. `held` is the bytes of whatever else the caller has just let go."""
     if handles.release(graph):
-        constants = [node.attrs.get("value") for node in graph._form.nodes.values() if node.op == "Const"]
+        constants = [node.attrs.get("value") for node in importer_of(graph).graph.nodes.values() if node.op == "Const"]
         held += graph.version * _NODE_BYTES + sum(getattr(value, "nbytes", 0) for value in constants)
-        graph._dismantle()
+        dismantle(graph)
     garbage.released.bytes += held
     garbage.released.settle()

@@ -1,4 +1,4 @@
-"""What stands behind a TF_Session or TF_DeprecatedSession: a `Runner`, with its requests and partial runs."""
+"""What stands behind a TF_Session or TF_DeprecatedSession: a `Runner`, with its partial runs."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from tensorlet.capi import endpoints, handles, tensors, values
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.core.resources import Variable
 from tensorlet.formats import messages
+from tensorlet.objects.graphs.graph import find_operation, find_tensor
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.sessions.partial_runs import PartialRun
-from tensorlet.objects.sessions.runner import MAX_CACHED_REQUESTS, Runner, check_feeds
+from tensorlet.objects.sessions.runner import Runner, check_feeds
 from tensorlet.objects.v1.importing import CONTROL, port_of
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def fed_values(feeds: Sequence[SymbolicTensor], inputs: Pointer) -> list[Any]:
     given = values.items(inputs, len(feeds))
     if not all(given):
         raise invalid("The tensor to feed " + next(feed.name for feed, x in zip(feeds, given) if not x) + " is NULL")
-    check_feeds([feed._output for feed in feeds], [*map(tensors.dtype_of, given)])
+    check_feeds(feeds, [*map(tensors.dtype_of, given)])
     return [*map(tensors.value, given)]
 
 
@@ -47,7 +48,7 @@ class Session:
 
     def __init__(self, runner: Runner, model: SessionModel | None = None) -> None:
         self.runner, self.graph, self.model = runner, runner.graph, model
-        self.requests: dict[Hashable, Request] = {}
+        self.requests = runner.requests
         self._partial_runs: dict[str, PartialRun] = {}
         self._held = 0
         handles.new(self.graph)
@@ -56,22 +57,16 @@ class Session:
     def request(self, key: Hashable, parts: Parts) -> Request:
         prepared = self.runner.prepare(*parts)
         codes = map(tensors.type_codes, (prepared.feed_dtypes, prepared.fetch_dtypes))
-        return self.remember(key, Request(prepared.run, next(codes), next(codes), parts[0]))
-
-    def remember(self, key: Hashable, request: Request) -> Request:
-        if len(self.requests) >= MAX_CACHED_REQUESTS:
-            self.requests.clear()
-        self.requests[key] = request
-        return request
+        return self.requests.add(key, Request(prepared.run, next(codes), next(codes), parts[0]))
 
     def named(self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]) -> Parts:
-        operations = [self.graph._operation(port_of(name)[0]) for name in targets]
+        operations = [find_operation(self.graph, port_of(name)[0]) for name in targets]
         return [*map(self.tensor, feeds)], [*map(self.tensor, fetches)], operations
 
     def tensor(self, name: str) -> SymbolicTensor:
         try:
             if port_of(name)[1] != CONTROL:
-                return self.graph._tensor(self.graph._importer.output(name))
+                return find_tensor(self.graph, name)
         except errors.NotFoundError as error:
             raise invalid(error.message) from None
         raise invalid(f"{name!r} is not the name of a tensor")
@@ -96,7 +91,6 @@ class Session:
         variables = [item for item in self.runner.environment.resources.values() if isinstance(item, Variable)]
         self._held += sum(getattr(variable.value, "nbytes", 0) for variable in variables)
         self.runner.close()
-        self.requests.clear()
         self._partial_runs.clear()
         open_sessions.discard(self)
 

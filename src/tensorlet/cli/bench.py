@@ -11,8 +11,8 @@ import numpy as np
 
 from tensorlet.base import settings
 from tensorlet.cli import inputs
-from tensorlet.cli.targets import Target
 from tensorlet.cli.terminal import CommandError, Report, line, table, time_text
+from tensorlet.saving.targets import Target
 
 WARM_UP_SECONDS = 0.1
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tensorlet.cli import inputs
-from tensorlet.cli.targets import Target
 from tensorlet.cli.terminal import Report, line, listing, paragraph, shape_text, size_text, table, time_text, width
+from tensorlet.saving.targets import Target
 
 SHOWN = 10
 KINDS = {"product": "matrix products", "Winograd": "Winograd convolutions", "map": "elementwise and copies"}

@@ -7,18 +7,19 @@ import os
 from google.protobuf import text_format
 
 from tensorlet import filesystem
-from tensorlet.cli.targets import Model, SignatureTarget, choose, dimensions
+from tensorlet.cli.targets import choose, dimensions
 from tensorlet.cli.terminal import CommandError, Report, line, shape_text, size_text, table
 from tensorlet.core.resources import Variable
 from tensorlet.objects import nest
 from tensorlet.ops.state.table_storage import Table
 from tensorlet.saving.frozen import FrozenGraph
+from tensorlet.saving.targets import Model, SignatureTarget, loader_of, path_of
 from tensorlet.saving.writing.freezing import freeze
 
 
 def report(model: Model, signature: str | None, output: str) -> Report:
     if isinstance(model, FrozenGraph):
-        raise CommandError(f"{model._path} is a GraphDef already. `tensorlet freeze` takes a SavedModel.")
+        raise CommandError(f"{path_of(model)} is a GraphDef already. `tensorlet freeze` takes a SavedModel.")
     path = os.path.expanduser(output)
     if os.path.basename(path).lower() in ("saved_model.pb", "saved_model.pbtxt") or filesystem.for_path(path).isdir(
         path
@@ -28,7 +29,7 @@ def report(model: Model, signature: str | None, output: str) -> Report:
         )
     target = choose(model, signature, None)
     assert isinstance(target, SignatureTarget)
-    frozen = freeze(target.computation(target.inputs), target.signature._origin[0]._asset_paths)
+    frozen = freeze(target.computation(target.inputs), loader_of(target.signature).asset_paths)
     as_text = path.lower().endswith(".pbtxt")
     content = (
         text_format.MessageToBytes(frozen.graph_def)

@@ -14,10 +14,11 @@ import numpy as np
 from tensorlet import filesystem
 from tensorlet.base import errors
 from tensorlet.cli import files
-from tensorlet.cli.targets import Target, dimensions, usage
+from tensorlet.cli.targets import dimensions, usage
 from tensorlet.cli.terminal import CommandError, Report, describe, line, listing, shape_text
 from tensorlet.core import dtypes
 from tensorlet.core.tensors import TensorSpec, to_array
+from tensorlet.saving.targets import Target
 
 MADE_UP_EXTENT = 64
 """The size of an open axis other than the first."""

@@ -12,11 +12,11 @@ import numpy as np
 
 from tensorlet import filesystem
 from tensorlet.cli import files, inputs
-from tensorlet.cli.targets import Target
 from tensorlet.cli.terminal import CommandError, Report, line, shape_text
 from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.composite import RaggedTensor, SparseTensor
+from tensorlet.saving.targets import Target
 
 SHOWN_WHOLE = 60
 """Outputs with more elements are shortened, and their range is shown."""

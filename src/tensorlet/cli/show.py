@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorlet import filesystem
 from tensorlet.base import errors
-from tensorlet.cli.targets import Model, dimensions, runnable
+from tensorlet.cli.targets import dimensions, runnable
 from tensorlet.cli.terminal import Report, line, listing, shape_text, size_text, table
 from tensorlet.formats import messages
 from tensorlet.formats.reading import read_message
@@ -16,6 +16,7 @@ from tensorlet.objects.composite import RaggedTensorSpec, SparseTensorSpec
 from tensorlet.saving.checkpoints.reader import CheckpointReader
 from tensorlet.saving.frozen import FrozenGraph
 from tensorlet.saving.model import SavedModel
+from tensorlet.saving.targets import Model, loader_of, path_of
 
 _KINDS = {SparseTensorSpec: "sparse", RaggedTensorSpec: "ragged"}
 
@@ -44,7 +45,7 @@ def _signature(model: SavedModel, name: str) -> Report:
 
 
 def _saved_model(model: SavedModel, signature: str | None) -> Report:
-    loader = model._self_loader
+    loader = loader_of(model)
     meta_graphs = read_message(loader.path, messages.SavedModel).meta_graphs
     parts = [loader.path, *(filesystem.join(loader.folder, name) for name in ("variables", "assets"))]
     return {
@@ -52,7 +53,7 @@ def _saved_model(model: SavedModel, signature: str | None) -> Report:
         "path": loader.source,
         "bytes": sum(map(_size, parts)),
         "tensorflow_version": model.tensorflow_version,
-        "tags": sorted(model._self_tags),
+        "tags": sorted(loader.meta_graph.meta_info_def.tags),
         "tag_sets": [sorted(meta_graph.meta_info_def.tags) for meta_graph in meta_graphs],
         "signatures": {name: _signature(model, name) for name in ([signature] if signature else model.signatures)},
     }
@@ -61,8 +62,8 @@ def _saved_model(model: SavedModel, signature: str | None) -> Report:
 def _frozen_graph(graph: FrozenGraph) -> Report:
     return {
         "kind": "frozen_graph",
-        "path": graph._path,
-        "bytes": _size(graph._path),
+        "path": path_of(graph),
+        "bytes": _size(path_of(graph)),
         "nodes": len(graph.graph.get_operations()),
         "inputs": _specs(graph.inputs),
         "outputs": _specs(graph.outputs),
@@ -73,7 +74,7 @@ def _checkpoint(reader: CheckpointReader) -> Report:
     dtypes, shapes = reader.get_variable_to_dtype_map(), reader.get_variable_to_shape_map()
     return {
         "kind": "checkpoint",
-        "path": reader._checkpoint.path,
+        "path": path_of(reader),
         "bytes": sum(math.prod(shapes[name]) * dtype.size for name, dtype in dtypes.items()),
         "tensors": {
             name: {"dtype": dtypes[name].name, "shape": shapes[name], "kind": "dense"} for name in sorted(shapes)

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from tensorlet.base import errors, settings
+from tensorlet.base import settings
 from tensorlet.cli.terminal import CommandError, listing, shape_text
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.filesystem import access
-from tensorlet.objects.graphs.graph import declared_shape
-from tensorlet.runtime.plan.plans import Plan
-from tensorlet.saving import requests
 from tensorlet.saving.checkpoints.reader import CheckpointReader
 from tensorlet.saving.frozen import FrozenGraph
 from tensorlet.saving.loading import load
 from tensorlet.saving.model import SavedModel
-from tensorlet.saving.signature import Signature
+from tensorlet.saving.targets import GraphTarget, Model, SignatureTarget, Target, path_of
 
 DEFAULT_SIGNATURE = "serving_default"
-Model = SavedModel | FrozenGraph | CheckpointReader
-Values = Mapping[str, Any]
 
 
 def _placed(device: str | None, no_compile: bool) -> AbstractContextManager[None]:
@@ -76,84 +71,11 @@ def usage(specs: Mapping[str, TensorSpec]) -> str:
     return f"The inputs are: {listing(described)}." if specs else "It takes no inputs."
 
 
-class SignatureTarget:
-    def __init__(self, signature: Signature) -> None:
-        self.signature = signature
-        self.inputs = signature.structured_input_signature[1]
-
-    def find_input(self, name: str) -> tuple[str, TensorSpec] | None:
-        """The full name and the spec of the input that `name` stands for."""
-        try:
-            key = self.signature._keyword(name)
-        except TypeError:
-            return None
-        return key, self.inputs[key]
-
-    def needed_inputs(self, given: Collection[str]) -> dict[str, TensorSpec]:
-        return {name: spec for name, spec in self.inputs.items() if name not in given}
-
-    def caller(self, values: Values) -> Callable[[], dict[str, Any]]:
-        """A function that makes the call as a user of the Python API would."""
-        signature = self.signature
-        return lambda: signature(**values)
-
-    def plan(self, values: Values) -> tuple[Plan, list[Any]]:
-        """The plan behind the call, and its arguments."""
-        feeds = self.signature._feeds((), values)
-        return self.signature._plan, [feeds[tensor] for tensor in self.signature._plan_inputs]
-
-    def computation(self, fed: Collection[str]) -> requests.Computation:
-        return requests.of_signature(self.signature)
-
-
-class GraphTarget:
-    def __init__(self, graph: FrozenGraph, fetches: Sequence[str]) -> None:
-        self.graph, self.fetches = graph, list(dict.fromkeys(fetches or graph.outputs))
-        if not self.fetches:
-            raise CommandError("The graph has no evident outputs. Name the tensors that you want with --fetch.")
-        self._ends = [graph._full_name(name, "outputs") for name in self.fetches]
-        self.inputs = self.needed_inputs(())
-
-    def find_input(self, name: str) -> tuple[str, TensorSpec] | None:
-        try:
-            tensor = self.graph.graph.get_tensor_by_name(self.graph._full_name(name, "inputs"))
-        except (errors.NotFoundError, ValueError):
-            return None
-        return tensor.name, TensorSpec(declared_shape(tensor._output), tensor.dtype)
-
-    def needed_inputs(self, given: Collection[str]) -> dict[str, TensorSpec]:
-        """The placeholders without a default that the fetches still depend on."""
-        nodes = self.graph.graph._importer.node_defs
-        reached: set[str] = set()
-        pending = list(self._ends)
-        while pending:
-            name, _, port = pending.pop().lstrip("^").partition(":")
-            if name not in reached and f"{name}:{port or 0}" not in given:
-                reached.add(name)
-                pending += nodes[name].input
-        needed = {f"{name}:0" for name in reached if nodes[name].op != "PlaceholderWithDefault"}
-        return {name: spec for name, spec in self.graph.inputs.items() if name in needed}
-
-    def caller(self, values: Values) -> Callable[[], dict[str, Any]]:
-        graph, fetches = self.graph, self.fetches
-        return lambda: dict(zip(fetches, graph.run(fetches, values)))
-
-    def plan(self, values: Values) -> tuple[Plan, list[Any]]:
-        request = self.graph._request(self.fetches, list(values))
-        return request._plan, request.convert(list(values.values()))
-
-    def computation(self, fed: Collection[str]) -> requests.Computation:
-        return requests.of_graph(self.graph, dict(filter(None, map(self.find_input, fed))), self._ends)
-
-
-Target = SignatureTarget | GraphTarget
-
-
 def runnable(model: Model, signature: str | None, fetches: Sequence[str] | None) -> SavedModel | FrozenGraph:
     """The model, if it has a graph and the options suit its kind."""
     if isinstance(model, CheckpointReader):
         raise CommandError(
-            f"{model._checkpoint.path} is a checkpoint: it has weights but nothing to run. `tensorlet show` lists "
+            f"{path_of(model)} is a checkpoint: it has weights but nothing to run. `tensorlet show` lists "
             "its tensors. Export a SavedModel with the program that trained it."
         )
     if isinstance(model, FrozenGraph) and signature is not None:
@@ -167,7 +89,9 @@ def runnable(model: Model, signature: str | None, fetches: Sequence[str] | None)
 def choose(opened: Model, signature: str | None, fetches: Sequence[str] | None) -> Target:
     model = runnable(opened, signature, fetches)
     if isinstance(model, FrozenGraph):
-        return GraphTarget(model, fetches or ())
+        if not (fetches or model.outputs):
+            raise CommandError("The graph has no evident outputs. Name the tensors that you want with --fetch.")
+        return GraphTarget(model, fetches or list(model.outputs))
     if signature is None:
         names = list(model.signatures)
         if len(names) > 1 and DEFAULT_SIGNATURE not in names:

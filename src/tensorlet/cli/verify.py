@@ -15,13 +15,13 @@ import numpy as np
 import tensorlet
 from tensorlet.base import settings
 from tensorlet.cli import inputs
-from tensorlet.cli.targets import SignatureTarget, Target
 from tensorlet.cli.terminal import CommandError, Report, line, listing, shape_text, table
 from tensorlet.cli.verifying import diagnosis
 from tensorlet.cli.verifying.differences import Tolerance, compare
 from tensorlet.cli.verifying.reference import TensorFlow
 from tensorlet.cli.verifying.replay import Departure
 from tensorlet.compiler import machine
+from tensorlet.saving.targets import SignatureTarget, Target
 
 _CAUSES = {
     "kernel": "The fault is in an op's kernel: given the same inputs, it differs from TensorFlow's.",

@@ -8,9 +8,9 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor, as_tensors
 from tensorlet.core.dispatch import dispatch
 from tensorlet.core.dtypes import DType
-from tensorlet.core.indexing import index as index
+from tensorlet.core.indexing import index
 from tensorlet.core.raw import ops
-from tensorlet.core.tensors import Tensor
+from tensorlet.core.values import Tensor
 
 _NO_ATTRS: dict[str, Any] = {}
 
@@ -114,3 +114,15 @@ def differs(x: Any, y: Any) -> Any:
     if y is None or not x.dtype.is_numpy_compatible:
         return x is not y
     return ops.NotEqual(x, y, incompatible_shape_error=False)
+
+
+BINARY: dict[str, Any] = {
+    "add": add, "sub": subtract, "mul": multiply, "truediv": truediv, "floordiv": floordiv, "mod": mod, "pow": power,
+    "matmul": matmul, "and": and_, "or": or_, "xor": xor,
+    "lt": less, "le": less_equal, "gt": greater, "ge": greater_equal,
+}  # fmt: skip
+OTHERS: dict[str, Any] = {
+    "eq": equals, "ne": differs, "neg": negative, "abs": absolute, "invert": invert,
+    "getitem": lambda x, key: index(x._as_tensor(), key),
+}  # fmt: skip
+"""By the names of Python's special methods."""

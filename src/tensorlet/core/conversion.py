@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import dtypes
+from tensorlet.core.dispatch import dispatch
 from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.operators import Operators
 from tensorlet.core.shapes import TensorShape
-from tensorlet.core.tensors import Tensor, to_array
+from tensorlet.core.values import Tensor, to_array
 
 _FRESH = (list, tuple, int, float, str, bytes)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -43,11 +44,9 @@ def as_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None) -> Tensor:
     if (wanted is None or wanted is dtypes.int32) and (small := small_integers(value)) is not None:
         return small
     if isinstance(value, list | tuple) and (first := first_tensor(value)) is not None:
-        from tensorlet.core.raw import ops
-
         if dtype is not None and dtype is not first.dtype:
             raise ValueError(f"Tensor conversion requested dtype {dtype.name} for a list with a {first.dtype.name}")
-        return ops.Pack([as_tensor(item, first.dtype) for item in value], name="packed")
+        return dispatch("Pack", [as_tensor(item, first.dtype) for item in value], {"N": len(value)}, "packed")[0]
     if isinstance(value, TensorShape):
         value.assert_is_fully_defined()
         return as_tensor(value.as_list(), dtype or (None if value.rank else dtypes.int32), dtype_hint)

@@ -17,7 +17,7 @@ from tensorlet.base import locks
 from tensorlet.base.binary import capsule_name, capsule_pointer, new_capsule, rename_capsule
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import invalid
-from tensorlet.core.tensors import Tensor
+from tensorlet.core.values import Tensor
 
 CPU = 1, 0
 ALIGNMENT = 64

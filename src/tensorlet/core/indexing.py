@@ -13,7 +13,7 @@ from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import dispatch
 from tensorlet.core.operators import Operators
 from tensorlet.core.raw import ops
-from tensorlet.core.tensors import Tensor
+from tensorlet.core.values import Tensor
 
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 _BOUNDS = {int, type(None)}

@@ -1,37 +1,17 @@
-"""Python's operators, for tensors and for what stands in for one, such as a variable."""
+"""The base of tensors and of what stands in for one, such as a variable: all that has Python's operators."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tensorlet.core.dtypes import DType
-    from tensorlet.core.tensors import Tensor
+    from tensorlet.core.values import Tensor
 
 
-class _Arithmetic:
-    """The module `arithmetic`, which needs tensors, and so is imported when an operator is first used."""
-
-    def __getattr__(self, name: str) -> Any:
-        from tensorlet.core import arithmetic
-
-        return vars(self).setdefault(name, getattr(arithmetic, name))
-
-
-_arithmetic = _Arithmetic()
-
-
-def _binary(name: str) -> tuple[Callable[[Operators, Any], Tensor], Callable[[Operators, Any], Tensor]]:
-    def forward(self: Operators, other: Any) -> Tensor:
-        if not isinstance(other, Operators) and getattr(other, "_composite", False):
-            return NotImplemented
-        return getattr(_arithmetic, name)(self, other)
-
-    def reflected(self: Operators, other: Any) -> Tensor:
-        return getattr(_arithmetic, name)(other, self)
-
-    return forward, reflected
+SHARED = ("_as_tensor", "_composite", "_dtype", "_handler", "_held_dtype", "_static_value", "_value")
+"""The only private attributes that other packages use. The public classes that have them must show users no names but
+TensorFlow's, and a function in their place would cost a call for each operand of each op."""
 
 
 class Operators:
@@ -48,40 +28,20 @@ class Operators:
     def _as_tensor(self) -> Tensor:
         raise NotImplementedError
 
-    __add__, __radd__ = _binary("add")
-    __sub__, __rsub__ = _binary("subtract")
-    __mul__, __rmul__ = _binary("multiply")
-    __truediv__, __rtruediv__ = _binary("truediv")
-    __floordiv__, __rfloordiv__ = _binary("floordiv")
-    __mod__, __rmod__ = _binary("mod")
-    __pow__, __rpow__ = _binary("power")
-    __matmul__, __rmatmul__ = _binary("matmul")
-    __and__, __rand__ = _binary("and_")
-    __or__, __ror__ = _binary("or_")
-    __xor__, __rxor__ = _binary("xor")
-    __lt__, __gt__ = _binary("less")[0], _binary("greater")[0]
-    __le__, __ge__ = _binary("less_equal")[0], _binary("greater_equal")[0]
+    if TYPE_CHECKING:  # `tensors` adds these
 
-    def __eq__(self, other: object) -> Any:
-        return _arithmetic.equals(self, other)
+        def __add__(self, other: Any) -> Tensor: ...
+        def __eq__(self, other: object) -> Any: ...
+        def __ne__(self, other: object) -> Any: ...
+        def __neg__(self) -> Tensor: ...
 
-    def __ne__(self, other: object) -> Any:
-        return _arithmetic.differs(self, other)
-
-    def __neg__(self) -> Tensor:
-        return _arithmetic.negative(self)
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __floordiv__ = __add__
+        __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __matmul__ = __rmatmul__ = __and__ = __add__
+        __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = __add__
+        __abs__ = __invert__ = __neg__
 
     def __pos__(self) -> Tensor:
         return self._as_tensor()
-
-    def __abs__(self) -> Tensor:
-        return _arithmetic.absolute(self)
-
-    def __invert__(self) -> Tensor:
-        return _arithmetic.invert(self)
-
-    def __getitem__(self, key: Any) -> Tensor:
-        return _arithmetic.index(self._as_tensor(), key)
 
     def ref(self) -> Reference:
         """A hashable stand-in, for sets and the keys of dicts."""

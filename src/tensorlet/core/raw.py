@@ -17,7 +17,7 @@ from tensorlet.core.dispatch import dispatch
 from tensorlet.core.dtypes import DType, int32
 from tensorlet.core.operators import Operators
 from tensorlet.core.signatures import Arg, OpSignature, signature
-from tensorlet.core.tensors import Tensor
+from tensorlet.core.values import Tensor
 
 _REMEMBERED = {bool, int, str, DType}
 """The kinds of attr value whose canonical form is cached. Not floats, since 0.0 equals -0.0."""

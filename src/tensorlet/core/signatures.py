@@ -18,7 +18,7 @@ import numpy as np
 from tensorlet.base import errors, pickles
 from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.shapes import TensorShape, as_shape
-from tensorlet.core.tensors import to_array
+from tensorlet.core.values import to_array
 
 
 @pickles.stable

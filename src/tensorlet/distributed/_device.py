@@ -94,7 +94,7 @@ class RemoteDevice(Device):
         links = {self.link, *(each.link for each in lent if isinstance(each, Handle))}
         tables = sorted((each for each in lent if isinstance(each, Table)), key=id)
         variables = locks_of(each for each in lent if isinstance(each, Variable))
-        return [*(link.updating for link in sorted(links, key=id)), *variables, *(table._lock for table in tables)]
+        return [*(link.updating for link in sorted(links, key=id)), *variables, *(table.lock for table in tables)]
 
     def _run(self, op: Op, attrs: dict[str, Any], inputs: Sequence[Handle]) -> list[Tensor]:
         link = self.link

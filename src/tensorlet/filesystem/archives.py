@@ -20,11 +20,10 @@ from functools import partial
 from typing import IO, Any, NamedTuple
 
 from tensorlet.base import cancellation, errors
-from tensorlet.filesystem.base import not_found
+from tensorlet.filesystem.base import FileSystem, not_found
 from tensorlet.filesystem.handles import CHUNK_SIZE
-from tensorlet.filesystem.local import from_os_error, native_path
+from tensorlet.filesystem.local import LOCAL, from_os_error, native_path
 from tensorlet.filesystem.progress import progress
-from tensorlet.filesystem.schemes import LOCAL, copy, for_path
 
 MAX_ENTRIES = 100_000
 MAX_DEPTH = 100
@@ -77,12 +76,13 @@ def reading_archive(path: str) -> Iterator[None]:
         raise errors.UnimplementedError(None, None, f"{path} cannot be unpacked: {error}") from None
 
 
-def unpack(path: str, folder: str) -> None:
+def unpack(files: FileSystem, path: str, folder: str) -> None:
     """Unpacks the archive at `path`, on any filesystem, into the empty local `folder`."""
     with tempfile.TemporaryDirectory(prefix="tensorlet-") as downloads:
         local = path
-        if for_path(path) is not LOCAL:
-            copy(path, local := os.path.join(downloads, "archive"))
+        if files is not LOCAL:
+            files.size(path)
+            LOCAL.write(local := os.path.join(downloads, "archive"), files.chunks(path))
         size = LOCAL.size(local)
         with LOCAL.open(local) as file, progress("Unpacking", size) as report:
             is_zip = file.read(2) == b"PK" and file.read(2) in (b"\x03\x04", b"\x05\x06")

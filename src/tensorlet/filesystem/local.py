@@ -259,3 +259,6 @@ class LocalFileSystem(FileSystem):
         with native_path(path) as name:
             found = os.stat(name)
         return found.st_size, found.st_mtime_ns, found.st_ino
+
+
+LOCAL = LocalFileSystem()

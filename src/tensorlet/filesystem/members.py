@@ -8,18 +8,18 @@ from typing import Any
 
 from tensorlet.base import errors, locks
 from tensorlet.filesystem.archives import reading_archive
+from tensorlet.filesystem.base import FileSystem
 from tensorlet.filesystem.paths import split_member
 from tensorlet.filesystem.remote.adapter import Info, ReadOnlyFileSystem
 from tensorlet.filesystem.remote.retrying import Result
-from tensorlet.filesystem.schemes import for_path
 
 
 class MemberFileSystem(ReadOnlyFileSystem):
     """The archive is read through Tensorlet's own filesystems. The last one stays open until it changes."""
 
-    def __init__(self, scheme: str, options: Mapping[str, Any]) -> None:
+    def __init__(self, scheme: str, options: Mapping[str, Any], for_path: Callable[[str], FileSystem]) -> None:
         super().__init__(scheme, options)
-        self._scheme = scheme
+        self._scheme, self._for_path = scheme, for_path
         self._lock = locks.new()  # Members share the archive's position.
         self._key: tuple[Any, ...] = ()
         self._is_same: Callable[[], bool] = lambda: False
@@ -32,9 +32,10 @@ class MemberFileSystem(ReadOnlyFileSystem):
             raise errors.InvalidArgumentError(None, None, f"{path} names no archive; write {path}::ARCHIVE")
         key = os.getpid(), archive
         if key != self._key or not self._is_same():
-            self._key, self._is_same = (), for_path(archive).watch(archive)
-            self._edition_of_archive = str((archive, for_path(archive).stat(archive)))
-            stream = for_path(archive).open(archive)
+            files = self._for_path(archive)
+            self._key, self._is_same = (), files.watch(archive)
+            self._edition_of_archive = str((archive, files.stat(archive)))
+            stream = files.open(archive)
             compression = {b"\x1f\x8b": "gzip", b"BZ": "bz2", b"\xfd7": "xz"}.get(stream.read(2))
             stream.seek(0)
             packing = {"compression": compression} if compression and self._scheme == "tar" else {}

@@ -7,11 +7,9 @@ from typing import Any
 
 from tensorlet.base import errors, locks
 from tensorlet.filesystem.base import FileSystem
-from tensorlet.filesystem.local import LocalFileSystem
+from tensorlet.filesystem.local import LOCAL
 from tensorlet.filesystem.paths import as_path, scheme_of
 from tensorlet.filesystem.ram import RamFileSystem
-
-LOCAL = LocalFileSystem()
 
 _registered: dict[str, FileSystem] = {"": LOCAL, "file": LOCAL, "ram": RamFileSystem()}
 _from_fsspec: dict[str, FileSystem] = {}
@@ -39,7 +37,7 @@ def configure(scheme: str, **options: Any) -> None:
     """Sets the options of fsspec's class for a scheme, as in `configure("s3", anon=True)`, replacing earlier ones."""
     from tensorlet.filesystem.remote.stores import from_fsspec
 
-    _from_fsspec[scheme] = from_fsspec(scheme, f"{scheme}://", options)
+    _from_fsspec[scheme] = from_fsspec(scheme, f"{scheme}://", options, for_path)
 
 
 def registered_schemes() -> list[str]:
@@ -57,7 +55,7 @@ def for_path(path: str) -> FileSystem:
             return known[scheme]
     from tensorlet.filesystem.remote.stores import from_fsspec
 
-    return _from_fsspec.setdefault(scheme, from_fsspec(scheme, path, {}))
+    return _from_fsspec.setdefault(scheme, from_fsspec(scheme, path, {}, for_path))
 
 
 def copy(source: str, target: str) -> None:

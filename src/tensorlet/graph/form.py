@@ -30,6 +30,7 @@ class Output(NamedTuple):
         return self.node.dtypes[self.port]
 
 
+PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
 GRADIENT_ATTR = "_gradient_op_type"
 UNSAVED_GRADIENT = "CustomGradient-unsaved"
 

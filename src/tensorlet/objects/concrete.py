@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from tensorlet.base import errors, pickles
@@ -221,6 +222,17 @@ class ConcreteFunction:
         owners = [resources.owners.get(id(x), x) for x in self.captured_inputs]
         signature = self.structured_input_signature
         return _unpickled, (self._function, owners, signature, self._results, self._environment, self._parameters)
+
+
+# For other packages. `ConcreteFunction` itself has only TensorFlow's names.
+form_of: Callable[[ConcreteFunction], Function] = attrgetter("_function")
+results_of: Callable[[ConcreteFunction], Any] = attrgetter("_results")
+input_specs_of: Callable[[ConcreteFunction], list[TensorSpec]] = attrgetter("_input_specs")
+keywords_of: Callable[[ConcreteFunction], list[str]] = attrgetter("_arg_keywords")
+
+
+def call_flat(trace: ConcreteFunction, tensors: Sequence[Tensor]) -> Any:
+    return trace._call_flat(tensors)
 
 
 def _unpickled(function: Function, captures: Sequence[Any], *rest: Any) -> ConcreteFunction:

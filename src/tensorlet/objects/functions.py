@@ -14,6 +14,7 @@ from typing import Any
 from numpy import ndarray
 
 from tensorlet.base import locks, pickles
+from tensorlet.base.caches import Bounded
 from tensorlet.base.internals import cached_property
 from tensorlet.core.dispatch import state
 from tensorlet.core.tensors import Tensor
@@ -77,8 +78,8 @@ class Function:
         self._reduce_retracing, self._jit_compile = reduce_retracing, jit_compile
         self._traces: list[ConcreteFunction] = []
         self._tracing_count = 0
-        self._by_type: dict[Hashable, ConcreteFunction] = {}
-        self._direct: dict[Hashable, Callable[[Sequence[Any]], Any]] = {}
+        self._by_type: Bounded[Hashable, ConcreteFunction] = Bounded(MAX_REMEMBERED)
+        self._direct: Bounded[Hashable, Callable[[Sequence[Any]], Any]] = Bounded(MAX_REMEMBERED)
         self._methods: dict[int, Function] = {}
         self._owner: Callable[[], Any] | None = None
         self._lock = locks.new()
@@ -164,7 +165,7 @@ class Function:
         concrete, tensors = self._resolve(self._bind(args, kwargs))
         result = concrete._call_flat(tensors)
         if key is not None and concrete in self._traces and self._repeats(given, tensors) and concrete._direct:
-            _remember(self._direct, key, concrete._direct)
+            self._direct.add(key, concrete._direct)
         return result
 
     def _arrays_as_tensors(self, values: Sequence[Any]) -> list[Any]:
@@ -204,7 +205,8 @@ class Function:
             raise TypeError(f"{self.__name__} was called with a spec. To trace it, use get_concrete_function.")
         with self._lock:
             if concrete := self._most_specific(arguments, handles):
-                _remember(self._by_type, key, concrete)
+                self._by_type.pop(key, None)  # one that did not suit
+                self._by_type.add(key, concrete)
                 return concrete, tensors
             if self._python_function is None:
                 return self._converted(arguments)
@@ -333,10 +335,8 @@ class Function:
         return f"<tf.function {self.__name__} with {len(self._traces)} trace(s)>"
 
 
-def _remember(cache: dict[Hashable, Any], key: Hashable, value: Any) -> None:
-    if len(cache) >= MAX_REMEMBERED:
-        cache.clear()
-    cache[key] = value
+# For other packages. `Function` itself has only TensorFlow's names.
+all_traces = Function._list_all_concrete_functions
 
 
 def function(

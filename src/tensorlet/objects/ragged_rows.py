@@ -1,4 +1,4 @@
-"""Indexing, joining and reducing ragged tensors. Each function takes dense tensors too, where its recursion ends."""
+"""Joining and reducing ragged tensors. Each function takes dense tensors too, where its recursion ends."""
 
 from __future__ import annotations
 
@@ -12,80 +12,8 @@ from tensorlet.core.arithmetic import cast
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.ragged import RaggedTensor, take
+from tensorlet.objects.ragged import RaggedTensor, expand_dims, take
 from tensorlet.objects.values import checked
-
-
-def index(x: Any, keys: list[Any]) -> Any:
-    """`x[*keys]`."""
-    if not keys or not isinstance(x, RaggedTensor):
-        return x[tuple(keys)] if keys else x
-    if dots := [i for i, key in enumerate(keys) if key is Ellipsis]:
-        named = sum(key is not None for key in keys) - 1
-        return index(x, [*keys[: dots[0]], *[slice(None)] * (len(x.shape) - named), *keys[dots[0] + 1 :]])
-    key, rest = keys[0], keys[1:]
-    if key is None:
-        return expand_dims(index(x, rest), 0)
-    if isinstance(key, slice):
-        whole = all(part is None for part in (key.start, key.stop, key.step))
-        return _index_rows(x if whole else x._gather(ops.Range(0, x.nrows(), 1)[key]), rest)
-    if isinstance(key, int) and (rows := x.shape[0]) is not None and not -rows <= key < rows:
-        raise IndexError(f"Row {key} is out of range for {rows} rows.")
-    return index(x.values[x.row_starts()[key] : x.row_limits()[key]], rest)
-
-
-def _index_rows(x: RaggedTensor, keys: list[Any]) -> Any:
-    if not keys:
-        return x
-    key = keys[0]
-    if key is None:
-        return expand_dims(_index_rows(x, keys[1:]), 1)
-    if not isinstance(key, slice):
-        raise ValueError("Cannot index into an inner ragged dimension.")
-    if any(part is not None for part in (key.start, key.stop, key.step)):
-        lengths = x.row_lengths()
-        step = cast(as_tensor(1 if key.step is None else key.step), lengths.dtype)
-        back = cast(step < 0, lengths.dtype)
-
-        def bound(part: Any, default: Tensor) -> Tensor:
-            if part is None:
-                return x.row_starts() + default
-            part = cast(as_tensor(part), lengths.dtype)
-            return x.row_starts() + ops.Minimum(
-                ops.Maximum(ops.SelectV2(part < 0, part + lengths, part), -back), lengths - back
-            )
-
-        x = x._ranges(bound(key.start, back * (lengths - 1)), bound(key.stop, lengths - back * (lengths + 1)), step)
-    return x.with_values(index(x.values, [slice(None), *keys[1:]])) if keys[1:] else x
-
-
-def expand_dims(x: Any, axis: int) -> Any:
-    if not isinstance(x, RaggedTensor):
-        return ops.ExpandDims(x, axis)
-    axis = axis + len(x.shape) + 1 if axis < 0 else axis
-    if axis > 1:
-        return x.with_values(expand_dims(x.values, axis - 1))
-    length, rows = (1, x.nrows()) if axis else (x.nrows(), 1)
-    return RaggedTensor.from_uniform_row_length(x, length, rows, validate=False).with_row_splits_dtype(
-        x.row_splits.dtype
-    )
-
-
-def merge(x: Any, outer: int, inner: int) -> Any:
-    """Flattens the axes from `outer` to `inner`, which are not negative."""
-    if outer > inner:
-        raise ValueError(f"`outer_axis` = {outer} must not come after `inner_axis` = {inner}.")
-    if outer == inner:
-        return x
-    if not isinstance(x, RaggedTensor):
-        sizes = ops.Shape(x)
-        return ops.Reshape(
-            x, ops.ConcatV2([sizes[:outer], [ops.Prod(sizes[outer : inner + 1], 0)], sizes[inner + 1 :]], 0)
-        )
-    if outer != 1:
-        return x.with_values(merge(x.values, outer - 1, inner - 1)) if outer else merge(x.values, 0, inner - 1)
-    rows = x.values if x.ragged_rank > 1 else RaggedTensor.from_tensor(x.values, row_splits_dtype=x.row_splits.dtype)
-    return merge(RaggedTensor(rows.values, take(rows.row_splits, x.row_splits)), 1, inner - 1)
 
 
 def concat(parts: Sequence[Any], axis: int) -> Any:

@@ -27,17 +27,18 @@ Watcher = Callable[[Any, str | None], None]
 class Watchable:
     _self_watchers: Mapping[Hashable, Watcher] = {}
 
-    def _self_watch(self, key: Hashable, watcher: Watcher | None) -> None:
-        """Replaces or removes the watcher under `key`. The latest one is told last."""
-        others = {known: found for known, found in self._self_watchers.items() if known != key}
-        if watcher is not None:
-            vars(self)["_self_watchers"] = others | {key: watcher}
-        elif self._self_watchers:
-            vars(self)["_self_watchers"] = others
-
     def _self_changed(self, name: str | None) -> None:
         for watcher in self._self_watchers.values():
             watcher(self, name)
+
+
+def watch(item: Watchable, key: Hashable, watcher: Watcher | None) -> None:
+    """Replaces or removes the watcher under `key`. The latest one is told last."""
+    others = {known: found for known, found in item._self_watchers.items() if known != key}
+    if watcher is not None:
+        vars(item)["_self_watchers"] = others | {key: watcher}
+    elif item._self_watchers:
+        vars(item)["_self_watchers"] = others
 
 
 @pickles.stable

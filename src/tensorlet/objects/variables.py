@@ -257,6 +257,9 @@ class Variable(Operators):
         return text + (">" if value is None else f", numpy={Tensor(value, self._dtype)._text(True)}>")
 
 
+variable_of = Variable._from_storage
+
+
 def create_eagerly(variable: Variable, initial_value: Any, name: str, dtype: Any, shape: Any) -> None:
     """A graph's `_create_variable` does the same job while it is being built."""
     value = as_tensor(initial_value() if callable(initial_value) else initial_value, dtype)

@@ -28,7 +28,7 @@ def static_dims(x: Tensor) -> tuple[Any, ...] | None:
     """The extents of a numeric tensor, with None for those that are unknown; None if its rank is."""
     if type(x) is Tensor:
         return x._value.shape
-    return x.shape._dims
+    return tuple(shape) if (shape := x.shape) else None
 
 
 def shape_vector(x: Tensor, dtype: DType = dtypes.int32) -> Ints:

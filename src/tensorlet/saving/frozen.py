@@ -14,10 +14,11 @@ from tensorlet.filesystem.paths import is_local
 from tensorlet.formats import messages
 from tensorlet.formats.diagnosis import corrupt
 from tensorlet.formats.reading import read_message
+from tensorlet.graph.form import PLACEHOLDERS
 from tensorlet.objects import nest
-from tensorlet.objects.graphs.graph import PLACEHOLDERS, Graph
+from tensorlet.objects.graphs.graph import Graph, add_graph_def, importer_of
 from tensorlet.objects.sessions.saver_runs import is_save_tensor
-from tensorlet.objects.sessions.session import Request, Session
+from tensorlet.objects.sessions.session import Request, Session, request_of, runner_of
 
 _NOT_OUTPUTS = (*PLACEHOLDERS, "Const", "NoOp", "Assert", "Assign", "AssignVariableOp", "SaveV2", "Save")
 
@@ -41,21 +42,22 @@ class FrozenGraph:
         if absent := self._used - names:
             raise corrupt(path, f"it lacks the node {min(absent)!r}, which others use")
         self._path, self.graph = path, Graph()
-        self.graph._add(graph_def)
+        add_graph_def(self.graph, graph_def)
         self._session = Session(graph=self.graph)
-        self._environment = self._session._runner.environment
+        self._environment = runner_of(self._session).environment
         self._environment.from_disk = FromDisk(frozenset(), frozenset(names)) if is_on_disk else None
         self._full_names: dict[str, str] = {}
 
     @cached_property
     def inputs(self) -> dict[str, TensorSpec]:
         """The placeholders, by tensor name."""
-        return self._specs([name for name, node in self.graph._importer.node_defs.items() if node.op in PLACEHOLDERS])
+        nodes = importer_of(self.graph).node_defs
+        return self._specs([name for name in nodes if nodes[name].op in PLACEHOLDERS])
 
     @cached_property
     def outputs(self) -> dict[str, TensorSpec]:
         """The likely outputs: the tensors of nodes that no other node uses. Any tensor can be fetched."""
-        nodes = self.graph._importer.node_defs
+        nodes = importer_of(self.graph).node_defs
         return self._specs([name for name in nodes if name not in self._used and nodes[name].op not in _NOT_OUTPUTS])
 
     def _specs(self, names: Sequence[str]) -> dict[str, TensorSpec]:
@@ -71,7 +73,7 @@ class FrozenGraph:
     def _request(self, fetches: Sequence[str], feeds: Sequence[str]) -> Request:
         fetched = tuple([self._full_names.get(name) or self._full_name(name, "outputs") for name in fetches])
         fed = tuple([self._full_names.get(name) or self._full_name(name, "inputs") for name in feeds])
-        return self._session._request(fetched, fed)
+        return request_of(self._session, fetched, fed)
 
     def _full_name(self, name: str, role: str) -> str:
         try:

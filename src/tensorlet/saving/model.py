@@ -29,6 +29,7 @@ from tensorlet.objects.variables import Variable, handle_of
 from tensorlet.runtime.devices.scoped_gpu import scoped_card
 from tensorlet.runtime.plan.plans import Plan
 from tensorlet.saving.restored import NotCallableError, RestoredObject
+from tensorlet.saving.setup import asset_defs, asset_path
 from tensorlet.saving.signature import Signature, SignatureMap
 
 
@@ -51,7 +52,7 @@ class Loader:
         """The setup steps that Tensorlet could not run, for `tensorlet check` to report on."""
         self.root: Callable[[], SavedModel | None] = lambda: None
         self.listed_variables: dict[bool, list[Variable]] = {}
-        self._asset_paths: dict[int, AssetPath] = {}
+        self.asset_paths: dict[int, AssetPath] = {}
 
     def signature_names(self) -> list[str]:
         raise NotImplementedError
@@ -87,9 +88,6 @@ class Loader:
     def saved_object(self, number: int) -> Any:
         return messages.SavedObject()
 
-    def asset_defs(self) -> Sequence[Any]:
-        return self.meta_graph.asset_file_def
-
     def carried(self) -> dict[str, Any]:
         """The present variables and tables."""
         return {"environment": self.environment}
@@ -120,7 +118,7 @@ class Loader:
 
     def asset(self, filename: str) -> np.ndarray:
         path = np.array(as_bytes(asset_path(self.folder, filename)), object)
-        tensor = self._asset_paths[id(path)] = AssetPath(path, dtypes.string)
+        tensor = self.asset_paths[id(path)] = AssetPath(path, dtypes.string)
         tensor.access = self.environment.files
         return path
 
@@ -128,25 +126,17 @@ class Loader:
         """The tensor by which a function captures one of the model's resources, assets or constants."""
         if dtype is dtypes.resource:
             return handle_of(value)
-        return self._asset_paths[id(value)] if id(value) in self._asset_paths else Tensor(value, dtype)
+        return self.asset_paths[id(value)] if id(value) in self.asset_paths else Tensor(value, dtype)
 
     def asset_files(self) -> dict[str, str]:
         """The path of each asset that exists, by the name under which the meta graph would find a copy."""
         top, found = filesystem.join(self.folder, "assets"), {}
-        for asset in self.asset_defs():
+        for asset in asset_defs(self.path, self.meta_graph):
             path = self.environment.files.check(asset_path(self.folder, asset.filename))
             if filesystem.for_path(path).exists(path):
                 name = path.removeprefix(top).lstrip("/\\")
                 found[re.split(r"[/\\]", name)[-1] if ".." in name else name] = path
         return found
-
-
-def asset_path(folder: str, filename: str) -> str:
-    """The present path of an asset. Some writers recorded where it was on their own machine."""
-    path = filesystem.join(folder, "assets", filename)
-    if re.match(r"[/\\]|[A-Za-z]+:[/\\]", filename) or not filesystem.for_path(folder).exists(path):
-        path = filesystem.join(folder, "assets", re.split(r"[/\\]", filename)[-1])
-    return path
 
 
 @contextmanager
@@ -178,14 +168,6 @@ class SavedModel(RestoredObject):
         self.tensorflow_version: str = info.tensorflow_version
         self.tensorflow_git_version: str = info.tensorflow_git_version
         self.signatures = SignatureMap(loader.signature_names(), loader.open_signature)
-
-    @property
-    def _self_tags(self) -> list[str]:
-        return list(self._self_loader.meta_graph.meta_info_def.tags)
-
-    @property
-    def _self_setup_plans(self) -> list[Plan]:
-        return self._self_loader.setup_plans
 
     @property
     def _self_signatures_to_save(self) -> Mapping[str, Signature]:

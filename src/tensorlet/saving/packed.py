@@ -49,7 +49,7 @@ def load_packed(path: str, load: Callable[[str], Model], staging: str = "") -> M
         if staging:
             copy_files(files_under(staging, ""), inside := folder.path)
         elif archive or is_archive(source.partition("?")[0], filesystem.for_path(source).read(source, HEAD_SIZE)):
-            unpack(source, folder.path)
+            unpack(filesystem.for_path(source), source, folder.path)
             if ".." in member.split("/"):
                 raise errors.InvalidArgumentError(None, None, f"{path} points outside its archive")
             inside = os.path.join(folder.path, member) if member else _model_folder(source, folder.path)

@@ -46,10 +46,9 @@ def prune(loader: GraphLoader, feeds: Any, fetches: Any, name: str | None = None
         confined(_cut(whole, [*fed, *captures]), loader.environment),
         nest.map_structure(result, fetches),
     )
-    pruned = PrunedFunction(function, list(captures.values()), (specs, {}), results, loader.environment)
     note_meta_graph(graph, loader.meta_graph)
-    pruned._saver_run = saver_run(graph, whole)
-    return pruned
+    run = saver_run(graph, whole)
+    return PrunedFunction(function, list(captures.values()), (specs, {}), results, loader.environment, saver_run=run)
 
 
 def _needed(function: Function, given: Sequence[Output]) -> list[Node]:

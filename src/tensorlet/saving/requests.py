@@ -7,19 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tensorlet.base import errors, limits
+from tensorlet.base import limits
 from tensorlet.core.context import Environment
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.graph.exporting import Names
-from tensorlet.graph.form import Function, Graph, Node, Output
+from tensorlet.graph.form import Function, Graph, Node, Output, callees
 from tensorlet.graph.pruning import in_order, prune
-from tensorlet.objects import nest
-from tensorlet.objects.composite import RaggedTensorSpec, SparseTensorSpec
+from tensorlet.ops.control.functional import PLAIN_CALLS
 from tensorlet.runtime.plan.listing import MAX_CALL_DEPTH, check_call, functions_of
-from tensorlet.saving.frozen import FrozenGraph
-from tensorlet.saving.signature import Signature
 
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _DEAD_TOKENS = ("Switch", "RefSwitch", "Enter", "RefEnter", "Merge", "RefMerge")
 _CALL_NAME = re.compile(r"(?:^|/)(?:Stateful)?PartitionedCall(?:_\d+)?$")
 
@@ -37,38 +33,9 @@ class Computation:
     """A name for each of the function's outputs."""
 
 
-def of_signature(signature: Signature) -> Computation:
-    if signature._failure is not None:
-        raise errors.reworded(signature._failure, f"The model could not be initialised. {signature._failure.message}")
-    plan, pairs = signature._plan, zip(signature._parameters.items(), signature._function.inputs)
-    inputs = {key: (signature._plan_inputs.index(tensor), spec) for (key, spec), tensor in pairs}
-    outputs = [name for key, spec in sorted(signature._results.items()) for name in _part_names(key, spec)]
-    return Computation(plan._function, plan._bound, plan._environment, inputs, outputs)
-
-
-def of_graph(graph: FrozenGraph, feeds: Mapping[str, TensorSpec], fetches: Sequence[str]) -> Computation:
-    importer = graph.graph._importer
-    ends = [[importer.output(name) for name in names] for names in (feeds, fetches)]
-    inputs = {name: (position, spec) for position, (name, spec) in enumerate(feeds.items())}
-    function = Function("graph", importer.graph, *ends)  # type: ignore[arg-type]
-    return Computation(function, [], graph._session._runner.environment, inputs, list(fetches))
-
-
-def _part_names(key: str, spec: Any) -> list[str]:
-    count = len(nest.tensor_specs(spec))
-    if isinstance(spec, TensorSpec):
-        return [key]
-    if isinstance(spec, SparseTensorSpec):
-        return [f"{key}.{part}" for part in ("indices", "values", "dense_shape")]
-    if isinstance(spec, RaggedTensorSpec):
-        return [f"{key}.flat_values", *(f"{key}.row_splits_{index}" for index in range(count - 1))]
-    return [f"{key}.{index}" for index in range(count)]
-
-
 def called(node: Node, library: Mapping[str, Function]) -> list[Function]:
     """Every function that a node's attrs name or hold."""
-    values = functions_of(node, library).values()
-    return [function for value in values for function in (value if isinstance(value, tuple) else [value])]
+    return callees(functions_of(node, library))
 
 
 def nodes_within(node: Node, library: Mapping[str, Function]) -> list[Node]:
@@ -91,7 +58,7 @@ def inlined(function: Function) -> Function:
     A call stays if it is recursive, or if version 1 control flow is on either side of it.
     """
     top = prune(function)
-    if has_dead_tokens(top) or not any(node.op in _CALLS for node in top.graph.nodes.values()):
+    if has_dead_tokens(top) or not any(node.op in PLAIN_CALLS for node in top.graph.nodes.values()):
         return top
     graph, names = Graph({}, top.graph.library, top.graph.producer), Names()
 
@@ -113,7 +80,7 @@ def inlined(function: Function) -> Function:
             node.control += gate if is_first else []
             node.attrs |= functions_of(node, body.graph.library)
             add(node, prefix + node.name)
-            callee = node.attrs["f"] if node.op in _CALLS and len(callers) < MAX_CALL_DEPTH else None
+            callee = node.attrs["f"] if node.op in PLAIN_CALLS and len(callers) < MAX_CALL_DEPTH else None
             if callee is None or callee in callers or has_dead_tokens(inner := prune(callee)):
                 continue
             check_call(node.name, callee, [source.dtype for source in node.inputs], node.dtypes)

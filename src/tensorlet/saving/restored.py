@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
@@ -91,10 +92,10 @@ class RestoredObject(tracking.Trackable):
     def _self_serialize(self) -> dict[str, Any]:
         tensors: dict[str, Any] = {}
         for name, saveable in self._self_saved().saveable_objects.items():
-            trace = self._self_loader.first_trace(saveable.save_function)
+            save = partial(self._self_loader.call_trace, saveable.save_function)
             if name == ALL_TENSORS:
-                return trace._call_flat([])
-            listed = trace._call_flat([as_tensor(name)])
+                return save([])
+            listed = save([as_tensor(name)])
             for (key, part), item in zip(self._self_loader.listed_tensors(saveable.save_function, name), listed):
                 tensors[key] = {**tensors.get(key, {}), part: item["tensor"]} if part else item["tensor"]
         return tensors
@@ -106,7 +107,7 @@ class RestoredObject(tracking.Trackable):
             else:
                 listed = self._self_loader.listed_tensors(saveable.save_function, name)
                 flat = [tensors[key][part] if part else tensors[key] for key, part in listed]
-            self._self_loader.first_trace(saveable.restore_function)._call_flat(flat)
+            self._self_loader.call_trace(saveable.restore_function, flat)
 
     def __repr__(self) -> str:
         return f"<Loaded object with {list(self._self_edges())[:30]}>"
@@ -151,13 +152,9 @@ class RestoredAsset(tracking.Asset):
 
 
 def restore_object(loader: ObjectLoader, number: int, made: dict[int, Any]) -> Any:
-    """Makes an object other than a variable or the root. A container enters `made` first, as it may hold itself."""
+    """Not for variables, functions or the root. A container enters `made` first, as it may hold itself."""
     saved = loader.saved_object(number)
     kind, edges = saved.WhichOneof("kind"), loader.children(number)
-    if kind in ("function", "bare_concrete_function"):
-        from tensorlet.saving.restored_functions import restore_function
-
-        return restore_function(loader, saved)
     if kind == "constant":
         return loader.captured(number)
     if kind in ("asset", "resource"):

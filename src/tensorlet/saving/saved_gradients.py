@@ -17,6 +17,7 @@ from tensorlet.core.tensors import TensorSpec
 from tensorlet.graph.conversion import Converter
 from tensorlet.graph.form import GRADIENT_ATTR, Node, Output
 from tensorlet.objects import nest
+from tensorlet.objects.graphs.symbolic import node_of
 from tensorlet.saving.structures import decode_structure
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ def trace_gradient(operation: Operation) -> ConcreteFunction:
     """The custom gradient of an operation in a trace, as a function that captures what it needs of that trace."""
     from tensorlet.objects.tracing.traces import trace
 
-    node = operation._node
+    node = node_of(operation)
     applied = Applied(node.op, operation.inputs, node.attrs, operation.outputs, [True] * len(node.inputs))
 
     def backward(unused_op: None, *given: Any) -> Sequence[Any]:

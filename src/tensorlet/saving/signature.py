@@ -12,6 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from tensorlet.base import errors, pickles
+from tensorlet.base.caches import Bounded
 from tensorlet.base.internals import cached_property
 from tensorlet.core import dtypes
 from tensorlet.core.context import Environment
@@ -61,7 +62,7 @@ class Signature:
         self._result_types = [output.dtype for output in function.outputs]
         dense = all(isinstance(spec, TensorSpec) for spec in results.values())
         self._dense_results = list(zip(sorted(results), count(), self._result_types)) if dense else None
-        self._shapes: dict[str, set[tuple[int, ...]]] = {key: set() for key in parameters}
+        self._shapes: dict[str, Bounded[Any, None]] = {key: Bounded(MAX_REMEMBERED_SHAPES) for key in parameters}
         """The shapes that have passed each input's checks."""
         self._checks = [
             (key, spec.dtype.storage if spec.dtype.size else None, self._shapes[key])
@@ -124,7 +125,9 @@ class Signature:
                     raise self._misfit(key, f"The value given is {tensor.dtype.name} of shape {tensor.shape}.")
                 tensor = as_tensor(self._convert(key, value), spec.dtype)
             tensors[source] = tensor
-        return self._concrete._call_flat([tensors[source] for source in self._plan_inputs])
+        from tensorlet.objects.concrete import call_flat
+
+        return call_flat(self._concrete, [tensors[source] for source in self._plan_inputs])
 
     @cached_property
     def _concrete(self) -> ConcreteFunction:
@@ -198,7 +201,7 @@ class Signature:
 
     def _components(self, key: str, value: SparseTensor | RaggedTensor) -> Iterable[tuple[str, Tensor]]:
         """A signature takes a sparse or ragged tensor as several dense ones, under names that its writer derived."""
-        parts = value._components()
+        parts = nest.components(value)
         spellings = [
             [f"{key}_{suffix}" for suffix in ("indices", "values", "dense_shape")],
             [f"{key}_component_{index}" for index in range(len(parts))],
@@ -219,9 +222,7 @@ class Signature:
                 raise ValueError(f"The value given has shape {array.shape}.")
         except (TypeError, ValueError) as error:
             raise self._misfit(key, error) from None
-        if len(shapes) >= MAX_REMEMBERED_SHAPES:
-            shapes.clear()
-        shapes.add(array.shape)
+        shapes.add(array.shape, None)
         return array
 
     def _usage(self) -> str:

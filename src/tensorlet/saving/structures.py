@@ -13,8 +13,9 @@ import numpy as np
 from tensorlet.base import errors, pickles
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
-from tensorlet.core.tensors import Tensor, TensorSpec
+from tensorlet.core.tensors import Tensor, TensorSpec, to_array
 from tensorlet.formats import messages, tensor_proto
+from tensorlet.objects import nest
 from tensorlet.objects.composite import RaggedTensorSpec, SparseTensorSpec
 from tensorlet.objects.variables import VariableSpec
 
@@ -87,7 +88,7 @@ def encode_structure(value: Any, proto: Any) -> None:
     elif isinstance(value, DType):
         proto.tensor_dtype_value = value.as_datatype_enum
     elif isinstance(value, Tensor):
-        proto.tensor_value.CopyFrom(tensor_proto.from_array(value._array(), value.dtype))
+        proto.tensor_value.CopyFrom(tensor_proto.from_array(to_array(value), value.dtype))
     elif isinstance(value, np.ndarray | np.generic):
         proto.numpy_value.CopyFrom(tensor_proto.from_array(np.asarray(value)))
     else:
@@ -121,5 +122,5 @@ def encode_type_spec(spec: Any, proto: Any) -> None:
     else:
         proto.type_spec_class, state = proto.RAGGED_TENSOR_SPEC, (spec.ragged_rank, spec.row_splits_dtype)
     proto.type_spec_class_name = type(spec).__name__
-    proto.num_flat_components = 1 if isinstance(spec, VariableSpec) else len(spec._component_specs())
+    proto.num_flat_components = 1 if isinstance(spec, VariableSpec) else len(nest.tensor_specs(spec))
     encode_structure((spec.shape, spec.dtype, *state), proto.type_state)

@@ -24,14 +24,14 @@ from tensorlet.formats.reading import parse_binary
 from tensorlet.graph.form import Function, Node, Output, new_node
 from tensorlet.objects import nest
 from tensorlet.objects.composite import SparseTensorSpec
-from tensorlet.objects.graphs.graph import Graph, declared_shape
-from tensorlet.objects.variables import Variable
+from tensorlet.objects.graphs.graph import Graph, add_graph_def, declared_shape
+from tensorlet.objects.variables import Variable, variable_of
 from tensorlet.runtime.plan.plans import Plan
 from tensorlet.saving.model import Loader, restore_variable
+from tensorlet.saving.setup import INIT_SIGNATURE, asset_defs, collection, init_nodes, restore_path, slice_spec
 from tensorlet.saving.signature import Signature
 from tensorlet.saving.structures import decode_type_spec
 
-INIT_SIGNATURE = "__saved_model_init_op"
 _TRAIN_SIGNATURE = "__saved_model_train_op"
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 
@@ -41,7 +41,8 @@ class GraphLoader(Loader):
         self, path: str, folder: str, meta_graph: Any, carried: Mapping[str, Any] | None = None, restore: bool = True
     ) -> None:
         super().__init__(path, folder, meta_graph, carried)
-        self.assets = {self.importer.output(a.tensor_info.name): self.asset(a.filename) for a in self.asset_defs()}
+        assets = asset_defs(path, meta_graph)
+        self.assets = {self.importer.output(a.tensor_info.name): self.asset(a.filename) for a in assets}
         self._failure: errors.OpError | None = carried["failure"] if carried else None
         for step in () if carried else (*[self._restore] * restore, self._initialise):
             try:
@@ -59,7 +60,7 @@ class GraphLoader(Loader):
     def graph(self) -> Graph:
         """For looking tensors up."""
         graph = Graph()
-        graph._add(messages.GraphDef.FromString(self.meta_graph.graph_def.SerializeToString()))
+        add_graph_def(graph, messages.GraphDef.FromString(self.meta_graph.graph_def.SerializeToString()))
         return graph
 
     def prune(self, feeds: Any, fetches: Any, name: str | None = None, input_signature: Any = None) -> Any:
@@ -68,63 +69,41 @@ class GraphLoader(Loader):
 
         return prune(self, feeds, fetches, name)
 
-    def _collection(self, name: str, kind: str) -> Sequence[Any]:
-        collections = self.meta_graph.collection_def
-        return getattr(collections[name], kind).value if name in collections else ()
-
-    def asset_defs(self) -> Sequence[Any]:
-        packed = self._collection("saved_model_assets", "any_list")
-        return self.meta_graph.asset_file_def or [
-            parse_binary(self.path, a.value, messages.AssetFileDef) for a in packed
-        ]
-
     def _run_nodes(self, names: Sequence[str], feeds: Mapping[Output, np.ndarray]) -> None:
         targets = [self.importer.node(name.partition(":")[0]) for name in names]
         function = Function("setup", self.importer.graph, list(feeds), [], targets)
         self.run_once(function, self.assets, list(feeds.values()))
 
     def _restore(self) -> None:
-        saver, prefix = self.meta_graph.saver_def, np.array(as_bytes(self.checkpoint_prefix), object)
-        if not saver.restore_op_name:
+        saver, index = self.meta_graph.saver_def, f"{self.checkpoint_prefix}.index"
+        has_index = filesystem.for_path(self.folder).exists(index)
+        if saver.restore_op_name and (has_index or self._variable_defs()):
+            prefix = np.array(as_bytes(restore_path(saver, self.checkpoint_prefix)), object)
+            with saver_prefix(prefix.item(), write=False):
+                self._run_nodes([saver.restore_op_name], {self.importer.output(saver.filename_tensor_name): prefix})
+        elif has_index:
             self._restore_without_saver()
-            return
-        if not filesystem.for_path(self.folder).exists(f"{self.checkpoint_prefix}.index"):
-            if not self._variable_defs():
-                return
-            if saver.version != saver.V2 and saver.sharded:
-                prefix[()] += b"-?????-of-?????"
-        with saver_prefix(prefix.item(), write=False):
-            self._run_nodes([saver.restore_op_name], {self.importer.output(saver.filename_tensor_name): prefix})
 
     def _restore_without_saver(self) -> None:
         """TensorFlow Hub's modules have variables but no saver; each is stored under its own name."""
-        if not filesystem.for_path(self.folder).exists(f"{self.checkpoint_prefix}.index"):
-            return
         checkpoint = open_checkpoint(self.checkpoint_prefix)
         found = {definition.variable_name: definition for definition in self._variable_defs()}
         names = [f"{name}:0" for name, node in self.importer.node_defs.items() if node.op in VARIABLE_OPS]
         for name in names:
             info = found[name].save_slice_info_def if name in found else messages.SaveSliceInfoDef()
-            key, spec = info.full_name or name.removesuffix(":0"), ""
-            if info.full_name:
-                part = ":".join(f"{start},{length}" for start, length in zip(info.var_offset, info.var_shape))
-                spec = " ".join([*map(str, info.full_shape), part])
-            if key in checkpoint.names():
-                restore_variable(self.storage(name), checkpoint, key, spec)
+            if (key := info.full_name or name.removesuffix(":0")) in checkpoint.names():
+                restore_variable(self.storage(name), checkpoint, key, slice_spec(info))
 
     def _initialise(self) -> None:
-        names = self._collection("saved_model_main_op", "node_list") or self._collection("legacy_init_op", "node_list")
-        if INIT_SIGNATURE in self.meta_graph.signature_def:
-            names = [info.name for info in self.meta_graph.signature_def[INIT_SIGNATURE].outputs.values()]
-        if not names:
+        if not (names := init_nodes(self.meta_graph)):
             local = [found.initializer_name for found in self._variable_defs(["local_variables"])]
-            names = [*self._collection("table_initializer", "node_list"), *local]
+            names = [*collection(self.meta_graph, "table_initializer", "node_list"), *local]
             names = [name for name in names if name.partition(":")[0] in self.importer.node_defs]
         if names:
             self._run_nodes(names, {})
 
     def _variable_defs(self, collections: Sequence[str] = ("variables",)) -> list[Any]:
-        listed = [item for name in collections for item in self._collection(name, "bytes_list")]
+        listed = [item for name in collections for item in collection(self.meta_graph, name, "bytes_list")]
         found = [parse_binary(self.path, item, messages.VariableDef) for item in listed]
         nodes = [self.importer.node_defs.get(variable.variable_name.partition(":")[0]) for variable in found]
         # Tools that freeze or prune a graph leave its collections as they were.
@@ -139,7 +118,7 @@ class GraphLoader(Loader):
     def _variables(self) -> list[Variable]:
         trainable = {found.variable_name for found in self._variable_defs(["trainable_variables"])}
         names = dict.fromkeys(found.variable_name for found in self._variable_defs(["variables", "local_variables"]))
-        return [Variable._from_storage(self.storage(name), name, name in trainable) for name in names]
+        return [variable_of(self.storage(name), name, name in trainable) for name in names]
 
     def variables(self, trainable_only: bool) -> list[Variable]:
         return [variable for variable in self._variables if variable.trainable or not trainable_only]
@@ -189,7 +168,7 @@ def _keywords(key: str, spec: Any) -> list[str]:
         return [key]
     if isinstance(spec, SparseTensorSpec):
         return [f"{key}_indices", f"{key}_values", f"{key}_dense_shape"]
-    return [f"{key}_component_{index}" for index in range(len(spec._component_specs()))]
+    return [f"{key}_component_{index}" for index in range(len(nest.tensor_specs(spec)))]
 
 
 class GraphSignature(Signature):

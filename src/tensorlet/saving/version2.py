@@ -20,7 +20,7 @@ from tensorlet.formats.diagnosis import corrupt
 from tensorlet.formats.reading import parse_binary
 from tensorlet.graph.form import Function, Output
 from tensorlet.objects import nest
-from tensorlet.objects.variables import Variable, VariableAggregation, VariableSynchronization
+from tensorlet.objects.variables import Variable, VariableAggregation, VariableSynchronization, variable_of
 from tensorlet.saving.model import Loader, reading, restore_variable, root_of
 from tensorlet.saving.restored import ALL_TENSORS, restore_object
 from tensorlet.saving.signature import Signature
@@ -85,17 +85,22 @@ class ObjectLoader(Loader):
             if number not in self._made:
                 try:
                     with reading(self.path):
-                        is_variable = self._kinds[number] == "variable"
-                        made = self._variable(number) if is_variable else restore_object(self, number, self._made)
+                        made = self._make(number)
                 except BaseException:
                     self._made.pop(number, None)
                     raise
                 self._made[number] = made
             return self._made[number]
 
-    def _variable(self, number: int) -> Variable:
+    def _make(self, number: int) -> Any:
+        if self._kinds[number] in ("function", "bare_concrete_function"):
+            from tensorlet.saving.restored_functions import restore_function
+
+            return restore_function(self, self._objects[number])
+        if self._kinds[number] != "variable":
+            return restore_object(self, number, self._made)
         saved, storage = self._objects[number].variable, self._value(number)
-        variable = Variable._from_storage(storage, f"{storage.name}:0", saved.trainable)
+        variable = variable_of(storage, f"{storage.name}:0", saved.trainable)
         variable.synchronization = VariableSynchronization(saved.synchronization)
         variable.aggregation = VariableAggregation(saved.aggregation)
         return variable
@@ -130,8 +135,15 @@ class ObjectLoader(Loader):
             raise errors.reworded(failure, f"The model could not be initialised. {failure.message}")
 
     def first_trace(self, number: int) -> Any:
+        from tensorlet.objects.functions import all_traces
+
         function = self.object(number)
-        return function._traces[0] if self._kinds[number] == "function" else function
+        return all_traces(function)[0] if self._kinds[number] == "function" else function
+
+    def call_trace(self, number: int, tensors: Sequence[Tensor]) -> Any:
+        from tensorlet.objects.concrete import call_flat
+
+        return call_flat(self.first_trace(number), tensors)
 
     def signature_trace(self, name: str) -> Any:
         return self.first_trace(self._signature_objects()[name])

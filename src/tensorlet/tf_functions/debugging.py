@@ -237,7 +237,7 @@ def print(*inputs: Any, **kwargs: Any) -> Any:
 
     def with_gaps(leaf: TensorLike) -> Any:
         if is_composite(leaf):
-            return leaf if state.graph is None else {type(leaf).__name__: [*map(with_gaps, leaf._components())]}
+            return leaf if state.graph is None else {type(leaf).__name__: [*map(with_gaps, nest.components(leaf))]}
         if not isinstance(leaf, Operators):
             return leaf
         tensors.append(leaf)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from tensorlet.core.arithmetic import pair_of
@@ -12,7 +11,7 @@ from tensorlet.core.dispatch import dispatch
 from tensorlet.core.operators import Operators
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.ragged import RaggedTensor
+from tensorlet.objects.ragged import RaggedTensor, combine, map_values
 
 TensorLike: TypeAlias = Any
 """A tensor, a variable, a NumPy array, a scalar, or nested lists of those."""
@@ -34,7 +33,7 @@ def unary(op: str, x: TensorLike, name: str | None) -> Tensor:
     if type(x) is Tensor:
         return dispatch(op, (x,), _NO_ATTRS, name)[0]
     if is_composite(x) and (isinstance(x, RaggedTensor) or op in _KEEP_ZERO):
-        return x._map(lambda values: unary(op, values, name))
+        return map_values(x, lambda values: unary(op, values, name))
     return getattr(ops, op)(x, name=name)
 
 
@@ -47,13 +46,6 @@ def binary(op: str, x: TensorLike, y: TensorLike, name: str | None) -> Tensor:
     if isinstance(x, Operators) or isinstance(y, Operators):
         return dispatch(op, pair_of(x, y), _NO_ATTRS, name)[0]
     return getattr(ops, op)(x, y, name=name)
-
-
-def combine(function: Callable[[Any, Any], Tensor], x: TensorLike, y: TensorLike) -> Any:
-    """Applies an elementwise function of two dense tensors to operands that may be ragged."""
-    if isinstance(x, RaggedTensor):
-        return x._combine(function, y)
-    return y._combine(lambda b, a: function(a, b), x) if isinstance(y, RaggedTensor) else function(x, y)
 
 
 def known_rank(x: Tensor, function: str) -> int:

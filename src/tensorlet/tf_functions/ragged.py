@@ -12,7 +12,7 @@ from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import ragged_rows, values
-from tensorlet.objects.ragged import RaggedTensor
+from tensorlet.objects.ragged import RaggedTensor, aligned, map_values
 from tensorlet.objects.values import checked
 from tensorlet.tf_functions.array import selection, shaping
 from tensorlet.tf_functions.math.numbers import cast
@@ -81,7 +81,7 @@ def map_flat_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return (
             x
             if not isinstance(x, RaggedTensor)
-            else first._aligned(x)
+            else aligned(first, x)
             if x.shape.rank == first.shape.rank
             else x.flat_values
         )
@@ -96,7 +96,7 @@ def boolean_mask(data: TensorLike, mask: TensorLike, name: str | None = None) ->
         return selection.gather(data, ops.Where(mask)[:, 0])
     data, mask = (x if is_composite(x) else RaggedTensor.from_tensor(x) for x in (data, mask))
     same = ops.All(ops.Equal(data.row_splits, mask.row_splits), 0)
-    mask = mask._map(lambda values: checked(values, same, "The mask's rows differ from the data's"))
+    mask = map_values(mask, lambda values: checked(values, same, "The mask's rows differ from the data's"))
     kept = boolean_mask(data.values, mask.values)
     if mask.shape.rank > 2:
         return data.with_values(kept)

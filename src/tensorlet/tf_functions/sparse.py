@@ -8,6 +8,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects import nest
 from tensorlet.objects.sparse import SparseTensor
 from tensorlet.tf_functions.array import creation
 from tensorlet.tf_functions.math.numbers import cast
@@ -19,7 +20,7 @@ from tensorlet.tf_functions.operands import (
 def _parts(sp_input: Any) -> list[Tensor]:
     if not isinstance(sp_input, SparseTensor):
         raise TypeError(f"Expected a SparseTensor, not {type(sp_input).__name__}.")
-    return sp_input._components()
+    return nest.components(sp_input)
 
 
 def from_dense(tensor: TensorLike, name: str | None = None) -> SparseTensor:

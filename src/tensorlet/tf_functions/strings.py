@@ -10,8 +10,7 @@ from tensorlet.core.conversion import as_tensor
 from tensorlet.core.operators import Operators
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects import ragged_rows
-from tensorlet.objects.ragged import RaggedTensor
+from tensorlet.objects.ragged import RaggedTensor, aligned, checked_axis, columns, expand_dims, map_values
 from tensorlet.tf_functions.operands import (
     DTypeLike,
     TensorLike,
@@ -25,7 +24,7 @@ from tensorlet.tf_functions.operands import (
 
 def _each(op: str, x: TensorLike, name: str | None, /, *rest: Any, **attrs: Any) -> Tensor:
     if is_composite(x):
-        return x._map(lambda flat: _each(op, flat, name, *rest, **attrs))
+        return map_values(x, lambda flat: _each(op, flat, name, *rest, **attrs))
     return getattr(ops, op)(x, *rest, name=name, **attrs)
 
 
@@ -135,7 +134,7 @@ def regex_replace(
 def join(inputs: TensorLike, separator: str = "", name: str | None = None) -> Tensor:
     """Joins several tensors element by element."""
     if (first := next(filter(is_composite, inputs), None)) is not None:
-        return first.with_flat_values(join([first._aligned(x) for x in inputs], separator, name))
+        return first.with_flat_values(join([aligned(first, x) for x in inputs], separator, name))
     return ops.StringJoin(list(inputs), separator=separator, name=name)
 
 
@@ -163,10 +162,10 @@ def reduce_join(
         return ops.Reshape(
             reduce_join(inputs.flat_values, separator=separator), [1] * len(inputs.shape) * keepdims, name=name
         )
-    axis = inputs._axis(*integers(axis, "axis"))
+    axis = checked_axis(inputs, *integers(axis, "axis"))
     if axis > 1:
         return inputs.with_values(reduce_join(inputs.values, axis - 1, keepdims, separator, name))
-    ids, count = (inputs.value_rowids(), inputs.nrows()) if axis else (inputs._columns(), inputs.bounding_shape(1))
+    ids, count = (inputs.value_rowids(), inputs.nrows()) if axis else (columns(inputs), inputs.bounding_shape(1))
     joined = unsorted_segment_join(inputs.values, ids, count, separator, name)
     return ops.ExpandDims(joined, axis) if keepdims else joined
 
@@ -255,7 +254,7 @@ def unicode_split(
     name: str | None = None,
 ) -> Any:
     """Cuts into single characters."""
-    points = ragged_rows.expand_dims(unicode_decode(input, input_encoding, errors, replacement_char), -1)
+    points = expand_dims(unicode_decode(input, input_encoding, errors, replacement_char), -1)
     return unicode_encode(points, input_encoding, errors, replacement_char, name)
 
 

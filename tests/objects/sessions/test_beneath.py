@@ -8,7 +8,7 @@ import pytest
 from tensorlet.compat import v1 as tf
 from tensorlet.errors import CancelledError, InternalError, InvalidArgumentError, NotFoundError
 
-from tensorlet.objects.sessions.runner import Runner
+from tensorlet.objects.sessions.runner import Runner, check_feeds
 from tensorlet.objects.v1.descriptions import Description, attr_metadata, typed_attr
 from tensorlet.objects.v1.function_defs import copy_function, functions_in, graph_to_function
 from tensorlet.objects.v1.gradients import add_gradients
@@ -125,7 +125,7 @@ def test_runner(graph):
     for action in (
         lambda: runner.prepare([x], [late]),
         lambda: runner.prepare([], [y]).run([]),
-        lambda: runner.prepare([x], [y]).check_feeds([tf.int32]),
+        lambda: check_feeds([x], [tf.int32]),
         lambda: runner.prepare([x, x], [y]),
         lambda: runner.prepare([y], [y]),
         lambda: runner.prepare([x], []),

@@ -9,7 +9,7 @@ from tensorlet.capi import endpoints, handles, values
 from tensorlet.capi.binding import deleters, shell
 from tensorlet.capi.bridge import Pointer, ffi
 from tensorlet.formats import messages
-from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.graphs.graph import Graph, importer_of
 from tensorlet.objects.v1 import function_defs
 
 FunctionDef: TypeAlias = Any
@@ -112,7 +112,7 @@ def TF_GraphCopyFunction(graph: Graph, function: FunctionDef | None, gradient: F
 
 @shell
 def TF_GraphRemoveFunction(graph: Graph, name: str) -> None:
-    graph._importer.library.remove(name)
+    importer_of(graph).library.remove(name)
 
 
 @shell

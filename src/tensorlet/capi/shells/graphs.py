@@ -9,7 +9,14 @@ from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.capi.shells.op_lists import known_signature, op_def
 from tensorlet.formats import messages
-from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.graphs.graph import (
+    Graph,
+    find_operation,
+    importer_of,
+    operation_at,
+    operation_names,
+    require_shape_rules,
+)
 from tensorlet.objects.v1 import editing
 from tensorlet.objects.v1.constants import evaluate
 
@@ -26,7 +33,7 @@ def TF_DeleteGraph(graph: Graph) -> None:
 
 @shell
 def TF_GraphOperationByName(graph: Graph, name: str) -> Pointer:
-    return endpoints.pointer_to(graph._operation(name)) if name in graph._operations else None
+    return endpoints.pointer_to(find_operation(graph, name)) if name in operation_names(graph) else None
 
 
 @shell
@@ -35,7 +42,7 @@ def TF_GraphNextOperation(graph: Graph, position: Pointer) -> Pointer:
     if index >= graph.version:
         return None
     position[0] += 1
-    return endpoints.pointer_to(graph._operation_at(index))
+    return endpoints.pointer_to(operation_at(graph, index))
 
 
 @shell
@@ -73,7 +80,7 @@ def TF_SetHandleShapeAndType(graph: Graph, output: Pointer, proto: Pointer, leng
 
 @shell
 def TF_SetRequireShapeInferenceFns(graph: Graph, require: bool) -> None:
-    graph._requires_shape_rules = require
+    require_shape_rules(graph, require)
 
 
 @shell
@@ -98,7 +105,7 @@ def TF_GraphVersions(graph: Graph, output: Pointer) -> None:
 
 @shell
 def TF_GraphGetOpDef(graph: Graph, op: str, output: Pointer) -> None:
-    functions = graph._importer.library.defs
+    functions = importer_of(graph).library.defs
     values.write_buffer(output, functions[op].signature if op in functions else op_def(known_signature(op)))
 
 

@@ -7,8 +7,16 @@ from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.core.signatures import signature
 from tensorlet.formats import messages
-from tensorlet.objects.graphs.graph import Graph
-from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
+from tensorlet.objects.graphs.graph import Graph, find_operation
+from tensorlet.objects.graphs.symbolic import (
+    Operation,
+    SymbolicTensor,
+    add_control_input,
+    node_of,
+    remove_control_inputs,
+    set_device,
+    users,
+)
 from tensorlet.objects.v1 import editing
 from tensorlet.objects.v1.descriptions import list_length
 
@@ -38,13 +46,13 @@ def TF_OperationToNodeDef(operation: Operation, output: Pointer) -> None:
 
 @shell
 def TF_OperationNumOutputs(operation: Operation) -> int:
-    return len(operation._node.dtypes)
+    return len(node_of(operation).dtypes)
 
 
 @shell
 def TF_OperationOutputType(output: Pointer) -> int:
     tensor = endpoints.tensor(output)
-    return tensor.dtype.as_datatype_enum + _REFERENCE * tensor.op._node.is_ref(output.index)
+    return tensor.dtype.as_datatype_enum + _REFERENCE * node_of(tensor.op).is_ref(output.index)
 
 
 @shell
@@ -54,15 +62,16 @@ def TF_OperationOutputListLength(operation: Operation, name: str) -> int:
 
 @shell
 def TF_OperationNumInputs(operation: Operation) -> int:
-    return len(operation._node.inputs)
+    return len(node_of(operation).inputs)
 
 
 def _source(place: Pointer) -> SymbolicTensor:
     operation = endpoints.operation(place.oper)
-    sources = operation._node.inputs
+    sources = node_of(operation).inputs
     if not 0 <= place.index < len(sources):
         raise invalid(f"Node {operation.name!r} has no input {place.index}; it has {len(sources)}")
-    return operation.graph._tensor(sources[place.index])
+    node, port = sources[place.index]
+    return find_operation(operation.graph, node.name).outputs[port]
 
 
 @shell
@@ -94,10 +103,9 @@ def TF_OperationOutputNumConsumers(output: Pointer) -> int:
 
 @shell
 def TF_OperationOutputConsumers(output: Pointer, consumers: Pointer, room: int) -> int:
-    tensor = endpoints.tensor(output)
-    users = [(endpoints.pointer_to(user), index) for user, index in tensor.graph._users(tensor._output)]
-    values.fill(consumers, room, users)
-    return len(users)
+    found = [(endpoints.pointer_to(user), index) for user, index in users(endpoints.tensor(output))]
+    values.fill(consumers, room, found)
+    return len(found)
 
 
 def _list(operations: list[Operation], output: Pointer, room: int) -> int:
@@ -107,7 +115,7 @@ def _list(operations: list[Operation], output: Pointer, room: int) -> int:
 
 @shell
 def TF_OperationNumControlInputs(operation: Operation) -> int:
-    return len(operation._node.control)
+    return len(node_of(operation).control)
 
 
 @shell
@@ -117,12 +125,12 @@ def TF_OperationGetControlInputs(operation: Operation, output: Pointer, room: in
 
 @shell
 def TF_OperationNumControlOutputs(operation: Operation) -> int:
-    return len(operation._control_outputs)
+    return len(users(operation))
 
 
 @shell
 def TF_OperationGetControlOutputs(operation: Operation, output: Pointer, room: int) -> int:
-    return _list(operation._control_outputs, output, room)
+    return _list([user for user, _ in users(operation)], output, room)
 
 
 @shell
@@ -137,17 +145,17 @@ def TF_AddWhileInputHack(graph: Graph, source: Pointer, loop: Operation) -> None
 
 @shell
 def TF_AddOperationControlInput(graph: Graph, operation: Operation, earlier: Operation) -> None:
-    endpoints.own(operation, graph)._add_control_input(earlier)
+    add_control_input(endpoints.own(operation, graph), earlier)
 
 
 @shell
 def TF_RemoveAllControlInputs(graph: Graph, operation: Operation) -> None:
-    endpoints.own(operation, graph)._remove_all_control_inputs()
+    remove_control_inputs(endpoints.own(operation, graph))
 
 
 @shell
 def TF_SetRequestedDevice(graph: Graph, operation: Operation, device: str) -> None:
-    endpoints.own(operation, graph)._set_device(device)
+    set_device(endpoints.own(operation, graph), device)
 
 
 @shell
@@ -162,4 +170,4 @@ def TF_ClearAttr(graph: Graph, operation: Operation, name: str) -> None:
 
 @shell
 def TF_SetFullType(graph: Graph, operation: Operation, full_type: Pointer) -> None:
-    endpoints.own(operation, graph)._full_type = values.read_buffer(full_type, messages.FullTypeDef)
+    editing.set_full_type(endpoints.own(operation, graph), values.read_buffer(full_type, messages.FullTypeDef))

@@ -16,7 +16,7 @@ from tensorlet.capi.running import Request, Session
 from tensorlet.capi.shells.session_options import SessionOptions
 from tensorlet.core import dtypes
 from tensorlet.formats import messages
-from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.graphs.graph import Graph, find_operation
 from tensorlet.objects.sessions.runner import check_target
 from tensorlet.saving.sessions import session_models
 from tensorlet.saving.sessions.session_models import SessionModel, is_action, look_up
@@ -80,7 +80,7 @@ def TL_SignatureNumOutputs(session: Session, signature: str | None) -> int:
 def _describe(session: Session, names: Mapping[str, str], index: int, output: Pointer) -> str:
     key = _key_at(names, index)
     if output and is_action(session.graph, names[key]):
-        output[0] = endpoints.pointer_to(session.graph._operation(names[key])), -1
+        output[0] = endpoints.pointer_to(find_operation(session.graph, names[key])), -1
     elif output:
         output[0] = endpoints.output_of(session.tensor(names[key]))
     return key
@@ -133,7 +133,7 @@ def TL_SessionRunSignature(
 ) -> None:
     values.clear(outputs, noutputs)
     key = signature, tuple(values.strings(input_names, ninputs)), tuple(values.strings(output_names, noutputs))
-    running.run(session.requests.get(key) or session.remember(key, _request(session, *key)), inputs, outputs)
+    running.run(session.requests.get(key) or session.requests.add(key, _request(session, *key)), inputs, outputs)
 
 
 @shell

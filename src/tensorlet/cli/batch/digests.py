@@ -10,17 +10,18 @@ from tensorlet import filesystem
 from tensorlet.filesystem.paths import is_web
 from tensorlet.saving.frozen import FrozenGraph
 from tensorlet.saving.model import SavedModel
+from tensorlet.saving.targets import loader_of, path_of
 
 _PARSING_OP = re.compile(rb"Parse(Single)?(Sequence)?Example|DecodeProto")
 
 
 def examine(model: SavedModel | FrozenGraph) -> tuple[str, bool]:
     """A digest of the model's files, wherever they are, and whether its graph has an op that parses records."""
-    main = model._path if isinstance(model, FrozenGraph) else model._self_loader.path
+    main = path_of(model)
     graph = filesystem.for_path(main).read(main)
     digest = hashlib.sha256(graph)
     if isinstance(model, SavedModel):
-        for path in _other_files(model._self_loader.folder):
+        for path in _other_files(loader_of(model).folder):
             digest.update(b"\0")
             for chunk in filesystem.for_path(path).chunks(path):
                 digest.update(chunk)

@@ -21,6 +21,7 @@ from tensorlet.graph.exporting import Exporter
 from tensorlet.graph.form import Function, Node
 from tensorlet.saving.frozen import FrozenGraph
 from tensorlet.saving.signature import Signature
+from tensorlet.saving.targets import loader_of, path_of
 from tensorlet.saving.version1 import GraphSignature
 
 _ADVICE = "Install it there, or give a Python that has it with --python PATH."
@@ -90,17 +91,17 @@ class TensorFlow:
         packed = {source: _packed(value, source.dtype) for source, value in zip(function.inputs, values)}
         feeds, fetches = {source.name: data for source, data in packed.items()}, [o.name for o in function.outputs]
         if isinstance(model, FrozenGraph):
-            graph_def = read_message(model._path, messages.GraphDef)
+            graph_def = read_message(path_of(model), messages.GraphDef)
             return self._arrays("graph", graph_def.SerializeToString(), feeds, fetches)
-        loader, name = model._origin
+        loader = loader_of(model)
         place = loader.folder, list(loader.meta_graph.meta_info_def.tags)
         if isinstance(model, GraphSignature):
             for index, (node, _) in enumerate(function.outputs):
                 if function.graph.nodes.get(node.name) is not node:  # it stands for an op to run
                     fetches[index] = node.control[0].name
             return self._arrays("meta_graph", *place, feeds, fetches)
-        inputs: Mapping[str, bytes] = dict(zip(model._parameters, packed.values()))
-        return self._arrays("signature", *place, name, inputs)
+        inputs: Mapping[str, bytes] = dict(zip(model.structured_input_signature[1], packed.values()))
+        return self._arrays("signature", *place, model.name, inputs)
 
     def run_node(
         self, node: Node, inputs: Sequence[tuple[np.ndarray, DType]], reads_variable: bool

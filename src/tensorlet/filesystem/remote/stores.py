@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
@@ -161,9 +161,11 @@ def installed_schemes() -> list[str]:
     return [*ARCHIVE_SCHEMES, *installed, *fsspec.registry]
 
 
-def from_fsspec(scheme: str, path: str, options: Mapping[str, Any]) -> FileSystem:
+def from_fsspec(
+    scheme: str, path: str, options: Mapping[str, Any], for_path: Callable[[str], FileSystem]
+) -> FileSystem:
     if scheme in ARCHIVE_SCHEMES:
-        return MemberFileSystem(scheme, options)
+        return MemberFileSystem(scheme, options, for_path)
     adapter, extra, _ = _EXTRAS.get(scheme, (RemoteFileSystem, "", ""))
     try:
         return adapter(scheme, options)

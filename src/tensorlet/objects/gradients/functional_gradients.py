@@ -5,18 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from tensorlet.core.gradients import Applied, Gradients, gradient
+from tensorlet.ops.control.functional import CASES, IFS, LOOPS, PLAIN_CALLS
 
 
-@gradient(
-    "PartitionedCall", "StatefulPartitionedCall", "If", "StatelessIf", "Case", "StatelessCase", "While",
-    "StatelessWhile", zeros=False,
-)  # fmt: skip
+@gradient(*PLAIN_CALLS, *IFS, *CASES, *LOOPS, zeros=False)
 def _functional_gradient(op: Applied, *given: Any) -> Gradients:
     from tensorlet.objects.gradients import branch_gradients, loop_gradients
     from tensorlet.objects.tracing import calling
 
     if not hasattr(op.outputs[0], "graph"):
         return calling.raw_gradient(op, *given)
-    if op.type.endswith("Call"):
+    if op.type in PLAIN_CALLS:
         return calling.call_gradient(op, *given)
-    return (loop_gradients.loop_gradient if op.type.endswith("While") else branch_gradients.branch_gradient)(op, *given)
+    return (loop_gradients.loop_gradient if op.type in LOOPS else branch_gradients.branch_gradient)(op, *given)

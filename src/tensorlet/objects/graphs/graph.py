@@ -3,35 +3,34 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-import tensorlet.objects.gradients.functional_gradients  # noqa: F401  (registers them)
 from tensorlet.base import errors
 from tensorlet.core import device_names, resources
+from tensorlet.core.arrays import invalid
 from tensorlet.core.dispatch import State, scoped, state
 from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.raw import ops, settle_attrs
 from tensorlet.core.shapes import TensorShape
-from tensorlet.core.signatures import as_text
+from tensorlet.core.signatures import as_text, signature
 from tensorlet.core.tensors import Tensor
 from tensorlet.formats import messages
 from tensorlet.graph import attr_values, form, versions
 from tensorlet.graph.conversion import LAST_PRODUCER_OF_LOOSE_PLACEHOLDERS
 from tensorlet.graph.exporting import Exporter
 from tensorlet.graph.facts import Fact
-from tensorlet.graph.form import Node, Output, no_such_node
+from tensorlet.graph.form import PLACEHOLDERS, Node, Output, no_such_node, no_such_op
 from tensorlet.graph.importing import Importer
 from tensorlet.graph.inference import Inference
 from tensorlet.objects.graphs.graph_scopes import GraphScopes
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor, user_line
 from tensorlet.runtime.eager import executor
-
-PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
 
 
 def declared_shape(tensor: Output) -> TensorShape:
@@ -218,6 +217,25 @@ class Graph(GraphScopes):
             self._operations.update(dict.fromkeys(names))
             self._names_in_use.update({key: 1 for key in map(str.lower, names) if key not in self._names_in_use})
 
+    def _check_nodes(self, graph_def: Any, strict: bool) -> None:
+        """Converts the nodes, which checks attrs and types. What Tensorlet lacks matters only if a run needs it."""
+        for node in graph_def.node if strict else ():
+            if signature(node.op) is None and node.op not in self._form.library:
+                raise no_such_op(node.op, node.name)
+        try:
+            self._importer.convert([node.name for node in graph_def.node])
+        except errors.UnimplementedError:
+            return
+        if strict:
+            nodes = [self._form.nodes[node.name] for node in graph_def.node]
+            facts = self._inference.graph(self._form, nodes, self._facts, self._recorded)
+            for node in nodes:
+                try:
+                    self._inference.checked(node, [facts[source] for source in node.inputs], self._form)
+                except ValueError as error:
+                    raise invalid(str(error)) from None
+            self._facts.update(facts)
+
     def as_graph_def(self, from_version: Any = None, add_shapes: bool = False, use_pybind11_proto: bool = False) -> Any:
         graph_def, library = messages.GraphDef(versions=self._versions), self._importer.library
         exporter = Exporter(library)
@@ -257,7 +275,7 @@ class Graph(GraphScopes):
                 raise ValueError(f"The name {name!r} refers to an Operation, not a Tensor. Try '{name}:0'.")
             try:
                 operation = self._operation(name.partition(":")[0])
-                return self._tensor(self._importer.output(name)) if ":" in name else operation
+                return find_tensor(self, name) if ":" in name else operation
             except errors.NotFoundError as error:
                 raise KeyError(error.message) from None
         obj = obj._as_graph_element() if hasattr(obj, "_as_graph_element") else obj
@@ -325,13 +343,28 @@ class Graph(GraphScopes):
         self._user_index: dict[Output | Node, list[tuple[Operation, int]]] = defaultdict(list)
         self._indexed = 0
 
-    def _dismantle(self) -> None:
-        """Breaks the cycles of a graph that nothing will use again, so that its memory is freed at once."""
-        for operation in filter(None, self._operations.values()):
-            operation._tensors.clear()
-        self._operations.clear()
-        self._collections = {}
-        self._forget_users()
+
+# For other packages. `Graph` itself has only TensorFlow's names.
+add_graph_def, find_operation, operation_at = Graph._add, Graph._operation, Graph._operation_at
+importer_of: Callable[[Graph], Importer] = attrgetter("_importer")
+operation_names: Callable[[Graph], Collection[str]] = attrgetter("_operations")
+
+
+def find_tensor(graph: Graph, name: str) -> SymbolicTensor:
+    return graph._tensor(graph._importer.output(name))
+
+
+def require_shape_rules(graph: Graph, require: bool) -> None:
+    graph._requires_shape_rules = require
+
+
+def dismantle(graph: Graph) -> None:
+    """Breaks the cycles of a graph that nothing will use again, so that its memory is freed at once."""
+    for operation in filter(None, graph._operations.values()):
+        operation._tensors.clear()
+    graph._operations.clear()
+    graph._collections = {}
+    graph._forget_users()
 
 
 _global_graph = Graph()

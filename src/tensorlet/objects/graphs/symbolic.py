@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -83,7 +85,7 @@ class Operation:
 
     @property
     def _control_outputs(self) -> list[Operation]:
-        return [user for user, _ in self.graph._users(self._node)]
+        return [user for user, _ in users(self)]
 
     @property
     def outputs(self) -> list[SymbolicTensor]:
@@ -182,10 +184,15 @@ def _plain(kind: str, value: Any) -> Any:
     return tensor_proto.read_dtype(value) if kind == "type" else value
 
 
-def _session_for(element: Operation | SymbolicTensor, session: Any) -> Any:
-    from tensorlet.objects.sessions.session import get_default_session
+class _Defaults(threading.local):
+    sessions: tuple[Any, ...] = ()
 
-    session = session or get_default_session()
+
+defaults = _Defaults()
+
+
+def _session_for(element: Operation | SymbolicTensor, session: Any) -> Any:
+    session = session or next(reversed(defaults.sessions), None)
     if session is None:
         raise ValueError(f"Cannot run {element.name!r}: no default session is registered. Pass `session=`.")
     if session.graph is not element.graph:
@@ -266,7 +273,7 @@ class SymbolicTensor(Tensor):
         return value
 
     def consumers(self) -> list[Operation]:
-        return [user for user, _ in self.graph._users(self._output)]
+        return [user for user, _ in users(self)]
 
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
         return _session_for(self, session).run(self, feed_dict)
@@ -323,3 +330,14 @@ class SymbolicTensor(Tensor):
     def __str__(self) -> str:
         shape = f", shape={self.shape}" if self.shape else ""
         return f'Tensor("{self.name}"{shape}, dtype={self._dtype.name})'
+
+
+# For other packages. The classes themselves have only TensorFlow's names.
+add_control_input, remove_control_inputs = Operation._add_control_input, Operation._remove_all_control_inputs
+set_device = Operation._set_device
+node_of: Callable[[Operation], Node] = attrgetter("_node")
+fact_in_graph: Callable[[SymbolicTensor], Fact] = attrgetter("_fact")
+
+
+def users(source: Operation | SymbolicTensor) -> list[tuple[Operation, int]]:
+    return source.graph._users(source._node if isinstance(source, Operation) else source._output)

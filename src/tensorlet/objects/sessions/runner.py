@@ -12,15 +12,16 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import cancellation, errors, interrupts, locks, settings
+from tensorlet.base.caches import Bounded
 from tensorlet.core import device_names
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
 from tensorlet.filesystem.access import FileAccess
 from tensorlet.formats import messages
-from tensorlet.graph.form import Function, Output
+from tensorlet.graph.form import PLACEHOLDERS, Function
 from tensorlet.graph.pruning import prune
-from tensorlet.objects.graphs.graph import PLACEHOLDERS, Graph
+from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.graphs.graph_scopes import VALID_NAME
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.sessions.saver_runs import saver_run
@@ -46,7 +47,7 @@ def check_target(target: str) -> None:
         raise errors.NotFoundError(None, None, f"No session factory registered for the target {target!r}")
 
 
-def check_feeds(feeds: Sequence[Output], given: Sequence[DType]) -> None:
+def check_feeds(feeds: Sequence[SymbolicTensor], given: Sequence[DType]) -> None:
     for source, dtype in zip(feeds, given, strict=True):
         if dtype is not source.dtype:
             raise invalid(f"Expected a {source.dtype.name} tensor to feed {source.name}, but got {dtype.name}")
@@ -73,13 +74,10 @@ class Prepared:
         self._timeout, self._saver = runner.config.operation_timeout_in_ms, saver_run(runner.graph, function)
         self._is_special = bool(self._timeout or self._saver)
 
-    def check_feeds(self, given: Sequence[DType]) -> None:
-        check_feeds(self.function.inputs, given)
-
     def run(self, values: Sequence[Any], options: Any = None, metadata: Any = None) -> list[Any]:
         """Takes arrays of `feed_dtypes`. A result may be the plan's own, so the caller must not change it."""
         token = self._closing
-        if options is not None or self._is_special or token._reason or _current.get() is not None:
+        if options is not None or self._is_special or token.reason or _current.get() is not None:
             return self._run_with(values, options or messages.RunOptions(), metadata)
         before = _current.set(token)
         try:
@@ -121,7 +119,8 @@ class Runner:
         self.closing = cancellation.Token()
         if not settings.threads:  # as in TensorFlow, the pool is the process's, and the first to size it decides
             settings.threads = max(self.config.intra_op_parallelism_threads, 0)
-        self._prepared: dict[Any, Prepared] = {}
+        self.requests: Bounded[Any, Any] = Bounded(MAX_CACHED_REQUESTS)
+        """What callers have prepared, each under a key that it can make quickly. Closing empties it."""
         self._lock = locks.new()
         self._seen = 0
         """How many of the graph's nodes the session has taken in."""
@@ -194,18 +193,13 @@ class Runner:
     def prepare(
         self, feeds: Sequence[SymbolicTensor], fetches: Sequence[SymbolicTensor], targets: Sequence[Operation] = ()
     ) -> Prepared:
-        """Keep the result, to call its `run` without any look-up."""
-        key = tuple(feeds), tuple(fetches), tuple(targets)
-        if (prepared := self._prepared.get(key)) is None:  # one look, as another thread may clear them
-            if not fetches and not targets:
-                raise invalid("Must specify at least one target to fetch or execute.")
-            for fetch in set(fetches).intersection(feeds):
-                if fetch.op.type not in PLACEHOLDERS:
-                    raise invalid(f"{fetch.name} is both fed and fetched.")
-            if len(self._prepared) >= MAX_CACHED_REQUESTS:
-                self._prepared.clear()
-            prepared = self._prepared.setdefault(key, Prepared(self, self.function(*key)))
-        return prepared
+        """Keep the result in `requests`, to call its `run` again."""
+        if not fetches and not targets:
+            raise invalid("Must specify at least one target to fetch or execute.")
+        for fetch in set(fetches).intersection(feeds):
+            if fetch.op.type not in PLACEHOLDERS:
+                raise invalid(f"{fetch.name} is both fed and fetched.")
+        return Prepared(self, self.function(feeds, fetches, targets))
 
     def _named(self, name: str) -> Operation:
         if name not in self.graph._operations:
@@ -215,17 +209,19 @@ class Runner:
     def enqueue_named_tensor(self, tensor_id: int, value: np.ndarray, dtype: DType) -> None:
         """Runs `fifo_queue_enqueue_<id>`, feeding `arg_tensor_enqueue_<id>`. Blocks while the queue is full."""
         target = self._named(f"fifo_queue_enqueue_{tensor_id}")
-        prepared = self.prepare(self._named(f"arg_tensor_enqueue_{tensor_id}").outputs[:1], (), [target])
-        prepared.check_feeds([dtype])
+        feeds = self._named(f"arg_tensor_enqueue_{tensor_id}").outputs[:1]
+        prepared = self.requests.get(target) or self.requests.add(target, self.prepare(feeds, (), [target]))
+        check_feeds(feeds, [dtype])
         prepared.run([value])
 
     def dequeue_named_tensor(self, tensor_id: int) -> tuple[np.ndarray, DType]:
         """Runs `fifo_queue_dequeue_<id>`. Blocks while the queue is empty."""
-        prepared = self.prepare((), self._named(f"fifo_queue_dequeue_{tensor_id}").outputs[:1])
+        source = self._named(f"fifo_queue_dequeue_{tensor_id}")
+        prepared = self.requests.get(source) or self.requests.add(source, self.prepare((), source.outputs[:1]))
         return prepared.run([])[0], prepared.fetch_dtypes[0]
 
     def close(self) -> None:
         """Runs in progress stop at their next loop iteration or wait; those and later ones raise CancelledError."""
         self.closing.cancel("Session has been closed.")
-        self._prepared.clear()
+        self.requests.clear()
         self.environment = Environment(files=FileAccess())

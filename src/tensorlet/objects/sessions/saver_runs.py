@@ -19,10 +19,11 @@ from tensorlet.base import errors
 from tensorlet.core import dtypes
 from tensorlet.core.tensors import Tensor
 from tensorlet.filesystem.access import saver_prefix
-from tensorlet.graph.form import Function, Output
+from tensorlet.graph.form import PLACEHOLDERS, Function, Output
 from tensorlet.objects.concrete import ConcreteFunction
-from tensorlet.objects.graphs.graph import PLACEHOLDERS, Graph
+from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
+from tensorlet.ops.control.functional import PLAIN_CALLS
 from tensorlet.runtime.plan.listing import functions_of
 
 _PREFIX_NAME = re.compile(r"(.+/(Const|filename)|(.+/)?saver_filename)(_\d+)?")
@@ -58,7 +59,7 @@ def _echoed(tensor: Output, library: Mapping[str, Function], stops: Sequence[Out
             break
         if node.op in ("Identity", "ShardedFilespec"):
             tensor = node.inputs[0]
-        elif node.op in ("PartitionedCall", "StatefulPartitionedCall"):
+        elif node.op in PLAIN_CALLS:
             try:
                 callee = functions_of(node, library)["f"]
             except errors.OpError:  # an error only for a run that needs it
@@ -109,7 +110,9 @@ def saver_run(graph: Graph, function: Function) -> SaverRun | None:
 class PrunedFunction(ConcreteFunction):
     """A function that was cut out of a version 1 graph, which may be its Saver."""
 
-    _saver_run: SaverRun | None = None
+    def __init__(self, *arguments: Any, saver_run: SaverRun | None = None) -> None:
+        super().__init__(*arguments)
+        self._saver_run = saver_run
 
     def _call_flat(self, tensors: Sequence[Tensor]) -> Any:
         if self._saver_run is None:

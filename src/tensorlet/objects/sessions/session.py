@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +16,13 @@ from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, to_array
 from tensorlet.formats import messages
+from tensorlet.graph.form import PLACEHOLDERS
 from tensorlet.objects import nest
 from tensorlet.objects.composite import RaggedTensor, SparseTensor
-from tensorlet.objects.graphs.graph import PLACEHOLDERS, Graph, get_default_graph
-from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
+from tensorlet.objects.graphs.graph import Graph, get_default_graph
+from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor, defaults
 from tensorlet.objects.sessions.partial_runs import PartialRun
-from tensorlet.objects.sessions.runner import MAX_CACHED_REQUESTS, DeviceAttributes, Prepared, Runner, parse
+from tensorlet.objects.sessions.runner import DeviceAttributes, Prepared, Runner, parse
 
 
 class SparseTensorValue(NamedTuple):
@@ -137,8 +138,7 @@ class Request:
         if len(set(feeds)) != len(feeds):
             raise ValueError(f"A tensor is fed twice, under different keys, among {[feed.name for feed in feeds]}")
         self._fetches, self._feeds = fetches, [*map(_Feed, feeds)]
-        self._prepared = Prepared(runner, runner.function(feeds, *_split(fetches)))
-        self._plan = self._prepared.plan
+        self.prepared = Prepared(runner, runner.function(feeds, *_split(fetches)))
         self._single = len(fetches) == 1 and isinstance(fetches[0], SymbolicTensor)
 
     def convert(self, values: Any) -> list[np.ndarray]:
@@ -149,7 +149,7 @@ class Request:
         return arrays
 
     def run(self, values: Any, options: Any = None, metadata: Any = None) -> list[Any]:
-        results = self._prepared.run(self.convert(values), options, metadata)
+        results = self.prepared.run(self.convert(values), options, metadata)
         if self._single and type(result := results[0]) is np.ndarray:
             return [result.copy() if result.ndim else result[()]]
         return _fetched(self._fetches, results)
@@ -198,15 +198,8 @@ def _restructured(fetches: Any, results: Sequence[Any]) -> Any:
     return nest.map_structure(value, fetches)
 
 
-class _Defaults(threading.local):
-    sessions: tuple[Session, ...] = ()
-
-
-_defaults = _Defaults()
-
-
 def get_default_session() -> Session | None:
-    return _defaults.sessions[-1] if _defaults.sessions else None
+    return next(reversed(defaults.sessions), None)
 
 
 class Session:
@@ -221,7 +214,7 @@ class Session:
             raise TypeError(f"Argument `config` must be a tf.ConfigProto, but got {type(config).__name__}.")
         self.graph, self.sess_str = graph or get_default_graph(), target
         self._runner = Runner(self.graph, "", config or messages.ConfigProto(allow_soft_placement=True))
-        self._requests: dict[tuple[Any, ...], Request] = {}
+        self._requests = self._runner.requests
         self._scopes = ExitStack()
 
     @property
@@ -294,9 +287,7 @@ class Session:
         if not self.graph.version:
             raise RuntimeError("The Session graph is empty. Add operations to the graph before calling run().")
         request = Request(self._runner, [*map(self._fetch, fetches)], [*map(self._feed, feeds)])
-        if len(self._requests) >= MAX_CACHED_REQUESTS:
-            self._requests.clear()
-        return self._requests.setdefault((fetches, feeds), request)
+        return self._requests.add((fetches, feeds), request)
 
     def _fetch(self, fetch: Any) -> Operation | SymbolicTensor:
         try:
@@ -318,19 +309,18 @@ class Session:
     def close(self) -> None:
         """Frees the session's state. Runs that are blocked or looping raise CancelledError."""
         self._runner.close()
-        self._requests.clear()
 
     @contextmanager
     def as_default(self) -> Iterator[Session]:
         """Makes this the session of `Tensor.eval` and `Operation.run` in this thread."""
-        _defaults.sessions += (self,)
+        defaults.sessions += (self,)
         try:
             yield self
         finally:
-            sessions = list(_defaults.sessions)
+            sessions = list(defaults.sessions)
             if self in sessions:
                 del sessions[~sessions[::-1].index(self)]
-            _defaults.sessions = tuple(sessions)
+            defaults.sessions = tuple(sessions)
 
     def __enter__(self) -> Session:
         self._scopes.enter_context(self.graph.as_default())
@@ -354,3 +344,8 @@ class InteractiveSession(Session):
     def close(self) -> None:
         self._scopes.close()
         super().close()
+
+
+# For other packages. `Session` itself has only TensorFlow's names.
+request_of = Session._request
+runner_of: Callable[[Session], Runner] = attrgetter("_runner")

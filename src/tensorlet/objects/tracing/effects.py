@@ -10,6 +10,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.signatures import signature
 from tensorlet.graph.form import Function, Node, Output, callees
 from tensorlet.ops.array.identity import PASS_THROUGH
+from tensorlet.ops.control.functional import FUNCTIONAL
 from tensorlet.runtime.plan.folding import READERS
 from tensorlet.runtime.plan.listing import first_argument, functions_of
 
@@ -45,7 +46,7 @@ def of_node(node: Node, library: Mapping[str, Function]) -> Effects:
     facts = signature(node.op)
     stateful = facts is None or facts.stateful
     handles = {n for n, source in enumerate(node.inputs) if source.dtype is dtypes.resource}
-    if node.op.endswith(("PartitionedCall", "If", "Case", "While", "BatchFunction")):
+    if node.op in FUNCTIONAL:
         effects = Effects()
         positions = [(n,) for n in range(first_argument(node.op), len(node.inputs))]
         for function in callees(functions_of(node, library)):

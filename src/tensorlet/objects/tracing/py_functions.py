@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+import tensorlet.objects.gradients.functional_gradients  # noqa: F401  (registers them)
 from tensorlet.autodiff.reverse import Step, backpropagate, differentiable, filled_like
 from tensorlet.autodiff.tape import Tape
 from tensorlet.core import dtypes

@@ -7,9 +7,8 @@ import numpy as np
 from tensorlet.core.context import Environment
 from tensorlet.core.signatures import signature
 from tensorlet.filesystem.access import FileAccess
-from tensorlet.graph.form import Function
+from tensorlet.graph.form import PLACEHOLDERS, Function
 from tensorlet.graph.v1.editing import predecessors, reachable
-from tensorlet.objects.graphs.graph import PLACEHOLDERS
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.tracing import effects
 from tensorlet.runtime.plan.plans import Plan

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorlet.base import errors
 from tensorlet.core.arrays import invalid
@@ -13,10 +13,11 @@ from tensorlet.graph import attr_values, versions
 from tensorlet.graph.exporting import spelled
 from tensorlet.graph.facts import UNKNOWN, Fact
 from tensorlet.graph.form import no_such_op
-from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
-from tensorlet.objects.v1.importing import check_nodes
 from tensorlet.runtime.plugins import extensions
+
+if TYPE_CHECKING:
+    from tensorlet.objects.graphs.graph import Graph
 
 _KINDS = {"s": "string", "i": "int", "f": "float", "b": "bool"}
 _STAND_INS = {"string": "", "int": 1, "float": 0.0, "bool": False, "shape": UNKNOWN}
@@ -81,7 +82,7 @@ class Description:
         with graph._lock:
             if self.name in graph._operations or not self.name:
                 raise invalid(f"Duplicate or empty node name in graph: {self.name!r}")
-            graph._add(graph_def, lambda: check_nodes(graph, graph_def, strict=not unbound))
+            graph._add(graph_def, lambda: graph._check_nodes(graph_def, strict=not unbound))
             graph._described.add(self.name)
             for key, value in (extra | unbound).items():
                 node_def.attr[key].CopyFrom(value)

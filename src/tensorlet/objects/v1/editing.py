@@ -11,6 +11,7 @@ from tensorlet.formats import messages, tensor_proto
 from tensorlet.graph import attr_values
 from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
+from tensorlet.ops.control.functional import LOOPS
 
 
 def _forget_values(graph: Graph) -> None:
@@ -24,10 +25,14 @@ def update_input(operation: Operation, index: int, tensor: SymbolicTensor) -> No
     _forget_values(operation.graph)
 
 
+def set_full_type(operation: Operation, full_type: Any) -> None:
+    operation._full_type = full_type
+
+
 def add_loop_input(loop: Operation, tensor: SymbolicTensor) -> None:
     """Gives a While node an input for which its attr `T` already has a place."""
     node = loop._node
-    if node.op not in ("While", "StatelessWhile"):
+    if node.op not in LOOPS:
         raise invalid(f"Node {loop.name!r} is a {loop.type}, not a While")
     if node.attrs["T"][len(node.inputs) : len(node.inputs) + 1] != (tensor.dtype,):
         raise invalid(f"Attr 'T' of node {loop.name!r} has no place for a further {tensor.dtype.name} input")

@@ -13,12 +13,11 @@ from tensorlet.base.walking import post_order
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Environment
 from tensorlet.core.conversion import as_tensor
-from tensorlet.core.signatures import as_bytes, as_text, signature
+from tensorlet.core.signatures import as_bytes, as_text
 from tensorlet.filesystem.access import FileAccess
 from tensorlet.formats import messages
 from tensorlet.graph import versions
 from tensorlet.graph.conversion import parse_index
-from tensorlet.graph.form import no_such_op
 from tensorlet.objects.graphs.graph import Graph, building
 from tensorlet.objects.graphs.graph_scopes import VALID_NAME
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
@@ -87,7 +86,7 @@ def import_into(graph: Graph, graph_def: Any, options: ImportOptions) -> ImportR
         used = _rewrite(nodes, names, mapped, options, graph._names_in_use)
 
         def check() -> None:
-            check_nodes(graph, graph_def, options.strict)
+            graph._check_nodes(graph_def, options.strict)
             for name in options.return_operations:
                 if name not in nodes:
                     raise invalid(f"Requested return node {name!r} not found in graph def")
@@ -121,7 +120,7 @@ def extend_graph(graph: Graph, graph_def: Any) -> None:
         names = _new_names([node.name for node in graph_def.node], "", graph._operations, uniquify=False)
         if len(names) != len(graph_def.node):
             raise invalid("The names of the GraphDef's nodes are not unique")
-        graph._add(graph_def, lambda: check_nodes(graph, graph_def, strict=True))
+        graph._add(graph_def, lambda: graph._check_nodes(graph_def, strict=True))
 
 
 def _prefix(graph: Graph, options: ImportOptions) -> str:
@@ -230,26 +229,6 @@ def _rename_frames(nodes: Mapping[str, Any], names: Mapping[str, str], in_use: C
     for node in nodes.values() if frames else ():
         if node.op in ("Enter", "RefEnter") and node.attr["frame_name"].s in frames:
             node.attr["frame_name"].s = frames[node.attr["frame_name"].s]
-
-
-def check_nodes(graph: Graph, graph_def: Any, strict: bool) -> None:
-    """Converts the nodes, which checks attrs and types. What Tensorlet lacks only matters to a run that needs it."""
-    for node in graph_def.node if strict else ():
-        if signature(node.op) is None and node.op not in graph._form.library:
-            raise no_such_op(node.op, node.name)
-    try:
-        graph._importer.convert([node.name for node in graph_def.node])
-    except errors.UnimplementedError:
-        return
-    if strict:
-        nodes = [graph._form.nodes[node.name] for node in graph_def.node]
-        facts = graph._inference.graph(graph._form, nodes, graph._facts, graph._recorded)
-        for node in nodes:
-            try:
-                graph._inference.checked(node, [facts[source] for source in node.inputs], graph._form)
-            except ValueError as error:
-                raise invalid(str(error)) from None
-        graph._facts.update(facts)
 
 
 def import_graph_def(

@@ -12,7 +12,7 @@ from tensorlet.graph import attr_values, versions
 from tensorlet.graph.exporting import spelled
 from tensorlet.objects.graphs.graph import Graph, placeholder
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
-from tensorlet.objects.v1.importing import CONTROL, check_nodes, has_scope, port_of
+from tensorlet.objects.v1.importing import CONTROL, has_scope, port_of
 
 
 class WhileLoop:
@@ -70,7 +70,7 @@ class WhileLoop:
             current = add("Identity", [f"{switch}:1" for switch in switches])
             add("NextIteration", _copy(self.body_inputs, current, results, f"{name}/body/", graph_def))
             exits = add("Exit", switches)
-            graph._add(graph_def, lambda: check_nodes(graph, graph_def, strict=True))
+            graph._add(graph_def, lambda: graph._check_nodes(graph_def, strict=True))
         return [graph._operation(leave).outputs[0] for leave in exits]
 
 

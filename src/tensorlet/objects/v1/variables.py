@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensorlet.base import errors
 from tensorlet.core import dtypes, resources
@@ -12,10 +12,12 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.formats import messages
 from tensorlet.graph.v1.editing import reachable
-from tensorlet.objects.graphs.graph import Graph, building
 from tensorlet.objects.graphs.graph_scopes import variable_keys
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.variables import Variable, VariableAggregation, VariableSynchronization
+
+if TYPE_CHECKING:
+    from tensorlet.objects.graphs.graph import Graph
 
 
 class GraphVariable(Variable):
@@ -144,7 +146,7 @@ def _after_initializers(value: SymbolicTensor) -> SymbolicTensor:
 
 
 def from_proto(graph: Graph, definition: Any, prefix: str = "") -> GraphVariable:
-    """The variable that an imported VariableDef describes. KeyError if the graph lacks its node."""
+    """The variable of an imported VariableDef. The graph must be current. KeyError if it lacks the node."""
 
     def find(name: str) -> Any:
         present = name and prefix + name.partition(":")[0] in graph._operations
@@ -164,8 +166,7 @@ def from_proto(graph: Graph, definition: Any, prefix: str = "") -> GraphVariable
         find(definition.initial_value_name),
     )
     snapshot: Any = find(definition.snapshot_name)
-    with building([handle]):
-        snapshot = variable.read_value() if snapshot is None else snapshot
+    snapshot = variable.read_value() if snapshot is None else snapshot
     variable._snapshot = snapshot
     if definition.HasField("save_slice_info_def"):
         variable._slice = definition.save_slice_info_def

@@ -44,12 +44,12 @@ class WrappedFunction(PrunedFunction):
         self._structure = results
         inputs, outputs = [x._output for x in self._feeds], [y._output for y in self._fetches]
         whole = Function(name, graph._form, inputs, outputs, list(targets))
-        function, self._saver_run = prune(whole), saver_run(graph, whole)
+        function, run = prune(whole), saver_run(graph, whole)
         if unfed := [node.name for node in function.graph.nodes.values() if node.op == "Placeholder"]:
             raise ValueError(f"The function depends on the placeholders {unfed}, which are not among its feeds.")
         specs = [TensorSpec(x.shape, x.dtype, x.op.name) for x in feeds]
         result_specs = nest.map_structure(lambda leaf: None if leaf is None else nest.spec_of(leaf), results)
-        super().__init__(function, graph.external_captures, (specs, {}), result_specs, environment)
+        super().__init__(function, graph.external_captures, (specs, {}), result_specs, environment, saver_run=run)
 
     @cached_property
     def _arg_keywords(self) -> list[str]:

@@ -16,8 +16,11 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.graph.form import Function
 from tensorlet.ops.rules import UNKNOWN, scalar, unknown
 
-CALLS = ("PartitionedCall", "StatefulPartitionedCall", "BatchFunction")
+PLAIN_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+CALLS = (*PLAIN_CALLS, "BatchFunction")
+IFS, CASES = ("If", "StatelessIf"), ("Case", "StatelessCase")
 LOOPS = ("While", "StatelessWhile")
+FUNCTIONAL = (*CALLS, *IFS, *CASES, *LOOPS)
 _BATCHING = (
     "allowed_batch_sizes", "batch_padding_policy", "batching_queue", "container",
     "enable_batching_task_lazy_cancellation", "enable_large_batch_splitting", "enable_priority_aware_batch_scheduler",
@@ -53,7 +56,7 @@ def to_bool(xp: Arrays, x: Array) -> Array:
     return _truth(xp, x)
 
 
-@op("PartitionedCall", "StatefulPartitionedCall", shape=unknown, ignores=["config", "config_proto", "executor_type"])
+@op(*PLAIN_CALLS, shape=unknown, ignores=["config", "config_proto", "executor_type"])
 def call(xp: Arrays, arguments: list[Array], *, f: Callee) -> list[Array]:
     return f(xp, arguments)
 
@@ -75,7 +78,7 @@ def device_index(xp: Arrays, *, device_names: Sequence[str]) -> int:
     return [*device_names, "CPU"].index("CPU")
 
 
-@op("If", "StatelessIf", shape=_declared, ignores=["output_shapes"])
+@op(*IFS, shape=_declared, ignores=["output_shapes"])
 def if_(
     xp: Arrays, condition: Array, arguments: list[Array], *, then_branch: Callee, else_branch: Callee
 ) -> list[Array]:
@@ -83,7 +86,7 @@ def if_(
     return xp.case(xp.cast(_truth(xp, condition), np.int32), branches)
 
 
-@op("Case", "StatelessCase", shape=_declared, ignores=["output_shapes"])
+@op(*CASES, shape=_declared, ignores=["output_shapes"])
 def case(xp: Arrays, index: Array, arguments: list[Array], *, branches: Sequence[Callee]) -> list[Array]:
     if index.ndim:
         raise invalid(f"branch_index must be a scalar, got shape {list(index.shape)}")

@@ -66,7 +66,7 @@ def _einsum_shape(c: ShapeContext) -> TensorShape:
     if parsed is None:
         return UNKNOWN
     operands, output = parsed
-    shapes = [list(shape._dims or ()) for shape in c.shapes]
+    shapes = [list(shape or ()) for shape in c.shapes]
     extents = _check_extents(operands, shapes)
     spread = broadcast_partial(
         *(TensorShape([n for label, n in zip(*pair) if isinstance(label, int)]) for pair in zip(operands, shapes))

@@ -15,6 +15,7 @@ from tensorlet.compiler import routines
 from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import Resource
+from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.sparse.partitions import filled
 from tensorlet.ops.state.key_index import KeyIndex, key_index
 from tensorlet.ops.text.hash_functions import U64, murmur64
@@ -34,20 +35,20 @@ class Table(Resource):
     def __init__(self, name: str, key_dtype: DType, value_dtype: DType, value_shape: tuple[int, ...] = ()) -> None:
         self.name, self.key_dtype, self.value_dtype, self.value_shape = name, key_dtype, value_dtype, value_shape
         self.key_shape: tuple[int, ...] = ()
-        self._lock = locks.new()
+        self.lock = locks.new()
         self._clear()
 
     def __getstate__(self) -> dict[str, Any]:
-        with self._lock:
-            return {key: value for key, value in vars(self).items() if key != "_lock"}
+        with self.lock:
+            return {key: value for key, value in vars(self).items() if key != "lock"}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update(fields, _lock=locks.new())
+        vars(self).update(fields, lock=locks.new())
 
     def take_over(self, copy: Table) -> None:
         """Takes the content of a copy that nothing else will use."""
-        with self._lock:
-            vars(self).update(vars(copy), _lock=self._lock)
+        with self.lock:
+            vars(self).update(vars(copy), lock=self.lock)
 
     def _clear(self) -> None:
         self.version = object()
@@ -85,7 +86,7 @@ class Table(Resource):
         if default.shape not in (self.value_shape, shape):
             expected = f"{list(self.value_shape)} or {list(shape)}"
             raise invalid(f"Expected shape {expected} for default value, got {list(default.shape)}")
-        with self._lock:
+        with self.lock:
             rows = self._locate(keys)
             self._values[:1] = self._shared_default(default)
             result = self._values.take(rows, 0)
@@ -100,7 +101,7 @@ class Table(Resource):
         """Gives each missing key its own default, in the kinds of table that TensorFlow does that for."""
 
     def export(self) -> tuple[np.ndarray, np.ndarray]:
-        with self._lock:
+        with self.lock:
             keys = np.array(list(self._rows), self.key_dtype.storage).reshape(len(self), *self.key_shape)
             return keys, self._values.take(np.fromiter(self._rows.values(), np.intp, len(self)), 0)
 
@@ -128,7 +129,7 @@ class StaticTable(Table):
         keys, values = keys.ravel(), values.ravel()
         if not keys.size:
             raise invalid("keys and values cannot be empty tensors")
-        with self._lock:
+        with self.lock:
             if self.initialized:
                 if len(keys) != len(self):
                     message = f"The table {self.name!r} was already initialized with different data"
@@ -191,7 +192,7 @@ class MutableTable(Table):
     @one_change
     def insert(self, keys: np.ndarray, values: np.ndarray) -> None:
         self._check_pairs(keys, values)
-        with self._lock:
+        with self.lock:
             new = [key for key in dict.fromkeys(self._hashable(keys)) if key not in self._rows]
             if (lacking := len(new) - len(self._free)) > 0:
                 size = len(self._values)
@@ -206,14 +207,14 @@ class MutableTable(Table):
     @one_change
     def remove(self, keys: np.ndarray) -> None:
         self._batch_shape(keys)
-        with self._lock:
+        with self.lock:
             self._free += filter(None, map(self._rows.pop, self._hashable(keys), repeat(0)))
             self.version = object()
 
     @one_change
     def restore(self, keys: np.ndarray, values: np.ndarray) -> None:
         self._check_pairs(keys, values)
-        with self._lock:
+        with self.lock:
             self._clear()
             self.insert(keys, values)
 
@@ -257,7 +258,7 @@ class DenseTable(MutableTable):
         pass
 
     def insert(self, keys: np.ndarray, values: np.ndarray) -> None:
-        with self._lock:
+        with self.lock:
             pending = len(self) + math.prod(self._batch_shape(keys))
             super().insert(keys, values)
             while pending > self._buckets * self._load:
@@ -267,13 +268,13 @@ class DenseTable(MutableTable):
         if keys.shape[1:] != (self.key_shape or (1,)) or values.shape != (len(keys), *(self.value_shape or (1,))):
             raise invalid(f"buckets of shapes {list(keys.shape)} and {list(values.shape)} do not fit this table")
         used = ~self._is_reserved(keys)
-        with self._lock:
+        with self.lock:
             self._clear()
             self._buckets = 1 << max(len(keys) - 1, 3).bit_length()
             self.insert(keys[used].reshape(-1, *self.key_shape), values[used].reshape(-1, *self.value_shape))
 
     def export(self) -> tuple[np.ndarray, np.ndarray]:
-        with self._lock:
+        with self.lock:
             (keys, values), size = super().export(), self._buckets
         keys = keys.reshape(len(keys), math.prod(self.key_shape))
         slots: dict[int, None] = {}
@@ -298,3 +299,15 @@ def _bucket_hashes(keys: np.ndarray) -> np.ndarray:
     for part in hashes.T:
         result ^= part + U64(0x9E3779B97F4A7800) + (result << 10) + (result >> 4)
     return result
+
+
+def table_op(table: Table, name: str) -> tuple[str, list[np.ndarray], dict[str, Any]]:
+    """The op, constant inputs and attrs that make an empty table like this one."""
+    attrs: dict[str, Any] = {"key_dtype": table.key_dtype, "value_dtype": table.value_dtype, "shared_name": name}
+    shaped = attrs | {"value_shape": TensorShape(table.value_shape)}
+    if isinstance(table, DenseTable):
+        sizes = {"initial_num_buckets": table._buckets, "max_load_factor": table._load}
+        return "MutableDenseHashTableV2", table._reserved, shaped | sizes
+    if table.value_shape:
+        return "MutableHashTableOfTensorsV2", [], shaped
+    return "MutableHashTableV2" if isinstance(table, MutableTable) else "HashTableV2", [], attrs

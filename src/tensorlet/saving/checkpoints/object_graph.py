@@ -11,7 +11,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dtypes import DType
 from tensorlet.core.raw import ops
-from tensorlet.core.tensors import Tensor
+from tensorlet.core.tensors import Tensor, to_array
 from tensorlet.formats import messages
 from tensorlet.formats.bundle_writer import write_bundle
 from tensorlet.objects import tracking
@@ -123,7 +123,7 @@ class ObjectGraph:
                 node.attributes.add(name=name, full_name=full_name, checkpoint_key=self.key(number, name))
             for name, part, value in pieces(tensors):
                 tensor: Tensor = as_tensor(value)
-                entries.append((self.key(number, name), part, tensor._array(), tensor.dtype))
+                entries.append((self.key(number, name), part, to_array(tensor), tensor.dtype))
         for number in leading_to_values(graph.nodes):
             graph.nodes[number].has_checkpoint_values.value = True
         for node in graph.nodes:

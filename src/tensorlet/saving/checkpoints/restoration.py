@@ -54,7 +54,7 @@ class Restoration:
 
     def follow(self, holder: tracking.Watchable) -> None:
         """Takes what is attached to `holder` from now on for children of the root."""
-        holder._self_watch(self._key, partial(self._self_changed, 0) if self.unused else None)
+        tracking.watch(holder, self._key, partial(self._changed, 0) if self.unused else None)
 
     def has_child(self, name: str) -> bool:
         return bool(self._nodes) and any(edge.local_name == name for edge in self._nodes[0].children)
@@ -93,7 +93,7 @@ class Restoration:
         for number, item in found.items():
             if isinstance(item, tracking.Watchable):
                 waits = self.unused and number in self._wanted
-                item._self_watch(self._key, partial(self._self_changed, number) if waits else None)
+                tracking.watch(item, self._key, partial(self._changed, number) if waits else None)
 
     def _awaiting(self, parent: Any, name: str, child: Any, number: int) -> Any:
         """A container that lacks some of what the checkpoint has for it must tell when it grows."""
@@ -102,9 +102,9 @@ class Restoration:
         wanted = {edge.local_name for edge in self._nodes[number].children if edge.node_id in self._wanted}
         return child if wanted <= tracking.children(child).keys() else tracking.watchable(parent, name, child)
 
-    def _self_changed(self, number: int, item: Any, name: str | None) -> None:
+    def _changed(self, number: int, item: Any, name: str | None) -> None:
         if not self.unused:
-            item._self_watch(self._key, None)
+            tracking.watch(item, self._key, None)
         elif name is None or tracking.is_tracked(getattr(item, name, None), False):
             self._walk(item, number, {}, name)
 

@@ -17,15 +17,18 @@ from tensorlet.filesystem.access import saver_prefix
 from tensorlet.formats import messages
 from tensorlet.formats.checkpoints import STATE_FILE, find_prefix
 from tensorlet.objects import nest
-from tensorlet.objects.graphs.graph import building
+from tensorlet.objects.graphs.graph import building, operation_at
 from tensorlet.objects.graphs.graph_scopes import GraphKeys
 from tensorlet.objects.graphs.ordering import group
+from tensorlet.objects.graphs.symbolic import node_of
 from tensorlet.objects.sessions.runner import parse
 from tensorlet.objects.sessions.session import Session
 from tensorlet.objects.tables import MutableHashTable, SaveableTable
 from tensorlet.objects.v1.basics import get_collection, global_variables, placeholder_with_default
+from tensorlet.objects.v1.variables import GraphVariable
 from tensorlet.saving.checkpoints.first_release import restore_first_release
 from tensorlet.saving.sessions.meta_graphs import export_meta_graph, import_scoped, read_meta_graph
+from tensorlet.saving.setup import slice_spec
 
 
 def _entries(var_list: Any) -> list[tuple[str, str, Any]]:
@@ -38,13 +41,11 @@ def _entries(var_list: Any) -> list[tuple[str, str, Any]]:
             key, item = item.name, item.table
         elif isinstance(item, MutableHashTable):
             key = key or ""
-        elif not hasattr(item, "_slice"):
+        elif not isinstance(item, GraphVariable):
             raise TypeError(f"A Saver takes the variables and mutable tables of a graph, not {item!r}.")
-        elif (part := item._slice) is None:
-            key = key or item.op.name
         else:
-            extents = ":".join(f"{start},{length}" for start, length in zip(part.var_offset, part.var_shape))
-            key, spec = key or part.full_name, " ".join([*map(str, part.full_shape), extents])
+            part = item.to_proto().save_slice_info_def
+            key, spec = key or part.full_name or item.op.name, slice_spec(part)
         if entries.setdefault((key, spec), item) is not item:
             raise ValueError(f"At least two variables or tables have the same name, {key!r}. Give each its own.")
     return [(*key, entries[key]) for key in sorted(entries)]
@@ -201,5 +202,5 @@ def import_with_saver(
     first = graph.version
     saver = Saver({v.op.name.removeprefix(prefix): v for v in variables} if prefix else variables)
     for index in range(first, graph.version):  # The file could name these nodes in a signature, so they are its own.
-        graph._operation_at(index)._node.origin = None
+        node_of(operation_at(graph, index)).origin = None
     return prefix, saver

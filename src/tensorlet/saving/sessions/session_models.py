@@ -12,9 +12,9 @@ from tensorlet.base.hints import suggestion
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Environment
 from tensorlet.monitoring import reports
-from tensorlet.objects.graphs.graph import Graph
+from tensorlet.objects.graphs.graph import Graph, find_operation
 from tensorlet.objects.sessions.runner import Runner
-from tensorlet.objects.sessions.session import Session
+from tensorlet.objects.sessions.session import Session, runner_of
 from tensorlet.objects.v1.importing import port_of
 from tensorlet.saving.sessions.meta_graphs import export_meta_graph
 from tensorlet.saving.sessions.session_loading import load_into_session
@@ -53,8 +53,8 @@ def load(folder: str, tags: Collection[str], graph: Graph, config: Any) -> tuple
         meta_graph = load_into_session(session, tags, folder)
     except RuntimeError as error:  # no meta graph has the tags
         raise errors.NotFoundError(None, None, str(error)) from None
-    session._runner._prepared.clear()
-    return session._runner, SessionModel(folder if "://" in folder else os.path.abspath(folder), meta_graph)
+    (runner := runner_of(session)).requests.clear()
+    return runner, SessionModel(folder if "://" in folder else os.path.abspath(folder), meta_graph)
 
 
 def _flattened(infos: Mapping[str, Any]) -> dict[str, str]:
@@ -80,7 +80,7 @@ def look_up(names: Mapping[str, str], keys: Sequence[str], role: str) -> list[st
 
 def is_action(graph: Graph, name: str) -> bool:
     """Whether a signature's output is an op to run, such as a training step, rather than a tensor."""
-    return ":" not in name and not graph._operation(port_of(name)[0]).outputs
+    return ":" not in name and not find_operation(graph, port_of(name)[0]).outputs
 
 
 def save(runner: Runner, model: SessionModel | None, export_dir: str) -> None:

@@ -15,6 +15,7 @@ from tensorlet.core import dtypes
 from tensorlet.formats import messages
 from tensorlet.graph import attr_values
 from tensorlet.graph.exporting import Names
+from tensorlet.ops.control.functional import LOOPS
 
 _INT32 = dtypes.int32.as_datatype_enum
 
@@ -24,7 +25,7 @@ def count_loops(functions: Sequence[Any]) -> None:
     by_name = {function.signature.name: function for function in functions}
     roles: dict[str, str] = {}
     for function in functions:
-        loops = [node for node in function.node_def if node.op in ("While", "StatelessWhile")]
+        loops = [node for node in function.node_def if node.op in LOOPS]
         roles |= {node.attr[role].func.name: role for node in loops for role in ("cond", "body")}
         if loops:
             _extend_nodes(function, loops)

@@ -20,14 +20,13 @@ from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
 from tensorlet.core.kernels import bind
 from tensorlet.core.resources import Variable
-from tensorlet.core.shapes import TensorShape
 from tensorlet.graph.exporting import Names, export_graph
 from tensorlet.graph.form import Function, Graph, Node, Output, new_node
 from tensorlet.graph.pruning import in_order, prune
 from tensorlet.graph.v1.editing import become
 from tensorlet.graph.v1.references import PLAIN_FORMS, takes_references
 from tensorlet.ops.control.functional import LOOPS
-from tensorlet.ops.state.table_storage import DenseTable, StaticTable, Table
+from tensorlet.ops.state.table_storage import StaticTable, Table, table_op
 from tensorlet.runtime.plan.listing import MAX_CALL_DEPTH, first_argument, functions_of
 from tensorlet.runtime.plan.plans import Plan
 from tensorlet.saving.requests import Computation, has_dead_tokens, inlined
@@ -79,17 +78,9 @@ def _constant(name: str, value: Any, dtype: DType, control: Sequence[Node] = ())
 
 def _filled_table(name: str, table: Table) -> tuple[Output, Node]:
     """A table, and the node that fills it. That runs in every call, and changes nothing after the first."""
-    attrs: dict[str, Any] = {"key_dtype": table.key_dtype, "value_dtype": table.value_dtype}
-    op, reserved = "HashTableV2" if isinstance(table, StaticTable) else "MutableHashTableV2", []
-    if isinstance(table, DenseTable):
-        op, reserved = (
-            "MutableDenseHashTableV2",
-            [_constant(f"{name}/key", k, table.key_dtype) for k in table._reserved],
-        )
-    elif table.value_shape:
-        op = "MutableHashTableOfTensorsV2"
-    if table.value_shape:
-        attrs["value_shape"] = TensorShape(table.value_shape)
+    op, reserved_keys, all_attrs = table_op(table, name)
+    attrs = {key: all_attrs[key] for key in ("key_dtype", "value_dtype", *["value_shape"] * bool(table.value_shape))}
+    reserved = [_constant(f"{name}/key", key, table.key_dtype) for key in reserved_keys]
     handle, (keys, values) = Output(new_node(f"{name}/table", op, reserved, **attrs), 0), Table.export(table)
     content = _constant(f"{name}/keys", keys, table.key_dtype), _constant(f"{name}/values", values, table.value_dtype)
     filling = "LookupTableImportV2" if isinstance(table, StaticTable) else "LookupTableInsertV2"

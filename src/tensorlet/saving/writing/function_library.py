@@ -14,8 +14,9 @@ from tensorlet.formats import messages, tensor_proto
 from tensorlet.graph.exporting import Exporter, needed_nodes
 from tensorlet.graph.facts import NOTHING
 from tensorlet.graph.form import GRADIENT_ATTR, UNSAVED_GRADIENT, Function, Node, new_node
-from tensorlet.objects.concrete import ConcreteFunction
-from tensorlet.objects.graphs.symbolic import SymbolicTensor
+from tensorlet.objects.concrete import ConcreteFunction, form_of, results_of
+from tensorlet.objects.graphs.graph import find_operation
+from tensorlet.objects.graphs.symbolic import SymbolicTensor, fact_in_graph
 from tensorlet.objects.tracing.views import View, view_of
 from tensorlet.saving.restored_functions import RestoredTrace
 from tensorlet.saving.saved_gradients import trace_gradient
@@ -57,10 +58,12 @@ class LibraryWriter(Exporter):
         if isinstance(trace, RestoredTrace):
             name = self._copy(trace._loader, trace.name)
         else:
-            name = self.name_of(trace._function)
+            name = self.name_of(form_of(trace))
             self._exported += self.called()
         self.added[trace] = name
-        self.described[name] = Described(list(trace.captured_inputs), trace.structured_input_signature, trace._results)
+        self.described[name] = Described(
+            list(trace.captured_inputs), trace.structured_input_signature, results_of(trace)
+        )
         return name
 
     def finish(self) -> Any:
@@ -138,9 +141,9 @@ class LibraryWriter(Exporter):
         marks = [new_node(f"saved_for_gradient/{n}", "Identity", [y]) for n, y in enumerate(whole.outputs[count:])]
         marked = {id(x): Inner(name, f"{mark.name}:0") for x, mark in zip(inner, marks)}
         for node_name, trace in traces.items():
-            gradient = self.name_of(trace._function)
+            gradient = self.name_of(form_of(trace))
             captures = [marked.get(id(x), x) for x in _captures(view, trace)]
-            self.described[gradient] = Described(captures, trace.structured_input_signature, trace._results)
+            self.described[gradient] = Described(captures, trace.structured_input_signature, results_of(trace))
             whole.graph.nodes[node_name].hints = {GRADIENT_ATTR: self._register(gradient)}
         function = Function(whole.name, whole.graph, whole.inputs, whole.outputs[:count], whole.targets)
         return function, [*needed_nodes(whole), *marks]
@@ -154,7 +157,7 @@ def _captures(view: View, trace: ConcreteFunction) -> list[Any]:
 
 def _traced(view: View, node: Node) -> ConcreteFunction:
     try:
-        trace = trace_gradient(view.graph._operation(node.name))
+        trace = trace_gradient(find_operation(view.graph, node.name))
         if any(isinstance(x, SymbolicTensor) and x.graph is not view.graph for x in _captures(view, trace)):
             raise LookupError("it uses a tensor of an enclosing function")
     except Exception as error:  # the user's gradient function may raise anything
@@ -167,6 +170,6 @@ def _traced(view: View, node: Node) -> ConcreteFunction:
 
 def _describe_input(tensor: SymbolicTensor, argument: Any) -> None:
     """TensorFlow needs to know what a handle holds in order to differentiate what reads it."""
-    if tensor._held_dtype is not None:
-        held = argument.handle_data.add(dtype=tensor._held_dtype.as_datatype_enum)
-        tensor_proto.write_shape(tensor._held_shape, held.shape)
+    if (fact := fact_in_graph(tensor)).held_dtype is not None:
+        held = argument.handle_data.add(dtype=fact.held_dtype.as_datatype_enum)
+        tensor_proto.write_shape(fact.held, held.shape)

@@ -10,7 +10,7 @@ from typing import Any
 from tensorlet.base import errors
 from tensorlet.core import dtypes, resources
 from tensorlet.core.raw import ops
-from tensorlet.core.tensors import Tensor, TensorSpec
+from tensorlet.core.tensors import Tensor, TensorSpec, to_array
 from tensorlet.filesystem.paths import file_name
 from tensorlet.formats import messages, tensor_proto
 from tensorlet.formats.bundle_writer import write_bundle
@@ -18,10 +18,11 @@ from tensorlet.graph import versions
 from tensorlet.graph.exporting import Names
 from tensorlet.graph.form import Node, Output
 from tensorlet.objects import nest, tracking
-from tensorlet.objects.concrete import ConcreteFunction
-from tensorlet.objects.functions import Function
+from tensorlet.objects.concrete import ConcreteFunction, input_specs_of, keywords_of, results_of
+from tensorlet.objects.functions import Function, all_traces
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.variables import Variable
+from tensorlet.ops.state.table_storage import table_op
 from tensorlet.saving.checkpoints.object_graph import ObjectGraph, State, pieces, state_of, table_of
 from tensorlet.saving.checkpoints.training import require_eager
 from tensorlet.saving.options import SaveOptions
@@ -33,7 +34,7 @@ from tensorlet.saving.version1 import GraphLoader
 from tensorlet.saving.version2 import VARIABLE_VALUE
 from tensorlet.saving.writing.folders import write_model
 from tensorlet.saving.writing.function_library import Inner, LibraryWriter
-from tensorlet.saving.writing.serving_graph import ServingGraph, table_op
+from tensorlet.saving.writing.serving_graph import ServingGraph
 from tensorlet.saving.writing.signature_traces import SignatureTraces, signature_traces
 
 
@@ -65,7 +66,7 @@ def _traced(python_function: Callable[..., Any], *specs: Any) -> Function:
 def _traces(function: Any) -> list[ConcreteFunction]:
     if isinstance(function, Signature):
         return [function._origin[0].signature_trace(function._origin[1])]
-    return function._list_all_concrete_functions() if isinstance(function, Function) else [function]
+    return all_traces(function) if isinstance(function, Function) else [function]
 
 
 class _Writer:
@@ -149,7 +150,7 @@ class _Writer:
             self._write_resource(number, item)
         elif isinstance(item, Tensor):
             self._captured[_identity(item)] = number
-            self._outputs[number] = self._top.constant(item._array(), item.dtype)
+            self._outputs[number] = self._top.constant(to_array(item), item.dtype)
             node.constant.operation = self._outputs[number].node.name
         elif isinstance(item, RestoredObject) and item._self_saved().HasField("user_object"):
             node.user_object.CopyFrom(item._self_saved().user_object)
@@ -205,7 +206,7 @@ class _Writer:
 
     def _write_saveable(self, saveable: Any, state: State) -> None:
         serialize = _traced(lambda: dict(state.serialize())).get_concrete_function()
-        specs = nest.map_structure(lambda spec: TensorSpec(None, spec.dtype), serialize._results)
+        specs = nest.map_structure(lambda spec: TensorSpec(None, spec.dtype), results_of(serialize))
         restore = _traced(lambda tensors: _done(state.restore)(tensors), specs).get_concrete_function()
         saveable.save_function, saveable.restore_function = self._append(serialize), self._append(restore)
 
@@ -215,8 +216,8 @@ class _Writer:
             bare, (trace,) = node.bare_concrete_function, traces
             bare.concrete_function_name = self._library.add(trace)
             bare.argument_keywords.extend(_flat_inputs(trace))
-            by_keyword = trace in self._signatures.traces.values() and len(trace._arg_keywords) > 1
-            bare.allowed_positional_arguments = 0 if by_keyword else len(trace._arg_keywords)
+            by_keyword = trace in self._signatures.traces.values() and len(keywords_of(trace)) > 1
+            bare.allowed_positional_arguments = 0 if by_keyword else len(keywords_of(trace))
             if trace._parameters is not None:
                 encode_parameters(trace._parameters, None, bare.function_spec)
         else:
@@ -284,7 +285,7 @@ class _Writer:
 
     def _call(self, number: Any, *inputs: Output, initialising: bool = False) -> Node:
         trace = self._first_traces[number]
-        results = [spec.dtype for spec in nest.tensor_specs(trace._results)]
+        results = [spec.dtype for spec in nest.tensor_specs(results_of(trace))]
         return self._top.call(self._library.add(trace), [*inputs, *self._captures(trace, initialising)], results)
 
     def _write_saver(self) -> None:
@@ -293,7 +294,7 @@ class _Writer:
             if isinstance(item, Variable):
                 tensors: Mapping[str, Any] = {VARIABLE_VALUE: self._top.read(self._outputs[number])}
             elif saveable := self._nodes[number].saveable_objects.get(ALL_TENSORS):
-                results = self._first_traces[saveable.save_function]._results
+                results = results_of(self._first_traces[saveable.save_function])
                 outputs = iter(self._call(saveable.save_function).outputs)
                 tensors = nest.map_structure(lambda _, outputs=outputs: next(outputs), results)
             else:
@@ -322,13 +323,13 @@ class _Writer:
         self._top.init_op(steps)
         for key, trace in self._signatures.traces.items():
             self._top.signature(
-                key, self._library.add(trace), _flat_inputs(trace), self._captures(trace), trace._results
+                key, self._library.add(trace), _flat_inputs(trace), self._captures(trace), results_of(trace)
             )
 
 
 def _flat_inputs(trace: ConcreteFunction) -> dict[str, TensorSpec]:
     """By keyword, in the order in which the library's function takes them."""
-    specs = dict(zip(trace._arg_keywords, trace._input_specs))
+    specs = dict(zip(keywords_of(trace), input_specs_of(trace)))
     return {keyword: specs[keyword] for keyword in getattr(trace, "_keywords", None) or specs}
 
 
@@ -349,7 +350,7 @@ def _done(step: Callable[..., Any]) -> Callable[..., int]:
 
 def _describable(name: str, trace: ConcreteFunction) -> bool:
     try:
-        encode_structure((trace.structured_input_signature, trace._results), messages.StructuredValue())
+        encode_structure((trace.structured_input_signature, results_of(trace)), messages.StructuredValue())
     except TypeError as error:
         warnings.warn(f"One trace of {name} is not saved: {error}", stacklevel=2)
         return False

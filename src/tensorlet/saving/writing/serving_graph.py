@@ -18,24 +18,11 @@ from tensorlet.graph.exporting import Exporter, Names
 from tensorlet.graph.form import Node, Output, new_node
 from tensorlet.objects import nest
 from tensorlet.objects.composite import SparseTensorSpec
-from tensorlet.ops.state.table_storage import DenseTable, MutableTable, Table
+from tensorlet.saving.setup import INIT_SIGNATURE
 from tensorlet.saving.structures import encode_type_spec
-from tensorlet.saving.version1 import INIT_SIGNATURE
 
 Entry = tuple[str, str, Output]
 """A checkpoint key, a slice and the tensor that is saved under them."""
-
-
-def table_op(table: Table, name: str) -> tuple[str, list[np.ndarray], dict[str, Any]]:
-    """The op, constant inputs and attrs that make an empty table like this one."""
-    attrs: dict[str, Any] = {"key_dtype": table.key_dtype, "value_dtype": table.value_dtype, "shared_name": name}
-    shaped = attrs | {"value_shape": TensorShape(table.value_shape)}
-    if isinstance(table, DenseTable):
-        sizes = {"initial_num_buckets": table._buckets, "max_load_factor": table._load}
-        return "MutableDenseHashTableV2", table._reserved, shaped | sizes
-    if table.value_shape:
-        return "MutableHashTableOfTensorsV2", [], shaped
-    return "MutableHashTableV2" if isinstance(table, MutableTable) else "HashTableV2", [], attrs
 
 
 class ServingGraph:
@@ -130,7 +117,7 @@ def _describe(spec: Any, tensors: Iterator[Output], info: Any) -> None:
         sparse.indices_tensor_name, sparse.values_tensor_name, sparse.dense_shape_tensor_name = names
     else:
         encode_type_spec(spec, info.composite_tensor.type_spec)
-        for part in spec._component_specs():
+        for part in nest.tensor_specs(spec):
             _describe(part, tensors, info.composite_tensor.components.add())
         return
     info.dtype = spec.dtype.as_datatype_enum

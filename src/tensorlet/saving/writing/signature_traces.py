@@ -10,7 +10,7 @@ from typing import Any
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.graph.exporting import Names
 from tensorlet.objects import nest, tracking
-from tensorlet.objects.concrete import ConcreteFunction
+from tensorlet.objects.concrete import ConcreteFunction, call_flat, input_specs_of, keywords_of, results_of
 from tensorlet.objects.functions import Function
 from tensorlet.objects.tracing.traces import trace
 from tensorlet.objects.variables import VariableSpec
@@ -68,9 +68,9 @@ def _named_results(results: Any) -> dict[str, Any]:
 
 
 def _can_serve(concrete: ConcreteFunction) -> bool:
-    results = _named_results(concrete._results)
+    results = _named_results(results_of(concrete))
     flat = all(isinstance(key, str) and spec is not None and not nest.is_nested(spec) for key, spec in results.items())
-    return flat and not any(isinstance(spec, VariableSpec) for spec in concrete._input_specs)
+    return flat and not any(isinstance(spec, VariableSpec) for spec in input_specs_of(concrete))
 
 
 def _wrapped(key: str, function: Any) -> ConcreteFunction:
@@ -88,14 +88,14 @@ def _wrapped(key: str, function: Any) -> ConcreteFunction:
             f"strings to tensors. It is {concrete!r}."
         )
     names, keys, specs = Names(), Names(), {}
-    for spec, keyword in zip(concrete._input_specs, concrete._arg_keywords):
+    for spec, keyword in zip(input_specs_of(concrete), keywords_of(concrete)):
         name = names.unique(spec.name or keyword)
         plain = re.sub(r"\W", "_", name)
         specs[keys.unique(plain if plain[0].isalpha() else f"arg_{plain}")] = TensorSpec.from_spec(spec, name)
 
     def signature_wrapper(**kwargs: Any) -> dict[str, Any]:
-        return _named_results(concrete._call_flat([kwargs[name] for name in specs]))
+        return _named_results(call_flat(concrete, [kwargs[name] for name in specs]))
 
     wrapper = trace(signature_wrapper, "signature_wrapper", ((), specs), BY_KEYWORD)
-    wrapper._arg_keywords = [specs[name].name or name for name in sorted(specs)]
+    keywords_of(wrapper)[:] = [specs[name].name or name for name in sorted(specs)]
     return wrapper

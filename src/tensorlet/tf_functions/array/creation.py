@@ -14,6 +14,7 @@ from tensorlet.core.operators import Operators
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape, as_shape
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.ragged import DynamicRaggedShape, map_values
 from tensorlet.objects.values import constant
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.operands import (
@@ -53,7 +54,7 @@ def fill(dims: TensorLike, value: TensorLike, name: str | None = None, layout: A
 
 def _filled_like(x: TensorLike, one: bool, dtype: DTypeLike, name: str | None) -> Tensor:
     if is_composite(x):
-        return x._map(lambda values: _filled_like(values, one, dtype, name))
+        return map_values(x, lambda values: _filled_like(values, one, dtype, name))
     x = as_tensor(x)
     if dtype is None or x.dtype == dtype:
         return (ops.OnesLike if one else ops.ZerosLike)(x, name=name)
@@ -125,7 +126,7 @@ def one_hot(
     """Adds an axis of length `depth` that is `on_value` at each index and `off_value` elsewhere."""
     if is_composite(indices):
         inner = axis - indices.ragged_rank if axis and axis > 0 else axis
-        return indices._map(lambda values: one_hot(values, depth, on_value, off_value, inner, dtype, name))
+        return map_values(indices, lambda values: one_hot(values, depth, on_value, off_value, inner, dtype, name))
     given = [as_tensor(value, dtype_hint=dtype).dtype for value in (on_value, off_value) if value is not None]
     dtype = as_dtype(dtype or (given[0] if given else dtypes.float32))
     if any(other is not dtype for other in given):
@@ -166,7 +167,7 @@ def shape(input: TensorLike, out_type: DTypeLike = None, name: str | None = None
     out_type = out_type or dtypes.int32
     if is_composite(input):
         if not hasattr(input, "dense_shape"):
-            return input._dynamic_shape(out_type)
+            return DynamicRaggedShape(input, out_type)  # type: ignore[return-value]
         return cast(input.dense_shape, out_type)
     x = as_tensor(input)
     if x.shape.is_fully_defined():

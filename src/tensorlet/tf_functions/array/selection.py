@@ -10,6 +10,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor, as_tensors
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.ragged import aligned, map_values, take
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.operands import (
     DTypeLike,
@@ -69,7 +70,9 @@ def gather(
     if is_composite(params) or is_composite(indices):
         if batch_dims or known(axis) != 0:
             raise errors.UnimplementedError(None, None, "tf.gather takes ragged tensors only along axis 0")
-        return indices._map(lambda flat: gather(params, flat)) if is_composite(indices) else params._gather(indices)
+        return (
+            map_values(indices, lambda flat: gather(params, flat)) if is_composite(indices) else take(params, indices)
+        )
     if hasattr(params, "sparse_read") and not batch_dims and isinstance(axis, int) and axis == 0:
         return params.sparse_read(indices, name=name)
     return ops.GatherV2(params, indices, axis, batch_dims=batch_dims, name=name)
@@ -112,7 +115,7 @@ def where(condition: TensorLike, x: Any = None, y: Any = None, name: str | None 
     if x is None or y is None:
         raise ValueError("`x` and `y` must both be given, or neither.")
     if is_composite(condition):
-        return condition._map(lambda flat: where(flat, condition._aligned(x), condition._aligned(y), name))
+        return map_values(condition, lambda flat: where(flat, aligned(condition, x), aligned(condition, y), name))
     return ops.SelectV2(condition, x, y, name=name)
 
 

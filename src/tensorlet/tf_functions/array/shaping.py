@@ -12,7 +12,7 @@ from tensorlet.core.dispatch import dispatch
 from tensorlet.core.operators import Operators
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects import ragged_rows
+from tensorlet.objects import ragged, ragged_rows
 from tensorlet.objects.ragged import RaggedTensor
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.operands import (
@@ -33,9 +33,7 @@ def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> T
 def expand_dims(input: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """Inserts an axis of length 1."""
     return (
-        ragged_rows.expand_dims(input, axis)
-        if isinstance(input, RaggedTensor)
-        else ops.ExpandDims(input, axis, name=name)
+        ragged.expand_dims(input, axis) if isinstance(input, RaggedTensor) else ops.ExpandDims(input, axis, name=name)
     )
 
 

@@ -15,12 +15,12 @@ from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.ragged import combine, map_values
 from tensorlet.tf_functions.operands import (
     DTypeLike,
     TensorLike,
     axes_of,
     binary,
-    combine,
     is_composite,
     unary,
 )
@@ -30,7 +30,7 @@ def cast(x: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
     """Converts to another dtype. Floats are truncated to integers."""
     dtype = as_dtype(dtype)
     if is_composite(x):
-        return x._map(lambda values: cast(values, dtype, name))
+        return map_values(x, lambda values: cast(values, dtype, name))
     if isinstance(x, IndexedSlices):
         return _with_values(x, cast(x.values, dtype, name))
     return arithmetic.cast(as_tensor(x), dtype, name)
@@ -102,7 +102,7 @@ def conj(x: TensorLike, name: str | None = None) -> Tensor:
 
 def abs(x: TensorLike, name: str | None = None) -> Tensor:
     """The magnitude."""
-    return x._map(abs) if is_composite(x) else arithmetic.absolute(x, name)
+    return map_values(x, abs) if is_composite(x) else arithmetic.absolute(x, name)
 
 
 def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
@@ -183,7 +183,7 @@ def clip_by_value(
 ) -> Tensor:
     """Limits the elements to a range."""
     if is_composite(t):
-        return t._map(lambda values: clip_by_value(values, clip_value_min, clip_value_max, name))
+        return map_values(t, lambda values: clip_by_value(values, clip_value_min, clip_value_max, name))
     if isinstance(t, IndexedSlices):
         return _with_values(t, clip_by_value(t.values, clip_value_min, clip_value_max, name))
     t = as_tensor(t)

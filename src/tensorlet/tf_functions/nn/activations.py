@@ -10,6 +10,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor, as_tensors
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.ragged import map_values
 from tensorlet.tf_functions.array.selection import gather
 from tensorlet.tf_functions.math.numbers import cast, clip_by_norm
 from tensorlet.tf_functions.math.reductions import reduce_max, reduce_mean, reduce_sum
@@ -165,7 +166,7 @@ lrn = local_response_normalization
 def embedding_lookup(params: TensorLike, ids: TensorLike, max_norm: Any = None, name: str | None = None) -> Tensor:
     """The rows of `params` at `ids`, each clipped to an L2 norm of `max_norm`."""
     if is_composite(ids):
-        return ids._map(lambda flat: embedding_lookup(params, flat, max_norm, name))
+        return map_values(ids, lambda flat: embedding_lookup(params, flat, max_norm, name))
     if isinstance(params, list | tuple):
         if len(params) != 1:
             raise errors.UnimplementedError(None, None, "Tensorlet has no embeddings in shards. Concatenate them")

@@ -15,6 +15,7 @@ from tensorlet.core.operators import Operators
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.ragged import map_values
 from tensorlet.ops.random.distributions import AUTO_SELECT, PHILOX, THREEFRY
 from tensorlet.tf_functions.operands import (
     DTypeLike,
@@ -277,7 +278,7 @@ def dropout(
 ) -> Tensor:
     """Zeroes a share `rate` of the elements, and scales up the rest to keep the expected sum."""
     if is_composite(x):
-        return x._map(lambda values: dropout(values, rate, noise_shape, seed, name))
+        return map_values(x, lambda values: dropout(values, rate, noise_shape, seed, name))
     x = as_tensor(x)
     if not x.dtype.is_floating:
         raise ValueError(f"`x` must be floats, not {x.dtype.name}.")
