@@ -21,7 +21,7 @@ class RegisterGradient:
 
     def __call__(self, f: Callable[..., Any]) -> Callable[..., Any]:
         gradients.find(self._op_type)  # so that a built-in one is seen to be there already
-        gradients.gradient(self._op_type, sparse=True)(lambda op, *given: f(_Operation(op), *given))
+        gradients.gradient(self._op_type, sparse=True)(lambda op, *given: f(_AppliedOp(op), *given))
         return f
 
 
@@ -31,7 +31,7 @@ def no_gradient(op_type: str) -> None:
     gradients.not_differentiable(op_type)
 
 
-class _Operation:
+class _AppliedOp:
     """An applied op, as TensorFlow's gradient functions expect it."""
 
     def __init__(self, op: Applied) -> None:

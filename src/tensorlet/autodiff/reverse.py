@@ -25,7 +25,7 @@ ZERO_LIMIT = 1024
 
 
 @dataclass(slots=True)
-class Step:
+class TapeStep:
     """One use of an op. Tensors are told apart by identity. `gradient`, if given, replaces the registered one."""
 
     op: str
@@ -73,11 +73,11 @@ def total(parts: Sequence[Any]) -> Any:
 
 
 def backpropagate(
-    steps: Sequence[Step],
+    steps: Sequence[TapeStep],
     targets: Sequence[Tensor],
     seeds: Sequence[Any],
     sources: Sequence[Tensor],
-    around: Callable[[Step], Any] | None = None,
+    around: Callable[[TapeStep], Any] | None = None,
     lazy: bool = False,
 ) -> list[Any]:
     """The gradient of the sum of `targets`, weighted by `seeds` (None for ones), for each source; None if unconnected.
@@ -115,7 +115,7 @@ def backpropagate(
     return [sums[id(source)] for source in sources]
 
 
-def _apply(step: Step, given: list[Any], needs: list[bool]) -> Sequence[Any]:
+def _apply(step: TapeStep, given: list[Any], needs: list[bool]) -> Sequence[Any]:
     found = step.gradient or gradients.find(step.op)
     if found is None:
         raise LookupError(f"gradient registry has no entry for: {step.op}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tensorlet.autodiff.reverse import Step, backpropagate, differentiable
+from tensorlet.autodiff.reverse import TapeStep, backpropagate, differentiable
 from tensorlet.core import dtypes, resources
 from tensorlet.core.dispatch import state
 from tensorlet.core.gradients import Gradient
@@ -18,7 +18,7 @@ class Tape:
         """Whether it may still be recording while a gradient is taken from it."""
         self.watch_variables = watch_variables
         """Whether a trainable variable is watched as soon as an op takes its handle."""
-        self.steps: list[Step] = []
+        self.steps: list[TapeStep] = []
         self.variables: dict[int, Any] = {}
         """The watched variables, by the identity of their handles."""
         self._known: dict[int, Tensor] = {}
@@ -52,7 +52,7 @@ class Tape:
             made = {id(y): y for y in outputs if isinstance(y, Tensor) and differentiable(y._dtype)}
             if made:
                 self._known.update(made)
-                self.steps.append(Step(op, inputs, attrs, outputs, gradient))
+                self.steps.append(TapeStep(op, inputs, attrs, outputs, gradient))
 
     def gradients(self, targets: Sequence[Tensor], seeds: Sequence[Any], sources: Sequence[Tensor]) -> list[Any]:
         """As `backpropagate`. A source that is neither watched nor computed from what is has None."""

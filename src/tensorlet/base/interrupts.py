@@ -65,7 +65,7 @@ def deferred() -> Iterator[None]:
         hold.end()
 
 
-class _Step:
+class _Outermost:
     """The outermost call of `all_or_nothing` on the main thread."""
 
     thread: int | None = None
@@ -74,21 +74,21 @@ class _Step:
 
 def all_or_nothing(work: Callable[..., T], *arguments: Any) -> T:
     """Calls `work`. A signal stops it only up to its first `before_change`; later ones wait for it to return."""
-    if _Step.thread == (thread := get_ident()) or thread != main_thread().ident:
+    if _Outermost.thread == (thread := get_ident()) or thread != main_thread().ident:
         return work(*arguments)
     try:
-        _Step.thread, _Step.hold = thread, None
+        _Outermost.thread, _Outermost.hold = thread, None
         return work(*arguments)
     finally:
-        hold, _Step.thread, _Step.hold = _Step.hold, None, None
+        hold, _Outermost.thread, _Outermost.hold = _Outermost.hold, None, None
         if hold is not None:
             hold.end()
 
 
 def before_change() -> None:
     """Call before changing state that outlives the call, such as a variable."""
-    if _Step.hold is None and _Step.thread == get_ident():
-        _Step.hold = hold = _Hold(impatient=True)
+    if _Outermost.hold is None and _Outermost.thread == get_ident():
+        _Outermost.hold = hold = _Hold(impatient=True)
         hold.begin()
 
 

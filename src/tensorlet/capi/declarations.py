@@ -24,7 +24,7 @@ _spell = c_generator.CGenerator().visit
 
 
 @dataclass(frozen=True)
-class Function:
+class Prototype:
     """A prototype. `kinds` has a letter for the result and then each parameter, as listed in `binding`."""
 
     name: str
@@ -41,8 +41,8 @@ class Function:
 class Declarations:
     types: list[str]
     constants: list[str]
-    exports: dict[str, Function]
-    helpers: dict[str, Function]
+    exports: dict[str, Prototype]
+    helpers: dict[str, Prototype]
     """Those of native/helpers.h."""
     in_c: frozenset[str]
     """The exports that native/ defines. All others are shells."""
@@ -88,14 +88,14 @@ def _declare(kind: Any, name: str | None) -> str:
     return _spell(c_ast.Decl(name, [], [], [], [], kind, None, None))
 
 
-def _function(node: Any, structs: dict[str, bool]) -> Function:
+def _function(node: Any, structs: dict[str, bool]) -> Prototype:
     types = [item.type for item in node.type.args.params if not isinstance(item, c_ast.EllipsisParam)]
     types = [kind for kind in types if _declare(kind, None) != "void"]
     parameters = [_declare(kind, f"a{index}") for index, kind in enumerate(types)]
     if isinstance(node.type.args.params[-1], c_ast.EllipsisParam):
         parameters.append("...")
     kinds = "".join(_kind(kind, structs) for kind in [node.type.type, *types])
-    return Function(node.name, _declare(node.type.type, None), tuple(parameters), kinds)
+    return Prototype(node.name, _declare(node.type.type, None), tuple(parameters), kinds)
 
 
 def _kind(kind: Any, structs: dict[str, bool]) -> str:

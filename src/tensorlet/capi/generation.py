@@ -11,7 +11,7 @@ from pathlib import Path
 
 import cffi
 
-from tensorlet.capi.declarations import Declarations, Function
+from tensorlet.capi.declarations import Declarations, Prototype
 from tensorlet.capi.toolchain import INCLUDE, headers
 
 MANGLED = {
@@ -60,14 +60,14 @@ def _literal(text: str) -> str:
     return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
 
 
-def _inner_prototype(function: Function) -> str:
+def _inner_prototype(function: Prototype) -> str:
     """Handles and statuses reach Python as integers, which are cheaper than cffi's pointers."""
     pairs = enumerate(zip(function.kinds[1:], function.parameters))
     parameters = [f"uintptr_t a{index}" if kind in "hs" else declared for index, (kind, declared) in pairs]
     return function.prototype("py_" + function.name, parameters)
 
 
-def _export(function: Function) -> str:
+def _export(function: Prototype) -> str:
     result, kinds = function.kinds[0], function.kinds[1:]
     status = f"a{kinds.index('s')}" if "s" in kinds else "NULL"
     arguments = ", ".join(f"(uintptr_t)a{index}" if kind in "hs" else f"a{index}" for index, kind in enumerate(kinds))

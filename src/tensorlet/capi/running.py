@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 Parts = tuple[Sequence[SymbolicTensor], Sequence[SymbolicTensor], Sequence[Operation]]
 """Feeds, fetches and targets."""
 
-open_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+open_sessions: weakref.WeakSet[CSession] = weakref.WeakSet()
 _numbers = itertools.count()
 
 
-class Request(NamedTuple):
+class RunRequest(NamedTuple):
     run: Callable[..., list[Any]]
     feed_codes: bytes
     fetch_codes: bytes
@@ -43,7 +43,7 @@ def fed_values(feeds: Sequence[SymbolicTensor], inputs: Pointer) -> list[Any]:
     return [*map(tensors.value, given)]
 
 
-class Session:
+class CSession:
     """It holds a reference to its graph's handle, so that the graph's operations last as long as it does."""
 
     def __init__(self, runner: Runner, model: SessionModel | None = None) -> None:
@@ -54,10 +54,10 @@ class Session:
         handles.new(self.graph)
         open_sessions.add(self)
 
-    def request(self, key: Hashable, parts: Parts) -> Request:
+    def request(self, key: Hashable, parts: Parts) -> RunRequest:
         prepared = self.runner.prepare(*parts)
         codes = map(tensors.type_codes, (prepared.feed_dtypes, prepared.fetch_dtypes))
-        return self.requests.add(key, Request(prepared.run, next(codes), next(codes), parts[0]))
+        return self.requests.add(key, RunRequest(prepared.run, next(codes), next(codes), parts[0]))
 
     def named(self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]) -> Parts:
         operations = [find_operation(self.graph, port_of(name)[0]) for name in targets]
@@ -102,7 +102,11 @@ class Session:
 
 
 def run(
-    request: Request, inputs: Pointer, outputs: Pointer, options: Pointer | None = None, metadata: Pointer | None = None
+    request: RunRequest,
+    inputs: Pointer,
+    outputs: Pointer,
+    options: Pointer | None = None,
+    metadata: Pointer | None = None,
 ) -> None:
     if metadata and metadata.data:
         raise invalid("Passing non-empty run_metadata is invalid.")

@@ -163,7 +163,7 @@ def report(
         "select": chosen.selected,
         "input": chosen.constants_digest,
     }
-    request = driver.Request(chosen, repeated, files, sources.absolute(output), options, batch_size, rejects)
+    request = driver.JobRequest(chosen, repeated, files, sources.absolute(output), options, batch_size, rejects)
     with _progress_bar() as watch:
         tally = driver.predict(request, chosen.model(opened, target), scheduler, watch)
     return {"output": output, **vars(tally), "seconds": time.perf_counter() - started}

@@ -159,7 +159,7 @@ def export(tensor: Tensor, max_version: Any = None, dl_device: Any = None, copy:
     return capsule
 
 
-class _Offer:
+class _Producer:
     def __init__(self, capsule: Any) -> None:
         self._capsule = capsule
 
@@ -184,7 +184,7 @@ def from_dlpack(dlcapsule: Any) -> Tensor:
     dtype, own = _checked_dtype(described), described.code
     described.code = 5 if described.bits == 128 else 1
     try:
-        array = np.from_dlpack(_Offer(dlcapsule))
+        array = np.from_dlpack(_Producer(dlcapsule))
     except (BufferError, RuntimeError, ValueError) as error:
         described.code = own
         raise invalid(f"Cannot take the DLPack tensor: {error}") from None

@@ -15,11 +15,11 @@ from tensorlet.base import errors
 from tensorlet.core.arrays import invalid
 from tensorlet.core.device_names import LOCAL_CPU
 from tensorlet.distributed import _workers
-from tensorlet.distributed._collectives import Member, View
+from tensorlet.distributed._collectives import Member, Roster
 from tensorlet.distributed._device import RemoteDevice
-from tensorlet.distributed._layout import Layout, full_address, is_server_def, layout_of, task_of
+from tensorlet.distributed._layout import TaskLayout, full_address, is_server_def, layout_of, task_of
 from tensorlet.distributed._link import Link
-from tensorlet.distributed._peers import Peers, Place, background_loop, dask, unavailable
+from tensorlet.distributed._peers import Peers, TaskPlace, background_loop, dask, unavailable
 from tensorlet.objects.cluster_spec import ClusterSpec
 from tensorlet.ops.control.collectives import Rendezvous
 from tensorlet.runtime.devices.context import Context, current_context
@@ -77,7 +77,7 @@ class Cluster:
         self._scheduler = scheduler and full_address(scheduler, self._tls)
         self._peers = Peers(background_loop(), security.get_connection_args("client"), timeout)
         self._member = Member(self._peers, None)
-        self._layout, self._keep_alive, self._id = Layout({}), 0.0, 0
+        self._layout, self._keep_alive, self._id = TaskLayout({}), 0.0, 0
         self._links: dict[str, Link] = {}
         self._devices: list[str] = []
         self._heartbeats: dict[Link, asyncio.Task[None]] = {}
@@ -242,7 +242,7 @@ class Cluster:
     # On the loop
 
     async def _gather(
-        self, layout: Layout, keep_alive: float, keeping: bool, patience: float | None
+        self, layout: TaskLayout, keep_alive: float, keeping: bool, patience: float | None
     ) -> dict[str, Link]:
         """The links for a layout: those that can stay, and new ones. Nothing else changes yet."""
         staying = {
@@ -259,7 +259,7 @@ class Cluster:
             spare = await _workers.spare(self._peers, self._scheduler, len(homeless), [*addresses.values()], suspect)
             addresses.update(zip(homeless, spare))
         new = {
-            task: Link(task, Place(str(address), secrets.token_hex(16)), self._peers, self._announce_loss)
+            task: Link(task, TaskPlace(str(address), secrets.token_hex(16)), self._peers, self._announce_loss)
             for task, address in addresses.items()
             if not (keeping and task in alive)
         }
@@ -296,7 +296,7 @@ class Cluster:
 
     async def _commit(self, gone: Iterable[Link], why: str) -> None:
         if links := [*self._links.values()]:
-            view = View(next(self._views), links[0].place, frozenset(link.place.key for link in links))
+            view = Roster(next(self._views), links[0].place, frozenset(link.place.key for link in links))
             self._member.join(view)
             for link in links:
                 self._beat(link, self._keep_alive)

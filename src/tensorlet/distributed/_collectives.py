@@ -19,7 +19,7 @@ import numpy as np
 
 from tensorlet.base import cancellation, errors
 from tensorlet.core.arrays import invalid
-from tensorlet.distributed._peers import Peers, Place, unavailable
+from tensorlet.distributed._peers import Peers, TaskPlace, unavailable
 from tensorlet.ops.control.collectives import rank
 
 Arrivals = list[tuple[str, tuple[str, Any]]]
@@ -28,23 +28,23 @@ DIVIDED_FROM = 1 << 17
 """The bytes from which a reduction is divided among the members."""
 
 
-class View(NamedTuple):
+class Roster(NamedTuple):
     """The cluster's tasks, as of one update."""
 
     number: int
-    leader: Place
+    leader: TaskPlace
     keys: frozenset[str]
 
 
 class _Offer(NamedTuple):
     """Stands in for a large value. A member that is not a task has no `place`, and combines no part."""
 
-    place: Place | None
+    place: TaskPlace | None
     ticket: str
 
 
 @dataclass
-class _Round:
+class _HostedRound:
     size: int
     arrivals: dict[str, tuple[str, tuple[str, Any]]] = field(default_factory=dict)
     waiting: dict[str, asyncio.Future[Arrivals]] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Rounds:
 
     def __init__(self) -> None:
         self._view = 0
-        self._rounds: dict[Hashable, _Round] = {}
+        self._rounds: dict[Hashable, _HostedRound] = {}
         self._withdrawn: set[str] = set()
 
     def restart(self, view: int) -> None:
@@ -73,7 +73,7 @@ class Rounds:
             raise _changed()
         if ticket in self._withdrawn:
             raise _gave_up()
-        meeting = self._rounds.setdefault(key, _Round(size))
+        meeting = self._rounds.setdefault(key, _HostedRound(size))
         if meeting.size != size:
             raise invalid(f"the group has size {meeting.size} for another member, but {size} for this one")
         meeting.arrivals[ticket] = arrival
@@ -115,13 +115,13 @@ def _gave_up() -> errors.OpError:
 class Member:
     """Stands in for `ops.control.collectives.Rendezvous`. `place` is None for the client's own devices."""
 
-    _view: View
+    _view: Roster
     _broken: asyncio.Future[str]
 
-    def __init__(self, peers: Peers, place: Place | None) -> None:
+    def __init__(self, peers: Peers, place: TaskPlace | None) -> None:
         self._peers, self._place = peers, place
 
-    def join(self, view: View) -> None:
+    def join(self, view: Roster) -> None:
         self._view, self._broken = view, self._peers.loop.create_future()
 
     def lose(self, key: str, message: str) -> None:
@@ -146,14 +146,14 @@ class Member:
             raise
 
     async def _exchange(
-        self, key: Hashable, size: int, ticket: str, arrival: Any, merge: np.ufunc | None, hosts: list[Place]
+        self, key: Hashable, size: int, ticket: str, arrival: Any, merge: np.ufunc | None, hosts: list[TaskPlace]
     ) -> Arrivals:
         device, (kind, value) = arrival
         view, broken = self._view, self._broken
         if broken.done():
             raise unavailable(broken.result())
 
-        async def meet(host: Place, key: Hashable, given: Any, merge: np.ufunc | None) -> Arrivals:
+        async def meet(host: TaskPlace, key: Hashable, given: Any, merge: np.ufunc | None) -> Arrivals:
             request = view.number, key, size, ticket, (device, (kind, given)), merge
             return await self._peers.request(host, "meet", *request, repeatable=False, abort=broken)
 
@@ -168,8 +168,8 @@ class Member:
         totals = await asyncio.gather(*(meet(host, (offers[0].ticket, n), part, merge) for n, (host, part) in parts))
         return [(device, (kind, np.concatenate([total[0][1][1] for total in totals]).reshape(value.shape)))]
 
-    async def _withdraw(self, ticket: str, hosts: list[Place]) -> None:
-        async def withdraw(host: Place) -> None:
+    async def _withdraw(self, ticket: str, hosts: list[TaskPlace]) -> None:
+        async def withdraw(host: TaskPlace) -> None:
             with suppress(errors.OpError):
                 await self._peers.request(host, "withdraw", ticket, abort=self._broken)
 

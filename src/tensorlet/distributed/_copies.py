@@ -12,18 +12,18 @@ from tensorlet.ops.state.table_storage import Table
 KINDS = (Variable, Table)
 
 
-class State(NamedTuple):
+class Snapshot(NamedTuple):
     """A variable's name, dtype and shape, with its array; or no `declaration`, and a pickled table."""
 
     declaration: tuple[Any, ...] | None
     content: Any
 
 
-def state(resource: Resource) -> State:
+def state(resource: Resource) -> Snapshot:
     if isinstance(resource, Variable):
-        return State((resource.name, resource.dtype, resource.shape), resource.value)
+        return Snapshot((resource.name, resource.dtype, resource.shape), resource.value)
     if isinstance(resource, Table):
-        return State(None, pickle.dumps(resource, 5))
+        return Snapshot(None, pickle.dumps(resource, 5))
     kind = type(resource).__name__
     raise invalid(f"A function can use another task's variables and tables, but not its {kind} {resource.name!r}")
 
@@ -33,7 +33,7 @@ def version(resource: Any) -> object:
     return resource.value if isinstance(resource, Variable) else getattr(resource, "version", None)
 
 
-def adopt(resource: Any, given: State) -> Resource:
+def adopt(resource: Any, given: Snapshot) -> Resource:
     """Gives a resource a state. With None for the resource, makes one."""
     if given.declaration is not None:
         if resource is None:

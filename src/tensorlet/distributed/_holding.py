@@ -19,11 +19,11 @@ from tensorlet.distributed._peers import dask
 _PRIORITY = 1 << 30
 _START_SECONDS = 2.0
 """A worker whose threads are all busy starts the task later. Meanwhile it does not look idle either."""
-_holds: dict[str, Hold] = {}
+_holds: dict[str, WorkerHold] = {}
 _keepers: set[asyncio.Task[None]] = set()
 
 
-class Hold:
+class WorkerHold:
     """Made and ended on the worker's loop."""
 
     def __init__(self, worker: Any, key: str) -> None:

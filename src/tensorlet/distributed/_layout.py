@@ -18,7 +18,7 @@ _HOST_AND_PORT = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[^\s:/\[\]]+):(\d{1,5})")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TaskLayout:
     tasks: dict[str, str | None]
     """Each remote task's address, or None where any of the scheduler's workers will do."""
     own: str | None = None
@@ -81,7 +81,7 @@ def own_task(server_def: Any, tasks: Mapping[str, str]) -> str:
     return name
 
 
-def layout_of(jobs: Any, tls: bool) -> Layout:
+def layout_of(jobs: Any, tls: bool) -> TaskLayout:
     """Takes a ServerDef, a ClusterSpec, or a dict from each job's name to its number of tasks or their addresses."""
     tasks: dict[str, str | None] = {}
     own = None
@@ -103,4 +103,4 @@ def layout_of(jobs: Any, tls: bool) -> Layout:
                 }
     if LOCAL_TASK in tasks:
         raise invalid(f"{LOCAL_TASK} is this process, so it cannot be a remote task")
-    return Layout(tasks, own)
+    return TaskLayout(tasks, own)

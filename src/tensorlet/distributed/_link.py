@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tensorlet.base import cancellation, errors
-from tensorlet.distributed._peers import Peers, Place, finish, unavailable
+from tensorlet.distributed._peers import Peers, TaskPlace, finish, unavailable
 from tensorlet.distributed._session import Instruction
 from tensorlet.graph.facts import NOTHING, Fact
 from tensorlet.runtime.devices.base import as_status
@@ -39,7 +39,7 @@ class Handle:
         self.link.free(self.number)
 
 
-class _Entry(NamedTuple):
+class _Queued(NamedTuple):
     instruction: Instruction
     answer: Future[Sequence[Any]] | None
     keeps: object
@@ -49,11 +49,11 @@ class _Entry(NamedTuple):
 class Link:
     """A link that has failed or is closed stays so. Whether its last instructions ran is unknown and cannot matter."""
 
-    def __init__(self, task: str, place: Place, peers: Peers, on_loss: Callable[[Link], None]) -> None:
+    def __init__(self, task: str, place: TaskPlace, peers: Peers, on_loss: Callable[[Link], None]) -> None:
         self.task, self.place, self.peers, self._on_loss = task, place, peers, on_loss
         self.failure: errors.OpError | None = None
         self.numbers = itertools.count(1)
-        self._queue: deque[_Entry | int] = deque()
+        self._queue: deque[_Queued | int] = deque()
         """A number is one to free. Those are added without the lock, as the collector may run anywhere."""
         self._lock = threading.Lock()
         self.updating = threading.RLock()
@@ -132,7 +132,7 @@ class Link:
         with self._lock:
             self.check()
             instruction = action, self._epoch, ticket, numbers, arguments
-            self._queue.append(_Entry(instruction, answer, keeps))
+            self._queue.append(_Queued(instruction, answer, keeps))
             self._submitted += 1
         return instruction
 
@@ -188,7 +188,7 @@ class Link:
 
     async def _send_batch(self) -> None:
         """A batch ends with the first instruction that somebody waits for."""
-        batch: list[_Entry | int] = []
+        batch: list[_Queued | int] = []
         answer, self._bytes = None, 0
         while self._queue and answer is None and len(batch) < _MAX_QUEUED:
             batch.append(entry := self._queue.popleft())

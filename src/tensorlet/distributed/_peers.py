@@ -30,7 +30,7 @@ _MAX_CONNECTIONS = 1 << 14
 _starting = locks.new()
 
 
-class Place(NamedTuple):
+class TaskPlace(NamedTuple):
     """Where a task's state is: a worker's address, and the key of a session there."""
 
     address: str
@@ -134,7 +134,7 @@ class Peers:
         finally:
             future.cancel()
 
-    async def request(self, place: Place, method: str, *arguments: Any, **options: Any) -> Any:
+    async def request(self, place: TaskPlace, method: str, *arguments: Any, **options: Any) -> Any:
         """Calls a method of `_service.Service`, with the options of `call`."""
         frames = await self.call(place.address, HANDLER, {"frames": pack((method, place.key, arguments))}, **options)
         if frames is None:  # Dask's answer when it has no such handler

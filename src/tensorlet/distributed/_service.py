@@ -6,9 +6,9 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from tensorlet.distributed._holding import Hold
-from tensorlet.distributed._peers import HANDLER, Peers, Place, pack, unavailable, unpack
-from tensorlet.distributed._session import Session
+from tensorlet.distributed._holding import WorkerHold
+from tensorlet.distributed._peers import HANDLER, Peers, TaskPlace, pack, unavailable, unpack
+from tensorlet.distributed._session import TaskSession
 from tensorlet.runtime.devices.base import as_status
 
 _FROM_CLIENTS = ("perform", "touch", "cancel", "join", "lose")
@@ -20,8 +20,8 @@ class Service:
 
     def __init__(self, connection_args: dict[str, Any], worker: Any = None) -> None:
         self._connection_args, self._worker = connection_args, worker
-        self._holds: dict[str, Hold] = {}
-        self._sessions: dict[str, Session] = {}
+        self._holds: dict[str, WorkerHold] = {}
+        self._sessions: dict[str, TaskSession] = {}
         self._collectors: dict[str, asyncio.Task[None]] = {}
 
     async def handle(self, frames: Sequence[Any]) -> list[Any]:
@@ -51,11 +51,11 @@ class Service:
     async def _open(self, key: str, task: str, address: str, timeout: float, keep_alive: float) -> None:
         if key not in self._sessions:
             peers = Peers(asyncio.get_running_loop(), self._connection_args, timeout)
-            self._sessions[key] = Session(task, Place(address, key), peers)
+            self._sessions[key] = TaskSession(task, TaskPlace(address, key), peers)
             self._keep(key, keep_alive)
             await peers.open()
             if self._worker is not None and key in self._sessions:
-                await self._holds.setdefault(key, Hold(self._worker, key)).started()
+                await self._holds.setdefault(key, WorkerHold(self._worker, key)).started()
 
     def _keep(self, key: str, keep_alive: float) -> None:
         """Sets the silence after which a session is dropped. With 0 it never is."""
@@ -64,7 +64,7 @@ class Service:
         if keep_alive:
             self._collectors[key] = asyncio.ensure_future(self._collect(self._sessions[key], keep_alive))
 
-    async def _collect(self, session: Session, keep_alive: float) -> None:
+    async def _collect(self, session: TaskSession, keep_alive: float) -> None:
         while (left := session.heard + keep_alive - session.peers.loop.time()) > 0:
             await asyncio.sleep(left)
         del self._collectors[session.place.key]

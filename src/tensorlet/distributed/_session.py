@@ -21,8 +21,8 @@ from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import Resource
 from tensorlet.distributed import _copies, _functions
-from tensorlet.distributed._collectives import Member, Rounds, View
-from tensorlet.distributed._peers import Peers, Place, unavailable
+from tensorlet.distributed._collectives import Member, Roster, Rounds
+from tensorlet.distributed._peers import Peers, TaskPlace, unavailable
 from tensorlet.filesystem.access import FileAccess
 from tensorlet.graph.form import Function, Graph
 from tensorlet.ops.control import collectives
@@ -52,7 +52,7 @@ def arrived(value: Any) -> Any:
 class Actions:
     """What an instruction can ask for. Each action takes the numbers of what the task holds, and gives a list."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: TaskSession) -> None:
         self.values: dict[int, Any] = {}
         """Tensors, functions, environments and copies of resources. A result that failed is its error."""
         self._session = session
@@ -81,7 +81,7 @@ class Actions:
         prepared = self._executor.prepare(op, _functions.received_attrs(attrs, self._function), dtypes)
         return prepared.run([*map(self.value, inputs)])
 
-    def pull(self, source: Place, number: int) -> list[Any]:
+    def pull(self, source: TaskPlace, number: int) -> list[Any]:
         peers = self._session.peers
         return [arrived(peers.run(self._session.read_from(source, number)))]
 
@@ -127,10 +127,10 @@ class Actions:
         return states
 
 
-class Session:
+class TaskSession:
     """Its coroutines are the requests that name it. They run on the worker's loop."""
 
-    def __init__(self, task: str, place: Place, peers: Peers) -> None:
+    def __init__(self, task: str, place: TaskPlace, peers: Peers) -> None:
         self.task, self.place, self.peers = task, place, peers
         self.heard = peers.loop.time()
         self._actions, self._rounds = Actions(self), Rounds()
@@ -176,12 +176,12 @@ class Session:
         if self._closed:
             raise unavailable(f"{self.task} has left the cluster")
         value = self._actions.value(number)
-        return value if isinstance(value, _copies.State) else portable(value)
+        return value if isinstance(value, _copies.Snapshot) else portable(value)
 
-    async def read_from(self, source: Place, number: int) -> Any:
+    async def read_from(self, source: TaskPlace, number: int) -> Any:
         return await self.peers.request(source, "read", number, abort=self._losses[source.key])
 
-    async def join(self, view: View) -> None:
+    async def join(self, view: Roster) -> None:
         self._rounds.restart(view.number)
         self._member.join(view)
         for key, loss in self._losses.items():

@@ -39,7 +39,7 @@ def publishing(folder: Any, layout: Layout, marker_last: bool = True) -> Iterato
     is_local = isinstance(files, LocalFileSystem)
     files.makedirs(folder)
     _sweep(files, folder)
-    with _Place(files, folder, layout).held() as place:
+    with _Destination(files, folder, layout).held() as place:
         if marker_last and not is_local and not place.own_files():
             yield folder
             return
@@ -56,7 +56,7 @@ def publishing_model(folder: Any) -> Iterator[str]:
     if isinstance(files, LocalFileSystem) and name and not files.exists(folder) and not files.is_link(folder):
         files.makedirs(home)
         _sweep(files, home)
-        with _Place(files, home, Layout(name, "", ())).held() as place:
+        with _Destination(files, home, Layout(name, "", ())).held() as place:
             if not files.exists(folder):
                 files.mkdir(staging := join(place.work, os.urandom(8).hex()))
                 yield staging
@@ -76,7 +76,7 @@ def publishing_model(folder: Any) -> Iterator[str]:
 
 def delete(folder: str, layout: Layout, more: Sequence[str] = ()) -> None:
     """Deletes the layout's files, the marker first so that no part is taken for the whole, and then those in `more`."""
-    place = _Place(files := for_path(folder), folder, layout)
+    place = _Destination(files := for_path(folder), folder, layout)
     if files.exists(place.work):
         with place.held():
             pass
@@ -85,13 +85,13 @@ def delete(folder: str, layout: Layout, more: Sequence[str] = ()) -> None:
             files.remove(join(folder, name))
 
 
-class _Place:
+class _Destination:
     def __init__(self, files: FileSystem, folder: str, layout: Layout) -> None:
         self.files, self.folder, self.layout, self.work = files, folder, layout, layout.work_folder(folder)
         self._check_held: Callable[[], None] = lambda: None
 
     @contextmanager
-    def held(self) -> Iterator[_Place]:
+    def held(self) -> Iterator[_Destination]:
         with exclusive(self.files, self.work) as self._check_held:
             self._settle()
             try:

@@ -12,7 +12,7 @@ from tensorlet.filesystem.handles import RandomAccessFile, WritableFile
 
 
 @dataclass
-class _File(RandomAccessFile, WritableFile):
+class _RamFile(RandomAccessFile, WritableFile):
     data: bytearray = field(default_factory=bytearray)
     mtime_nsec: int = field(default_factory=time.time_ns)
 
@@ -27,7 +27,7 @@ class _File(RandomAccessFile, WritableFile):
         return len(self.data)
 
 
-_Folder = dict[str, "_File | _Folder"]
+_Folder = dict[str, "_RamFile | _Folder"]
 
 
 class RamFileSystem(FileSystem):
@@ -52,14 +52,14 @@ class RamFileSystem(FileSystem):
             folder = entry
         return folder, name
 
-    def _entry(self, path: str) -> _File | _Folder:
+    def _entry(self, path: str) -> _RamFile | _Folder:
         with self._lock:
             folder, name = self._place(path)
             if name not in folder:
                 raise not_found(path)
             return folder[name]
 
-    def _put(self, path: str, file: _File) -> _File:
+    def _put(self, path: str, file: _RamFile) -> _RamFile:
         with self._lock:
             folder, name = self._place(path, create=True)
             if isinstance(folder.get(name), dict):
@@ -72,20 +72,20 @@ class RamFileSystem(FileSystem):
         if name:
             del folder[name]
 
-    def new_random_access_file(self, path: str) -> _File:
+    def new_random_access_file(self, path: str) -> _RamFile:
         if isinstance(entry := self._entry(path), dict):
             raise wrong_state(path, "Is a directory")
         return entry
 
     def new_writable_file(self, path: str) -> WritableFile:
-        return self._put(path, _File())
+        return self._put(path, _RamFile())
 
     def new_appendable_file(self, path: str) -> WritableFile:
         with self._lock:
             return self.new_random_access_file(path) if self.exists(path) else self.new_writable_file(path)
 
     def write(self, path: str, chunks: Chunks) -> None:
-        self._put(path, _File(bytearray().join(chunks)))
+        self._put(path, _RamFile(bytearray().join(chunks)))
 
     def stat(self, path: str) -> Stat:
         entry = self._entry(path)

@@ -16,7 +16,7 @@ from tensorlet.core.signatures import as_bytes, as_text
 from tensorlet.filesystem import mapped
 from tensorlet.filesystem.handles import Sliceable
 from tensorlet.formats import messages, slices, tensor_proto
-from tensorlet.formats.checkpoint import Checkpoint, Stored
+from tensorlet.formats.checkpoint import OpenCheckpoint, Stored
 from tensorlet.formats.checksums import masked_crc
 from tensorlet.formats.diagnosis import HEAD_SIZE, corrupt, refuse_foreign
 from tensorlet.formats.reading import parse_binary
@@ -34,7 +34,7 @@ def shard_path(prefix: str, shard: int, count: int) -> str:
     return f"{prefix}.data-{shard:05d}-of-{count:05d}"
 
 
-class Bundle(Checkpoint):
+class Bundle(OpenCheckpoint):
     """Tensors come back read-only, each checked against its checksum."""
 
     def __init__(self, prefix: str) -> None:

@@ -24,7 +24,7 @@ class Stored(NamedTuple):
     parts: list[Slice]
 
 
-class Checkpoint(ABC):
+class OpenCheckpoint(ABC):
     """An open checkpoint. `path` is the file that lists its tensors."""
 
     path: str

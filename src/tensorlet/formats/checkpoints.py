@@ -13,7 +13,7 @@ from tensorlet.filesystem import layouts
 from tensorlet.filesystem.paths import is_web, split_name
 from tensorlet.formats import messages
 from tensorlet.formats.bundle import Bundle, index_path
-from tensorlet.formats.checkpoint import Checkpoint
+from tensorlet.formats.checkpoint import OpenCheckpoint
 from tensorlet.formats.reading import read_message
 
 STATE_FILE = "checkpoint"
@@ -51,7 +51,7 @@ def beside_bundle(path: str) -> str:
     return path
 
 
-def open_checkpoint(prefix: str, check: Callable[[str], object] = str) -> Checkpoint:
+def open_checkpoint(prefix: str, check: Callable[[str], object] = str) -> OpenCheckpoint:
     """Opens the bundle with this prefix, or else the older files that match it, each of which `check` may refuse."""
     if found := bundle_prefix(prefix):
         return Bundle(found)

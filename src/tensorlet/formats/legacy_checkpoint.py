@@ -12,14 +12,14 @@ from tensorlet.base import errors
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import as_bytes
 from tensorlet.formats import messages, slices, tensor_proto
-from tensorlet.formats.checkpoint import Checkpoint, Stored
+from tensorlet.formats.checkpoint import OpenCheckpoint, Stored
 from tensorlet.formats.diagnosis import corrupt
 from tensorlet.formats.reading import parse_binary
 from tensorlet.formats.slices import Slice
 from tensorlet.formats.table import read_table, write_table
 
 
-class LegacyCheckpoint(Checkpoint):
+class LegacyCheckpoint(OpenCheckpoint):
     def __init__(self, paths: Sequence[str]) -> None:
         self.path = paths[0]
         self._table: dict[bytes, bytes] = {}

@@ -24,7 +24,7 @@ from tensorlet.objects.tracing.arguments import is_spec, match, require_aliases,
 from tensorlet.objects.tracing.calling import call
 from tensorlet.objects.tracing.effects import DRAWS
 from tensorlet.objects.tracing.func_graph import FuncGraph, fact_of
-from tensorlet.objects.tracing.views import View, confined, view_of
+from tensorlet.objects.tracing.views import TraceView, confined, view_of
 from tensorlet.objects.variables import Variable, VariableSpec
 from tensorlet.runtime.devices.scoped_gpu import returning_to
 from tensorlet.runtime.eager import executor
@@ -87,7 +87,7 @@ class ConcreteFunction:
         return [*map(fact_for, self._input_specs), *map(fact_of, self.captured_inputs)]
 
     @property
-    def _view(self) -> View:
+    def _view(self) -> TraceView:
         return view_of(self._shared, lambda: self._facts)
 
     @cached_property

@@ -83,7 +83,7 @@ class TextFileInitializer(Trackable):
         return ops.InitializeTableFromTextFileV2(table.resource_handle, path, **self._attrs)
 
 
-class Table(TrackableResource):
+class LookupTable(TrackableResource):
     """A resource that `_create_resource` makes and `_initialize` fills, at once or in a graph."""
 
     def __init__(self, key_dtype: Any, value_dtype: Any, default_value: Any, name: str | None) -> None:
@@ -135,7 +135,7 @@ class Table(TrackableResource):
         )
 
 
-class StaticHashTable(Table):
+class StaticHashTable(LookupTable):
     """A table that is filled once."""
 
     def __init__(
@@ -152,7 +152,7 @@ class StaticHashTable(Table):
         return self._initializer.initialize(self)
 
 
-class MutableHashTable(Table):
+class MutableHashTable(LookupTable):
     """A table whose entries can change. Its values have the shape of the default."""
 
     def __init__(

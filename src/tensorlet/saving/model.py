@@ -20,7 +20,7 @@ from tensorlet.core.signatures import as_bytes
 from tensorlet.core.tensors import Tensor
 from tensorlet.filesystem.access import FileAccess
 from tensorlet.formats import messages
-from tensorlet.formats.checkpoint import Checkpoint
+from tensorlet.formats.checkpoint import OpenCheckpoint
 from tensorlet.formats.diagnosis import corrupt
 from tensorlet.graph.form import Function, Output
 from tensorlet.graph.importing import Importer
@@ -148,7 +148,7 @@ def reading(path: str) -> Iterator[None]:
         raise corrupt(path, f"its parts do not fit together ({type(error).__name__}: {error})") from error
 
 
-def restore_variable(variable: resources.Variable, checkpoint: Checkpoint, key: str, spec: str = "") -> None:
+def restore_variable(variable: resources.Variable, checkpoint: OpenCheckpoint, key: str, spec: str = "") -> None:
     dtype, value = checkpoint.describe(key).dtype, checkpoint.read(key, spec)
     if dtype is not variable.dtype or not variable.shape.is_compatible_with(value.shape):
         message = (

@@ -69,7 +69,7 @@ class Instance(Reporting):
         self.check()
 
     def __call__(self, context: Context, inputs: Sequence[Any]) -> list[Any]:
-        return Call(self, context, inputs).run()
+        return KernelCall(self, context, inputs).run()
 
     def view(self, text: str) -> tuple[Pointer, int]:
         """A TF_StringView that lasts as long as the kernel."""
@@ -90,11 +90,11 @@ def _function_of(value: Any) -> Any:
 class Done:
     """A TF_AsyncOpKernelDoneCallback."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: KernelCall) -> None:
         self.call = call
 
 
-class Call(Reporting):
+class KernelCall(Reporting):
     """The kernel's variables are locked by the thread that runs this."""
 
     def __init__(self, instance: Instance, context: Context, inputs: Sequence[Any]) -> None:

@@ -111,7 +111,7 @@ class _Opened:
         weakref.finalize(self, lambda _: table.cleanup(struct), owner).atexit = False
 
 
-class _File:
+class _PluginFile:
     def __init__(self, opened: _Opened, path: str) -> None:
         self._opened: _Opened | None = opened
         self._path = path
@@ -126,7 +126,7 @@ class _File:
         return _call(opened.table, operation, self._path, opened.struct, *arguments)
 
 
-class _Readable(_File, RandomAccessFile):
+class _Readable(_PluginFile, RandomAccessFile):
     def read(self, offset: int, size: int) -> bytes:
         opened, buffer, counts = self._use(), ffi.new("char[]", size), []
         if not opened.table.read:
@@ -147,7 +147,7 @@ class _Readable(_File, RandomAccessFile):
         self._opened = None
 
 
-class _Writable(_File, WritableFile):
+class _Writable(_PluginFile, WritableFile):
     def append(self, data: bytes) -> None:
         buffer = ffi.from_buffer(data)
         self._call("append", buffer, len(buffer))

@@ -28,7 +28,7 @@ _ENTRIES: dict[str, Callable[[Pointer], None]] = {
 
 
 @dataclass(eq=False)
-class Library:
+class SharedObject:
     """A shared object, which is never closed."""
 
     path: str
@@ -47,11 +47,11 @@ class Library:
         return None
 
 
-_LIBRARIES: dict[int, Library] = {}
+_LIBRARIES: dict[int, SharedObject] = {}
 _lock = threading.RLock()
 
 
-def _open(path: str) -> Library:
+def _open(path: str) -> SharedObject:
     if not path or "\0" in path:
         raise errors.NotFoundError(None, None, "That is not the name of a file")
     lib.tl_offer_to_plugins()
@@ -60,11 +60,11 @@ def _open(path: str) -> Library:
     except errors.NotFoundError as error:
         advice = ". A plugin may use only TensorFlow's C API, not its C++ classes" if "symbol: _Z" in str(error) else ""
         raise errors.reworded(error, error.message + advice) from None
-    return _LIBRARIES.setdefault(native.address(handle), Library(path, handle))
+    return _LIBRARIES.setdefault(native.address(handle), SharedObject(path, handle))
 
 
 @contextmanager
-def _loading(path: str) -> Iterator[Library]:
+def _loading(path: str) -> Iterator[SharedObject]:
     with _lock:
         library, called, constructed = None, set(), False
         try:
@@ -82,7 +82,7 @@ def _loading(path: str) -> Iterator[Library]:
         library.ops += transaction.ops
 
 
-def _initialise(library: Library, names: Sequence[str]) -> None:
+def _initialise(library: SharedObject, names: Sequence[str]) -> None:
     for name in names:
         if name not in library.called and (entry := library.entry(name)):
             library.called.add(name)
@@ -90,25 +90,25 @@ def _initialise(library: Library, names: Sequence[str]) -> None:
             transactions.check()
 
 
-def load_constructors(path: str) -> Library:
+def load_constructors(path: str) -> SharedObject:
     """Calls no entry point, like TF_LoadLibrary."""
     with _loading(path) as library:
         return library
 
 
-def load_ops(path: str) -> Library:
+def load_ops(path: str) -> SharedObject:
     with _loading(path) as library:
         _initialise(library, [] if library.registers_itself else ["TF_InitKernel"])
         return library
 
 
-def load_device(path: str) -> Library:
+def load_device(path: str) -> SharedObject:
     with _loading(path) as library:
         _initialise(library, ["SE_InitPlugin", "TF_InitKernel", "TF_InitGraph"])
         return library
 
 
-def load_everything(path: str) -> Library:
+def load_everything(path: str) -> SharedObject:
     with _loading(path) as library:
         if not (library.registers_itself or any(map(library.entry, _ENTRIES))):
             raise errors.NotFoundError(None, None, f"It registers nothing, and defines none of {', '.join(_ENTRIES)}")

@@ -12,7 +12,7 @@ from tensorlet.capi.bridge import Pointer, ffi, lib
 from tensorlet.capi.plugins.stream_executor import Held
 
 
-class Rendezvous:
+class Mailbox:
     def __init__(self) -> None:
         self._sent: dict[bytes, deque[tuple[Held | None, bool]]] = defaultdict(deque)
         self._waiting: dict[bytes, deque[tuple[Pointer, Pointer]]] = defaultdict(deque)

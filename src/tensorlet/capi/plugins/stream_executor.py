@@ -26,7 +26,7 @@ _EXECUTOR_ENTRIES = """struct_size allocate deallocate host_memory_allocate host
     sync_memcpy_htod block_host_for_event synchronize_all_activity host_callback"""
 
 
-class Platform:
+class PluginPlatform:
     """What SE_InitPlugin filled in. Unless it is refused, it lasts as long as the process."""
 
     def __init__(self, entry: Pointer) -> None:
@@ -65,7 +65,7 @@ class Platform:
 
 
 def register(entry: Pointer) -> None:
-    platform = Platform(entry)
+    platform = PluginPlatform(entry)
     devices.register(platform.device_type, Family(platform.count(), partial(StreamDevice, platform)))
 
 
@@ -90,7 +90,7 @@ class Held:
 class StreamDevice(Hardware):
     """The data of its tensors is the plugin's `opaque` pointer, which is never followed here."""
 
-    def __init__(self, platform: Platform, index: int) -> None:
+    def __init__(self, platform: PluginPlatform, index: int) -> None:
         super().__init__(platform.device_type, index)
         self._executor, self._device = platform.executor[0], new_struct("SP_Device", ordinal=index)
         params = new_struct("SE_CreateDeviceParams", ordinal=index, device=self._device)

@@ -10,7 +10,7 @@ from tensorlet.formats import messages, tensor_proto
 from tensorlet.formats.checkpoints import open_checkpoint
 
 
-class Reader:
+class ReaderHandle:
     def __init__(self, prefix: str) -> None:
         self.checkpoint = open_checkpoint(prefix)
         self.names = sorted(self.checkpoint.names(), key=values.as_data)
@@ -20,39 +20,39 @@ deleters("TF_DeleteCheckpointReader")
 
 
 @shell
-def TF_NewCheckpointReader(filename: str) -> Reader:
-    return Reader(filename)
+def TF_NewCheckpointReader(filename: str) -> ReaderHandle:
+    return ReaderHandle(filename)
 
 
 @shell(fails=0)
-def TF_CheckpointReaderHasTensor(reader: Reader, name: str) -> bool:
+def TF_CheckpointReaderHasTensor(reader: ReaderHandle, name: str) -> bool:
     return name in reader.checkpoint.names()
 
 
 @shell
-def TF_CheckpointReaderSize(reader: Reader) -> int:
+def TF_CheckpointReaderSize(reader: ReaderHandle) -> int:
     return len(reader.names)
 
 
 @shell
-def TF_CheckpointReaderGetVariable(reader: Reader, index: int) -> str:
+def TF_CheckpointReaderGetVariable(reader: ReaderHandle, index: int) -> str:
     if not 0 <= index < len(reader.names):
         raise invalid(f"There is no variable {index} among {len(reader.names)}")
     return reader.names[index]
 
 
 @shell
-def TF_CheckpointReaderGetVariableDataType(reader: Reader, name: str) -> DType:
+def TF_CheckpointReaderGetVariableDataType(reader: ReaderHandle, name: str) -> DType:
     return reader.checkpoint.describe(name).dtype
 
 
 @shell
-def TF_CheckpointReaderGetVariableNumDims(reader: Reader, name: str) -> int:
+def TF_CheckpointReaderGetVariableNumDims(reader: ReaderHandle, name: str) -> int:
     return len(reader.checkpoint.describe(name).shape)
 
 
 @shell
-def TF_CheckpointReaderGetVariableShape(reader: Reader, name: str, dims: Pointer, num_dims: int) -> None:
+def TF_CheckpointReaderGetVariableShape(reader: ReaderHandle, name: str, dims: Pointer, num_dims: int) -> None:
     shape = reader.checkpoint.describe(name).shape
     if num_dims != len(shape):
         raise invalid(f"Expected rank is {num_dims} but actual rank is {len(shape)}")
@@ -60,7 +60,7 @@ def TF_CheckpointReaderGetVariableShape(reader: Reader, name: str, dims: Pointer
 
 
 @shell
-def TF_CheckpointReaderGetTensor(reader: Reader, name: str) -> Pointer:
+def TF_CheckpointReaderGetTensor(reader: ReaderHandle, name: str) -> Pointer:
     return tensors.new(reader.checkpoint.read(name), reader.checkpoint.describe(name).dtype)
 
 

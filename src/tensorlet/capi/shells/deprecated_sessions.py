@@ -5,7 +5,7 @@ from __future__ import annotations
 from tensorlet.capi import running, values
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer
-from tensorlet.capi.running import Session
+from tensorlet.capi.running import CSession
 from tensorlet.capi.shells.session_options import SessionOptions
 from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.sessions.runner import Runner, check_target
@@ -13,8 +13,8 @@ from tensorlet.objects.v1.importing import extend_graph, parse_graph_def
 
 
 @shell
-def TF_NewDeprecatedSession(options: SessionOptions) -> Session:
-    return Session(Runner(Graph(), options.target, options.config))
+def TF_NewDeprecatedSession(options: SessionOptions) -> CSession:
+    return CSession(Runner(Graph(), options.target, options.config))
 
 
 @shell
@@ -26,7 +26,7 @@ def TF_Reset(options: SessionOptions, containers: Pointer, count: int) -> None:
 
 
 @shell
-def TF_ExtendGraph(session: Session, proto: Pointer, length: int) -> None:
+def TF_ExtendGraph(session: CSession, proto: Pointer, length: int) -> None:
     session.runner.closing.check()
     extend_graph(session.graph, parse_graph_def(values.data(proto, length)))
 
@@ -37,7 +37,7 @@ def _names(*arrays: tuple[Pointer, int]) -> tuple[tuple[str, ...], ...]:
 
 @shell
 def TF_Run(
-    session: Session,
+    session: CSession,
     options: Pointer | None,
     input_names: Pointer,
     inputs: Pointer,
@@ -57,7 +57,7 @@ def TF_Run(
 
 @shell
 def TF_PRunSetup(
-    session: Session,
+    session: CSession,
     input_names: Pointer,
     ninputs: int,
     output_names: Pointer,
@@ -73,7 +73,7 @@ def TF_PRunSetup(
 
 @shell
 def TF_PRun(
-    session: Session,
+    session: CSession,
     handle: str,
     input_names: Pointer,
     inputs: Pointer,

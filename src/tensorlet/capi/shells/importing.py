@@ -20,7 +20,7 @@ unimplemented(
 
 
 @dataclass
-class Options(ImportOptions):
+class ImportDraft(ImportOptions):
     error: BaseException | None = None
     """The first mistake in setting them, which the import reports."""
 
@@ -29,37 +29,37 @@ class Options(ImportOptions):
 
 
 @shell
-def TF_NewImportGraphDefOptions() -> Options:
-    return Options()
+def TF_NewImportGraphDefOptions() -> ImportDraft:
+    return ImportDraft()
 
 
 @shell
-def TF_ImportGraphDefOptionsSetPrefix(options: Options, prefix: str) -> None:
+def TF_ImportGraphDefOptionsSetPrefix(options: ImportDraft, prefix: str) -> None:
     options.prefix = prefix
 
 
 @shell
-def TF_ImportGraphDefOptionsSetDefaultDevice(options: Options, device: str) -> None:
+def TF_ImportGraphDefOptionsSetDefaultDevice(options: ImportDraft, device: str) -> None:
     options.default_device = device
 
 
 @shell
-def TF_ImportGraphDefOptionsSetUniquifyNames(options: Options, enable: bool) -> None:
+def TF_ImportGraphDefOptionsSetUniquifyNames(options: ImportDraft, enable: bool) -> None:
     options.uniquify_names = enable
 
 
 @shell
-def TF_ImportGraphDefOptionsSetUniquifyPrefix(options: Options, enable: bool) -> None:
+def TF_ImportGraphDefOptionsSetUniquifyPrefix(options: ImportDraft, enable: bool) -> None:
     options.uniquify_prefix = enable
 
 
 @shell
-def TF_ImportGraphDefOptionsSetValidateColocationConstraints(options: Options, enable: bool) -> None:
+def TF_ImportGraphDefOptionsSetValidateColocationConstraints(options: ImportDraft, enable: bool) -> None:
     options.validate_colocation = enable
 
 
 @shell
-def TF_ImportGraphDefOptionsAddInputMapping(options: Options, name: str, index: int, output: Pointer) -> None:
+def TF_ImportGraphDefOptionsAddInputMapping(options: ImportDraft, name: str, index: int, output: Pointer) -> None:
     is_control = index == output.index == CONTROL
     if index < 0 and not is_control:
         raise invalid(f"The input mapping of {name!r} is between a control edge and a tensor")
@@ -67,51 +67,51 @@ def TF_ImportGraphDefOptionsAddInputMapping(options: Options, name: str, index: 
 
 
 @shell
-def TF_ImportGraphDefOptionsRemapControlDependency(options: Options, name: str, operation: Operation) -> None:
+def TF_ImportGraphDefOptionsRemapControlDependency(options: ImportDraft, name: str, operation: Operation) -> None:
     options.input_map[name, CONTROL] = operation
 
 
 @shell
-def TF_ImportGraphDefOptionsAddControlDependency(options: Options, operation: Operation) -> None:
+def TF_ImportGraphDefOptionsAddControlDependency(options: ImportDraft, operation: Operation) -> None:
     options.control_dependencies.append(operation)
 
 
 @shell
-def TF_ImportGraphDefOptionsAddReturnOutput(options: Options, name: str, index: int) -> None:
+def TF_ImportGraphDefOptionsAddReturnOutput(options: ImportDraft, name: str, index: int) -> None:
     options.return_tensors.append((name, index))
 
 
 @shell
-def TF_ImportGraphDefOptionsNumReturnOutputs(options: Options) -> int:
+def TF_ImportGraphDefOptionsNumReturnOutputs(options: ImportDraft) -> int:
     return len(options.return_tensors)
 
 
 @shell
-def TF_ImportGraphDefOptionsAddReturnOperation(options: Options, name: str) -> None:
+def TF_ImportGraphDefOptionsAddReturnOperation(options: ImportDraft, name: str) -> None:
     options.return_operations.append(name)
 
 
 @shell
-def TF_ImportGraphDefOptionsNumReturnOperations(options: Options) -> int:
+def TF_ImportGraphDefOptionsNumReturnOperations(options: ImportDraft) -> int:
     return len(options.return_operations)
 
 
 @shell
-def TF_GraphImportGraphDefWithResults(graph: Graph, graph_def: Pointer, options: Options | None) -> ImportResults:
-    options = options or Options()
+def TF_GraphImportGraphDefWithResults(graph: Graph, graph_def: Pointer, options: ImportDraft | None) -> ImportResults:
+    options = options or ImportDraft()
     if options.error:
         raise options.error
     return import_into(graph, parse_graph_def(values.read_buffer(graph_def)), options)
 
 
 @shell
-def TF_GraphImportGraphDef(graph: Graph, graph_def: Pointer, options: Options | None) -> None:
+def TF_GraphImportGraphDef(graph: Graph, graph_def: Pointer, options: ImportDraft | None) -> None:
     TF_GraphImportGraphDefWithResults(graph, graph_def, options)
 
 
 @shell
 def TF_GraphImportGraphDefWithReturnOutputs(
-    graph: Graph, graph_def: Pointer, options: Options, outputs: Pointer, count: int
+    graph: Graph, graph_def: Pointer, options: ImportDraft, outputs: Pointer, count: int
 ) -> None:
     if count != len(options.return_tensors) or (count and not outputs):
         raise invalid(f"Expected room for {len(options.return_tensors)} return outputs, not {count if outputs else 0}")

@@ -12,7 +12,7 @@ from tensorlet.base import cancellation, errors
 from tensorlet.capi import endpoints, running, tensors, values
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, invalid
-from tensorlet.capi.running import Request, Session
+from tensorlet.capi.running import CSession, RunRequest
 from tensorlet.capi.shells.session_options import SessionOptions
 from tensorlet.core import dtypes
 from tensorlet.formats import messages
@@ -31,7 +31,7 @@ def TF_LoadSessionFromSavedModel(
     ntags: int,
     graph: Graph,
     meta_graph: Pointer | None,
-) -> Session:
+) -> CSession:
     options = options or SessionOptions()
     check_target(options.target)
     milliseconds = values.read_buffer(run_options, messages.RunOptions).timeout_in_ms if run_options else 0
@@ -41,10 +41,10 @@ def TF_LoadSessionFromSavedModel(
         runner, model = session_models.load(folder, values.strings(tags, ntags), graph, options.config)
     if meta_graph:
         values.write_buffer(meta_graph, model.meta_graph)
-    return Session(runner, model)
+    return CSession(runner, model)
 
 
-def _model(session: Session) -> SessionModel:
+def _model(session: CSession) -> SessionModel:
     if session.model is None:
         message = "The session has no signatures, as it was not made by TF_LoadSessionFromSavedModel"
         raise errors.FailedPreconditionError(None, None, message)
@@ -58,26 +58,26 @@ def _key_at(items: Mapping[str, Any], index: int) -> str:
 
 
 @shell
-def TL_SessionNumSignatures(session: Session) -> int:
+def TL_SessionNumSignatures(session: CSession) -> int:
     return len(_model(session).signatures)
 
 
 @shell
-def TL_SessionSignatureName(session: Session, index: int) -> str:
+def TL_SessionSignatureName(session: CSession, index: int) -> str:
     return _key_at(_model(session).signatures, index)
 
 
 @shell
-def TL_SignatureNumInputs(session: Session, signature: str | None) -> int:
+def TL_SignatureNumInputs(session: CSession, signature: str | None) -> int:
     return len(_model(session).signature(signature).inputs)
 
 
 @shell
-def TL_SignatureNumOutputs(session: Session, signature: str | None) -> int:
+def TL_SignatureNumOutputs(session: CSession, signature: str | None) -> int:
     return len(_model(session).signature(signature).outputs)
 
 
-def _describe(session: Session, names: Mapping[str, str], index: int, output: Pointer) -> str:
+def _describe(session: CSession, names: Mapping[str, str], index: int, output: Pointer) -> str:
     key = _key_at(names, index)
     if output and is_action(session.graph, names[key]):
         output[0] = endpoints.pointer_to(find_operation(session.graph, names[key])), -1
@@ -87,16 +87,16 @@ def _describe(session: Session, names: Mapping[str, str], index: int, output: Po
 
 
 @shell
-def TL_SignatureInput(session: Session, signature: str | None, index: int, output: Pointer) -> str:
+def TL_SignatureInput(session: CSession, signature: str | None, index: int, output: Pointer) -> str:
     return _describe(session, _model(session).signature(signature).inputs, index, output)
 
 
 @shell
-def TL_SignatureOutput(session: Session, signature: str | None, index: int, output: Pointer) -> str:
+def TL_SignatureOutput(session: CSession, signature: str | None, index: int, output: Pointer) -> str:
     return _describe(session, _model(session).signature(signature).outputs, index, output)
 
 
-def _request(session: Session, signature: str | None, inputs: Sequence[str], outputs: Sequence[str]) -> Request:
+def _request(session: CSession, signature: str | None, inputs: Sequence[str], outputs: Sequence[str]) -> RunRequest:
     """Several inputs may stand for one tensor, which the last then feeds. An output that is an op to run gives true."""
     if len(set(inputs)) != len(inputs):
         raise invalid(f"An input is given more than once among {list(inputs)}")
@@ -117,12 +117,12 @@ def _request(session: Session, signature: str | None, inputs: Sequence[str], out
     types = iter(prepared.fetch_dtypes)
     fetch_codes = tensors.type_codes([dtypes.bool if name in actions else next(types) for name in wanted])
     is_plain = not actions and len(places) == len(feeds)
-    return Request(prepared.run if is_plain else run, tensors.type_codes(x.dtype for x in feeds), fetch_codes, feeds)
+    return RunRequest(prepared.run if is_plain else run, tensors.type_codes(x.dtype for x in feeds), fetch_codes, feeds)
 
 
 @shell
 def TL_SessionRunSignature(
-    session: Session,
+    session: CSession,
     signature: str | None,
     input_names: Pointer,
     inputs: Pointer,
@@ -137,5 +137,5 @@ def TL_SessionRunSignature(
 
 
 @shell
-def TL_SessionSave(session: Session, folder: str) -> None:
+def TL_SessionSave(session: CSession, folder: str) -> None:
     session_models.save(session.runner, session.model, folder)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tensorlet.capi import endpoints, running, tensors, values
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, ffi, lib
-from tensorlet.capi.running import Session
+from tensorlet.capi.running import CSession
 from tensorlet.capi.shells.session_options import SessionOptions
 from tensorlet.capi.tensors import request_key, store
 from tensorlet.capi.tensors import values as values_of
@@ -14,31 +14,31 @@ from tensorlet.objects.sessions.runner import DeviceAttributes, Runner
 
 
 @shell
-def TF_NewSession(graph: Graph, options: SessionOptions | None) -> Session:
+def TF_NewSession(graph: Graph, options: SessionOptions | None) -> CSession:
     options = options or SessionOptions()
-    return Session(Runner(graph, options.target, options.config))
+    return CSession(Runner(graph, options.target, options.config))
 
 
 @shell
 @shell(name="TF_CloseDeprecatedSession")
-def TF_CloseSession(session: Session) -> None:
+def TF_CloseSession(session: CSession) -> None:
     session.close()
 
 
 @shell
 @shell(name="TF_DeleteDeprecatedSession")
-def TF_DeleteSession(session: Session) -> None:
+def TF_DeleteSession(session: CSession) -> None:
     session.delete()
 
 
 @shell
-def TF_ExtendSession(session: Session) -> None:
+def TF_ExtendSession(session: CSession) -> None:
     session.runner.extend()
 
 
 @shell
 @shell(name="TF_DeprecatedSessionListDevices")
-def TF_SessionListDevices(session: Session) -> list[DeviceAttributes]:
+def TF_SessionListDevices(session: CSession) -> list[DeviceAttributes]:
     return list(session.runner.devices)
 
 
@@ -54,7 +54,7 @@ def _parts(
 
 @shell
 def TF_SessionRun(
-    session: Session,
+    session: CSession,
     options: Pointer | None,
     inputs: Pointer,
     input_values: Pointer,
@@ -84,7 +84,7 @@ def TF_SessionRun(
 
 @shell
 def TF_SessionPRunSetup(
-    session: Session,
+    session: CSession,
     inputs: Pointer,
     ninputs: int,
     outputs: Pointer,
@@ -99,7 +99,7 @@ def TF_SessionPRunSetup(
 
 @shell
 def TF_SessionPRun(
-    session: Session,
+    session: CSession,
     handle: str,
     inputs: Pointer,
     input_values: Pointer,
@@ -122,10 +122,10 @@ def TF_DeletePRunHandle(handle: Pointer) -> None:
 
 
 @shell
-def TF_EnqueueNamedTensor(session: Session, tensor_id: int, tensor: Pointer) -> None:
+def TF_EnqueueNamedTensor(session: CSession, tensor_id: int, tensor: Pointer) -> None:
     session.runner.enqueue_named_tensor(tensor_id, tensors.value(tensor), tensors.dtype_of(tensor))
 
 
 @shell
-def TF_DequeueNamedTensor(session: Session, tensor_id: int) -> Pointer:
+def TF_DequeueNamedTensor(session: CSession, tensor_id: int) -> Pointer:
     return tensors.new(*session.runner.dequeue_named_tensor(tensor_id))

@@ -48,7 +48,7 @@ def _unavailable(message: str) -> errors.OpError:
     return errors.UnavailableError(None, None, message)
 
 
-class Cluster:
+class DaskPool:
     def __init__(self, scheduler: Scheduler) -> None:
         self._dask = extras.require("distributed", "--scheduler", "cluster")
         self._scheduler, address, security = scheduler, scheduler.address, None

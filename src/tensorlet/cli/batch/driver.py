@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any
 
 from tensorlet.cli.batch import matching, sources, tasks
-from tensorlet.cli.batch.cluster import Cluster, Scheduler
+from tensorlet.cli.batch.cluster import DaskPool, Scheduler
 from tensorlet.cli.batch.folder import Folder, shard_stem
-from tensorlet.cli.batch.job import Job, Model, Opener, Options, Source, Span, parquet_module
+from tensorlet.cli.batch.job import BatchJob, Model, Opener, Options, Source, Span, parquet_module
 from tensorlet.cli.batch.readers.base import Reader
 from tensorlet.cli.batch.scoring import Batching
 from tensorlet.cli.batch.tasks import Divide, Score, Task
@@ -20,7 +20,7 @@ from tensorlet.cli.batch.writers import WRITERS
 
 
 @dataclass(frozen=True)
-class Request:
+class JobRequest:
     opener: Opener
     model_options: Mapping[str, Any]
     """The choices behind `opener` that a rerun must repeat, by the names of their flags."""
@@ -47,16 +47,18 @@ Watcher = Callable[[float, int], None]
 """Hears the share of the inputs' bytes that is done, and the rows of this run."""
 
 
-def predict(request: Request, model: Model, scheduler: Scheduler | None, watch: Watcher) -> Tally:
+def predict(request: JobRequest, model: Model, scheduler: Scheduler | None, watch: Watcher) -> Tally:
     """`model` is what the request's opener gives."""
     found, folder = sources.find(request.inputs, request.output), Folder(request.output)
     options, first = _settled(request.options, model, Batching(model, request.batch_size), found)
     with ExitStack() as stack:
-        cluster = stack.enter_context(closing(Cluster(scheduler))) if scheduler else None
+        cluster = stack.enter_context(closing(DaskPool(scheduler))) if scheduler else None
         token = folder.claim(model.digest, {**request.model_options, **asdict(options)}, found)
-        job = Job(request.opener, model.digest, options, request.output, token, request.batch_size, request.rejects)
+        job = BatchJob(
+            request.opener, model.digest, options, request.output, token, request.batch_size, request.rejects
+        )
         tally = Tally(len(found), first.selection.inputs, kept_shards=sum(map(len, folder.finished.values())))
-        _Run(job, folder, found, tally, watch).finish(model, cluster)
+        _JobRun(job, folder, found, tally, watch).finish(model, cluster)
     tally.rejected = folder.finish()
     return tally
 
@@ -76,8 +78,8 @@ def _settled(options: Options, model: Model, batching: Batching, found: Sequence
     return options, reader
 
 
-class _Run:
-    def __init__(self, job: Job, folder: Folder, found: Sequence[Source], tally: Tally, watch: Watcher) -> None:
+class _JobRun:
+    def __init__(self, job: BatchJob, folder: Folder, found: Sequence[Source], tally: Tally, watch: Watcher) -> None:
         self._folder, self._tally, self._watch = folder, tally, watch
         self._pending: deque[Task] = deque(Divide(job, each) for each in found if each.number not in folder.complete)
         self._total_bytes = max(sum(source.size for source in found), 1)
@@ -85,7 +87,7 @@ class _Run:
         self._part_bytes: dict[int, float] = {}
         self._rows_underway = 0
 
-    def finish(self, model: Model, cluster: Cluster | None) -> None:
+    def finish(self, model: Model, cluster: DaskPool | None) -> None:
         self._report()
         for task, result in cluster.run(self._pending) if cluster else self._run_here(model):
             if isinstance(task, Divide):

@@ -16,7 +16,7 @@ from typing import Any
 from tensorlet import filesystem
 from tensorlet.base import errors
 from tensorlet.base.redaction import distinct
-from tensorlet.cli.batch.job import Job, JobError, Source, brief
+from tensorlet.cli.batch.job import BatchJob, JobError, Source, brief
 
 RECORD, SUCCESS, REJECTS = "_job.json", "_SUCCESS", "_rejects"
 VERSION = 1
@@ -29,7 +29,7 @@ def shard_stem(source: Source, index: int, count: int) -> str:
     return f"part-{source.number:05}-{index:05}-of-{count:05}"
 
 
-def check_claim(job: Job) -> None:
+def check_claim(job: BatchJob) -> None:
     """A worker must see the folder that the client prepared, and a task may outlive the client that sent it."""
     path = filesystem.join(job.output, RECORD)
     with suppress(errors.NotFoundError):

@@ -56,7 +56,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Job:
+class BatchJob:
     opener: Opener
     model_digest: str
     options: Options

@@ -13,7 +13,7 @@ from tensorlet import filesystem
 from tensorlet.base import locks
 from tensorlet.base.redaction import distinct
 from tensorlet.cli.batch import conversion, folder, matching, sources
-from tensorlet.cli.batch.job import Job, JobError, Model, Options, RowError, Source, Span
+from tensorlet.cli.batch.job import BatchJob, JobError, Model, Options, RowError, Source, Span
 from tensorlet.cli.batch.readers import open_reader
 from tensorlet.cli.batch.readers.base import Chunk, Reader
 from tensorlet.cli.batch.scoring import Batching, Results, Scorer
@@ -21,11 +21,11 @@ from tensorlet.cli.batch.writers import WRITERS, Field, Fields, json_texts
 from tensorlet.filesystem.handles import CHUNK_SIZE
 
 KEPT_MODELS = 2
-_loaded: list[tuple[Job, Model]] = []
+_loaded: list[tuple[BatchJob, Model]] = []
 _loading = locks.new()
 
 
-def model_of(job: Job) -> Model:
+def model_of(job: BatchJob) -> Model:
     """Loads the model once in a worker, for all its threads and tasks."""
     with _loading:
         for earlier, model in _loaded:
@@ -52,7 +52,7 @@ def output_fields(model: Model, batching: Batching, reader: Reader) -> Fields:
 
 @dataclass(frozen=True)
 class Divide:
-    job: Job
+    job: BatchJob
     source: Source
 
     def __call__(self, model: Model) -> tuple[Reader, Sequence[Span]]:
@@ -66,7 +66,7 @@ class Divide:
 
 @dataclass(frozen=True)
 class Score:
-    job: Job
+    job: BatchJob
     source: Source
     reader: Reader
     span: Span

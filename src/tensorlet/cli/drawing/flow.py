@@ -28,13 +28,13 @@ _UPDATES = re.compile("Assign|Apply|ResourceScatter")
 
 
 @dataclass(eq=False)
-class Step:
+class FlowStep:
     """A node that works on the inputs, or an input or output itself."""
 
     name: str
     op: str
     role: str = "op"
-    sources: list[tuple[Step, str]] = field(default_factory=list)
+    sources: list[tuple[FlowStep, str]] = field(default_factory=list)
     """The steps whose results it takes, each with the text of the result's shape."""
     weights: int = 0
     """The elements in the constants and variables that it is the first to use."""
@@ -69,8 +69,8 @@ class _Walk:
     """Turns nodes into steps. The functions of loops and branches are walked in place, under their node's name."""
 
     def __init__(self) -> None:
-        self.steps: list[Step] = []
-        self.made: dict[Output, Step] = {}
+        self.steps: list[FlowStep] = []
+        self.made: dict[Output, FlowStep] = {}
         self.facts: dict[Output, Fact] = {}
         self._outer: dict[Output, Output] = {}
         """What is passed for each argument of a loop or branch."""
@@ -79,7 +79,7 @@ class _Walk:
 
     def add(self, name: str, op: str, role: str, inputs: Sequence[Output], outputs: Iterable[Output] = ()) -> None:
         sources = [(self.made[s], _shape_text(s, self.facts.get(s, NOTHING))) for s in inputs if s in self.made]
-        self.steps.append(Step(name, op, role, sources, self._weights(inputs)))
+        self.steps.append(FlowStep(name, op, role, sources, self._weights(inputs)))
         self.made.update(dict.fromkeys(outputs, self.steps[-1]))
 
     def _weights(self, sources: Sequence[Output]) -> int:
@@ -149,7 +149,7 @@ def _within(scope: str, name: str) -> str:
     return f"{scope}/{name.removeprefix(next(filter(name.startswith, repeated), ''))}" if scope else name
 
 
-def steps_of(computation: Computation) -> list[Step]:
+def steps_of(computation: Computation) -> list[FlowStep]:
     """Each step comes after its sources, so the edges that go back in loops are left out."""
     function, walk = inlined(computation.function), _Walk()
     if has_dead_tokens(function):
@@ -165,7 +165,7 @@ def steps_of(computation: Computation) -> list[Step]:
     return _reaching(walk.steps)
 
 
-def _reaching(steps: list[Step]) -> list[Step]:
+def _reaching(steps: list[FlowStep]) -> list[FlowStep]:
     """Leaves out the steps whose results were only measured."""
     ends = [step for step in steps if step.role != "op" or _UPDATES.search(step.op) or step.op == "NextIteration"]
     kept = set(post_order(ends, lambda step: [source for source, _ in step.sources]))

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from tensorlet.base.hints import suggestion
 from tensorlet.base.walking import post_order
-from tensorlet.cli.drawing.flow import Step
+from tensorlet.cli.drawing.flow import FlowStep
 
 BUDGET = 100
 """Levels are opened while the picture has no more boxes than this."""
@@ -21,7 +21,7 @@ _BOUNDARY = re.compile("[/_]")
 
 @dataclass(eq=False)
 class Box:
-    steps: list[Step]
+    steps: list[FlowStep]
     name: str
     kind: str
     """`step`, `scope`, `stem`, or `run` for neighbours that have no name in common."""
@@ -46,7 +46,7 @@ def common_start(names: Sequence[str]) -> str:
     return low[: next((index for index, (a, b) in enumerate(zip(low, high)) if a != b), len(low))]
 
 
-def _box(steps: list[Step]) -> Box:
+def _box(steps: list[FlowStep]) -> Box:
     """Named by the longest scope or stem that the steps share."""
     shared = common_start([f"{step.name}_" for step in steps])
     if len(steps) == 1:
@@ -69,8 +69,8 @@ def _split(box: Box) -> list[Box]:
     return [*map(_box, groups.values() if len(groups) > 1 else ([step] for step in box.steps))]
 
 
-def _is_connected(steps: list[Step]) -> bool:
-    near: dict[Step, list[Step]] = {step: [] for step in steps}
+def _is_connected(steps: list[FlowStep]) -> bool:
+    near: dict[FlowStep, list[FlowStep]] = {step: [] for step in steps}
     for step in steps:
         for source, _ in step.sources:
             if source in near:
@@ -105,8 +105,8 @@ def _cycles(boxes: list[Box]) -> list[list[Box]]:
     return [component for component in found if len(component) > 1]
 
 
-class _Folder:
-    def __init__(self, steps: Sequence[Step]) -> None:
+class _Folding:
+    def __init__(self, steps: Sequence[FlowStep]) -> None:
         self.place = {step: index for index, step in enumerate(steps)}
 
     def opened(self, boxes: list[Box], chosen: Callable[[Box], bool]) -> list[Box]:
@@ -140,9 +140,9 @@ def _largest(boxes: list[Box]) -> set[Box]:
     return {box for box in boxes if 4 * len(box.steps) >= most}
 
 
-def fold(steps: Sequence[Step], depth: int | None = None, scopes: Sequence[str] = ()) -> tuple[list[Box], int]:
+def fold(steps: Sequence[FlowStep], depth: int | None = None, scopes: Sequence[str] = ()) -> tuple[list[Box], int]:
     """The boxes to draw, and how many levels were opened. Each of `scopes` is opened a level further."""
-    folder, ops = _Folder(steps), [step for step in steps if step.role == "op"]
+    folder, ops = _Folding(steps), [step for step in steps if step.role == "op"]
     boxes = [_box([step]) for step in steps if step.role != "op"] + ([_box(ops)] if ops else [])
     level, ends = 0, len(steps) - len(ops)
     while level != depth and any(box.kind != "step" for box in boxes):
@@ -159,7 +159,7 @@ def fold(steps: Sequence[Step], depth: int | None = None, scopes: Sequence[str] 
     return boxes, level
 
 
-def _open_scope(folder: _Folder, boxes: list[Box], scope: str) -> list[Box]:
+def _open_scope(folder: _Folding, boxes: list[Box], scope: str) -> list[Box]:
     """Opens the boxes around a scope or stem, and then those that are within it. Outer scopes need not be named."""
     pattern = re.compile(rf"(^|/){re.escape(scope.rstrip('/_*'))}($|[/_])")
     inside = {step for step in folder.place if step.role == "op" and pattern.search(step.name)}

@@ -21,28 +21,28 @@ _BOX_GAP, _LANE_GAP, _SWEEPS = 24, 14, 12
 
 
 @dataclass(eq=False)
-class Place:
+class Spot:
     """A box, or a lane if it has no width. `x` is its middle."""
 
     row: int
     width: float = 0
     x: float = 0
-    above: list[Place] = field(default_factory=list)
-    below: list[Place] = field(default_factory=list)
+    above: list[Spot] = field(default_factory=list)
+    below: list[Spot] = field(default_factory=list)
 
 
-def _link(upper: Place, lower: Place) -> Place:
+def _link(upper: Spot, lower: Spot) -> Spot:
     upper.below.append(lower)
     lower.above.append(upper)
     return lower
 
 
-def arrange(sources: Mapping[T, Collection[T]], widths: Mapping[T, float]) -> tuple[dict[T, Place], list[list[Place]]]:
+def arrange(sources: Mapping[T, Collection[T]], widths: Mapping[T, float]) -> tuple[dict[T, Spot], list[list[Spot]]]:
     """Each box's place, and the boxes and lanes of each row from left to right."""
-    order, users = post_order(sources, sources.__getitem__), defaultdict[T, list[Place]](list)
-    places: dict[T, Place] = {}
+    order, users = post_order(sources, sources.__getitem__), defaultdict[T, list[Spot]](list)
+    places: dict[T, Spot] = {}
     for box in order:
-        places[box] = Place(max((places[source].row + 1 for source in sources[box]), default=0), widths[box])
+        places[box] = Spot(max((places[source].row + 1 for source in sources[box]), default=0), widths[box])
         for source in sources[box]:
             users[source].append(places[box])
     for box in reversed(order):  # a box moves down to its first user, unless that lengthens edges or it starts a branch
@@ -56,9 +56,9 @@ def arrange(sources: Mapping[T, Collection[T]], widths: Mapping[T, float]) -> tu
         trunk = places[box]
         for user in sorted(users[box], key=lambda place: place.row):
             while trunk.row < user.row - 1:
-                trunk = _link(trunk, Place(trunk.row + 1))
+                trunk = _link(trunk, Spot(trunk.row + 1))
             _link(trunk, user)
-    rows: list[list[Place]] = [[] for _ in range(max(place.row for place in places.values()) + 1)]
+    rows: list[list[Spot]] = [[] for _ in range(max(place.row for place in places.values()) + 1)]
     for place in post_order([places[box] for box in order if not users[box]], lambda place: place.above):
         rows[place.row].append(place)
     _untangle(rows)
@@ -66,10 +66,10 @@ def arrange(sources: Mapping[T, Collection[T]], widths: Mapping[T, float]) -> tu
     return places, rows
 
 
-def _untangle(rows: list[list[Place]]) -> None:
+def _untangle(rows: list[list[Spot]]) -> None:
     """Sorts each row by where its neighbours are, going down and up in turn, and keeps the best order."""
 
-    def number(row: list[Place]) -> None:
+    def number(row: list[Spot]) -> None:
         for index, place in enumerate(row):
             place.x = (index + 0.5) / len(row)
 
@@ -84,7 +84,7 @@ def _untangle(rows: list[list[Place]]) -> None:
     rows[:] = best
 
 
-def _crossings(row: list[Place]) -> int:
+def _crossings(row: list[Spot]) -> int:
     passed: list[float] = []
     count = 0
     for place in row:
@@ -94,7 +94,7 @@ def _crossings(row: list[Place]) -> int:
     return count
 
 
-def _straighten(rows: list[list[Place]]) -> None:
+def _straighten(rows: list[list[Spot]]) -> None:
     """Lines boxes up with the boxes that they are linked to, and lanes with lanes."""
     for row in rows:
         _settle(row, [(0, 1)] * len(row))
@@ -114,7 +114,7 @@ def _straighten(rows: list[list[Place]]) -> None:
         place.x -= left
 
 
-def _align_lanes(first: Place, rows: list[list[Place]]) -> None:
+def _align_lanes(first: Spot, rows: list[list[Spot]]) -> None:
     """Makes one straight line of an edge's lanes, if there is room for it."""
     chain, low, high = [first], -float("inf"), float("inf")
     for lane in chain:
@@ -127,11 +127,11 @@ def _align_lanes(first: Place, rows: list[list[Place]]) -> None:
         lane.x = min(max(first.above[0].x, low), high)
 
 
-def _distance(left: Place, right: Place) -> float:
+def _distance(left: Spot, right: Spot) -> float:
     return (left.width + right.width) / 2 + (_BOX_GAP if left.width or right.width else _LANE_GAP)
 
 
-def _settle(row: list[Place], wishes: Sequence[tuple[float, float]]) -> None:
+def _settle(row: list[Spot], wishes: Sequence[tuple[float, float]]) -> None:
     """Puts a row as near to the weighted wishes as its order and gaps allow, by pooling adjacent violators."""
     offsets = [0.0, *accumulate(map(_distance, row, row[1:]))]
     pools: list[tuple[float, float, int]] = []

@@ -9,7 +9,7 @@ from html import escape
 
 from tensorlet.base.printable import printable
 from tensorlet.cli.drawing.folding import Box, common_start, links
-from tensorlet.cli.drawing.layout import Place, arrange
+from tensorlet.cli.drawing.layout import Spot, arrange
 
 _HEIGHT, _STUB, _MARGIN, _TOP, _LONGEST = 38, 15, 24, 70, 46
 _NAME_WIDTH, _NOTE_WIDTH = 7.3, 6.1
@@ -84,7 +84,7 @@ class _Label:
             yield f'<text x="{x + 6:.0f}" y="{y + _HEIGHT + _STUB - 1:.0f}">{escape(self.shape)}</text>'
 
 
-def _edges(lower: Place, width: float, tops: Sequence[float]) -> Iterator[str]:
+def _edges(lower: Spot, width: float, tops: Sequence[float]) -> Iterator[str]:
     """Edges bend only between rows. Those that end at a box spread along its top, in the order of their sources."""
     uppers, top = sorted(lower.above, key=lambda place: place.x), tops[lower.row]
     middle = (len(uppers) - 1) / 2

@@ -14,7 +14,7 @@ import sys
 from typing import Any
 
 
-class Service:
+class Oracle:
     def __init__(self) -> None:
         self.tf: Any = importlib.import_module("tensorflow")
         if self.tf.Tensor.__module__.startswith("tensorlet"):
@@ -95,7 +95,7 @@ def main() -> None:
     sys.path[:] = [folder for folder in sys.path if os.path.realpath(folder) != here]
     service, failure = None, None
     try:
-        service = Service()
+        service = Oracle()
     except Exception as error:
         failure = ("absent" if getattr(error, "name", "") == "tensorflow" else "broken"), f"{error}"
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]

@@ -70,7 +70,7 @@ def _stat(info: Info, size: int | None = None) -> Stat:
     return Stat(int(size or info.get("size") or 0), _mtime_nsec(info), info["type"] == "directory")
 
 
-class Reader(RandomAccessFile):
+class RemoteFile(RandomAccessFile):
     """One version of a file. If that is replaced, reading what was not yet fetched is an error, never a mix."""
 
     def __init__(self, files: RemoteFileSystem, path: str, info: Info) -> None:
@@ -111,7 +111,7 @@ class Reader(RandomAccessFile):
 class RemoteFileSystem(FileSystem):
     """Suits stores with real folders and a rename. In fsspec's terms a `store` is a filesystem, a `name` a path."""
 
-    reader: Callable[[Any, str, Info], Reader] = Reader
+    reader: Callable[[Any, str, Info], RemoteFile] = RemoteFile
 
     def __init__(self, scheme: str, options: Mapping[str, Any]) -> None:
         self._class = fsspec.get_filesystem_class(scheme)
@@ -172,7 +172,7 @@ class RemoteFileSystem(FileSystem):
         self._last_download = {key: found} if version(info) else {}
         return found
 
-    def new_random_access_file(self, path: str) -> Reader | Download:
+    def new_random_access_file(self, path: str) -> RemoteFile | Download:
         info = self._file_info(path)
         return self.whole(path, info) if info["size"] is None else self.reader(self, path, info)
 

@@ -18,7 +18,7 @@ _SIGNATURES_KEPT = 10_000
 
 
 @dataclass
-class _Block:
+class _CachedBlock:
     data: bytes | None = None
     fetched_at: float = 0.0
     settled: threading.Event = field(default_factory=threading.Event)
@@ -36,7 +36,7 @@ class BlockCache:
         self.size = 0
         self._clock, self._swept_at = clock, clock()
         self._lock = threading.Lock()
-        self._files: dict[str, dict[int, _Block]] = {}
+        self._files: dict[str, dict[int, _CachedBlock]] = {}
         """Blocks by file and offset, those still being fetched included."""
         self._resident: OrderedDict[tuple[str, int], int] = OrderedDict()
         """The sizes of the fetched blocks, least recently used first."""
@@ -84,7 +84,7 @@ class BlockCache:
                 self._expire(name, offset)
                 blocks = self._files.setdefault(name, {})
                 if (block := blocks.get(offset)) is None:
-                    block = blocks[offset] = _Block()
+                    block = blocks[offset] = _CachedBlock()
                     break
                 if block.data is not None:
                     self._resident.move_to_end((name, offset))
@@ -108,7 +108,7 @@ class BlockCache:
                     self._drop(name, offset)
             block.settled.set()
 
-    def _holds(self, name: str, offset: int, block: _Block) -> bool:
+    def _holds(self, name: str, offset: int, block: _CachedBlock) -> bool:
         """False if the file was invalidated during the fetch."""
         return self._files.get(name, {}).get(offset) is block
 

@@ -14,7 +14,7 @@ from fsspec.asyn import sync
 from tensorlet.base import errors, locks
 from tensorlet.filesystem.handles import CHUNK_SIZE
 from tensorlet.filesystem.progress import progress
-from tensorlet.filesystem.remote.adapter import Info, Reader, ReadOnlyFileSystem, replaced, version
+from tensorlet.filesystem.remote.adapter import Info, ReadOnlyFileSystem, RemoteFile, replaced, version
 from tensorlet.filesystem.remote.retrying import Result
 from tensorlet.filesystem.remote.spools import Download
 
@@ -65,7 +65,7 @@ def _ask(
     return sync(store.loop, run)
 
 
-class _WebReader(Reader):
+class _WebReader(RemoteFile):
     """Reads ranges while they are surely of one version. Then it takes the file in one answer, which cannot be a mix.
 
     That must agree with all that it has given out before.

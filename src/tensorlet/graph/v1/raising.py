@@ -22,8 +22,8 @@ from tensorlet.graph.v1.references import takes_references
 from tensorlet.graph.v1.scopes import (
     SWITCHES,
     Condition,
+    LiveScope,
     Loop,
-    Scope,
     Scopes,
     Unstructured,
     is_free_constant,
@@ -123,7 +123,7 @@ class _Raiser:
         self.used = {source for node in scopes.of for source in node.inputs} | set(function.outputs)
         self.watch_lists = [function.targets, *(node.control for node in scopes.of if node.op == "ControlTrigger")]
         """Lists of nodes that must run if they are live, and that may be in a branch."""
-        self.watched: defaultdict[Scope, list[Node]] = defaultdict(list)
+        self.watched: defaultdict[LiveScope, list[Node]] = defaultdict(list)
         for node in dict.fromkeys(node for nodes in self.watch_lists for node in nodes):
             self.watched[scopes.of[node]].append(node)
         self.owners: dict[Node, Node] = {}
@@ -141,7 +141,7 @@ class _Raiser:
                     nodes[index] = self.owners[nodes[index]]
 
     def add(
-        self, scope: Scope, name: str, op: str, inputs: Sequence[Output], control: Iterable[Node], **attrs: Any
+        self, scope: LiveScope, name: str, op: str, inputs: Sequence[Output], control: Iterable[Node], **attrs: Any
     ) -> Node:
         node = add_node(self.graph, name, op, inputs, control, **attrs)
         self.scopes.of[node] = scope

@@ -55,12 +55,12 @@ def _is_unread_variable(node: Node) -> bool:
 def read_references(function: Function) -> None:
     nodes = list(function.graph.nodes.values())
     if any(map(_is_unread_variable, nodes)):
-        _Pass(function).run()
+        _Dereferencing(function).run()
     for node in nodes:
         node.op = PLAIN_FORMS.get(node.op, node.op)
 
 
-class _Pass:
+class _Dereferencing:
     def __init__(self, function: Function) -> None:
         self.function, self.graph = function, function.graph
         self.nodes = list(self.graph.nodes.values())

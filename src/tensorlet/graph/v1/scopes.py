@@ -21,15 +21,15 @@ def refuse_cycle(item: object) -> None:
     raise Unstructured(f"{item!r} needs its own result")
 
 
-class Scope:
+class LiveScope:
     """Nodes that are all live or all dead together."""
 
-    def __init__(self, parent: Scope | None = None, owner: Condition | Loop | None = None) -> None:
+    def __init__(self, parent: LiveScope | None = None, owner: Condition | Loop | None = None) -> None:
         self.parent, self.owner = parent, owner
         self.depth: int = parent.depth + 1 if parent else 0
         self.loop: Loop | None = owner if isinstance(owner, Loop) else parent and parent.loop  # type: ignore[assignment]
 
-    def is_within(self, other: Scope) -> bool:
+    def is_within(self, other: LiveScope) -> bool:
         scope = self
         while scope.depth > other.depth and scope.parent:
             scope = scope.parent
@@ -40,7 +40,7 @@ class Scope:
 class Condition:
     """All that one predicate decides within a scope, which may be several calls of `tf.cond`."""
 
-    parent: Scope
+    parent: LiveScope
     predicate: Output
     """A boolean, or the index of a `_SwitchN`."""
     count: int = 2
@@ -48,7 +48,7 @@ class Condition:
     merges: list[Node] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.branches = tuple(Scope(self.parent, self) for _ in range(self.count))
+        self.branches = tuple(LiveScope(self.parent, self) for _ in range(self.count))
         """As a Switch numbers them: false, then true."""
 
 
@@ -57,15 +57,15 @@ class Loop:
     """One frame. `head` runs once more than `body`, and `done` is what a Switch gives on that last round."""
 
     name: str
-    parent: Scope
+    parent: LiveScope
     enters: list[Node]
     merges: list[Node] = field(default_factory=list)
     exits: list[Node] = field(default_factory=list)
     test: Node | None = None
 
     def __post_init__(self) -> None:
-        self.head = Scope(self.parent, self)
-        self.body, self.done = Scope(self.head, self), Scope(self.head, self)
+        self.head = LiveScope(self.parent, self)
+        self.body, self.done = LiveScope(self.head, self), LiveScope(self.head, self)
 
 
 def is_free_constant(node: Node) -> bool:
@@ -80,11 +80,11 @@ class Scopes:
     """The scope of every node. A Switch is in the scope of its inputs, and an Enter in the head of its loop."""
 
     def __init__(self, function: Function) -> None:
-        self.root = Scope()
-        self.of: dict[Node, Scope] = {}
-        self.conditions: dict[tuple[Scope, Output, int], Condition] = {}
+        self.root = LiveScope()
+        self.of: dict[Node, LiveScope] = {}
+        self.conditions: dict[tuple[LiveScope, Output, int], Condition] = {}
         self.loops: dict[str, Loop] = {}
-        self._ports: dict[Node, tuple[Scope, ...]] = {}
+        self._ports: dict[Node, tuple[LiveScope, ...]] = {}
         self._origins: dict[Node, Output] = {}
         self._enters: defaultdict[str, list[Node]] = defaultdict(list)
         for node in function.graph.nodes.values():
@@ -109,11 +109,11 @@ class Scopes:
             return [item.attrs["frame_name"]]
         return [node for node in predecessors(item) if node.op != "NextIteration" or item.op != "Merge"]
 
-    def of_output(self, output: Output) -> Scope:
+    def of_output(self, output: Output) -> LiveScope:
         ports = self._ports.get(output.node)
         return self.of[output.node] if ports is None else ports[output.port]
 
-    def _deepest(self, inputs: Iterable[Output], control: Iterable[Node], name: str) -> Scope:
+    def _deepest(self, inputs: Iterable[Output], control: Iterable[Node], name: str) -> LiveScope:
         inputs = [source for source in inputs if not is_free_constant(source.node)]
         for node in (*(source.node for source in inputs), *control):
             if node.op == "NextIteration" or (node.op == "Enter" and not node.attrs["is_constant"]):
@@ -129,7 +129,7 @@ class Scopes:
         control = [node for enter in enters for node in enter.control]
         self.loops[name] = Loop(name, self._deepest([enter.inputs[0] for enter in enters], control, name), enters)
 
-    def _place(self, node: Node) -> Scope:
+    def _place(self, node: Node) -> LiveScope:
         if node.op == "Enter":
             return self.loops[node.attrs["frame_name"]].head
         if node.op == "Merge":
@@ -159,7 +159,7 @@ class Scopes:
             raise Unstructured(f"NextIteration node {node.name!r} is not in the body of a loop")
         return scope
 
-    def _switch(self, node: Node, scope: Scope) -> None:
+    def _switch(self, node: Node, scope: LiveScope) -> None:
         predicate, loop = self._origins.get(node.inputs[1].node, node.inputs[1]), scope.loop
         if predicate.node.op == "LoopCond":
             if loop is None or scope is not loop.head or node.control or node.inputs[1] != predicate:
@@ -173,7 +173,7 @@ class Scopes:
         condition.switches.append(node)
         self._ports[node] = condition.branches
 
-    def _merge(self, node: Node) -> Scope:
+    def _merge(self, node: Node) -> LiveScope:
         ops = sorted(source.node.op for source in node.inputs)
         if "NextIteration" in ops:
             enter = min((source.node for source in node.inputs), key=lambda source: source.op)

@@ -26,7 +26,7 @@ from tensorlet.graph.form import Function, Node, Output, callees, new_node
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.tracing import effects
 from tensorlet.objects.tracing.func_graph import FuncGraph, fact_of, resource_key
-from tensorlet.objects.tracing.views import View, own_gradient, position, steps_to, view_of
+from tensorlet.objects.tracing.views import TraceView, own_gradient, position, steps_to, view_of
 from tensorlet.runtime.plan.listing import first_argument, functions_of
 
 _MEASURES = ("Shape", "ShapeN", "Size", "Rank")
@@ -65,7 +65,9 @@ def has_zeros(tensor: Tensor) -> bool:
 class Backward(FuncGraph):
     """A trace that may use the tensors of `forward`. By default they are captured like any others."""
 
-    def __init__(self, forward: View, residual: Callable[[Backward, SymbolicTensor], SymbolicTensor] | None = None):
+    def __init__(
+        self, forward: TraceView, residual: Callable[[Backward, SymbolicTensor], SymbolicTensor] | None = None
+    ):
         super().__init__(f"{forward.graph.name}_backward")
         self.forward, self._residual = forward, residual
         self._seen: dict[SymbolicTensor, SymbolicTensor] = {}
@@ -160,7 +162,7 @@ class Rewrite:
         self._used[tensor] = None
         return tensor
 
-    def unchanged_variable(self, tensor: SymbolicTensor, view: View) -> int | None:
+    def unchanged_variable(self, tensor: SymbolicTensor, view: TraceView) -> int | None:
         """If the tensor reads a variable, and the node writes none that could be it: that input of the node."""
         port = position(source_of(tensor.op.inputs[0]), view.inputs) if tensor.op.type == "ReadVariableOp" else None
         if port is None or (found := effects.of_node(self.node, self.operation.graph._form.library)).anything:
@@ -170,7 +172,7 @@ class Rewrite:
         own, written = resource_key(handles[port]), {resource_key(handles[n]) for n in found.writes}
         return None if written and (own is None or own in written or None in written) else port
 
-    def read_before(self, tensor: SymbolicTensor, view: View) -> Tensor | None:
+    def read_before(self, tensor: SymbolicTensor, view: TraceView) -> Tensor | None:
         """For such a read, one that is made just before the node, so that no loop keeps a copy for each iteration."""
         if (port := self.unchanged_variable(tensor, view)) is None:
             return None

@@ -18,10 +18,10 @@ from tensorlet.objects.gradients.backward import Backward, Rewrite, has_zeros, z
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.tracing.control_flow import emit_branches
 from tensorlet.objects.tracing.func_graph import fact_of
-from tensorlet.objects.tracing.views import View, differentiated_through, position
+from tensorlet.objects.tracing.views import TraceView, differentiated_through, position
 
 
-def _residual(rewrite: Rewrite, view: View, graph: Backward, tensor: SymbolicTensor) -> SymbolicTensor:
+def _residual(rewrite: Rewrite, view: TraceView, graph: Backward, tensor: SymbolicTensor) -> SymbolicTensor:
     """The other branches give a stand-in for it, which their backward branches ignore."""
     if (port := position(tensor, view.inputs)) is not None:
         return graph._take(rewrite.inputs[1 + port], tensor._fact)
@@ -43,7 +43,7 @@ def _settled(g: Any, x: Tensor, sparse: bool) -> Any:
     return zeros_for(x) if g is None else g._as_tensor()
 
 
-def _reached(view: View) -> set[int]:
+def _reached(view: TraceView) -> set[int]:
     """The inputs that a gradient of any result might reach. As in TensorFlow, those get zeros rather than None."""
     found = differentiated_through(view.graph.outputs).union(view.graph.idle)
     return {port for port, x in enumerate(view.inputs) if x in found and has_zeros(x)}

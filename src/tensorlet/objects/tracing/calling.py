@@ -22,7 +22,7 @@ from tensorlet.objects.gradients.backward import Backward, Rewrite, zeros_for
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.tracing import effects
 from tensorlet.objects.tracing.func_graph import FuncGraph, fact_of
-from tensorlet.objects.tracing.views import View, differentiated_through, steps_to, view_of
+from tensorlet.objects.tracing.views import TraceView, differentiated_through, steps_to, view_of
 
 _MAX_ROUNDS = 8
 _NO_GRADIENT = (LookupError, NotImplementedError)
@@ -45,7 +45,7 @@ class _Derivative:
 
     def __init__(
         self,
-        view: View,
+        view: TraceView,
         ports: Sequence[int],
         needs: Sequence[bool],
         seed_types: Sequence[Any] = (),
@@ -68,7 +68,7 @@ class _Derivative:
             self._results = [g if g is None else nest.spec_of(g) for g in found]
             graph.outputs = graph.results([g for g in nest.flatten(found, True) if g is not None])
         graph.finish()
-        self.function = View(graph, [*seeds, *graph.internal_captures], graph.outputs).function
+        self.function = TraceView(graph, [*seeds, *graph.internal_captures], graph.outputs).function
         self.captures = graph.external_captures
         self.residuals = [x for x in self.captures if isinstance(x, SymbolicTensor) and x.graph is view.graph]
 
@@ -83,14 +83,14 @@ def _seed(graph: FuncGraph, output: SymbolicTensor, dtype: dtypes.DType) -> Symb
     return graph.placeholder(dtype, Fact(fact.held) if output.dtype is dtypes.resource else fact, "gradient")
 
 
-def _seedable(view: View) -> tuple[int, ...]:
+def _seedable(view: TraceView) -> tuple[int, ...]:
     return tuple(n for n, y in enumerate(view.outputs) if differentiable(y.dtype) and y.dtype is not dtypes.resource)
 
 
 class _Recorded:
     """A function that is called under eager tapes: a forward function with its residuals, and the backward ones."""
 
-    def __init__(self, view: View, needs: tuple[bool, ...], higher_orders: bool) -> None:
+    def __init__(self, view: TraceView, needs: tuple[bool, ...], higher_orders: bool) -> None:
         self._whole: _Derivative | None = None
         """Takes gradients for all outputs, and is the fallback for any set of them that wants other residuals."""
         self._derivatives: dict[Any, _Derivative] = {}
@@ -178,6 +178,6 @@ def raw_gradient(op: Applied, *given: Any) -> list[Any]:
         found = backpropagate(steps_to(targets), targets, seeds, inputs)
         results = [graph.own(g._as_tensor()) for g in found if g is not None]
     graph.finish()
-    function = View(graph, [*inputs, *graph.internal_captures], results).function
+    function = TraceView(graph, [*inputs, *graph.internal_captures], results).function
     values = iter(call(function, [*op.inputs, *graph.external_captures]))
     return [g if g is None else next(values) for g in found]

@@ -22,21 +22,21 @@ from tensorlet.objects.tensor_array import TensorArray
 from tensorlet.objects.tracing import effects
 from tensorlet.objects.tracing.func_graph import FuncGraph, fact_of
 from tensorlet.objects.tracing.traces import returned, specs_of, tensors_of
-from tensorlet.objects.tracing.views import View
+from tensorlet.objects.tracing.views import TraceView
 
 
 def runs_eagerly(*values: Any) -> bool:
     return state.graph is None and not any(isinstance(x, SymbolicTensor) for x in nest.flatten(values, True))
 
 
-def _views(graphs: Sequence[FuncGraph]) -> tuple[list[View], list[Tensor]]:
+def _views(graphs: Sequence[FuncGraph]) -> tuple[list[TraceView], list[Tensor]]:
     """Functions that all take their own inputs and then everything that any of them captures; and those captures."""
     for graph in graphs:
         graph.finish()
     shared = list({id(x): x for graph in graphs for x in graph.external_captures}.values())
     for graph in graphs:
         graph.inputs += [graph._take(x, fact_of(x)) for x in shared]
-    return [View(graph, graph.inputs.copy(), graph.outputs.copy()) for graph in graphs], shared
+    return [TraceView(graph, graph.inputs.copy(), graph.outputs.copy()) for graph in graphs], shared
 
 
 def _emit(op: str, inputs: Sequence[Tensor], attrs: dict[str, Any], name: str | None) -> Sequence[Any]:

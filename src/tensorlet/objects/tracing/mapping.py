@@ -19,7 +19,7 @@ from tensorlet.objects.tensor_array import TensorArray
 from tensorlet.objects.tracing.calling import call
 from tensorlet.objects.tracing.control_flow import while_loop
 from tensorlet.objects.tracing.func_graph import FuncGraph
-from tensorlet.objects.tracing.views import View
+from tensorlet.objects.tracing.views import TraceView
 
 
 class _Rows:
@@ -51,7 +51,7 @@ def _finished(result: Any, back_prop: bool) -> Any:
     return result if back_prop else nest.map_structure(ops.StopGradient, result, expand_composites=True)
 
 
-class _Column:
+class _Collector:
     """Collects one leaf of the results. Rows of a ragged result are kept as their values and row lengths."""
 
     def __init__(self, spec: Any, count: Any, infer_shape: bool) -> None:
@@ -108,18 +108,18 @@ def map_fn(
     """Stacks `fn` of each row. `fn_output_signature` has the results' dtypes or specs, if not those of `elems`."""
     rows, signature = _Rows(fn, elems), dtype if fn_output_signature is None else fn_output_signature
     signature = nest.map_structure(_row_spec, rows.elems) if signature is None else signature
-    columns = [_Column(spec, rows.count, infer_shape) for spec in nest.flatten(signature)]
+    columns = [_Collector(spec, rows.count, infer_shape) for spec in nest.flatten(signature)]
 
     def step(index: Any, arrays: list[list[TensorArray]]) -> Any:
         result = fn(rows[index])
         nest.assert_same_structure(signature, result, check_types=False)
-        parts = map(_Column.parts, columns, nest.flatten(result))
+        parts = map(_Collector.parts, columns, nest.flatten(result))
         return index + 1, [[array.write(index, x) for array, x in zip(*pair)] for pair in zip(arrays, parts)]
 
     initial = [0, [column.arrays for column in columns]]
     with name_scope(name or "map"):
         _, arrays = while_loop(lambda index, _: index < rows.count, step, initial)
-    return _finished(nest.pack_sequence_as(signature, [*map(_Column.result, columns, arrays)]), back_prop)
+    return _finished(nest.pack_sequence_as(signature, [*map(_Collector.result, columns, arrays)]), back_prop)
 
 
 def vectorized_map(fn: Callable[[Any], Any], elems: Any, fallback_to_while_loop: bool = True, warn: bool = True) -> Any:
@@ -135,7 +135,7 @@ def vectorized_map(fn: Callable[[Any], Any], elems: Any, fallback_to_while_loop:
         graph.outputs = [*map(graph.own, nest.flatten(result))]
     graph.finish()
     function, specs = (
-        View(graph, [index, *graph.internal_captures], graph.outputs).function,
+        TraceView(graph, [index, *graph.internal_captures], graph.outputs).function,
         nest.map_structure(nest.spec_of, result),
     )
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import tensorlet.objects.gradients.functional_gradients  # noqa: F401  (registers them)
-from tensorlet.autodiff.reverse import Step, backpropagate, differentiable, filled_like
+from tensorlet.autodiff.reverse import TapeStep, backpropagate, differentiable, filled_like
 from tensorlet.autodiff.tape import Tape
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
@@ -24,10 +24,10 @@ from tensorlet.runtime.eager.executor import execute
 
 
 @dataclass(eq=False)
-class _Run:
+class _Recording:
     """The last output of a `py_function`: what its gradient needs, so that the function is not called again."""
 
-    steps: list[Step]
+    steps: list[TapeStep]
     inputs: list[Tensor]
     outputs: list[Tensor]
     shape = ()
@@ -107,7 +107,7 @@ def py_function(func: Any = None, inp: Any = None, Tout: Any = None, name: str |
                 tape.watch(argument)
             with _eagerly((tape,)):
                 outputs = results(arguments)
-            return [*(y._value for y in outputs), _Run(tape.steps, arguments, outputs)]
+            return [*(y._value for y in outputs), _Recording(tape.steps, arguments, outputs)]
 
         if runs_eagerly(inputs):
             return results(inputs)

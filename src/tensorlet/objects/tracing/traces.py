@@ -20,7 +20,7 @@ from tensorlet.objects.concrete import ConcreteFunction, fact_for
 from tensorlet.objects.graphs.symbolic import Operation
 from tensorlet.objects.tracing.arguments import is_spec
 from tensorlet.objects.tracing.func_graph import FuncGraph, IdentityMatters
-from tensorlet.objects.tracing.views import View
+from tensorlet.objects.tracing.views import TraceView
 from tensorlet.objects.variables import Variable, VariableSpec
 
 
@@ -168,7 +168,7 @@ def _trace(
     captures = [(outer, inner) for outer, inner in graph.captures if inner not in arguments]
     graph.inputs += [inner for _, inner in captures]
     graph.outer_graph = None
-    view = View(graph, graph.inputs.copy(), graph.outputs.copy())
+    view = TraceView(graph, graph.inputs.copy(), graph.outputs.copy())
     signature = [*map(_named, types, names)], {key: _named(spec, key) for key, spec in keyword_types.items()}
     captured: list[Tensor] = [outer for outer, _ in captures]
     return ConcreteFunction(view.function, captured, signature, specs_of(result), parameters=parameters)

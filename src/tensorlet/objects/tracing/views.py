@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tensorlet.autodiff.reverse import Step, differentiable
+from tensorlet.autodiff.reverse import TapeStep, differentiable
 from tensorlet.base import errors
 from tensorlet.base.internals import cached_property
 from tensorlet.base.walking import post_order
@@ -27,7 +27,7 @@ def _in_order(roots: Iterable[Node]) -> list[Node]:
 
 
 @dataclass(eq=False)
-class View:
+class TraceView:
     """Differentiating may add to the trace and to its nodes' outputs, which leaves earlier snapshots as they are."""
 
     graph: FuncGraph
@@ -52,11 +52,11 @@ class View:
         function.derived["view"] = self
         return function
 
-    def extended(self, outputs: Iterable[SymbolicTensor] = ()) -> View:
+    def extended(self, outputs: Iterable[SymbolicTensor] = ()) -> TraceView:
         """A new view that also gives those of `outputs` that this one neither takes nor gives."""
         known = {*self.inputs, *self.outputs}
         added = [tensor for tensor in dict.fromkeys(outputs) if tensor not in known]
-        return View(self.graph, self.inputs.copy(), [*self.outputs, *added], "_forward")
+        return TraceView(self.graph, self.inputs.copy(), [*self.outputs, *added], "_forward")
 
 
 def position(tensor: SymbolicTensor | None, tensors: Sequence[SymbolicTensor]) -> int | None:
@@ -76,10 +76,10 @@ def own_gradient(node: Node) -> Gradient | None:
     return gradients.find(name) or Gradient(missing)
 
 
-def steps_to(outputs: Sequence[SymbolicTensor]) -> list[Step]:
+def steps_to(outputs: Sequence[SymbolicTensor]) -> list[TapeStep]:
     """The ops that some tensors depend on, as the reverse pass takes them."""
     operations = post_order([y.op for y in outputs], lambda operation: [x.op for x in operation.inputs])
-    return [Step(o._node.op, o.inputs, o._node.attrs, o.outputs, own_gradient(o._node)) for o in operations]
+    return [TapeStep(o._node.op, o.inputs, o._node.attrs, o.outputs, own_gradient(o._node)) for o in operations]
 
 
 def differentiated_through(outputs: Sequence[SymbolicTensor]) -> set[SymbolicTensor]:
@@ -92,7 +92,7 @@ def differentiated_through(outputs: Sequence[SymbolicTensor]) -> set[SymbolicTen
     return set(post_order([y for y in outputs if differentiable(y.dtype)], sources))
 
 
-def view_of(function: Function, facts: Callable[[], Sequence[Fact]]) -> View:
+def view_of(function: Function, facts: Callable[[], Sequence[Fact]]) -> TraceView:
     """A traced function's own view. Any other is copied into a trace whose inputs have the given facts."""
     if "view" in function.derived:
         return function.derived["view"]
@@ -101,7 +101,7 @@ def view_of(function: Function, facts: Callable[[], Sequence[Fact]]) -> View:
     return function.derived.get(key) or function.derived.setdefault(key, _retraced(function, given))
 
 
-def _retraced(function: Function, facts: Sequence[Fact]) -> View:
+def _retraced(function: Function, facts: Sequence[Fact]) -> TraceView:
     """The nodes keep their names, and so can be found by them."""
     plain = structured(function)
     if plain is None:
@@ -124,7 +124,7 @@ def _retraced(function: Function, facts: Sequence[Fact]) -> View:
                 copies[node] = graph._adopt(copy, [NOTHING] * len(inputs))
     graph.outputs = [copies[source.node]._tensors[source.port] for source in plain.outputs]
     graph._targets = [copies[node]._node for node in plain.targets]
-    return View(graph, graph.inputs.copy(), graph.outputs.copy())
+    return TraceView(graph, graph.inputs.copy(), graph.outputs.copy())
 
 
 def confined(function: Function, environment: Environment) -> Function:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tensorlet.autodiff.reverse import Step, backpropagate, filled_like
+from tensorlet.autodiff.reverse import TapeStep, backpropagate, filled_like
 from tensorlet.base import errors
 from tensorlet.base.walking import post_order
 from tensorlet.core.arrays import invalid
@@ -35,14 +35,14 @@ _REPEATABLE = ("TensorArray", "ReadVariableOp", "ResourceGather", "Assert", "Ref
 _PASS_ON = Gradient(lambda op, g: g, sparse=True)
 
 
-def _step(graph: Graph, node: Node) -> Step:
+def _step(graph: Graph, node: Node) -> TapeStep:
     operation = graph._operation(node.name)
-    return Step(node.op, operation.inputs, node.attrs, operation.outputs, own_gradient(node))
+    return TapeStep(node.op, operation.inputs, node.attrs, operation.outputs, own_gradient(node))
 
 
 def _steps(
     graph: Graph, ys: Sequence[SymbolicTensor], xs: Sequence[SymbolicTensor], stops: Collection[Node]
-) -> list[Step]:
+) -> list[TapeStep]:
     """All version 1 control flow, with what lies between its parts, is one step."""
     nodes = post_order([y.op._node for y in ys], lambda node: () if node in stops else predecessors(node))
     users = defaultdict(list)
@@ -63,9 +63,9 @@ def _steps(
     return steps + after
 
 
-def _steps_outwards(graph: Graph, ys: Sequence[Any], xs: Sequence[Any], stops: Collection[Node]) -> list[Step]:
+def _steps_outwards(graph: Graph, ys: Sequence[Any], xs: Sequence[Any], stops: Collection[Node]) -> list[TapeStep]:
     """The same, followed through what each trace captures into the graphs around it."""
-    steps: list[Step] = []
+    steps: list[TapeStep] = []
     ends = list(ys)
     current: Any = graph
     while current is not None:
@@ -73,7 +73,7 @@ def _steps_outwards(graph: Graph, ys: Sequence[Any], xs: Sequence[Any], stops: C
         found, outer = _steps(current, own_ys, own_xs, stops), current._links()
         used: list[Any] = [y for step in found for y in step.outputs if y in outer]
         ends += [outer[y] for y in used]
-        steps = [*(Step("capture", [outer[y]], {}, [y], _PASS_ON) for y in used), *found, *steps]
+        steps = [*(TapeStep("capture", [outer[y]], {}, [y], _PASS_ON) for y in used), *found, *steps]
         current = getattr(current, "outer_graph", None)
     return steps
 
@@ -84,7 +84,7 @@ def _unimplemented(case: str) -> errors.OpError:
 
 def _control_flow_step(
     graph: Graph, inside: Collection[Node], results: list[SymbolicTensor], stops: Collection[Node]
-) -> Step:
+) -> TapeStep:
     """Its gradient runs the nodes again as a function, in which they are raised to If and While."""
     sources = dict.fromkeys(source for node in inside for source in node.inputs if source.node not in inside)
     given = [source for source in sources if source.node.op != "Const" or source.dtype.is_floating]
@@ -106,7 +106,7 @@ def _control_flow_step(
         found = iter(backpropagate([_step(graph, again[0].op._node)], again, list(seeded.values()), wanted))
         return [next(found) if need else None for need in op.needs]
 
-    return Step("control_flow", [*map(graph._tensor, given)], {}, results, Gradient(rule, zeros=False))
+    return TapeStep("control_flow", [*map(graph._tensor, given)], {}, results, Gradient(rule, zeros=False))
 
 
 def _listed(values: Any) -> list[Any]:
@@ -145,7 +145,7 @@ def _differentiate(ys: Any, xs: Any, grad_ys: Any, name: str, stop_gradients: An
             if seed is not None and seed.dtype is not y.dtype:
                 raise TypeError(f"Gradient type {seed.dtype.name} generated for {y!r} must match its type.")
 
-        def scope(step: Step) -> Any:
+        def scope(step: TapeStep) -> Any:
             first: Any = step.outputs[0]
             return graph.name_scope(f"{first.op.name}_grad")
 

@@ -108,7 +108,7 @@ class Masks(NamedTuple):
         return start, max(distance if stride == 1 else (distance + stride - 1) // stride, 0)
 
 
-class Region(NamedTuple):
+class Strided(NamedTuple):
     """A strided slice resolved against a shape: a start, size and step for each axis, and the result's shape."""
 
     starts: list[Any]
@@ -119,13 +119,13 @@ class Region(NamedTuple):
     """The (axis, entry) of each single index that is only known at run time."""
 
 
-def _resolve(xp: Arrays, shape: Sequence[Any], begin: Array, end: Array, strides: Array, masks: Masks) -> Region:
+def _resolve(xp: Arrays, shape: Sequence[Any], begin: Array, end: Array, strides: Array, masks: Masks) -> Strided:
     steps = vector(xp, strides, "strides")
     if not begin.shape == end.shape == strides.shape or len(steps) > 31:
         given = ", ".join(str(list(x.shape)) for x in (begin, end, strides))
         raise invalid(f"begin, end and strides must be vectors of one length, below 32, got shapes {given}")
     begins, ends = _known_ints(xp, begin), _known_ints(xp, end)
-    region = Region([], [], [], [], [])
+    region = Strided([], [], [], [], [])
     for kind, entry in masks.expand(len(steps), len(shape)):
         if kind == "new":
             region.shape.append(1)
@@ -195,7 +195,7 @@ def _index_at_run_time(xp: Arrays, x: Array, axis: int, index: Array) -> Array:
     return xp.gather(x, position, axis)
 
 
-def _embed(xp: Arrays, values: Array, region: Region, shape: Sequence[Any]) -> Array:
+def _embed(xp: Arrays, values: Array, region: Strided, shape: Sequence[Any]) -> Array:
     """The inverse of slicing: zeros of `shape`, with `values` in the region."""
     if region.late:
         raise NotKnown("it writes at an index that is only known at run time")

@@ -67,12 +67,12 @@ class Rendezvous:
         return meeting.arrivals
 
 
-class _Member(threading.local):
+class _Seat(threading.local):
     place: tuple[Rendezvous, str] = Rendezvous(), LOCAL_CPU
     """Where this thread's collectives meet, and the device that it is running an op for."""
 
 
-member = _Member()
+member = _Seat()
 
 
 def rank(arrival: tuple[str, Any]) -> tuple[Any, ...]:

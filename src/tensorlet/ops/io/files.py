@@ -23,7 +23,7 @@ from tensorlet.core.signatures import as_text
 from tensorlet.filesystem.access import FileAccess
 from tensorlet.formats import slices
 from tensorlet.formats.bundle import Bundle, index_path
-from tensorlet.formats.checkpoint import Checkpoint
+from tensorlet.formats.checkpoint import OpenCheckpoint
 from tensorlet.formats.checkpoints import open_checkpoint
 from tensorlet.formats.tensor_proto import object_array
 from tensorlet.ops.checks import require_scalar
@@ -102,7 +102,7 @@ def _checked_prefix(context: Context, prefix: bytes, write: bool = True) -> str:
     return path
 
 
-def _open(context: Context, prefix: bytes) -> Checkpoint:
+def _open(context: Context, prefix: bytes) -> OpenCheckpoint:
     """Old graphs have a restore op for each variable, so the last bundle stays open until its index changes."""
     access = context.files
     path = _checked_prefix(context, prefix, write=False)
@@ -118,7 +118,7 @@ def _open(context: Context, prefix: bytes) -> Checkpoint:
     return last.get(key) or last.add(key, Bundle(path))
 
 
-def _restore(checkpoint: Checkpoint, name: str, spec: str, dtype: DType) -> np.ndarray:
+def _restore(checkpoint: OpenCheckpoint, name: str, spec: str, dtype: DType) -> np.ndarray:
     stored = checkpoint.describe(name).dtype
     if stored is not dtype:
         raise invalid(f"{name} is expected to be {dtype.name}, but is {stored.name} in {checkpoint.path}")

@@ -17,7 +17,7 @@ from tensorlet.ops.math.quantization import channel_ranges, symmetric_scales
 from tensorlet.ops.rules import like, like_input
 
 
-class _Grid(NamedTuple):
+class _Levels(NamedTuple):
     """A range, nudged so that one of its levels is exactly zero."""
 
     low: Array
@@ -26,23 +26,23 @@ class _Grid(NamedTuple):
     density: Array
 
 
-def _grid(xp: Arrays, low: Array, high: Array, num_bits: int, narrow_range: bool) -> _Grid:
+def _grid(xp: Arrays, low: Array, high: Array, num_bits: int, narrow_range: bool) -> _Levels:
     if not 2 <= num_bits <= 16:
         raise invalid(f"num_bits must be between 2 and 16, got {num_bits}")
     first, last = int(narrow_range), (1 << num_bits) - 1
     step = (high - low) / (last - first)
     zero = round_half_away(xp, xp.clip(first - low / step, first, last))
-    return _Grid((first - zero) * step, (last - zero) * step, step, (last - first) / (high - low))
+    return _Levels((first - zero) * step, (last - zero) * step, step, (last - first) / (high - low))
 
 
-def _snap(xp: Arrays, x: Array, grid: _Grid, divides: bool = False) -> Array:
+def _snap(xp: Arrays, x: Array, grid: _Levels, divides: bool = False) -> Array:
     """TensorFlow's kernels differ in whether they divide by the step, which decides values near a tie."""
     shifted = xp.maximum(xp.minimum(x, grid.high), grid.low) - grid.low
     zero = xp.floor(-grid.low * grid.density + 0.5)
     return xp.floor((shifted / grid.step if divides else shifted * grid.density) - zero + 0.5) * grid.step
 
 
-def _fixed_grid(xp: Arrays, low: float, high: float, num_bits: int, narrow_range: bool) -> _Grid:
+def _fixed_grid(xp: Arrays, low: float, high: float, num_bits: int, narrow_range: bool) -> _Levels:
     if not low < high:
         raise invalid(f"min has to be smaller than max, got {low} and {high}")
     return _grid(xp, xp.scalar(low, FLOAT32), xp.scalar(high, FLOAT32), num_bits, narrow_range)

@@ -35,7 +35,7 @@ def _pooled_size(space: Sequence[Any], ratios: Sequence[float]) -> list[Any]:
     return sizes
 
 
-def _cuts(source: philox.Source, extent: int, cells: int, pseudo_random: bool) -> np.ndarray:
+def _cuts(source: philox.StreamPlace, extent: int, cells: int, pseudo_random: bool) -> np.ndarray:
     """Where each cell starts, and the last ends. Cells differ in size by at most one."""
     least, larger = divmod(extent, cells)
     if pseudo_random:
@@ -93,7 +93,7 @@ def fractional_pool(
         raise invalid("seed and seed2 must be 0 unless deterministic is set")
     if deterministic and not (seed or seed2):
         seed = int(philox.reserve(context, 0, 0, blocks=0).key[0])
-    source, sizes = philox.Source(seed, seed2), _pooled_size(x.shape[1:3], pooling_ratio)
+    source, sizes = philox.StreamPlace(seed, seed2), _pooled_size(x.shape[1:3], pooling_ratio)
     cuts = [_cuts(source, extent, cells, pseudo_random) for extent, cells in zip(x.shape[1:3], sizes)]
     places, counted = _cells(x.shape, cuts, overlapping)
     values = x.take(places)

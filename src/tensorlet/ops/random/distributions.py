@@ -32,7 +32,7 @@ from tensorlet.ops.array.shaping import sizes_of
 from tensorlet.ops.calculus import converted, unbroadcast
 from tensorlet.ops.checks import require_scalar
 from tensorlet.ops.random import philox, samplers
-from tensorlet.ops.random.philox import BLOCKS_PER_OUTPUT, UINT64, Source, Stream, reserve
+from tensorlet.ops.random.philox import BLOCKS_PER_OUTPUT, UINT64, Stream, StreamPlace, reserve
 from tensorlet.ops.rules import dims, fixed, from_value, like_input, scalar
 from tensorlet.ops.state.variables import of_type
 
@@ -108,7 +108,7 @@ def get_key_counter_algorithm(xp: Arrays, seed: Array) -> tuple[Array, Array, in
 
 @host_op("NonDeterministicInts", shape=from_value(0))
 def non_deterministic_ints(context: Context, shape: np.ndarray, *, dtype: DType) -> np.ndarray:
-    return _fill(philox.bits, NUMPY, Source(0, 0).reserve(0), sizes_of(NUMPY, shape), dtype.storage)
+    return _fill(philox.bits, NUMPY, StreamPlace(0, 0).reserve(0), sizes_of(NUMPY, shape), dtype.storage)
 
 
 # The four kernels. `first` is `xp`, or a context where the distribution only runs on NumPy.

@@ -125,7 +125,7 @@ def normal(xp: Arrays, blocks: Array, dtype: np.dtype) -> Array:
     return xp.reshape(xp.stack([xp.sin(angle) * radius, xp.cos(angle) * radius], 2), pairs.shape)
 
 
-class Source:
+class StreamPlace:
     """A stateful node's place in its stream. Seeds of zero ask for an unpredictable one, which no fork shares."""
 
     restarts = forks = 0
@@ -137,7 +137,7 @@ class Source:
 
     def _era(self) -> int:
         """The stream starts anew when this changes."""
-        return Source.forks if self._seeds == (0, 0) else Source.restarts * self._restartable
+        return StreamPlace.forks if self._seeds == (0, 0) else StreamPlace.restarts * self._restartable
 
     def _start(self) -> None:
         seed, seed2 = (secrets.randbits(64), secrets.randbits(64)) if self._seeds == (0, 0) else self._seeds
@@ -156,11 +156,11 @@ class Source:
 
 def restart_streams() -> None:
     """Sends every stream that has a seed back to its start, except those of sessions."""
-    Source.restarts += 1
+    StreamPlace.restarts += 1
 
 
 def _count_fork() -> None:
-    Source.forks += 1
+    StreamPlace.forks += 1
 
 
 if hasattr(os, "register_at_fork"):
@@ -169,4 +169,4 @@ if hasattr(os, "register_at_fork"):
 
 def reserve(context: Context, seed: int, seed2: int, blocks: int) -> Stream:
     """The next `blocks` of the stream that the running node keeps from call to call."""
-    return context.state(lambda: Source(seed, seed2, context.environment.config is None)).reserve(blocks)
+    return context.state(lambda: StreamPlace(seed, seed2, context.environment.config is None)).reserve(blocks)

@@ -29,7 +29,7 @@ Values = tuple[Array, ...]
 Rule = Callable[..., Values]
 
 
-class Step:
+class UpdateInputs:
     """One node's inputs, sorted into variables, the gradient, its indices and the rule's other arguments."""
 
     def __init__(self, xp: Arrays, op_name: str, inputs: Sequence[Any], attrs: dict[str, bool | None]) -> None:
@@ -69,7 +69,7 @@ def _dense(
     use_nesterov: bool | None = None, update_slots: bool | None = None, multiply_linear_by_lr: bool | None = None,
 ) -> Variable | None:  # fmt: skip
     attrs = {"use_nesterov": use_nesterov, "update_slots": update_slots, "by_lr": multiply_linear_by_lr}
-    step = Step(xp, op_name, inputs, attrs)
+    step = UpdateInputs(xp, op_name, inputs, attrs)
 
     def update() -> None:
         values = rule(xp, *map(xp.widen, step.read(xp)), grad=xp.widen(step.grad), **step.arguments)
@@ -86,7 +86,7 @@ def _sparse(
 ) -> Variable | None:  # fmt: skip
     """A row that is named twice takes two steps, one after the other."""
     attrs = {"use_nesterov": use_nesterov, "update_slots": update_slots, "by_lr": multiply_linear_by_lr}
-    step = Step(NUMPY, op_name, inputs, attrs)
+    step = UpdateInputs(NUMPY, op_name, inputs, attrs)
     if rule is ftrl:
         _check_ftrl(NUMPY, **step.arguments)
 

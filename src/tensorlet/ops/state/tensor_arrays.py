@@ -34,7 +34,7 @@ class _Slot:
 
 
 @dataclass(eq=False)
-class TensorArray(Resource):
+class TensorArrayStorage(Resource):
     dtype: DType
     size: int
     element_shape: TensorShape
@@ -46,7 +46,7 @@ class TensorArray(Resource):
     summed: bool = False
     closed: bool = False
     slots: dict[int, _Slot] = field(default_factory=dict)
-    gradients: dict[str, TensorArray] = field(default_factory=dict)
+    gradients: dict[str, TensorArrayStorage] = field(default_factory=dict)
 
     def narrow_shape(self, shape: TensorShape) -> None:
         if not self.element_shape.is_compatible_with(shape):
@@ -88,7 +88,7 @@ class TensorArray(Resource):
         slot.read, slot.value = True, None if self.clears else slot.value
         return value
 
-    def gradient(self, source: str, prefix: Sequence[int] = ()) -> TensorArray:
+    def gradient(self, source: str, prefix: Sequence[int] = ()) -> TensorArrayStorage:
         """The array that one call of `tf.gradients` accumulates in. `prefix` goes before every element's shape."""
         self.grows = False
         if self.summed:
@@ -105,8 +105,8 @@ class TensorArray(Resource):
         return self.gradients[source]
 
 
-def _array(handle: Any, dtype: DType | None = None) -> TensorArray:
-    if not isinstance(handle, TensorArray):
+def _array(handle: Any, dtype: DType | None = None) -> TensorArrayStorage:
+    if not isinstance(handle, TensorArrayStorage):
         raise invalid(f"expected a TensorArray, got {type(handle).__name__}")
     if handle.closed:
         raise invalid("The TensorArray has already been closed.")
@@ -150,7 +150,9 @@ def tensor_array(
 ) -> Any:
     if _scalar(size, "TensorArray size") < 0:
         raise invalid(f"Size should be >= 0, got {size}")
-    array = TensorArray(dtype, int(size), element_shape, dynamic_size, clear_after_read, identical_element_shapes)
+    array = TensorArrayStorage(
+        dtype, int(size), element_shape, dynamic_size, clear_after_read, identical_element_shapes
+    )
     return (array, _FLOW) if op_name.endswith("V3") else array
 
 

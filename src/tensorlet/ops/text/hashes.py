@@ -68,14 +68,14 @@ def fingerprint(context: Context, x: np.ndarray, method: np.ndarray) -> np.ndarr
     return hashes.astype("<u8").view(np.uint8).reshape(len(x), 8)
 
 
-class Column(NamedTuple):
+class CrossInput(NamedTuple):
     """One input of a cross: the number of values in each row, and the values."""
 
     lengths: np.ndarray
     values: np.ndarray
 
 
-def _sparse_column(indices: np.ndarray, values: np.ndarray, shape: np.ndarray) -> Column:
+def _sparse_column(indices: np.ndarray, values: np.ndarray, shape: np.ndarray) -> CrossInput:
     check_sparse(indices, values, shape)
     if len(shape) != 2 or shape[0] < 0:
         raise invalid(f"a crossed sparse tensor must be a matrix, got shape {shape.tolist()}")
@@ -84,23 +84,23 @@ def _sparse_column(indices: np.ndarray, values: np.ndarray, shape: np.ndarray) -
         rows = rows[: stops.argmax()]
     limits.check_shape(shape[:1])
     splits = rows.searchsorted(np.arange(shape[0] + 1))
-    return Column(splits[1:] - splits[:-1], values[: splits[-1]])
+    return CrossInput(splits[1:] - splits[:-1], values[: splits[-1]])
 
 
-def _dense_column(x: np.ndarray) -> Column:
+def _dense_column(x: np.ndarray) -> CrossInput:
     require_rank(x, 2, "a dense input")
-    return Column(np.full(len(x), x.shape[1]), x.ravel())
+    return CrossInput(np.full(len(x), x.shape[1]), x.ravel())
 
 
 def _columns(
     indices: list[np.ndarray], values: list[np.ndarray], shapes: list[np.ndarray], dense: list[np.ndarray]
-) -> list[Column]:
+) -> list[CrossInput]:
     if len(values) != len(indices):
         raise invalid(f"Expected {len(indices)} input values, got {len(values)}")
     return [*map(_sparse_column, indices, values, shapes), *map(_dense_column, dense)]
 
 
-def _combine(columns: Sequence[Column], converted: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+def _combine(columns: Sequence[CrossInput], converted: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
     """The size of each row's Cartesian product, and what each column puts in each product; the last varies fastest."""
     if len({len(column.lengths) for column in columns}) > 1:
         raise invalid(f"the inputs' batch sizes differ: {[len(column.lengths) for column in columns]}")
@@ -127,13 +127,13 @@ def _hash_values(values: np.ndarray, function: Callable[[np.ndarray], np.ndarray
     return function(values) if values.dtype.kind == "O" else values.astype(U64)
 
 
-def _cross_hashed(columns: Sequence[Column], hash_key: int, num_buckets: int) -> tuple[np.ndarray, np.ndarray]:
+def _cross_hashed(columns: Sequence[CrossInput], hash_key: int, num_buckets: int) -> tuple[np.ndarray, np.ndarray]:
     counts, chosen = _combine(columns, [_hash_values(column.values) for column in columns])
     start = np.full(counts.sum(), hash_key % 2**64, U64)
     return counts, _buckets(reduce(concatenate_fingerprints, chosen, start), num_buckets)
 
 
-def _cross_joined(columns: Sequence[Column], separator: bytes) -> tuple[np.ndarray, np.ndarray]:
+def _cross_joined(columns: Sequence[CrossInput], separator: bytes) -> tuple[np.ndarray, np.ndarray]:
     texts = [x if x.dtype.kind == "O" else strings(map(b"%d".__mod__, x.tolist())) for _, x in columns]
     counts, chosen = _combine(columns, texts)
     return counts, strings(map(separator.join, zip(*map(items, chosen))), [counts.sum()])
@@ -208,7 +208,9 @@ def ragged_cross(
     for x in ragged_values:
         require_rank(x, 1, "ragged_values")
     by_kind = {
-        "R": [Column(lengths_of(splits, len(x)), x) for x, splits in zip(ragged_values, ragged_splits, strict=True)],
+        "R": [
+            CrossInput(lengths_of(splits, len(x)), x) for x, splits in zip(ragged_values, ragged_splits, strict=True)
+        ],
         "S": _columns(indices, values, shapes, []),
         "D": _columns([], [], [], dense),
     }

@@ -23,7 +23,7 @@ from tensorlet.saving.version2 import OBJECT_GRAPH_KEY, VARIABLE_VALUE
 _TABLE_TENSORS = ("table-keys", "table-values")
 
 
-class State(NamedTuple):
+class StateAccess(NamedTuple):
     """How to get and set what an object holds, as {name: tensor} or {name: {slice: tensor}}."""
 
     serialize: Callable[[], Mapping[str, Any]]
@@ -40,17 +40,17 @@ def table_of(item: Any) -> Table | None:
     )
 
 
-def state_of(item: Any) -> State | None:
+def state_of(item: Any) -> StateAccess | None:
     """For objects other than variables."""
     if not isinstance(item, tracking.Trackable):
         return None
     if serialize := getattr(item, "_serialize_to_tensors", None):
-        return State(serialize, item._restore_from_tensors)  # type: ignore[attr-defined]
+        return StateAccess(serialize, item._restore_from_tensors)  # type: ignore[attr-defined]
     table: Any = item if isinstance(item, MutableHashTable) else table_of(item)
     if not isinstance(table, MutableHashTable | MutableTable) or not getattr(item, "_checkpoint", True):
         return None
     handle, types = item.resource_handle, {"Tkeys": table.key_dtype, "Tvalues": table.value_dtype}  # type: ignore[attr-defined]
-    return State(
+    return StateAccess(
         lambda: dict(zip(_TABLE_TENSORS, ops.LookupTableExportV2(handle, **types))),
         lambda tensors: ops.LookupTableImportV2(handle, *(tensors[name] for name in _TABLE_TENSORS)),
     )

@@ -9,13 +9,13 @@ from tensorlet.base.redaction import redacted
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import as_text
 from tensorlet.core.tensors import Tensor
-from tensorlet.formats.checkpoint import Checkpoint
+from tensorlet.formats.checkpoint import OpenCheckpoint
 from tensorlet.formats.checkpoints import find_prefix, open_checkpoint
 from tensorlet.monitoring import reports
 
 
 class CheckpointReader:
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: OpenCheckpoint) -> None:
         self._checkpoint = checkpoint
 
     def has_tensor(self, name: str | bytes) -> bool:

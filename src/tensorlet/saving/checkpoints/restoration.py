@@ -11,21 +11,21 @@ import numpy as np
 
 from tensorlet.core.tensors import Tensor
 from tensorlet.formats import messages
-from tensorlet.formats.checkpoint import Checkpoint
+from tensorlet.formats.checkpoint import OpenCheckpoint
 from tensorlet.formats.diagnosis import corrupt
 from tensorlet.formats.reading import parse_binary
 from tensorlet.objects import nest, tracking
 from tensorlet.objects.sessions.session import get_default_session
 from tensorlet.objects.tracing.func_graph import init_scope
 from tensorlet.objects.variables import Variable
-from tensorlet.saving.checkpoints.object_graph import ObjectGraph, State, leading_to_values, state_of
+from tensorlet.saving.checkpoints.object_graph import ObjectGraph, StateAccess, leading_to_values, state_of
 from tensorlet.saving.version2 import OBJECT_GRAPH_KEY, VARIABLE_VALUE, key_for
 
 
 class Restoration:
     """One reading of a checkpoint. Objects that might yet get one of its values keep it alive, as their watcher."""
 
-    def __init__(self, checkpoint: Checkpoint, root: Any, attached: Mapping[str, Any], slots: bool) -> None:
+    def __init__(self, checkpoint: OpenCheckpoint, root: Any, attached: Mapping[str, Any], slots: bool) -> None:
         self._checkpoint, self._key = checkpoint, id(root)
         self.matched: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         """The objects that have been given their values, by identity."""
@@ -139,7 +139,7 @@ class Restoration:
             )
         return partial(variable.assign, value)
 
-    def _refill(self, state: State, keys: Mapping[str, str]) -> Callable[[], Any] | None:
+    def _refill(self, state: StateAccess, keys: Mapping[str, str]) -> Callable[[], Any] | None:
         with init_scope():
             present = state.serialize()
         tensors: dict[str, Any] = {}

@@ -42,11 +42,11 @@ _WRITERS = re.compile("Assign|Apply|Scatter|CountUpTo|Destroy|Insert|Remove|Impo
 
 
 @dataclass(eq=False)
-class _Asset:
+class _AssetFile:
     name: str
 
 
-Held = Variable | Table | _Asset
+Held = Variable | Table | _AssetFile
 """What a tensor stands for, if it is more than its value."""
 
 
@@ -204,12 +204,12 @@ class _Freezer:
             node.control.append(_after(node.name, inputs[0]))
             become(node, "NoOp")
         elif op.startswith(_TABLE_READERS) or (isinstance(item, StaticTable) and re.search("Import|Initialize", op)):
-            if any(isinstance(other, _Asset) for other in taken):
+            if any(isinstance(other, _AssetFile) for other in taken):
                 node.control.append(_after(node.name, inputs[0]))
                 become(node, "NoOp")  # it would read the vocabulary into a table that is already full
             else:
                 node.op = op.removesuffix("V2") + "V2"
-        elif _WRITERS.search(op) and not isinstance(item, _Asset):
+        elif _WRITERS.search(op) and not isinstance(item, _AssetFile):
             self.changes.setdefault(item, node)
             return [item] if node.is_ref(0) else []
         else:
@@ -273,7 +273,7 @@ def freeze(computation: Computation, assets: Collection[int] = ()) -> Frozen:
     given: list[Held | None] = [None] * count
     for value in computation.bound:
         is_asset = id(value) in assets
-        given.append(_Asset(value.item().decode()) if is_asset else value if isinstance(value, Held) else None)
+        given.append(_AssetFile(value.item().decode()) if is_asset else value if isinstance(value, Held) else None)
     function, results = freezer.function(computation.function, given)
     for key, item in zip(computation.outputs, results):
         if item is not None:
@@ -281,7 +281,7 @@ def freeze(computation: Computation, assets: Collection[int] = ()) -> Frozen:
     used = {source for node in function.graph.nodes.values() for source in node.inputs} | {*function.outputs}
     for source, value, item in zip(function.inputs[count:], computation.bound, given[count:]):
         if item is not None and source in used:
-            source.node.name = item.name.rpartition("/")[2] if isinstance(item, _Asset) else item.name or "table"
+            source.node.name = item.name.rpartition("/")[2] if isinstance(item, _AssetFile) else item.name or "table"
             freezer.sources.append((source.node, item))
         elif isinstance(value, np.ndarray):
             become(source.node, "Const", dtype=source.dtype, value=value)

@@ -17,7 +17,7 @@ from tensorlet.graph.form import GRADIENT_ATTR, UNSAVED_GRADIENT, Function, Node
 from tensorlet.objects.concrete import ConcreteFunction, form_of, results_of
 from tensorlet.objects.graphs.graph import find_operation
 from tensorlet.objects.graphs.symbolic import SymbolicTensor, fact_in_graph
-from tensorlet.objects.tracing.views import View, view_of
+from tensorlet.objects.tracing.views import TraceView, view_of
 from tensorlet.saving.restored_functions import RestoredTrace
 from tensorlet.saving.saved_gradients import trace_gradient
 from tensorlet.saving.structures import decode_structure
@@ -130,14 +130,14 @@ class LibraryWriter(Exporter):
             result.arg_attr[index].attr["_user_specified_name"].s = tensor.op.name.encode()
         return result
 
-    def _with_gradients(self, view: View, name: str) -> tuple[Function, list[Node]]:
+    def _with_gradients(self, view: TraceView, name: str) -> tuple[Function, list[Node]]:
         """A copy of the function whose nodes name their gradients, and its body, which has all that those capture."""
         traces = {}
         for node in needed_nodes(view.function):
             if node.gradient and node.op == "IdentityN":
                 traces[node.name] = _traced(view, node)
         inner = [x for trace in traces.values() for x in _captures(view, trace) if isinstance(x, SymbolicTensor)]
-        whole, count = View(view.graph, view.inputs, [*view.outputs, *inner]).function, len(view.outputs)
+        whole, count = TraceView(view.graph, view.inputs, [*view.outputs, *inner]).function, len(view.outputs)
         marks = [new_node(f"saved_for_gradient/{n}", "Identity", [y]) for n, y in enumerate(whole.outputs[count:])]
         marked = {id(x): Inner(name, f"{mark.name}:0") for x, mark in zip(inner, marks)}
         for node_name, trace in traces.items():
@@ -149,13 +149,13 @@ class LibraryWriter(Exporter):
         return function, [*needed_nodes(whole), *marks]
 
 
-def _captures(view: View, trace: ConcreteFunction) -> list[Any]:
+def _captures(view: TraceView, trace: ConcreteFunction) -> list[Any]:
     """What a gradient captures, with the view's own placeholders for the tensors of enclosing functions."""
     own = {id(outer): inner for outer, inner in view.graph.captures if isinstance(outer, SymbolicTensor)}
     return [own.get(id(x), x) for x in trace.captured_inputs]
 
 
-def _traced(view: View, node: Node) -> ConcreteFunction:
+def _traced(view: TraceView, node: Node) -> ConcreteFunction:
     try:
         trace = trace_gradient(find_operation(view.graph, node.name))
         if any(isinstance(x, SymbolicTensor) and x.graph is not view.graph for x in _captures(view, trace)):

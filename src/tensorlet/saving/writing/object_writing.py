@@ -23,7 +23,7 @@ from tensorlet.objects.functions import Function, all_traces
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.variables import Variable
 from tensorlet.ops.state.table_storage import table_op
-from tensorlet.saving.checkpoints.object_graph import ObjectGraph, State, pieces, state_of, table_of
+from tensorlet.saving.checkpoints.object_graph import ObjectGraph, StateAccess, pieces, state_of, table_of
 from tensorlet.saving.checkpoints.training import require_eager
 from tensorlet.saving.options import SaveOptions
 from tensorlet.saving.restored import ALL_TENSORS, RestoredObject, RestoredResource
@@ -55,7 +55,7 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None)
             raise errors.UnimplementedError(None, None, message)
         errors.refuse_options(options, "extra_tags", "function_aliases", "namespace_whitelist")
         return save_loaded(obj._self_loader, export_dir)  # type: ignore[union-attr]
-    writer = _Writer(obj, signatures, options)
+    writer = _ObjectWriter(obj, signatures, options)
     write_model(export_dir, writer.meta_graph, writer.assets, lambda prefix: write_bundle(prefix, writer.tensors))
 
 
@@ -69,7 +69,7 @@ def _traces(function: Any) -> list[ConcreteFunction]:
     return all_traces(function) if isinstance(function, Function) else [function]
 
 
-class _Writer:
+class _ObjectWriter:
     """An object is known by its number: first those that the root leads to, then what is appended here."""
 
     def __init__(self, root: Any, signatures: Any, options: SaveOptions) -> None:
@@ -204,7 +204,7 @@ class _Writer:
     def _child(self, number: int, name: str) -> int | None:
         return next((child.node_id for child in self._nodes[number].children if child.local_name == name), None)
 
-    def _write_saveable(self, saveable: Any, state: State) -> None:
+    def _write_saveable(self, saveable: Any, state: StateAccess) -> None:
         serialize = _traced(lambda: dict(state.serialize())).get_concrete_function()
         specs = nest.map_structure(lambda spec: TensorSpec(None, spec.dtype), results_of(serialize))
         restore = _traced(lambda tensors: _done(state.restore)(tensors), specs).get_concrete_function()

@@ -7,7 +7,7 @@ from typing import Any
 from tensorlet.core.conversion import as_indices, as_tensors
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.tf_functions.nn.windows import Layout, channels_last, spatial_rank
+from tensorlet.tf_functions.nn.windows import Axes, channels_last, spatial_rank
 from tensorlet.tf_functions.operands import (
     TensorLike,
     extents,
@@ -24,7 +24,7 @@ def _convolve(
     dilations: TensorLike,
     name: str | None,
 ) -> Tensor:
-    layout, (x, filters) = Layout(spatial, data_format), as_tensors(x, filters)
+    layout, (x, filters) = Axes(spatial, data_format), as_tensors(x, filters)
     inner = spatial + 1
     if (x.shape.rank or 0) > inner + 1:  # several batch axes
         sizes = extents(x, "nn.convolution")
@@ -108,7 +108,7 @@ def _transposed(
     dilations: TensorLike,
     name: str | None,
 ) -> Tensor:
-    layout, (x, filters) = Layout(spatial, data_format), as_tensors(x, filters)
+    layout, (x, filters) = Axes(spatial, data_format), as_tensors(x, filters)
     sizes = as_indices(output_shape)
     if spatial == 1:
         sizes = ops.ConcatV2([sizes[: layout.height], [1], sizes[layout.height :]], 0)
@@ -192,7 +192,7 @@ def depthwise_conv2d(
     name: str | None = None,
 ) -> Tensor:
     """Correlates each channel with its own filters, of shape `[height, width, in, multiplier]`."""
-    attrs = Layout(2, data_format).attrs(padding, strides=strides, dilations=dilations)
+    attrs = Axes(2, data_format).attrs(padding, strides=strides, dilations=dilations)
     return ops.DepthwiseConv2dNative(input, filter, name=name or "depthwise", **attrs)
 
 

@@ -10,7 +10,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.tf_functions.nn.windows import Layout, channels_last, spatial_rank
+from tensorlet.tf_functions.nn.windows import Axes, channels_last, spatial_rank
 from tensorlet.tf_functions.operands import (
     DTypeLike,
     TensorLike,
@@ -28,7 +28,7 @@ def _pool(
     data_format: str | None,
     name: str | None,
 ) -> Tensor:
-    layout = Layout(spatial, data_format)
+    layout = Axes(spatial, data_format)
     return layout.apply(
         op + "3D" * (spatial == 3), [layout.raised(x)], layout.attrs(padding, strides=strides, ksize=ksize), name
     )
@@ -132,7 +132,7 @@ def avg_pool3d(
 
 def _dilated_pool(x: Tensor, window: list[int], kind: str, data_format: str | None, dilations: TensorLike) -> Tensor:
     """Joins a shifted slice for each place in the window."""
-    rates, leading = integers(dilations, "dilations"), 1 + Layout(len(window), data_format).channels_first
+    rates, leading = integers(dilations, "dilations"), 1 + Axes(len(window), data_format).channels_first
     rates *= len(window) if len(rates) == 1 else 1
     shifts = [
         [slice(n * rate, (n + 1 - size) * rate or None) for n in range(size)]

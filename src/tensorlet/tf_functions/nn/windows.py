@@ -16,7 +16,7 @@ from tensorlet.tf_functions.operands import (
 )
 
 
-class Layout:
+class Axes:
     """Where the channels and the spatial axes of an input are, and an op's attrs in that order."""
 
     def __init__(self, spatial: int, data_format: str | None) -> None:
@@ -66,7 +66,7 @@ def spatial_rank(x: TensorLike) -> int:
     return known_rank(as_tensor(x), "nn's convolution or pooling") - 2
 
 
-def channels_last(data_format: str) -> Layout:
+def channels_last(data_format: str) -> Axes:
     if data_format != "NHWC":
         raise ValueError(f"`data_format` must be NHWC, not {data_format!r}.")
-    return Layout(2, data_format)
+    return Axes(2, data_format)

@@ -18,48 +18,48 @@ deleters("TF_DeleteKernelBuilder")
 
 
 @dataclass(eq=False)
-class KernelBuilder(Reporting):
+class KernelDraft(Reporting):
     kernel_def: Any
     callbacks: Callbacks
 
 
 @shell
-def TF_NewKernelBuilder(op: str, device: str, create: Pointer, compute: Pointer, delete: Pointer) -> KernelBuilder:
-    return KernelBuilder(messages.KernelDef(op=op, device_type=device), Callbacks(create, compute, delete, False))
+def TF_NewKernelBuilder(op: str, device: str, create: Pointer, compute: Pointer, delete: Pointer) -> KernelDraft:
+    return KernelDraft(messages.KernelDef(op=op, device_type=device), Callbacks(create, compute, delete, False))
 
 
 @shell
-def TF_NewAsyncKernelBuilder(op: str, device: str, create: Pointer, compute: Pointer, delete: Pointer) -> KernelBuilder:
-    return KernelBuilder(messages.KernelDef(op=op, device_type=device), Callbacks(create, compute, delete, True))
+def TF_NewAsyncKernelBuilder(op: str, device: str, create: Pointer, compute: Pointer, delete: Pointer) -> KernelDraft:
+    return KernelDraft(messages.KernelDef(op=op, device_type=device), Callbacks(create, compute, delete, True))
 
 
 @shell
-def TF_KernelBuilder_TypeConstraint(builder: KernelBuilder, attr: str, dtype: DType) -> None:
+def TF_KernelBuilder_TypeConstraint(builder: KernelDraft, attr: str, dtype: DType) -> None:
     builder.kernel_def.constraint.add(name=attr).allowed_values.list.type.append(dtype.as_datatype_enum)
 
 
 @shell
-def TF_KernelBuilder_HostMemory(builder: KernelBuilder, arg: str) -> None:
+def TF_KernelBuilder_HostMemory(builder: KernelDraft, arg: str) -> None:
     builder.kernel_def.host_memory_arg.append(arg)
 
 
 @shell
-def TF_KernelBuilder_Priority(builder: KernelBuilder, priority: int) -> None:
+def TF_KernelBuilder_Priority(builder: KernelDraft, priority: int) -> None:
     builder.kernel_def.priority = priority
 
 
 @shell
-def TF_KernelBuilder_Label(builder: KernelBuilder, label: str) -> None:
+def TF_KernelBuilder_Label(builder: KernelDraft, label: str) -> None:
     builder.kernel_def.label = label
 
 
 @shell
-def TF_RegisterKernelBuilder(name: str | None, builder: KernelBuilder) -> None:
+def TF_RegisterKernelBuilder(name: str | None, builder: KernelDraft) -> None:
     TF_RegisterKernelBuilderWithKernelDef(None, name, builder)
 
 
 @shell
-def TF_RegisterKernelBuilderWithKernelDef(serialized: bytes | None, name: str | None, builder: KernelBuilder) -> None:
+def TF_RegisterKernelBuilderWithKernelDef(serialized: bytes | None, name: str | None, builder: KernelDraft) -> None:
     handles.release(builder)
     with transactions.spoiling():
         builder.check()

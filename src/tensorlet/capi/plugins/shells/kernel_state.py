@@ -14,7 +14,7 @@ from tensorlet.base import errors
 from tensorlet.capi import handles, values
 from tensorlet.capi.binding import deleters, shell
 from tensorlet.capi.bridge import Pointer, ffi, invalid
-from tensorlet.capi.plugins.calls import Call
+from tensorlet.capi.plugins.calls import KernelCall
 from tensorlet.capi.plugins.stream_executor import Held
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
@@ -33,7 +33,7 @@ class LockHolder:
 
 @shell
 def TF_MaybeLockVariableInputMutexesInOrder(
-    call: Call, lock: bool, sparse: bool, inputs: Pointer, count: int, copy: Pointer, holder: Pointer
+    call: KernelCall, lock: bool, sparse: bool, inputs: Pointer, count: int, copy: Pointer, holder: Pointer
 ) -> None:
     values.fill(holder, 1, [ffi.NULL])
     for index in values.items(inputs, count):
@@ -43,19 +43,19 @@ def TF_MaybeLockVariableInputMutexesInOrder(
 
 @shell
 def TF_GetInputTensorFromVariable(
-    call: Call, index: int, locked: bool, is_variant: bool, sparse: bool, copy: Pointer, result: Pointer
+    call: KernelCall, index: int, locked: bool, is_variant: bool, sparse: bool, copy: Pointer, result: Pointer
 ) -> None:
     values.fill(result, 1, [call.open_variable(call.variable(index)).share()])
 
 
-def _to_assign(call: Call, index: int, value_index: int) -> tuple[Variable, DType]:
+def _to_assign(call: KernelCall, index: int, value_index: int) -> tuple[Variable, DType]:
     variable = call.variable(index)
     call.close_variable(variable)
     return variable, call.input_port(value_index).dtype
 
 
 @shell
-def TF_AssignVariable(call: Call, index: int, value_index: int, validate_shape: bool, copy: Pointer) -> None:
+def TF_AssignVariable(call: KernelCall, index: int, value_index: int, validate_shape: bool, copy: Pointer) -> None:
     variable, dtype = _to_assign(call, index, value_index)
     value = on_host(call.inputs[value_index])
     variables.assign_resource(NUMPY, variable, value, dtype=dtype, validate_shape=validate_shape)
@@ -63,7 +63,7 @@ def TF_AssignVariable(call: Call, index: int, value_index: int, validate_shape: 
 
 @shell
 def TF_AssignRefVariable(
-    call: Call, index: int, output: int, value_index: int, lock: bool, validate_shape: bool, copy: Pointer
+    call: KernelCall, index: int, output: int, value_index: int, lock: bool, validate_shape: bool, copy: Pointer
 ) -> None:
     call.output_port(output)
     variable, dtype = _to_assign(call, index, value_index)
@@ -73,7 +73,7 @@ def TF_AssignRefVariable(
 
 @shell
 def TF_AssignUpdateVariable(
-    call: Call, index: int, value_index: int, op: int, is_variant: bool, copy: Pointer, update: Pointer
+    call: KernelCall, index: int, value_index: int, op: int, is_variant: bool, copy: Pointer, update: Pointer
 ) -> None:
     variable = variables.of_type(call.variable(index), call.input_port(value_index).dtype)
     target, value = call.open_variable(variable), call.input(value_index)
@@ -83,7 +83,7 @@ def TF_AssignUpdateVariable(
 
 
 @shell
-def TF_OpKernelContext_ForwardRefInputToRefOutput(call: Call, index: int, output: int) -> None:
+def TF_OpKernelContext_ForwardRefInputToRefOutput(call: KernelCall, index: int, output: int) -> None:
     if call.input_port(index).dtype is not dtypes.resource:
         call.output_port(output)
         call.outputs[output] = call.variable(index)
@@ -91,7 +91,7 @@ def TF_OpKernelContext_ForwardRefInputToRefOutput(call: Call, index: int, output
 
 @shell
 def TF_TemporaryVariable(
-    call: Call, dtype: DType, dims: Pointer, rank: int, name: Pointer | None, allocate: Pointer
+    call: KernelCall, dtype: DType, dims: Pointer, rank: int, name: Pointer | None, allocate: Pointer
 ) -> None:
     call.output_port(0)
     held = call.allocate(dtype, [0], host=True)
@@ -102,7 +102,7 @@ def TF_TemporaryVariable(
 
 
 @shell
-def TF_DestroyTemporaryVariable(call: Call, index: int, name: Pointer | None) -> None:
+def TF_DestroyTemporaryVariable(call: KernelCall, index: int, name: Pointer | None) -> None:
     call.set_output(0, call.open_variable(call.variable(index)))
 
 
@@ -114,7 +114,7 @@ def _callback(function: Pointer) -> Pointer:
 
 @dataclass(eq=False)
 class VariableInfo:
-    call: Call
+    call: KernelCall
     variable: Variable
 
     def open(self, initial: Held | None = None) -> Held:
@@ -124,7 +124,7 @@ class VariableInfo:
 
 
 @shell
-def TF_CreateVariableInfoFromContext(call: Call, index: int) -> VariableInfo:
+def TF_CreateVariableInfoFromContext(call: KernelCall, index: int) -> VariableInfo:
     return VariableInfo(call, call.variable(index))
 
 
@@ -134,7 +134,7 @@ def TF_LockVariableInfos(infos: Pointer, count: int) -> None:
 
 
 @shell
-def TF_AllocateTempForVariableInfo(call: Call, info: VariableInfo) -> None:
+def TF_AllocateTempForVariableInfo(call: KernelCall, info: VariableInfo) -> None:
     """Gives the variable new memory of its shape, for the kernel to fill."""
     variable = info.variable
     shape = TensorShape(info.open().shape) if call.is_initialised(variable) else variable.shape
@@ -158,12 +158,12 @@ class PluginResource:
             weakref.finalize(self, delete, pointer).atexit = False
 
 
-def _key(call: Call, container: str, name: str) -> tuple[object, ...]:
+def _key(call: KernelCall, container: str, name: str) -> tuple[object, ...]:
     return "resource", call.device, container, name
 
 
 @shell
-def TF_CreatePluginResource(call: Call, container: str, name: str, pointer: Pointer, delete: Pointer) -> None:
+def TF_CreatePluginResource(call: KernelCall, container: str, name: str, pointer: Pointer, delete: Pointer) -> None:
     offered = PluginResource(pointer, delete)
     if call.context.environment.plugins.get(_key(call, container, name), lambda: offered) is not offered:
         raise errors.AlreadyExistsError(None, None, f"The resource {container}/{name} already exists")
@@ -171,7 +171,7 @@ def TF_CreatePluginResource(call: Call, container: str, name: str, pointer: Poin
 
 @shell
 def TF_LookupOrCreatePluginResource(
-    call: Call, container: str, name: str, result: Pointer, create: Pointer, argument: Pointer, delete: Pointer
+    call: KernelCall, container: str, name: str, result: Pointer, create: Pointer, argument: Pointer, delete: Pointer
 ) -> None:
     def make() -> PluginResource:
         return PluginResource(_callback(create)(argument), delete)

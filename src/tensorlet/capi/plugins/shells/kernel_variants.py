@@ -10,13 +10,13 @@ from typing import Any
 
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, invalid
-from tensorlet.capi.plugins.calls import Call
+from tensorlet.capi.plugins.calls import KernelCall
 from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.ops.control.list_values import Optional, TensorList
 
 
-def _combine(call: Call, function: Pointer, *operands: Any) -> Any:
+def _combine(call: KernelCall, function: Pointer, *operands: Any) -> Any:
     """Applies `function(context, *tensors, result)` throughout one value, or two of the same structure."""
     present = [operand for operand in operands if operand is not None]
     if len(present) < len(operands):  # an unset item of a list counts as zeros
@@ -39,7 +39,7 @@ def _combine(call: Call, function: Pointer, *operands: Any) -> Any:
     return call.fetch(result)
 
 
-def _variants(call: Call, function: Pointer) -> list[Any]:
+def _variants(call: KernelCall, function: Pointer) -> list[Any]:
     call.output_port(0)
     if not function or not call.inputs or not all(isinstance(value, TensorList | Optional) for value in call.inputs):
         raise invalid("Expected a callback, and inputs that are lists or optionals")
@@ -47,10 +47,10 @@ def _variants(call: Call, function: Pointer) -> list[Any]:
 
 
 @shell
-def TF_AddNVariant(call: Call, add: Pointer) -> None:
+def TF_AddNVariant(call: KernelCall, add: Pointer) -> None:
     call.outputs[0] = reduce(partial(_combine, call, add), _variants(call, add))
 
 
 @shell
-def TF_ZerosLikeVariant(call: Call, zeros_like: Pointer) -> None:
+def TF_ZerosLikeVariant(call: KernelCall, zeros_like: Pointer) -> None:
     call.outputs[0] = _combine(call, zeros_like, _variants(call, zeros_like)[0])

@@ -8,7 +8,7 @@ from tensorlet.capi import handles, values
 from tensorlet.capi.binding import deleters, shell
 from tensorlet.capi.bridge import ffi
 from tensorlet.capi.plugins import loading
-from tensorlet.capi.plugins.loading import Library
+from tensorlet.capi.plugins.loading import SharedObject
 from tensorlet.capi.shells.op_lists import known_signature, op_def
 from tensorlet.formats import messages
 
@@ -16,12 +16,12 @@ deleters("TF_DeleteLibraryHandle", "TF_DeletePluggableDeviceLibraryHandle")
 
 
 @shell
-def TF_LoadLibrary(path: str) -> Library:
+def TF_LoadLibrary(path: str) -> SharedObject:
     return loading.load_constructors(path)
 
 
 @shell
-def TF_LoadPluggableDeviceLibrary(path: str) -> Library:
+def TF_LoadPluggableDeviceLibrary(path: str) -> SharedObject:
     return loading.load_device(path)
 
 
@@ -31,6 +31,6 @@ def TF_RegisterFilesystemPlugin(path: str) -> None:
 
 
 @shell
-def TF_GetOpList(library: Library) -> Any:
+def TF_GetOpList(library: SharedObject) -> Any:
     content = values.as_data(messages.OpList(op=[op_def(known_signature(op)) for op in library.ops]))
     return handles.text(library, content), len(content), ffi.NULL

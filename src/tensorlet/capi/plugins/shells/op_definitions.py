@@ -22,7 +22,7 @@ deleters("TF_DeleteOpDefinitionBuilder", "TF_DeleteShapeHandle", "TF_DeleteDimen
 
 
 @dataclass(eq=False)
-class OpBuilder(Reporting):
+class OpDraft(Reporting):
     name: str
     specs: dict[str, list[str]] = field(default_factory=lambda: {"inputs": [], "outputs": [], "attrs": []})
     fields: dict[str, Any] = field(default_factory=dict)
@@ -30,19 +30,19 @@ class OpBuilder(Reporting):
 
 
 @shell
-def TF_NewOpDefinitionBuilder(op_name: str) -> OpBuilder:
-    return OpBuilder(op_name)
+def TF_NewOpDefinitionBuilder(op_name: str) -> OpDraft:
+    return OpDraft(op_name)
 
 
 def _adder(name: str, kind: str) -> None:
     @shell(name=name)
-    def add(builder: OpBuilder, spec: str) -> None:
+    def add(builder: OpDraft, spec: str) -> None:
         builder.specs[kind].append(spec)
 
 
 def _setter(name: str, flag: str) -> None:
     @shell(name=name)
-    def set_flag(builder: OpBuilder, value: bool) -> None:
+    def set_flag(builder: OpDraft, value: bool) -> None:
         builder.fields[flag] = value
 
 
@@ -56,17 +56,17 @@ _setter("TF_OpDefinitionBuilderSetAllowsUninitializedInput", "allows_uninitializ
 
 
 @shell
-def TF_OpDefinitionBuilderDeprecated(builder: OpBuilder, version: int, explanation: str) -> None:
+def TF_OpDefinitionBuilderDeprecated(builder: OpDraft, version: int, explanation: str) -> None:
     builder.fields["deprecation"] = {"version": version, "explanation": explanation}
 
 
 @shell
-def TF_OpDefinitionBuilderSetShapeInferenceFunction(builder: OpBuilder, function: Pointer) -> None:
+def TF_OpDefinitionBuilderSetShapeInferenceFunction(builder: OpDraft, function: Pointer) -> None:
     builder.shape_function = function
 
 
 @shell
-def TF_RegisterOpDefinition(builder: OpBuilder) -> None:
+def TF_RegisterOpDefinition(builder: OpDraft) -> None:
     handles.release(builder)
     with transactions.spoiling():
         builder.check()
@@ -76,7 +76,7 @@ def TF_RegisterOpDefinition(builder: OpBuilder) -> None:
 
 
 @dataclass(eq=False)
-class Inference(Reporting):
+class ShapeQuery(Reporting):
     node: ShapeContext
     outputs: list[TensorShape]
 
@@ -87,12 +87,12 @@ class Shape:
 
 
 @dataclass(eq=False)
-class Dimension:
+class DimensionHandle:
     value: int | None = None
 
 
 def _infer(function: Pointer, node: ShapeContext) -> list[TensorShape]:
-    inference = Inference(node, [_UNKNOWN] * node.num_outputs)
+    inference = ShapeQuery(node, [_UNKNOWN] * node.num_outputs)
     try:
         values.call(function, handles.new(inference))
         inference.check()
@@ -115,43 +115,43 @@ def TF_NewShapeHandle() -> Shape:
 
 
 @shell
-def TF_NewDimensionHandle() -> Dimension:
-    return Dimension()
+def TF_NewDimensionHandle() -> DimensionHandle:
+    return DimensionHandle()
 
 
 @shell
-def TF_ShapeInferenceContextNumInputs(context: Inference) -> int:
+def TF_ShapeInferenceContextNumInputs(context: ShapeQuery) -> int:
     return len(context.node.shapes)
 
 
 @shell
-def TF_ShapeInferenceContextGetInput(context: Inference, index: int, result: Shape) -> None:
+def TF_ShapeInferenceContextGetInput(context: ShapeQuery, index: int, result: Shape) -> None:
     result.value = context.node.shapes[_checked(index, len(context.node.shapes), "input")]
 
 
 @shell
-def TF_ShapeInferenceContextSetOutput(context: Inference, index: int, shape: Shape) -> None:
+def TF_ShapeInferenceContextSetOutput(context: ShapeQuery, index: int, shape: Shape) -> None:
     context.outputs[_checked(index, len(context.outputs), "output")] = shape.value
 
 
 @shell
-def TF_ShapeInferenceContextSetUnknownShape(context: Inference) -> None:
+def TF_ShapeInferenceContextSetUnknownShape(context: ShapeQuery) -> None:
     context.outputs = [_UNKNOWN] * len(context.outputs)
 
 
 @shell
-def TF_ShapeInferenceContextScalar(context: Inference) -> Shape:
+def TF_ShapeInferenceContextScalar(context: ShapeQuery) -> Shape:
     return Shape(TensorShape([]))
 
 
 @shell
-def TF_ShapeInferenceContextVectorFromSize(context: Inference, size: int) -> Shape:
+def TF_ShapeInferenceContextVectorFromSize(context: ShapeQuery, size: int) -> Shape:
     """The size -1, which arrives without its sign, is unknown."""
     return Shape(TensorShape([size if size < 1 << 63 else None]))
 
 
 @shell
-def TF_ShapeInferenceContext_GetAttrType(context: Inference, name: str, result: Pointer) -> None:
+def TF_ShapeInferenceContext_GetAttrType(context: ShapeQuery, name: str, result: Pointer) -> None:
     if name not in context.node.attrs:
         raise errors.NotFoundError(None, None, f"No attr named {name!r} in op {context.node.op}")
     if not isinstance(dtype := context.node.attrs[name], DType):
@@ -160,41 +160,41 @@ def TF_ShapeInferenceContext_GetAttrType(context: Inference, name: str, result: 
 
 
 @shell
-def TF_ShapeInferenceContextRank(context: Inference, shape: Shape) -> int:
+def TF_ShapeInferenceContextRank(context: ShapeQuery, shape: Shape) -> int:
     return -1 if shape.value.rank is None else shape.value.rank
 
 
 @shell(fails=0)
-def TF_ShapeInferenceContextRankKnown(context: Inference, shape: Shape) -> bool:
+def TF_ShapeInferenceContextRankKnown(context: ShapeQuery, shape: Shape) -> bool:
     return shape.value.rank is not None
 
 
 @shell
-def TF_ShapeInferenceContextWithRank(context: Inference, shape: Shape, rank: int, result: Shape) -> None:
+def TF_ShapeInferenceContextWithRank(context: ShapeQuery, shape: Shape, rank: int, result: Shape) -> None:
     if not 0 <= rank < 255:
         raise invalid(f"A shape cannot have the rank {rank}")
     result.value = shape.value.with_rank(rank)
 
 
 @shell
-def TF_ShapeInferenceContextWithRankAtLeast(context: Inference, shape: Shape, rank: int, result: Shape) -> None:
+def TF_ShapeInferenceContextWithRankAtLeast(context: ShapeQuery, shape: Shape, rank: int, result: Shape) -> None:
     result.value = shape.value.with_rank_at_least(rank)
 
 
 @shell
-def TF_ShapeInferenceContextWithRankAtMost(context: Inference, shape: Shape, rank: int, result: Shape) -> None:
+def TF_ShapeInferenceContextWithRankAtMost(context: ShapeQuery, shape: Shape, rank: int, result: Shape) -> None:
     result.value = shape.value.with_rank_at_most(rank)
 
 
 @shell
-def TF_ShapeInferenceContextDim(context: Inference, shape: Shape, index: int, result: Dimension) -> None:
+def TF_ShapeInferenceContextDim(context: ShapeQuery, shape: Shape, index: int, result: DimensionHandle) -> None:
     """An axis that the shape lacks is unknown."""
     rank = shape.value.rank or 0
     result.value = shape.value[index] if -rank <= index < rank else None
 
 
 @shell
-def TF_ShapeInferenceContextSubshape(context: Inference, shape: Shape, start: int, end: int, result: Shape) -> None:
+def TF_ShapeInferenceContextSubshape(context: ShapeQuery, shape: Shape, start: int, end: int, result: Shape) -> None:
     if (rank := shape.value.rank) is None:
         result.value = _UNKNOWN
         return
@@ -205,15 +205,15 @@ def TF_ShapeInferenceContextSubshape(context: Inference, shape: Shape, start: in
 
 
 @shell
-def TF_ShapeInferenceContextConcatenateShapes(context: Inference, first: Shape, second: Shape, result: Shape) -> None:
+def TF_ShapeInferenceContextConcatenateShapes(context: ShapeQuery, first: Shape, second: Shape, result: Shape) -> None:
     result.value = first.value.concatenate(second.value)
 
 
 @shell(fails=0)
-def TF_DimensionHandleValueKnown(dimension: Dimension) -> bool:
+def TF_DimensionHandleValueKnown(dimension: DimensionHandle) -> bool:
     return dimension.value is not None
 
 
 @shell
-def TF_DimensionHandleValue(dimension: Dimension) -> int:
+def TF_DimensionHandleValue(dimension: DimensionHandle) -> int:
     return -1 if dimension.value is None else dimension.value

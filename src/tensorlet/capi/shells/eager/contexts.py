@@ -20,14 +20,14 @@ from tensorlet.runtime.devices.definitions import has_xla
 
 
 @dataclass
-class Options:
+class ContextOptions:
     config: Any = field(default_factory=messages.ConfigProto)
     is_async: bool = False
     policy: str = "silent"
 
 
 class EagerContext(Context):
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: ContextOptions) -> None:
         config = options.config
         if not 0 < (count := config.device_count.get("CPU", 1)) <= MAX_DEVICES:
             raise invalid(f"A context needs from 1 to {MAX_DEVICES} CPU devices, not {count}")
@@ -53,32 +53,32 @@ deleters("TFE_DeleteContextOptions")
 
 
 @shell
-def TFE_NewContextOptions() -> Options:
-    return Options()
+def TFE_NewContextOptions() -> ContextOptions:
+    return ContextOptions()
 
 
 @shell
-def TFE_ContextOptionsSetConfig(options: Options, proto: Pointer, length: int) -> None:
+def TFE_ContextOptionsSetConfig(options: ContextOptions, proto: Pointer, length: int) -> None:
     options.config = values.parse(messages.ConfigProto, values.data(proto, length))
 
 
 @shell
-def TFE_ContextOptionsSetAsync(options: Options, enable: bool) -> None:
+def TFE_ContextOptionsSetAsync(options: ContextOptions, enable: bool) -> None:
     options.is_async = enable
 
 
 @shell
-def TFE_ContextOptionsSetDevicePlacementPolicy(options: Options, policy: int) -> None:
+def TFE_ContextOptionsSetDevicePlacementPolicy(options: ContextOptions, policy: int) -> None:
     options.policy = _policy(policy)
 
 
 @shell
-def TFE_ContextOptionsSetTfrt(options: Options, enable: bool) -> None:
+def TFE_ContextOptionsSetTfrt(options: ContextOptions, enable: bool) -> None:
     """Chooses between two of TensorFlow's runtimes, which give the same answers."""
 
 
 @shell
-def TFE_NewContext(options: Options) -> EagerContext:
+def TFE_NewContext(options: ContextOptions) -> EagerContext:
     return EagerContext(options)
 
 

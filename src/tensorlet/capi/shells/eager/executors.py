@@ -16,46 +16,46 @@ from tensorlet.runtime.devices.executor import Executor
 from tensorlet.runtime.devices.op_builder import OpBuilder
 
 
-class Reference(NamedTuple):
+class ExecutorHandle(NamedTuple):
     executor: Executor
     owns: bool
 
 
 @shell
-def TFE_NewExecutor(is_async: bool, streaming: bool, limit: int) -> Reference:
-    return Reference(Executor(is_async, limit if limit > 0 else None), True)
+def TFE_NewExecutor(is_async: bool, streaming: bool, limit: int) -> ExecutorHandle:
+    return ExecutorHandle(Executor(is_async, limit if limit > 0 else None), True)
 
 
 @shell
-def TFE_DeleteExecutor(reference: Reference) -> None:
+def TFE_DeleteExecutor(reference: ExecutorHandle) -> None:
     if handles.release(reference) and reference.owns:
         with suppress(errors.OpError):
             reference.executor.wait()
 
 
 @shell
-def TFE_ExecutorIsAsync(reference: Reference) -> bool:
+def TFE_ExecutorIsAsync(reference: ExecutorHandle) -> bool:
     return reference.executor.is_async
 
 
 @shell
-def TFE_ExecutorWaitForAllPendingNodes(reference: Reference) -> None:
+def TFE_ExecutorWaitForAllPendingNodes(reference: ExecutorHandle) -> None:
     reference.executor.wait()
 
 
 @shell
-def TFE_ExecutorClearError(reference: Reference) -> None:
+def TFE_ExecutorClearError(reference: ExecutorHandle) -> None:
     reference.executor.clear_error()
 
 
 @shell
-def TFE_ContextSetExecutorForThread(context: Context, reference: Reference) -> None:
+def TFE_ContextSetExecutorForThread(context: Context, reference: ExecutorHandle) -> None:
     context.executor = reference.executor
 
 
 @shell
-def TFE_ContextGetExecutorForThread(context: Context) -> Reference:
-    return Reference(context.executor, False)
+def TFE_ContextGetExecutorForThread(context: Context) -> ExecutorHandle:
+    return ExecutorHandle(context.executor, False)
 
 
 @shell

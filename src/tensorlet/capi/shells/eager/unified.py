@@ -9,7 +9,7 @@ from tensorlet.base import errors
 from tensorlet.capi import handles, values
 from tensorlet.capi.binding import deleters, shell
 from tensorlet.capi.bridge import Pointer, invalid
-from tensorlet.capi.shells.eager.contexts import EagerContext, Options, TFE_DeleteContext
+from tensorlet.capi.shells.eager.contexts import ContextOptions, EagerContext, TFE_DeleteContext
 from tensorlet.capi.shells.eager.ops import read_shape
 from tensorlet.core.dtypes import DType
 from tensorlet.core.tensors import Tensor
@@ -66,7 +66,7 @@ def TF_CreateFunction(name: str) -> Trace:
 
 
 @shell
-def TF_NewEagerExecutionContext(options: Options) -> EagerContext:
+def TF_NewEagerExecutionContext(options: ContextOptions) -> EagerContext:
     return EagerContext(options)
 
 

@@ -18,7 +18,7 @@ DELIMITERS = ",;\t|"
 MAX_TITLE_ROWS = 20
 
 
-class _Header(NamedTuple):
+class _HeaderLine(NamedTuple):
     line: int
     delimiter: str
     spaced: bool
@@ -52,7 +52,7 @@ class CsvReader(TextReader):
         marks = cells.decimal_marks(row[place] for row in rows for place in places)
         return marks.pop() if len(marks) == 1 else None if marks or self._delimiter == ";" else "."
 
-    def _candidates(self, delimiter: str, start: Any) -> Iterator[_Header]:
+    def _candidates(self, delimiter: str, start: Any) -> Iterator[_HeaderLine]:
         """The first rows that are fuller than all above them, which could be titles but not a table's own rows."""
         self._delimiter, fullest = delimiter, 0
         with suppress(_QuoteError):  # If this is the file's delimiter, reading its rows raises it again.
@@ -60,9 +60,9 @@ class CsvReader(TextReader):
                 row = record.content
                 if isinstance(row, list) and (filled := sum(bool(cell.strip()) for cell in row)) > fullest:
                     fullest, spaced = filled, len(row) > 1 and all(cell.startswith(" ") for cell in row[1:])
-                    yield _Header(record.line, delimiter, spaced, _names(row, spaced), tell())
+                    yield _HeaderLine(record.line, delimiter, spaced, _names(row, spaced), tell())
 
-    def _find_header(self, delimiters: str, start: Any, matcher: Matcher) -> tuple[_Header, Selection] | None:
+    def _find_header(self, delimiters: str, start: Any, matcher: Matcher) -> tuple[_HeaderLine, Selection] | None:
         """The first row that has the columns, under the delimiter that gives it most. An empty file has none."""
         candidates = [header for delimiter in delimiters for header in self._candidates(delimiter, start)]
         failure = None
