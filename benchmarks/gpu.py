@@ -35,7 +35,7 @@ def on_tensorlet(path: Path) -> tuple[Call, list[np.ndarray]]:
 
 
 def on_jax(case: Case, weights: list[np.ndarray]) -> Call:
-    """Keras builds the model again, and JAX compiles it whole, with its weights as arguments on the card."""
+    """Keras builds the model again, and JAX compiles it whole, with its weights as arguments on the GPU."""
     import jax
 
     jax.config.update("jax_default_matmul_precision", "highest")
@@ -75,7 +75,7 @@ def main() -> int:
         tf.devices.current_context().find_device("GPU:0")
     except tf.errors.InvalidArgumentError as error:
         parser.error(error.message)
-    card = tf.config.experimental.get_device_details(tf.config.list_physical_devices("GPU")[0])["device_name"]
+    gpu = tf.config.experimental.get_device_details(tf.config.list_physical_devices("GPU")[0])["device_name"]
     warnings.filterwarnings("error", "Tensorlet could not compile")
     work = options.work.resolve()
     work.mkdir(parents=True, exist_ok=True)
@@ -92,7 +92,7 @@ def main() -> int:
             f"{peer_error:.1e}",
         ]
         rows.append([CASES[name].title, *figures])
-    print(f"{card}, on {cpu_name()}. An error is a share of TensorFlow's largest output; the limit is {TOLERANCE}.\n")
+    print(f"{gpu}, on {cpu_name()}. An error is a share of TensorFlow's largest output; the limit is {TOLERANCE}.\n")
     print(report.table(["Model", "Tensorlet", "JAX", "JAX's time as a multiple", "Error", "JAX's error"], rows))
     return int(max(errors) >= TOLERANCE)
 

@@ -14,13 +14,13 @@ from tensorlet.runtime.devices.op_builder import OpBuilder
 
 @pytest.mark.parametrize("engine", ["graphdef", "mlir"])
 def test_only_mlir_goes_through_stablehlo(engine, monkeypatch):
-    modules, compile_module = [], pjrt.Device.compile
+    modules, compile_module = [], pjrt.XlaDevice.compile
 
     def spy(device, module, *arguments, **options):
         modules.append(module)
         return compile_module(device, module, *arguments, **options)
 
-    monkeypatch.setattr(pjrt.Device, "compile", spy)
+    monkeypatch.setattr(pjrt.XlaDevice, "compile", spy)
     trace, context = Trace("f", engine), Context()
     x = trace.add_parameter(dtypes.float32, TensorShape(None))
     context.definitions.add(trace.finish(trace.add_op("Mul", [x, x], {}, None))[0])

@@ -25,7 +25,7 @@ define double @kernel(double %x) {
 
 def among_large_arrays():
     """An object has two sections, its code and a constant. In time, free pages for them are left far apart."""
-    code, arrays, pages, results = jit.emit(SCALE, machine.current()), [], [], set()
+    code, arrays, pages, results = jit.emit(SCALE, *machine.current().target), [], [], set()
     for number in range(600):
         if number % 10 == 0:
             arrays.append(mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE, mmap.PROT_READ))
@@ -49,7 +49,7 @@ def test_llvms_linker_loads_a_kernel_that_calls_the_c_library():
 
 @pytest.mark.skipif(not machine.current().is_x86, reason="takes the host's features")
 def test_code_for_windows_has_no_short_references():
-    text = jit.emit(SCALE, replace(machine.current(), triple="x86_64-pc-windows-msvc"), assembly=True)
+    text = jit.emit(SCALE, *replace(machine.current(), triple="x86_64-pc-windows-msvc").target, assembly=True)
     assert "movabsq" in text and "%rip" not in text and ".section\t.text" not in text and ".seh_" not in text
 
 

@@ -15,8 +15,8 @@ import tensorlet as tf
 from tensorlet.base import errors, settings
 from tensorlet.compiler.running.program import Executable
 from tensorlet.formats.records import read_records
+from tensorlet.runtime.plan.procedures import Procedure
 from tensorlet.runtime.plan.regions import CompilerWarning
-from tensorlet.runtime.plan.routine import Body
 
 LIMITS = {"tensor_bytes": 1 << 23, "graph_nodes": 100_000}
 COMPILING, MARGIN = 3.0, 1.0
@@ -125,7 +125,7 @@ class Trial:
         outcomes = []
         for what, feeds in [*model.calls, *[(None, {})] * (model.kind in ("saved_model", "checkpoint"))]:
             given = {name: change(array) for name, array in feeds.items()}
-            with self._noting(Body, "run", "executed"):
+            with self._noting(Procedure, "op_by_op", "executed"):
                 outcomes.append(self._attempt(lambda what=what, given=given: _arrays(call(what, given)), seconds))
             if isinstance(outcomes[-1], Exception):
                 break

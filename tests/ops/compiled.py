@@ -37,13 +37,13 @@ def run_compiled(call, isa, symbolic):
     with mock.patch.multiple(settings, compile=True, jit=isa == STABLEHLO, isa="" if isa == STABLEHLO else isa):
         stage = None
         try:
-            stage = plan._prepare().body.stages.first
+            stage = plan._prepare().first_stage
             if stage and symbolic:
                 stage.varying = Everywhere()
-            outcome = plan.run([*map(state.card.bring, call.inputs)] if state.card else call.inputs)
+            outcome = plan.run([*map(state.gpu.bring, call.inputs)] if state.gpu else call.inputs)
         except errors.OpError as error:
             outcome = error
-    return outcome, [reason for route in (stage.routes if stage else ()) for reason in route.region.declined.values()]
+    return outcome, [reason for region in (stage.regions if stage else ()) for reason in region.declined.values()]
 
 
 def run_on_gpu(call):

@@ -86,8 +86,8 @@ def assert_same(got, want, case, what):
 
 def environment(on_xla=False):
     """With TENSORLET_TEST_GPU=1, what is to run on XLA runs on GPU:0."""
-    card = current_context().find_device("GPU:0").card if on_xla and ON_GPU else None
-    return Environment(files=FileAccess(unrestricted=True), card=card)
+    gpu = current_context().find_device("GPU:0").backend if on_xla and ON_GPU else None
+    return Environment(files=FileAccess(unrestricted=True), gpu=gpu)
 
 
 def as_call(op, case):

@@ -201,7 +201,7 @@ def looks_up(path, assigned_at=None):
     return float(model.signatures["serving_default"](rows=[1, 2])["output_0"][0, 0])
 
 
-@pytest.mark.parametrize("moment", ["_Key", "_compile"])
+@pytest.mark.parametrize("moment", ["_Key", "read"])
 def test_an_assignment_during_the_first_call_does_not_reach_later_processes(moment, tmp_path):
     module = tf.Module()
     module.table = tf.Variable(np.ones((400, 64), np.float32))

@@ -92,7 +92,7 @@ def test_a_dropped_model_leaves_nothing_behind(way, tmp_path):
 
 
 def growth_with_shapes(folder):
-    stages.MAX_LAUNCHES = signature.MAX_REMEMBERED_SHAPES = 50
+    stages.MAX_SHAPES = signature.MAX_REMEMBERED_SHAPES = 50
     soak.save(Path(folder), 1)
     (model, weights), served = soak.version(0), soak.Served(Path(folder), 0)
 
@@ -112,7 +112,8 @@ def test_new_shapes_take_no_more_memory_or_code(tmp_path):
 
 def eager_state():
     """With small bounds, and every op compiled at its first use."""
-    eager_ops.MAX_SHAPES, eager_ops._COMPILING_COST, executor.MAX_PREPARED, code._recent = 4, 0, 8, deque(maxlen=4)
+    eager_ops.MAX_SHAPES, eager_ops._COMPILING_COST, code._recent = 4, 0, deque(maxlen=4)
+    executor.EXECUTOR._prepared.limit = 8
     kept = tf.function(lambda x: x * 3)
     kept(tf.ones([5]))
     kernels = []

@@ -20,6 +20,10 @@ def _is_on(variable: str) -> bool:
     return os.environ.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
 
 
+def _names(variable: str) -> list[str]:
+    return os.environ.get(variable, "").lower().replace(",", " ").split()
+
+
 sys.modules[__name__].__class__ = _Switches
 
 compile: bool = os.environ.get("TENSORLET_COMPILE", "1").strip().lower() not in ("0", "false", "no", "off")
@@ -36,3 +40,9 @@ threads: int = 0
 
 isa: str = os.environ.get("TENSORLET_ISA", "").strip().lower()
 """The instruction set to generate code for; empty means the best that the host has."""
+
+dump: list[str] = _names("TENSORLET_DUMP")
+"""The passes of `compiler.pipeline` whose results are printed."""
+
+skip: list[str] = _names("TENSORLET_SKIP")
+"""Its passes and rules that are turned off."""

@@ -27,7 +27,7 @@ def _placed(device: str | None, no_compile: bool) -> AbstractContextManager[None
     from tensorlet.runtime.devices.context import current_context
 
     found = current_context().find_device(device)
-    if no_compile and hasattr(found, "card"):
+    if no_compile and hasattr(found, "backend"):
         raise CommandError(f"--no-compile runs on the CPU, so it does not go with --device {device}.")
     return scopes.enter(current_context(), found.name)
 

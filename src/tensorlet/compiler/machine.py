@@ -35,6 +35,11 @@ class Machine:
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 
+    @property
+    def target(self) -> tuple[str, str, str]:
+        """What LLVM is told."""
+        return self.triple, self.cpu, self.features
+
     def lanes(self, itemsize: int) -> int:
         return self.vector_bytes // max(itemsize, 4)
 

@@ -29,10 +29,10 @@ class Environment:
     files: Any = None
     jit: bool | None = None
     """Whether this environment's regions run on XLA. None follows `settings.jit`. Set it before making plans."""
-    card: Any = None
-    """The `runtime.xla.gpu_backend.Card` on which its regions run, whatever the switches say."""
+    gpu: Any = None
+    """The `runtime.xla.gpu_backend.GpuBackend` on which its regions run, whatever the switches say."""
     keeps_results: bool = False
-    """Whether its plans give results that are on the card as they are, and not as host arrays."""
+    """Whether its plans give results that are on the GPU as they are, and not as host arrays."""
     config: Any = None
     """A session's ConfigProto."""
     plugins: Resources = field(default_factory=Resources)
@@ -40,8 +40,8 @@ class Environment:
     from_disk: FromDisk | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """A card is this process's, and a copy has no files."""
-        return {**vars(self), "card": None, "from_disk": None}
+        """A GPU is this process's, and a copy has no files."""
+        return {**vars(self), "gpu": None, "from_disk": None}
 
 
 @dataclass(eq=False, slots=True)

@@ -29,7 +29,7 @@ class Resource:
 
 
 class _Absent:
-    """Stands in for a variable's `value`: fetches it if only a card has it, or waits for an update in place to end.
+    """Stands in for a variable's `value`: fetches it if only a GPU has it, or waits for an update in place to end.
 
     The updating thread waits for nothing meanwhile, so this cannot deadlock.
     """
@@ -59,7 +59,7 @@ class Variable(Resource):
     value: Any = _Absent()
     """The content on the host."""
     resident: Resident | None = None
-    """The content on a card: the only copy if `value` is absent, and otherwise valid if it came from that array."""
+    """The content on a GPU: the only copy if `value` is absent, and otherwise valid if it came from that array."""
     pickles = True
 
     def __init__(self, name: str, dtype: DType, shape: TensorShape, value: np.ndarray | None = None) -> None:
@@ -99,14 +99,14 @@ class Variable(Resource):
                 self.value, self.resident = value, None
 
     def held(self) -> Any:
-        """The content with nothing moved: on a card if one has it."""
+        """The content with nothing moved: on a GPU if one has it."""
         resident = self.resident
         if resident is not None and vars(self).get("value", resident.known) is resident.known:
             return resident
         return self.value
 
     def mirror(self, held: Any, copy: Resident) -> None:
-        """Keeps a card's copy of what was `held`, unless that has changed. It never waits, so it cannot deadlock."""
+        """Keeps a GPU's copy of what was `held`, unless that has changed. It never waits, so it cannot deadlock."""
         if self.lock.acquire(blocking=False):
             try:
                 if self.held() is held:

@@ -27,7 +27,7 @@ from tensorlet.filesystem.access import FileAccess
 from tensorlet.graph.form import Function, Graph
 from tensorlet.ops.control import collectives
 from tensorlet.runtime.devices.base import as_status
-from tensorlet.runtime.eager.executor import Executor
+from tensorlet.runtime.eager.executor import OpRunner
 
 Instruction = tuple[str, int, int, Sequence[int], tuple[Any, ...]]
 """An action, its epoch, a ticket if somebody waits for it, the numbers for its results, and its arguments."""
@@ -56,7 +56,7 @@ class Actions:
         self.values: dict[int, Any] = {}
         """Tensors, functions, environments and copies of resources. A result that failed is its error."""
         self._session = session
-        self._executor = Executor(Environment(files=FileAccess(unrestricted=True)))
+        self._executor = OpRunner(Environment(files=FileAccess(unrestricted=True)))
         self._adopted: WeakKeyDictionary[Resource, Any] = WeakKeyDictionary()
 
     def value(self, number: int) -> Any:

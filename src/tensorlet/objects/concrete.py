@@ -113,7 +113,7 @@ class ConcreteFunction:
         plain = state.handler is executor.execute and not state.tapes and all(type(x) is Tensor for x in tensors)
         if plain and (direct := self._direct) is not None:
             return direct([x._value for x in tensors])
-        with returning_to(self._environment and self._environment.card):
+        with returning_to(self._environment and self._environment.gpu):
             outputs = call(self._shared, [*tensors, *self.captured_inputs], lambda: self._facts)
         if state.graph is not None:
             for output, spec in zip(outputs, nest.tensor_specs(self._results)):

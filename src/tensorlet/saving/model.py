@@ -26,7 +26,7 @@ from tensorlet.graph.form import Function, Output
 from tensorlet.graph.importing import Importer
 from tensorlet.objects.tracking import AssetPath
 from tensorlet.objects.variables import Variable, handle_of
-from tensorlet.runtime.devices.scoped_gpu import scoped_card
+from tensorlet.runtime.devices.scoped_gpu import scoped_backend
 from tensorlet.runtime.plan.plans import Plan
 from tensorlet.saving.restored import NotCallableError, RestoredObject
 from tensorlet.saving.setup import asset_defs, asset_path
@@ -46,7 +46,7 @@ class Loader:
         """What to load to get this model again: `folder`, or the archive that it was unpacked from."""
         self.importer = Importer(meta_graph.graph_def)
         self.environment: Environment = carried["environment"] if carried else Environment()
-        self.environment.files, self.environment.card = FileAccess([folder]), scoped_card()
+        self.environment.files, self.environment.gpu = FileAccess([folder]), scoped_backend()
         self.checkpoint_prefix = filesystem.join(folder, "variables", "variables")
         self.setup_plans: list[Plan] = []
         """The setup steps that Tensorlet could not run, for `tensorlet check` to report on."""

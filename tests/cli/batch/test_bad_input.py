@@ -152,7 +152,7 @@ def test_a_truncated_file_always_stops_the_job(predict, name, words):
         ("a.csv", CLEAN.encode(), ["--on-error", "skip"], ["stop reject"]),
         ("a.json", b'[\n {"x": [1, 2, 3]}\n]', [], ["one JSON document"]),
         ("a.md", b"# Notes", [], ["--input-format"]),
-        ("a.gz", gzip.compress(CLEAN.encode()), [], ["is this a TFRecord file"]),
+        ("a.gz", gzip.compress(CLEAN.encode(), mtime=0), [], ["is this a TFRecord file"]),
     ],
 )
 def test_files_that_cannot_be_used(predict, name, content, options, words):

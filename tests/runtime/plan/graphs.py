@@ -17,7 +17,7 @@ def plan_of(function, *specs):
 
 
 def first_stage(plan):
-    return plan._prepare().body.stages.first
+    return plan._prepare().first_stage
 
 
 def save(path, module, **functions):

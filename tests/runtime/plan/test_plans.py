@@ -4,7 +4,7 @@ import tensorflow as tf
 
 import tensorlet
 from tensorlet.base import errors
-from tensorlet.runtime.plan import stages
+from tensorlet.runtime.plan.backends import Backend
 from tests.runtime.plan.graphs import first_stage, plan_of, save
 
 pytestmark = pytest.mark.usefixtures("compiler_on")
@@ -36,7 +36,7 @@ def test_varying_extents_do_not_compile_without_end():
     plan = plan_of(attention, tf.TensorSpec([None, None, 8]))
     for batch, length in RNG.integers(2, 40, (40, 2)):
         assert_agrees(plan, attention, noise(batch, length, 8))
-    assert len(first_stage(plan).routes) <= 4
+    assert len(first_stage(plan).regions) <= 4
     assert_agrees(plan, attention, noise(1, 1, 8))
     assert_agrees(plan, attention, noise(2, 7, 8)[:, ::-2])
     assert on_numpy(plan, noise(3, 5, 8)) == []
@@ -49,18 +49,18 @@ def test_a_size_that_is_fed_becomes_a_symbol():
     plan = plan_of(function, tf.TensorSpec([50]), tf.TensorSpec([], tf.int32))
     for size in [3, 9, 0, 1, 20, 50, *range(21, 40)]:
         assert_agrees(plan, function, noise(50), np.array(size, np.int32))
-    assert len(first_stage(plan).routes) <= 6
+    assert len(first_stage(plan).regions) <= 6
 
 
 def test_shapes_that_defeat_symbols_stop_being_compiled(monkeypatch):
     def function(x, axis):
         return tf.reduce_sum(x, axis) * 2
 
-    monkeypatch.setattr(stages, "MAX_REGIONS", 2)
+    monkeypatch.setattr(Backend, "max_regions", 2)
     plan = plan_of(function, tf.TensorSpec([2, 3, 4]), tf.TensorSpec([], tf.int32))
     for axis in [0, 1, 2, -1, -2, -3] * 6:
         assert_agrees(plan, function, noise(2, 3, 4), np.array(axis, np.int32))
-    assert len(first_stage(plan).routes) == 2
+    assert len(first_stage(plan).regions) == 2
 
 
 def test_regions_resume_after_a_host_op():

@@ -72,7 +72,7 @@ def test_a_timeout_while_planning_leaves_no_trace(polls, monkeypatch):
             signature(x=x)
     for name, want in fresh(x=x).items():
         np.testing.assert_array_equal(signature(x=x)[name], want)
-    assert signature._plan._routine.shortcut is not None
+    assert signature._plan._top.shortcut is not None
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -20,4 +20,4 @@ def compiled(function, arrays):
 
 
 def on_xla(function, arrays):
-    return compiled(function, arrays)(arrays)
+    return compiled(function, arrays).run(arrays)

@@ -1,9 +1,12 @@
 """Each primitive on XLA against NumPy, on the values where StableHLO's own meaning differs."""
 
+from contextlib import nullcontext
+
 import ml_dtypes
 import numpy as np
 import pytest
 
+from tensorlet.compiler.ir.tracer import CheckFailed
 from tensorlet.compiler.ir.values import POINTWISE
 from tensorlet.compiler.stablehlo import elementwise, pjrt, structural
 from tensorlet.core.numpy_arrays import STRUCTURAL
@@ -157,8 +160,10 @@ def test_a_failed_check_is_reported_and_ends_a_loop(place):
         return xp.loop(proceed, body, [start])
 
     executable = compiled(function, [np.asarray(8)])
-    assert executable([np.asarray(7)]) is None
-    assert executable([np.asarray(8)]) == (None if place == "condition" else [0])
+    with pytest.raises(CheckFailed):
+        executable.run([np.asarray(7)])
+    with pytest.raises(CheckFailed) if place == "condition" else nullcontext():
+        assert executable.run([np.asarray(8)]) == [0]
 
 
 def test_buffers_stay_on_the_device_between_calls():

@@ -15,7 +15,7 @@ from tensorlet.core.context import Environment
 from tensorlet.core.resources import Variable
 from tensorlet.core.signatures import signature
 from tensorlet.graph.form import Function, Graph, Node, Output
-from tensorlet.runtime.plan import stages
+from tensorlet.runtime.plan.backends import Backend
 from tensorlet.runtime.plan.plans import Plan
 from tensorlet.runtime.xla.compiler_ir import stablehlo_text
 from tests.absences import needs_fork, require
@@ -87,11 +87,11 @@ def test_variables_are_updated():
 
 def test_varying_shapes_keep_few_executables():
     plan = Plan(one_op("Neg", dtypes.float32), Environment(jit=True))
-    with mock.patch.object(stages, "MAX_REGIONS", 3):
+    with mock.patch.object(Backend, "max_regions", 3):
         for size in [*range(6), *[9] * 5]:
             assert plan.run([np.ones(size, np.float32)[::-1]])[0].tolist() == [-1] * size
-    routes = plan._prepare().body.stages.first.routes
-    assert [route.region.on_xla.program.inputs[0][0] for route in routes] == [(1,), (2,), (9,)]
+    regions = plan._prepare().first_stage.regions
+    assert [region.program.program.inputs[0][0] for region in regions] == [(1,), (2,), (9,)]
 
 
 def test_a_missing_extra_names_the_install_command():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import tensorlet.runtime.devices.gpu_discovery  # noqa: F401  (takes tensors that are on a GPU)
+import tensorlet.runtime.devices.context  # noqa: F401  (takes tensors that are on a GPU)
 from tensorlet.api import not_implemented
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dlpack import from_dlpack

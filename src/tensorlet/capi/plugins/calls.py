@@ -20,7 +20,7 @@ from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import Variable
 from tensorlet.graph.exporting import Exporter
-from tensorlet.runtime.plugins.hardware import HOST_ONLY, Resident, on_device, on_host
+from tensorlet.runtime.plugins.hardware import HOST_ONLY, PluginArray, on_device, on_host
 from tensorlet.runtime.plugins.kernels import Port, Site
 
 _ALIGNMENT = lib.TF_TensorDefaultAlignment()
@@ -177,7 +177,7 @@ class KernelCall(Reporting):
 
     def value(self, held: Held) -> Any:
         if self.device is not None and self.device.holds(held.tensor):
-            return Resident(self.device, held, tensors.dtype_of(held.tensor))
+            return PluginArray(self.device, held, tensors.dtype_of(held.tensor))
         return tensors.value(held.tensor)
 
     def allocate(self, dtype: DType, shape: Sequence[int], host: bool = False) -> Held:

@@ -16,8 +16,9 @@ from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Variable
 from tensorlet.core.signatures import signature
 from tensorlet.graph.form import Node
-from tensorlet.runtime.plan.operations import Operation
-from tensorlet.runtime.plan.routine import Routine, Workshop
+from tensorlet.runtime.plan.backends import Backend
+from tensorlet.runtime.plan.instructions import Instruction
+from tensorlet.runtime.plan.procedures import Procedure
 from tensorlet.saving.requests import Computation
 
 MAX_TURNS = 200
@@ -43,7 +44,7 @@ def is_unseeded(node: Node) -> bool:
     return draws or node.op in ("Timestamp", "NonDeterministicInts")
 
 
-class Replay:
+class Replay(Backend):
     """Each op is repeated on Tensorlet's inputs, to test its kernel, and on TensorFlow's own, to follow the drift."""
 
     def __init__(self, tensorflow: TensorFlow, tolerance: Tolerance) -> None:
@@ -59,40 +60,41 @@ class Replay:
         self._turns: Counter[str] = Counter()
 
     def run(self, computation: Computation, values: Sequence[np.ndarray]) -> list[np.ndarray]:
-        watch = self._watch
-
-        class Watched(Operation):
-            def __call__(self, inputs: Sequence[Any], first: Any = None) -> list[Any]:
-                results = super().__call__(inputs, first)
-                watch(self, inputs, results)
-                return results
-
-        workshop = Workshop(computation.environment, compiled=False)
-        workshop.operation = Watched
-        routine = Routine(computation.function, dict(enumerate(computation.bound, len(values))), workshop)
+        bound = dict(enumerate(computation.bound, len(values)))
         with np.errstate(all="ignore"):
-            return routine(NUMPY, [*values, *computation.bound])
+            return Procedure(computation.function, bound, computation.environment, self)(
+                NUMPY, [*values, *bound.values()]
+            )
 
-    def _watch(self, operation: Operation, inputs: Sequence[Any], results: Sequence[Any]) -> None:
-        node, facts = operation.instruction.node, signature(operation.op)
+    def adapt(self, instruction: Instruction) -> None:
+        kernel = instruction.kernel
+
+        def watched(first: Any, inputs: Sequence[Any]) -> list[Any]:
+            self._watch(instruction, inputs, results := kernel(first, inputs))
+            return results
+
+        instruction.kernel = watched
+
+    def _watch(self, instruction: Instruction, inputs: Sequence[Any], results: Sequence[Any]) -> None:
+        node, facts = instruction.node, signature(instruction.op)
         if is_unseeded(node):
             self.unseeded.add(node.name)
-        if self.kernel or operation.functions or not results or node.op in _NO_ARITHMETIC or facts is None:
+        if self.kernel or instruction.functions or not results or node.op in _NO_ARITHMETIC or facts is None:
             return
-        self._turns[operation.name] += 1
+        self._turns[instruction.name] += 1
         gathers = node.op in _GATHERS and isinstance(inputs[0], Variable)
         arrays, types = list(inputs), list(facts.input_dtypes(node.attrs))
         if gathers:
             arrays[0], types[0] = inputs[0].read(), inputs[0].dtype
         plain = all(type(value) is np.ndarray for value in (*arrays, *results))
         plain = plain and all(dtype.is_numpy_compatible for dtype in (*types, *node.dtypes))
-        if not plain or (facts.stateful and not gathers) or self._turns[operation.name] > MAX_TURNS:
+        if not plain or (facts.stateful and not gathers) or self._turns[instruction.name] > MAX_TURNS:
             self.unchecked.add(node.op)
             return
         try:
             theirs = self._tensorflow.run_node(node, list(zip(arrays, types)), gathers)
             if (difference := worst(results, theirs, node.dtypes, Tolerance())).departs:
-                self.kernel = Departure(operation.name, node, arrays, difference)
+                self.kernel = Departure(instruction.name, node, arrays, difference)
             if self.kernel or self.drift:
                 return
             if any(id(array) in self._theirs for array in arrays):
@@ -102,7 +104,7 @@ class Replay:
             self.unchecked.add(node.op)
             return
         if (difference := worst(results, theirs, node.dtypes, self._tolerance)).departs:
-            self.drift = Departure(operation.name, node, arrays, difference)
+            self.drift = Departure(instruction.name, node, arrays, difference)
         for ours, other in zip(results, theirs):
             if not np.array_equal(ours, other):
                 self._theirs[id(ours)] = other

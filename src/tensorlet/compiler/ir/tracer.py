@@ -41,6 +41,10 @@ class Declined(NotKnown):
     """The back end has no code for this, however much is known."""
 
 
+class CheckFailed(Exception):
+    """Compiled code met data that it does not take, and has changed nothing. NumPy is to redo the work."""
+
+
 def compilable(dtype: np.dtype) -> bool:
     """Whether the IR can hold it. A back end may take less: see `Tracer.accepts`."""
     return dtype.kind in "biufc" or dtype in HALVES

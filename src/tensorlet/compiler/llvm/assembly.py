@@ -6,26 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tensorlet.base.timeouts import interruptible
-from tensorlet.compiler.ir.extents import Extent, nominal
-from tensorlet.compiler.ir.tracer import Tracer
+from tensorlet.compiler.ir.extents import Extent
 from tensorlet.compiler.llvm import code, driver, loops, matmul, sequential, winograd
 from tensorlet.compiler.llvm.kernel import Kernel
 from tensorlet.compiler.machine import Machine
-from tensorlet.compiler.passes import canonical, subsampling, transposes  # noqa: F401  (some register rules)
-from tensorlet.compiler.passes.rewrites import rewrite
 from tensorlet.compiler.running.program import Place, Program, Row
 from tensorlet.compiler.schedule import layout, terms
-from tensorlet.compiler.schedule.bands import in_bands
-from tensorlet.compiler.schedule.interleaving import interleave
 from tensorlet.compiler.schedule.layout import Buffer, View
-from tensorlet.compiler.schedule.lowering import Lowering
-from tensorlet.compiler.schedule.overwriting import allow_updates, overwrite_spent_operands, root, updates_last
+from tensorlet.compiler.schedule.overwriting import root
 from tensorlet.compiler.schedule.steps import Step
-from tensorlet.compiler.schedule.winograd import mark_convolutions
-
-_WORTH_UPDATING = 4096
-"""A variable of fewer elements than this gets a new array instead of being updated in place."""
 
 GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
     terms.Loops: loops.generate,
@@ -36,35 +25,17 @@ GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
 }
 
 
-@interruptible
-def compile_trace(tracer: Tracer, machine: Machine, private: bool = False) -> Program:
-    """The program that computes `tracer.top.results`. Its code, which is cached, holds no `private` constants."""
-    rewrite(tracer, machine)
-    mark_convolutions(tracer, machine)
-    lowering = Lowering(tracer.top, machine, lambda number: not private or float(number) in tracer.own_numbers)
-    assembler = _Assembler(lowering.aliases, machine)
-    updates = {lowering.outputs[new]: old for new, old in tracer.updates.items()}
-    updates = {new: old for new, old in updates.items() if nominal(new.size) >= _WORTH_UPDATING}
-    steps = updates_last(lowering.steps, updates, lowering.aliases) if updates else lowering.steps
-    steps = in_bands(steps, machine, lambda spec: assembler.generate(spec).cycles)
-    assembler.program.updates = list(allow_updates(steps, updates, lowering.aliases).items()) if updates else []
-    overwrite_spent_operands(steps, lowering.aliases)
-    assembler.block(interleave(steps, machine))
-    program = assembler.finish()
-    program.inputs = [(value.shape, value.dtype) for value in tracer.inputs]
-    program.outputs = [(value.shape, value.dtype) for value in tracer.top.results]
-    return program
-
-
 def _touched(steps: Sequence[Step]) -> list[tuple[Extent, Extent, int]]:
     views = {view.buffer: view for step in steps for view in step.views() if view.buffer}
     return [(layout.footprint(view.levels), buffer.size, buffer.dtype.itemsize) for buffer, view in views.items()]
 
 
-class _Assembler:
+class Assembler:
     def __init__(self, aliases: dict[Buffer, Buffer], machine: Machine) -> None:
         self.aliases, self.machine = aliases, machine
         self.program = Program()
+        self.texts: dict[str, str] = {}
+        """The LLVM text of each kernel, and its description."""
         self._checks: list[Row] = []
         self._exits: list[Row] = []
         self._bands: list[tuple[Row, list[list[Row]]]] = []
@@ -124,6 +95,7 @@ class _Assembler:
                 getattr(self, step.kind)(step)
 
     def _row(self, kernel: Kernel, name: str, arguments: Sequence[View | Extent]) -> Row:
+        self.texts[kernel.text] = kernel.description
         self.program.scratch = max(self.program.scratch, kernel.scratch)
         return Row(driver.RUN, name, [*map(self.place, arguments)], kernel.tasks, kernel.cycles)
 

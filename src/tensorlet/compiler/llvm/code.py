@@ -34,7 +34,7 @@ class LinkError(Exception):
 
 
 def identify(text: str, machine: Machine) -> str:
-    facts = llvmlite.__version__, machine.triple, machine.cpu, machine.features, text
+    facts = llvmlite.__version__, *machine.target, text
     return digest("\n".join(facts).encode())
 
 
@@ -75,7 +75,7 @@ def load(text: str, machine: Machine, symbols: Sequence[str] = ("kernel",)) -> C
     with reports.compiling("kernel"), interrupts.deferred():
         from tensorlet.compiler.llvm import jit
 
-        image = jit.emit(text, machine)
+        image = jit.emit(text, *machine.target)
     disk_cache.write(name, [image])
     return _link(name, image, symbols)
 

@@ -11,7 +11,6 @@ import llvmlite.binding as llvm
 
 from tensorlet.base.binary import keep_for_good
 from tensorlet.base.locks import planning
-from tensorlet.compiler.machine import Machine
 from tensorlet.filesystem import mapped
 
 llvm.initialize_native_target()
@@ -55,12 +54,12 @@ def _target(triple: str, cpu: str, features: str) -> Any:
     return llvm.Target.from_triple(_object_triple(triple)).create_target_machine(cpu, features, opt=2, **model)
 
 
-def emit(text: str, machine: Machine, assembly: bool = False) -> Any:
+def emit(text: str, triple: str, cpu: str, features: str, assembly: bool = False) -> Any:
     """The text as an object file, or as assembly."""
     with planning:
-        target = _target(machine.triple, machine.cpu, machine.features)
+        target = _target(triple, cpu, features)
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-            module.triple, module.data_layout = _object_triple(machine.triple), str(target.target_data)
+            module.triple, module.data_layout = _object_triple(triple), str(target.target_data)
             module.verify()
             result = target.emit_assembly(module) if assembly else target.emit_object(module)
         _release_pages()

@@ -11,7 +11,7 @@ from functools import cache, reduce
 from typing import Any
 
 from tensorlet.compiler.routines import dialect
-from tensorlet.compiler.routines.views import Memory, View
+from tensorlet.compiler.routines.views import Memory, Span
 
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "udiv", ast.Mod: "urem"}
 _BITWISE = {ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "shl", ast.RShift: "lshr"}
@@ -86,7 +86,7 @@ class _Call:
     def merge(self, target: _Target, values: list[Any]) -> Any:
         if all(value == values[0] for value in values):
             return values[0]
-        if any(isinstance(value, View) for value in values):
+        if any(isinstance(value, Span) for value in values):
             return None
         if isinstance(values[0], tuple):
             return tuple(self.merge(target, list(parts)) for parts in zip(*values, strict=True))

@@ -29,7 +29,7 @@ def addresses() -> bytes:
     return np.array(found, np.uint64).tobytes()
 
 
-class View(NamedTuple):
+class Span(NamedTuple):
     data: str
     count: Int
     dtype: np.dtype
@@ -46,11 +46,11 @@ class Memory(Builder):
         for place, name in enumerate([*_OBJECTS, *_FUNCTIONS, "memmove"]):
             self.void(f"%{name} = load ptr, ptr {self._at('%self', binary.BYTES_DATA + 8 * place)}, align 1")
 
-    def arguments(self, kinds: list[str]) -> list[Int | View]:
+    def arguments(self, kinds: list[str]) -> list[Int | Span]:
         """Integers are read first, since reading one may run Python code."""
         self.expect(f"eq i64 %count, {len(kinds)}")
         things = [self.field("ptr", "%arguments", 8 * place) for place in range(len(kinds))]
-        values: dict[str, Int | View] = {}
+        values: dict[str, Int | Span] = {}
         for thing, kind in sorted(zip(things, kinds), key=lambda pair: pair[1] != "int"):
             if kind == "int":
                 values[thing] = self.do(f"call i64 %PyLong_AsLongLong(ptr {thing})")
@@ -83,7 +83,7 @@ class Memory(Builder):
     def _at(self, pointer: str, index: Int, itemsize: int = 1) -> str:
         return self.do(f"getelementptr [{itemsize} x i8], ptr {pointer}, i64 {index}")
 
-    def _element(self, view: View, index: Int) -> str:
+    def _element(self, view: Span, index: Int) -> str:
         self.expect(f"ult i64 {index}, {view.count}")
         return self._at(view.data, index, view.dtype.itemsize)
 
@@ -91,13 +91,13 @@ class Memory(Builder):
         value = self.do(f"load i{8 * size}, ptr {pointer}, align 1")
         return value if size == 8 else self.do(f"zext i{8 * size} {value} to i64")
 
-    def text_of(self, thing: str) -> View:
+    def text_of(self, thing: str) -> Span:
         self.expect(f"ne ptr {thing}, null")
         self.expect(f"eq ptr {self.field('ptr', thing, binary.TYPE)}, %bytes")
         data, size = self._at(thing, binary.BYTES_DATA), self.field("i64", thing, binary.BYTES_SIZE)
-        return View(data, size, ARRAYS["Bytes"], whole=thing)
+        return Span(data, size, ARRAYS["Bytes"], whole=thing)
 
-    def array_of(self, thing: str, dtype: np.dtype) -> View:
+    def array_of(self, thing: str, dtype: np.dtype) -> Span:
         self.expect(f"eq ptr {self.field('ptr', thing, binary.TYPE)}, %ndarray")
         self.expect(f"eq i32 {self.field('i32', thing, binary.RANK)}, 1")
         described, flags = self.field("ptr", thing, binary.DTYPE), self.field("i32", thing, binary.FLAGS)
@@ -107,25 +107,25 @@ class Memory(Builder):
         self.expect(f"ne i32 {self.do(f'and i32 {flags}, {binary.CONTIGUOUS}')}, 0")
         writeable = self.do(f"icmp ne i32 {self.do(f'and i32 {flags}, {binary.WRITEABLE}')}, 0")
         count = self.field("i64", self.field("ptr", thing, binary.SHAPE), 0)
-        return View(self.field("ptr", thing, binary.DATA), count, dtype, writeable)
+        return Span(self.field("ptr", thing, binary.DATA), count, dtype, writeable)
 
-    def part(self, view: View, start: Int, stop: Int) -> View:
+    def part(self, view: Span, start: Int, stop: Int) -> Span:
         self.expect(f"ule i64 {start}, {stop}")
         self.expect(f"ule i64 {stop}, {view.count}")
         data = self._at(view.data, start, view.dtype.itemsize)
-        return View(data, self.do(f"sub i64 {stop}, {start}"), view.dtype, view.writeable)
+        return Span(data, self.do(f"sub i64 {stop}, {start}"), view.dtype, view.writeable)
 
-    def read(self, view: View, index: Int) -> Int | View:
+    def read(self, view: Span, index: Int) -> Int | Span:
         pointer = self._element(view, index)
         if view.dtype.hasobject:
             return self.text_of(self.field("ptr", pointer, 0))
         return self._number(pointer, view.dtype.itemsize)
 
-    def read_bytes(self, view: View, at: Int, size: int) -> str:
+    def read_bytes(self, view: Span, at: Int, size: int) -> str:
         assert view.dtype.itemsize == 1
         return self._number(self.part(view, at, self.do(f"add i64 {at}, {size}")).data, size)
 
-    def write(self, view: View, index: Int, value: Int | View) -> None:
+    def write(self, view: Span, index: Int, value: Int | Span) -> None:
         self.require(view.writeable)
         pointer, bits = self._element(view, index), 8 * view.dtype.itemsize
         if view.dtype.hasobject:
@@ -134,7 +134,7 @@ class Memory(Builder):
             value = value if bits == 64 else self.do(f"trunc i64 {value} to i{bits}")
             self.void(f"store i{bits} {value}, ptr {pointer}, align 1")
 
-    def _write_string(self, pointer: str, text: View) -> None:
+    def _write_string(self, pointer: str, text: Span) -> None:
         """Releasing anything but None could free a string that is being read, or run Python code."""
         assert text.dtype.itemsize == 1
         self.expect(f"eq ptr {self.field('ptr', pointer, 0)}, %none")
@@ -146,14 +146,14 @@ class Memory(Builder):
         self.void(f"store ptr {made}, ptr {pointer}, align 1")
         self.void("call void %Py_DecRef(ptr %none)")
 
-    def copy(self, target: View, source: View) -> None:
+    def copy(self, target: Span, source: Span) -> None:
         assert target.dtype == source.dtype and not target.dtype.hasobject
         self.require(target.writeable)
         self.expect(f"eq i64 {target.count}, {source.count}")
         size = self.do(f"mul i64 {source.count}, {source.dtype.itemsize}")
         self.do(f"call ptr %memmove(ptr {target.data}, ptr {source.data}, i64 {size})")
 
-    def accumulate(self, target: View, source: View) -> None:
+    def accumulate(self, target: Span, source: Span) -> None:
         assert target.dtype == source.dtype == ARRAYS["Floats"]
         self.require(target.writeable)
         self.expect(f"eq i64 {target.count}, {source.count}")

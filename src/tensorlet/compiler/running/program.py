@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from numpy import empty
 
 from tensorlet.base import cancellation, errors, limits
 from tensorlet.compiler.ir.extents import Extent, evaluate
+from tensorlet.compiler.ir.tracer import CheckFailed
 from tensorlet.compiler.llvm import code, driver
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.running import arena, pool
@@ -168,8 +170,8 @@ class Executable:
         self._table = np.array([*header, *rows, *arguments, *checks], np.int64)
         self._call = self._pool.call
 
-    def attempt(self, inputs: Sequence[Any], table: np.ndarray | None = None, outputs: Any = None) -> Any:
-        """The outputs; None if a check failed; False unless the inputs are dense, with the right shapes and types."""
+    def attempt(self, inputs: Sequence[Any], table: np.ndarray | None = None, outputs: Any = None) -> list | None:
+        """The outputs, or None unless the inputs are dense, with the right shapes and types."""
         if outputs is None:
             outputs = []
             for shape, dtype in self._outputs:  # quicker than a comprehension
@@ -189,11 +191,13 @@ class Executable:
                 cancellation.poll()
             else:
                 idle.append(memory)
-                return None if status == driver.FAILED else False
+                if status == driver.FAILED:
+                    raise CheckFailed
+                return None
         idle.append(memory)
         return outputs
 
-    def attempt_in_place(self, inputs: Sequence[Any], spare: Collection[int]) -> Any:
+    def attempt_in_place(self, inputs: Sequence[Any], spare: Collection[int]) -> list | None:
         """Like `attempt`, but the inputs at the positions `spare` are overwritten with their updates."""
         updates = dict(self.program.updates)
         outputs = [
@@ -202,12 +206,12 @@ class Executable:
         ]
         return self.attempt(inputs, None, outputs)
 
-    def __call__(self, inputs: Sequence[np.ndarray], table: np.ndarray | None = None) -> list[Any] | None:
+    def run(self, inputs: Sequence[np.ndarray], table: np.ndarray | None = None) -> list[Any]:
         """Like `attempt`, for inputs of any layout."""
         outputs = self.attempt(inputs, table)
-        if outputs is False:
+        if outputs is None:
             outputs = self.attempt([np.asarray(x, d, order="C").view(d) for x, d in zip(inputs, self._dtypes)], table)
-        if outputs is False:
+        if outputs is None:
             raise errors.InternalError(None, None, "Compiled code was given inputs of other shapes than its own")
         return outputs
 
@@ -216,5 +220,6 @@ class Executable:
         counts = np.zeros((len(self.program.rows), 2), np.int64)
         table = self._table.copy()
         table[driver.PROFILE] = counts.ctypes.data
-        self(inputs, table)
+        with suppress(CheckFailed):
+            self.run(inputs, table)
         return counts

@@ -49,7 +49,7 @@ def _best_time(executable: Executable, data: np.ndarray) -> float:
     times = []
     for _ in range(7):
         start = time.perf_counter()
-        executable([data])
+        executable.run([data])
         times.append(time.perf_counter() - start)
     return min(times)
 

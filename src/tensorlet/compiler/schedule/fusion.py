@@ -47,8 +47,8 @@ def _is_rescaled(value: Value, counts: dict[Value, int]) -> bool:
     return counts[source] > 1 or (source.primitive == "neg" and counts[source.operands[0]] > 1)
 
 
-def fuse(order: Sequence[Value], top: Scope) -> Fusion:
-    """Walks from consumers to producers, so that each value is decided knowing all its uses."""
+def fuse(order: Sequence[Value], top: Scope, joins: bool = True) -> Fusion:
+    """Walks from consumers to producers, to decide each value knowing all its uses. Without `joins`, all are stored."""
     result = Fusion()
     uses: dict[Value, dict[Use, None]] = {value: {} for value in order}
     counts = count_uses(order, top)
@@ -77,7 +77,7 @@ def fuse(order: Sequence[Value], top: Scope) -> Fusion:
             uses[value.operands[0]].update({use._replace(moves=(*use.moves, value)): None for use in mine})
             continue
         kernels = [use.kernel for use in mine]
-        inline = None not in kernels and all(use.scope is value.scope for use in mine)
+        inline = joins and None not in kernels and all(use.scope is value.scope for use in mine)
         inline = inline and all(sizes.get(kernel, 0) < _MAX_KERNEL_VALUES for kernel in kernels)
         if name in ANCHORS:
             inline = inline and len(mine) == 1 and kernels[0] not in anchored

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from tensorlet.compiler.ir.extents import Extent, nominal, same
-from tensorlet.compiler.ir.values import MOVES, Scope, Value, compact, in_order, literal
+from tensorlet.compiler.ir.values import MOVES, Scope, Value, compact, literal
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.schedule import layout, weights
-from tensorlet.compiler.schedule.fusion import ANCHORS, fuse
+from tensorlet.compiler.schedule.fusion import ANCHORS, Fusion
 from tensorlet.compiler.schedule.layout import Buffer, View, merged, whole
 from tensorlet.compiler.schedule.overwriting import update_in_place
 from tensorlet.compiler.schedule.steps import Step
@@ -38,15 +38,16 @@ def load(view: View, dtype: np.dtype) -> Term:
 
 
 class Lowering:
-    """`steps` is the result. Buffers that share memory are keys of `aliases`.
+    """Buffers that share memory are keys of `aliases`.
 
-    A constant number is written into the code if `embeds` allows it, and otherwise loaded.
+    A constant number is written into the code if `embeds` allows it, and otherwise loaded. `product` emits the kernel
+    of a matrix product or a convolution.
     """
 
-    def __init__(self, top: Scope, machine: Machine, embeds: Callable[[Any], bool]) -> None:
-        self.top, self.machine, self._embeds = top, machine, embeds
-        order = in_order(top)
-        self.fusion = fuse(order, top)
+    def __init__(
+        self, top: Scope, fusion: Fusion, machine: Machine, embeds: Callable[[Any], bool], product: Callable[..., None]
+    ) -> None:
+        self.top, self.fusion, self.machine, self._embeds, self._product = top, fusion, machine, embeds, product
         self.aliases: dict[Buffer, Buffer] = {}
         self.outputs = [Buffer("output", value.dtype, value.size, index) for index, value in enumerate(top.results)]
         self._blocks: dict[Scope, list[Step]] = {}
@@ -54,12 +55,13 @@ class Lowering:
         self._dense: dict[Value, View] = {}
         self._results: dict[Any, list[Buffer]] = {top: self.outputs}
         self._scope, self._origin = top, ""
+
+    def steps(self, order: Sequence[Value]) -> list[Step]:
         for value in order:
             if value in self.fusion.stored and value.primitive not in ("const", "input", "carried", "result"):
                 self._scope, self._origin = value.scope, value.origin
                 getattr(self, f"_{value.primitive}_steps", self._computed_steps)(value)
-        self._finish(top)
-        self.steps = self._blocks.get(top, [])
+        return self._finish(self.top)
 
     # Memory.
 
@@ -209,9 +211,7 @@ class Lowering:
         elif anchor.primitive == "reduce":
             self._reduction(out, term, anchor)
         else:
-            from tensorlet.compiler.schedule.products import lower_product
-
-            lower_product(self, out, term, anchor)
+            self._product(self, out, term, anchor)
 
     def _shared_shape(self, fixed: Sequence[layout.Levels], term: Term, size: Extent) -> list[Extent]:
         """A shape that suits `fixed` and the term's loads. Loads that cut across the others are copied first."""

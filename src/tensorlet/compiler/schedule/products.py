@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +12,15 @@ from tensorlet.compiler.ir.extents import Extent, is_static, nominal, same
 from tensorlet.compiler.ir.values import Value
 from tensorlet.compiler.schedule import layout, tiling, weights, winograd
 from tensorlet.compiler.schedule.layout import View
+from tensorlet.compiler.schedule.lowering import Lowering
 from tensorlet.compiler.schedule.terms import Product, Term, Winograd, loads, view_of
 
-if TYPE_CHECKING:
-    from tensorlet.compiler.schedule.lowering import Lowering
 
+def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choose_tile: Callable[..., Any]) -> None:
+    """Emits `out = term`, where the anchor in `term` is the `dot` or `conv` value given.
 
-def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value) -> None:
-    """Emits `out = term`, where the anchor in `term` is the `dot` or `conv` value given."""
+    The tile is chosen here, as it depends on the left operand's layout and decides how the right one is packed.
+    """
     left, right = anchor.operands[:2]
     if anchor.primitive == "conv":
         if "choice" in anchor.params and _lower_winograd(lowering, out, term, anchor):
@@ -57,7 +59,7 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value) -> N
     if packed:  # a width that another plan has packed is worth a little time, as it saves a copy of the weights
         recipes = {n: (anchor.primitive, shape[2], n * machine.lanes(itemsize)) for n in range(1, 9)}
         factors = {n: 0.9 if weights.is_made(right.params["array"], recipe) else 1 for n, recipe in recipes.items()}
-    tile = tiling.choose_tile(machine, itemsize, axes[1], shape, depth, factors)
+    tile = choose_tile(machine, itemsize, axes[1], shape, depth, factors)
     b: View | None
     if packed:
         b = _packed(lowering, anchor, shape, tile[1] * machine.lanes(itemsize))

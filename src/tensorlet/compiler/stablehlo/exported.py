@@ -54,7 +54,7 @@ class ModuleCall(NamedTuple):
     arguments: tuple[tuple[tuple[int, ...], np.dtype], ...]
 
 
-def compile_call(call: ModuleCall) -> pjrt.Executable:
+def compile_call(call: ModuleCall) -> pjrt.LoadedModule:
     device = pjrt.device()
     if call.platforms and call.check_platform and device.platform not in call.platforms:
         message = f"The current platform {device.platform} is not among the platforms required by the module"

@@ -73,7 +73,7 @@ class Constant:
         self.source, self.buffer = source, buffer
 
 
-class Device:
+class XlaDevice:
     """One device of a PJRT client."""
 
     def __init__(self, handle: Any) -> None:
@@ -124,7 +124,7 @@ class Device:
         """A buffer of its own. No executable is given its arguments to keep, so one that returns them copies them."""
         return self._copier(tensor(buffer.shape, buffer.dtype)).launch([buffer])[0]
 
-    def _new_copier(self, kind: str) -> Executable:
+    def _new_copier(self, kind: str) -> LoadedModule:
         return self.compile(f"func.func @main(%x: {kind}) -> {kind} {{ return %x : {kind} }}")
 
     def stream(self) -> int | None:
@@ -162,7 +162,7 @@ class Device:
         key = array.ctypes.data, array.shape, array.strides, array.dtype
         return self._constants.get(key) or self._constants.setdefault(key, Constant(array, self.put(array, True)))
 
-    def compile(self, module: str | bytes, constants: Sequence[np.ndarray] = (), exact: bool = True) -> Executable:
+    def compile(self, module: str | bytes, constants: Sequence[np.ndarray] = (), exact: bool = True) -> LoadedModule:
         """`constants` are the last arguments of `main`. Unless `exact`, XLA has JAX's own settings."""
         from jaxlib import xla_client
 
@@ -172,11 +172,11 @@ class Device:
             options.env_option_overrides = [*_EXACT.items(), *_EXACT_ON.get(self.platform, {}).items()]
         with _as_op_errors():
             loaded = self.handle.client.compile_and_load(module, [self.handle], options)
-        return Executable(self, loaded, [self.constant(array) for array in constants])
+        return LoadedModule(self, loaded, [self.constant(array) for array in constants])
 
 
-class Executable:
-    def __init__(self, device: Device, loaded: Any, constants: Sequence[Constant]) -> None:
+class LoadedModule:
+    def __init__(self, device: XlaDevice, loaded: Any, constants: Sequence[Constant]) -> None:
         self.device, self._loaded, self._constants = device, loaded, constants
         self._trailing = [constant.buffer for constant in constants]
 
@@ -192,22 +192,22 @@ class Executable:
 
 
 @cache
-def _devices(kind: str, stand_ins: int) -> tuple[Device, ...]:
+def _devices(kind: str, stand_ins: int) -> tuple[XlaDevice, ...]:
     jax = _start()
     if kind == "cpu":  # a client of our own, since asking JAX for one would also start the GPUs and fix JAX's settings
         from jaxlib import xla_client
 
         client: Any = xla_client.make_cpu_client(asynchronous=bool(stand_ins), num_devices=stand_ins or None)
-        return tuple(map(Device, client.local_devices()))
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes three quarters of each card
+        return tuple(map(XlaDevice, client.local_devices()))
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes three quarters of each GPU
     try:
-        return tuple(map(Device, jax.local_devices(backend=kind)))
+        return tuple(map(XlaDevice, jax.local_devices(backend=kind)))
     except RuntimeError as error:
         failures[kind] = str(error)
         return ()
 
 
-def devices(kind: str, stand_ins: int = 0) -> Sequence[Device]:
+def devices(kind: str, stand_ins: int = 0) -> Sequence[XlaDevice]:
     """The devices of kind "cpu" or "gpu". There are GPUs only if JAX's plugin for them is installed.
 
     `stand_ins` asks for that many CPU devices of a client that, like a GPU's, returns before its work is done.
@@ -217,6 +217,6 @@ def devices(kind: str, stand_ins: int = 0) -> Sequence[Device]:
         return _devices(kind, stand_ins)
 
 
-def device() -> Device:
+def device() -> XlaDevice:
     """XLA's CPU device."""
     return devices("cpu")[0]

@@ -30,7 +30,7 @@ class StableHloTracer(Tracer):
 
 
 @dataclass
-class Module:
+class RenderedModule:
     """`main` takes the inputs and then `constants`. It gives the outputs and then, if `checked`, a boolean scalar."""
 
     text: str
@@ -41,14 +41,14 @@ class Module:
     """Whether the trace has checks. If the last result is false, one failed and the others mean nothing."""
 
 
-def render(tracer: Tracer, standalone: bool = False) -> Module:
+def render(tracer: Tracer, standalone: bool = False) -> RenderedModule:
     """The module that computes `tracer.top.results`. Large constants are arguments, unless it is to stand alone."""
-    top, main = tracer.top, _Writer(tracer.top)
+    top, main = tracer.top, _ModuleWriter(tracer.top)
     main.values = {value: [main.block.argument(value.shape, value.dtype)] for value in tracer.inputs}
     main.constants = None if standalone else []
     results = main.write(top.effects, top.results)
     text = main.block.as_module([*results, *([main.ok] if main.ok else [])])
-    return Module(text, _types(tracer.inputs), main.constants or [], _types(top.results), main.ok is not None)
+    return RenderedModule(text, _types(tracer.inputs), main.constants or [], _types(top.results), main.ok is not None)
 
 
 def _types(values: Sequence[Value | Ref]) -> list[Type]:
@@ -74,10 +74,10 @@ def _has_checks(effects: Sequence[Value]) -> bool:
     return any(effect.primitive != "while" for effect in effects)
 
 
-class _Writer:
+class _ModuleWriter:
     """Writes values of one scope into one block."""
 
-    def __init__(self, scope: Scope, outer: _Writer | None = None, block: Block | None = None) -> None:
+    def __init__(self, scope: Scope, outer: _ModuleWriter | None = None, block: Block | None = None) -> None:
         self.scope, self.outer = scope, outer
         self.block: Block = block or Block(outer.block if outer else None)
         self.values: dict[Value, list[Ref]] = {}
@@ -138,7 +138,7 @@ class _Writer:
             index = flag.choose(number, index)
         checked, branches = any(_has_checks(scope.effects) for scope in scopes), []
         for scope in scopes:
-            branch = _Writer(scope, self)
+            branch = _ModuleWriter(scope, self)
             results = branch.write(scope.effects, scope.results)
             branches.append(branch.block.returning([*results, *([branch.passed()] if checked else [])]))
         outputs = self.block.ops("case", [index], _types(scopes[0].results) + [((), BOOL)] * checked, branches)
@@ -153,8 +153,8 @@ class _Writer:
         checked = _has_checks(scope.effects)
         state = [*initial, *([self.passed()] if checked else [])]
 
-        def starting(block: Block, carried: Sequence[Ref] | None = None) -> _Writer:
-            writer = _Writer(scope, self, block)
+        def starting(block: Block, carried: Sequence[Ref] | None = None) -> _ModuleWriter:
+            writer = _ModuleWriter(scope, self, block)
             carried = carried or [block.argument(x.shape, x.dtype) for x in state]
             writer.values = {value: [ref] for value, ref in zip(scope.carried, carried)}
             writer.ok = carried[-1] if checked else self.ok

@@ -25,7 +25,7 @@ from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.graphs.graph_scopes import VALID_NAME
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.sessions.saver_runs import saver_run
-from tensorlet.runtime.devices.scoped_gpu import scoped_card
+from tensorlet.runtime.devices.scoped_gpu import scoped_backend
 from tensorlet.runtime.plan.plans import Plan
 from tensorlet.runtime.plugins import extensions
 
@@ -114,7 +114,7 @@ class Runner:
         self.devices += self._plugin_devices()
         level = self.config.graph_options.optimizer_options.global_jit_level
         self.environment = Environment(files=FileAccess(), jit=level > 0 if level else None, config=self.config)
-        self.environment.card = scoped_card()
+        self.environment.gpu = scoped_backend()
         weakref.finalize(self, self.environment.plugins.clear).atexit = False
         self.closing = cancellation.Token()
         if not settings.threads:  # as in TensorFlow, the pool is the process's, and the first to size it decides

@@ -43,7 +43,7 @@ class Op:
 
 
 class Device:
-    """A device that a context lists, and whose inputs it copies: a CPU, a card or a remote task's.
+    """A device that a context lists, and whose inputs it copies: a CPU, a GPU or a remote task's.
 
     Any method may be called from any thread, and ops that it calls itself are neither placed nor recorded.
     """

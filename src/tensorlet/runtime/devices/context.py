@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from tensorlet.base import errors
 from tensorlet.base.cancellation import poll
 from tensorlet.base.internals import cached_property
-from tensorlet.core import dtypes, registry
+from tensorlet.core import dlpack, dtypes, registry
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.device_names import LOCAL_CPU, DeviceSpec
 from tensorlet.core.dispatch import scoped, state
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _SYNCHRONOUS = Executor(is_async=False)
 _PLAIN = frozenset({Tensor})
+_DLPACK_CUDA, _DLPACK_ROCM = 2, 10
 _SMALL = 256
 """A constant of at most this many elements stays known on the host, for the ops that take axes and sizes."""
 
@@ -371,5 +372,14 @@ def memory_size(tensor: Tensor) -> int:
     return tensor._device.memory_size(tensor) if isinstance(tensor, DeviceTensor) else host_memory_size(tensor)
 
 
-scopes.Entered.context = _default = Context()
+scopes.EnteredDevice.context = _default = Context()
 _default._host.executor, _default._rendezvous = EXECUTOR, collectives.member.place[0]
+
+
+def from_gpu_dlpack(source: Any) -> Tensor:
+    from tensorlet.runtime.devices.gpu import from_dlpack
+
+    return from_dlpack(source, current_context()._table)
+
+
+dlpack.importers.update(dict.fromkeys([_DLPACK_CUDA, _DLPACK_ROCM], from_gpu_dlpack))

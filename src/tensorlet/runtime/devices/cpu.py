@@ -13,14 +13,14 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.tensors import Tensor
 from tensorlet.filesystem.access import FileAccess
 from tensorlet.runtime.devices.base import Device, DeviceTensor, Op
-from tensorlet.runtime.eager.executor import Executor
+from tensorlet.runtime.eager.executor import OpRunner
 
 
 class CpuDevice(Device):
     """The tensors of CPU:0 are plain ones, whichever the context. Any other's payload is the plain tensor."""
 
-    def __init__(self, executor: Executor | None = None) -> None:
-        self.executor = executor or Executor(Environment(files=FileAccess(unrestricted=True)))
+    def __init__(self, executor: OpRunner | None = None) -> None:
+        self.executor = executor or OpRunner(Environment(files=FileAccess(unrestricted=True)))
 
     def execute(self, op: Op) -> Sequence[Tensor]:
         prepared = self.executor.prepare(op.type, op.attrs, [tensor._dtype for tensor in op.inputs])

@@ -1,4 +1,4 @@
-"""`/device:GPU:n`: a device whose numeric tensors and variables are in the memory of one of XLA's cards."""
+"""`/device:GPU:n`: a device whose numeric tensors and variables are in the memory of one of XLA's GPUs."""
 
 from __future__ import annotations
 
@@ -19,13 +19,12 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.filesystem.access import FileAccess
 from tensorlet.graph.form import callees
 from tensorlet.runtime.devices.base import Device, DeviceTensor, Op
-from tensorlet.runtime.devices.context import current_context
 from tensorlet.runtime.devices.cpu import host_memory_size
-from tensorlet.runtime.devices.gpu_ops import CardExecutor, is_host_op
-from tensorlet.runtime.xla.gpu_backend import Card, on_host
+from tensorlet.runtime.devices.gpu_ops import GpuExecutor, is_host_op
+from tensorlet.runtime.xla.gpu_backend import GpuBackend, on_host
 
-card_of = cache(Card)
-"""Logical devices on one card share its memory, whichever their context."""
+backend_of = cache(GpuBackend)
+"""Logical devices on one GPU share its memory, whichever their context."""
 
 
 def _fits(dtype: DType) -> bool:
@@ -42,9 +41,9 @@ class GpuDevice(Device):
 
     keeps_ops = True
 
-    def __init__(self, device: pjrt.Device) -> None:
-        self.card = card_of(device)
-        self._executor = CardExecutor(self.card, FileAccess(unrestricted=True))
+    def __init__(self, device: pjrt.XlaDevice) -> None:
+        self.backend = backend_of(device)
+        self._executor = GpuExecutor(self.backend, FileAccess(unrestricted=True))
 
     def supports(self, op: Op) -> bool:
         """A collective meets on the host, but as this device."""
@@ -62,7 +61,7 @@ class GpuDevice(Device):
         return [self._own(y, t) if _fits(t) else Tensor(y, t) for y, t in zip(results, op.output_dtypes)]
 
     def _own(self, value: Any, dtype: DType) -> DeviceTensor:
-        value = self.card.bring(value)
+        value = self.backend.bring(value)
         return DeviceTensor(self, dtype, value, TensorShape(value.shape if dtype.is_numpy_compatible else ()))
 
     def copy_to_device(self, tensor: Tensor) -> Tensor:
@@ -83,7 +82,7 @@ class GpuDevice(Device):
         return host_memory_size(Tensor(tensor.payload, tensor._dtype))
 
     def memory_info(self) -> dict[str, int]:
-        return self.card.device.memory()
+        return self.backend.device.memory()
 
     def dlpack(self, tensor: DeviceTensor) -> Any:
         if type(tensor.payload) is not Resident or tensor._dtype.is_quantized:
@@ -93,7 +92,7 @@ class GpuDevice(Device):
         return tensor.payload.buffer
 
     def wait(self) -> None:
-        self.card.device.wait()
+        self.backend.device.wait()
 
 
 def _outside(resident: Resident) -> Resident:
@@ -101,17 +100,16 @@ def _outside(resident: Resident) -> Resident:
     return resident
 
 
-def from_dlpack(source: Any) -> Tensor:
-    """A tensor on the card memory of a capsule, or of an object with `__dlpack__`."""
+def from_dlpack(source: Any, table: Any) -> Tensor:
+    """A tensor on the GPU memory of a capsule, or of an object with `__dlpack__`. `table` lists the devices."""
     is_capsule = not hasattr(source, "__dlpack__")
     ordinal = dlpack.describe(source)[1] if is_capsule else source.__dlpack_device__()[1]
-    table = current_context()._table
     for gpu in table.listed("GPU"):
-        if isinstance(gpu, GpuDevice) and gpu.card.device.handle.local_hardware_id == ordinal:
-            stream = None if is_capsule else gpu.card.device.stream()
+        if isinstance(gpu, GpuDevice) and gpu.backend.device.handle.local_hardware_id == ordinal:
+            stream = None if is_capsule else gpu.backend.device.stream()
             capsule = source if is_capsule else source.__dlpack__(stream=stream)
             dtype = dlpack.describe(capsule)[0]
-            buffer = gpu.card.device.adopt(capsule, stream)
-            return gpu._own(_outside(Resident(gpu.card, buffer.shape, dtype.storage, buffer)), dtype)
-    message = f"The DLPack tensor is on card {ordinal}, which is not visible. {table.known('GPU')}"
+            buffer = gpu.backend.device.adopt(capsule, stream)
+            return gpu._own(_outside(Resident(gpu.backend, buffer.shape, dtype.storage, buffer)), dtype)
+    message = f"The DLPack tensor is on GPU {ordinal}, which is not visible. {table.known('GPU')}"
     raise errors.InvalidArgumentError(None, None, message)

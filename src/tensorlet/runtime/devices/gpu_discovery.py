@@ -9,15 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from tensorlet.base import errors
 from tensorlet.compiler.stablehlo import pjrt
-from tensorlet.core import dlpack
 
 if TYPE_CHECKING:
-    from tensorlet.core.tensors import Tensor
     from tensorlet.runtime.devices.base import Device
 
 SWITCH = "TENSORLET_SIMULATED_GPUS"
 MAX_SIMULATED = 16
-_DLPACK_CUDA, _DLPACK_ROCM = 2, 10
 
 
 def _simulated() -> int:
@@ -32,7 +29,7 @@ def _has_plugin() -> bool:
     return find_spec("jax_plugins") is not None and find_spec("jax") is not None
 
 
-def cards() -> Sequence[pjrt.Device]:
+def gpus() -> Sequence[pjrt.XlaDevice]:
     if count := _simulated():
         return pjrt.devices("cpu", count)
     return pjrt.devices("gpu") if _has_plugin() else ()
@@ -41,11 +38,11 @@ def cards() -> Sequence[pjrt.Device]:
 def create(index: int) -> Device:
     from tensorlet.runtime.devices.gpu import GpuDevice
 
-    return GpuDevice(cards()[index])
+    return GpuDevice(gpus()[index])
 
 
 def details(index: int) -> dict[str, Any]:
-    handle = cards()[index].handle
+    handle = gpus()[index].handle
     found: dict[str, Any] = {"device_name": "XLA's CPU client" if _simulated() else handle.device_kind}
     major, _, minor = str(getattr(handle, "compute_capability", "")).partition(".")
     if major.isdigit() and minor.isdigit():
@@ -55,17 +52,8 @@ def details(index: int) -> dict[str, Any]:
 
 def advice() -> str:
     """Why there is no GPU at all, if that is so."""
-    if cards():
+    if gpus():
         return ""
     if _has_plugin():
         return f"JAX's plugin found no GPU: {pjrt.failures.get('gpu', 'it gave no reason')}"
     return "A GPU needs Tensorlet's [cuda] extra. Install it with: pip install 'jax[cuda13]>=0.10'"
-
-
-def _from_dlpack(source: Any) -> Tensor:
-    from tensorlet.runtime.devices import gpu
-
-    return gpu.from_dlpack(source)
-
-
-dlpack.importers.update(dict.fromkeys([_DLPACK_CUDA, _DLPACK_ROCM], _from_dlpack))

@@ -1,4 +1,4 @@
-"""Eager ops on a card. Each numeric op is a plan of one node, which keeps an executable for each set of shapes."""
+"""Eager ops on a GPU. Each numeric op is a plan of one node, which keeps an executable for each set of shapes."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.base.caches import Bounded
 from tensorlet.core import dtypes, registry
 from tensorlet.core.context import Environment
-from tensorlet.core.dtypes import DType
 from tensorlet.core.residents import Resident
 from tensorlet.core.resources import Variable, locks_of
 from tensorlet.core.shapes import TensorShape
-from tensorlet.graph.form import Function, Graph, Node, Output, callees
+from tensorlet.graph.form import callees
 from tensorlet.ops.array.identity import PASS_THROUGH
 from tensorlet.runtime.devices.base import Op
 from tensorlet.runtime.eager import executor
 from tensorlet.runtime.eager.calls import functional_op
-from tensorlet.runtime.plan.plans import Plan
-from tensorlet.runtime.xla.gpu_backend import SMALL, Card, on_host
+from tensorlet.runtime.plan.plans import plan_of_op
+from tensorlet.runtime.xla.gpu_backend import SMALL, GpuBackend, on_host
 
 
 def is_host_op(op: str) -> bool:
@@ -40,15 +40,13 @@ class _OnePlan:
     """A plan is tied to its variables. So that all of them can share this one, it has stand-ins to lend them to."""
 
     def __init__(self, op: Op, values: Sequence[Any], environment: Environment) -> None:
-        inputs = [_argument(n, tensor._dtype) for n, tensor in enumerate(op.inputs)]
-        node = Node("", op.type, inputs, dict(op.attrs), tuple(op.output_dtypes))
         self._stand_ins = {id(x): Variable("", x.dtype, TensorShape(None)) for x in values if type(x) is Variable}
         for stand_in in self._stand_ins.values():
             stand_in.frozen = False
-        bound = {source: self._stand_ins[id(x)] for source, x in zip(inputs, values) if type(x) is Variable}
-        fed = [source for source in inputs if source not in bound]
-        self._plan = Plan(Function("eager", Graph(), fed, node.outputs, [node]), environment, bound, optimize=False)
-        self._card, self._lock = environment.card, threading.Lock()
+        fixed = {position: self._stand_ins[id(x)] for position, x in enumerate(values) if type(x) is Variable}
+        types = [tensor._dtype for tensor in op.inputs], op.output_dtypes
+        self._plan = plan_of_op(op.type, op.attrs, types, fixed, environment)
+        self._gpu, self._lock = environment.gpu, threading.Lock()
 
     def run(self, values: Sequence[Any]) -> Sequence[Any]:
         if not self._stand_ins:
@@ -58,7 +56,7 @@ class _OnePlan:
         with ExitStack() as stack:
             for lock in (*locks_of(variables), self._lock):
                 stack.enter_context(lock)
-            lent = [self._card.content(variable) for variable in variables]
+            lent = [self._gpu.content(variable) for variable in variables]
             for (variable, stand_in), value in zip(pairs, lent):
                 stand_in.name, stand_in.shape = variable.name, variable.shape
                 stand_in.write(value)
@@ -71,17 +69,13 @@ class _OnePlan:
         return [owners.get(id(result), result) for result in results]
 
 
-def _argument(index: int, dtype: DType) -> Output:
-    return Output(Node(f"input_{index}", "_Arg", [], {"T": dtype, "index": index}, (dtype,)), 0)
-
-
-class CardExecutor:
+class GpuExecutor:
     """Runs ops on the payloads of a GPU's tensors."""
 
-    def __init__(self, card: Card, files: Any) -> None:
-        self._card, self._environment = card, Environment(files=files, card=card, keeps_results=True)
-        self._host = executor.Executor(Environment(self._environment.resources, files))
-        self._plans: dict[Any, _OnePlan] = {}
+    def __init__(self, gpu: GpuBackend, files: Any) -> None:
+        self._gpu, self._environment = gpu, Environment(files=files, gpu=gpu, keeps_results=True)
+        self._host = executor.OpRunner(Environment(self._environment.resources, files))
+        self._plans: Bounded[Any, _OnePlan] = Bounded(executor.MAX_PREPARED)
 
     def run(self, op: Op, values: Sequence[Any]) -> Sequence[Any]:
         given = [tensor._dtype for tensor in op.inputs]
@@ -102,7 +96,7 @@ class CardExecutor:
         if op.attrs.get("dtype") is not variable.dtype:
             return None
         if op.type == "ReadVariableOp" and variable.initialized:
-            return [self._card.content(variable)]
+            return [self._gpu.content(variable)]
         if op.type != "AssignVariableOp" or type(value) is not Resident:
             return None
         if op.attrs["validate_shape"] and variable.initialized and variable.held().shape != value.shape:
@@ -113,11 +107,7 @@ class CardExecutor:
     def _prepared(self, op: Op, values: Sequence[Any]) -> _OnePlan:
         variables = [x for x in values if type(x) is Variable]
         key = op.type, _hashable(op.attrs), *[(variables.index(x), x.dtype) for x in variables]
-        if (found := self._plans.get(key)) is None:
-            if len(self._plans) >= executor.MAX_PREPARED:
-                self._plans.clear()
-            found = self._plans.setdefault(key, _OnePlan(op, values, self._environment))
-        return found
+        return self._plans.get(key) or self._plans.add(key, _OnePlan(op, values, self._environment))
 
 
 def _hashable(attrs: Mapping[str, Any]) -> tuple[Any, ...]:

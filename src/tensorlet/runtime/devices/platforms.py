@@ -54,7 +54,7 @@ class Platform:
 
 
 _XLA_GPUS = Platform(
-    "GPU", lambda: len(gpu_discovery.cards()), gpu_discovery.create, gpu_discovery.details, gpu_discovery.advice
+    "GPU", lambda: len(gpu_discovery.gpus()), gpu_discovery.create, gpu_discovery.details, gpu_discovery.advice
 )
 PLATFORMS = {"CPU": Platform("CPU", lambda: 1, lambda index: CpuDevice()), "GPU": _XLA_GPUS}
 

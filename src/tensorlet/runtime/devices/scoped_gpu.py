@@ -9,21 +9,23 @@ from tensorlet.core.device_names import DeviceSpec
 from tensorlet.core.dispatch import state
 
 
-def scoped_card() -> Any:
-    """The `cards.Card` of the GPU that the thread's scope names, or None."""
+def scoped_backend() -> Any:
+    """The `GpuBackend` of the GPU that the thread's scope names, or None."""
     if state.eager is None:
         return None
     from tensorlet.runtime.devices.scopes import entered
 
     found = entered.context._table.matching(DeviceSpec.from_string(entered.device))
-    return getattr(found[0], "card", None) if found else None
+    return getattr(found[0], "backend", None) if found else None
 
 
-def returning_to(card: Any) -> AbstractContextManager[None]:
-    """The scope of that card's GPU, for a call that has no scope of its own."""
-    if card is None or state.graph is not None:
+def returning_to(backend: Any) -> AbstractContextManager[None]:
+    """The scope of that back end's GPU, for a call that has no scope of its own."""
+    if backend is None or state.graph is not None:
         return nullcontext()
     from tensorlet.runtime.devices.scopes import enter, entered
 
     gpus = [] if entered.device else entered.context._table.listed("GPU")
-    return next((enter(gpu.context, gpu.name) for gpu in gpus if getattr(gpu, "card", None) is card), nullcontext())
+    return next(
+        (enter(gpu.context, gpu.name) for gpu in gpus if getattr(gpu, "backend", None) is backend), nullcontext()
+    )

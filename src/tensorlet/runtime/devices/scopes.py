@@ -18,20 +18,20 @@ if TYPE_CHECKING:
     from tensorlet.runtime.devices.context import Context
 
 
-class Entered(threading.local):
+class EnteredDevice(threading.local):
     context: Context
     """The class's own is the default context, which the module that defines `Context` sets."""
     device = ""
 
 
-entered = Entered()
+entered = EnteredDevice()
 _placing, _placing_lock = 0, locks.new()
 
 
 def refresh() -> None:
     """Installs the context's handler, unless the default handler would do the same."""
     context = entered.context
-    plain = context is Entered.context and entered.device in ("", LOCAL_CPU) and not context.executor.is_async
+    plain = context is EnteredDevice.context and entered.device in ("", LOCAL_CPU) and not context.executor.is_async
     if plain:
         vars(state).pop("eager", None)  # calls take their quickest way while the thread has no state of its own
     else:

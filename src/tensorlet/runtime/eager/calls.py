@@ -7,15 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from tensorlet.base import errors
+from tensorlet.base.caches import Bounded
 from tensorlet.core import dtypes
 from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
 from tensorlet.core.raw import settle_attrs
-from tensorlet.graph.form import Function, Graph, Node, Output, callees
-from tensorlet.runtime.plan.plans import Plan
+from tensorlet.graph.form import callees
+from tensorlet.runtime.plan.plans import Plan, plan_of_op
 
 MAX_PLANS = 64
-"""For each op. A plan keeps its resources alive, so the oldest makes way."""
+"""For each op. A plan keeps its resources alive, so the oldest are dropped."""
 ON_XLA = "_XlaMustCompile"
 """An attr that sends the op's regions to XLA, whatever the settings say."""
 
@@ -31,27 +32,21 @@ class FunctionalOp:
             attrs = {"Tout": tuple(output.dtype for output in first.outputs), **attrs}
         facts, self.attrs = settle_attrs(op, attrs, given)
         self.op, self.dtypes, self._environment = op, facts.output_dtypes(self.attrs), environment
-        inputs = [Output(Node(f"input_{n}", "_Arg", [], {"T": t, "index": n}, (t,)), 0) for n, t in enumerate(given)]
-        self._node = Node(first.name, op, inputs, self.attrs, self.dtypes)
+        self._given, self._name = given, first.name
         self._resources = [position for position, dtype in enumerate(given) if dtype is dtypes.resource]
         self._others = [position for position, dtype in enumerate(given) if dtype is not dtypes.resource]
-        self._plans: dict[tuple[int, ...], Plan] = {}
+        self._plans: Bounded[tuple[int, ...], Plan] = Bounded(MAX_PLANS)
 
     def plan(self, fixed: Mapping[int, Any]) -> Plan:
         """A new plan that takes the inputs whose positions are not among the `fixed`."""
-        node = self._node
-        fed = [source for position, source in enumerate(node.inputs) if position not in fixed]
-        function = Function(node.name, Graph({node.name: node}), fed, node.outputs, [node])
-        return Plan(function, self._environment, {node.inputs[position]: value for position, value in fixed.items()})
+        return plan_of_op(self.op, self.attrs, (self._given, self.dtypes), fixed, self._environment, self._name)
 
     def run(self, values: Sequence[Any]) -> Sequence[Any]:
         """From the inputs' `_value`s to the outputs'. Resources are bound, as the compiler needs to know them."""
         key = tuple([id(values[position]) for position in self._resources])
         plan = self._plans.get(key)
         if plan is None:
-            for stale in list(self._plans)[: 1 - MAX_PLANS]:
-                self._plans.pop(stale, None)
-            plan = self._plans.setdefault(key, self.plan({position: values[position] for position in self._resources}))
+            plan = self._plans.add(key, self.plan({position: values[position] for position in self._resources}))
         return plan.run([values[position] for position in self._others])
 
 

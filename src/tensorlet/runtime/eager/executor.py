@@ -12,6 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 import tensorlet.ops  # noqa: F401  (registers the kernels)
+from tensorlet.base.caches import Bounded
 from tensorlet.core.context import Environment
 from tensorlet.core.dispatch import set_default_handler
 from tensorlet.core.dtypes import DType
@@ -34,7 +35,7 @@ class _Quiet(threading.local):
 _quiet = _Quiet()
 
 
-_executors: WeakSet[Executor] = WeakSet()
+_executors: WeakSet[OpRunner] = WeakSet()
 
 
 def forget_kernels() -> None:
@@ -44,12 +45,12 @@ def forget_kernels() -> None:
         executor._ufuncs.clear()
 
 
-class Executor:
+class OpRunner:
     """Runs ops on the CPU, on the calling thread, with the resources of one environment."""
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
-        self._prepared: dict[Any, EagerOp] = {}
+        self._prepared: Bounded[Any, EagerOp] = Bounded(MAX_PREPARED)
         self._ufuncs: dict[str, tuple[np.ufunc, DType, DType, int]] = {}
         """For an elementwise op, what computed it last: the function, the inputs' and result's types, and the arity."""
         _executors.add(self)
@@ -63,9 +64,7 @@ class Executor:
                 from tensorlet.runtime.eager.calls import functional_op
 
                 return functional_op(op, attrs, given, self.environment)  # type: ignore[return-value]
-            if len(self._prepared) >= MAX_PREPARED:
-                self._prepared.clear()
-            return self._prepared.setdefault(key, EagerOp(op, attrs, given, self.environment))
+            return self._prepared.add(key, EagerOp(op, attrs, given, self.environment))
         except TypeError:  # a tensor among the attrs
             return EagerOp(op, attrs, given, self.environment)
 
@@ -93,6 +92,6 @@ class Executor:
 
 ENVIRONMENT = Environment(files=FileAccess(unrestricted=True))
 """An eager op is the user's own code, not a model's, so it may touch any file."""
-EXECUTOR = Executor(ENVIRONMENT)
+EXECUTOR = OpRunner(ENVIRONMENT)
 execute = EXECUTOR.execute
 set_default_handler(execute)

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from tensorlet.base import cancellation, settings
-from tensorlet.core import kernels, registry
+from tensorlet.core import kernels
 from tensorlet.core.context import Context, Environment
 from tensorlet.core.dtypes import DType, float32, float64, int32, int64, uint64
 from tensorlet.core.numpy_arrays import ELEMENTWISE, NUMPY
@@ -16,7 +16,7 @@ from tensorlet.core.raw import settle_attrs
 from tensorlet.ops.array.identity import PASS_THROUGH
 from tensorlet.ops.math.elementwise import BINARY_PRIMITIVES, UNARY_PRIMITIVES
 from tensorlet.runtime.plan import blas
-from tensorlet.runtime.plugins import extensions
+from tensorlet.runtime.plan.instructions import find_kernel
 
 MAX_SHAPES = 64
 _COMPILING_COST = 40_000_000
@@ -46,12 +46,7 @@ class EagerOp:
         blas.fit()
         facts, self.attrs = settle_attrs(op, attrs, given)
         self.op, self.dtypes, self._given, self._environment = op, facts.output_dtypes(self.attrs), given, environment
-        try:
-            plugged = extensions.find_kernel(op, self.attrs, "") if extensions.find_kernel else None
-            self._kernel = plugged or kernels.bind(op, self.attrs)
-        except kernels.KERNEL_FAULTS as error:
-            raise kernels.blame(error, op, "") from error
-        host = plugged is not None or registry.OPS[op].host
+        self._kernel, host = find_kernel(op, self.attrs)
         self._first: Any = Context(environment, "", (op, repr(self.attrs) if facts.stateful else "")) if host else NUMPY
         self.ufunc = None if host else _ufunc(op, given, self.dtypes)
         numeric = all(dtype.is_floating or dtype.is_integer or dtype.is_bool for dtype in (*given, *self.dtypes))
@@ -98,17 +93,13 @@ class EagerOp:
 
     def _faster(self, values: Sequence[Any], results: Sequence[Any]) -> Callable[[Sequence[Any]], Sequence[Any]]:
         """A plan of this one op, unless NumPy only makes a view, which compiled code would have to copy."""
-        from tensorlet.graph.form import Function, Graph, new_node
-        from tensorlet.runtime.plan.plans import Plan
+        from tensorlet.runtime.plan.plans import plan_of_op
 
         if any(y.size > 1024 and (0 in y.strides or np.may_share_memory(x, y)) for x in values for y in results):
             return self._on_numpy
-        feeds = [new_node(f"input_{n}", "Placeholder", dtype=dtype).outputs[0] for n, dtype in enumerate(self._given)]
-        node = new_node("", self.op, feeds, **self.attrs)
-        fixed = {position for position in self._integers if values[position].size <= _SMALL}
-        free = [position for position in range(len(feeds)) if position not in fixed]
-        function = Function("eager", Graph(), [feeds[position] for position in free], node.outputs)
-        run = Plan(function, self._environment, {feeds[n]: values[n].copy() for n in fixed}, optimize=False).run
+        fixed = {position: values[position].copy() for position in self._integers if values[position].size <= _SMALL}
+        free = [position for position in range(len(values)) if position not in fixed]
+        run = plan_of_op(self.op, self.attrs, (self._given, self.dtypes), fixed, self._environment).run
         return (lambda values: run([values[position] for position in free])) if fixed else run
 
 

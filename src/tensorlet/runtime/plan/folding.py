@@ -11,7 +11,8 @@ from tensorlet.core import dtypes, registry
 from tensorlet.core.resources import Variable
 from tensorlet.core.signatures import signature
 from tensorlet.graph.form import Function
-from tensorlet.runtime.plan.listing import Instruction, Listing, callees, first_argument, forwards_inputs
+from tensorlet.runtime.plan.instructions import Instruction
+from tensorlet.runtime.plan.listing import Listing, callees, first_argument, forwards_inputs
 
 READERS = frozenset({"ReadVariableOp", "_ReadVariablesOp", "ResourceGather", "ResourceGatherNd", "VariableShape"})
 """The ops that read a variable and do nothing else."""
@@ -21,7 +22,7 @@ _READ_FILES = frozenset({"ReadFile", "MatchingFiles", "WriteFile", "ImmutableCon
 
 
 def _names_resource(instruction: Instruction) -> bool:
-    found = registry.find(instruction.node.op)
+    found = registry.find(instruction.op)
     return found is not None and found.constant
 
 
@@ -37,9 +38,7 @@ def frozen_variables(
         if not instruction.inputs and _names_resource(instruction):
             named.update(zip(instruction.outputs, evaluate(instruction, [])))
     writable = _writable_slots(listing, listing_of)
-    arrays = {
-        slot for i in listing.instructions if i.node.op.startswith(("TensorArray", "Stack")) for slot in i.outputs
-    }
+    arrays = {slot for i in listing.instructions if i.op.startswith(("TensorArray", "Stack")) for slot in i.outputs}
     unnamed = any(listing.dtypes[slot] == dtypes.resource for slot in writable - named.keys() - arrays)
     if unnamed or _functions_name_variables(listing, listing_of):  # either could reach any variable
         return set()
@@ -55,7 +54,7 @@ def _functions_name_variables(listing: Listing, listing_of: Callable[[Function],
         return [callee for instruction in (inner.instructions if inner else ()) for callee in callees(instruction)]
 
     nested = map(listing_of, post_order(called(listing), lambda function: called(listing_of(function))))
-    return any(inner is None or any(i.node.op in _VARIABLES for i in inner.instructions) for inner in nested)
+    return any(inner is None or any(i.op in _VARIABLES for i in inner.instructions) for inner in nested)
 
 
 def _writable_slots(listing: Listing, listing_of: Callable[[Function], Listing | None]) -> set[int]:
@@ -74,9 +73,9 @@ def _writable_slots(listing: Listing, listing_of: Callable[[Function], Listing |
     def of_listing(listing: Listing) -> Iterator[int]:
         for instruction in listing.instructions:
             if not forwards_inputs(instruction):
-                yield from () if instruction.node.op in READERS else instruction.inputs
+                yield from () if instruction.op in READERS else instruction.inputs
                 continue
-            arguments = instruction.inputs[first_argument(instruction.node.op) :]
+            arguments = instruction.inputs[first_argument(instruction.op) :]
             for callee in callees(instruction):
                 touched = of_function(callee)
                 yield from (slot for position, slot in enumerate(arguments) if position in touched)
@@ -84,7 +83,7 @@ def _writable_slots(listing: Listing, listing_of: Callable[[Function], Listing |
     slots = set(of_listing(listing))
     for instruction in reversed(listing.instructions):  # a function may hand a variable back under a new slot
         if forwards_inputs(instruction):
-            arguments = instruction.inputs[first_argument(instruction.node.op) :]
+            arguments = instruction.inputs[first_argument(instruction.op) :]
             slots.update(slot for slot, result in zip(arguments, instruction.outputs) if result in slots)
     return slots
 
@@ -107,9 +106,9 @@ def fold(
         after = [new for old in instruction.after for new in stand_ins[old]]
         after = list(dict.fromkeys([*after, *(wait for slot in instruction.inputs for wait in waits.get(slot, ()))]))
         values = None
-        if all(slot in known for slot in instruction.inputs) and (instruction.node.op != "NoOp" or len(after) <= 2):
+        if all(slot in known for slot in instruction.inputs) and (instruction.op != "NoOp" or len(after) <= 2):
             inputs = [known[slot] for slot in instruction.inputs]
-            is_stored = not inputs or instruction.node.op == "ReadVariableOp"
+            is_stored = not inputs or instruction.op == "ReadVariableOp"
             if (is_stored or limits.may_fold(made)) and _is_pure(instruction, inputs, frozen):
                 try:
                     values = evaluate(instruction, inputs)
@@ -139,7 +138,7 @@ def _own_bytes(value: Any) -> int:
 
 
 def _is_pure(instruction: Instruction, inputs: list[Any], frozen: Collection[Variable]) -> bool:
-    op = instruction.node.op
+    op = instruction.op
     if op in READERS:
         return all(value in frozen for value in inputs if isinstance(value, Variable))
     facts = signature(op)

@@ -16,26 +16,12 @@ from tensorlet.graph.form import Function, Node, Output
 from tensorlet.graph.pruning import in_order, prune
 from tensorlet.ops.array.identity import PASS_THROUGH
 from tensorlet.ops.control.functional import CALLS, LOOPS
+from tensorlet.runtime.plan.instructions import Instruction
 
 MAX_CALL_DEPTH = 100
 _INLINED = "With its calls inlined, the graph"
 _TRANSPARENT = frozenset({*PASS_THROUGH, "IdentityN", "PlaceholderWithDefault", "NoOp"})
 _VERSION_1 = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond", "Ref", "TensorArray", "ControlTrigger")
-
-
-@dataclass(eq=False, slots=True)
-class Instruction:
-    name: str
-    """The node's name, after those of the calls that it was inlined through."""
-    node: Node
-    inputs: list[int]
-    outputs: range
-    after: list[Instruction]
-    """What must run first, besides the producers of the inputs."""
-    functions: dict[str, Any] = field(default_factory=dict)
-    """For each function attr, its `Function` or a tuple of them."""
-    must_compile: bool = False
-    """That of the node, or of a call that it was inlined through."""
 
 
 @dataclass(eq=False)
@@ -110,7 +96,7 @@ def callees(instruction: Instruction) -> Iterator[Function]:
 
 def forwards_inputs(instruction: Instruction) -> bool:
     """Whether its functions take its own inputs, as in calls, loops and branches, and not what a host op gives them."""
-    found = registry.find(instruction.node.op) if instruction.functions else None
+    found = registry.find(instruction.op) if instruction.functions else None
     return found is not None and not found.host
 
 

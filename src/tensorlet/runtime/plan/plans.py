@@ -13,25 +13,59 @@ import tensorlet.ops  # noqa: F401  (registers the kernels)
 from tensorlet.base import cancellation, errors, garbage, interrupts, settings
 from tensorlet.base.locks import planning
 from tensorlet.base.settings import Changes
+from tensorlet.compiler.ir.tracer import CheckFailed
 from tensorlet.core.context import Environment
+from tensorlet.core.dtypes import DType
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Variable
-from tensorlet.graph.form import Function, Output
+from tensorlet.graph.form import Function, Graph, Node, Output
 from tensorlet.monitoring import reports
 from tensorlet.runtime.plan import blas
-from tensorlet.runtime.plan.routine import Routine, Workshop, shortfalls
+from tensorlet.runtime.plan.backends import Backend
+from tensorlet.runtime.plan.native import Native
+from tensorlet.runtime.plan.procedures import Procedure
 from tensorlet.runtime.plugins import extensions
 
 if TYPE_CHECKING:
     from tensorlet.runtime.plan.report import Report
-    from tensorlet.runtime.xla.backend import XlaBackend
 
 
-def _weight(routine: Routine) -> int:
-    """The bytes on the host that a routine keeps alive. Asking prepares its body."""
-    held = [*routine.bound.values(), *(routine.body.constants.values() if routine.body else ())]
+def backend_for(environment: Environment) -> Backend:
+    if environment.gpu is not None:
+        return environment.gpu
+    if not settings.compile:
+        return Backend()
+    if not (settings.jit if environment.jit is None else environment.jit):
+        return Native()
+    from tensorlet.runtime.xla.backend import Xla
+
+    return Xla()
+
+
+def _weight(procedure: Procedure) -> int:
+    """The bytes on the host that a procedure keeps alive."""
+    held = [*procedure.bound.values(), *procedure.constants.values()]
     arrays = [vars(value).get("value") if isinstance(value, Variable) else value for value in held]
     return sum({id(array): array.nbytes for array in arrays if isinstance(array, np.ndarray)}.values())
+
+
+def plan_of_op(
+    op: str,
+    attrs: Mapping[str, Any],
+    types: tuple[Sequence[DType], Sequence[DType]],
+    fixed: Mapping[int, Any],
+    environment: Environment,
+    name: str = "",
+) -> Plan:
+    """For an eager op with inputs and outputs of these `types`. It takes the inputs whose positions are not `fixed`.
+
+    Only an op that calls a function has a `name`, and is offered to plugins' optimizers.
+    """
+    inputs = [Output(Node(f"input_{n}", "_Arg", [], {"T": t, "index": n}, (t,)), 0) for n, t in enumerate(types[0])]
+    node = Node(name, op, inputs, dict(attrs), tuple(types[1]))
+    fed = [source for position, source in enumerate(inputs) if position not in fixed]
+    function = Function(name or "eager", Graph({name: node}), fed, node.outputs, [node])
+    return Plan(function, environment, {inputs[position]: value for position, value in fixed.items()}, bool(name))
 
 
 class Plan:
@@ -50,10 +84,10 @@ class Plan:
         self._function = replace(function, inputs=[*function.inputs, *(bound or ())])
         self._environment = environment
         self._feeds = len(function.inputs)
-        self._routine: Routine | None = None
+        self._top: Any = None
         self._switches: tuple[Any, ...] = ()
         self._valid = -1
-        """The `Changes.count` at which the routine was last found to hold."""
+        """The `Changes.count` at which the top procedure was last found to hold."""
         self._meter = reports.call_meter(function.name)
         self._turns = self._meter.always
 
@@ -64,8 +98,12 @@ class Plan:
         if self._valid != Changes.count:
             with planning:
                 self._prepare()
-        shortcut = self._routine.shortcut  # type: ignore[union-attr]
-        return (shortcut and shortcut(values)) or self._run_slowly(values)
+        try:
+            if (shortcut := self._top.shortcut) and (results := shortcut(values)):
+                return results
+        except CheckFailed:
+            pass
+        return self._run_slowly(values)
 
     def _run_timed(self, values: Sequence[Any], weight: int) -> list[Any]:
         """Repeats the lines of `run`, which cannot afford to call a method for them."""
@@ -75,22 +113,25 @@ class Plan:
             if self._valid != Changes.count:
                 with planning:
                     self._prepare()
-            shortcut = self._routine.shortcut  # type: ignore[union-attr]
-            return (shortcut and shortcut(values)) or self._run_slowly(values)
+            try:
+                if (shortcut := self._top.shortcut) and (results := shortcut(values)):
+                    return results
+            except CheckFailed:
+                pass
+            return self._run_slowly(values)
         finally:
             self._turns = self._meter.record(perf_counter() - start, weight)
 
     def _run_slowly(self, values: Sequence[Any]) -> list[Any]:
-        routine = self._routine
-        assert routine is not None
+        top = self._top
         try:
             with np.errstate(all="ignore"):
-                results = interrupts.all_or_nothing(routine, NUMPY, [*values, *self._bound])
+                results = interrupts.all_or_nothing(top, NUMPY, [*values, *self._bound])
         except (MemoryError, RecursionError) as error:
             message = f"Running {self._function.name!r} needs too much memory, or nests too deeply: {error}"
             raise errors.ResourceExhaustedError(None, None, message) from None
-        if routine.body is not None and routine.body.stages is not None and not routine.fetches:
-            routine.shortcut = routine.body.stages.shortcut(values)
+        if top.first_stage is not None and not top.fetches:
+            top.shortcut = top.first_stage.shortcut(values)
         arrays = [value for value in values if isinstance(value, np.ndarray)]
         return [
             result.copy()
@@ -99,44 +140,33 @@ class Plan:
             for result in results
         ]
 
-    def _xla(self) -> XlaBackend | None:
-        if self._environment.card is not None:
-            return self._environment.card
-        if not (settings.compile and (settings.jit if self._environment.jit is None else self._environment.jit)):
-            return None
-        from tensorlet.runtime.xla.backend import XlaBackend
-
-        return XlaBackend()
-
-    def _prepare(self) -> Routine:
-        """Builds the routine, or builds it again if it holds a variable that has since been assigned."""
-        count, routine = Changes.count, self._routine
+    def _prepare(self) -> Procedure:
+        """Builds the top procedure, or builds it again if it holds a variable that has since been assigned."""
+        count, top = Changes.count, self._top
         switches = settings.compile, settings.isa, settings.threads, settings.jit, self._environment.jit
-        if routine is None or self._switches != switches or not all(v.frozen for v in routine.workshop.frozen):
+        if top is None or self._switches != switches or not all(variable.frozen for variable in top.frozen):
             if self._optimize and extensions.optimize:
                 self._function, self._optimize = extensions.optimize(self._function, self._environment, ""), False
             blas.fit()
             garbage.plans.settle()
-            xla = self._xla()
-            workshop = Workshop(self._environment, settings.compile or xla is not None, xla)
-            if missing := shortfalls(self._function, workshop):
+            bound = dict(enumerate(self._bound, self._feeds))
+            top = Procedure(self._function, bound, self._environment, backend_for(self._environment))
+            if missing := top.shortfalls():
                 lacks = "; ".join(f"{lack} (node {nodes[0]!r})" for lack, nodes in missing.items())
                 raise errors.UnimplementedError(None, None, f"Tensorlet does not implement {lacks}")
-            bound = dict(enumerate(self._bound, self._feeds))
-            routine = Routine(self._function, bound, workshop, keeps=self._environment.keeps_results)
-            garbage.plans.bytes += _weight(routine)
-            self._routine = routine
+            garbage.plans.bytes += _weight(top.prepared())
+            self._top = top
         self._valid, self._switches = count, switches
-        return routine
+        return top
 
     def shortfalls(self) -> dict[str, list[str]]:
         """Each op, attr or dtype that the request needs and Tensorlet lacks, with the nodes that need it."""
-        return shortfalls(self._function, Workshop(self._environment, False))
+        return Procedure(self._function, {}, self._environment).shortfalls()
 
     def explain(self, values: Sequence[Any]) -> Report:
         """Runs the request several times, and reports what ran where and for how long."""
         from tensorlet.runtime.plan.profiling import explain
 
         with planning:
-            routine = self._prepare()
-        return explain(lambda: self.run(values), routine, [*values, *self._bound])
+            top = self._prepare()
+        return explain(lambda: self.run(values), top, [*values, *self._bound])

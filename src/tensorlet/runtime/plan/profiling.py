@@ -6,18 +6,20 @@ import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from tensorlet.compiler import machine
 from tensorlet.compiler.ir.extents import evaluate
-from tensorlet.runtime.plan.launches import Launch
-from tensorlet.runtime.plan.operations import Operation
-from tensorlet.runtime.plan.regions import flat
+from tensorlet.compiler.ir.tracer import CheckFailed
+from tensorlet.compiler.running import roofline
+from tensorlet.compiler.running.program import Executable
+from tensorlet.runtime.plan.instructions import Instruction, run
+from tensorlet.runtime.plan.procedures import Procedure
+from tensorlet.runtime.plan.regions import Region, flat
 from tensorlet.runtime.plan.report import KernelReport, Report, StepReport
-from tensorlet.runtime.plan.routine import Routine
-from tensorlet.runtime.xla.backend import XlaExecutable
 
 _SECONDS = 0.3
 
@@ -32,58 +34,59 @@ def _repeat(action: Callable[[], Any]) -> list[tuple[float, Any]]:
     return runs
 
 
-def explain(call: Callable[[], Any], routine: Routine, arguments: Sequence[Any]) -> Report:
+def explain(call: Callable[[], Any], top: Procedure, arguments: Sequence[Any]) -> Report:
     call()
     seconds = statistics.median(seconds for seconds, _ in _repeat(lambda: call() and None))
     report = Report(machine.cpu_name(), "", 1, 0.0, 0.0, seconds, [])
-    body = routine.body
-    if body is None:
-        report.steps.append(StepReport("numpy", routine.function.name, {}, seconds, "version 1 control flow"))
+    if top.dead_tokens is not None:
+        report.steps.append(StepReport("numpy", top.function.name, {}, seconds, "version 1 control flow"))
         return report
-    slots = body.start(arguments)
-    with np.errstate(all="ignore"):
-        if body.stages is None:
-            report.steps += [_on_numpy(operation, slots, "the compiler is off") for operation in body.operations]
-            return report
-        from tensorlet.compiler.running.roofline import measure
+    stage, slots = top.first_stage, top.slots(arguments)
 
+    def on_numpy(instruction: Instruction, inputs: list[Any]) -> list[Any]:
+        reason, start = stage.declined[instruction] if stage else "the compiler is off", time.perf_counter()
+        results = instruction(inputs)
+        report.steps.append(
+            StepReport("numpy", instruction.name, {instruction.op: 1}, time.perf_counter() - start, reason)
+        )
+        return results
+
+    with np.errstate(all="ignore"):
+        if not top.backend.compiles:
+            top.op_by_op(arguments, on_numpy)
+            return report
         target = machine.current()
         report.isa, report.threads = target.isa, target.threads
-        report.peak_multiply_adds, report.bandwidth = measure(target)
-        stage = body.stages.first
+        report.peak_multiply_adds, report.bandwidth = roofline.measure(target)
         while stage is not None:
-            report.steps += [_on_numpy(o, slots, stage.declined[o]) for o in stage.prelude.operations]
+            run(stage.turns, slots, on_numpy)
             if not stage.candidates:
                 break
-            launch = stage.launch(slots)
-            if launch.route.region.operations:
-                report.steps.append(_compiled(launch, flat(stage.given(slots)), report))
-            stage = launch.run(slots)
+            region, code, _ = stage.find(slots)
+            if region.instructions:
+                report.steps.append(_compiled(region, code, flat(stage.given(slots)), report))
+            stage = stage.run_region(slots)
     return report
 
 
-def _on_numpy(operation: Operation, slots: list[Any], reason: str) -> StepReport:
-    start = time.perf_counter()
-    slots[operation.outputs.start : operation.outputs.stop] = operation([slots[slot] for slot in operation.inputs])
-    return StepReport("numpy", operation.name, {operation.op: 1}, time.perf_counter() - start, reason)
-
-
-def _compiled(launch: Launch, arrays: list[np.ndarray], report: Report) -> StepReport:
-    operations, executable = launch.route.region.operations, launch.executable
-    step = StepReport("region", operations[-1].name, dict(Counter(operation.op for operation in operations)), 0.0)
+def _compiled(region: Region, executable: Any, arrays: list[np.ndarray], report: Report) -> StepReport:
+    step = StepReport("region", region.instructions[-1].name, dict(Counter(i.op for i in region.instructions)), 0.0)
     if executable is None:
         return step
-    run = executable.finish if isinstance(executable, XlaExecutable) else executable
-    step.seconds = statistics.median(seconds for seconds, _ in _repeat(lambda: run(arrays) and None))
-    if isinstance(executable, XlaExecutable):
+    is_native = isinstance(executable, Executable)
+
+    def once() -> None:
+        with suppress(CheckFailed):
+            (executable.run if is_native else executable.finish)(arrays)
+
+    step.seconds = statistics.median(seconds for seconds, _ in _repeat(once))
+    if not is_native:
         step.xla = executable.device.platform
         return step
-    from tensorlet.compiler.running.roofline import seconds_per_tick
-
     runs = _repeat(lambda: executable.profile(arrays))
     counts = np.median([counts for _, counts in runs], axis=0)
     step.arena_bytes, step.symbols = executable.arena_bytes, len(executable.symbols)
-    tick = seconds_per_tick(machine.current())
+    tick = roofline.seconds_per_tick(machine.current())
     for row, (ticks, times) in zip(executable.program.rows, counts):
         if row.code and times:
             seconds, products = max(ticks, 1) * tick, int(times) * evaluate(row.multiply_adds, executable.symbols)

@@ -1,10 +1,10 @@
-"""Builds a stage's region, or fetches it whole from the disk cache: program, packed weights and all."""
+"""Keeps a region whole in the disk cache: program, packed weights and all."""
 
 from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple
 from typing import TYPE_CHECKING, Any
@@ -23,10 +23,9 @@ from tensorlet.core.arrays import Composite
 from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.resources import Variable
 from tensorlet.filesystem import mapped
-from tensorlet.monitoring import reports
 from tensorlet.runtime.plan import sources
-from tensorlet.runtime.plan.operations import Operation
-from tensorlet.runtime.plan.regions import Region, arrays_of, flat, form_of, left_to_numpy
+from tensorlet.runtime.plan.instructions import Instruction
+from tensorlet.runtime.plan.regions import Region, arrays_of, flat, form_of
 
 if TYPE_CHECKING:
     from tensorlet.runtime.plan.stages import Stage
@@ -39,49 +38,22 @@ class _Uncacheable(Exception):
     pass
 
 
-def build_region(stage: Stage, given: Mapping[Any, Any]) -> Region:
+def key_for(stage: Stage, given: Sequence[Any]) -> _Key | None:
     """Only a region without symbols, of a model from local files, is cached whole. The kernels of any region are."""
-    key = None
     if _is_from_disk(stage) and not stage.varying and disk_cache.folder() and sources.version():
         with suppress(_Uncacheable):
-            key = _Key(stage, list(given.values()))
-    region = _read(key, stage, list(given.values())) if key else None
-    if region is None:
-        region = _compile(stage, given)
-        if key and region.program and not region.symbols.values and _is_from_disk(stage) and not _holds_data(region):
-            _write(key, stage, region)
-    else:
-        reports.cache_hit("region", "disk")
-    return region
+            return _Key(stage, given)
+    return None
 
 
 def _is_from_disk(stage: Stage) -> bool:
     """A variable thaws before it changes. So if this holds after compiling, the key and the program saw one value."""
-    return stage.stages.is_from_disk and all(variable.frozen for variable in stage.stages.frozen)
+    return stage.procedure.is_from_disk and all(variable.frozen for variable in stage.procedure.frozen)
 
 
-def _holds_data(region: Region) -> bool:
-    """Whether it was compiled for the values of inputs that are not sizes or axes."""
-    return any(isinstance(number, str) for number in region.expected.values())
-
-
-def _compile(stage: Stage, given: Mapping[Any, Any]) -> Region:
-    from tensorlet.compiler.llvm.assembly import compile_trace
-
-    tracing = stage.trace(given)
-    region, top = tracing.region, tracing.tracer.top
-    try:
-        if top.results or top.effects:
-            private = not _is_from_disk(stage) or _holds_data(region)
-            with reports.compiling("region"):
-                region.program = compile_trace(tracing.tracer, machine.current(), private)
-    except MemoryError:
-        raise
-    except Exception as error:
-        return left_to_numpy(region, error)
-    finally:
-        tracing.arrays.clear()  # or the caller's memory would wait for the collector of cycles
-    return region
+def may_hold(stage: Stage, region: Region) -> bool:
+    """Whether it has only a model's own constants, and none from inputs other than sizes and axes."""
+    return _is_from_disk(stage) and not any(isinstance(number, str) for number in region.expected.values())
 
 
 class _Key:
@@ -92,46 +64,47 @@ class _Key:
         self.large: list[np.ndarray] = []
         self._described = 0
         inputs = [(form_of(value), *(x.shape for x in arrays_of(value) or ())) for value in given]
-        candidates = set(stage.candidates)
-        live = sorted(stage.stages.live_after([o for o in stage.remaining if o not in candidates]))
-        numbers = {operation: number for number, operation in enumerate(stage.candidates)}
-        order = [sorted(map(numbers.__getitem__, needs)) for needs in stage.needs.values()]
-        work = self._operations(stage.candidates, stage.stages.constants, 0)
+        live = sorted(stage.live_after(stage.candidates))
+        numbers = {instruction: number for number, instruction in enumerate(stage.candidates)}
+        order = [sorted(map(numbers.__getitem__, needs)) for needs in stage.candidates.values()]
+        work = self._instructions(stage.candidates, stage.procedure.constants, 0)
         target = machine.current()
         versions = sources.version(), np.__version__
         facts = versions, astuple(target), inputs, live, order, work, _digests(self.large, target.threads)
         self.name = "region-" + digest(repr(facts).encode())
 
-    def _operations(self, operations: Sequence[Operation], constants: Mapping[int, Any], depth: int) -> list[Any]:
-        slots = sorted({slot for operation in operations for slot in operation.inputs if slot in constants})
+    def _instructions(
+        self, instructions: Collection[Instruction], constants: Mapping[int, Any], depth: int
+    ) -> list[Any]:
+        slots = sorted({slot for instruction in instructions for slot in instruction.inputs if slot in constants})
         return [
             [(slot, self._value(constants[slot])) for slot in slots],
-            *(self._operation(o, depth) for o in operations),
+            *(self._instruction(each, depth) for each in instructions),
         ]
 
-    def _operation(self, operation: Operation, depth: int) -> Any:
+    def _instruction(self, instruction: Instruction, depth: int) -> Any:
         cancellation.poll()
         self._described += 1
         if self._described > MAX_STEPS:
             raise _Uncacheable
-        attrs = sorted(item for item in operation.instruction.node.attrs.items() if not item[0].startswith("_"))
-        functions = operation.functions
-        values = [self._routine(functions[n], depth) if n in functions else (n, self._value(v)) for n, v in attrs]
-        return operation.op, operation.inputs, operation.outputs, values
+        attrs = sorted(item for item in instruction.node.attrs.items() if not item[0].startswith("_"))
+        functions = instruction.functions
+        values = [self._procedure(functions[n], depth) if n in functions else (n, self._value(v)) for n, v in attrs]
+        return instruction.op, instruction.inputs, instruction.outputs, values
 
-    def _routine(self, routine: Any, depth: int) -> Any:
-        if isinstance(routine, tuple):
-            return [self._routine(branch, depth) for branch in routine]
+    def _procedure(self, procedure: Any, depth: int) -> Any:
+        if isinstance(procedure, tuple):
+            return [self._procedure(branch, depth) for branch in procedure]
         self._described += STEPS_PER_FUNCTION
-        body = routine.body if depth < _MAX_DEPTH else None
-        if body is None:
+        if depth >= _MAX_DEPTH or procedure.prepared().dead_tokens is not None:
             raise _Uncacheable
-        results = [self._value(body.constants[slot]) if slot in body.constants else slot for slot in body.outputs]
-        return self._operations(body.operations, body.constants, depth + 1), results, sorted(routine.invariant)
+        constants = procedure.constants
+        results = [self._value(constants[slot]) if slot in constants else slot for slot in procedure.listing.outputs]
+        return self._instructions(procedure.instructions, constants, depth + 1), results, sorted(procedure.invariant)
 
     def _value(self, value: Any) -> Any:
         if isinstance(value, Variable):
-            if value in self.stage.stages.frozen:
+            if value in self.stage.procedure.frozen:
                 return "frozen", self._value(value.value)
             return "variable", value in self.stage.variables and self.stage.variables.index(value)
         if isinstance(value, Composite):
@@ -175,8 +148,8 @@ def _digests(arrays: Sequence[np.ndarray], threads: int) -> list[str]:
 # An entry is the length of a JSON description, the description, and then the arrays, each on a cache line.
 
 
-def _write(key: _Key, stage: Stage, region: Region) -> None:
-    program = region.program
+def write(key: _Key, region: Region) -> None:
+    stage, program = key.stage, region.program
     blobs: list[Any] = []
     constants = [part for _, _, parts in region.results for part in parts if not isinstance(part, int | slice)]
     if program is None or not all(isinstance(x, np.ndarray) and compilable(x.dtype) for x in constants):
@@ -194,11 +167,11 @@ def _write(key: _Key, stage: Stage, region: Region) -> None:
         blobs.extend([_bytes(array), bytes(-array.nbytes % ALIGNMENT)])
         return facts
 
-    numbers = {operation: number for number, operation in enumerate(stage.candidates)}
+    numbers = {instruction: number for number, instruction in enumerate(stage.candidates)}
     description = {
         "expected": list(region.expected.items()),
-        "operations": [numbers[operation] for operation in region.operations],
-        "declined": [(numbers[operation], reason) for operation, reason in region.declined.items()],
+        "instructions": [numbers[instruction] for instruction in region.instructions],
+        "declined": [(numbers[instruction], reason) for instruction, reason in region.declined.items()],
         "results": [
             (
                 ~stage.variables.index(owner) if isinstance(owner, Variable) else owner,
@@ -217,8 +190,8 @@ def _write(key: _Key, stage: Stage, region: Region) -> None:
     disk_cache.write(key.name, [len(text).to_bytes(8, "little"), text, *blobs])
 
 
-def _read(key: _Key, stage: Stage, given: Sequence[Any]) -> Region | None:
-    entry = disk_cache.read(key.name)
+def read(key: _Key, given: Sequence[Any]) -> Region | None:
+    stage, entry = key.stage, disk_cache.read(key.name)
     if entry is None:
         return None
     start = 8 + int.from_bytes(entry[:8], "little")
@@ -234,11 +207,12 @@ def _read(key: _Key, stage: Stage, given: Sequence[Any]) -> Region | None:
     inputs, outputs = (
         [(shape, as_dtype(name).storage) for shape, name in found[side]] for side in ("inputs", "outputs")
     )
+    candidates = list(stage.candidates)
     region = Region(
         tuple(map(form_of, given)),
         {tuple(position): number for position, number in found["expected"]},
-        operations=[stage.candidates[number] for number in found["operations"]],
-        declined={stage.candidates[number]: reason for number, reason in found["declined"]},
+        instructions=[candidates[number] for number in found["instructions"]],
+        declined={candidates[number]: reason for number, reason in found["declined"]},
         program=Program(rows, inputs, outputs, [*map(array, found["constants"])], *found["memory"]),
     )
     for owner, part in found["results"]:

@@ -1,4 +1,4 @@
-"""Runs a listing as compiled regions with host ops between them.
+"""Runs a procedure as compiled regions with host ops between them.
 
 The split is found while running, since shapes after a host op depend on data. A stage is what is left to do: it runs
 the host ops that are ready, then a region made of all that can now be traced, which leads to the next stage.
@@ -6,173 +6,100 @@ the host ops that are ready, then a region made of all that can now be traced, w
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from operator import attrgetter
+from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.base import errors
-from tensorlet.base.locks import planning
-from tensorlet.compiler.ir.tracer import Tracer
+from tensorlet.base import errors, locks
+from tensorlet.base.caches import Bounded
+from tensorlet.compiler.ir.tracer import CheckFailed, Tracer
 from tensorlet.core import dtypes
-from tensorlet.core.resources import Variable
+from tensorlet.core.resources import Variable, locks_of
 from tensorlet.ops.control.functional import LOOPS
-from tensorlet.runtime.plan.launches import Launch, Route
-from tensorlet.runtime.plan.listing import Listing
-from tensorlet.runtime.plan.operations import Interpreter, Operation
-from tensorlet.runtime.plan.regions import (
-    ARRAYS,
-    FAULT,
-    Position,
-    Region,
-    RegionTracer,
-    arrays_of,
-    flat,
-    form_of,
-    number_at,
-)
+from tensorlet.runtime.plan import region_tracing
+from tensorlet.runtime.plan.backends import Runnable
+from tensorlet.runtime.plan.instructions import Instruction, in_turn, run
+from tensorlet.runtime.plan.regions import ARRAYS, FAULT, Position, Region, arrays_of, flat, form_of, number_at
 
 if TYPE_CHECKING:
-    from tensorlet.runtime.xla.backend import XlaBackend
+    from tensorlet.runtime.plan.procedures import Procedure
 
-MAX_REGIONS = 24
-"""For each stage. Past it, the oldest makes way, but only for inputs that keep coming back; others run on NumPy."""
-MAX_CARD_REGIONS = 256
-"""On a card the oldest always makes way, since NumPy would need the operands fetched."""
+MAX_SHAPES = 1024
+"""How many sets of input shapes a stage remembers."""
 _RETURNS = 4
-MAX_LAUNCHES = 1024
+"""How often shapes come before they may take the place of a region."""
+
+Needs = Mapping[Instruction, set[Instruction]]
+"""What must run before each."""
 
 
-def _not_compiled(operation: Operation, reason: str) -> errors.OpError:
-    origin = operation.instruction.node.origin
-    node = repr(operation.name) + (", made at {}:{}".format(*origin) if origin else "")
-    message = f"With jit_compile=True, {operation.op} (node {node}) cannot be used: {reason}"
-    return errors.InvalidArgumentError(None, None, message)
-
-
-class Stages:
-    def __init__(
-        self,
-        listing: Listing,
-        operations: Sequence[Operation],
-        constants: Mapping[int, Any],
-        frozen: Collection[Variable],
-        xla: XlaBackend | None,
-        is_from_disk: bool,
-    ) -> None:
-        self.xla, self.tracer = xla, xla.tracer if xla else Tracer
-        self.card = xla if xla and xla.resident else None
-        self.content = xla.content if xla else attrgetter("value")
-        self.constants, self.frozen, self.outputs = constants, frozen, listing.outputs
-        self.dtypes, self.is_from_disk = listing.dtypes, is_from_disk
-        producers = {slot: operation for operation in operations for slot in operation.outputs}
-        owners = {operation.instruction: operation for operation in operations}
-        self.needs = {
-            operation: {
-                *(producers[slot] for slot in operation.inputs if slot in producers),
-                *(owners[other] for other in operation.instruction.after),
-            }
-            for operation in operations
-        }
-        self._has_loop = any(operation.op in LOOPS for operation in operations)
-        self.strict = {o for o in operations if o.instruction.must_compile and self._computes(o)}
-        """Those that may not be left to NumPy."""
-        self._stages: dict[Any, Stage] = {}
-        self.first = self.stage(operations, {o: reason for o in operations if (reason := self._host_reason(o))})
-
-    def _computes(self, operation: Operation) -> bool:
-        """False if it only hands values on. The ops of a branch or a loop answer for themselves."""
-        lists = any(self.dtypes[slot] is dtypes.variant for slot in (*operation.inputs, *operation.outputs))
-        return not (lists or operation.functions or operation.op in ("ReadVariableOp", "AssignVariableOp"))
-
-    def _host_reason(self, operation: Operation) -> str:
-        if operation.host:
-            return "host op"
-        for slot in (*operation.inputs, *operation.outputs):
-            dtype = self.dtypes[slot]
-            if dtype == dtypes.variant and not self._has_loop:  # on NumPy, setting an item copies nothing
-                return "lists are compiled only along with a loop"
-            opaque = dtype in (dtypes.variant, dtypes.resource)
-            if slot not in self.constants and not opaque and not self.tracer.accepts(dtype.storage):
-                return f"{dtype.name} tensors are not compiled"
-        return ""
-
-    def stage(self, remaining: Sequence[Operation], declined: Mapping[Operation, str]) -> Stage | None:
-        if not remaining:
-            return None
-        declined = {operation: declined[operation] for operation in remaining if operation in declined}
-        key = frozenset(remaining), frozenset(declined)
-        if key not in self._stages:
-            self._stages[key] = Stage(self, remaining, declined)
-        return self._stages[key]
-
-    def live_after(self, remaining: Sequence[Operation]) -> set[int]:
-        return {*self.outputs, *(slot for operation in remaining for slot in operation.inputs)}
-
-    def run(self, slots: list[Any]) -> None:
-        stage = self.first
-        while stage is not None:
-            stage.prelude.run(slots)
-            stage = stage.run(slots) if stage.candidates else None
-
-    def shortcut(self, values: Sequence[Any]) -> Callable[[Sequence[Any]], Any] | None:
-        """If a call like this one is a single region from the feeds to the fetches, its `Executable.attempt`."""
-        stage = self.first
-        if stage is None or stage.prelude.operations or any(slot >= len(values) for slot in stage.inputs):
-            return None
-        launch = None if stage.variables else stage.recent
-        if launch is None or launch.route.following is not None or (executable := launch.executable) is None:
-            return None
-        sources = {owner: parts[0] for owner, model, parts in launch.route.region.results if model is None}
-        order = [sources.get(slot) for slot in self.outputs]
-        if not all(type(source) is int for source in order):
-            return None
-        picks = stage.inputs
-
-        def rearranged(values: Sequence[Any]) -> Any:
-            outputs = executable.attempt([values[slot] for slot in picks])
-            return outputs and [outputs[number] for number in order]
-
-        direct = picks == list(range(len(values))) and order == list(range(len(executable.program.outputs)))
-        return executable.attempt if direct else rearranged
+def _host_reason(instruction: Instruction, procedure: Procedure, has_loop: bool) -> str:
+    if instruction.host:
+        return "host op"
+    for slot in (*instruction.inputs, *instruction.outputs):
+        dtype = procedure.listing.dtypes[slot]
+        if dtype == dtypes.variant and not has_loop:  # on NumPy, setting an item copies nothing
+            return "lists are compiled only along with a loop"
+        opaque = dtype in (dtypes.variant, dtypes.resource)
+        if slot not in procedure.constants and not opaque and not procedure.backend.tracer.accepts(dtype.storage):
+            return f"{dtype.name} tensors are not compiled"
+    return ""
 
 
 class Stage:
-    def __init__(self, stages: Stages, remaining: Sequence[Operation], declined: dict[Operation, str]) -> None:
-        self.stages, self.declined = stages, declined
-        waiting, prelude = set(remaining), []
-        for operation in remaining:
-            if operation in declined and waiting.isdisjoint(stages.needs[operation]):
-                prelude.append(operation)
-                waiting.remove(operation)
-        self.remaining = [operation for operation in remaining if operation in waiting]
-        self.prelude = Interpreter(prelude, stages.live_after(self.remaining))
-        self.needs: dict[Operation, set[Operation]] = {}
-        for operation in self.remaining:
-            needs = stages.needs[operation] & waiting
-            if operation not in declined and all(other in self.needs for other in needs):
-                self.needs[operation] = needs
-        self.candidates = list(self.needs)
-        made = {slot for operation in self.candidates for slot in operation.outputs}
-        read = sorted({slot for operation in self.candidates for slot in operation.inputs} - made)
-        self.inputs = [slot for slot in read if slot not in stages.constants]
-        held = dict.fromkeys(
-            stages.constants[slot] for slot in read if isinstance(stages.constants.get(slot), Variable)
-        )
-        self.variables = [variable for variable in held if variable not in stages.frozen]
-        self.routes: list[Route] = []
-        self.recent: Launch | None = None
-        """The last launch, if its executable's own look at the inputs is all that it takes to use it again."""
-        self.launches: dict[Any, Launch] = {}
+    @classmethod
+    def first(cls, procedure: Procedure) -> Stage | None:
+        every = procedure.instructions
+        producers = {slot: each for each in every for slot in each.outputs}
+        needs = {each: {*(producers[slot] for slot in each.inputs if slot in producers), *each.after} for each in every}
+        has_loop = any(each.op in LOOPS for each in every)
+        declined = {each: reason for each in every if (reason := _host_reason(each, procedure, has_loop))}
+        return cls(procedure, needs, declined, {}) if every else None
+
+    def __init__(
+        self, procedure: Procedure, needs: Needs, declined: dict[Instruction, str], stages: dict[Any, Stage]
+    ) -> None:
+        """The keys of `needs` are what is left to do. `declined` says why some of it cannot be compiled."""
+        self.procedure, self.declined, self._stages = procedure, declined, stages
+        self.remaining, self.on_host = dict(needs), []
+        for instruction in needs:
+            if instruction in declined and self.remaining.keys().isdisjoint(needs[instruction]):
+                self.on_host.append(instruction)
+                del self.remaining[instruction]
+        self.turns = in_turn(self.on_host, self.live_after(()))
+        self.candidates: dict[Instruction, set[Instruction]] = {}
+        """What could be in the region, each with the others that it waits for."""
+        for instruction, others in self.remaining.items():
+            others = {other for other in others if other in self.remaining}
+            if instruction not in declined and others <= self.candidates.keys():
+                self.candidates[instruction] = others
+        made, constants = {slot for each in self.candidates for slot in each.outputs}, procedure.constants
+        read = sorted({slot for each in self.candidates for slot in each.inputs} - made)
+        self.inputs = [slot for slot in read if slot not in constants]
+        held = dict.fromkeys(constants[slot] for slot in read if isinstance(constants.get(slot), Variable))
+        self.variables = [variable for variable in held if variable not in procedure.frozen]
+        self.regions: list[Region] = []
         self.pinned: list[int] = []
         """The input arrays whose elements some region depends on."""
         self.varying: set[Position] = set()
-        self._strangers: Counter = Counter()
-        self._on_numpy: Route | None = None
+        self._by_key: Bounded[Any, tuple[Region, Runnable | None]] = Bounded(MAX_SHAPES)
+        self._recent: tuple[Region, Any] | None = None
+        """The last of those, if its code's own look at the inputs is all that it takes to use it again."""
+        self._strangers: Bounded[Any, list[None]] = Bounded(MAX_SHAPES)
+        self._on_numpy: Region | None = None
 
-    def key(self, given: Sequence[Any]) -> Any:
+    def live_after(self, done: Any) -> set[int]:
+        """The slots that are still needed once these instructions have run."""
+        later = (slot for each in self.remaining if each not in done for slot in each.inputs)
+        return {*self.procedure.listing.outputs, *later}
+
+    def given(self, slots: Sequence[Any]) -> list[Any]:
+        given = [slots[slot] for slot in self.inputs]
+        return [*given, *map(self.procedure.backend.content, self.variables)] if self.variables else given
+
+    def _key(self, given: Sequence[Any]) -> Any:
         key: list[Any] = [
             (x.shape, x.dtype) if type(x) in ARRAYS else (form_of(x), *map(np.shape, arrays_of(x) or ())) for x in given
         ]
@@ -181,79 +108,172 @@ class Stage:
             key += [arrays[n].tobytes() for n in self.pinned if n < len(arrays) and arrays[n].size <= 256]
         return tuple(key)
 
-    def given(self, slots: Sequence[Any]) -> list[Any]:
-        return [slots[slot] for slot in self.inputs] + [*map(self.stages.content, self.variables)]
+    # Running.
 
     def run(self, slots: list[Any]) -> Stage | None:
-        """Runs the region that suits what the slots hold, and returns the next stage."""
-        launch = self.recent
-        if launch is not None and self.variables:
-            if (following := launch.run(slots, on_trial=True)) is not False:
-                return following
-        elif launch is not None and launch.executable is not None:
-            given = [slots[slot] for slot in self.inputs]
-            if (outputs := launch.executable.attempt(given)) is not False:
-                return launch.route.deliver(slots, given, outputs)
-        launch = self.launch(slots)
-        self.recent = launch if launch.plain and not self.pinned else None
-        return launch.run(slots)
+        """Runs the host ops and then the region, and gives the next stage."""
+        run(self.turns, slots)
+        if (recent := self._recent) is not None:
+            region, code = recent
+            held, attempt = region.locks, self._attempt
+            if locks.holding(held, attempt, region, code, slots) if held else attempt(region, code, slots):
+                return region.following
+        return self.run_region(slots) if self.candidates else None
 
-    def launch(self, slots: Sequence[Any]) -> Launch:
+    def run_region(self, slots: list[Any]) -> Stage | None:
+        region, code, key = self.find(slots)
+        self._recent = (region, code) if code and region.is_plain and not self.pinned else None
+        locks.holding(region.locks, self._run_in_any_layout, region, code, key, slots)
+        return region.following
+
+    def _attempt(self, region: Region, code: Any, slots: list[Any]) -> bool:
+        """False, with nothing done, unless the code takes the inputs as they are."""
         given = self.given(slots)
-        found = self.launches.get(self.key(given))
-        if found is None:
-            with planning:
-                found = self._find_launch(given)
-        return found
+        try:
+            outputs = _in_place(region, code, given) if region.updates else code.attempt(given)
+            if outputs is None:
+                return False
+        except CheckFailed:
+            outputs = None
+        region.deliver(slots, given, outputs)
+        return True
 
-    def _find_launch(self, given: list[Any]) -> Launch:
-        forms, arrays = tuple(map(form_of, given)), flat(given)
-        matches = ((route, route.region.match(forms, arrays)) for route in self.routes)
-        route, symbols = next(((route, found) for route, found in matches if found is not None), (None, []))
-        if route is None:
-            if len(self.routes) >= (MAX_CARD_REGIONS if self.stages.card else MAX_REGIONS):
-                if not (self.stages.card or self.stages.strict) and not self._keeps_coming(self.key(given)):
+    def _run_in_any_layout(self, region: Region, code: Runnable | None, key: Any, slots: list[Any]) -> None:
+        if region.updates and self._attempt(region, code, slots):
+            return
+        given = self.given(slots)
+        arrays = given if region.is_plain else flat(given)
+        try:
+            changed = self.variables and self._key(given) != key  # another thread has just assigned a variable
+            outputs = None if changed else code.run(arrays) if code else []
+        except CheckFailed:
+            outputs = None
+        region.deliver(slots, arrays, outputs)
+
+    def shortcut(self, values: Sequence[Any]) -> Callable[[Sequence[Any]], Any] | None:
+        """If a call like this one is a single region from the feeds to the fetches, its code's `attempt`."""
+        picks, recent = self.inputs, self._recent
+        if recent is None or self.on_host or self.variables or any(slot >= len(values) for slot in picks):
+            return None
+        region, code = recent
+        sources = {owner: parts[0] for owner, model, parts in region.results if model is None}
+        order = [sources.get(slot) for slot in self.procedure.listing.outputs]
+        if region.following is not None or not all(type(source) is int for source in order):
+            return None
+
+        def rearranged(values: Sequence[Any]) -> Any:
+            outputs = code.attempt([values[slot] for slot in picks])
+            return outputs and [outputs[number] for number in order]
+
+        direct = picks == list(range(len(values))) and order == list(range(len(code.program.outputs)))
+        return code.attempt if direct else rearranged
+
+    # Finding and making regions.
+
+    def find(self, slots: Sequence[Any]) -> tuple[Region, Runnable | None, Any]:
+        """The region for what the slots hold, its code for their shapes, and the key that those have."""
+        given = self.given(slots)
+        if (found := self._by_key.get(key := self._key(given))) is None:
+            with locks.planning:
+                found, key = self._find_region(given), self._key(given)
+        return *found, key
+
+    def _find_region(self, given: list[Any]) -> tuple[Region, Runnable | None]:
+        backend, forms, arrays = self.procedure.backend, tuple(map(form_of, given)), flat(given)
+        matches = ((region, region.match(forms, arrays)) for region in self.regions)
+        region, symbols = next(((region, found) for region, found in matches if found is not None), (None, []))
+        if region is None:
+            if len(self.regions) >= backend.max_regions:
+                (visits := self._strangers.add(self._key(given), [])).append(None)
+                if (
+                    backend.shares_memory
+                    and len(visits) < _RETURNS
+                    and not any(map(self._must_compile, self.candidates))
+                ):
                     declined = dict.fromkeys(self.candidates, "its shapes vary too much")
-                    self._on_numpy = self._on_numpy or Route(self, Region(declined=declined))
-                    return Launch(self._on_numpy, [], given)
-                del self.routes[0]
-                self.launches.clear()
-            route = self._compile(given, forms, arrays)
-            symbols = route.region.symbols.values
-        if len(self.launches) >= MAX_LAUNCHES:
-            del self.launches[next(iter(self.launches))]
-        launch = self.launches[self.key(given)] = Launch(route, symbols, given)
-        return launch
+                    self._on_numpy = self._on_numpy or self._linked(Region(declined=declined))
+                    return self._on_numpy, None
+                del self.regions[0]
+                self._by_key.clear()
+            region = self._build(given, forms, arrays)
+            symbols = region.symbols.values
+        return self._by_key.add(self._key(given), (region, region.program and backend.runnable(region, symbols)))
 
-    def _keeps_coming(self, key: Any) -> bool:
-        if len(self._strangers) >= MAX_LAUNCHES:
-            self._strangers.clear()
-        self._strangers[key] += 1
-        return self._strangers[key] >= _RETURNS
+    def _must_compile(self, instruction: Instruction) -> bool:
+        """Not if it only hands values on. The ops of a branch or a loop answer for themselves."""
+        types = self.procedure.listing.dtypes
+        lists = any(types[slot] is dtypes.variant for slot in (*instruction.inputs, *instruction.outputs))
+        moves = instruction.functions or instruction.op in ("ReadVariableOp", "AssignVariableOp")
+        return instruction.must_compile and not (lists or moves)
 
-    def _compile(self, given: list[Any], forms: Any, arrays: list[np.ndarray]) -> Route:
-        from tensorlet.runtime.plan.region_cache import build_region
-
-        for other in (route.region for route in self.routes):
-            if other.forms == forms and not self.stages.xla:  # XLA has no symbolic extents
+    def _build(self, given: list[Any], forms: Any, arrays: list[np.ndarray]) -> Region:
+        for other in self.regions if self.procedure.backend.has_symbols else ():
+            if other.forms == forms:
                 fixed = {p: n for p, n in other.expected.items() if isinstance(n, int) and ~p[1] < arrays[p[0]].size}
                 self.varying.update(position for position, n in fixed.items() if number_at(arrays, position) != n)
-        build = self.stages.xla.build_region if self.stages.xla else build_region
-        region = build(self, dict(zip([*self.inputs, *self.variables], given)))
-        for operation, reason in region.declined.items():
-            if operation in self.stages.strict and not reason.startswith(FAULT):  # NumPy will raise the op's own error
-                raise _not_compiled(operation, reason)
-        self.routes.append(Route(self, region))
+        region = self.procedure.backend.build(self, dict(zip([*self.inputs, *self.variables], given)))
+        for instruction, reason in region.declined.items():
+            if self._must_compile(instruction) and not reason.startswith(FAULT):  # NumPy will raise the op's own error
+                origin = instruction.node.origin
+                node = repr(instruction.name) + (", made at {}:{}".format(*origin) if origin else "")
+                message = f"With jit_compile=True, {instruction.op} (node {node}) cannot be used: {reason}"
+                raise errors.InvalidArgumentError(None, None, message)
+        self.regions.append(self._linked(region))
         pinned = sorted({*self.pinned, *(number for number, index in region.expected if index < 0)})
         if pinned != self.pinned:
-            self.launches, self.pinned = {}, pinned
-        return self.routes[-1]
+            self._by_key, self.pinned = Bounded(MAX_SHAPES), pinned
+        return region
 
-    def trace(self, given: Mapping[Any, Any]) -> RegionTracer:
-        tracing = RegionTracer(given, self.varying, self.stages.constants, self.stages.tracer(self.stages.frozen))
-        tracing.trace(self.candidates, self.needs)
-        traced = set(tracing.region.operations)
-        live = self.stages.live_after([operation for operation in self.remaining if operation not in traced])
-        made = dict.fromkeys(slot for operation in tracing.region.operations for slot in operation.outputs)
-        tracing.export([slot for slot in dict.fromkeys([*self.stages.outputs, *made]) if slot in live and slot in made])
-        return tracing
+    def trace(self, given: Mapping[Any, Any]) -> tuple[Region, Tracer]:
+        """A new region for these values of its slots and variables, and the tracer that holds its IR."""
+        procedure, region = self.procedure, Region()
+        tracer = procedure.backend.tracer(procedure.frozen)
+        values = {**procedure.constants, **region_tracing.declare(tracer, region, given, self.varying)}
+        before = dict(tracer.variables)
+        region_tracing.record(tracer, region, values, self.candidates)
+        tracer.pin = None  # which held the caller's arrays
+        made = dict.fromkeys(slot for each in region.instructions for slot in each.outputs)
+        live = self.live_after(set(region.instructions)) & made.keys()
+        wanted = {slot: values[slot] for slot in (*procedure.listing.outputs, *made) if slot in live}
+        region_tracing.export(tracer, region, wanted, before)
+        return region, tracer
+
+    def _linked(self, region: Region) -> Region:
+        """Tells a region its place among the stages."""
+        done = set(region.instructions)
+        left, live = {each: needs for each, needs in self.remaining.items() if each not in done}, self.live_after(done)
+        reasons = {**self.declined, **region.declined}
+        declined = {each: reasons[each] for each in left if each in reasons}
+        key = frozenset(left), frozenset(declined)
+        if left and key not in self._stages:
+            self._stages[key] = Stage(self.procedure, left, declined, self._stages)
+        region.following = self._stages.get(key)
+        region.turns = in_turn(region.instructions, live)
+        region.spent = [slot for slot in self.inputs if slot not in live]
+        region.locks = locks_of(owner for owner, _, _ in region.results if isinstance(owner, Variable))
+        region.is_plain = region.forms is not None and all(form and form[0] is None for form in region.forms)
+        pairs = getattr(region.program, "updates", ()) if region.is_plain else ()
+        region.updates = [(old, self.variables[old - len(self.inputs)]) for _, old in pairs]
+        return region
+
+
+def _in_place(region: Region, code: Any, given: list[Any]) -> Any:
+    """Lends the code the arrays that nothing shares. One that owns its memory is replaced once, by an aligned view."""
+    taken: list[int] = []
+    owners: list[Variable] = []
+    arrays: list[np.ndarray] = []
+    returns = map(setattr, owners, repeat("value"), arrays)  # as in `locks.holding`
+    try:
+        for position, variable in region.updates:
+            if getattr(given[position], "base", None) is not None:
+                given[position] = None
+                given[position] = array = variable.take()
+                if array is None:
+                    given[position] = variable.value
+                else:
+                    owners += (variable,)  # not `append`, after which Python looks for signals
+                    arrays += (array,)
+                    taken += (position,)
+        return code.attempt_in_place(given, set(taken))
+    finally:
+        any(returns)

@@ -12,9 +12,9 @@ import numpy as np
 
 from tensorlet.core.context import Environment
 from tensorlet.core.device_names import LOCAL_CPU
-from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.graph.form import Function, Output
-from tensorlet.runtime.plan.routine import Routine, Workshop
+from tensorlet.runtime.plan.instructions import Instruction
+from tensorlet.runtime.plan.procedures import Procedure
 
 
 def run_traced(
@@ -22,7 +22,6 @@ def run_traced(
 ) -> list[Any]:
     """Adds to the StepStats an entry for each node that is left after folding. A loop or branch is one entry."""
     function, arguments = replace(function, inputs=[*function.inputs, *bound]), [*values, *bound.values()]
-    routine = Routine(function, {}, Workshop(environment, False))
     entries = step_stats.dev_stats.add(device=LOCAL_CPU).node_stats
 
     def record(name: str, label: str, start: int) -> Any:
@@ -32,19 +31,18 @@ def run_traced(
             node_name=name, timeline_label=f"{name} = {label}", thread_id=threading.get_native_id(), **times
         )
 
+    def timed(instruction: Instruction, inputs: list[Any]) -> list[Any]:
+        node, start = instruction.node, time.time_ns()
+        results = instruction(inputs)
+        entry = record(instruction.name, f"{node.op}({', '.join(s.node.name for s in node.inputs)})", start)
+        for port, (dtype, result) in enumerate(zip(node.dtypes, results)):
+            shape = {"dim": [{"size": size} for size in result.shape]} if isinstance(result, np.ndarray) else {}
+            entry.output.add(slot=port, tensor_description={"dtype": dtype.as_datatype_enum, "shape": shape})
+        return results
+
+    procedure, start = Procedure(function, {}, environment).prepared(), time.time_ns()
     with np.errstate(all="ignore"):
-        body, start = routine.body, time.time_ns()
-        if body is None:
-            results = routine(NUMPY, arguments)
-            record(function.name, "Graph()", start)
-            return results
-        slots = body.start(arguments)
-        for operation in body.operations:
-            node, start = operation.instruction.node, time.time_ns()
-            results = operation([slots[slot] for slot in operation.inputs])
-            entry = record(operation.name, f"{node.op}({', '.join(s.node.name for s in node.inputs)})", start)
-            slots[operation.outputs.start : operation.outputs.stop] = results
-            for port, (dtype, result) in enumerate(zip(node.dtypes, results)):
-                shape = {"dim": [{"size": size} for size in result.shape]} if isinstance(result, np.ndarray) else {}
-                entry.output.add(slot=port, tensor_description={"dtype": dtype.as_datatype_enum, "shape": shape})
-        return [slots[slot] for slot in body.outputs]
+        results = procedure.op_by_op(arguments, timed)
+    if procedure.dead_tokens is not None:
+        record(function.name, "Graph()", start)
+    return results

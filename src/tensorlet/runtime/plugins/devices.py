@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.base import errors, settings
+from tensorlet.base import errors
 from tensorlet.core import kernels
 from tensorlet.core.context import Context, Environment
 from tensorlet.core.dtypes import DType
@@ -16,15 +16,16 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.graph.form import Function
 from tensorlet.runtime.devices import platforms
 from tensorlet.runtime.devices.base import CALLS, Device, DeviceTensor, Op
-from tensorlet.runtime.plan.operations import Operation
-from tensorlet.runtime.plan.routine import Routine, Workshop
+from tensorlet.runtime.plan.instructions import Instruction
+from tensorlet.runtime.plan.plans import backend_for
+from tensorlet.runtime.plan.procedures import Procedure
 from tensorlet.runtime.plugins import extensions, transactions
 from tensorlet.runtime.plugins.hardware import (
     FAMILIES,
     HOST_ONLY,
     Family,
     Hardware,
-    Resident,
+    PluginArray,
     on_device,
     on_host,
     wanted_by,
@@ -58,7 +59,7 @@ def register(device_type: str, family: Family) -> None:
 
 
 class PluginDevice(Device):
-    """A tensor's payload is a `Resident`. Resources are those of the context's host."""
+    """A tensor's payload is a `PluginArray`. Resources are those of the context's host."""
 
     keeps_ops = True
 
@@ -71,7 +72,7 @@ class PluginDevice(Device):
 
     def supports(self, op: Op) -> bool:
         if op.type in CALLS:
-            return self._program(op.attrs["f"]).uses_device
+            return self._placed(op.attrs["f"]).uses_device
         return op.type == "Identity" or select(op.type, op.attrs, self._hardware.device_type) is not None
 
     def execute(self, op: Op) -> Sequence[Tensor]:
@@ -79,7 +80,7 @@ class PluginDevice(Device):
             return list(op.inputs)
         values = [x.payload if isinstance(x, DeviceTensor) and x._device is self else x._value for x in op.inputs]
         if op.type in CALLS:
-            values = self._program(op.attrs["f"]).run(values)
+            values = self._placed(op.attrs["f"]).run(values)
         else:
             kernel = select(op.type, op.attrs, self._hardware.device_type)
             assert kernel is not None
@@ -99,60 +100,48 @@ class PluginDevice(Device):
         return Tensor(on_host(tensor.payload), tensor._dtype)
 
     def _tensor(self, value: Any, dtype: DType) -> Tensor:
-        if isinstance(value, Resident):
+        if isinstance(value, PluginArray):
             return DeviceTensor(self, dtype, value, tuple(value.data.shape))
         return Tensor(value, dtype)
 
-    def _program(self, function: Function) -> _Program:
+    def _placed(self, function: Function) -> _PlacedFunction:
         if self not in function.derived:
-            function.derived.setdefault(self, _Program(function, self, self._environment))
+            function.derived.setdefault(self, _PlacedFunction(function, self, self._environment))
         return function.derived[self]
 
 
-class _Program:
+class _PlacedFunction:
     """A function's ops in order. A value stays where it was made until an op needs it elsewhere."""
 
     def __init__(self, function: Function, device: PluginDevice, environment: Environment) -> None:
         if extensions.optimize is not None:
             function = extensions.optimize(function, environment, device.name)
-        # At a depth other than 0 no variable is folded, so that the program outlasts assignments.
-        self._body = Routine(function, {}, Workshop(environment, settings.compile), depth=1).body
-        operations = self._body.operations if self._body else []
-        self._steps = [(operation, _site(operation, device)) for operation in operations]
-        self.uses_device = any(site for _, site in self._steps)
-        self._environment = environment
-        self._last_users = {slot: step for step in operations for slot in (*step.outputs, *step.inputs)}
-        for slot in self._body.outputs if self._body else ():
-            self._last_users.pop(slot, None)
+        # At a depth other than 0 no variable is folded, so that it outlasts assignments.
+        self._procedure = Procedure(function, {}, environment, backend_for(environment), depth=1).prepared()
+        self._sites = {each: site for each in self._procedure.instructions if (site := _site(each, device))}
+        self.uses_device = bool(self._sites)
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
-        assert self._body is not None
-        slots = self._body.start(arguments)
         with np.errstate(all="ignore"):
-            for operation, site in self._steps:
-                inputs = [slots[slot] for slot in operation.inputs]
-                results = self._on_device(operation, site, inputs) if site else operation([*map(on_host, inputs)])
-                slots[operation.outputs.start : operation.outputs.stop] = results
-                for slot in (*operation.inputs, *operation.outputs):
-                    if self._last_users.get(slot) is operation:
-                        slots[slot] = None
-        return [slots[slot] for slot in self._body.outputs]
+            return self._procedure.op_by_op(arguments, self._call)
 
-    def _on_device(self, operation: Operation, site: Site, inputs: Sequence[Any]) -> list[Any]:
-        node = operation.instruction.node
-        context = Context(node.environment or self._environment, node.name, (node.op, operation.name), node=node)
+    def _call(self, instruction: Instruction, inputs: Sequence[Any]) -> list[Any]:
+        if instruction not in self._sites:
+            return instruction([*map(on_host, inputs)])
+        node, name = instruction.node, instruction.name
+        context = Context(node.environment or self._procedure.environment, node.name, (node.op, name), node=node)
         try:
-            return site.run(context, inputs)
+            return self._sites[instruction].run(context, inputs)
         except kernels.KERNEL_FAULTS as error:
-            raise kernels.blame(error, node.op, operation.name, node.origin) from error
+            raise kernels.blame(error, node.op, name, node.origin) from error
 
 
-def _site(operation: Operation, device: PluginDevice) -> Site | None:
+def _site(instruction: Instruction, device: PluginDevice) -> Site | None:
     """None for a node that asks for another device, or has no kernel on this one."""
-    node, hardware = operation.instruction.node, device._hardware
+    node, hardware = instruction.node, device._hardware
     wanted, own = wanted_by(node.device), wanted_by(device.name)
     if wanted.device_type not in (None, own.device_type) or wanted.device_index not in (None, own.device_index):
         return None
-    attrs = {**node.attrs, **operation.functions}
+    attrs = {**node.attrs, **instruction.functions}
     kernel = select(node.op, attrs, hardware.device_type)
     return Site(kernel, attrs, hardware) if kernel else None

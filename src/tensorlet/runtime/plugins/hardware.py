@@ -43,7 +43,7 @@ class Hardware(ABC):
         return {}
 
 
-class Resident(NamedTuple):
+class PluginArray(NamedTuple):
     """A value in a device's memory. A value on the host is a bare array or object."""
 
     hardware: Hardware
@@ -52,13 +52,13 @@ class Resident(NamedTuple):
 
 
 def on_host(value: Any) -> Any:
-    return value.hardware.download(value.data, value.dtype) if isinstance(value, Resident) else value
+    return value.hardware.download(value.data, value.dtype) if isinstance(value, PluginArray) else value
 
 
-def on_device(value: Any, dtype: DType, hardware: Hardware) -> Resident:
-    if isinstance(value, Resident) and value.hardware is hardware:
+def on_device(value: Any, dtype: DType, hardware: Hardware) -> PluginArray:
+    if isinstance(value, PluginArray) and value.hardware is hardware:
         return value
-    return Resident(hardware, hardware.upload(on_host(value), dtype), dtype)
+    return PluginArray(hardware, hardware.upload(on_host(value), dtype), dtype)
 
 
 @dataclass

@@ -23,11 +23,11 @@ from tensorlet.runtime.plugins import definitions, extensions, transactions
 from tensorlet.runtime.plugins.hardware import FAMILIES, HOST_ONLY, Hardware, on_device, on_host, wanted_by
 
 Compute = Callable[[Context, Sequence[Any]], list[Any]]
-"""From flat inputs, each where its `Port` says, to flat outputs, which may be `Resident`s."""
+"""From flat inputs, each where its `Port` says, to flat outputs, which may be `PluginArray`s."""
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
+class PluginKernel:
     op: str
     device_type: str
     create: Callable[[Site, Context], Compute]
@@ -60,7 +60,7 @@ class Port:
 class Site:
     """A kernel for given attrs, on a given device. None is the CPU."""
 
-    kernel: Kernel
+    kernel: PluginKernel
     attrs: Mapping[str, Any]
     hardware: Hardware | None
     inputs: list[Port] = field(init=False)
@@ -99,10 +99,10 @@ def _hashable(value: Any) -> Hashable:
     return tuple(map(_hashable, value)) if isinstance(value, tuple) else getattr(value, "function", value)
 
 
-KERNELS: dict[str, tuple[Kernel, ...]] = {}
+KERNELS: dict[str, tuple[PluginKernel, ...]] = {}
 
 
-def register(kernel: Kernel) -> None:
+def register(kernel: PluginKernel) -> None:
     """The op may be defined later, as may the device."""
     op, facts = kernel.op, signature(kernel.op)
     if facts is not None and registry.find(op) is None:  # one of TensorFlow's that Tensorlet lacks
@@ -112,13 +112,13 @@ def register(kernel: Kernel) -> None:
     transactions.record(lambda: _set(op, tuple(other for other in KERNELS[op] if other is not kernel)))
 
 
-def _set(op: str, found: tuple[Kernel, ...]) -> None:
+def _set(op: str, found: tuple[PluginKernel, ...]) -> None:
     KERNELS[op] = found
     extensions.find_kernel = _find
     executor.forget_kernels()
 
 
-def select(op: str, attrs: Mapping[str, Any], device_type: str) -> Kernel | None:
+def select(op: str, attrs: Mapping[str, Any], device_type: str) -> PluginKernel | None:
     fitting = [kernel for kernel in KERNELS.get(op, ()) if kernel.device_type == device_type and kernel.fits(attrs)]
     fitting.sort(key=lambda kernel: -kernel.priority)
     if len(fitting) > 1 and fitting[0].priority == fitting[1].priority:

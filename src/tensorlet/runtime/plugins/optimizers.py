@@ -56,10 +56,10 @@ def _optimize(function: Function, environment: Environment, device: str) -> Func
     options = (environment.config or messages.ConfigProto()).graph_options.rewrite_options
     if not _OPTIMIZERS or options.disable_meta_optimizer or options.use_plugin_optimizers == _OFF:
         return function
-    return _Pass(device or LOCAL_CPU, options.min_graph_nodes or MIN_NODES).run(function, 0)
+    return _Optimizing(device or LOCAL_CPU, options.min_graph_nodes or MIN_NODES).run(function, 0)
 
 
-class _Pass:
+class _Optimizing:
     def __init__(self, device: str, min_nodes: int) -> None:
         self._device, self._min_nodes = device, min_nodes
         self._done: dict[Function, Function] = {}

@@ -24,7 +24,7 @@ from tensorlet.core.tensors import to_array
 from tensorlet.graph.form import no_such_op
 from tensorlet.runtime.devices.base import as_status
 from tensorlet.runtime.plugins import definitions, devices, kernels, specs, transactions
-from tensorlet.runtime.plugins.hardware import Family, Hardware, Resident
+from tensorlet.runtime.plugins.hardware import Family, Hardware, PluginArray
 from tensorlet.runtime.plugins.kernels import Compute, Port, Site
 
 
@@ -84,7 +84,7 @@ def register_kernel(
     def create(site: Site, context: Context) -> Compute:
         return partial(_compute, callback, site)
 
-    kernels.register(kernels.Kernel(op, device_type, create, constraints, tuple(host_memory), "", int(priority)))
+    kernels.register(kernels.PluginKernel(op, device_type, create, constraints, tuple(host_memory), "", int(priority)))
 
 
 def register_device(
@@ -170,7 +170,7 @@ def _compute(callback: _Callback, site: Site, context: Context, inputs: Sequence
 
 
 def _shown(value: Any) -> Any:
-    if isinstance(value, Resident):
+    if isinstance(value, PluginArray):
         return value.data
     return VariableAccess(value) if isinstance(value, Variable) else _read_only(value)
 
@@ -181,7 +181,7 @@ def _taken(result: Any, port: Port, site: Site) -> Any:
     if isinstance(result, VariableAccess):
         return result._variable
     if site.hardware is not None and not port.on_host:
-        return Resident(site.hardware, result, port.dtype)
+        return PluginArray(site.hardware, result, port.dtype)
     return result if port.dtype in (dtypes.resource, dtypes.variant) else _owned(result, port.dtype)
 
 

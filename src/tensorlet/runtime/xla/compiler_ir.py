@@ -16,7 +16,7 @@ from tensorlet.core.arrays import Array, Composite, NotKnown, invalid
 from tensorlet.core.context import Environment
 from tensorlet.core.resources import Variable
 from tensorlet.graph.form import Function, Output
-from tensorlet.runtime.plan.routine import Routine, Workshop
+from tensorlet.runtime.plan.procedures import Procedure
 
 
 def stablehlo_text(
@@ -38,20 +38,19 @@ def stablehlo_text(
     fixed = {position: value for position, value in enumerate(arguments) if isinstance(value, Variable)}
     fixed.update(enumerate((bound or {}).values(), len(arguments)))
     whole = replace(function, inputs=[*function.inputs, *(bound or ())])
-    workshop = Workshop(environment or Environment(), False)
-    routine = Routine(whole, fixed, workshop, depth=1)  # below the top, no variable is folded into constants
+    procedure = Procedure(whole, fixed, environment or Environment(), depth=1)  # only the top folds variables
     try:
         with planning, np.errstate(all="ignore"):
-            return render(_trace(routine, arguments), standalone=True).text
+            return render(_trace(procedure.prepared(), arguments), standalone=True).text
     except NotKnown as reason:
         raise invalid(f"{function.name!r} cannot be written as StableHLO: {reason}") from None
 
 
-def _trace(routine: Routine, arguments: Sequence[Any]) -> StableHloTracer:
-    body, tracer = routine.body, StableHloTracer()
-    if body is None:
+def _trace(procedure: Procedure, arguments: Sequence[Any]) -> StableHloTracer:
+    tracer = StableHloTracer()
+    if procedure.dead_tokens is not None:
         raise NotKnown("it has version 1 control flow")
-    if host := next((operation for operation in body.operations if operation.host), None):
+    if host := next((each for each in procedure.instructions if each.host), None):
         raise NotKnown(f"node {host.name!r} is the host op {host.op}")
     given: list[Any] = []
 
@@ -71,14 +70,14 @@ def _trace(routine: Routine, arguments: Sequence[Any]) -> StableHloTracer:
 
     tracer.pin = pin
     values = [
-        routine.bound[n] if n in routine.bound else parameter(arguments[n], source.dtype.storage, f"argument {n}")
-        for n, source in enumerate(routine.function.inputs)
+        procedure.bound[n] if n in procedure.bound else parameter(arguments[n], source.dtype.storage, f"argument {n}")
+        for n, source in enumerate(procedure.function.inputs)
     ]
-    for held in (*values, *body.constants.values()):
+    for held in (*values, *procedure.constants.values()):
         if isinstance(held, Variable) and held not in tracer.variables:
             shape = held.shape if held.value is None else held.value.shape
             tracer.variables[held] = parameter(shape, held.dtype.storage, f"variable {held.name!r}")
-    results = body.trace(tracer, values)
+    results = procedure(tracer, values)
     if any(isinstance(result, Variable | Composite) for result in results):
         raise NotKnown("it returns a resource or a list")
     results += [value for variable, value in tracer.variables.items() if variable in tracer.written]

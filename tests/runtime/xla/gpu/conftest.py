@@ -29,7 +29,7 @@ def two_gpus(context):
 @pytest.fixture
 def crossing(context):
     """`with crossing() as moved:` counts the bytes that go `up` to GPU:0 and come `down` from it."""
-    device = context.find_device("GPU:0").card.device
+    device = context.find_device("GPU:0").backend.device
 
     @contextmanager
     def count():

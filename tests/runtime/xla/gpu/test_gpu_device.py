@@ -15,6 +15,7 @@ import tensorlet as tf
 from tensorlet.cli.commands import app
 from tensorlet.core import dlpack
 from tensorlet.runtime.devices import gpu, gpu_discovery, platforms
+from tensorlet.runtime.devices.context import from_gpu_dlpack
 from tests.absences import require
 
 ROOT = Path(__file__).parents[4]
@@ -78,9 +79,9 @@ def test_a_bad_switch_is_named(monkeypatch):
 
 def test_visible_devices(two_gpus, context, monkeypatch):
     monkeypatch.setattr(platforms.PLATFORMS["GPU"], "hidden", set())
-    second, card = tf.config.list_physical_devices("GPU")[1], context.find_device("GPU:1").card
+    second, backend = tf.config.list_physical_devices("GPU")[1], context.find_device("GPU:1").backend
     tf.config.set_visible_devices(second, "GPU")
-    assert tf.config.get_visible_devices("GPU") == [second] and context.find_device("GPU:0").card is card
+    assert tf.config.get_visible_devices("GPU") == [second] and context.find_device("GPU:0").backend is backend
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"Unknown device 'GPU:1'.*device:GPU:0\]\.$"):
         context.find_device("GPU:1")
 
@@ -116,7 +117,7 @@ def test_async(context):
             tf.gather(y, [7])
 
 
-def test_a_copy_between_cards_does_not_pass_the_host(two_gpus, crossing):
+def test_a_copy_between_gpus_does_not_pass_the_host(two_gpus, crossing):
     with tf.device("GPU:0"):
         x = tf.range(1000.0, dtype=tf.float64) * 2
     with crossing() as moved, tf.device("GPU:1"):
@@ -145,10 +146,10 @@ def test_the_parallel_device(two_gpus):
 
 
 @pytest.mark.parametrize("as_capsule", [False, True])
-def test_dlpack_shares_card_memory_both_ways(as_capsule, crossing, monkeypatch):
+def test_dlpack_shares_gpu_memory_both_ways(as_capsule, crossing, monkeypatch):
     with tf.device("GPU:0"):
         x = tf.range(1000, dtype=tf.int64) * 2**40
-    monkeypatch.setitem(dlpack.importers, x.__dlpack_device__()[0], gpu.from_dlpack)  # a simulated card says "CPU"
+    monkeypatch.setitem(dlpack.importers, x.__dlpack_device__()[0], from_gpu_dlpack)  # a simulated GPU says "CPU"
     with crossing() as moved:
         back = tf.experimental.dlpack.from_dlpack(tf.experimental.dlpack.to_dlpack(x) if as_capsule else x)
     assert (moved.up, moved.down, back.device) == (0, 0, GPU + "0")

@@ -24,7 +24,7 @@ def assert_close(got, want):
     np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
 
 
-def test_eager_ops_stay_on_the_card_and_follow_their_inputs(crossing):
+def test_eager_ops_stay_on_the_gpu_and_follow_their_inputs(crossing):
     a = normal(32, 32)
 
     def compute(x):
@@ -230,7 +230,7 @@ def test_a_model_call_moves_only_its_inputs_and_outputs(loaded_on, called_on, cr
         assert_close(copied[name], want[name])
 
 
-def test_checkpoints_and_saved_models_hold_what_the_card_has(tmp_path):
+def test_checkpoints_and_saved_models_hold_what_the_gpu_has(tmp_path):
     x = normal(16, 32)
     with tf.device("GPU:0"):
         network, step = trainer(compiled=True)

@@ -68,4 +68,6 @@ def TF_RegisterKernelBuilderWithKernelDef(serialized: bytes | None, name: str | 
             raise invalid(f"The kernel {name or found.op} has no compute function")
         constraints = [(item.name, [*map(as_dtype, item.allowed_values.list.type)]) for item in found.constraint]
         details = constraints, tuple(found.host_memory_arg), found.label, found.priority
-        kernels.register(kernels.Kernel(found.op, found.device_type, partial(Instance, builder.callbacks), *details))
+        kernels.register(
+            kernels.PluginKernel(found.op, found.device_type, partial(Instance, builder.callbacks), *details)
+        )

@@ -1,0 +1,129 @@
+"""Every pass and rule between a trace and a program, in the order that they run."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from tensorlet.base import errors, settings
+from tensorlet.base.timeouts import interruptible
+from tensorlet.compiler import printing
+from tensorlet.compiler.ir.extents import nominal
+from tensorlet.compiler.ir.tracer import Tracer
+from tensorlet.compiler.ir.values import in_order
+from tensorlet.compiler.llvm.assembly import Assembler
+from tensorlet.compiler.machine import Machine
+from tensorlet.compiler.passes import canonical, layers, subsampling, tidying, transposes
+from tensorlet.compiler.passes.rewrites import rewrite
+from tensorlet.compiler.running.program import Program
+from tensorlet.compiler.schedule import bands, fusion, interleaving, overwriting, products, tiling, winograd
+from tensorlet.compiler.schedule.lowering import Lowering
+
+RULES = (
+    tidying.merge_equal_moves,
+    tidying.merge_transposes,
+    tidying.drop_whole_slice,
+    tidying.merge_slices,
+    tidying.drop_lone_concat,
+    tidying.drop_trivial_reduction,
+    tidying.merge_pads,
+    tidying.compute_before_padding,
+    tidying.settle_choice,
+    tidying.drop_factor_one,
+    tidying.divide_by_power_of_two,
+    tidying.multiply_out_small_power,
+    layers.fold_batch_norm,
+    layers.lift_input_projection,
+    layers.split_recurrent_product,
+    canonical.widen_narrow_convolution,
+    canonical.spell_out_convolution,
+    canonical.spell_out_product,
+    canonical.share_long_reduction,
+    canonical.widen_updates_as_they_are_added,
+    subsampling.stride_before_pointwise_convolution,
+    subsampling.slice_before_computing,
+    transposes.transpose_afterwards,
+)
+NEEDED = ("spell_out_convolution", "spell_out_product")
+"""No kernel takes what these rules replace, so they are never turned off."""
+
+DUMPS = (
+    *("trace", "rewrite", "winograd", "fuse", "lower", "bands", "update", "overwrite", "interleave"),
+    *("program", "llvm", "assembly"),
+)
+SKIPS = (
+    *("rewrite", "winograd", "fuse", "tile", "bands", "update", "overwrite", "interleave"),
+    *(rule.name for rule in RULES if rule.name not in NEEDED),
+)
+_WORTH_UPDATING = 4096
+"""A variable of fewer elements than this gets a new array instead of being updated in place."""
+
+
+def check_switches() -> None:
+    for variable, given, known in (("DUMP", settings.dump, (*DUMPS, "all")), ("SKIP", settings.skip, SKIPS)):
+        if unknown := [name for name in given if name not in known]:
+            message = f"TENSORLET_{variable} names {unknown[0]!r}, which is not one of: {', '.join(known)}"
+            raise errors.InvalidArgumentError(None, None, message)
+
+
+def _on(name: str) -> bool:
+    return name not in settings.skip
+
+
+def _show(name: str, lines: Callable[..., Iterable[str]], *what: Any) -> None:
+    if name in settings.dump or "all" in settings.dump:
+        print(f"== {name}", *lines(*what), sep="\n", file=sys.stderr)
+
+
+@interruptible
+def compile_trace(tracer: Tracer, machine: Machine, private: bool = False) -> Program:
+    """The program that computes `tracer.top.results`. Its code, which is cached, holds no `private` constants."""
+    top = tracer.top
+    _show("trace", printing.values, top)
+
+    # On values: simplify them, pick the convolutions for Winograd's algorithm, and decide which values get memory.
+    rewrite(tracer, machine, [rule for rule in RULES if rule.name in NEEDED or (_on("rewrite") and _on(rule.name))])
+    _show("rewrite", printing.values, top)
+    if _on("winograd"):
+        winograd.mark_convolutions(tracer, machine)
+    _show("winograd", printing.values, top)
+    order = in_order(top)
+    fused = fusion.fuse(order, top, _on("fuse"))
+    _show("fuse", printing.values, top, fused.stored)
+
+    # From values to steps: a kernel for each stored value, and a register tile for each product.
+    product = partial(products.lower_product, choose_tile=tiling.choose_tile if _on("tile") else lambda *_: (1, 1))
+    lowering = Lowering(top, fused, machine, lambda number: not private or float(number) in tracer.own_numbers, product)
+    steps, aliases = lowering.steps(order), lowering.aliases
+    _show("lower", printing.steps, steps, aliases)
+
+    # On steps: keep data in the caches, and use memory again.
+    assembler = Assembler(aliases, machine)
+    updates = {lowering.outputs[new]: old for new, old in tracer.updates.items()}
+    updates = {new: old for new, old in updates.items() if _on("update") and nominal(new.size) >= _WORTH_UPDATING}
+    if updates:
+        steps = overwriting.updates_last(steps, updates, aliases)
+    if _on("bands"):
+        steps = bands.in_bands(steps, machine, lambda kernel: assembler.generate(kernel).cycles)
+    _show("bands", printing.steps, steps, aliases)
+    if updates:
+        assembler.program.updates = list(overwriting.allow_updates(steps, updates, aliases).items())
+    _show("update", printing.steps, steps, aliases)
+    if _on("overwrite"):
+        overwriting.overwrite_spent_operands(steps, aliases)
+    _show("overwrite", printing.steps, steps, aliases)
+    if _on("interleave"):
+        steps = interleaving.interleave(steps, machine)
+    _show("interleave", printing.steps, steps, aliases)
+
+    # From steps to machine code, and the table that says when to run which.
+    assembler.block(steps)
+    program = assembler.finish()
+    program.inputs = [(value.shape, value.dtype) for value in tracer.inputs]
+    program.outputs = [(value.shape, value.dtype) for value in top.results]
+    _show("program", printing.rows, program)
+    _show("llvm", printing.kernels, assembler.texts, None)
+    _show("assembly", printing.kernels, assembler.texts, machine)
+    return program

@@ -1,0 +1,56 @@
+"""What a plan asks of whatever runs its regions. There are three: `native`, and the two in `runtime.xla`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+from tensorlet.compiler.ir.tracer import Tracer
+from tensorlet.core.resources import Variable
+from tensorlet.runtime.plan.instructions import Instruction
+
+if TYPE_CHECKING:
+    from tensorlet.runtime.plan.regions import Region
+    from tensorlet.runtime.plan.stages import Stage
+
+
+class Runnable(Protocol):
+    """A region's code, ready for inputs of one set of shapes. Both ways to run it may raise `CheckFailed`."""
+
+    def attempt(self, inputs: Sequence[Any]) -> list[Any] | None:
+        """The outputs, or None unless the inputs are just what it takes."""
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        """The same for inputs of the right shapes, in any layout."""
+
+
+class Backend:
+    """This one compiles nothing, so that every op runs on NumPy."""
+
+    compiles = False
+    tracer: type[Tracer] = Tracer
+    has_symbols = False
+    """Whether an extent that varies can be an argument of the code."""
+    max_regions = 24
+    """For each stage. Inputs that fit none run on NumPy at first; if they keep coming, the oldest is replaced."""
+    shares_memory = True
+    """Whether its arrays are the host's. If not, it never prefers NumPy, which would need the operands fetched."""
+
+    def build(self, stage: Stage, given: Mapping[Any, Any]) -> Region:
+        """The region for the values that the stage's slots and variables hold now."""
+        raise NotImplementedError
+
+    def runnable(self, region: Region, symbols: Sequence[int]) -> Runnable:
+        return region.program
+
+    def adapt(self, instruction: Instruction) -> None:
+        """May wrap the kernel of an instruction that has just been bound."""
+
+    def content(self, variable: Variable) -> Any:
+        return variable.value
+
+    def may_fold(self, variable: Variable) -> bool:
+        return True
+
+    def on_host(self, values: list[Any]) -> list[Any]:
+        return values

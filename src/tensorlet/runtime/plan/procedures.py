@@ -1,0 +1,223 @@
+"""A procedure: a function made ready to run, given the arguments that never change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlet.base import errors
+from tensorlet.base.locks import planning
+from tensorlet.compiler.ir.tracer import STEPS_PER_FUNCTION, Tracer
+from tensorlet.core import kernels
+from tensorlet.core.arrays import NotKnown
+from tensorlet.core.context import Environment
+from tensorlet.core.numpy_arrays import NUMPY
+from tensorlet.core.resources import Variable
+from tensorlet.graph.form import Function, Node
+from tensorlet.graph.pruning import prune
+from tensorlet.ops.control.functional import LOOPS
+from tensorlet.runtime.plan import folding
+from tensorlet.runtime.plan.backends import Backend
+from tensorlet.runtime.plan.instructions import Instruction, in_turn, run
+from tensorlet.runtime.plan.listing import (
+    MAX_CALL_DEPTH,
+    Listing,
+    callees,
+    check_call,
+    first_argument,
+    flatten,
+    forwards_inputs,
+    functions_of,
+)
+from tensorlet.runtime.plan.stages import Stage
+
+_MAX_TRACE_DEPTH = 12
+
+
+class Procedure:
+    """A plan has one at the `top`, and each branch and loop body has its own. Only the top folds variables.
+
+    It is prepared on first use, so that a branch which is never taken costs nothing.
+    """
+
+    instructions: list[Instruction]
+    """What is left after folding. There are none with version 1 control flow, which `dead_tokens` runs."""
+    constants: dict[int, Any]
+    listing: Listing
+    first_stage: Stage | None = None
+
+    def __init__(
+        self,
+        function: Function,
+        bound: Mapping[int, Any],
+        environment: Environment,
+        backend: Backend | None = None,
+        depth: int = 0,
+    ) -> None:
+        self.function, self.bound, self.environment, self.depth = function, bound, environment, depth
+        self.backend = backend or Backend()
+        self.frozen: set[Variable] = set()
+        """The variables that the plan holds as constants."""
+        self.is_from_disk = False
+        """Whether all its constants are from a model's local files, so that the compile cache may hold them."""
+        self.fetches = not (self.backend.shares_memory or environment.keeps_results)
+        """Whether results must be brought to the host."""
+        self.must_compile = False
+        """Whether it is a branch or loop body of an instruction that must be."""
+        self.invariant: Collection[int] = ()
+        self.dead_tokens: Any = None
+        self.shortcut: Callable[[Sequence[Any]], Any] | None = None
+        """Makes the last call again with nothing in between, if it was one compiled region."""
+        self._listings: dict[Function, Listing | None] = {}
+        self._is_prepared = False
+
+    def listing_of(self, function: Function) -> Listing | None:
+        if function not in self._listings:
+            is_top = function is self.function and not self.depth
+            self._listings[function] = flatten(function, "" if is_top else function.name + "/")
+        return self._listings[function]
+
+    def shortfalls(self) -> dict[str, list[str]]:
+        """Everything that the function needs and Tensorlet lacks, with the nodes that need it."""
+        missing: dict[str, list[str]] = {}
+        pending, seen = [self.function], {self.function}
+        while pending:
+            listing = self.listing_of(current := pending.pop())
+            for instruction in listing.instructions if listing else [_loose(n, current) for n in _needed(current)]:
+                for lack in kernels.shortfalls(instruction.op, instruction.node.attrs):
+                    missing.setdefault(lack, []).append(instruction.name)
+                pending += [callee for callee in callees(instruction) if callee not in seen]
+                seen.update(callees(instruction))
+        return missing
+
+    def prepared(self) -> Procedure:
+        if not self._is_prepared:
+            with planning, np.errstate(all="ignore"):
+                if not self._is_prepared:
+                    self._prepare()
+                    self._is_prepared = True
+        return self
+
+    def _prepare(self) -> None:
+        if self.depth > MAX_CALL_DEPTH:
+            message = f"Calls nest more than {MAX_CALL_DEPTH} deep, at function {self.function.name!r}"
+            raise errors.ResourceExhaustedError(None, None, message)
+        listing = self.listing_of(self.function)
+        if listing is None:
+            from tensorlet.runtime.plan.dead_tokens import DeadTokenRunner
+
+            self.instructions, self.constants = [], {}
+            self.dead_tokens = DeadTokenRunner(prune(self.function), self._host_kernel)
+            return
+        for instruction in listing.instructions:
+            instruction.check_types([listing.dtypes[slot] for slot in instruction.inputs])
+        if not self.depth:
+            unassigned = folding.frozen_variables(listing, self.bound, self.listing_of, self._evaluate)
+            self.frozen = set(filter(self.backend.may_fold, unassigned))
+            self.is_from_disk = self._has_only_files_constants()
+        self.listing, self.constants = folding.fold(listing, self.bound, self.frozen, self._evaluate)
+        self.instructions = self.listing.instructions  # folding has made them this procedure's own
+        for instruction in self.instructions:
+            instruction.must_compile |= self.must_compile
+            self._bind(instruction, [self.constants.get(slot) for slot in instruction.inputs])
+        self._blank = [self.constants.get(slot) for slot in range(len(listing.dtypes))]
+        self._turns = in_turn(self.instructions, set(listing.outputs))
+        self.first_stage = Stage.first(self) if self.backend.compiles else None
+
+    def _has_only_files_constants(self) -> bool:
+        loaded = self.environment.from_disk
+        if loaded is None or not self.frozen <= loaded.variables:
+            return False
+        return loaded.nodes is None or loaded.nodes >= {node.name for node in _needed(self.function)}
+
+    def _evaluate(self, instruction: Instruction, inputs: list[Any]) -> list[Any]:
+        if instruction.op == "Const":
+            return [instruction.node.attrs["value"]]
+        if instruction.op == "ReadVariableOp" and getattr(inputs[0], "dtype", None) in instruction.node.dtypes:
+            return [NUMPY.read(inputs[0])]  # most of a model's nodes, so worth sparing the binding
+        self.backend.adapt(instruction.bind(self.environment, {}))
+        return instruction(inputs)
+
+    def _bind(self, instruction: Instruction, constants: Sequence[Any]) -> Instruction:
+        node, start, forwards = instruction.node, first_argument(instruction.op), forwards_inputs(instruction)
+        bound = {position: value for position, value in enumerate(constants[start:]) if value is not None and forwards}
+        invariant: Collection[int] = ()
+        if node.op in LOOPS:
+            body = self.listing_of(instruction.functions["body"])
+            returned = body.outputs[: len(instruction.functions["body"].inputs)] if body else ()
+            invariant = {position for position, slot in enumerate(returned) if slot == position}
+            bound = {position: value for position, value in bound.items() if position in invariant}
+
+        def procedure(function: Function, attr: str) -> Procedure:
+            if forwards:
+                given = [source.dtype for source in node.inputs[start:]]
+                check_call(instruction.name, function, given, None if attr == "cond" else node.dtypes)
+            inner = Procedure(function, bound, self.environment, self.backend, self.depth + 1)
+            inner.frozen, inner.is_from_disk, inner._listings = self.frozen, self.is_from_disk, self._listings
+            inner.must_compile, inner.invariant = forwards and instruction.must_compile, invariant
+            inner.fetches = not self.backend.shares_memory and (not forwards or attr == "cond")
+            return inner
+
+        procedures = {
+            attr: tuple(procedure(f, attr) for f in value) if isinstance(value, tuple) else procedure(value, attr)
+            for attr, value in instruction.functions.items()
+        }
+        self.backend.adapt(instruction.bind(self.environment, procedures))
+        return instruction
+
+    def _host_kernel(self, node: Node) -> Callable[[list[Any]], list[Any]]:
+        instruction = self._bind(_loose(node, self.function), [])
+        return lambda inputs: self.backend.on_host(instruction(inputs))
+
+    def slots(self, arguments: Sequence[Any]) -> list[Any]:
+        """As a run starts."""
+        slots = self._blank.copy()
+        slots[: len(arguments)] = arguments
+        return slots
+
+    def __call__(self, xp: Any, arguments: Sequence[Any]) -> list[Any]:
+        """Runs on the back end if `xp` is NumPy, and is otherwise traced."""
+        if not self._is_prepared:
+            self.prepared()
+        if xp is not NUMPY:
+            return self._trace(xp, arguments)
+        if (stage := self.first_stage) is None:
+            return self.op_by_op(arguments)
+        slots = self.slots(arguments)
+        while stage is not None:
+            stage = stage.run(slots)
+        results = [slots[slot] for slot in self.listing.outputs]
+        return self.backend.on_host(results) if self.fetches else results
+
+    def op_by_op(self, arguments: Sequence[Any], call: Any = None) -> list[Any]:
+        """Without regions. `call` is as for `instructions.run`."""
+        if self.prepared().dead_tokens is not None:
+            return self.dead_tokens.run(self.backend.on_host(list(arguments)))
+        run(self._turns, slots := self.slots(arguments), call)
+        results = [slots[slot] for slot in self.listing.outputs]
+        return self.backend.on_host(results) if self.fetches else results
+
+    def _trace(self, tracer: Tracer, arguments: Sequence[Any]) -> list[Any]:
+        if self.dead_tokens is not None:
+            raise NotKnown("its function has version 1 control flow")
+        if self.depth > _MAX_TRACE_DEPTH:
+            raise NotKnown("its functions nest deeply")
+        tracer.count_steps(STEPS_PER_FUNCTION)
+
+        def record(instruction: Instruction, inputs: list[Any]) -> list[Any]:
+            if instruction.host:
+                raise NotKnown(f"its function has the host op {instruction.op}")
+            return tracer.run(instruction, instruction.name, inputs)
+
+        run(self._turns, slots := self.slots(arguments), record)
+        return [slots[slot] for slot in self.listing.outputs]
+
+
+def _needed(function: Function) -> list[Node]:
+    return [node for node in prune(function).graph.nodes.values() if node.op != "_Arg"]
+
+
+def _loose(node: Node, function: Function) -> Instruction:
+    return Instruction(node.name, node, [], range(0), [], functions_of(node, function.graph.library))
