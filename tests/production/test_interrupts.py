@@ -201,7 +201,7 @@ def in_a_first_call(path, where, moments):
 @needs_fork
 @pytest.mark.parametrize(
     ("where", "moments"),
-    [("anywhere", [30, 1000, 5000, 20_000]), ("in LLVM", [10, 1500]), ("as ops register", [10, 40])],
+    [("anywhere", [30, 1000, 5000, 20_000]), ("in LLVM", [10, 1500]), ("as ops register", [3, 30])],
 )
 def test_a_compile(model_path, where, moments):
     run(in_a_first_call, model_path, where, moments, TENSORLET_CACHE_DIR="")
