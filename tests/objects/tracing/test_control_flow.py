@@ -7,7 +7,7 @@ import tensorflow
 import tensorlet
 from tensorlet.runtime.eager.calls import FunctionalOp
 from tensorlet.runtime.eager.executor import ENVIRONMENT
-from tests.objects.tracing.support import alike, assert_same, compare, failure, numbers, plain, traced
+from tests.objects.support import alike, assert_same, compare, failure, numbers, plain, traced
 
 
 def branches(tf, x, w, n):

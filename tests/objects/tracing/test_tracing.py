@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tensorlet
-from tests.objects.tracing.support import alike, failure, numbers, traced
+from tests.objects.support import alike, failure, numbers, traced
 
 Pair = collections.namedtuple("Pair", "left right")
 

@@ -7,7 +7,7 @@ import pytest
 import tensorflow
 
 import tensorlet
-from tests.objects.tracing.support import assert_same, numbers, plain
+from tests.objects.support import assert_same, numbers, plain
 
 PROGRAMS = []
 BATCHES = (4, 3, 5, 1, 4)

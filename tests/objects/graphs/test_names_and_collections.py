@@ -4,7 +4,7 @@ import pytest
 import tensorflow
 
 import tensorlet
-from tests.objects.tracing.support import alike, traced
+from tests.objects.support import alike, traced
 
 NESTINGS = {
     "cond": lambda tf, make: tf.cond(tf.placeholder(tf.bool, []), make, lambda: 0.0),

@@ -4,7 +4,7 @@ import tensorflow
 
 import tensorlet
 from tensorlet.core.gradients import GRADIENTS
-from tests.objects.tracing.support import alike, compare, failure, numbers, traced
+from tests.objects.support import alike, compare, failure, numbers, traced
 
 
 def both_ways(tf, function, *args):

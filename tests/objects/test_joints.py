@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tensorlet
-from tests.objects.tracing.support import alike, compare, failure, numbers, traced
+from tests.objects.support import alike, compare, failure, numbers, traced
 
 
 def second_derivative(tf, f, x):

@@ -1,7 +1,7 @@
 import pytest
 
 import tensorlet
-from tests.objects.tracing.support import compare, numbers, traced
+from tests.objects.support import compare, numbers, traced
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.objects.tracing.support import traced
+from tests.objects.support import traced
 
 
 def values(tf, gradients):

@@ -1,0 +1,1 @@
+from tests.objects.sessions.conftest import tf  # noqa: F401
