@@ -20,7 +20,7 @@ def _list(items: Any) -> str:
 
 
 def values(top: Scope, stored: Collection[Value] = ()) -> Iterator[str]:
-    """Loops' bodies and branches are indented. A star marks what is `stored`."""
+    """Loops' bodies and branches are indented. A star marks what is computed and `stored`."""
     names: dict[Value, str] = {}
     for value in in_order(top):
         names[value] = f"%{len(names)}"
@@ -30,7 +30,8 @@ def values(top: Scope, stored: Collection[Value] = ()) -> Iterator[str]:
         else:
             words += [f"{name}={setting}" for name, setting in value.params.items() if name != "scopes"]
             words += ["-> " + _list(names[result] for result in scope.results) for scope in value.scopes]
-        line = f"{'  ' * value.scope.depth}{names[value]}{'*' * (value in stored)} = {' '.join(words)}"
+        star = "*" * (value in stored and value.primitive not in ("const", "input"))
+        line = f"{'  ' * value.scope.depth}{names[value]}{star} = {' '.join(words)}"
         yield f"{line}: {value.dtype}{_list(value.shape)}" + (f"  # {value.origin}" if value.origin else "")
     yield "return " + " ".join(names[result] for result in top.results)
 
@@ -86,7 +87,7 @@ def steps(top: Sequence[Step], aliases: dict[Buffer, Buffer]) -> Iterator[str]:
 
 def rows(program: Program) -> Iterator[str]:
     for number, row in enumerate(program.rows):
-        places = " ".join(f"{kind}{index}+{offset}" for kind, index, offset in row.places)
+        places = " ".join(str(at) if kind == "number" else f"{kind}{index}+{at}" for kind, index, at in row.places)
         if row.kind == driver.RUN:
             yield f"{number}: run {row.description or 'a piece'}, in {row.tasks} task(s), on {places}"
         elif row.kind == driver.RETURN:
