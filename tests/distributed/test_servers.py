@@ -7,6 +7,7 @@ import pytest
 
 import tensorlet as tf
 from tensorlet.distributed import contexts
+from tensorlet.runtime.devices.context import table_of
 from tests.distributed.helpers import new_server
 
 TASK = "/job:localhost/replica:0/task:{}".format
@@ -52,7 +53,7 @@ def test_a_context_is_set_and_updated_from_server_defs(context, silent, monkeypa
             contexts.check_alive(context, TASK(3))
         second.close()
         assert not contexts.check_alive(context, TASK(2))
-        assert [state and state.error_code for state in context._cluster.task_states().values()] == [None, 14]
+        assert [state and state.error_code for state in table_of(context).cluster.task_states().values()] == [None, 14]
         contexts.set_server_def(context, 0, server_def(silent, first.target))
         assert contexts.context_id(context) not in (0, context_id)
         with pytest.raises(tf.errors.InvalidArgumentError):
@@ -95,7 +96,7 @@ def test_a_server_binds_its_address_only_and_serves_once_started(context):
         threading.Timer(0.3, server.start).start()
         tf.distributed.connect(tf.train.ClusterSpec({"worker": [server.target]})).close()
         with pytest.raises(tf.errors.UnimplementedError):
-            server._stop()
+            contexts.stop_server(server)
         threading.Timer(0.1, server.close).start()
         server.join()
     assert listening() <= before

@@ -96,7 +96,7 @@ def test_missing_denied_and_dead_are_three_errors(s3, s3_server, monkeypatch):
 
 
 def test_a_cancelled_call_tries_no_more():
-    token, attempts = cancellation.Token(), []
+    token, attempts = cancellation.CancelToken(), []
 
     def fail():
         attempts.append(token.cancel())

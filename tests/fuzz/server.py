@@ -55,7 +55,7 @@ def _use_processor_time():
     wait = cancellation.wait
 
     def wait_alone(condition, ready):
-        with cancellation.Token(0).entered():
+        with cancellation.CancelToken(0).entered():
             wait(condition, ready)
 
     cancellation.monotonic, cancellation.wait = time.process_time, wait_alone

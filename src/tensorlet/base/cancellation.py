@@ -1,4 +1,4 @@
-"""Deadlines and cancellation. A caller enters a `Token`; loops `poll` it, and blocking ops `wait` under it."""
+"""Deadlines and cancellation. A caller enters a `CancelToken`; loops `poll` it, and blocking ops `wait` under it."""
 
 from __future__ import annotations
 
@@ -17,12 +17,14 @@ _LONGEST_WAIT = 0.2 if sys.platform == "win32" else 3600.0
 """On Windows, Ctrl-C is noticed only between waits."""
 
 
-class Token:
+class CancelToken:
     """Stops the work done under it when it, or a parent, is cancelled or runs out of `seconds`."""
 
-    def __init__(self, seconds: float | None = None, *parents: Token | None) -> None:
+    def __init__(self, seconds: float | None = None, *parents: CancelToken | None) -> None:
         self.deadline = None if seconds is None else monotonic() + seconds
-        self._line: tuple[Token, ...] = tuple(each for parent in parents if parent for each in (parent, *parent._line))
+        self._line: tuple[CancelToken, ...] = tuple(
+            each for parent in parents if parent for each in (parent, *parent._line)
+        )
         self.reason: str | None = None
         self._callbacks: dict[Hashable, Callable[[], object]] = {}
         self._lock = locks.new()
@@ -59,7 +61,7 @@ class Token:
                 raise errors.DeadlineExceededError(None, None, TIMED_OUT)
 
     @contextmanager
-    def entered(self) -> Iterator[Token]:
+    def entered(self) -> Iterator[CancelToken]:
         before = current.set(self)
         try:
             yield self
@@ -67,7 +69,7 @@ class Token:
             current.reset(before)
 
 
-current: ContextVar[Token | None] = ContextVar("cancellation", default=None)
+current: ContextVar[CancelToken | None] = ContextVar("cancellation", default=None)
 
 
 def poll() -> None:
@@ -83,12 +85,12 @@ def require_time(seconds: float) -> None:
         raise errors.DeadlineExceededError(None, None, message)
 
 
-def _tokens() -> tuple[Token, ...]:
+def _tokens() -> tuple[CancelToken, ...]:
     token = current.get()
     return (token, *token._line) if token else ()
 
 
-def _earliest(tokens: tuple[Token, ...]) -> float | None:
+def _earliest(tokens: tuple[CancelToken, ...]) -> float | None:
     return min((token.deadline for token in tokens if token.deadline is not None), default=None)
 
 

@@ -109,7 +109,7 @@ def timeout(seconds: float | None) -> Iterator[None]:
         return
     if not seconds >= 0:
         raise ValueError(f"A timeout cannot be {seconds} seconds")
-    token = cancellation.Token(float(seconds), cancellation.current.get())
+    token = cancellation.CancelToken(float(seconds), cancellation.current.get())
     assert token.deadline is not None
     try:
         with token.entered(), _watcher.watching(token.deadline):

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
 
 
 SHARED = ("_as_tensor", "_composite", "_dtype", "_handler", "_held_dtype", "_static_value", "_value")
-"""The only private attributes that other packages use. The public classes that have them must show users no names but
-TensorFlow's, and a function in their place would cost a call for each operand of each op."""
+"""The private attributes of tensors that other packages use. Tensors must show users no names but TensorFlow's, and
+a function in the place of these would cost a call for each operand of each op."""
 
 
 class Operators:

@@ -35,7 +35,7 @@ ShapeRule = Callable[[ShapeContext], TensorShape | Sequence[TensorShape]]
 
 
 @dataclass(frozen=True)
-class Op:
+class OpEntry:
     name: str
     kernel: Callable[..., Any]
     shape: ShapeRule
@@ -51,7 +51,7 @@ class Op:
     """Though stateful, the node gives the same result on every run: it only names a resource."""
 
 
-OPS: dict[str, Op] = {}
+OPS: dict[str, OpEntry] = {}
 _loaders: list[Callable[[str | None], None]] = []
 
 
@@ -70,7 +70,7 @@ def _register(names: Sequence[str], shape: ShapeRule, host: bool, options: dict)
         for name in names:
             if name in OPS and not is_same_definition(OPS[name].kernel, kernel):
                 raise ValueError(f"{name} already has a kernel, in {OPS[name].kernel.__module__}")
-            OPS[name] = Op(name, kernel, shape, host, **options)
+            OPS[name] = OpEntry(name, kernel, shape, host, **options)
         return kernel
 
     return register
@@ -88,14 +88,14 @@ def add_loader(loader: Callable[[str | None], None]) -> None:
     _loaders.append(loader)
 
 
-def find(name: str) -> Op | None:
+def find(name: str) -> OpEntry | None:
     if name not in OPS:
         for loader in _loaders:
             loader(name)
     return OPS.get(name)
 
 
-def all_ops() -> Mapping[str, Op]:
+def all_ops() -> Mapping[str, OpEntry]:
     """Those of TensorFlow's ops that have a kernel."""
     for loader in _loaders:
         loader(None)

@@ -22,9 +22,9 @@ from tensorlet.distributed._link import Link
 from tensorlet.distributed._peers import Peers, TaskPlace, background_loop, dask, unavailable
 from tensorlet.objects.cluster_spec import ClusterSpec
 from tensorlet.ops.control.collectives import Rendezvous
-from tensorlet.runtime.devices.context import Context, current_context
+from tensorlet.runtime.devices.context import Context, current_context, table_of
 from tensorlet.runtime.devices.cpu import CpuDevice
-from tensorlet.runtime.devices.parallel import ParallelDevice
+from tensorlet.runtime.devices.parallel import ParallelDevice, group_of
 
 KEEP_ALIVE_SECS, TIMEOUT_SECS = 600, 30
 _PARTING_SECONDS = 2.0
@@ -153,8 +153,8 @@ class Cluster:
                 self._closed, self._id = True, 0
                 atexit.unregister(self.close)
                 self._withdraw_devices(())
-                if self._context._cluster is self:
-                    self._context._cluster, self._context._rendezvous = None, self._local
+                if (table := table_of(self._context)).cluster is self:
+                    table.cluster, table.rendezvous = None, self._local
                 links, self._links = self._links, {}
                 self._peers.start(self._part(links.values(), "the cluster was closed")).result()
                 self._peers.start(self._peers.close()).result()
@@ -196,7 +196,7 @@ class Cluster:
                 raise invalid("Without a scheduler, each job needs its workers' addresses, not a number of tasks")
             self._settle()
             links = self._peers.run(self._gather(layout, keep_alive, keeping, patience))
-            if self._context._cluster is not self:
+            if table_of(self._context).cluster is not self:
                 self._take_context()
             before, self._layout, self._keep_alive = self._links, layout, keep_alive
             self._id = self._id if keeping else secrets.randbits(63) + 1
@@ -214,18 +214,18 @@ class Cluster:
             link.settle()
 
     def _take_context(self) -> None:
-        context = self._context
-        if context._cluster is not None:
+        table = table_of(self._context)
+        if table.cluster is not None:
             with suppress(errors.OpError):
-                context._cluster.close()
-        self._local = context._rendezvous
-        context._cluster, context._rendezvous = self, _Meetings(self)
+                table.cluster.close()
+        self._local = table.rendezvous
+        table.cluster, table.rendezvous = self, _Meetings(self)
         atexit.register(self.close)
 
     def _withdraw_devices(self, kept: Iterable[str], keeps_own: bool = False) -> None:
         staying = {f"{task}/device:CPU:0" for task in (*kept, *([self._layout.own] if keeps_own else []))}
         for name in self._devices:
-            device = self._context._table.get(name)
+            device = table_of(self._context).get(name)
             misplaced = isinstance(device, RemoteDevice) and device.link.task == self._layout.own
             if device is not None and (name not in staying or misplaced):
                 self._context.remove_device(name)
@@ -235,7 +235,7 @@ class Cluster:
         for task in filter(None, (self._layout.own, *self._links)):
             if (name := f"{task}/device:CPU:0") != LOCAL_CPU:
                 self._devices.append(name)
-                if self._context._table.get(name) is None:
+                if table_of(self._context).get(name) is None:
                     link = self._links.get(task)
                     self._context.add_device(name, CpuDevice() if link is None else RemoteDevice(link))
 
@@ -351,8 +351,8 @@ class _Meetings(Rendezvous):
         self._cluster = cluster
 
     def exchange(self, key: Hashable, *arguments: Any, **options: Any) -> list[tuple[str, Any]]:
-        cluster, table = self._cluster, self._cluster._context._table
+        cluster, table = self._cluster, table_of(self._cluster._context)
         group = key[0]  # type: ignore[index]
-        parallel = [each for each in table.loaded() if isinstance(each, ParallelDevice) and each._group == group]
+        parallel = [each for each in table.loaded() if isinstance(each, ParallelDevice) and group_of(each) == group]
         remote = any(isinstance(table.get(name), RemoteDevice) for each in parallel for name in each.components)
         return (cluster._member if remote else cluster._local).exchange(key, *arguments, **options)

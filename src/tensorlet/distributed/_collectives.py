@@ -136,10 +136,10 @@ class Member:
             return [(device, value)]
         ticket, hosts = uuid.uuid4().hex, [self._view.leader]
         try:
-            with cancellation.Token(timeout or None, cancellation.current.get()).entered():
+            with cancellation.CancelToken(timeout or None, cancellation.current.get()).entered():
                 return self._peers.run(self._exchange(key, size, ticket, (device, value), merge, hosts))
         except BaseException as error:
-            with cancellation.Token().entered():
+            with cancellation.CancelToken().entered():
                 self._peers.run(self._withdraw(ticket, hosts))
             if isinstance(error, errors.DeadlineExceededError):
                 raise errors.reworded(error, f"not all of the {size} members came in time") from None

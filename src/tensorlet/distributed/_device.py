@@ -24,7 +24,7 @@ from tensorlet.graph.facts import UNKNOWN
 from tensorlet.graph.form import Function, callees
 from tensorlet.objects.tracing import effects
 from tensorlet.ops.state.table_storage import Table
-from tensorlet.runtime.devices.base import CALLS, Device, DeviceTensor, Op
+from tensorlet.runtime.devices.base import CALLS, Device, DeviceTensor, Op, device_of, set_known_value
 
 _PYTHON = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 _FILES = ("ReadFile", "WriteFile", "MatchingFiles")
@@ -104,18 +104,18 @@ class RemoteDevice(Device):
         return [*map(self._tensor, results, op.output_dtypes)]
 
     def _holds(self, tensor: Tensor) -> bool:
-        return isinstance(tensor, DeviceTensor) and tensor._device is self
+        return device_of(tensor) is self
 
     def _tensor(self, handle: Handle, dtype: DType) -> Tensor:
         shape = handle.fact.shape
         tensor = DeviceTensor(self, dtype, handle, shape if shape.is_fully_defined() else _asked_shape)
-        tensor._constant = handle.fact.constant
+        set_known_value(tensor, handle.fact.constant)
         return tensor
 
     def copy_to_device(self, tensor: Tensor) -> Tensor:
         if tensor._dtype is dtypes.resource:
             raise invalid(f"A resource on {tensor.device} cannot be copied to {self.name}")
-        if isinstance(tensor, DeviceTensor) and isinstance(tensor._device, RemoteDevice):
+        if isinstance(tensor, DeviceTensor) and isinstance(device_of(tensor), RemoteDevice):
             return self._tensor(moved(tensor.payload, self.link), tensor._dtype)
         value, size = tensor._value, 0
         if isinstance(value, np.ndarray):  # It leaves later, and may be an array that the program goes on to change.
@@ -139,7 +139,7 @@ class RemoteDevice(Device):
 
 def _original(tensor: Tensor) -> Any:
     """A resource that is elsewhere: the handle of another task's, or the client's own."""
-    if isinstance(tensor, DeviceTensor) and isinstance(tensor._device, RemoteDevice):
+    if isinstance(tensor, DeviceTensor) and isinstance(device_of(tensor), RemoteDevice):
         tensor.payload.link.check()
         return tensor.payload
     return tensor._value

@@ -144,7 +144,7 @@ class Link:
         except errors.OpError:
             if not answer.done() and action == "run":  # The caller was cancelled; the op ends before the call does.
                 self.peers.start(self.tell("cancel", ticket, -1))
-                with cancellation.Token().entered(), suppress(errors.OpError):
+                with cancellation.CancelToken().entered(), suppress(errors.OpError):
                     finish(answer)
             raise
         except KeyboardInterrupt:

@@ -87,12 +87,6 @@ class Server:
             self.close()
         self._ended.wait()
 
-    def _stop(self) -> None:
-        """TF_ServerStop."""
-        if self._started and not self._ended.is_set():
-            raise errors.UnimplementedError(None, None, "Clean shutdown not currently implemented")
-        self.close()
-
     def close(self) -> None:
         """Drops every task's state and frees the address."""
         if not self._ended.is_set():

@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tensorlet.base import errors
-from tensorlet.base.cancellation import Token
+from tensorlet.base.cancellation import CancelToken
 from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import Resource
@@ -142,7 +142,7 @@ class TaskSession:
         """The last epoch in which an instruction failed with nobody waiting for it, and why."""
         self._cancelled_tickets: set[int] = set()
         self._cancelled_epoch = -1.0
-        self._running: tuple[int, int, Token] = -1, 0, Token()
+        self._running: tuple[int, int, CancelToken] = -1, 0, CancelToken()
         self._wanted: dict[int, asyncio.Event] = {}
         self._closed = False
         threading.Thread(target=self._serve, name="tensorlet-task", daemon=True).start()
@@ -257,7 +257,7 @@ class TaskSession:
     def _attempt(self, action: str, epoch: int, ticket: int, arguments: tuple[Any, ...]) -> Sequence[Any]:
         if action not in _SKIPPED:
             return getattr(self._actions, action)(*arguments)
-        token = Token()
+        token = CancelToken()
         self._running = epoch, ticket, token
         self._apply_cancellations()
         token.check()

@@ -7,7 +7,7 @@ from tensorlet.distributed._cluster import TIMEOUT_SECS, Cluster
 from tensorlet.distributed._layout import listed_tasks, own_task, read_server_def
 from tensorlet.distributed._peers import dask
 from tensorlet.distributed._server import Server
-from tensorlet.runtime.devices.context import Context
+from tensorlet.runtime.devices.context import Context, table_of
 
 
 def set_server_def(
@@ -50,7 +50,7 @@ def check_health(context: Context, task: str, timeout_ms: int) -> None:
 
 
 def context_id(context: Context) -> int:
-    return 0 if context._cluster is None else context._cluster.context_id
+    return 0 if table_of(context).cluster is None else table_of(context).cluster.context_id
 
 
 def new_server(server_def: bytes) -> Server:
@@ -60,9 +60,9 @@ def new_server(server_def: bytes) -> Server:
 
 
 def _cluster(context: Context) -> Cluster:
-    if context._cluster is None:
+    if table_of(context).cluster is None:
         raise errors.InvalidArgumentError(None, None, "The context has no cluster: set a ServerDef first")
-    return context._cluster
+    return table_of(context).cluster
 
 
 def _require_dask() -> None:
@@ -70,3 +70,9 @@ def _require_dask() -> None:
         dask()
     except ImportError as error:
         raise errors.UnimplementedError(None, None, str(error)) from None
+
+
+def stop_server(server: Server) -> None:
+    if server._started and not server._ended.is_set():
+        raise errors.UnimplementedError(None, None, "Clean shutdown not currently implemented")
+    server.close()

@@ -11,7 +11,7 @@ import numpy as np
 from tensorlet.core import kernels
 from tensorlet.core.dtypes import DType, int32, int64
 from tensorlet.core.numpy_arrays import NUMPY
-from tensorlet.core.registry import Op, ShapeContext
+from tensorlet.core.registry import OpEntry, ShapeContext
 from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.core.signatures import signature
 from tensorlet.graph.form import Node
@@ -95,7 +95,7 @@ def _is_small(shape: TensorShape) -> bool:
     return count is not None and count <= _SMALL
 
 
-def apply_rule(op: Op, node: Node, inputs: list[Fact]) -> list[Fact]:
+def apply_rule(op: OpEntry, node: Node, inputs: list[Fact]) -> list[Fact]:
     if node.op in _CARRIERS:
         return inputs[:1] * len(node.dtypes)
     if node.op == "IdentityN":
@@ -147,7 +147,7 @@ def _held(node: Node, inputs: list[Fact]) -> TensorShape:
     return inputs[0].held if node.op in _LIST_CHANGERS else UNKNOWN
 
 
-def _values(op: Op, node: Node, inputs: list[Fact]) -> list[Fact] | None:
+def _values(op: OpEntry, node: Node, inputs: list[Fact]) -> list[Fact] | None:
     """The outputs of a node with small results, if anything is known about their elements."""
     storage = node.dtypes[0].storage if node.dtypes else np.dtype(object)
     if node.op in ("Shape", "ShapeN"):

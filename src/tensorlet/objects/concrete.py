@@ -228,6 +228,8 @@ class ConcreteFunction:
 form_of: Callable[[ConcreteFunction], Function] = attrgetter("_function")
 results_of: Callable[[ConcreteFunction], Any] = attrgetter("_results")
 input_specs_of: Callable[[ConcreteFunction], list[TensorSpec]] = attrgetter("_input_specs")
+parameters_of: Callable[[Any], Any] = attrgetter("_parameters")
+"""The Python signature of a concrete function or a `tf.function`, if it is known."""
 keywords_of: Callable[[ConcreteFunction], list[str]] = attrgetter("_arg_keywords")
 
 

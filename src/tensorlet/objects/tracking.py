@@ -20,6 +20,9 @@ from tensorlet.core.signatures import as_bytes
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.variables import Variable
 
+SHARED = ("_create_resource", "_initialize", "_restore_from_tensors", "_self_handle_if_made", "_self_slot_variables")
+"""The private methods that `saving` calls. Subclasses implement them, and all plain names are left to attributes."""
+
 Watcher = Callable[[Any, str | None], None]
 """Is told of an object that has changed, and of the attribute, if it was one."""
 

@@ -254,7 +254,7 @@ class Variable(Operators):
     def __repr__(self) -> str:
         text = f"<tf.Variable {self.name!r} shape={self._shape} dtype={self._dtype.name}"
         value = self.handle._value.value if type(self.handle) is Tensor else None
-        return text + (">" if value is None else f", numpy={Tensor(value, self._dtype)._text(True)}>")
+        return text + (">" if value is None else ", numpy=" + repr(Tensor(value, self._dtype)).partition("numpy=")[2])
 
 
 variable_of = Variable._from_storage

@@ -68,7 +68,7 @@ class SignatureTarget:
         pairs = zip(self.inputs.items(), signature._function.inputs)
         inputs = {key: (signature._plan_inputs.index(tensor), spec) for (key, spec), tensor in pairs}
         outputs = [name for key, spec in sorted(signature._results.items()) for name in _part_names(key, spec)]
-        return Computation(signature._plan._function, signature._plan._bound, signature._environment, inputs, outputs)
+        return Computation(signature._plan.function, signature._plan.bound, signature._environment, inputs, outputs)
 
     def shortfalls(self) -> Missing:
         missing, failure = self.signature._plan.shortfalls(), self.signature._failure

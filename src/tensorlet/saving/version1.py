@@ -22,6 +22,7 @@ from tensorlet.formats import messages, tensor_proto
 from tensorlet.formats.checkpoints import open_checkpoint
 from tensorlet.formats.reading import parse_binary
 from tensorlet.graph.form import Function, Node, Output, new_node
+from tensorlet.graph.v1.editing import reachable
 from tensorlet.objects import nest
 from tensorlet.objects.composite import SparseTensorSpec
 from tensorlet.objects.graphs.graph import Graph, add_graph_def, declared_shape
@@ -215,19 +216,14 @@ def _needing_feeds(outputs: Sequence[Output], fed: Collection[Output]) -> set[No
     """The ancestors of `outputs` that depend on a placeholder which is not fed."""
     users: dict[Node, list[Node]] = defaultdict(list)
     fed_nodes = {tensor.node for tensor in fed}
-    seen = {output.node for output in outputs if output not in fed}
-    stack = list(seen)
-    while stack:
-        node = stack.pop()
-        for source in {*(t.node for t in node.inputs if t not in fed), *(set(node.control) - fed_nodes)}:
+
+    def needs(node: Node) -> set[Node]:
+        sources = {*(t.node for t in node.inputs if t not in fed), *(set(node.control) - fed_nodes)}
+        for source in sources:
             users[source].append(node)
-            if source not in seen:
-                seen.add(source)
-                stack.append(source)
-    stack = [node for node in seen if node.op in ("Placeholder", "PlaceholderV2")]
-    blocked = set(stack)
-    while stack:
-        fresh = set(users[stack.pop()]) - blocked
-        blocked |= fresh
-        stack += fresh
-    return blocked
+        return sources
+
+    ancestors = reachable([output.node for output in outputs if output not in fed], needs)
+    return set(
+        reachable([node for node in ancestors if node.op in ("Placeholder", "PlaceholderV2")], users.__getitem__)
+    )

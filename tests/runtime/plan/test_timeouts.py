@@ -68,7 +68,7 @@ def test_a_timeout_while_planning_leaves_no_trace(polls, monkeypatch):
     fresh, signature = (tf.saved_model.load(DIGITS / "model").signatures["serving_default"] for _ in range(2))
     with monkeypatch.context() as patch:
         patch.setattr(cancellation, "monotonic", itertools.count().__next__)
-        with suppress(Late), cancellation.Token(polls).entered():
+        with suppress(Late), cancellation.CancelToken(polls).entered():
             signature(x=x)
     for name, want in fresh(x=x).items():
         np.testing.assert_array_equal(signature(x=x)[name], want)

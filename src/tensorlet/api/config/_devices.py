@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tensorlet.core.device_names import LOCAL_TASK, DeviceSpec
 from tensorlet.runtime.devices import platforms
-from tensorlet.runtime.devices.context import current_context
+from tensorlet.runtime.devices.context import current_context, table_of
 from tensorlet.runtime.devices.platforms import LogicalDevice, LogicalDeviceConfiguration, PhysicalDevice
 
 
@@ -16,7 +16,7 @@ def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice
 
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
     """The current context's devices, without the custom ones."""
-    names = [device.name for device in current_context()._table.listed(device_type)]
+    names = [device.name for device in table_of(current_context()).listed(device_type)]
     return [LogicalDevice(name.removeprefix(LOCAL_TASK), DeviceSpec.from_string(name).device_type) for name in names]
 
 
@@ -35,7 +35,7 @@ def set_logical_device_configuration(
     if device.device_type == "CPU" and any(part != LogicalDeviceConfiguration() for part in logical_devices):
         raise ValueError("A logical CPU device takes no memory limit, priority or ordinal.")
     platform.divided[index] = list(logical_devices)
-    current_context()._table.reload(platform)
+    table_of(current_context()).reload(platform)
 
 
 def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
@@ -52,7 +52,7 @@ def set_visible_devices(devices: PhysicalDevice | Sequence[PhysicalDevice], devi
     for platform in platforms.of_type(device_type):
         if platform.device_type != "CPU":
             platform.hidden = {index for index in range(platform.count()) if (platform, index) not in visible}
-            current_context()._table.reload(platform)
+            table_of(current_context()).reload(platform)
 
 
 def get_soft_device_placement() -> bool:

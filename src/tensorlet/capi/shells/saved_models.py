@@ -37,7 +37,7 @@ def TF_LoadSessionFromSavedModel(
     milliseconds = values.read_buffer(run_options, messages.RunOptions).timeout_in_ms if run_options else 0
     if meta_graph and meta_graph.data:
         raise invalid("Passing non-empty TF_Buffer is invalid.")
-    with cancellation.Token(milliseconds / 1000).entered() if milliseconds > 0 else nullcontext():
+    with cancellation.CancelToken(milliseconds / 1000).entered() if milliseconds > 0 else nullcontext():
         runner, model = session_models.load(folder, values.strings(tags, ntags), graph, options.config)
     if meta_graph:
         values.write_buffer(meta_graph, model.meta_graph)

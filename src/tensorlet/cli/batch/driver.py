@@ -12,7 +12,7 @@ from typing import Any
 from tensorlet.cli.batch import matching, sources, tasks
 from tensorlet.cli.batch.cluster import DaskPool, Scheduler
 from tensorlet.cli.batch.folder import Folder, shard_stem
-from tensorlet.cli.batch.job import BatchJob, Model, Opener, Options, Source, Span, parquet_module
+from tensorlet.cli.batch.job import BatchJob, Model, Opener, Options, RowSpan, Source, parquet_module
 from tensorlet.cli.batch.readers.base import Reader
 from tensorlet.cli.batch.scoring import Batching
 from tensorlet.cli.batch.tasks import Divide, Score, Task
@@ -104,7 +104,7 @@ class _JobRun:
             task = self._pending.popleft()
             yield task, task(model) if isinstance(task, Divide) else task(model, partial(self._advance, task))
 
-    def _add_parts(self, task: Divide, reader: Reader, spans: Sequence[Span]) -> None:
+    def _add_parts(self, task: Divide, reader: Reader, spans: Sequence[RowSpan]) -> None:
         source, finished = task.source, self._folder.finished.get(task.source.number, set())
         self._part_bytes[source.number] = source.size / max(len(spans), 1)
         self._done_bytes += self._part_bytes[source.number] * (len(finished) if spans else 1)

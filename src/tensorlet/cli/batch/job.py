@@ -78,7 +78,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Span:
+class RowSpan:
     """Consecutive rows of a file. Rows count from 1."""
 
     first: int = 1

@@ -13,7 +13,7 @@ from tensorlet import filesystem
 from tensorlet.base import locks
 from tensorlet.base.redaction import distinct
 from tensorlet.cli.batch import conversion, folder, matching, sources
-from tensorlet.cli.batch.job import BatchJob, JobError, Model, Options, RowError, Source, Span
+from tensorlet.cli.batch.job import BatchJob, JobError, Model, Options, RowError, RowSpan, Source
 from tensorlet.cli.batch.readers import open_reader
 from tensorlet.cli.batch.readers.base import Chunk, Reader
 from tensorlet.cli.batch.scoring import Batching, Results, Scorer
@@ -55,7 +55,7 @@ class Divide:
     job: BatchJob
     source: Source
 
-    def __call__(self, model: Model) -> tuple[Reader, Sequence[Span]]:
+    def __call__(self, model: Model) -> tuple[Reader, Sequence[RowSpan]]:
         folder.check_claim(self.job)
         reader = inspect(self.source, model, self.job.options)
         return reader, reader.divide() if reader.selection.inputs else []
@@ -69,7 +69,7 @@ class Score:
     job: BatchJob
     source: Source
     reader: Reader
-    span: Span
+    span: RowSpan
     stem: str
 
     def __call__(self, model: Model, advance: Callable[[int], None] = lambda rows: None) -> int:

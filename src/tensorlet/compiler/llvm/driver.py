@@ -40,7 +40,7 @@ _SPINS, _SPINS_PER_YIELD = 12_000, 1_024
 _LOW = (1 << 32) - 1
 
 
-class _Code(Builder):
+class _DriverBuilder(Builder):
     """Loops here keep their state in stack cells, as speed is not at stake."""
 
     def __init__(self, machine: Machine) -> None:
@@ -151,7 +151,7 @@ class _Code(Builder):
 
 def _help(machine: Machine) -> str:
     """Does tasks of the current job until none is left to claim."""
-    c = _Code(machine)
+    c = _DriverBuilder(machine)
     me, turn = c.index("%me"), c.cell(0)
 
     def rouse(number: Int) -> None:
@@ -189,7 +189,7 @@ def _help(machine: Machine) -> str:
 
 def _worker(machine: Machine) -> str:
     """Sleeps on its lock until another thread releases it, then spins for as long as work keeps coming."""
-    c = _Code(machine)
+    c = _DriverBuilder(machine)
     pool, spins = c.get_pointer("%slot", OWNER), c.cell(0)
     c.flush_denormals()
 
@@ -212,7 +212,7 @@ def _worker(machine: Machine) -> str:
     return c.text("void @worker(ptr %slot)")
 
 
-def _share(c: _Code, pool: str, row: str, bases: str, begin: Int, end: Int) -> None:
+def _share(c: _DriverBuilder, pool: str, row: str, bases: str, begin: Int, end: Int) -> None:
     """Publishes some tasks of a row as the job, helps with it, and waits for the tasks that others took."""
     threads = c.get(row, WANTED)
     chunks = (end - begin + c.get(row, GRAIN) - 1) // c.get(row, GRAIN)
@@ -235,7 +235,7 @@ def _share(c: _Code, pool: str, row: str, bases: str, begin: Int, end: Int) -> N
 
 def _call(machine: Machine) -> str:
     """A Python function of (table, arena, *inputs, *outputs), all NumPy arrays, whose fields it reads directly."""
-    c = _Code(machine)
+    c = _DriverBuilder(machine)
 
     def field(number: Int, offset: int) -> str:
         return c.address(c.get_pointer("%arrays", number), offset)
@@ -280,7 +280,7 @@ def _call(machine: Machine) -> str:
 
 def _run(machine: Machine) -> str:
     """Interprets the rows, from where the arena says that the last call paused."""
-    c = _Code(machine)
+    c = _DriverBuilder(machine)
     pool, bases, first = c.get_pointer("%table", POOL), c.address("%arena", FIRST_BASE, 8), c.get("%arena", RESUME)
     for word in (RESUME, FIRST_BASE):
         c.put("%arena", word, 0)
@@ -349,7 +349,7 @@ def _run(machine: Machine) -> str:
 
 def bands(machine: Machine) -> str:
     """The kernel whose task is to run some rows, alone. Its arguments say where it, and they, lie in the table."""
-    c = _Code(machine)
+    c = _DriverBuilder(machine)
 
     def band(number: Int) -> None:
         table = c.address("%arguments", 0 - c.get("%arguments", 2 * number), 8)

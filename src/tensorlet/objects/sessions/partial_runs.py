@@ -49,7 +49,10 @@ class PartialRun:
         targets: Sequence[Operation] = (),
     ) -> list[Any]:
         """A call that is refused changes nothing."""
-        with self._lock, cancellation.Token(None, self._runner.closing, cancellation.current.get()).entered() as token:
+        with (
+            self._lock,
+            cancellation.CancelToken(None, self._runner.closing, cancellation.current.get()).entered() as token,
+        ):
             token.check()
             if self.finished:
                 raise invalid("Must run 'setup' before performing partial runs!")

@@ -89,7 +89,7 @@ class Prepared:
         milliseconds = options.timeout_in_ms if options.timeout_in_ms > 0 else self._timeout
         seconds = milliseconds / 1000 if milliseconds > 0 else None
         granted = self._saver.granted(values) if self._saver else nullcontext()
-        with granted, cancellation.Token(seconds, self._closing, _current.get()).entered():
+        with granted, cancellation.CancelToken(seconds, self._closing, _current.get()).entered():
             self._closing.check()
             if options.trace_level and metadata is not None:
                 from tensorlet.runtime.plan.step_stats import run_traced
@@ -116,7 +116,7 @@ class Runner:
         self.environment = Environment(files=FileAccess(), jit=level > 0 if level else None, config=self.config)
         self.environment.gpu = scoped_backend()
         weakref.finalize(self, self.environment.plugins.clear).atexit = False
-        self.closing = cancellation.Token()
+        self.closing = cancellation.CancelToken()
         if not settings.threads:  # as in TensorFlow, the pool is the process's, and the first to size it decides
             settings.threads = max(self.config.intra_op_parallelism_threads, 0)
         self.requests: Bounded[Any, Any] = Bounded(MAX_CACHED_REQUESTS)

@@ -16,7 +16,7 @@ from tensorlet.core.gradients import Gradient
 from tensorlet.core.signatures import as_text
 from tensorlet.graph import form
 from tensorlet.graph.facts import NOTHING, Fact
-from tensorlet.graph.form import GRADIENT_ATTR, Function, Node, Output
+from tensorlet.graph.form import GRADIENT_ATTR, Function, Node, Output, callees
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.tracing.func_graph import FuncGraph, copied
 from tensorlet.runtime.plan.listing import functions_of, structured
@@ -138,12 +138,16 @@ def confined(function: Function, environment: Environment) -> Function:
         result = Function(function.name, graph, inputs, outputs, [nodes[node] for node in source.targets])
         for node, copy in nodes.items():
             copy.inputs = [Output(nodes[other], port) for other, port in node.inputs]
-            copy.control, copy.environment = [nodes[other] for other in node.control], environment
+            copy.control = [nodes[other] for other in node.control]
         function.derived[key] = result  # before its callees, which may call it
-        for node, copy in nodes.items():
-            copy.attrs.update(_each(functions_of(node, source.graph.library), lambda f: confined(f, environment)))
+        for copy in nodes.values():
+            confine(copy, source.graph.library, environment)
     return function.derived[key]
 
 
-def _each(attrs: Mapping[str, Any], change: Callable[[Function], Function]) -> dict[str, Any]:
-    return {key: tuple(map(change, f)) if isinstance(f, tuple) else change(f) for key, f in attrs.items()}
+def confine(node: Node, library: Mapping[str, Function], environment: Environment) -> None:
+    """Keeps a node, and the functions that it calls, to a model's resources and files."""
+    node.environment = environment
+    for key, f in functions_of(node, library).items():
+        each = tuple(confined(function, environment) for function in callees({key: f}))
+        node.attrs[key] = each if isinstance(f, tuple) else each[0]

@@ -21,7 +21,6 @@ from tensorlet.graph.conversion import parse_index
 from tensorlet.objects.graphs.graph import Graph, building
 from tensorlet.objects.graphs.graph_scopes import VALID_NAME
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
-from tensorlet.runtime.plan.listing import functions_of
 
 CONTROL = -1
 Port = tuple[str, int]
@@ -283,14 +282,9 @@ def _import_in_scopes(graph: Graph, graph_def: Any, given: Mapping, wanted: list
 
 def _confine(graph: Graph, names: Iterable[str]) -> None:
     """A traced function may use any file, but the nodes that it imports are a model's, and may not."""
-    from tensorlet.objects.tracing.views import confined
+    from tensorlet.objects.tracing.views import confine
 
     environment = graph._collections.setdefault((Environment,), [Environment(files=FileAccess())])[0]
     for name in names:
         with suppress(errors.OpError):  # a run that needs the node meets the same error
-            node = graph._importer.node(name)
-            node.environment = environment
-            for key, value in functions_of(node, graph._form.library).items():
-                several = isinstance(value, tuple)
-                found = tuple(confined(function, environment) for function in (value if several else [value]))
-                node.attrs[key] = found if several else found[0]
+            confine(graph._importer.node(name), graph._form.library, environment)

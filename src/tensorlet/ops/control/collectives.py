@@ -46,7 +46,7 @@ class Rendezvous:
 
         A rendezvous that spans processes may instead give one value, having combined all with `merge` in `rank` order.
         """
-        arrival, limit = (device, value), cancellation.Token(timeout or None, cancellation.current.get())
+        arrival, limit = (device, value), cancellation.CancelToken(timeout or None, cancellation.current.get())
         with self._changed, limit.entered():
             meeting = self._rounds.setdefault(key, _Round(size))
             if meeting.size != size:

@@ -231,3 +231,11 @@ def as_status(error: Exception, where: str) -> errors.OpError:
     status = kind(None, None, f"{where}: {type(error).__name__}: {error}")  # type: ignore[call-arg]
     status.__cause__ = error
     return status
+
+
+def device_of(tensor: Tensor) -> Device | None:
+    return tensor._device if isinstance(tensor, DeviceTensor) else None
+
+
+def set_known_value(tensor: DeviceTensor, value: np.ndarray | None) -> None:
+    tensor._constant = value

@@ -7,24 +7,20 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tensorlet.base.cancellation import Token, current
+from tensorlet.base.cancellation import CancelToken, current
 
 
 class CancellationManager:
     """Cancels, once and for good, the ops started under `watching()`, and calls those who asked to be told."""
 
     def __init__(self) -> None:
-        self._token, self._keys = Token(), itertools.count()
+        self._token, self._keys = CancelToken(), itertools.count()
         self._canceller: dict[str, int] = {}
         self._finished = threading.Event()
 
     @property
     def is_cancelled(self) -> bool:
         return self._token.cancelled
-
-    @property
-    def _is_calling_back(self) -> bool:
-        return self._token.cancelled and not self._finished.is_set()
 
     def cancel(self) -> None:
         first = self._canceller.setdefault("thread", threading.get_ident()) == threading.get_ident()
@@ -35,11 +31,6 @@ class CancellationManager:
             finally:
                 self._finished.set()
         elif not self._token.cancelled:  # the other thread is about to
-            self._finished.wait()
-
-    def _wait_for_callbacks(self) -> None:
-        """Returns when no callback is running, or at once inside one."""
-        if self._token.cancelled and self._canceller["thread"] != threading.get_ident():
             self._finished.wait()
 
     def register(self, callback: Callable[[], object]) -> int | None:
@@ -54,6 +45,16 @@ class CancellationManager:
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Once cancelled, this raises CancelledError, and so do the block's queued ops, loops and waits."""
-        with Token(None, current.get(), self._token).entered() as token:
+        with CancelToken(None, current.get(), self._token).entered() as token:
             token.check()
             yield
+
+
+def is_calling_back(manager: CancellationManager) -> bool:
+    return manager._token.cancelled and not manager._finished.is_set()
+
+
+def wait_for_callbacks(manager: CancellationManager) -> None:
+    """Returns when no callback is running, or at once inside one."""
+    if manager._token.cancelled and manager._canceller["thread"] != threading.get_ident():
+        manager._finished.wait()

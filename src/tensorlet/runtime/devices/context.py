@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tensorlet.base import errors
@@ -67,9 +68,6 @@ class Context:
         """The functions that an op's type or attr may name."""
         self.observers: set[Callable[[Op, Device], None]] = set()
         """These are told of each op that `execute` has placed."""
-        self._rendezvous = collectives.Rendezvous()
-        self._cluster: Any = None
-        """The `distributed.Cluster` that has given this context remote devices."""
         self._collectives = CancellationManager()
         self._abortion: errors.OpError | None = None
         self._host = CpuDevice()
@@ -94,9 +92,9 @@ class Context:
                 executor.wait()
             except errors.OpError:
                 executor.clear_error()
-        if self._cluster is not None:
+        if self._table.cluster is not None:
             with suppress(errors.OpError):
-                self._cluster.close()
+                self._table.cluster.close()
         for device in reversed(self._table.loaded()):
             if device is not self._host and self._table.get(device.name) is device:
                 self.remove_device(device.name)
@@ -238,7 +236,7 @@ class Context:
         poll()
         inputs = [self._off_custom(settled(tensor), device) for tensor in op.inputs]
         inputs = [x if x._dtype is dtypes.resource else self._bring(x, device) for x in inputs]
-        before, collectives.member.place = collectives.member.place, (self._rendezvous, device.name)
+        before, collectives.member.place = collectives.member.place, (self._table.rendezvous, device.name)
         try:
             run = self._collective if op.type.startswith("Collective") and not device.is_remote else self._outputs
             return run(device, replace(op, inputs=inputs))
@@ -373,7 +371,7 @@ def memory_size(tensor: Tensor) -> int:
 
 
 scopes.EnteredDevice.context = _default = Context()
-_default._host.executor, _default._rendezvous = EXECUTOR, collectives.member.place[0]
+_default._host.executor, _default._table.rendezvous = EXECUTOR, collectives.member.place[0]
 
 
 def from_gpu_dlpack(source: Any) -> Tensor:
@@ -383,3 +381,7 @@ def from_gpu_dlpack(source: Any) -> Tensor:
 
 
 dlpack.importers.update(dict.fromkeys([_DLPACK_CUDA, _DLPACK_ROCM], from_gpu_dlpack))
+
+
+table_of: Callable[[Context], DeviceTable] = attrgetter("_table")
+"""For other packages. `Context` itself is public."""

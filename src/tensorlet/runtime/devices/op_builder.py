@@ -163,7 +163,7 @@ class OpBuilder:
             raise invalid(f"{facts.name} has {count} outputs, but there is room for {room}")
         context = self.context
         outputs = context.execute(name, inputs, attrs, self.device, self.cancellation)
-        if context._cluster is not None and not context.executor.is_async:
+        if context._table.cluster is not None and not context.executor.is_async:
             with self.cancellation.watching() if self.cancellation else nullcontext():
                 context.wait()  # a remote op has only been sent
         return outputs

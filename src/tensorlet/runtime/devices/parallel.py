@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import copy_context
+from operator import attrgetter
 from typing import Any
 
 from tensorlet.base import errors, locks
@@ -181,3 +182,6 @@ def _common_shape(parts: Sequence[Tensor]) -> TensorShape:
 def _summary(parts: Sequence[Tensor]) -> str:
     texts = [str(part.numpy()) if part.dtype.is_numpy_compatible else f"<{part.dtype.name}>" for part in parts]
     return "{" + ", ".join(f"{part.device.split('device:')[-1]}: {text}" for part, text in zip(parts, texts)) + "}"
+
+
+group_of = attrgetter("_group")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tensorlet.base import errors, locks
 from tensorlet.core.device_names import LOCAL_CPU, LOCAL_TASK, DeviceSpec, is_full, matches, parse_strictly
+from tensorlet.ops.control.collectives import Rendezvous
 from tensorlet.runtime.devices import platforms
 from tensorlet.runtime.devices.base import CustomDevice, Device
+from tensorlet.runtime.devices.cpu import CpuDevice
 
 if TYPE_CHECKING:
     from tensorlet.runtime.devices.context import Context
@@ -16,8 +18,11 @@ if TYPE_CHECKING:
 class DeviceTable:
     """A platform's devices are added when its type is first asked for. Readers need no lock: the dict is replaced."""
 
-    def __init__(self, context: Context, host: Device, counts: dict[str, int]) -> None:
-        self._context, self._counts = context, counts
+    def __init__(self, context: Context, host: CpuDevice, counts: dict[str, int]) -> None:
+        self._context, self.host, self._counts = context, host, counts
+        self.rendezvous: Any = Rendezvous()
+        self.cluster: Any = None
+        """The `distributed.Cluster` that has given the context remote devices."""
         self._devices: dict[str, Device] = {}
         self._loaded: dict[str, dict[str, int]] = {}
         """For each type, the physical index of each device that its platform gave."""

@@ -80,8 +80,8 @@ class Plan:
     ) -> None:
         self._optimize = optimize
         """Whether plugins' optimizers are yet to be offered the function."""
-        self._bound = list((bound or {}).values())
-        self._function = replace(function, inputs=[*function.inputs, *(bound or ())])
+        self.bound = list((bound or {}).values())
+        self.function = replace(function, inputs=[*function.inputs, *(bound or ())])
         self._environment = environment
         self._feeds = len(function.inputs)
         self._top: Any = None
@@ -126,9 +126,9 @@ class Plan:
         top = self._top
         try:
             with np.errstate(all="ignore"):
-                results = interrupts.all_or_nothing(top, NUMPY, [*values, *self._bound])
+                results = interrupts.all_or_nothing(top, NUMPY, [*values, *self.bound])
         except (MemoryError, RecursionError) as error:
-            message = f"Running {self._function.name!r} needs too much memory, or nests too deeply: {error}"
+            message = f"Running {self.function.name!r} needs too much memory, or nests too deeply: {error}"
             raise errors.ResourceExhaustedError(None, None, message) from None
         if top.first_stage is not None and not top.fetches:
             top.shortcut = top.first_stage.shortcut(values)
@@ -146,11 +146,11 @@ class Plan:
         switches = settings.compile, settings.isa, settings.threads, settings.jit, self._environment.jit
         if top is None or self._switches != switches or not all(variable.frozen for variable in top.frozen):
             if self._optimize and extensions.optimize:
-                self._function, self._optimize = extensions.optimize(self._function, self._environment, ""), False
+                self.function, self._optimize = extensions.optimize(self.function, self._environment, ""), False
             blas.fit()
             garbage.plans.settle()
-            bound = dict(enumerate(self._bound, self._feeds))
-            top = Procedure(self._function, bound, self._environment, backend_for(self._environment))
+            bound = dict(enumerate(self.bound, self._feeds))
+            top = Procedure(self.function, bound, self._environment, backend_for(self._environment))
             if missing := top.shortfalls():
                 lacks = "; ".join(f"{lack} (node {nodes[0]!r})" for lack, nodes in missing.items())
                 raise errors.UnimplementedError(None, None, f"Tensorlet does not implement {lacks}")
@@ -161,7 +161,7 @@ class Plan:
 
     def shortfalls(self) -> dict[str, list[str]]:
         """Each op, attr or dtype that the request needs and Tensorlet lacks, with the nodes that need it."""
-        return Procedure(self._function, {}, self._environment).shortfalls()
+        return Procedure(self.function, {}, self._environment).shortfalls()
 
     def explain(self, values: Sequence[Any]) -> Report:
         """Runs the request several times, and reports what ran where and for how long."""
@@ -169,4 +169,4 @@ class Plan:
 
         with planning:
             top = self._prepare()
-        return explain(lambda: self.run(values), top, [*values, *self._bound])
+        return explain(lambda: self.run(values), top, [*values, *self.bound])

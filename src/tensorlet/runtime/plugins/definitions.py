@@ -41,7 +41,7 @@ def define(facts: OpSignature, shape: ShapeRule | None, **fields: Any) -> None:
 def await_kernel(facts: OpSignature, shape: ShapeRule | None = None) -> None:
     """Enters an op in the registry, with a stand-in that runs only when no plugin's kernel fits."""
     rule = shape or (lambda context: TensorShape(None))
-    registry.OPS[facts.name] = registry.Op(facts.name, no_kernel, rule, host=True, ignores=tuple(facts.attrs))
+    registry.OPS[facts.name] = registry.OpEntry(facts.name, no_kernel, rule, host=True, ignores=tuple(facts.attrs))
 
 
 def no_kernel(context: Context, *inputs: Any) -> None:

@@ -97,14 +97,14 @@ def register_device(
     if not (callable(to_device) and callable(to_host)):
         raise TypeError(f"to_device and to_host must be callable, but are {to_device!r} and {to_host!r}")
 
-    class Device(Hardware):
+    class PythonHardware(Hardware):
         def upload(self, array: np.ndarray, dtype: DType) -> Any:
             return to_device(_read_only(array), self.index)
 
         def download(self, data: Any, dtype: DType) -> np.ndarray:
             return _owned(to_host(data), dtype)
 
-    devices.register(device_type, Family(operator.index(count), partial(Device, device_type)))
+    devices.register(device_type, Family(operator.index(count), partial(PythonHardware, device_type)))
 
 
 class VariableAccess:

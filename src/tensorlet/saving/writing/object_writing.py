@@ -18,7 +18,7 @@ from tensorlet.graph import versions
 from tensorlet.graph.exporting import Names
 from tensorlet.graph.form import Node, Output
 from tensorlet.objects import nest, tracking
-from tensorlet.objects.concrete import ConcreteFunction, input_specs_of, keywords_of, results_of
+from tensorlet.objects.concrete import ConcreteFunction, input_specs_of, keywords_of, parameters_of, results_of
 from tensorlet.objects.functions import Function, all_traces
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.variables import Variable
@@ -218,11 +218,11 @@ class _ObjectWriter:
             bare.argument_keywords.extend(_flat_inputs(trace))
             by_keyword = trace in self._signatures.traces.values() and len(keywords_of(trace)) > 1
             bare.allowed_positional_arguments = 0 if by_keyword else len(keywords_of(trace))
-            if trace._parameters is not None:
-                encode_parameters(trace._parameters, None, bare.function_spec)
+            if parameters_of(trace) is not None:
+                encode_parameters(parameters_of(trace), None, bare.function_spec)
         else:
             try:
-                encode_parameters(function._parameters, function.input_signature, node.function.function_spec)
+                encode_parameters(parameters_of(function), function.input_signature, node.function.function_spec)
             except TypeError as error:
                 raise ValueError(f"Cannot save {function.__name__}, because of a default value: {error}") from None
             traces = [trace for trace in traces if _describable(function.__name__, trace)]

@@ -43,7 +43,7 @@ def TF_ServerStart(server: Server) -> None:
 
 @shell
 def TF_ServerStop(server: Server) -> None:
-    server._stop()
+    contexts.stop_server(server)
 
 
 @shell

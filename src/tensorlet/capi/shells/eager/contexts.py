@@ -14,7 +14,7 @@ from tensorlet.core import device_names
 from tensorlet.formats import messages
 from tensorlet.objects.sessions.runner import MAX_DEVICES, DeviceAttributes
 from tensorlet.runtime.devices import observers, placement
-from tensorlet.runtime.devices.context import Context
+from tensorlet.runtime.devices.context import Context, table_of
 from tensorlet.runtime.devices.cpu import CpuDevice
 from tensorlet.runtime.devices.definitions import has_xla
 
@@ -143,7 +143,7 @@ def TFE_ContextSetRunEagerOpAsFunction(context: EagerContext, enable: bool) -> N
 
 @shell
 def TFE_ContextSetJitCompileRewrite(context: EagerContext, enable: bool) -> None:
-    context._host.executor.environment.jit = (enable and has_xla()) or None
+    table_of(context).host.executor.environment.jit = (enable and has_xla()) or None
     context.clear_caches()
 
 

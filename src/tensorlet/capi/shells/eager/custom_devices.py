@@ -15,7 +15,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import as_text
 from tensorlet.core.tensors import Tensor
 from tensorlet.runtime.devices.base import CustomDevice, DeviceTensor, Op
-from tensorlet.runtime.devices.context import Context
+from tensorlet.runtime.devices.context import Context, table_of
 from tensorlet.runtime.devices.op_builder import OpBuilder
 from tensorlet.runtime.devices.parallel import ParallelDevice
 
@@ -95,7 +95,7 @@ class CallbackDevice(CustomDevice):
 
 
 def _custom_device(context: Context, name: str) -> CustomDevice | None:
-    return device if isinstance(device := context._table.get(name), CustomDevice) else None
+    return device if isinstance(device := table_of(context).get(name), CustomDevice) else None
 
 
 @shell

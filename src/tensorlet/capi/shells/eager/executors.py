@@ -10,7 +10,7 @@ from tensorlet.base import errors
 from tensorlet.capi import handles
 from tensorlet.capi.binding import deleters, shell
 from tensorlet.capi.bridge import Pointer, invalid
-from tensorlet.runtime.devices.cancelling import CancellationManager
+from tensorlet.runtime.devices.cancelling import CancellationManager, is_calling_back, wait_for_callbacks
 from tensorlet.runtime.devices.context import Context
 from tensorlet.runtime.devices.executor import Executor
 from tensorlet.runtime.devices.op_builder import OpBuilder
@@ -87,12 +87,12 @@ def TFE_CancellationManagerStartCancel(manager: Manager) -> None:
 
 @shell
 def TFE_CancellationManagerIsCancelling(manager: Manager) -> bool:
-    return manager._is_calling_back
+    return is_calling_back(manager)
 
 
 @shell
 def TFE_CancellationManagerIsCancelled(manager: Manager) -> bool:
-    return manager.is_cancelled and not manager._is_calling_back
+    return manager.is_cancelled and not is_calling_back(manager)
 
 
 @shell
@@ -119,7 +119,7 @@ def TFE_CancellationManagerTryDeregisterCallback(manager: Manager, token: int) -
 def TFE_CancellationManagerDeregisterCallback(manager: Manager, token: int) -> bool:
     withdrawn = TFE_CancellationManagerTryDeregisterCallback(manager, token)
     if not withdrawn:
-        manager._wait_for_callbacks()
+        wait_for_callbacks(manager)
     return withdrawn
 
 

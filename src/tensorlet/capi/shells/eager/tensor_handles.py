@@ -15,7 +15,7 @@ from tensorlet.core import dlpack
 from tensorlet.core.device_names import DeviceSpec
 from tensorlet.core.dtypes import DType
 from tensorlet.core.tensors import Tensor
-from tensorlet.runtime.devices.base import CustomDevice, DeviceTensor
+from tensorlet.runtime.devices.base import CustomDevice, DeviceTensor, device_of
 from tensorlet.runtime.devices.context import Context, memory_size
 from tensorlet.runtime.devices.cpu import CpuDevice
 from tensorlet.runtime.devices.executor import settled
@@ -178,9 +178,9 @@ def TFE_TensorHandleDeviceMemorySize(tensor: Tensor) -> int:
 def TFE_TensorHandleDevicePointer(handle: Tensor) -> Pointer:
     tensor = settled(handle)
     if isinstance(tensor, DeviceTensor):
-        if isinstance(tensor._device, CustomDevice):
+        if isinstance(device_of(tensor), CustomDevice):
             return tensor.payload
-        if not isinstance(tensor._device, CpuDevice):
+        if not isinstance(device_of(tensor), CpuDevice):
             address = dlpack.to_address(tensor)
             data = dlpack.DLManagedTensor.from_address(address).tensor.data
             dlpack.call_deleter(address)  # the handle keeps the memory

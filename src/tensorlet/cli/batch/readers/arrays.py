@@ -9,7 +9,7 @@ from contextlib import closing
 import numpy as np
 
 from tensorlet import filesystem
-from tensorlet.cli.batch.job import JobError, Span
+from tensorlet.cli.batch.job import JobError, RowSpan
 from tensorlet.cli.batch.readers.base import CHUNK_BYTES, WHOLE_ROW, Chunk, Matcher, Reader
 
 
@@ -41,11 +41,11 @@ class NpyReader(Reader):
         types = {name: self._dtype[name] for name in names} if names else {WHOLE_ROW: self._dtype}
         self.integers = [name for name, dtype in types.items() if dtype.kind in "iu" and np.can_cast(dtype, np.int64)]
 
-    def divide(self) -> list[Span]:
+    def divide(self) -> list[RowSpan]:
         step = self._part_rows(self._row_bytes)
-        return [Span(start + 1, min(step, self._rows - start)) for start in range(0, self._rows, step)]
+        return [RowSpan(start + 1, min(step, self._rows - start)) for start in range(0, self._rows, step)]
 
-    def chunks(self, span: Span, rows: int) -> Iterator[Chunk]:
+    def chunks(self, span: RowSpan, rows: int) -> Iterator[Chunk]:
         end = span.first - 1 + (span.count or 0)
         step = rows * max(1, CHUNK_BYTES // (rows * self._row_bytes)) if self._by_column else rows
         with closing(filesystem.for_path(self.path).new_random_access_file(self.path)) as file:

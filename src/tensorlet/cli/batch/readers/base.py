@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from tensorlet.cli.batch.job import Options, RowError, Span
+from tensorlet.cli.batch.job import Options, RowError, RowSpan
 
 WHOLE_ROW = "@row"
 """The column that stands for a whole record, or for a row that has no named parts."""
@@ -66,11 +66,11 @@ class Reader:
     def _inspect(self, head: bytes, matcher: Matcher) -> None:
         raise NotImplementedError
 
-    def divide(self) -> list[Span]:
+    def divide(self) -> list[RowSpan]:
         """The parts of the file. The same file and options always give the same ones."""
         raise NotImplementedError
 
-    def chunks(self, span: Span, rows: int) -> Iterator[Chunk]:
+    def chunks(self, span: RowSpan, rows: int) -> Iterator[Chunk]:
         """The selected columns, at most `rows` rows at a time."""
         raise NotImplementedError
 
@@ -89,7 +89,7 @@ class SequentialReader(Reader):
 
     compression = ""
 
-    def _scan(self, span: Span) -> Iterator[tuple[Record, Callable[[], Any]]]:
+    def _scan(self, span: RowSpan) -> Iterator[tuple[Record, Callable[[], Any]]]:
         """Each row from the span's start on, with a function that gives the position after it."""
         raise NotImplementedError
 
@@ -98,9 +98,9 @@ class SequentialReader(Reader):
         raise NotImplementedError
 
     def _sample(self) -> list[Any]:
-        return [record.content for record in next(_groups(self._records(Span()), SAMPLE_ROWS, 1 << 20), [])]
+        return [record.content for record in next(_groups(self._records(RowSpan()), SAMPLE_ROWS, 1 << 20), [])]
 
-    def _records(self, span: Span) -> Iterator[Record]:
+    def _records(self, span: RowSpan) -> Iterator[Record]:
         return (record for record, _ in islice(self._scan(span), span.count))
 
     def _note_integers(self, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -110,18 +110,18 @@ class SequentialReader(Reader):
 
         self.integers = list(filter(holds_integers, self.selection.keys.values()))
 
-    def divide(self) -> list[Span]:
+    def divide(self) -> list[RowSpan]:
         if self.compression:  # Each part would have to inflate all that comes before it.
-            return [Span()]
+            return [RowSpan()]
         spans, first, count, size, position = [], 1, 0, 0, None
-        for record, tell in self._scan(Span()):
+        for record, tell in self._scan(RowSpan()):
             count, size = count + 1, size + record.size
             if count == self.options.shard_rows or size >= PART_BYTES:
-                spans.append(Span(first, count, position))
+                spans.append(RowSpan(first, count, position))
                 first, count, size, position = first + count, 0, 0, tell()
-        return [*spans, Span(first, count, position)] if count else spans
+        return [*spans, RowSpan(first, count, position)] if count else spans
 
-    def chunks(self, span: Span, rows: int) -> Iterator[Chunk]:
+    def chunks(self, span: RowSpan, rows: int) -> Iterator[Chunk]:
         first, names = span.first, self.selection.names
         for records in _groups(self._records(span), rows, CHUNK_BYTES):
             table: list[Sequence[Any]] = []

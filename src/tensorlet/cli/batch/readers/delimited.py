@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from tensorlet.cli.batch import cells
-from tensorlet.cli.batch.job import AmbiguousColumnError, JobError, RowError, Span
+from tensorlet.cli.batch.job import AmbiguousColumnError, JobError, RowError, RowSpan
 from tensorlet.cli.batch.readers.base import Matcher, Record, Selection
 from tensorlet.cli.batch.readers.text import MAX_ROW_CHARACTERS, TextReader
 
@@ -56,7 +56,7 @@ class CsvReader(TextReader):
         """The first rows that are fuller than all above them, which could be titles but not a table's own rows."""
         self._delimiter, fullest = delimiter, 0
         with suppress(_QuoteError):  # If this is the file's delimiter, reading its rows raises it again.
-            for record, tell in islice(self._scan(Span(position=start)), MAX_TITLE_ROWS + 1):
+            for record, tell in islice(self._scan(RowSpan(position=start)), MAX_TITLE_ROWS + 1):
                 row = record.content
                 if isinstance(row, list) and (filled := sum(bool(cell.strip()) for cell in row)) > fullest:
                     fullest, spaced = filled, len(row) > 1 and all(cell.startswith(" ") for cell in row[1:])
@@ -78,7 +78,7 @@ class CsvReader(TextReader):
                 raise failure or JobError(f"{self.path}: a quotation mark in the header is out of place.")
         return None
 
-    def _scan(self, span: Span) -> Iterator[tuple[Record, Callable[[], Any]]]:
+    def _scan(self, span: RowSpan) -> Iterator[tuple[Record, Callable[[], Any]]]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
         with self._lines(span.position or self._start) as lines:
             rows = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=self._spaced, strict=True)

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tensorlet.cli.batch.job import JobError, RowError, Span
+from tensorlet.cli.batch.job import JobError, RowError, RowSpan
 from tensorlet.cli.batch.readers.base import WHOLE_ROW, Matcher, Record
 from tensorlet.cli.batch.readers.text import TextReader
 
@@ -53,7 +53,7 @@ class JsonLinesReader(TextReader):
         self.selection = matcher([name for name in names if name != WHOLE_ROW] or names)
         self._note_integers(rows)
 
-    def _scan(self, span: Span) -> Iterator[tuple[Record, Callable[[], Any]]]:
+    def _scan(self, span: RowSpan) -> Iterator[tuple[Record, Callable[[], Any]]]:
         with self._lines(span.position) as lines:
             for line in lines:
                 if not line.isspace():

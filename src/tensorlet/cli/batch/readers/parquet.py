@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tensorlet import filesystem
-from tensorlet.cli.batch.job import JobError, Span, parquet_module
+from tensorlet.cli.batch.job import JobError, RowSpan, parquet_module
 from tensorlet.cli.batch.readers.base import PART_BYTES, Chunk, Matcher, Reader
 
 MAX_PARTS_OF_A_GROUP = 16
@@ -43,11 +43,11 @@ class ParquetReader(Reader):
         kinds = {name: schema.field(name).type for name in self.selection.keys.values()}
         self.integers = [name for name, kind in kinds.items() if types.is_integer(kind) and not types.is_uint64(kind)]
 
-    def divide(self) -> list[Span]:
+    def divide(self) -> list[RowSpan]:
         """Small row groups are joined and large ones cut. A position is a group, and the rows to skip in it."""
         with self._open() as table:
             groups = [table.metadata.row_group(index) for index in range(table.num_row_groups)]
-        spans: list[Span] = []
+        spans: list[RowSpan] = []
         first, room_rows, room_bytes = 1, 0, 0
         for index, group in enumerate(groups):
             rows, size = group.num_rows, group.total_byte_size
@@ -55,16 +55,16 @@ class ParquetReader(Reader):
                 continue
             if rows <= room_rows and size <= room_bytes:
                 last = spans.pop()
-                spans.append(Span(last.first, first + rows - last.first, last.position))
+                spans.append(RowSpan(last.first, first + rows - last.first, last.position))
                 room_rows, room_bytes = room_rows - rows, room_bytes - size
             else:
                 step = max(self._part_rows(size / rows), math.ceil(rows / MAX_PARTS_OF_A_GROUP))
-                spans += [Span(first + skip, min(step, rows - skip), (index, skip)) for skip in range(0, rows, step)]
+                spans += [RowSpan(first + skip, min(step, rows - skip), (index, skip)) for skip in range(0, rows, step)]
                 room_rows, room_bytes = self.options.shard_rows - rows, PART_BYTES - size
             first += rows
         return spans
 
-    def chunks(self, span: Span, rows: int) -> Iterator[Chunk]:
+    def chunks(self, span: RowSpan, rows: int) -> Iterator[Chunk]:
         (start, skip), names = span.position, self.selection.names
         first, end = span.first, span.first + (span.count or 0)
         from tensorlet.cli.batch.readers import arrow

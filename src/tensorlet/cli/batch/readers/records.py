@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from tensorlet.base import errors
-from tensorlet.cli.batch.job import JobError, RowError, Span
+from tensorlet.cli.batch.job import JobError, RowError, RowSpan
 from tensorlet.cli.batch.readers.base import WHOLE_ROW, Matcher, Record, SequentialReader
 from tensorlet.formats import messages
 from tensorlet.formats.checksums import masked_crc
@@ -50,7 +50,7 @@ class RecordReader(SequentialReader):
         self.selection = matcher([*dict.fromkeys(name for row in rows for name in row), WHOLE_ROW])
         self._note_integers(rows)
 
-    def _scan(self, span: Span) -> Iterator[tuple[Record, Callable[[], Any]]]:
+    def _scan(self, span: RowSpan) -> Iterator[tuple[Record, Callable[[], Any]]]:
         offset, row = span.position or 0, span.first
 
         def tell() -> int:
