@@ -124,3 +124,20 @@ def test_made_up_inputs_that_do_not_suit(cli, model):
     cli("bench", model, "--shape", "x=2,4").refused("[?, 3]", "[2, 4]")
     cli("bench", model, "--shape", "x=-1,3").refused("--shape")
     cli("bench", model, "--shape", "x=99999999999,3").refused("limit")
+
+
+def test_inputs_that_follow_from_others_are_not_made_up(cli):
+    import tensorflow.compat.v1 as tf1
+
+    with tf1.Session(graph=tf1.Graph()) as session:
+        x, unlisted = tf1.placeholder(tf1.float32, [None, 3]), tf1.placeholder(tf1.float32, [])
+
+        rows = tf1.placeholder_with_default(tf1.transpose(x), None)  # A scalar made up for this would be no matrix.
+        scale = tf1.reduce_sum(x) * unlisted
+        inputs = {"x": x, "rows": rows, "scale": scale}
+        tf1.saved_model.simple_save(session, "old", inputs, {"y": tf1.matmul(rows, x) * scale})
+    for command in ["explain"], ["bench", "--runs", 1], ["verify"]:
+        done = cli(*command, "old", "--json")
+        assert done.status == 0, done.err
+        assert sorted(done.json["inputs"]) == ["scale", "x"]
+    assert cli("explain", "old", "--shape", "rows=5,1", "--json").json["inputs"]["rows"]["shape"] == [5, 1]

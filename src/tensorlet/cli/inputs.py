@@ -18,7 +18,7 @@ from tensorlet.cli.targets import dimensions, usage
 from tensorlet.cli.terminal import CommandError, Report, describe, line, listing, shape_text
 from tensorlet.core import dtypes
 from tensorlet.core.tensors import TensorSpec, to_array
-from tensorlet.saving.targets import Target
+from tensorlet.saving.targets import SignatureTarget, Target
 
 MADE_UP_EXTENT = 64
 """The size of an open axis other than the first."""
@@ -154,7 +154,8 @@ def read_or_make_up(
         if name in values:
             raise CommandError(f"The input {name!r} is given twice.")
         values[name] = _make_up(name, spec, [int(part) for part in parts])
-    values |= {name: _make_up(name, spec, None) for name, spec in target.needed_inputs(values).items()}
+    computed = target.computed_inputs() if isinstance(target, SignatureTarget) else ()
+    values |= {name: _make_up(name, spec, None) for name, spec in target.needed_inputs([*values, *computed]).items()}
     described = {
         name: {"dtype": _find(target, name)[1].dtype.name, "shape": list(array.shape), "made_up": name not in given}
         for name, array in values.items()

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tensorlet.base import errors
+from tensorlet.base.walking import post_order
 from tensorlet.core.tensors import TensorSpec
-from tensorlet.graph.form import Function
+from tensorlet.graph.form import Function, Output
 from tensorlet.objects import nest
 from tensorlet.objects.composite import RaggedTensorSpec, SparseTensorSpec
 from tensorlet.objects.graphs.graph import declared_shape, importer_of
@@ -51,6 +53,21 @@ class SignatureTarget:
     def needed_inputs(self, given: Collection[str]) -> dict[str, TensorSpec]:
         return {name: spec for name, spec in self.inputs.items() if name not in given}
 
+    def computed_inputs(self) -> set[str]:
+        """A version 1 signature may list inner tensors, such as parsed features, that its other inputs give."""
+        tensors = self.signature._function.inputs
+        fed = set(tensors)
+        return {name for name, tensor in zip(self.inputs, tensors) if _follows_from(tensor, fed)}
+
+    def _taking(self, names: Collection[str]) -> Signature:
+        """The signature without the inputs that are left out."""
+        whole, function = self.signature, self.signature._function
+        kept = {name: spec for name, spec in self.inputs.items() if name in names}
+        if len(kept) == len(self.inputs):
+            return whole
+        function = replace(function, inputs=[t for name, t in zip(self.inputs, function.inputs) if name in kept])
+        return Signature(whole.name, function, kept, whole._results, whole._environment, whole._bound, whole._failure)
+
     def caller(self, values: Values) -> Callable[[], dict[str, Any]]:
         """A function that makes the call as a user of the Python API would."""
         signature = self.signature
@@ -58,14 +75,15 @@ class SignatureTarget:
 
     def plan(self, values: Values) -> tuple[Plan, list[Any]]:
         """The plan behind the call, and its arguments."""
-        feeds = self.signature._feeds((), values)
-        return self.signature._plan, [feeds[tensor] for tensor in self.signature._plan_inputs]
+        signature = self._taking(values)
+        feeds = signature._feeds((), values)
+        return signature._plan, [feeds[tensor] for tensor in signature._plan_inputs]
 
     def computation(self, fed: Collection[str]) -> Computation:
-        signature = self.signature
+        signature = self._taking(fed)
         if (failure := signature._failure) is not None:
             raise errors.reworded(failure, f"The model could not be initialised. {failure.message}")
-        pairs = zip(self.inputs.items(), signature._function.inputs)
+        pairs = zip(signature._parameters.items(), signature._function.inputs)
         inputs = {key: (signature._plan_inputs.index(tensor), spec) for (key, spec), tensor in pairs}
         outputs = [name for key, spec in sorted(signature._results.items()) for name in _part_names(key, spec)]
         return Computation(signature._plan.function, signature._plan.bound, signature._environment, inputs, outputs)
@@ -131,6 +149,13 @@ class GraphTarget:
 
 
 Target = SignatureTarget | GraphTarget
+
+
+def _follows_from(tensor: Output, fed: Collection[Output]) -> bool:
+    """Whether it is computed from some of `fed`, and from no other placeholder."""
+    above = post_order([tensor.node], lambda node: [*(x.node for x in node.inputs if x not in fed), *node.control])
+    is_fed = any(source in fed for node in above for source in node.inputs)
+    return is_fed and not any(node.op in ("Placeholder", "PlaceholderV2") for node in above)
 
 
 def _part_names(key: str, spec: Any) -> list[str]:
