@@ -1,10 +1,9 @@
-"""The architecture page shows real dumps and names what a call passes through, and the folders stay small."""
+"""The architecture page shows real dumps and names what a call passes through."""
 
 import os
 import re
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +13,6 @@ import tensorlet as tf
 
 ROOT = Path(__file__).parents[1]
 PAGE = (ROOT / "docs/internals/architecture.md").read_text(encoding="utf-8")
-
-
-def test_no_folder_has_more_than_25_modules():
-    counts = Counter(path.parent for path in (ROOT / "src").rglob("*.py"))
-    assert [folder for folder, count in counts.items() if count > 25] == []
 
 
 def test_the_dumps_of_values_are_real(tmp_path):

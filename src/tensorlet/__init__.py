@@ -6,7 +6,6 @@ names from `__init__.pyi`, which `python -m tools.write_stubs` writes from the t
 
 import os as _os
 
-import tensorlet.base.moved as _moved  # noqa: F401  (for old pickles)
 from tensorlet.api import lazy_names as _lazy_names
 
 __version__ = "0.1.0"

@@ -22,7 +22,7 @@ STATED = {
     "Bytes of a constant that repeats its last value": "formats.tensor_proto.MAX_FILLED_BYTES",
     "Rank of a tensor": "base.limits.MAX_RANK",
     "Tensors in one list argument": "core.signatures.MAX_LIST_LENGTH",
-    "Nesting of loops, branches and recursive calls": "runtime.plan.listing.MAX_CALL_DEPTH",
+    "Nesting of loops, branches and recursive calls": "runtime.plan.inlining.MAX_CALL_DEPTH",
     "Nesting of calls in an `XlaCallModule`": "compiler.stablehlo.exported.MAX_CALL_DEPTH",
     "Entries in an archive": "filesystem.archives.MAX_ENTRIES",
     "Nesting of folders in an archive": "filesystem.archives.MAX_DEPTH",

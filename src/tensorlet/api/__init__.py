@@ -44,3 +44,15 @@ def lazy_names(
     find.homes = homes  # type: ignore[attr-defined]
     public = sorted(name for name in homes if not name.startswith("_"))
     return find, public.copy, public
+
+
+class _LastFinder:
+    """Python asks it only for a module that nothing else finds, as when an old pickle names one that has moved."""
+
+    def find_spec(self, name: str, *_: object) -> Any:
+        if name.startswith("tensorlet.") and not name.startswith("tensorlet.base"):
+            return import_module("tensorlet.base.moved").FormerModules().find_spec(name)
+        return None
+
+
+sys.meta_path.append(_LastFinder())

@@ -1,9 +1,5 @@
-"""Opens the first release's pickles, which name their classes and functions by the modules that then held them.
+"""Opens the first release's pickles, which name their classes and functions by the modules that then held them."""
 
-Python asks this finder last, so it costs nothing until a pickle names a module that is gone.
-"""
-
-import sys
 from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -35,8 +31,8 @@ _PLACES = (
 MOVED = {f"tensorlet.{old}.{name}": f"tensorlet.{new}.{name}" for old, new, names in _PLACES for name in names.split()}
 
 
-class _FormerModules:
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+class FormerModules:
+    def find_spec(self, name: str) -> ModuleSpec | None:
         if name in MOVED or name in ("tensorlet.everyday", "tensorlet.extending"):
             return ModuleSpec(name, self, is_package=name not in MOVED)  # type: ignore[arg-type]
         return None
@@ -58,6 +54,3 @@ def moved_names(home: str, names: str) -> Callable[[str], object]:
         return getattr(import_module(f"tensorlet.{home}"), name)
 
     return find
-
-
-sys.meta_path.append(_FormerModules())

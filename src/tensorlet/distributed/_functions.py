@@ -10,7 +10,7 @@ from tensorlet.base.walking import post_order
 from tensorlet.core.context import Environment
 from tensorlet.graph.form import Function, Graph, Node, Output, callees
 from tensorlet.graph.pruning import prune
-from tensorlet.runtime.plan.listing import functions_of
+from tensorlet.runtime.plan.inlining import functions_of
 
 
 class _Sent(NamedTuple):

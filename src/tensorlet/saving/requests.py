@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tensorlet.base import limits
 from tensorlet.core.context import Environment
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.graph.exporting import Names
-from tensorlet.graph.form import Function, Graph, Node, Output, callees
+from tensorlet.graph.form import Function, Graph, Node, callees
 from tensorlet.graph.pruning import in_order, prune
 from tensorlet.ops.control.functional import PLAIN_CALLS
-from tensorlet.runtime.plan.listing import MAX_CALL_DEPTH, check_call, functions_of
+from tensorlet.runtime.plan.inlining import Body, Inliner, Made, functions_of
 
 _DEAD_TOKENS = ("Switch", "RefSwitch", "Enter", "RefEnter", "Merge", "RefMerge")
 _CALL_NAME = re.compile(r"(?:^|/)(?:Stateful)?PartitionedCall(?:_\d+)?$")
@@ -52,45 +51,42 @@ def has_dead_tokens(function: Function) -> bool:
     return any(node.op in _DEAD_TOKENS for node in function.graph.nodes.values())
 
 
+class _Flattener(Inliner):
+    """A tensor is an `Output` of the new graph. A call's node stays, as an identity of its results."""
+
+    calls = PLAIN_CALLS
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self._names = Names()
+
+    def body(self, function: Function) -> Body | None:
+        pruned = prune(function)
+        return None if has_dead_tokens(pruned) else (pruned, in_order(pruned))
+
+    def scope(self, call: str) -> str:
+        return (scope := _CALL_NAME.sub("", call)) and f"{scope}/"
+
+    def add(self, name: str, node: Node, inputs: list[Any], waits: list[Any], functions: Any, *_: bool) -> Made:
+        node.name, node.inputs, node.control = self._names.unique(name), inputs, waits
+        node.attrs |= functions
+        self.nodes[node.name] = node
+        return node.outputs, [node]
+
+    def returned(self, name: str, call: Node, results: list[Any], effects: list[Any]) -> Made:
+        call.op, call.attrs = ("IdentityN", {"T": call.dtypes}) if results else ("NoOp", {})
+        return self.add(name, call, results, effects, {})
+
+
 def inlined(function: Function) -> Function:
     """A pruned copy with the nodes of calls in place of the calls. Unlike a listing, it can still be exported.
 
     A call stays if it is recursive, or if version 1 control flow is on either side of it.
     """
-    top = prune(function)
+    top, flat = prune(function), _Flattener()
     if has_dead_tokens(top) or not any(node.op in PLAIN_CALLS for node in top.graph.nodes.values()):
         return top
-    graph, names = Graph({}, top.graph.library, top.graph.producer), Names()
-
-    def add(node: Node, name: str) -> Node:
-        node.name = names.unique(name)
-        graph.nodes[node.name] = node
-        limits.check_nodes(len(graph.nodes), "With its calls inlined, the graph")
-        return node
-
-    def expand(
-        body: Function, prefix: str, arguments: Sequence[Output], gate: list[Node], callers: list[Function]
-    ) -> tuple[list[Output], list[Node]]:
-        moved = dict(zip(body.inputs, arguments))
-        for node in in_order(body):
-            if node.op == "_Arg":
-                continue
-            is_first = all(source.node.op == "_Arg" for source in node.inputs)
-            node.inputs = [moved.get(source, source) for source in node.inputs]
-            node.control += gate if is_first else []
-            node.attrs |= functions_of(node, body.graph.library)
-            add(node, prefix + node.name)
-            callee = node.attrs["f"] if node.op in PLAIN_CALLS and len(callers) < MAX_CALL_DEPTH else None
-            if callee is None or callee in callers or has_dead_tokens(inner := prune(callee)):
-                continue
-            check_call(node.name, callee, [source.dtype for source in node.inputs], node.dtypes)
-            scope = _CALL_NAME.sub("", node.name) if _CALL_NAME.search(node.name) else node.name
-            results, effects = expand(inner, scope and f"{scope}/", node.inputs, node.control, [*callers, callee])
-            node.inputs, node.control = results, [*node.control, *effects]
-            node.op, node.attrs = ("IdentityN", {"T": node.dtypes}) if results else ("NoOp", {})
-        return [moved.get(output, output) for output in body.outputs], body.targets
-
     for source in top.inputs:
-        add(source.node, source.node.name)
-    outputs, targets = expand(top, "", top.inputs, [], [function])
-    return Function(top.name, graph, top.inputs, outputs, targets)
+        flat.add(source.node.name, source.node, [], [], {})
+    outputs, targets = flat.inline((top, in_order(top)), "", top.inputs, [], [function])
+    return Function(top.name, Graph(flat.nodes, top.graph.library, top.graph.producer), top.inputs, outputs, targets)

@@ -17,7 +17,8 @@ from tensorlet.graph.facts import NOTHING, Fact
 from tensorlet.graph.form import Function, Node, Output
 from tensorlet.graph.inference import Inference
 from tensorlet.ops.control.functional import LOOPS
-from tensorlet.runtime.plan.listing import first_argument, functions_of, structured
+from tensorlet.runtime.plan.inlining import first_argument, functions_of
+from tensorlet.runtime.plan.listing import structured
 from tensorlet.saving.requests import Computation, called, has_dead_tokens, inlined
 
 _PLUMBING = frozenset({"Identity", "IdentityN", "StopGradient", "Snapshot", "Enter", "Exit", "ReadVariableOp"})

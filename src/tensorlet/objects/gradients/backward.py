@@ -27,7 +27,7 @@ from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.tracing import effects
 from tensorlet.objects.tracing.func_graph import FuncGraph, fact_of, resource_key
 from tensorlet.objects.tracing.views import TraceView, own_gradient, position, steps_to, view_of
-from tensorlet.runtime.plan.listing import first_argument, functions_of
+from tensorlet.runtime.plan.inlining import first_argument, functions_of
 
 _MEASURES = ("Shape", "ShapeN", "Size", "Rank")
 

@@ -24,7 +24,7 @@ from tensorlet.objects.concrete import ConcreteFunction
 from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.ops.control.functional import PLAIN_CALLS
-from tensorlet.runtime.plan.listing import functions_of
+from tensorlet.runtime.plan.inlining import functions_of
 
 _PREFIX_NAME = re.compile(r"(.+/(Const|filename)|(.+/)?saver_filename)(_\d+)?")
 _END_NAME = re.compile(

@@ -12,7 +12,7 @@ from tensorlet.graph.form import Function, Node, Output, callees
 from tensorlet.ops.array.identity import PASS_THROUGH
 from tensorlet.ops.control.functional import FUNCTIONAL
 from tensorlet.runtime.plan.folding import READERS
-from tensorlet.runtime.plan.listing import first_argument, functions_of
+from tensorlet.runtime.plan.inlining import first_argument, functions_of
 
 _READERS = READERS | {"VarIsInitializedOp", "LookupTableFindV2", "LookupTableSizeV2", "LookupTableExportV2"}
 DRAWS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial")

@@ -19,7 +19,8 @@ from tensorlet.graph.facts import NOTHING, Fact
 from tensorlet.graph.form import GRADIENT_ATTR, Function, Node, Output, callees
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.tracing.func_graph import FuncGraph, copied
-from tensorlet.runtime.plan.listing import functions_of, structured
+from tensorlet.runtime.plan.inlining import functions_of
+from tensorlet.runtime.plan.listing import structured
 
 
 def _in_order(roots: Iterable[Node]) -> list[Node]:

@@ -11,8 +11,9 @@ from tensorlet.core import dtypes, registry
 from tensorlet.core.resources import Variable
 from tensorlet.core.signatures import signature
 from tensorlet.graph.form import Function
+from tensorlet.runtime.plan.inlining import first_argument
 from tensorlet.runtime.plan.instructions import Instruction
-from tensorlet.runtime.plan.listing import Listing, callees, first_argument, forwards_inputs
+from tensorlet.runtime.plan.listing import Listing, callees, forwards_inputs
 
 READERS = frozenset({"ReadVariableOp", "_ReadVariablesOp", "ResourceGather", "ResourceGatherNd", "VariableShape"})
 """The ops that read a variable and do nothing else."""

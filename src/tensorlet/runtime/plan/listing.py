@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
-from tensorlet.base import cancellation, errors, limits
+from tensorlet.base import limits
 from tensorlet.base.walking import post_order
 from tensorlet.core import registry
 from tensorlet.core.dtypes import DType
-from tensorlet.core.signatures import FuncRef, signature
-from tensorlet.graph.form import Function, Node, Output
+from tensorlet.graph.form import Function, Node
 from tensorlet.graph.pruning import in_order, prune
 from tensorlet.ops.array.identity import PASS_THROUGH
-from tensorlet.ops.control.functional import CALLS, LOOPS
+from tensorlet.ops.control.functional import CALLS
+from tensorlet.runtime.plan.inlining import INLINED, MAX_CALL_DEPTH, Body, Inliner, Made, functions_of
 from tensorlet.runtime.plan.instructions import Instruction
 
-MAX_CALL_DEPTH = 100
-_INLINED = "With its calls inlined, the graph"
 _TRANSPARENT = frozenset({*PASS_THROUGH, "IdentityN", "PlaceholderWithDefault", "NoOp"})
 _VERSION_1 = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond", "Ref", "TensorArray", "ControlTrigger")
 
@@ -60,35 +57,6 @@ def structured(function: Function) -> Function | None:
         return None
 
 
-def functions_of(node: Node, library: Mapping[str, Function]) -> dict[str, Any]:
-    """Looks up the functions that a node's attrs name."""
-
-    def resolve(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(resolve, value))
-        if not isinstance(value, FuncRef):
-            return value
-        if value.name not in library:
-            raise errors.NotFoundError(None, None, f"Node {node.name!r} calls {value.name!r}, which is not defined")
-        return instantiate(library, value)
-
-    return {name: resolve(node.attrs[name]) for name in _function_attrs(node.op) if name in node.attrs}
-
-
-@cache
-def _function_attrs(op: str) -> list[str]:
-    facts = signature(op)
-    return [name for name, attr in facts.attrs.items() if "func" in attr.type] if facts else []
-
-
-def instantiate(library: Any, reference: FuncRef) -> Function:
-    return (
-        library.instantiate(reference)
-        if reference.attrs and hasattr(library, "instantiate")
-        else library[reference.name]
-    )
-
-
 def callees(instruction: Instruction) -> Iterator[Function]:
     for value in instruction.functions.values():
         yield from value if isinstance(value, tuple) else [value]
@@ -100,31 +68,19 @@ def forwards_inputs(instruction: Instruction) -> bool:
     return found is not None and not found.host
 
 
-def first_argument(op: str) -> int:
-    """Which of a functional op's inputs is its functions' first argument."""
-    return 0 if op in CALLS or op in LOOPS else 1
+class _Lister(Inliner):
+    """A tensor is a slot, and the instructions that its readers must wait for.
 
-
-def check_call(name: str, function: Function, given: Sequence[DType], returned: Sequence[DType] | None) -> None:
-    takes, gives = [source.dtype for source in function.inputs], [source.dtype for source in function.outputs]
-    if takes != list(given) or (returned is not None and gives != list(returned)):
-        expected = f"{[d.name for d in given]} -> {[d.name for d in returned or gives]}"
-        found = f"{[d.name for d in takes]} -> {[d.name for d in gives]}"
-        message = f"Node {name!r} calls {function.name!r} as {expected}, but it is {found}"
-        raise errors.InvalidArgumentError(None, None, message)
-
-
-class _Inliner:
-    """Nodes that only pass values or order on leave no instruction: their consumers inherit what they waited for."""
+    Nodes that only pass values or order on leave no instruction: their consumers inherit what they waited for.
+    """
 
     def __init__(self) -> None:
         self.listing = Listing()
-        self._structured: dict[Function, tuple[Function, list[Node]] | None] = {}
+        self._structured: dict[Function, Body | None] = {}
         self._made: dict[int, Instruction] = {}
         self._sizes: dict[Function, int] = {}
-        self._visited = 0
 
-    def body(self, function: Function) -> tuple[Function, list[Node]] | None:
+    def body(self, function: Function) -> Body | None:
         if function not in self._structured:
             found = structured(function)
             if found is not None and any(node.op.startswith("Random") for node in found.graph.nodes.values()):
@@ -151,51 +107,24 @@ class _Inliner:
         self.listing.instructions.append(Instruction(name, Node(name, "NoOp", [], {}, ()), [], range(0), unique))
         return self.listing.instructions[-1:]
 
-    def inline(
-        self,
-        body: tuple[Function, list[Node]],
-        prefix: str,
-        arguments: Sequence[tuple[int, list[Instruction]]],
-        gate: list[Instruction],
-        callers: Collection[Function],
-        must_compile: bool = False,
-    ) -> tuple[list[tuple[int, list[Instruction]]], list[Instruction]]:
-        """Returns each output's slot with what it waits for, and what the function's side effects wait for."""
-        function, order = body
-        self._visited += len(order) + 1  # `size` counts too few where functions call each other
-        limits.check_nodes(self._visited, _INLINED)
-        values: dict[Output, tuple[int, list[Instruction]]] = dict(zip(function.inputs, arguments))
-        done: dict[Node, list[Instruction]] = {source.node: waits for source, (_, waits) in values.items()}
-        for node in order:
-            if node in done:
-                continue
-            cancellation.poll()
-            name, inputs = prefix + node.name, [values[source] for source in node.inputs]
-            waits = [*gate, *(instruction for other in node.control for instruction in done[other])]
-            given, strict = [self.listing.dtypes[slot] for slot, _ in inputs], must_compile or node.must_compile
-            functions = functions_of(node, function.graph.library)
-            callee = functions.get("f") if node.op in CALLS and len(callers) < MAX_CALL_DEPTH else None
-            inner = self.body(callee) if callee is not None and callee not in callers else None
-            if callee is not None and inner is not None:
-                check_call(name, callee, given, node.dtypes)
-                entry = self.join(name, waits)
-                results, effects = self.inline(inner, name + "/", inputs, entry, [*callers, callee], strict)
-                effects = self.join(name, [*waits, *effects])
-                results = [(slot, self.join(name, [*pending, *effects])) for slot, pending in results]
-                done[node] = self.join(name, [*effects, *self._producers(results)])
-            elif node.op in _TRANSPARENT and given == list(node.dtypes):
-                waits = self.join(name, [*waits, *(instruction for _, pending in inputs for instruction in pending)])
-                results = [(slot, waits) for slot, _ in inputs]
-                done[node] = self.join(name, [*waits, *self._producers(results)])
-            else:
-                after = list(dict.fromkeys([*waits, *(wait for _, pending in inputs for wait in pending)]))
-                slots = self.listing.new_slots(node.dtypes)
-                instruction = Instruction(name, node, [slot for slot, _ in inputs], slots, after, functions, strict)
-                self.listing.instructions.append(instruction)
-                self._made.update(dict.fromkeys(slots, instruction))
-                results, done[node] = [(slot, []) for slot in slots], [instruction]
-            values.update(zip(node.outputs, results))
-        return [values[output] for output in function.outputs], [i for node in function.targets for i in done[node]]
+    def pending(self, tensor: tuple[int, list[Instruction]]) -> list[Instruction]:
+        return tensor[1]
+
+    def returned(self, name: str, call: Node, results: list[Any], effects: list[Instruction]) -> Made:
+        results = [(slot, self.join(name, [*pending, *effects])) for slot, pending in results]
+        return results, self.join(name, [*effects, *self._producers(results)])
+
+    def add(self, name: str, node: Node, inputs: list[Any], waits: list[Any], functions: Any, strict: bool) -> Made:
+        waits += (instruction for _, pending in inputs for instruction in pending)
+        if node.op in _TRANSPARENT and [self.listing.dtypes[slot] for slot, _ in inputs] == list(node.dtypes):
+            waits = self.join(name, waits)
+            results = [(slot, waits) for slot, _ in inputs]
+            return results, self.join(name, [*waits, *self._producers(results)])
+        slots, after = self.listing.new_slots(node.dtypes), list(dict.fromkeys(waits))
+        instruction = Instruction(name, node, [slot for slot, _ in inputs], slots, after, functions, strict)
+        self.listing.instructions.append(instruction)
+        self._made.update(dict.fromkeys(slots, instruction))
+        return [(slot, []) for slot in slots], [instruction]
 
     def _producers(self, results: Sequence[tuple[int, list[Instruction]]]) -> list[Instruction]:
         made = [self._made[slot] for slot, _ in results if slot in self._made]
@@ -204,11 +133,11 @@ class _Inliner:
 
 def flatten(function: Function, prefix: str = "") -> Listing | None:
     """The function's listing, or None if its control flow needs the dead-token interpreter."""
-    inliner = _Inliner()
+    inliner = _Lister()
     body = inliner.body(function)
     if body is None:
         return None
-    limits.check_nodes(inliner.size(function), _INLINED)
+    limits.check_nodes(inliner.size(function), INLINED)
     listing = inliner.listing
     arguments: list = [(slot, []) for slot in listing.new_slots([source.dtype for source in function.inputs])]
     results, effects = inliner.inline(body, prefix, arguments, [], [function])

@@ -20,17 +20,9 @@ from tensorlet.graph.pruning import prune
 from tensorlet.ops.control.functional import LOOPS
 from tensorlet.runtime.plan import folding
 from tensorlet.runtime.plan.backends import Backend
+from tensorlet.runtime.plan.inlining import MAX_CALL_DEPTH, check_call, first_argument, functions_of
 from tensorlet.runtime.plan.instructions import Instruction, in_turn, run
-from tensorlet.runtime.plan.listing import (
-    MAX_CALL_DEPTH,
-    Listing,
-    callees,
-    check_call,
-    first_argument,
-    flatten,
-    forwards_inputs,
-    functions_of,
-)
+from tensorlet.runtime.plan.listing import Listing, callees, flatten, forwards_inputs
 from tensorlet.runtime.plan.stages import Stage
 
 _MAX_TRACE_DEPTH = 12

@@ -20,7 +20,7 @@ from tensorlet.graph.exporting import Exporter
 from tensorlet.graph.form import Function, Node, Output, callees
 from tensorlet.graph.importing import Importer
 from tensorlet.graph.pruning import prune
-from tensorlet.runtime.plan.listing import MAX_CALL_DEPTH, functions_of
+from tensorlet.runtime.plan.inlining import MAX_CALL_DEPTH, functions_of
 from tensorlet.runtime.plugins import extensions, transactions
 from tensorlet.runtime.plugins.hardware import wanted_by
 

@@ -18,8 +18,9 @@ from tensorlet.compiler.stablehlo.rendering import RenderedModule
 from tensorlet.core.arrays import Composite
 from tensorlet.core.residents import Resident
 from tensorlet.core.resources import Variable
+from tensorlet.runtime.plan.inlining import first_argument
 from tensorlet.runtime.plan.instructions import Instruction
-from tensorlet.runtime.plan.listing import first_argument, forwards_inputs
+from tensorlet.runtime.plan.listing import forwards_inputs
 from tensorlet.runtime.plan.regions import Region
 from tensorlet.runtime.xla.backend import Xla, XlaExecutable
 

@@ -27,7 +27,7 @@ from tensorlet.graph.v1.editing import become
 from tensorlet.graph.v1.references import PLAIN_FORMS, takes_references
 from tensorlet.ops.control.functional import LOOPS
 from tensorlet.ops.state.table_storage import StaticTable, Table, table_op
-from tensorlet.runtime.plan.listing import MAX_CALL_DEPTH, first_argument, functions_of
+from tensorlet.runtime.plan.inlining import MAX_CALL_DEPTH, first_argument, functions_of
 from tensorlet.runtime.plan.plans import Plan
 from tensorlet.saving.requests import Computation, has_dead_tokens, inlined
 from tensorlet.saving.version1 import VARIABLE_OPS
