@@ -6,8 +6,9 @@ A shell is a function in any module of `shells/`, with the C function's name and
     def TF_CheckpointReaderGetVariableDataType(reader: Reader, name: str) -> DType:
         return reader.checkpoint.describe(name).dtype
 
-Its module is imported when the function is first called, and neither adding nor changing it needs a rebuild. The C
-types, with the letters that `declarations` gives them, and the annotations decide what is converted:
+Its module is imported when the function is first called, and neither adding nor changing it needs a rebuild. One
+that would only pass its arguments on is a `forward`. The C types, with the letters that `declarations` gives them, and
+the annotations decide what is converted:
 
     parameter
     h  opaque pointer   its object (see `handles`). NULL is INVALID_ARGUMENT unless the annotation has `| None`
@@ -67,6 +68,11 @@ def shell(function: Any = None, *, name: str | None = None, fails: Any = None) -
     return function
 
 
+def forward(name: str, target: Callable[..., Any]) -> None:
+    """Registers a function, method or class that takes just what a shell would, and is annotated as one."""
+    shell(target, name=name)
+
+
 def deleters(*names: str) -> None:
     """Registers functions that only give back a handle."""
     for name in names:
@@ -96,7 +102,8 @@ def _sections() -> dict[str, str]:
 
 def import_shells(name: str | None = None) -> None:
     """Imports sections until `name` has a shell, beginning with those whose source defines it. None imports all."""
-    defines = re.compile(rf'def {name}\(|"{name}"|"{(name or "").rstrip("0123456789")}"')
+    stem = re.sub(r"List$|(?<=^TFE_Monitoring).*", "", name or "")  # which a section may build the name from
+    defines = re.compile(rf'def {name}\(|"{name}"|"{stem}"')
     for section, _ in sorted(_sections().items(), key=lambda item: not defines.search(item[1])):
         if name in SHELLS:
             return
@@ -122,19 +129,22 @@ def bind(name: str, description: str) -> int:
     return _TAKES_STATUS if takes_status else _CLEARS_STATUS
 
 
-def _wrapper(name: str, function: Callable[..., Any], kinds: str) -> tuple[str, bool]:
+def _wrapper(name: str, function: Any, kinds: str) -> tuple[str, bool]:
     """The source of a function that converts one shell's arguments with no loop, and whether it passes the status."""
-    names = function.__code__.co_varnames[: function.__code__.co_argcount - len(function.__defaults__ or ())]
-    result, parameters = kinds[0], kinds[1:]
-    if function.__code__.co_flags & _HAS_STARRED:
-        starred = function.__code__.co_varnames[function.__code__.co_argcount + function.__code__.co_kwonlyargcount]
-        names += (starred,) * (len(parameters.replace("s", "")) - len(names))
+    first = int(isinstance(function, type))  # A class is not given its `self`.
+    body = function.__init__ if first else function
+    code, result, parameters = body.__code__, kinds[0], kinds[1:]
+    required = code.co_varnames[first : code.co_argcount - len(body.__defaults__ or ())]
+    names = ["handle" if label == "self" else label for label in required]
+    if code.co_flags & _HAS_STARRED:
+        starred = code.co_varnames[code.co_argcount + code.co_kwonlyargcount]
+        names += [starred] * (len(parameters.replace("s", "")) - len(names))
     takes_status = "s" in parameters and len(names) == len(parameters)
     passed = [] if name in REASONS else [i for i, kind in enumerate(parameters) if takes_status or kind != "s"]
     if len(names) != len(passed):
         raise TypeError(f"The shell of {name} takes {len(names)} parameters, and should take {len(passed)}")
     arguments = [
-        _argument(parameters[i], f"a{i}", f"{name}: {label}", function.__annotations__.get(label, ""))
+        _argument(parameters[i], f"a{i}", f"{name}: {label}", body.__annotations__.get(label, ""))
         for i, label in zip(passed, names)
     ]
     status = f"a{parameters.index('s')}" if "s" in parameters else "0"

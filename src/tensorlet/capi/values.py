@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from tensorlet.base import errors
 from tensorlet.capi import handles
 from tensorlet.capi.bridge import Pointer, ffi, invalid, lib
+
+T = TypeVar("T")
 
 
 def _check(pointer: Pointer, count: int) -> None:
@@ -19,6 +21,18 @@ def items(pointer: Pointer, count: int) -> list[Any]:
     """The numbers, pointers or structs in an array."""
     _check(pointer, count)
     return ffi.unpack(pointer, count) if count else []
+
+
+def at(found: Sequence[T], index: int, what: str, error: Callable[..., Exception] = errors.InvalidArgumentError) -> T:
+    """The item at an index that C gave. `what` names the items, in the plural."""
+    if not 0 <= index < len(found):
+        raise error(None, None, f"Index {index} is out of range for the {len(found)} {what}")
+    return found[index]
+
+
+def extents(shape: Any) -> list[int]:
+    """Those of a TensorShape, with -1 for an unknown one. An unknown rank has none."""
+    return [-1 if extent is None else extent for extent in shape or ()]
 
 
 def objects(pointer: Pointer, count: int) -> list[Any]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from tensorlet.base import errors
 from tensorlet.capi import handles, tensors, values
-from tensorlet.capi.bridge import Pointer, ffi, invalid, lib
+from tensorlet.capi.bridge import Pointer, Reporting, ffi, invalid, lib
 from tensorlet.capi.plugins.stream_executor import Held, StreamDevice
 from tensorlet.core import dtypes
 from tensorlet.core.context import Context
@@ -32,23 +32,6 @@ class Callbacks(NamedTuple):
     compute: Pointer
     delete: Pointer
     is_async: bool
-
-
-class Reporting:
-    """A handle through which C code fails. The first error stands."""
-
-    error: BaseException | None = None
-
-    def defer(self, error: BaseException | None) -> None:
-        self.error = self.error or error
-
-    def check(self) -> None:
-        if (error := self.error) is not None:
-            self.error = None  # The traceback leads back here, and a cycle would keep tensors alive.
-            try:
-                raise error
-            finally:
-                del error
 
 
 class Instance(Reporting):
@@ -147,10 +130,10 @@ class KernelCall(Reporting):
     # Tensors
 
     def input_port(self, index: int) -> Port:
-        return _at(self.site.inputs, index, "input")
+        return values.at(self.site.inputs, index, "inputs of the op", errors.OutOfRangeError)
 
     def output_port(self, index: int) -> Port:
-        return _at(self.site.outputs, index, "output")
+        return values.at(self.site.outputs, index, "outputs of the op", errors.OutOfRangeError)
 
     def input(self, index: int) -> Held:
         port = self.input_port(index)
@@ -235,12 +218,6 @@ class KernelCall(Reporting):
     def fetch(self, held: Held) -> Any:
         """The value on the host. A copy from the device follows what the stream has been given."""
         return on_host(self.value(held))
-
-
-def _at(ports: Sequence[Port], index: int, kind: str) -> Port:
-    if not 0 <= index < len(ports):
-        raise errors.OutOfRangeError(None, None, f"There is no {kind} {index}: the op has {len(ports)}")
-    return ports[index]
 
 
 def _is_aligned(array: np.ndarray) -> bool:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from tensorlet.base import errors
 from tensorlet.capi import values
-from tensorlet.capi.bridge import Pointer, ffi, invalid, lib
-from tensorlet.capi.plugins.tables import refusal, require
+from tensorlet.capi.bridge import Pointer, ffi, invalid, lib, refusal
+from tensorlet.capi.plugins.tables import require
 from tensorlet.filesystem import schemes
 from tensorlet.filesystem.base import ABSENT, FileSystem, Stat, Undeleted
 from tensorlet.filesystem.handles import RandomAccessFile, WritableFile

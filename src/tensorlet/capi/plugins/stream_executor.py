@@ -12,8 +12,8 @@ import numpy as np
 
 from tensorlet.base import errors
 from tensorlet.capi import values
-from tensorlet.capi.bridge import Pointer, ffi, lib, native
-from tensorlet.capi.plugins.tables import new_struct, refusal, require, require_version
+from tensorlet.capi.bridge import Pointer, ffi, lib, native, refusal
+from tensorlet.capi.plugins.tables import new_struct, require, require_version
 from tensorlet.core.dtypes import DType
 from tensorlet.runtime.plugins import devices, transactions
 from tensorlet.runtime.plugins.hardware import Family, Hardware

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-from tensorlet.base import errors
-from tensorlet.capi.bridge import Pointer, ffi
+from tensorlet.capi.bridge import Pointer, ffi, refusal
 
 _ROOM = 64
 """A plugin that was built against later headers writes further fields, so each struct has this many spare copies."""
-
-
-def refusal(reason: str) -> errors.OpError:
-    return errors.FailedPreconditionError(None, None, reason)
 
 
 def new_struct(name: str, **fields: object) -> Pointer:

@@ -7,18 +7,13 @@ from typing import Any
 
 from google.protobuf import text_encoding, text_format
 
-from tensorlet.base import errors
 from tensorlet.capi import values
 from tensorlet.capi.binding import deleters, shell
-from tensorlet.capi.bridge import Pointer, invalid
+from tensorlet.capi.bridge import Pointer, invalid, refusal
 from tensorlet.formats import messages
 
 _HERE_DOCUMENT = re.compile(r"^([ \t]*\w+:) *<<(\w+)\n(?:(.*?)\n)??\2", re.MULTILINE | re.DOTALL)
 _PARTS = ("in_arg", "out_arg", "attr")
-
-
-def _precondition(message: str) -> errors.OpError:
-    return errors.FailedPreconditionError(None, None, message)
 
 
 def _default(op: Any) -> Any:
@@ -38,13 +33,13 @@ def _merge(api: Any, change: Any) -> None:
         known = {item.name: item for item in getattr(api, part)}
         for item in getattr(change, part):
             if item.name not in known:
-                raise _precondition(f"{item.name} is not an {part} of {api.graph_op_name}")
+                raise refusal(f"{item.name} is not an {part} of {api.graph_op_name}")
             if part == "attr" and item.HasField("default_value"):
                 known[item.name].ClearField("default_value")
             known[item.name].MergeFrom(item)
         change.ClearField(part)
     if change.arg_order and sorted(change.arg_order) != sorted(api.arg_order):
-        raise _precondition(f"The arg_order of {api.graph_op_name} must be a permutation of {list(api.arg_order)}")
+        raise refusal(f"The arg_order of {api.graph_op_name} must be a permutation of {list(api.arg_order)}")
     for replaced in ("endpoint", "arg_order"):
         if getattr(change, replaced):
             api.ClearField(replaced)
@@ -78,7 +73,7 @@ def TF_NewApiDefMap(op_list: Pointer) -> ApiDefMap:
 @shell
 def TF_ApiDefMapPut(api_map: ApiDefMap, text: Pointer, length: int) -> None:
     if api_map.read:
-        raise _precondition("TF_ApiDefMapPut cannot be called after TF_ApiDefMapGet has been called.")
+        raise refusal("TF_ApiDefMapPut cannot be called after TF_ApiDefMapGet has been called.")
     source = _HERE_DOCUMENT.sub(
         lambda match: f'{match[1]} "{text_encoding.CEscape((match[3] or "").encode(), False)}"',
         values.data(text, length).decode(),

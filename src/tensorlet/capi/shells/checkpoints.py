@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tensorlet.capi import tensors, values
-from tensorlet.capi.binding import deleters, shell
+from tensorlet.capi.binding import deleters, forward, shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.formats import messages, tensor_proto
@@ -11,17 +11,13 @@ from tensorlet.formats.checkpoints import open_checkpoint
 
 
 class ReaderHandle:
-    def __init__(self, prefix: str) -> None:
-        self.checkpoint = open_checkpoint(prefix)
+    def __init__(self, filename: str) -> None:
+        self.checkpoint = open_checkpoint(filename)
         self.names = sorted(self.checkpoint.names(), key=values.as_data)
 
 
 deleters("TF_DeleteCheckpointReader")
-
-
-@shell
-def TF_NewCheckpointReader(filename: str) -> ReaderHandle:
-    return ReaderHandle(filename)
+forward("TF_NewCheckpointReader", ReaderHandle)
 
 
 @shell(fails=0)
@@ -36,9 +32,7 @@ def TF_CheckpointReaderSize(reader: ReaderHandle) -> int:
 
 @shell
 def TF_CheckpointReaderGetVariable(reader: ReaderHandle, index: int) -> str:
-    if not 0 <= index < len(reader.names):
-        raise invalid(f"There is no variable {index} among {len(reader.names)}")
-    return reader.names[index]
+    return values.at(reader.names, index, "variables")
 
 
 @shell

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorlet.capi import endpoints, handles, tensors, values
-from tensorlet.capi.binding import shell
+from tensorlet.capi.binding import forward, shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.formats import messages, tensor_proto
 from tensorlet.objects.graphs.graph import Graph
@@ -46,31 +46,29 @@ def TF_AddControlInput(description: Description, operation: Operation) -> None:
     description.control_inputs.append(operation)
 
 
-@shell
-def TF_ColocateWith(description: Description, operation: Operation) -> None:
-    description.colocate_with(operation)
+forward("TF_ColocateWith", Description.colocate_with)
 
 
 def _set(description: Description, name: str, **field: Any) -> None:
     description.set_attr(name, messages.AttrValue(**field))
 
 
-def _add_number_setters(single_name: str, list_name: str, field: str) -> None:
+def _add_number_setters(single: str, field: str) -> None:
     convert = bool if field == "b" else lambda number: number
 
-    @shell(name=single_name)
+    @shell(name=single)
     def set_one(description: Description, name: str, value: Any) -> None:
         _set(description, name, **{field: convert(value)})
 
-    @shell(name=list_name)
+    @shell(name=f"{single}List")
     def set_list(description: Description, name: str, items: Pointer, count: int) -> None:
         _set(description, name, list={field: [*map(convert, values.items(items, count))]})
 
 
-_add_number_setters("TF_SetAttrInt", "TF_SetAttrIntList", "i")
-_add_number_setters("TF_SetAttrFloat", "TF_SetAttrFloatList", "f")
-_add_number_setters("TF_SetAttrBool", "TF_SetAttrBoolList", "b")
-_add_number_setters("TF_SetAttrType", "TF_SetAttrTypeList", "type")
+_add_number_setters("TF_SetAttrInt", "i")
+_add_number_setters("TF_SetAttrFloat", "f")
+_add_number_setters("TF_SetAttrBool", "b")
+_add_number_setters("TF_SetAttrType", "type")
 
 
 def _strings(pointers: Pointer, lengths: Pointer, count: int) -> list[bytes]:

@@ -6,7 +6,7 @@ from copy import deepcopy
 from typing import Any, TypeAlias
 
 from tensorlet.capi import endpoints, handles, values
-from tensorlet.capi.binding import deleters, shell
+from tensorlet.capi.binding import deleters, forward, shell
 from tensorlet.capi.bridge import Pointer, ffi
 from tensorlet.formats import messages
 from tensorlet.objects.graphs.graph import Graph, importer_of
@@ -15,6 +15,7 @@ from tensorlet.objects.v1 import function_defs
 FunctionDef: TypeAlias = Any
 
 deleters("TF_DeleteFunction")
+forward("TF_FunctionDebugString", values.described)
 
 
 def _names(pointer: Pointer, count: int) -> list[str] | None:
@@ -98,11 +99,6 @@ def TF_FunctionSetAttrValueProto(function: FunctionDef, name: str, proto: Pointe
 @shell
 def TF_FunctionGetAttrValueProto(function: FunctionDef, name: str, output: Pointer) -> None:
     values.write_buffer(output, function_defs.function_attr(function, name))
-
-
-@shell
-def TF_FunctionDebugString(function: FunctionDef, length: Pointer) -> Pointer:
-    return values.described(function, length)
 
 
 @shell

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorlet.capi import endpoints, tensors, values
-from tensorlet.capi.binding import shell
+from tensorlet.capi.binding import forward, shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.capi.shells.op_lists import known_signature, op_def
 from tensorlet.formats import messages
@@ -20,15 +20,9 @@ from tensorlet.objects.graphs.graph import (
 from tensorlet.objects.v1 import editing
 from tensorlet.objects.v1.constants import evaluate
 
-
-@shell
-def TF_NewGraph() -> Graph:
-    return Graph()
-
-
-@shell
-def TF_DeleteGraph(graph: Graph) -> None:
-    endpoints.release_graph(graph)
+forward("TF_NewGraph", Graph)
+forward("TF_DeleteGraph", endpoints.release_graph)
+forward("TF_SetRequireShapeInferenceFns", require_shape_rules)
 
 
 @shell
@@ -64,7 +58,7 @@ def TF_GraphGetTensorShape(graph: Graph, output: Pointer, dims: Pointer, rank: i
     if rank != actual:
         raise invalid(f"Expected rank is {rank} but actual rank is {actual}, for {tensor.name}")
     if rank > 0:
-        values.fill(dims, rank, [-1 if extent is None else extent for extent in tensor.shape.as_list()])
+        values.fill(dims, rank, values.extents(tensor.shape))
 
 
 @shell
@@ -76,11 +70,6 @@ def TF_GetHandleShapeAndType(graph: Graph, output: Pointer) -> Any:
 def TF_SetHandleShapeAndType(graph: Graph, output: Pointer, proto: Pointer, length: int) -> None:
     data = values.parse(messages.CppShapeInferenceResult.HandleData, values.data(proto, length))
     editing.set_handle_data(endpoints.tensor(output, graph), data)
-
-
-@shell
-def TF_SetRequireShapeInferenceFns(graph: Graph, require: bool) -> None:
-    require_shape_rules(graph, require)
 
 
 @shell

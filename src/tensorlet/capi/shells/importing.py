@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from tensorlet.capi import endpoints, handles, values
-from tensorlet.capi.binding import deleters, shell, unimplemented
-from tensorlet.capi.bridge import Pointer, ffi, invalid
+from tensorlet.capi.binding import deleters, forward, shell, unimplemented
+from tensorlet.capi.bridge import Pointer, Reporting, ffi, invalid
 from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.graphs.symbolic import Operation
 from tensorlet.objects.v1.importing import CONTROL, ImportOptions, ImportResults, import_into, parse_graph_def
@@ -19,18 +18,11 @@ unimplemented(
 )
 
 
-@dataclass
-class ImportDraft(ImportOptions):
-    error: BaseException | None = None
-    """The first mistake in setting them, which the import reports."""
-
-    def defer(self, error: BaseException) -> None:
-        self.error = self.error or error
+class ImportDraft(ImportOptions, Reporting):
+    """The import reports the first mistake in setting them."""
 
 
-@shell
-def TF_NewImportGraphDefOptions() -> ImportDraft:
-    return ImportDraft()
+forward("TF_NewImportGraphDefOptions", ImportDraft)
 
 
 @shell
@@ -97,16 +89,12 @@ def TF_ImportGraphDefOptionsNumReturnOperations(options: ImportDraft) -> int:
 
 
 @shell
+@shell(name="TF_GraphImportGraphDef")
 def TF_GraphImportGraphDefWithResults(graph: Graph, graph_def: Pointer, options: ImportDraft | None) -> ImportResults:
     options = options or ImportDraft()
     if options.error:
         raise options.error
     return import_into(graph, parse_graph_def(values.read_buffer(graph_def)), options)
-
-
-@shell
-def TF_GraphImportGraphDef(graph: Graph, graph_def: Pointer, options: ImportDraft | None) -> None:
-    TF_GraphImportGraphDefWithResults(graph, graph_def, options)
 
 
 @shell

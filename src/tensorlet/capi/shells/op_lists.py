@@ -9,8 +9,8 @@ from typing import Any
 import tensorlet.ops  # noqa: F401  (registers the kernels)
 from tensorlet.base import errors
 from tensorlet.capi import values
-from tensorlet.capi.binding import deleters, shell
-from tensorlet.capi.bridge import Pointer, invalid
+from tensorlet.capi.binding import deleters, forward, shell
+from tensorlet.capi.bridge import Pointer, Reporting
 from tensorlet.core import registry, signatures
 from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.signatures import OpSignature
@@ -87,30 +87,20 @@ def TF_OpIsStateful(op_type: str) -> bool:
 
 @shell
 def TF_GetNumberAttrForOpListInput(op_name: str, input_index: int) -> str:
-    inputs = known_signature(op_name).inputs
-    if not 0 <= input_index < len(inputs):
-        raise invalid(f"{input_index} out of range for {op_name}")
-    if not inputs[input_index].number_attr:
+    arg = values.at(known_signature(op_name).inputs, input_index, f"inputs of {op_name}")
+    if not arg.number_attr:
         raise errors.NotFoundError(None, None, f"Input {input_index} of {op_name} has no attr for its length")
-    return inputs[input_index].number_attr
+    return arg.number_attr
 
 
 @dataclass
-class AttrBuilder:
+class AttrBuilder(Reporting):
     op: str
     types: dict[str, tuple[DType, ...]] = field(default_factory=dict)
-    error: BaseException | None = None
-
-    def defer(self, error: BaseException) -> None:
-        self.error = self.error or error
 
 
 deleters("TF_DeleteAttrBuilder")
-
-
-@shell
-def TF_NewAttrBuilder(op_name: str) -> AttrBuilder:
-    return AttrBuilder(op_name)
+forward("TF_NewAttrBuilder", AttrBuilder)
 
 
 @shell

@@ -8,7 +8,6 @@ from tensorlet.base import errors
 from tensorlet.capi import tensors, values
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, invalid, lib
-from tensorlet.core.shapes import TensorShape
 from tensorlet.formats import tensor_proto
 from tensorlet.objects.graphs.symbolic import Operation
 from tensorlet.objects.v1.descriptions import attr_metadata, attr_names, attr_proto, typed_attr
@@ -40,21 +39,21 @@ def TF_OperationGetAttrMetadata(operation: Operation, name: str) -> tuple[int, i
     return found.is_list, found.list_size, getattr(lib, f"TF_ATTR_{found.type.upper()}"), found.total_size
 
 
-def _add_number_getters(single_name: str, list_name: str, kind: str, field: str) -> None:
-    @shell(name=single_name)
+def _add_number_getters(single: str, kind: str, field: str) -> None:
+    @shell(name=single)
     def get_one(operation: Operation, name: str, output: Pointer) -> None:
         typed_attr(operation, name, kind)
         values.fill(output, 1, [_one(operation, name, field)])
 
-    @shell(name=list_name)
+    @shell(name=f"{single}List")
     def get_list(operation: Operation, name: str, output: Pointer, room: int) -> None:
         values.fill(output, room, _several(operation, name, field, room))
 
 
-_add_number_getters("TF_OperationGetAttrInt", "TF_OperationGetAttrIntList", "int", "i")
-_add_number_getters("TF_OperationGetAttrFloat", "TF_OperationGetAttrFloatList", "float", "f")
-_add_number_getters("TF_OperationGetAttrBool", "TF_OperationGetAttrBoolList", "bool", "b")
-_add_number_getters("TF_OperationGetAttrType", "TF_OperationGetAttrTypeList", "type", "type")
+_add_number_getters("TF_OperationGetAttrInt", "int", "i")
+_add_number_getters("TF_OperationGetAttrFloat", "float", "f")
+_add_number_getters("TF_OperationGetAttrBool", "bool", "b")
+_add_number_getters("TF_OperationGetAttrType", "type", "type")
 
 
 @shell
@@ -69,13 +68,9 @@ def TF_OperationGetAttrStringList(
     values.fill_strings(starts, lengths, count, storage, room, _several(operation, name, "s", count))
 
 
-def _extents(shape: TensorShape) -> list[int]:
-    return [-1 if extent is None else extent for extent in shape.as_list()] if shape.rank else []
-
-
 @shell
 def TF_OperationGetAttrShape(operation: Operation, name: str, dims: Pointer, rank: int) -> None:
-    values.fill(dims, max(rank, 0), _extents(typed_attr(operation, name, "shape")))
+    values.fill(dims, max(rank, 0), values.extents(typed_attr(operation, name, "shape")))
 
 
 @shell
@@ -83,7 +78,7 @@ def TF_OperationGetAttrShapeList(
     operation: Operation, name: str, starts: Pointer, ranks: Pointer, count: int, storage: Pointer, room: int
 ) -> None:
     shapes = typed_attr(operation, name, "list(shape)")[: max(count, 0)]
-    extents = [*map(_extents, shapes)]
+    extents = [*map(values.extents, shapes)]
     values.lay_out(extents, starts, storage, max(room, 0))
     values.fill(storage, max(room, 0), [extent for shape in extents for extent in shape])
     values.fill(ranks, count, [-1 if shape.rank is None else shape.rank for shape in shapes])
@@ -137,7 +132,5 @@ def TF_OperationGetAttrNameLength(operation: Operation, index: int) -> int:
 
 @shell
 def TF_OperationGetAttrName(operation: Operation, index: int, output: Pointer) -> None:
-    names = attr_names(operation)
-    if not 0 <= index < len(names):
-        raise errors.OutOfRangeError(None, None, f"Node {operation.name!r} has no attr {index}; it has {len(names)}")
-    values.write(output, values.as_data(names[index]))
+    name = values.at(attr_names(operation), index, f"attrs of node {operation.name!r}", errors.OutOfRangeError)
+    values.write(output, values.as_data(name))

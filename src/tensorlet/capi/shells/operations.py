@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tensorlet.capi import endpoints, values
 from tensorlet.capi.binding import shell
-from tensorlet.capi.bridge import Pointer, invalid
+from tensorlet.capi.bridge import Pointer
 from tensorlet.core.signatures import signature
 from tensorlet.formats import messages
 from tensorlet.objects.graphs.graph import Graph, find_operation
@@ -67,10 +67,7 @@ def TF_OperationNumInputs(operation: Operation) -> int:
 
 def _source(place: Pointer) -> SymbolicTensor:
     operation = endpoints.operation(place.oper)
-    sources = node_of(operation).inputs
-    if not 0 <= place.index < len(sources):
-        raise invalid(f"Node {operation.name!r} has no input {place.index}; it has {len(sources)}")
-    node, port = sources[place.index]
+    node, port = values.at(node_of(operation).inputs, place.index, f"inputs of node {operation.name!r}")
     return find_operation(operation.graph, node.name).outputs[port]
 
 

@@ -52,9 +52,7 @@ def _model(session: CSession) -> SessionModel:
 
 
 def _key_at(items: Mapping[str, Any], index: int) -> str:
-    if not 0 <= index < len(items):
-        raise errors.OutOfRangeError(None, None, f"Index {index} is out of range for {[*items]}")
-    return list(items)[index]
+    return values.at(keys := list(items), index, f"keys {keys}", errors.OutOfRangeError)
 
 
 @shell

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.capi import values
-from tensorlet.capi.binding import deleters, shell
-from tensorlet.capi.bridge import Pointer, invalid
+from tensorlet.capi.binding import deleters, forward, shell
+from tensorlet.capi.bridge import Pointer
 from tensorlet.capi.shells import xla_flags
 from tensorlet.formats import messages
 
@@ -23,9 +23,7 @@ class SessionOptions:
     config: Any = field(default_factory=messages.ConfigProto)
 
 
-@shell
-def TF_NewSessionOptions() -> SessionOptions:
-    return SessionOptions()
+forward("TF_NewSessionOptions", SessionOptions)
 
 
 @shell
@@ -50,27 +48,21 @@ def TF_DeviceListCount(devices: list[DeviceAttributes]) -> int:
     return len(devices)
 
 
-def _device(devices: list[DeviceAttributes], index: int) -> DeviceAttributes:
-    if not 0 <= index < len(devices):
-        raise invalid(f"Index {index} is out of bounds for a list of {len(devices)} devices")
-    return devices[index]
-
-
 @shell
 def TF_DeviceListName(devices: list[DeviceAttributes], index: int) -> str:
-    return _device(devices, index).name
+    return values.at(devices, index, "devices").name
 
 
 @shell
 def TF_DeviceListType(devices: list[DeviceAttributes], index: int) -> str:
-    return _device(devices, index).device_type
+    return values.at(devices, index, "devices").device_type
 
 
 @shell
 def TF_DeviceListMemoryBytes(devices: list[DeviceAttributes], index: int) -> int:
-    return _device(devices, index).memory_limit_bytes
+    return values.at(devices, index, "devices").memory_limit_bytes
 
 
 @shell
 def TF_DeviceListIncarnation(devices: list[DeviceAttributes], index: int) -> int:
-    return _device(devices, index).incarnation
+    return values.at(devices, index, "devices").incarnation

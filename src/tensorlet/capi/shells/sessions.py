@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tensorlet.capi import endpoints, running, tensors, values
-from tensorlet.capi.binding import shell
+from tensorlet.capi.binding import forward, shell
 from tensorlet.capi.bridge import Pointer, ffi, lib
 from tensorlet.capi.running import CSession
 from tensorlet.capi.shells.session_options import SessionOptions
@@ -19,16 +19,10 @@ def TF_NewSession(graph: Graph, options: SessionOptions | None) -> CSession:
     return CSession(Runner(graph, options.target, options.config))
 
 
-@shell
-@shell(name="TF_CloseDeprecatedSession")
-def TF_CloseSession(session: CSession) -> None:
-    session.close()
-
-
-@shell
-@shell(name="TF_DeleteDeprecatedSession")
-def TF_DeleteSession(session: CSession) -> None:
-    session.delete()
+forward("TF_CloseSession", CSession.close)
+forward("TF_DeleteSession", CSession.delete)
+forward("TF_CloseDeprecatedSession", CSession.close)
+forward("TF_DeleteDeprecatedSession", CSession.delete)
 
 
 @shell

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tensorlet.capi import values
-from tensorlet.capi.binding import deleters, shell
+from tensorlet.capi.binding import deleters, forward, shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.capi.plugins.optimizers import GrapplerItem
 from tensorlet.capi.shells.op_lists import known_signature, op_def
@@ -42,9 +42,7 @@ class GraphProperties:
     outputs: dict[str, list[Any]] = field(default_factory=dict)
 
 
-@shell
-def TF_NewGraphProperties(item: GrapplerItem) -> GraphProperties:
-    return GraphProperties(item)
+forward("TF_NewGraphProperties", GraphProperties)
 
 
 @shell

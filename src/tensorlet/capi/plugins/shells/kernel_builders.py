@@ -8,8 +8,8 @@ from typing import Any
 
 from tensorlet.capi import handles, values
 from tensorlet.capi.binding import deleters, shell
-from tensorlet.capi.bridge import Pointer, invalid
-from tensorlet.capi.plugins.calls import Callbacks, Instance, Reporting
+from tensorlet.capi.bridge import Pointer, Reporting, invalid
+from tensorlet.capi.plugins.calls import Callbacks, Instance
 from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.formats import messages
 from tensorlet.runtime.plugins import kernels, transactions

@@ -26,31 +26,23 @@ def _attr(kernel: Instance, name: str, kind: str) -> Any:
     return attrs[name]
 
 
-def _getters(single: str, listed: str, kind: str, convert: Callable[[Any], Any] = lambda value: value) -> None:
+def _getters(single: str, kind: str, convert: Callable[[Any], Any] = lambda value: value) -> None:
     @shell(name=single)
     def get(kernel: Instance, name: str, result: Pointer) -> None:
         values.fill(result, 1, [convert(_attr(kernel, name, kind))])
 
-    @shell(name=listed)
+    @shell(name=f"{single}List")
     def get_list(kernel: Instance, name: str, results: Pointer, room: int) -> None:
         values.fill(results, room, [*map(convert, _attr(kernel, name, f"list({kind})")[:room])])
 
 
-_getters("TF_OpKernelConstruction_GetAttrInt32", "TF_OpKernelConstruction_GetAttrInt32List", "int")
-_getters("TF_OpKernelConstruction_GetAttrInt64", "TF_OpKernelConstruction_GetAttrInt64List", "int")
-_getters("TF_OpKernelConstruction_GetAttrFloat", "TF_OpKernelConstruction_GetAttrFloatList", "float")
-_getters("TF_OpKernelConstruction_GetAttrBool", "TF_OpKernelConstruction_GetAttrBoolList", "bool")
+_getters("TF_OpKernelConstruction_GetAttrInt32", "int")
+_getters("TF_OpKernelConstruction_GetAttrInt64", "int")
+_getters("TF_OpKernelConstruction_GetAttrFloat", "float")
+_getters("TF_OpKernelConstruction_GetAttrBool", "bool")
+_getters("TF_OpKernelConstruction_GetAttrType", "type", lambda dtype: dtype.as_datatype_enum if dtype else 0)
 _getters(
-    "TF_OpKernelConstruction_GetAttrType",
-    "TF_OpKernelConstruction_GetAttrTypeList",
-    "type",
-    lambda dtype: dtype.as_datatype_enum if dtype else 0,
-)
-_getters(
-    "TF_OpKernelConstruction_GetAttrTensor",
-    "TF_OpKernelConstruction_GetAttrTensorList",
-    "tensor",
-    lambda array: tensors.new(array.copy(), as_dtype(array.dtype)),
+    "TF_OpKernelConstruction_GetAttrTensor", "tensor", lambda array: tensors.new(array.copy(), as_dtype(array.dtype))
 )
 
 
@@ -71,7 +63,7 @@ def TF_OpKernelConstruction_GetAttrTensorShape(kernel: Instance, name: str, dims
     shape = _attr(kernel, name, "shape")
     if shape.rank != rank:
         raise invalid(f"Attr {name!r} is the shape {shape}, whose rank is not {rank}")
-    values.fill(dims, rank, [-1 if extent is None else extent for extent in shape])
+    values.fill(dims, rank, values.extents(shape))
 
 
 @shell

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorlet.capi import handles, values
-from tensorlet.capi.binding import deleters, shell
+from tensorlet.capi.binding import deleters, forward, shell
 from tensorlet.capi.bridge import ffi
 from tensorlet.capi.plugins import loading
 from tensorlet.capi.plugins.loading import SharedObject
@@ -13,21 +13,9 @@ from tensorlet.capi.shells.op_lists import known_signature, op_def
 from tensorlet.formats import messages
 
 deleters("TF_DeleteLibraryHandle", "TF_DeletePluggableDeviceLibraryHandle")
-
-
-@shell
-def TF_LoadLibrary(path: str) -> SharedObject:
-    return loading.load_constructors(path)
-
-
-@shell
-def TF_LoadPluggableDeviceLibrary(path: str) -> SharedObject:
-    return loading.load_device(path)
-
-
-@shell
-def TF_RegisterFilesystemPlugin(path: str) -> None:
-    loading.load_filesystems(path)
+forward("TF_LoadLibrary", loading.load_constructors)
+forward("TF_LoadPluggableDeviceLibrary", loading.load_device)
+forward("TF_RegisterFilesystemPlugin", loading.load_filesystems)
 
 
 @shell

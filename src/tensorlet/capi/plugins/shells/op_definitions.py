@@ -8,9 +8,8 @@ from typing import Any
 
 from tensorlet.base import errors
 from tensorlet.capi import handles, values
-from tensorlet.capi.binding import deleters, shell
-from tensorlet.capi.bridge import Pointer, invalid
-from tensorlet.capi.plugins.calls import Reporting
+from tensorlet.capi.binding import deleters, forward, shell
+from tensorlet.capi.bridge import Pointer, Reporting, invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import ShapeContext
 from tensorlet.core.shapes import TensorShape
@@ -29,9 +28,7 @@ class OpDraft(Reporting):
     shape_function: Pointer = None
 
 
-@shell
-def TF_NewOpDefinitionBuilder(op_name: str) -> OpDraft:
-    return OpDraft(op_name)
+forward("TF_NewOpDefinitionBuilder", OpDraft)
 
 
 def _adder(name: str, kind: str) -> None:
@@ -103,20 +100,8 @@ def _infer(function: Pointer, node: ShapeContext) -> list[TensorShape]:
     return inference.outputs
 
 
-def _checked(index: int, count: int, kind: str) -> int:
-    if not 0 <= index < count:
-        raise invalid(f"There is no {kind} {index}: the op has {count}")
-    return index
-
-
-@shell
-def TF_NewShapeHandle() -> Shape:
-    return Shape()
-
-
-@shell
-def TF_NewDimensionHandle() -> DimensionHandle:
-    return DimensionHandle()
+forward("TF_NewShapeHandle", Shape)
+forward("TF_NewDimensionHandle", DimensionHandle)
 
 
 @shell
@@ -126,12 +111,13 @@ def TF_ShapeInferenceContextNumInputs(context: ShapeQuery) -> int:
 
 @shell
 def TF_ShapeInferenceContextGetInput(context: ShapeQuery, index: int, result: Shape) -> None:
-    result.value = context.node.shapes[_checked(index, len(context.node.shapes), "input")]
+    result.value = values.at(context.node.shapes, index, "inputs of the op")
 
 
 @shell
 def TF_ShapeInferenceContextSetOutput(context: ShapeQuery, index: int, shape: Shape) -> None:
-    context.outputs[_checked(index, len(context.outputs), "output")] = shape.value
+    values.at(context.outputs, index, "outputs of the op")
+    context.outputs[index] = shape.value
 
 
 @shell

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tensorlet.capi import handles, tensors, values
-from tensorlet.capi.binding import shell
+from tensorlet.capi.binding import forward, shell
 from tensorlet.capi.bridge import Pointer, lib
 from tensorlet.capi.shells.eager.ops import read_shape
 from tensorlet.core.dtypes import DType, as_dtype
@@ -35,10 +35,8 @@ def TFE_OpSetAttrString(op: OpBuilder, name: str, value: Pointer, length: int) -
     op.set_attr(name, as_text(values.data(value, length)))
 
 
-@shell(name="TFE_OpSetAttrInt")
-@shell(name="TFE_OpSetAttrFloat")
-def _set_number(op: OpBuilder, name: str, value: float) -> None:
-    op.set_attr(name, value)
+forward("TFE_OpSetAttrInt", OpBuilder.set_attr)
+forward("TFE_OpSetAttrFloat", OpBuilder.set_attr)
 
 
 @shell
@@ -108,14 +106,8 @@ def TFE_OpSetAttrValueProto(op: OpBuilder, name: str, proto: Pointer, length: in
     op.set_attr(name, attr_values.decode(values.parse(messages.AttrValue, values.data(proto, length)), None, {}))
 
 
-@shell
-def TFE_OpGetAttrs(op: OpBuilder) -> Pointer:
-    return handles.pointer(op)
-
-
-@shell
-def TFE_OpAddAttrs(op: OpBuilder, attrs: OpBuilder) -> None:
-    op.add_attrs(attrs)
+forward("TFE_OpGetAttrs", handles.pointer)
+forward("TFE_OpAddAttrs", OpBuilder.add_attrs)
 
 
 @shell

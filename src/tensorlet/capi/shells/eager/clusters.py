@@ -8,7 +8,7 @@ from google.protobuf import text_format
 
 from tensorlet.base import errors
 from tensorlet.capi import handles, values
-from tensorlet.capi.binding import shell, unimplemented
+from tensorlet.capi.binding import forward, shell, unimplemented
 from tensorlet.capi.bridge import Pointer
 from tensorlet.distributed import Server, contexts
 from tensorlet.formats import messages
@@ -36,19 +36,12 @@ def TF_NewServer(proto: Pointer, length: int) -> Server:
     return contexts.new_server(values.data(proto, length))
 
 
-@shell
-def TF_ServerStart(server: Server) -> None:
-    server.start()
-
-
-@shell
-def TF_ServerStop(server: Server) -> None:
-    contexts.stop_server(server)
-
-
-@shell
-def TF_ServerJoin(server: Server) -> None:
-    server.join()
+forward("TF_ServerStart", Server.start)
+forward("TF_ServerStop", contexts.stop_server)
+forward("TF_ServerJoin", Server.join)
+forward("TFE_GetContextId", contexts.context_id)
+forward("TFE_ContextCheckAlive", contexts.check_alive)
+forward("TFE_CollectiveOpsCheckPeerHealth", contexts.check_health)
 
 
 @shell
@@ -99,23 +92,8 @@ def TFE_InitializeLocalOnlyContext(context: Context, keep_alive: int, proto: Poi
 
 
 @shell
-def TFE_GetContextId(context: Context) -> int:
-    return contexts.context_id(context)
-
-
-@shell
-def TFE_ContextCheckAlive(context: Context, task: str) -> bool:
-    return contexts.check_alive(context, task)
-
-
-@shell
 def TFE_EnableCollectiveOps(context: Context, proto: Pointer, length: int) -> None:
     contexts.set_server_def(context, 0, values.data(proto, length))
-
-
-@shell
-def TFE_CollectiveOpsCheckPeerHealth(context: Context, task: str, timeout: int) -> None:
-    contexts.check_health(context, task, timeout)
 
 
 @shell

@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorlet.base import settings
 from tensorlet.capi import handles, values
-from tensorlet.capi.binding import deleters, shell
+from tensorlet.capi.binding import deleters, forward, shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.core import device_names
 from tensorlet.formats import messages
@@ -44,17 +44,13 @@ class EagerContext(Context):
 
 
 def _policy(number: int) -> str:
-    if not 0 <= number < len(placement.POLICIES):
-        raise invalid(f"{number} is not a TFE_ContextDevicePlacementPolicy")
-    return placement.POLICIES[number]
+    return values.at(placement.POLICIES, number, "values of TFE_ContextDevicePlacementPolicy")
 
 
 deleters("TFE_DeleteContextOptions")
-
-
-@shell
-def TFE_NewContextOptions() -> ContextOptions:
-    return ContextOptions()
+forward("TFE_NewContextOptions", ContextOptions)
+forward("TFE_NewContext", EagerContext)
+forward("TFE_ContextClearCaches", EagerContext.clear_caches)
 
 
 @shell
@@ -75,11 +71,6 @@ def TFE_ContextOptionsSetDevicePlacementPolicy(options: ContextOptions, policy: 
 @shell
 def TFE_ContextOptionsSetTfrt(options: ContextOptions, enable: bool) -> None:
     """Chooses between two of TensorFlow's runtimes, which give the same answers."""
-
-
-@shell
-def TFE_NewContext(options: ContextOptions) -> EagerContext:
-    return EagerContext(options)
 
 
 @shell
@@ -109,11 +100,6 @@ def TFE_SetLogicalCpuDevices(context: EagerContext, count: int, prefix: str | No
 @shell
 def TFE_HostAddressSpace(context: EagerContext, buffer: Pointer) -> None:
     values.write_buffer(buffer, device_names.LOCAL_TASK)
-
-
-@shell
-def TFE_ContextClearCaches(context: EagerContext) -> None:
-    context.clear_caches()
 
 
 @shell

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tensorlet.base import errors
 from tensorlet.capi import handles
-from tensorlet.capi.binding import deleters, shell
+from tensorlet.capi.binding import deleters, forward, shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.runtime.devices.cancelling import CancellationManager, is_calling_back, wait_for_callbacks
 from tensorlet.runtime.devices.context import Context
@@ -58,9 +58,7 @@ def TFE_ContextGetExecutorForThread(context: Context) -> ExecutorHandle:
     return ExecutorHandle(context.executor, False)
 
 
-@shell
-def TFE_ContextAsyncWait(context: Context) -> None:
-    context.wait()
+forward("TFE_ContextAsyncWait", Context.wait)
 
 
 class Manager(CancellationManager):
@@ -73,21 +71,9 @@ class Manager(CancellationManager):
 
 
 deleters("TFE_DeleteCancellationManager")
-
-
-@shell
-def TFE_NewCancellationManager() -> Manager:
-    return Manager()
-
-
-@shell
-def TFE_CancellationManagerStartCancel(manager: Manager) -> None:
-    manager.cancel()
-
-
-@shell
-def TFE_CancellationManagerIsCancelling(manager: Manager) -> bool:
-    return is_calling_back(manager)
+forward("TFE_NewCancellationManager", Manager)
+forward("TFE_CancellationManagerStartCancel", Manager.cancel)
+forward("TFE_CancellationManagerIsCancelling", is_calling_back)
 
 
 @shell

@@ -6,8 +6,10 @@ from typing import Any
 
 from tensorlet import monitoring
 from tensorlet.capi import handles, values
-from tensorlet.capi.binding import deleters, shell
+from tensorlet.capi.binding import deleters, forward, shell
 from tensorlet.capi.bridge import Pointer
+
+_PREFIX = "TFE_Monitoring"
 
 
 def _get_cell(metric: Any, *labels: str) -> Pointer:
@@ -19,7 +21,7 @@ def _delete(metric: Any) -> None:
     handles.release(metric)
 
 
-def _register(kind: Any, most_labels: int, new: str, delete: str, get_cell: str) -> None:
+def _register(kind: Any, most_labels: int) -> None:
     def create(name: str, *texts: str) -> Any:
         return kind(name, *texts)
 
@@ -27,39 +29,20 @@ def _register(kind: Any, most_labels: int, new: str, delete: str, get_cell: str)
         return kind(name, buckets, *texts)
 
     for count in range(most_labels + 1):
-        shell(create_sampler if kind is monitoring.Sampler else create, name=f"{new}{count}")
-        shell(_delete, name=f"{delete}{count}")
-        shell(_get_cell, name=f"{get_cell}{count}")
+        shell(create_sampler if kind is monitoring.Sampler else create, name=f"{_PREFIX}New{kind.__name__}{count}")
+        shell(_delete, name=f"{_PREFIX}Delete{kind.__name__}{count}")
+        shell(_get_cell, name=f"{_PREFIX}GetCell{kind.__name__}{count}")
 
 
-_register(
-    monitoring.Counter, 2, "TFE_MonitoringNewCounter", "TFE_MonitoringDeleteCounter", "TFE_MonitoringGetCellCounter"
-)
-_register(
-    monitoring.IntGauge, 2, "TFE_MonitoringNewIntGauge", "TFE_MonitoringDeleteIntGauge", "TFE_MonitoringGetCellIntGauge"
-)
-_register(
-    monitoring.StringGauge, 4,
-    "TFE_MonitoringNewStringGauge", "TFE_MonitoringDeleteStringGauge", "TFE_MonitoringGetCellStringGauge",
-)  # fmt: skip
-_register(
-    monitoring.BoolGauge, 2,
-    "TFE_MonitoringNewBoolGauge", "TFE_MonitoringDeleteBoolGauge", "TFE_MonitoringGetCellBoolGauge",
-)  # fmt: skip
-_register(
-    monitoring.Sampler, 2, "TFE_MonitoringNewSampler", "TFE_MonitoringDeleteSampler", "TFE_MonitoringGetCellSampler"
-)
+_register(monitoring.Counter, 2)
+_register(monitoring.IntGauge, 2)
+_register(monitoring.StringGauge, 4)
+_register(monitoring.BoolGauge, 2)
+_register(monitoring.Sampler, 2)
 deleters("TFE_MonitoringDeleteBuckets")
-
-
-@shell
-def TFE_MonitoringNewExponentialBuckets(scale: float, growth_factor: float, count: int) -> Any:
-    return monitoring.ExponentialBuckets(scale, growth_factor, count)
-
-
-@shell
-def TFE_MonitoringCounterCellIncrementBy(cell: Any, value: int) -> None:
-    cell.increase_by(value)
+forward("TFE_MonitoringNewExponentialBuckets", monitoring.ExponentialBuckets)
+forward("TFE_MonitoringCounterCellIncrementBy", monitoring.CounterCell.increase_by)
+forward("TFE_MonitoringSamplerCellAdd", monitoring.SamplerCell.add)
 
 
 @shell(name="TFE_MonitoringIntGaugeCellSet")
@@ -71,11 +54,6 @@ def _set(cell: Any, value: int) -> None:
 @shell
 def TFE_MonitoringStringGaugeCellSet(cell: Any, value: str) -> None:
     cell.set(value)
-
-
-@shell
-def TFE_MonitoringSamplerCellAdd(cell: Any, value: float) -> None:
-    cell.add(value)
 
 
 @shell(name="TFE_MonitoringCounterCellValue")

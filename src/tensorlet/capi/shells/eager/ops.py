@@ -5,25 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 from tensorlet.capi import handles, tensors, values
-from tensorlet.capi.binding import deleters, shell
+from tensorlet.capi.binding import deleters, forward, shell
 from tensorlet.capi.bridge import Pointer, ffi, invalid, lib
 from tensorlet.core.shapes import TensorShape
-from tensorlet.core.tensors import Tensor
 from tensorlet.graph.facts import UNKNOWN, Fact
-from tensorlet.runtime.devices.context import Context
 from tensorlet.runtime.devices.op_builder import OpBuilder
 
 deleters("TFE_DeleteOp")
+forward("TFE_NewOp", OpBuilder)
+forward("TFE_OpAddInput", OpBuilder.add_input)
+forward("TFE_OpGetInputLength", OpBuilder.input_length)
+forward("TFE_OpGetOutputLength", OpBuilder.output_length)
 
 
 def read_shape(dims: Pointer, rank: int) -> TensorShape:
     """A negative rank, or an extent of -1, is unknown."""
     return UNKNOWN if rank < 0 else TensorShape([None if n == -1 else n for n in values.items(dims, rank)])
-
-
-@shell
-def TFE_NewOp(context: Context, name: str) -> OpBuilder:
-    return OpBuilder(context, name)
 
 
 @shell
@@ -55,11 +52,6 @@ def TFE_OpGetDevice(op: OpBuilder) -> str:
 
 
 @shell
-def TFE_OpAddInput(op: OpBuilder, tensor: Tensor) -> None:
-    op.add_input(tensor)
-
-
-@shell
 def TFE_OpAddInputList(op: OpBuilder, inputs: Pointer, count: int) -> None:
     op.add_input_list(values.objects(inputs, count))
 
@@ -71,19 +63,7 @@ def TFE_OpGetFlatInputCount(op: OpBuilder) -> int:
 
 @shell
 def TFE_OpGetFlatInput(op: OpBuilder, index: int) -> Pointer:
-    if not 0 <= index < len(op.inputs):
-        raise invalid(f"{op.facts.name} has been given {len(op.inputs)} input(s), so there is no input {index}")
-    return handles.lend(op.inputs[index], op)
-
-
-@shell
-def TFE_OpGetInputLength(op: OpBuilder, name: str) -> int:
-    return op.input_length(name)
-
-
-@shell
-def TFE_OpGetOutputLength(op: OpBuilder, name: str) -> int:
-    return op.output_length(name)
+    return handles.lend(values.at(op.inputs, index, f"inputs given to {op.facts.name}"), op)
 
 
 @shell
@@ -121,8 +101,7 @@ def TFE_InferShapes(
         if shape.rank is None:
             lib.TF_ShapeAndTypeListSetUnknownShape(result, index)
         else:
-            extents = [-1 if extent is None else extent for extent in shape.as_list()]
-            lib.TF_ShapeAndTypeListSetShape(result, index, extents, shape.rank)
+            lib.TF_ShapeAndTypeListSetShape(result, index, values.extents(shape), shape.rank)
     outputs[0] = result
     if output_resources:
         output_resources[0] = ffi.NULL

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorlet.base import errors
 from tensorlet.capi import tensors, values
-from tensorlet.capi.binding import deleters, shell
+from tensorlet.capi.binding import deleters, forward, shell
 from tensorlet.capi.bridge import Pointer, ffi, invalid, lib, native
 from tensorlet.core import dlpack
 from tensorlet.core.device_names import DeviceSpec
@@ -21,6 +21,8 @@ from tensorlet.runtime.devices.cpu import CpuDevice
 from tensorlet.runtime.devices.executor import settled
 
 deleters("TFE_DeleteTensorHandle", "TFE_DeleteTensorDebugInfo")
+forward("TFE_TensorHandleGetStatus", settled)
+forward("TFE_TensorHandleDeviceMemorySize", memory_size)
 
 
 @shell
@@ -96,11 +98,6 @@ def TFE_TensorHandleResolve(tensor: Tensor) -> Pointer:
 
 
 @shell
-def TFE_TensorHandleGetStatus(tensor: Tensor) -> None:
-    settled(tensor)
-
-
-@shell
 def TFE_TensorHandleDataType(tensor: Tensor) -> DType:
     return tensor._dtype
 
@@ -110,13 +107,7 @@ def _extents(tensor: Tensor) -> Any:
         return tensor._value.shape
     if (shape := tensor.shape).rank is None:
         raise errors.UnimplementedError(None, None, f"The tensor on {tensor.device} has no single rank")
-    return [-1 if extent is None else extent for extent in shape.as_list()]
-
-
-def _extent(extents: Any, index: int) -> int:
-    if not 0 <= index < len(extents):
-        raise invalid(f"A tensor of rank {len(extents)} has no dimension {index}")
-    return extents[index]
+    return values.extents(shape)
 
 
 @shell
@@ -126,7 +117,7 @@ def TFE_TensorHandleNumDims(tensor: Tensor) -> int:
 
 @shell
 def TFE_TensorHandleDim(tensor: Tensor, index: int) -> int:
-    return _extent(_extents(tensor), index)
+    return values.at(_extents(tensor), index, "dimensions of the tensor")
 
 
 @shell
@@ -146,7 +137,7 @@ def TFE_TensorDebugInfoOnDeviceNumDims(extents: list[int]) -> int:
 
 @shell
 def TFE_TensorDebugInfoOnDeviceDim(extents: list[int], index: int) -> int:
-    return _extent(extents, index)
+    return values.at(extents, index, "dimensions of the tensor")
 
 
 @shell
@@ -167,11 +158,6 @@ def TFE_TensorHandleDeviceType(tensor: Tensor) -> str:
 @shell
 def TFE_TensorHandleDeviceID(tensor: Tensor) -> int:
     return DeviceSpec.from_string(tensor.device).device_index
-
-
-@shell
-def TFE_TensorHandleDeviceMemorySize(tensor: Tensor) -> int:
-    return memory_size(tensor)
 
 
 @shell

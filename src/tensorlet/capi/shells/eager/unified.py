@@ -7,9 +7,9 @@ from typing import Any
 
 from tensorlet.base import errors
 from tensorlet.capi import handles, values
-from tensorlet.capi.binding import deleters, shell
+from tensorlet.capi.binding import deleters, forward, shell
 from tensorlet.capi.bridge import Pointer, invalid
-from tensorlet.capi.shells.eager.contexts import ContextOptions, EagerContext, TFE_DeleteContext
+from tensorlet.capi.shells.eager.contexts import EagerContext, TFE_DeleteContext
 from tensorlet.capi.shells.eager.ops import read_shape
 from tensorlet.core.dtypes import DType
 from tensorlet.core.tensors import Tensor
@@ -52,6 +52,10 @@ def _eager(tensor: Tensor) -> Tensor:
 
 
 deleters("TF_DeleteAbstractOp", "TF_DeleteAbstractTensor", "TF_DeleteOutputList", "TF_DeleteAbstractFunction")
+forward("TF_NewEagerExecutionContext", EagerContext)
+forward("TF_NewAbstractOp", AbstractOp)
+forward("TF_NewOutputList", OutputList)
+forward("TF_CreateAbstractTensorFromEagerTensor", handles.pointer)
 
 
 @shell
@@ -63,11 +67,6 @@ def TF_SetTracingImplementation(name: str) -> None:
 @shell
 def TF_CreateFunction(name: str) -> Trace:
     return Trace(name, _engine)
-
-
-@shell
-def TF_NewEagerExecutionContext(options: ContextOptions) -> EagerContext:
-    return EagerContext(options)
 
 
 @shell
@@ -88,18 +87,8 @@ def TF_AddFunctionParameter(context: EagerContext | Trace, dtype: DType, shape: 
 
 
 @shell
-def TF_CreateAbstractTensorFromEagerTensor(tensor: Tensor) -> Pointer:
-    return handles.pointer(tensor)
-
-
-@shell
 def TF_AbstractTensorGetEagerTensor(tensor: Tensor) -> Pointer:
     return handles.pointer(_eager(tensor))
-
-
-@shell
-def TF_NewAbstractOp(context: EagerContext | Trace) -> AbstractOp:
-    return AbstractOp(context)
 
 
 @shell
@@ -144,11 +133,6 @@ def TF_ExecuteOperation(op: AbstractOp, count: int, inputs: Pointer, outputs: Ou
 
 
 @shell
-def TF_NewOutputList() -> OutputList:
-    return OutputList()
-
-
-@shell
 def TF_OutputListSetNumOutputs(outputs: OutputList, count: int) -> None:
     if count < 0:
         raise invalid(f"The number of outputs cannot be {count}")
@@ -162,9 +146,7 @@ def TF_OutputListNumOutputs(outputs: OutputList) -> int:
 
 @shell
 def TF_OutputListGet(outputs: OutputList, index: int) -> Pointer:
-    if not 0 <= index < len(outputs.tensors):
-        raise invalid(f"There is no output {index} among {len(outputs.tensors)}")
-    return handles.pointer(outputs.tensors[index])
+    return handles.pointer(values.at(outputs.tensors, index, "outputs"))
 
 
 @shell
