@@ -68,14 +68,20 @@ def test_one_stale_block_evicts_its_file():
 
 def test_signatures():
     cache = BlockCache(16, 64)
-    assert cache.validate("f", 1) and cache.read("f", 0, 1, Source()) and cache.validate("f", 1) and cache.size
-    assert not cache.validate("f", 2) and not cache.size and cache.validate("f", 2)
+    assert cache.read("f", 0, 3, lambda *_: b"old", signature=1) == b"old"
+    assert cache.read("f", 0, 3, lambda *_: b"new", signature=1) == b"old"
+    assert cache.read("f", 0, 3, lambda *_: b"new", signature=2) == b"new" and cache.size == 3
 
 
 def test_a_block_that_was_invalidated_during_its_fetch_is_not_kept():
     cache = BlockCache(16, 64)
-    assert cache.read("f", 0, 3, lambda *_: cache.validate("f", 2) or b"old", signature=1) == b"old"
-    assert cache.read("f", 0, 3, lambda *_: b"new", signature=2) == b"new"
+
+    def overtaken(*_):
+        assert cache.read("f", 0, 3, lambda *_: b"new", signature=2) == b"new"
+        return b"old"
+
+    assert cache.read("f", 0, 3, overtaken, signature=1) == b"old"
+    assert cache.read("f", 0, 3, lambda *_: b"not fetched again", signature=2) == b"new"
 
 
 def test_a_failed_fetch_is_made_again_by_one_who_waited():

@@ -19,7 +19,7 @@ from tensorlet.cli import inputs, targets
 from tensorlet.cli.batch import digests, driver, sources
 from tensorlet.cli.batch.cluster import Scheduler
 from tensorlet.cli.batch.folder import REJECTS
-from tensorlet.cli.batch.job import Model, Options
+from tensorlet.cli.batch.job import BatchJob, Model, Options
 from tensorlet.cli.batch.readers import READERS
 from tensorlet.cli.batch.writers import WRITERS
 from tensorlet.cli.terminal import CommandError, Report, line, listing, time_text
@@ -163,9 +163,10 @@ def report(
         "select": chosen.selected,
         "input": chosen.constants_digest,
     }
-    request = driver.JobRequest(chosen, repeated, files, sources.absolute(output), options, batch_size, rejects)
+    model = chosen.model(opened, target)
+    job = BatchJob(chosen, model.digest, options, sources.absolute(output), batch_size, rejects)
     with _progress_bar() as watch:
-        tally = driver.predict(request, chosen.model(opened, target), scheduler, watch)
+        tally = driver.predict(job, model, repeated, files, scheduler, watch)
     return {"output": output, **vars(tally), "seconds": time.perf_counter() - started}
 
 

@@ -17,7 +17,6 @@ def set_server_def(
 
     `timeout_ms`, unless it is 0, is how long each of the `retries + 1` attempts waits for servers that are not up yet.
     """
-    _require_dask()
     patience = (timeout_ms / 1000 if timeout_ms > 0 else TIMEOUT_SECS) * (max(retries, 0) + 1)
     Cluster(context, None, dask().Security(), TIMEOUT_SECS)._start(server_def, max(keep_alive_secs, 0), patience)
 
@@ -55,7 +54,7 @@ def context_id(context: Context) -> int:
 
 def new_server(server_def: bytes) -> Server:
     """One that has bound its address but is not started."""
-    _require_dask()
+    dask()  # That it is missing is said before any fault in the ServerDef.
     return Server(server_def, start=False)
 
 
@@ -63,13 +62,6 @@ def _cluster(context: Context) -> Cluster:
     if table_of(context).cluster is None:
         raise errors.InvalidArgumentError(None, None, "The context has no cluster: set a ServerDef first")
     return table_of(context).cluster
-
-
-def _require_dask() -> None:
-    try:
-        dask()
-    except ImportError as error:
-        raise errors.UnimplementedError(None, None, str(error)) from None
 
 
 def stop_server(server: Server) -> None:

@@ -14,6 +14,7 @@ from tensorlet.cli.batch import cells
 from tensorlet.cli.batch.job import RowError, brief
 from tensorlet.cli.batch.readers.base import Column, Reader
 from tensorlet.cli.batch.readers.text import ENCODING_ADVICE
+from tensorlet.cli.terminal import shape_text
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.tensors import TensorSpec, to_array
@@ -36,8 +37,8 @@ def to_input(reader: Reader, name: str, spec: TensorSpec, columns: Mapping[str, 
     if shape is None:
         return array
     if (fitted := _fitted(array.shape[1:], shape)) is None:
-        wanted = f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
-        raise RowError(f"the input {name!r} takes rows of shape {wanted}, and this one has {list(array.shape[1:])}")
+        wanted, given = shape_text(shape), shape_text(array.shape[1:])
+        raise RowError(f"the input {name!r} takes rows of shape {wanted}, and this one has {given}")
     return array.reshape(len(array), *fitted)
 
 

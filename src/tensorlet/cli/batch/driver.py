@@ -12,23 +12,11 @@ from typing import Any
 from tensorlet.cli.batch import matching, sources, tasks
 from tensorlet.cli.batch.cluster import DaskPool, Scheduler
 from tensorlet.cli.batch.folder import Folder, shard_stem
-from tensorlet.cli.batch.job import BatchJob, Model, Opener, Options, RowSpan, Source, parquet_module
+from tensorlet.cli.batch.job import BatchJob, Model, Options, RowSpan, Source, parquet_module
 from tensorlet.cli.batch.readers.base import Reader
 from tensorlet.cli.batch.scoring import Batching
 from tensorlet.cli.batch.tasks import Divide, Score, Task
 from tensorlet.cli.batch.writers import WRITERS
-
-
-@dataclass(frozen=True)
-class JobRequest:
-    opener: Opener
-    model_options: Mapping[str, Any]
-    """The choices behind `opener` that a rerun must repeat, by the names of their flags."""
-    inputs: Sequence[str]
-    output: str
-    options: Options
-    batch_size: int | None
-    rejects: bool
 
 
 @dataclass
@@ -47,16 +35,21 @@ Watcher = Callable[[float, int], None]
 """Hears the share of the inputs' bytes that is done, and the rows of this run."""
 
 
-def predict(request: JobRequest, model: Model, scheduler: Scheduler | None, watch: Watcher) -> Tally:
-    """`model` is what the request's opener gives."""
-    found, folder = sources.find(request.inputs, request.output), Folder(request.output)
-    options, first = _settled(request.options, model, Batching(model, request.batch_size), found)
+def predict(
+    job: BatchJob,
+    model: Model,
+    model_options: Mapping[str, Any],
+    inputs: Sequence[str],
+    scheduler: Scheduler | None,
+    watch: Watcher,
+) -> Tally:
+    """`model` is what the job's opener gives. A rerun must repeat the `model_options` behind it, named as flags are."""
+    found, folder = sources.find(inputs, job.output), Folder(job.output)
+    options, first = _settled(job.options, model, Batching(model, job.batch_size), found)
     with ExitStack() as stack:
         cluster = stack.enter_context(closing(DaskPool(scheduler))) if scheduler else None
-        token = folder.claim(model.digest, {**request.model_options, **asdict(options)}, found)
-        job = BatchJob(
-            request.opener, model.digest, options, request.output, token, request.batch_size, request.rejects
-        )
+        token = folder.claim(model.digest, {**model_options, **asdict(options)}, found)
+        job = replace(job, options=options, token=token)
         tally = Tally(len(found), first.selection.inputs, kept_shards=sum(map(len, folder.finished.values())))
         _JobRun(job, folder, found, tally, watch).finish(model, cluster)
     tally.rejected = folder.finish()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -35,12 +35,6 @@ class Model:
     parses_records: bool
 
 
-class Opener(Protocol):
-    """Loads the model. It pickles, and equal ones load the same thing."""
-
-    def __call__(self) -> Model: ...
-
-
 @dataclass(frozen=True)
 class Options:
     """The choices that decide what the shards hold, so that a rerun must repeat them. Each is named as its flag is."""
@@ -57,14 +51,15 @@ class Options:
 
 @dataclass(frozen=True)
 class BatchJob:
-    opener: Opener
+    opener: Callable[[], Model]
+    """Loads the model. It pickles, and equal ones load the same thing."""
     model_digest: str
     options: Options
     output: str
-    token: str
-    """Tells this job's output folder from any other."""
     batch_size: int | None
     rejects: bool
+    token: str = ""
+    """Tells this job's output folder from any other, once it has claimed that."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorlet.cli import files
 from tensorlet.cli.batch.job import JobError, parquet_module
 from tensorlet.cli.batch.readers.base import Column
 from tensorlet.cli.batch.scoring import Results
@@ -36,9 +37,7 @@ def _standard(array: np.ndarray) -> np.ndarray:
     """Complex numbers become pairs, and types that only ml_dtypes has are widened."""
     if array.dtype.kind == "c":
         return np.stack([array.real, array.imag], axis=-1)
-    if array.dtype == np.float16 or array.dtype.type.__module__ != "numpy":
-        return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
-    return array
+    return array.astype(np.float32) if array.dtype == np.float16 else files.standard(array)
 
 
 def _encoded(item: bytes) -> str:
@@ -139,22 +138,12 @@ def _arrow_array(column: Column, field: Field) -> Any:
     return values
 
 
-class _Sink(io.RawIOBase):
-    """Holds what pyarrow has written until it is taken."""
-
-    def __init__(self) -> None:
-        self._pieces: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._pieces.append(bytes(data))
-        return len(self._pieces[-1])
-
-    def take(self) -> list[bytes]:
-        pieces, self._pieces = self._pieces, []
-        return pieces
+def _taken(sink: io.BytesIO) -> bytes:
+    """Empties it. pyarrow counts its position by itself."""
+    data = sink.getvalue()
+    sink.seek(0)
+    sink.truncate()
+    return data
 
 
 def _row_groups(fields: Fields, stream: Iterable[Results]) -> Iterator[Any]:
@@ -180,16 +169,16 @@ def _row_groups(fields: Fields, stream: Iterable[Results]) -> Iterator[Any]:
 
 
 def parquet(fields: Fields, stream: Iterable[Results]) -> Iterator[bytes]:
-    module, sink, writer = parquet_module(), _Sink(), None
+    module, sink, writer = parquet_module(), io.BytesIO(), None
     try:
         for table in _row_groups(fields, stream):
             writer = writer or module.ParquetWriter(sink, table.schema)
             writer.write_table(table)
-            yield from sink.take()
+            yield _taken(sink)
     finally:
         if writer is not None:
             writer.close()
-    yield from sink.take()
+    yield _taken(sink)
 
 
 WRITERS: dict[str, Callable[[Fields, Iterable[Results]], Iterator[bytes]]] = {

@@ -62,11 +62,6 @@ class BlockCache:
             raise errors.OutOfRangeError(None, None, f"Offset {offset} is at or past the end of {name}")
         return b"".join(pieces)
 
-    def validate(self, name: str, signature: Hashable) -> bool:
-        """Records a file's signature. If that has changed, drops the file's blocks and returns False."""
-        with self._lock:
-            return self._validate(name, signature)
-
     def remove(self, name: str) -> None:
         with self._lock:
             self._drop_file(name)
@@ -120,14 +115,13 @@ class BlockCache:
             raise errors.InternalError(None, None, message)
         return data
 
-    def _validate(self, name: str, signature: Hashable) -> bool:
-        valid = self._signatures.pop(name, signature) == signature
-        self._signatures[name] = signature
-        if not valid:
+    def _validate(self, name: str, signature: Hashable) -> None:
+        """Records a file's signature. If that has changed, drops the file's blocks."""
+        if self._signatures.pop(name, signature) != signature:
             self._drop_file(name)
+        self._signatures[name] = signature
         if len(self._signatures) > _SIGNATURES_KEPT:
             self._drop_file(self._signatures.popitem(last=False)[0])
-        return valid
 
     def _expire(self, name: str, offset: int) -> None:
         """Looks at the block that is wanted and, once a second, at all. An old block takes its whole file with it."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from tensorlet.cli.batch.job import JobError, RowError, RowSpan
@@ -41,10 +42,8 @@ class JsonLinesReader(TextReader):
             return
         rows = []
         for line in lines:
-            try:
+            with suppress(RowError):
                 rows.append(_parse(line))
-            except RowError:
-                continue
         if lines[0].strip() in ("[", "{"):
             raise JobError(f"{self.path} is one JSON document. JSON Lines has a whole value on each line.")
         if not rows:
