@@ -33,7 +33,7 @@ from tensorlet.ops.calculus import (
     reshaped,
     shape_vector,
 )
-from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.checks import scalar_int
 from tensorlet.ops.rules import UNKNOWN, dims
 from tensorlet.ops.state.variables import read_variable
 
@@ -109,10 +109,7 @@ def _gather(xp: Arrays, x: Array, indices: Array, axis: Any, batch_dims: int) ->
 
 @op("Gather", "GatherV2", shape=_gather_shape, ignores=["validate_indices"])
 def gather(xp: Arrays, x: Array, indices: Array, axis: Array = None, *, batch_dims: int = 0) -> Array:
-    if axis is None:
-        return _gather(xp, x, indices, 0, 0)
-    require_scalar(axis, "axis")
-    return _gather(xp, x, indices, xp.one_int(axis), batch_dims)
+    return _gather(xp, x, indices, 0 if axis is None else scalar_int(xp, axis, "axis"), batch_dims)
 
 
 @op("ResourceGather", shape=_gather_shape, ignores=["validate_indices"])

@@ -15,7 +15,7 @@ from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.array.shaping import constant_axis, constant_ints, vector
 from tensorlet.ops.calculus import concatenated, extent_at, joined, one_int
-from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.checks import scalar_int
 from tensorlet.ops.rules import UNKNOWN, dims
 
 
@@ -51,9 +51,8 @@ def _concat_gradient(op: Applied, g: Tensor) -> Gradients:
 
 @op("ConcatOffset", shape=lambda c: c.shapes[1:])
 def concat_offset(xp: Arrays, concat_dim: Array, shapes: list[Array]) -> list[Array]:
-    require_scalar(concat_dim, "concat_dim")
     rank = len(vector(xp, shapes[0], "shape"))
-    axis = normal_axis(xp.one_int(concat_dim), rank)
+    axis = normal_axis(scalar_int(xp, concat_dim, "concat_dim"), rank)
     parts = [vector(xp, shape, "shape", rank) for shape in shapes]
     if any(part[other] != parts[0][other] for part in parts for other in range(rank) if other != axis):
         raise invalid(f"cannot join shapes {parts} along axis {axis}")
@@ -117,8 +116,7 @@ def _split_shape(c: ShapeContext) -> TensorShape:
 
 @op("Split", shape=_split_shape)
 def split(xp: Arrays, split_dim: Array, x: Array, *, num_split: int) -> list[Array]:
-    require_scalar(split_dim, "split_dim")
-    axis = normal_axis(xp.one_int(split_dim), x.ndim)
+    axis = normal_axis(scalar_int(xp, split_dim, "split_dim"), x.ndim)
     if num_split < 1 or x.shape[axis] % num_split != 0:
         raise invalid(f"cannot split axis {axis} of shape {list(x.shape)} evenly into {num_split} parts")
     return _cut(xp, x, axis, [x.shape[axis] // num_split] * num_split)

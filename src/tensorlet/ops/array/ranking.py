@@ -30,7 +30,7 @@ from tensorlet.ops.calculus import (
     shape_vector,
     shaped_like,
 )
-from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.checks import require_scalar, scalar_int
 from tensorlet.ops.math.reductions import place_of_extreme
 from tensorlet.ops.rules import UNKNOWN, dims, like, like_input
 
@@ -83,9 +83,7 @@ def _top_k_shape(c: ShapeContext) -> TensorShape:
 
 @op("TopK", "TopKV2", shape=_top_k_shape, ignores=["sorted"], lacks="The result is always sorted, and NaN ranks last.")
 def top_k(xp: Arrays, x: Array, count: Array = None, *, k: int = 0) -> tuple[Array, Array]:
-    if count is not None:
-        require_scalar(count, "k")
-    return _best(xp, x, k if count is None else xp.one_int(count))
+    return _best(xp, x, k if count is None else scalar_int(xp, count, "k"))
 
 
 @op("ApproxTopK", shape=_top_k_shape, ignores=["recall_target", "reduction_input_size_override"])
@@ -107,8 +105,7 @@ def _top_k_gradient(op: Applied, g: Tensor, _: None) -> Gradients:
 
 @op("NthElement", shape=lambda c: c.shapes[0].with_rank_at_least(1)[:-1])
 def nth_element(xp: Arrays, x: Array, n: Array, *, reverse: bool) -> Array:
-    require_scalar(n, "n")
-    rank = xp.one_int(n)
+    rank = scalar_int(xp, n, "n")
     if x.ndim == 0 or not 0 <= rank < x.shape[-1]:
         raise invalid(f"the last axis of shape {list(x.shape)} has no element {rank}")
     return _take(xp, x, xp.narrow(xp.argsort(x), -1, x.shape[-1] - 1 - rank if reverse else rank, 1))[..., 0]

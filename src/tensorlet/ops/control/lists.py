@@ -10,6 +10,7 @@ from tensorlet.core.arrays import INT64, Array, Arrays, NotKnown, invalid
 from tensorlet.core.dtypes import DType, variant
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
+from tensorlet.ops.checks import of_kind
 from tensorlet.ops.control import list_gradients  # noqa: F401  (registers them)
 from tensorlet.ops.control.list_values import Optional, Partial, TensorList, boxed, full, is_full, merge, show, unboxed
 from tensorlet.ops.rules import SCALAR, UNKNOWN, like_input, scalar, unknown
@@ -323,12 +324,6 @@ def push_back_batch(xp: Arrays, handles: Any, tensor: Array, *, element_dtype: D
     return result
 
 
-def _optional(value: Any) -> Optional:
-    if not isinstance(value, Optional):
-        raise invalid(f"expected an optional, got {type(value).__name__}")
-    return value
-
-
 @op("OptionalNone", shape=scalar)
 def optional_none(xp: Arrays) -> Optional:
     return Optional(None)
@@ -341,14 +336,14 @@ def optional_from_value(xp: Arrays, components: list[Any]) -> Optional:
 
 @op("OptionalHasValue", shape=scalar)
 def optional_has_value(xp: Arrays, optional: Any) -> Array:
-    return np.asarray(_optional(optional).values is not None)
+    return np.asarray(of_kind(optional, Optional, "an optional").values is not None)
 
 
 @op("OptionalGetValue", shape=lambda c: c.attrs["output_shapes"])
 def optional_get_value(
     xp: Arrays, optional: Any, *, output_types: tuple[DType, ...], output_shapes: tuple[TensorShape, ...]
 ) -> list[Any]:
-    values = _optional(optional).values
+    values = of_kind(optional, Optional, "an optional").values
     if values is None:
         raise invalid("The given optional does not have a value.")
     if len(values) != len(output_types):

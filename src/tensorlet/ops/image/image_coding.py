@@ -11,7 +11,7 @@ from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.formats import images
-from tensorlet.ops.checks import require_rank, require_shape
+from tensorlet.ops.checks import require_rank, require_shape, scalar_item
 from tensorlet.ops.rules import UNKNOWN, fixed, scalar
 
 _ANIMATED = ("DecodeGif", "DecodeWebP")
@@ -71,14 +71,13 @@ def decode_image(
     try_recover_truncated: bool = False,
     dct_method: str = "",
 ) -> np.ndarray:
-    require_shape(contents, (), "contents")
     if channels not in (0, 1, 3, 4):
         raise invalid(f"channels must be 0, 1, 3 or 4, got {channels}")
     if ratio not in (1, 2, 4, 8):
         raise invalid(f"ratio must be 1, 2, 4 or 8, got {ratio}")
     if dct_method not in ("", "INTEGER_FAST", "INTEGER_ACCURATE"):
         raise invalid(f"dct_method must be empty, INTEGER_FAST or INTEGER_ACCURATE, got {dct_method!r}")
-    data, kind = contents.item(), "image"
+    data, kind = scalar_item(contents, "contents"), "image"
     try:
         kind = images.kind_of(data)
         own = {"BMP": "DecodeBmp", "WebP": "DecodeWebP"}
@@ -137,8 +136,7 @@ def encode_jpeg(
 ) -> bytes:
     require_rank(image, 3, "image")
     if given_quality is not None:
-        require_shape(given_quality, (), "quality")
-        quality = int(given_quality)
+        quality = scalar_item(given_quality, "quality")
     if not 0 <= quality <= 100:
         raise invalid(f"quality must be from 0 to 100, got {quality}")
     allowed = {"": (1, 3), "grayscale": (1,), "rgb": (3,)}[format]

@@ -13,7 +13,7 @@ from tensorlet.core.arrays import Array, Arrays, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.registry import ShapeContext, host_op, op
 from tensorlet.core.shapes import TensorShape
-from tensorlet.ops.checks import require_rank, require_shape
+from tensorlet.ops.checks import require_rank, require_shape, scalar_item
 from tensorlet.ops.rules import dims, scalar
 
 _FORMAT = struct.Struct("<HHIIHH")
@@ -47,12 +47,11 @@ def _wav_shape(c: ShapeContext) -> list[TensorShape]:
 def decode_wav(
     context: Context, contents: np.ndarray, *, desired_channels: int, desired_samples: int
 ) -> tuple[np.ndarray, int]:
-    require_shape(contents, (), "contents")
     if min(desired_channels, desired_samples) < -1:
         raise invalid(
             f"desired_channels and desired_samples must be at least -1: {desired_channels}, {desired_samples}"
         )
-    chunks = _wav_chunks(contents.item())
+    chunks = _wav_chunks(scalar_item(contents, "contents"))
     if len(chunks[b"fmt "]) < _FORMAT.size:
         raise invalid("the WAV file's format chunk is too short")
     encoding, channels, rate, _, frame, bits = _FORMAT.unpack_from(chunks[b"fmt "])
@@ -71,8 +70,7 @@ def decode_wav(
 @host_op("EncodeWav", shape=scalar)
 def encode_wav(context: Context, audio: np.ndarray, sample_rate: np.ndarray) -> bytes:
     require_rank(audio, 2, "audio")
-    require_shape(sample_rate, (), "sample_rate")
-    rate, channels = int(sample_rate), audio.shape[1]
+    rate, channels = scalar_item(sample_rate, "sample_rate"), audio.shape[1]
     if rate < 1 or not 0 < channels < 1 << 15 or 2 * max(rate * channels, audio.size + 22) >= 1 << 32:
         raise invalid(f"a WAV file cannot hold audio of shape {list(audio.shape)} at {rate} samples a second")
     scaled = audio.astype(np.float64) * _FULL_SCALE

@@ -18,7 +18,7 @@ from tensorlet.core.gradients import Applied, Gradients, gradient, not_different
 from tensorlet.core.registry import host_op, op
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import relay
-from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.checks import require_scalar, scalar_item
 from tensorlet.ops.printing import element
 from tensorlet.ops.rules import like_input, scalar
 
@@ -82,8 +82,7 @@ gradient("Print", sparse=True)(lambda op, g: g)
 
 @host_op("PrintV2", shape=scalar, limits={"output_stream": ("stdout", "stderr", *_LEVELS)})
 def print_text(context: Context, text: np.ndarray, *, output_stream: str, end: str) -> None:
-    require_scalar(text, "input")
-    line = text.item().decode(errors="backslashreplace")
+    line = scalar_item(text, "input").decode(errors="backslashreplace")
     if listening.tell(line + end):
         return
     if output_stream in _LEVELS:

@@ -19,10 +19,10 @@ from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.formats import messages, tensor_proto
-from tensorlet.ops.checks import require_rank
+from tensorlet.ops.checks import scalar_item
 from tensorlet.ops.rules import like_input, scalar, unknown
 from tensorlet.ops.sparse.partitions import filled, splits_of
-from tensorlet.ops.text.bytestrings import PLAIN_TYPES, cut, items, one_string, parse_numbers, scratch, sizes, strings
+from tensorlet.ops.text.bytestrings import PLAIN_TYPES, cut, items, parse_numbers, scratch, sizes, strings
 
 MAX_DECOMPRESSED_BYTES = 1 << 30
 """The most that one DecodeCompressed node may produce in one run."""
@@ -137,8 +137,7 @@ def _padded_raw_shape(c: ShapeContext) -> TensorShape:
 def decode_padded_raw(
     context: Context, x: np.ndarray, fixed_length: np.ndarray, *, out_type: DType, little_endian: bool
 ) -> np.ndarray:
-    require_rank(fixed_length, 0, "fixed_length")
-    if fixed_length <= 0:
+    if scalar_item(fixed_length, "fixed_length") <= 0:
         raise invalid(f"fixed_length ({fixed_length}) must be greater than zero")
     limits.check_shape([max(x.size, 1), fixed_length], 1)
     data = x.astype(f"S{fixed_length}").tobytes()
@@ -212,7 +211,7 @@ def serialize_tensor(context: Context, x: np.ndarray, *, T: DType) -> np.ndarray
 
 @host_op("ParseTensor", shape=unknown, limits={"out_type": PLAIN_TYPES})
 def parse_tensor(context: Context, serialized: np.ndarray, *, out_type: DType) -> np.ndarray:
-    return tensor_from_bytes(one_string(serialized, "serialized"), out_type)
+    return tensor_from_bytes(scalar_item(serialized, "serialized"), out_type)
 
 
 not_differentiable("DecodeBase64", "DecodePaddedRaw", "DecodeRaw", "EncodeBase64", "ParseTensor", "SerializeTensor")

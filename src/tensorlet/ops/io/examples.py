@@ -15,12 +15,12 @@ from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.formats import messages
-from tensorlet.ops.checks import require_rank
+from tensorlet.ops.checks import require_rank, scalar_item
 from tensorlet.ops.io.example_features import as_dense, as_sparse, read_examples, request
 from tensorlet.ops.io.example_wire import Column
 from tensorlet.ops.rules import SCALAR, UNKNOWN, like_input
 from tensorlet.ops.sparse.partitions import sparse_shapes, splits_of
-from tensorlet.ops.text.bytestrings import items, one_string, strings
+from tensorlet.ops.text.bytestrings import items, strings
 
 Types = tuple[DType, ...]
 Shapes = tuple[TensorShape, ...]
@@ -118,8 +118,8 @@ def parse_example(
 ) -> list[list[np.ndarray]]:
     require_rank(serialized, 1, "serialized")
     check_batch(serialized, names)
-    sparse = [one_string(key, "a key") for key in sparse_keys], sparse_types
-    dense = [one_string(key, "a key") for key in dense_keys], Tdense, dense_shapes, defaults
+    sparse = [scalar_item(key, "a key") for key in sparse_keys], sparse_types
+    dense = [scalar_item(key, "a key") for key in dense_keys], Tdense, dense_shapes, defaults
     return _parse(serialized, sparse, dense)[:4]
 
 

@@ -26,13 +26,8 @@ from tensorlet.formats.bundle import Bundle, index_path
 from tensorlet.formats.checkpoint import OpenCheckpoint
 from tensorlet.formats.checkpoints import open_checkpoint
 from tensorlet.formats.tensor_proto import object_array
-from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.checks import require_rank, scalar_item
 from tensorlet.ops.rules import UNKNOWN, fixed, scalar, unknown
-
-
-def _scalar(value: np.ndarray, name: str) -> Any:
-    require_scalar(value, name)
-    return value.item()
 
 
 def _single(value: np.ndarray, name: str) -> bytes:
@@ -49,13 +44,13 @@ def _vector(value: np.ndarray, name: str, length: int) -> list[str]:
 
 @host_op("ReadFile", shape=scalar)
 def read_file(context: Context, filename: np.ndarray) -> bytes:
-    path = context.files.check(_scalar(filename, "filename"))
+    path = context.files.check(scalar_item(filename, "filename"))
     return filesystem.for_path(path).read(path)
 
 
 @host_op("WriteFile", shape=scalar)
 def write_file(context: Context, filename: np.ndarray, contents: np.ndarray) -> None:
-    path, data = context.files.check(_scalar(filename, "filename"), write=True), _scalar(contents, "contents")
+    path, data = context.files.check(scalar_item(filename, "filename"), write=True), scalar_item(contents, "contents")
     files = filesystem.for_path(path)
     files.makedirs(os.path.dirname(path))
     files.write(path, [data])
@@ -81,13 +76,13 @@ def _matching(access: FileAccess, pattern: str | bytes) -> list[str]:
 
 @host_op("ShardedFilename", shape=scalar)
 def sharded_filename(context: Context, basename: np.ndarray, shard: np.ndarray, num_shards: np.ndarray) -> bytes:
-    numbers = _scalar(shard, "shard"), _scalar(num_shards, "num_shards")
-    return _scalar(basename, "basename") + b"-%05d-of-%05d" % numbers
+    numbers = scalar_item(shard, "shard"), scalar_item(num_shards, "num_shards")
+    return scalar_item(basename, "basename") + b"-%05d-of-%05d" % numbers
 
 
 @host_op("ShardedFilespec", shape=scalar)
 def sharded_filespec(context: Context, basename: np.ndarray, num_shards: np.ndarray) -> bytes:
-    return _scalar(basename, "basename") + b"-?????-of-%05d" % _scalar(num_shards, "num_shards")
+    return scalar_item(basename, "basename") + b"-?????-of-%05d" % scalar_item(num_shards, "num_shards")
 
 
 def _checked_prefix(context: Context, prefix: bytes, write: bool = True) -> str:
@@ -190,9 +185,8 @@ def merge_v2_checkpoints(
 ) -> None:
     from tensorlet.formats.bundle_writer import merge_bundles
 
-    if prefixes.ndim != 1:
-        raise invalid(f"checkpoint_prefixes must be a vector, but has shape {list(prefixes.shape)}")
-    target = _checked_prefix(context, _scalar(destination, "destination_prefix"))
+    require_rank(prefixes, 1, "checkpoint_prefixes")
+    target = _checked_prefix(context, scalar_item(destination, "destination_prefix"))
     sources = [_checked_prefix(context, prefix) for prefix in prefixes]
     files = filesystem.for_path(target)
     missing = [source for source in sources if not files.exists(index_path(source))]

@@ -13,7 +13,7 @@ from tensorlet.core.context import Context
 from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
-from tensorlet.ops.checks import require_rank
+from tensorlet.ops.checks import require_rank, scalar_item
 from tensorlet.ops.io.example_features import read_sequence_examples, refuse_lengths, request, shown
 from tensorlet.ops.io.example_wire import Steps
 from tensorlet.ops.io.examples import (
@@ -26,7 +26,7 @@ from tensorlet.ops.io.examples import (
     ragged_shapes,
 )
 from tensorlet.ops.sparse.partitions import largest, padded, ranges, row_indices, splits_of
-from tensorlet.ops.text.bytestrings import items, one_string
+from tensorlet.ops.text.bytestrings import items
 
 
 def _as_sparse(steps: Steps, batched: bool) -> tuple[np.ndarray, ...]:
@@ -115,7 +115,7 @@ def parse_sequence_example(
         require_rank(serialized, 0, "serialized")
         assumed_empty, *key_inputs, defaults, names = inputs
         sparse_keys, dense_keys, sparse_lists, dense_lists = (
-            [one_string(key, "a key") for key in group] for group in key_inputs
+            [scalar_item(key, "a key") for key in group] for group in key_inputs
         )
         optional = [key in items(assumed_empty) for key in dense_lists]
     check_batch(serialized, names)

@@ -14,7 +14,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.gradients import not_differentiable
 from tensorlet.core.registry import host_op
 from tensorlet.formats import images, messages, tensor_proto
-from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.checks import scalar_item
 from tensorlet.ops.io.audio import encode_wav
 from tensorlet.ops.rules import scalar
 
@@ -22,8 +22,7 @@ _LARGEST = sys.float_info.max
 
 
 def _tag(tag: np.ndarray) -> str:
-    require_scalar(tag, "tag")
-    return tag.item().decode()
+    return scalar_item(tag, "tag").decode()
 
 
 def _serialized(*values: dict[str, Any]) -> bytes:
@@ -137,8 +136,7 @@ def tensor_summary(context: Context, tensor: np.ndarray, *, T: DType) -> bytes:
 def tagged_tensor_summary(
     context: Context, tag: np.ndarray, tensor: np.ndarray, metadata: np.ndarray, *, T: DType
 ) -> bytes:
-    require_scalar(metadata, "serialized_summary_metadata")
-    described = _parsed(messages.SummaryMetadata, metadata.item())
+    described = _parsed(messages.SummaryMetadata, scalar_item(metadata, "serialized_summary_metadata"))
     return _serialized({"tag": _tag(tag), "tensor": tensor_proto.from_array(tensor, T), "metadata": described})
 
 

@@ -19,7 +19,7 @@ from tensorlet.core.registry import host_op
 from tensorlet.core.resources import Resource
 from tensorlet.formats import messages
 from tensorlet.formats.records import RecordWriter
-from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.checks import of_kind, require_scalar, scalar_item
 from tensorlet.ops.io.summaries import scalar_summary, tagged_tensor_summary
 from tensorlet.ops.rules import scalar
 
@@ -65,9 +65,7 @@ class EventFile(Resource):
 
 
 def _event_file(resource: Any) -> EventFile:
-    if not isinstance(resource, EventFile):
-        raise errors.InvalidArgumentError(None, None, "the resource is not a summary writer")
-    return resource
+    return of_kind(resource, EventFile, "a summary writer")
 
 
 @host_op("SummaryWriter", shape=scalar, constant=True)
@@ -80,9 +78,8 @@ def create_file_writer(
     context: Context, writer: Any, logdir: np.ndarray, max_queue: np.ndarray, flush_millis: np.ndarray,
     suffix: np.ndarray,
 ) -> None:  # fmt: skip
-    require_scalar(logdir, "logdir")
-    require_scalar(suffix, "filename_suffix")
-    _event_file(writer).open(os.fsdecode(logdir.item()), os.fsdecode(suffix.item()), context)
+    folder, ending = scalar_item(logdir, "logdir"), scalar_item(suffix, "filename_suffix")
+    _event_file(writer).open(os.fsdecode(folder), os.fsdecode(ending), context)
 
 
 @host_op("WriteScalarSummary", shape=scalar)

@@ -13,7 +13,7 @@ from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.array.shaping import constant_ints
-from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.checks import require_scalar, scalar_int
 from tensorlet.ops.rules import UNKNOWN, like_input
 
 
@@ -177,9 +177,8 @@ def diag_part(xp: Arrays, x: Array) -> Array:
 
 @op("MatrixBandPart", "BatchMatrixBandPart", shape=like_input)
 def matrix_band_part(xp: Arrays, x: Array, num_lower: Array, num_upper: Array) -> Array:
-    require_scalar(num_lower, "num_lower")
-    require_scalar(num_upper, "num_upper")
-    (rows, columns), lower, upper = _matrix_size(x), xp.one_int(num_lower), xp.one_int(num_upper)
+    lower, upper = scalar_int(xp, num_lower, "num_lower"), scalar_int(xp, num_upper, "num_upper")
+    rows, columns = _matrix_size(x)
     if lower > rows or upper > columns:
         raise invalid(f"num_lower {lower} and num_upper {upper} must not exceed the matrix's size, {rows} by {columns}")
     k = xp.iota(columns) - xp.iota(rows)[:, None]

@@ -30,7 +30,7 @@ from tensorlet.ops.calculus import (
     shape_vector,
     unbroadcast,
 )
-from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.checks import scalar_item
 from tensorlet.ops.linalg.matmul import batch_product
 from tensorlet.ops.rules import broadcast_partial, dims, like
 
@@ -206,8 +206,7 @@ def solve(context: Context, matrix: np.ndarray, rhs: np.ndarray, *, adjoint: boo
 def least_squares(context: Context, matrix: np.ndarray, rhs: np.ndarray, l2: np.ndarray, *, fast: bool) -> np.ndarray:
     """`fast` solves the regularised normal equations. Otherwise `l2` is unused, and the solution is the shortest."""
     _require_system(matrix, rhs, square=False)
-    require_scalar(l2, "l2_regularizer")
-    if l2 < 0:
+    if scalar_item(l2, "l2_regularizer") < 0:
         raise invalid(f"l2_regularizer must be >= 0, got {l2}")
     if not fast:
         cutoff = np.finfo(matrix.dtype).eps * min(matrix.shape[-2:])

@@ -11,7 +11,7 @@ from tensorlet.core.gradients import Applied, Gradients, gradient, not_different
 from tensorlet.core.registry import op
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import relay
-from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.checks import scalar_int
 from tensorlet.ops.math.elementwise import round_half_away, same_shapes
 from tensorlet.ops.math.quantization import channel_ranges, symmetric_scales
 from tensorlet.ops.rules import like, like_input
@@ -96,10 +96,6 @@ def _fake_quantization_backward(op: Applied, g: Tensor) -> Gradients:
     return relay(op, op.type + "Gradient", g, *op.inputs)
 
 
-def _round_half_up(xp: Arrays, x: Array) -> Array:
-    return xp.floor(x + 0.5)
-
-
 @op("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4", shape=like_input)
 def quantize_and_dequantize(
     xp: Arrays,
@@ -116,8 +112,7 @@ def quantize_and_dequantize(
     round_mode: str = "HALF_TO_EVEN",
 ) -> Array:
     if bits is not None:
-        require_scalar(bits, "num_bits")
-        num_bits = int(xp.one_int(bits))
+        num_bits = int(scalar_int(xp, bits, "num_bits"))
     if not 0 < num_bits < (62 if signed_input else 63):
         raise invalid(f"num_bits is out of range: {num_bits}")
     if not -1 <= axis < x.ndim:
@@ -137,7 +132,7 @@ def quantize_and_dequantize(
         x = xp.minimum(x, xp.where(low_decides, last * step, high))
         x = xp.maximum(x, xp.where(low_decides, low, first * step))
     scaled = x * xp.minimum(by_low, by_high)
-    return (xp.rint(scaled) if round_mode == "HALF_TO_EVEN" else _round_half_up(xp, scaled)) * step
+    return (xp.rint(scaled) if round_mode == "HALF_TO_EVEN" else xp.floor(scaled + 0.5)) * step
 
 
 @op("QuantizeAndDequantize", shape=like_input)

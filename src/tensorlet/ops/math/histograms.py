@@ -12,7 +12,7 @@ from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.array.gathering import checked_indices
 from tensorlet.ops.array.shaping import counted, sizes_of
-from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.checks import scalar_count, scalar_int
 from tensorlet.ops.rules import UNKNOWN, dims
 
 
@@ -20,10 +20,7 @@ def _tally(
     xp: Arrays, values: Array, size: Array, weights: Array, binary: bool, batch: tuple[Array, Any] | None = None
 ) -> Array:
     """Adds each value's weight to its bin; `batch` is each value's row and how many there are. No bin, no count."""
-    require_scalar(size, "size")
-    bins = xp.one_int(size)
-    if bins < 0:
-        raise invalid(f"size must not be negative, got {bins}")
+    bins = scalar_count(xp, size, "size")
     if weights.size != 0 and weights.shape != values.shape:
         raise invalid(f"weights must be empty or of the values' shape {list(values.shape)}, got {list(weights.shape)}")
     xp.check(values >= 0, lambda: invalid(f"the values to count must not be negative, got {values.min()}"))
@@ -89,8 +86,7 @@ def ragged_bincount(
 @op("HistogramFixedWidth", shape=lambda c: counted(c, 2))
 def histogram_fixed_width(xp: Arrays, values: Array, value_range: Array, nbins: Array, *, dtype: DType) -> Array:
     """Values beyond the range fall into the outermost bins."""
-    require_scalar(nbins, "nbins")
-    bins = xp.one_int(nbins)
+    bins = scalar_int(xp, nbins, "nbins")
     if value_range.shape != (2,) or bins < 1:
         raise invalid(f"expected a range of 2 values and at least 1 bin, got {list(value_range.shape)} and {bins}")
     low, high = value_range[0], value_range[1]

@@ -13,7 +13,7 @@ from tensorlet.core import dtypes, registry
 from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, identity_of, invalid
 from tensorlet.core.registry import ShapeContext, ShapeRule, op
 from tensorlet.ops.array.shaping import reshape
-from tensorlet.ops.checks import require_rank, require_scalar
+from tensorlet.ops.checks import require_rank, scalar_int
 from tensorlet.ops.linalg.matmul import matmul, matmul_shape
 from tensorlet.ops.math.elementwise import truncated_quotient
 from tensorlet.ops.math.quantization import (
@@ -142,7 +142,6 @@ def pool(xp: Arrays, x: Array, *bounds: Array, ksize: Ints, strides: Ints, paddi
 @op("QuantizedConcat", shape=_shaped_as("Concat"))
 def concat(xp: Arrays, axis: Array, values: list[Array], lows: list[Array], highs: list[Array]) -> list[Array]:
     """The result's range holds zero and every operand's range, and is symmetric for a signed type."""
-    require_scalar(axis, "concat_dim")
     lows, highs = scalars(xp, *lows), scalars(xp, *highs)
     low, high = xp.minimum(reduce(xp.minimum, lows), 0), reduce(xp.maximum, highs)
     if values[0].dtype.kind == "i":
@@ -152,7 +151,7 @@ def concat(xp: Arrays, axis: Array, values: list[Array], lows: list[Array], high
         xp.where((least == low) & (most == high), x, encode(xp, decode(xp, x, least, most), low, high, x.dtype))
         for x, least, most in zip(values, lows, highs)
     ]
-    return [xp.concat(parts, xp.one_int(axis)), low, high]
+    return [xp.concat(parts, scalar_int(xp, axis, "concat_dim")), low, high]
 
 
 @op("QuantizedInstanceNorm", shape=with_range(like_input), limits={"T": (dtypes.quint8,)})

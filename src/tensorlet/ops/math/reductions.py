@@ -31,6 +31,7 @@ from tensorlet.ops.calculus import (
     shaped_like,
     static_dims,
 )
+from tensorlet.ops.checks import scalar_int
 from tensorlet.ops.math.elementwise import conjugate, truncated_quotient
 from tensorlet.ops.rules import UNKNOWN, like_input
 
@@ -196,9 +197,7 @@ def _cumulative(
     exclusive: bool,
     reverse: bool,
 ) -> Array:
-    if axis.ndim != 0:
-        raise invalid(f"axis must be a scalar, got shape {list(axis.shape)}")
-    along = normal_axis(xp.one_int(axis), x.ndim)
+    along = normal_axis(scalar_int(xp, axis, "axis"), x.ndim)
     if reverse:
         x = xp.flip(x, along)
     x = scan(xp, _shifted(xp, x, along, 1, start) if exclusive else x, along)

@@ -24,7 +24,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.ops.array.gathering import checked_indices
 from tensorlet.ops.array.shaping import counted
 from tensorlet.ops.calculus import conj, converted, extent_at, joined, masked, padded_to_rank, relay, shape_vector
-from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.checks import scalar_count
 from tensorlet.ops.math.elementwise import truncated_quotient
 from tensorlet.ops.rules import UNKNOWN
 
@@ -53,14 +53,6 @@ def _sizes(xp: Arrays, ids: Array, count: Any) -> Array:
     return xp.scatter("sum", xp.zeros((count,), np.int32), ids, xp.full(ids.shape, 1, np.int32))
 
 
-def _count(xp: Arrays, operand: Array, name: str) -> Any:
-    require_scalar(operand, name)
-    count = xp.one_int(operand)
-    if count < 0:
-        raise invalid(f"{name} must not be negative, got {count}")
-    return count
-
-
 def _open_rows(c: ShapeContext) -> TensorShape:
     return TensorShape([None]) + c.shapes[0].with_rank_at_least(1)[1:]
 
@@ -76,7 +68,7 @@ def _unsorted_shape(c: ShapeContext) -> TensorShape:
 @op(*(f"UnsortedSegment{kind}" for kind in _KINDS), *(f"Segment{kind}V2" for kind in _KINDS), shape=_unsorted_shape)
 def unsorted_segments(xp: Arrays, data: Array, ids: Array, num_segments: Array, *, op_name: str) -> Array:
     """Rows with a negative id are dropped. An empty segment's min or max is the type's finite extreme."""
-    count, kind = _count(xp, num_segments, "num_segments"), _kind(op_name)
+    count, kind = scalar_count(xp, num_segments, "num_segments"), _kind(op_name)
     if data.shape[: ids.ndim] != ids.shape:
         raise invalid(f"data.shape = {list(data.shape)} does not start with segment_ids.shape = {list(ids.shape)}")
     if op_name.startswith("Unsorted") and data.size != 0:
@@ -207,7 +199,7 @@ def counted_sparse_segments(
     xp: Arrays, data: Array, indices: Array, ids: Array, num_segments: Array, *, op_name: str
 ) -> Array:
     _check_sparse(data, indices, ids)
-    count = _count(xp, num_segments, "num_segments")
+    count = scalar_count(xp, num_segments, "num_segments")
     ids = checked_indices(xp, ids, count)
     _check_sorted(xp, ids)
     picked = xp.widen(xp.gather(data, checked_indices(xp, indices, data.shape[0])))
@@ -219,7 +211,7 @@ def counted_sparse_segments(
 @op(*(name + "Grad" for name in _SPARSE), shape=_given_rows)
 def sparse_segments_grad(xp: Arrays, grad: Array, indices: Array, ids: Array, rows: Array, *, op_name: str) -> Array:
     _check_sparse(grad, indices, ids)
-    count, grad = _count(xp, rows, "output_dim0"), xp.widen(grad)
+    count, grad = scalar_count(xp, rows, "output_dim0"), xp.widen(grad)
     ids = checked_indices(xp, ids, grad.shape[0])
     if _averages(op_name):
         grad = _averaged(xp, grad, _sizes(xp, ids, grad.shape[0]), op_name)
@@ -233,7 +225,9 @@ def sparse_segments_grad_v2(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Only the rows of the gradient that `indices` names, and their numbers."""
     _check_sparse(grad, indices, ids)
-    used, places = np.unique(checked_indices(NUMPY, indices, _count(NUMPY, rows, "output_dim0")), return_inverse=True)
+    used, places = np.unique(
+        checked_indices(NUMPY, indices, scalar_count(NUMPY, rows, "output_dim0")), return_inverse=True
+    )
     return sparse_segments_grad(NUMPY, grad, places, ids, np.asarray(len(used)), op_name=op_name), used
 
 

@@ -30,7 +30,7 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.array.shaping import sizes_of
 from tensorlet.ops.calculus import converted, unbroadcast
-from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.checks import require_scalar, scalar_item
 from tensorlet.ops.random import philox, samplers
 from tensorlet.ops.random.philox import BLOCKS_PER_OUTPUT, UINT64, Stream, StreamPlace, reserve
 from tensorlet.ops.rules import dims, fixed, from_value, like_input, scalar
@@ -291,8 +291,7 @@ def _multinomial_shape(c: ShapeContext) -> TensorShape:
 def multinomial(
     context: Context, logits: np.ndarray, num_samples: np.ndarray, seeds: Array = None, *, seed: int = 0, seed2: int = 0
 ) -> np.ndarray:
-    require_scalar(num_samples, "num_samples")
-    count = int(num_samples)
+    count = scalar_item(num_samples, "num_samples")
     if logits.ndim != 2 or logits.shape[1] == 0 or count < 0:
         raise invalid(f"cannot draw {count} samples from logits of shape {list(logits.shape)}")
     if seeds is None:

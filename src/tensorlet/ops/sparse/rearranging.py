@@ -17,7 +17,7 @@ from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import numbered, relay, shape_vector, unbroadcast
-from tensorlet.ops.checks import require_rank
+from tensorlet.ops.checks import require_rank, scalar_item
 from tensorlet.ops.rules import SCALAR, from_value, like
 from tensorlet.ops.sparse.partitions import (
     check_ordered,
@@ -291,9 +291,8 @@ def sparse_split(
     *,
     num_split: int,
 ) -> list:
-    require_rank(split_dim, 0, "split_dim")
     check_sparse(indices, values, shape)
-    axis = normal_axis(int(split_dim), len(shape))
+    axis = normal_axis(scalar_item(split_dim, "split_dim"), len(shape))
     if num_split > shape[axis]:
         raise invalid(f"num_split should be between 1 and the extent of the axis, {shape[axis]}, got {num_split}")
     flat_indices(indices[:, axis, None], [shape[axis]])

@@ -24,7 +24,7 @@ from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.resources import Resource
 from tensorlet.core.shapes import TensorShape
-from tensorlet.ops.checks import require_scalar
+from tensorlet.ops.checks import of_kind, scalar_item
 from tensorlet.ops.control.functional import Callee
 from tensorlet.ops.control.list_values import Optional
 from tensorlet.ops.rules import scalar
@@ -55,14 +55,7 @@ def _stage(*names: str) -> Callable[[Callable[..., Any]], Any]:
 
 
 def _dataset(value: Any) -> Dataset:
-    if not isinstance(value, Dataset):
-        raise invalid(f"expected a dataset, got {type(value).__name__}")
-    return value
-
-
-def _number(value: np.ndarray, name: str) -> int:
-    require_scalar(value, name)
-    return int(value)
+    return of_kind(value, Dataset, "a dataset")
 
 
 def _call(function: Callee, *groups: Element) -> Element:
@@ -99,7 +92,7 @@ def from_tensor_slices(context: Context, components: Element) -> Dataset:
 
 @_stage("RangeDataset")
 def from_range(context: Context, *bounds: np.ndarray, output_types: Sequence[DType]) -> Dataset:
-    numbers = range(*map(_number, bounds, ("start", "stop", "step")))
+    numbers = range(*map(scalar_item, bounds, ("start", "stop", "step")))
     return Dataset(lambda: ([np.asarray(number).astype(output_types[0].storage)] for number in numbers))
 
 
@@ -161,7 +154,7 @@ def scanned(context: Context, source: Any, initial: Element, captured: Element, 
 
 def _groups(source: Any, batch_size: np.ndarray, drop_remainder: Any, join: Callable[[int, Element], Any]) -> Dataset:
     """`join` makes a batch of each component, given its number and its values."""
-    if (size := _number(batch_size, "batch_size")) < 1:
+    if (size := scalar_item(batch_size, "batch_size")) < 1:
         raise invalid(f"Batch size must be greater than zero, got {size}")
     least = size if drop_remainder else 1
 
@@ -202,7 +195,7 @@ def unbatched(context: Context, source: Any) -> Dataset:
 
 @_stage("RepeatDataset")
 def repeated(context: Context, source: Any, times: np.ndarray) -> Dataset:
-    rounds = _number(times, "count")
+    rounds = scalar_item(times, "count")
 
     def elements() -> Iterator[Element]:
         for _ in count() if rounds < 0 else range(rounds):
@@ -218,7 +211,7 @@ def repeated(context: Context, source: Any, times: np.ndarray) -> Dataset:
 @_stage("TakeDataset", "SkipDataset")
 def sliced(context: Context, source: Any, number: np.ndarray, *, op_name: str) -> Dataset:
     """A negative count stands for all the elements."""
-    n = _number(number, "count")
+    n = scalar_item(number, "count")
     taken, left = ((0, n), (n, None)) if n >= 0 else ((0, None), (0, 0))
     return Dataset(lambda: islice(_dataset(source), *(taken if op_name == "TakeDataset" else left)))
 
@@ -275,9 +268,7 @@ class Cursor(Resource):
 
 
 def _cursor(value: Any) -> Cursor:
-    if not isinstance(value, Cursor):
-        raise invalid(f"expected an iterator, got {type(value).__name__}")
-    return value
+    return of_kind(value, Cursor, "an iterator")
 
 
 @_stage("AnonymousIterator", "AnonymousIteratorV2", "AnonymousIteratorV3")

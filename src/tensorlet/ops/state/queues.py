@@ -18,6 +18,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import host_op
 from tensorlet.core.resources import Resource
 from tensorlet.core.shapes import TensorShape
+from tensorlet.ops.checks import of_kind
 from tensorlet.ops.rules import scalar, unknown
 from tensorlet.ops.state.variables import ANONYMOUS
 
@@ -93,8 +94,7 @@ class Queue(Resource):
 
 
 def _queue(handle: Any, dtypes: Sequence[DType] | None = None) -> Queue:
-    if not isinstance(handle, Queue):
-        raise invalid(f"expected a queue, got {type(handle).__name__}")
+    of_kind(handle, Queue, "a queue")
     if dtypes is not None and tuple(dtypes) != handle.dtypes:
         raise invalid(f"the queue holds {[d.name for d in handle.dtypes]}, not {[d.name for d in dtypes]}")
     return handle

@@ -18,10 +18,10 @@ from tensorlet.core.gradients import not_differentiable
 from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
-from tensorlet.ops.checks import require_rank
+from tensorlet.ops.checks import of_kind, require_rank, scalar_item
 from tensorlet.ops.rules import SCALAR, UNKNOWN, fixed, scalar, unknown
 from tensorlet.ops.state.table_storage import DenseTable, MutableTable, StaticTable, Table
-from tensorlet.ops.text.bytestrings import PLAIN_TYPES, one_string, parse_numbers, strings
+from tensorlet.ops.text.bytestrings import PLAIN_TYPES, parse_numbers, strings
 
 _LINE_NUMBER, _WHOLE_LINE = -1, -2
 _PLAIN_VALUES = {"value_dtype": PLAIN_TYPES}
@@ -66,8 +66,7 @@ def create_table(
 
 
 def _table(handle: Any, key_dtype: DType | None = None, value_dtype: DType | None = None) -> Table:
-    if not isinstance(handle, Table):
-        raise invalid(f"expected the handle of a lookup table, got {type(handle).__name__}")
+    of_kind(handle, Table, "the handle of a lookup table")
     if (key_dtype or handle.key_dtype) is not handle.key_dtype or (
         value_dtype or handle.value_dtype
     ) is not handle.value_dtype:
@@ -134,7 +133,7 @@ def initialize(
 
 def _read_lines(context: Context, filename: np.ndarray, limit: int) -> tuple[str, list[bytes]]:
     """The path and the first `limit` lines, or all for -1. A line may end with a carriage return."""
-    if not one_string(filename, "filename"):
+    if not scalar_item(filename, "filename"):
         raise invalid("filename cannot be empty")
     path = context.files.check(filename.item())
     lines = filesystem.for_path(path).read(path).removesuffix(b"\r").replace(b"\r\n", b"\n").split(b"\n")

@@ -19,6 +19,7 @@ from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.resources import Resource
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
+from tensorlet.ops.checks import of_kind, require_rank, scalar_item
 from tensorlet.ops.rules import SCALAR, fixed, like, scalar, unknown
 
 _FLOW = np.zeros((), np.float32)
@@ -106,24 +107,15 @@ class TensorArrayStorage(Resource):
 
 
 def _array(handle: Any, dtype: DType | None = None) -> TensorArrayStorage:
-    if not isinstance(handle, TensorArrayStorage):
-        raise invalid(f"expected a TensorArray, got {type(handle).__name__}")
-    if handle.closed:
+    if of_kind(handle, TensorArrayStorage, "a TensorArray").closed:
         raise invalid("The TensorArray has already been closed.")
     if dtype is not None and dtype is not handle.dtype:
         raise invalid(f"TensorArray dtype is {handle.dtype.name} but Op requested dtype {dtype.name}.")
     return handle
 
 
-def _scalar(value: np.ndarray, what: str) -> int:
-    if value.ndim != 0:
-        raise invalid(f"{what} must be scalar, but had shape: {list(value.shape)}")
-    return int(value)
-
-
 def _vector(value: np.ndarray, what: str) -> list[int]:
-    if value.ndim != 1:
-        raise invalid(f"Expected {what} to be a vector, but received shape: {list(value.shape)}")
+    require_rank(value, 1, what)
     return value.tolist()
 
 
@@ -148,7 +140,7 @@ def tensor_array(
     clear_after_read: bool,
     identical_element_shapes: bool = False,
 ) -> Any:
-    if _scalar(size, "TensorArray size") < 0:
+    if scalar_item(size, "TensorArray size") < 0:
         raise invalid(f"Size should be >= 0, got {size}")
     array = TensorArrayStorage(
         dtype, int(size), element_shape, dynamic_size, clear_after_read, identical_element_shapes
@@ -166,13 +158,13 @@ def gradient_array(
 
 @host_op(*_versions("Write"), shape=scalar)
 def write(context: Context, handle: Any, index: np.ndarray, value: np.ndarray, flow: np.ndarray, *, T: DType) -> Any:
-    _array(handle, T).write(_scalar(index, "TensorArray index"), value)
+    _array(handle, T).write(scalar_item(index, "TensorArray index"), value)
     return flow
 
 
 @host_op(*_versions("Read"), shape=lambda c: c.held(0))
 def read(context: Context, handle: Any, index: np.ndarray, flow: np.ndarray, *, dtype: DType) -> np.ndarray:
-    return _array(handle, dtype).read(_scalar(index, "TensorArray index"))
+    return _array(handle, dtype).read(scalar_item(index, "TensorArray index"))
 
 
 @host_op(*_versions("Size"), shape=scalar)
@@ -303,9 +295,7 @@ class Stack(Resource):
 
 
 def _stack(handle: Any) -> Stack:
-    if not isinstance(handle, Stack):
-        raise invalid(f"expected a stack, got {type(handle).__name__}")
-    if handle.closed:
+    if of_kind(handle, Stack, "a stack").closed:
         raise invalid("The stack has already been closed.")
     return handle
 
@@ -313,7 +303,7 @@ def _stack(handle: Any) -> Stack:
 @host_op("Stack", shape=fixed([2]), ignores=["stack_name"])
 @host_op("StackV2", shape=unknown, ignores=["stack_name"])
 def new_stack(context: Context, limit: np.ndarray | None = None, *, elem_type: DType) -> Stack:
-    return Stack(elem_type, -1 if limit is None else _scalar(limit, "Stack size"))
+    return Stack(elem_type, -1 if limit is None else scalar_item(limit, "Stack size"))
 
 
 @host_op("StackPush", "StackPushV2", shape=like(1), ignores=["swap_memory"])

@@ -40,12 +40,6 @@ def sizes(values: Sequence) -> np.ndarray:
         return np.fromiter(map(len, values), np.int64, len(values))
 
 
-def one_string(x: np.ndarray, name: str) -> bytes:
-    if x.ndim:
-        raise invalid(f"{name} must be a scalar, got shape {list(x.shape)}")
-    return x.item()
-
-
 def byte_lengths(x: np.ndarray) -> np.ndarray:
     """`sizes` for a string tensor."""
     lengths = np.empty(x.size, np.int64)

@@ -15,11 +15,11 @@ from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
 from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape
-from tensorlet.ops.checks import require_rank
+from tensorlet.ops.checks import require_rank, scalar_item
 from tensorlet.ops.rules import fixed, like_input
 from tensorlet.ops.sparse.partitions import check_sparse, extent, largest, lengths_of, ranges, splits_of
 from tensorlet.ops.sparse.rearranging import sparse_rows
-from tensorlet.ops.text.bytestrings import items, one_string, strings
+from tensorlet.ops.text.bytestrings import items, strings
 from tensorlet.ops.text.hash_functions import U64, concatenate_fingerprints, fingerprint64, murmur64, sip_hash
 
 _CROSS_SEPARATOR = b"_X_"
@@ -55,7 +55,7 @@ def _row_bytes(x: np.ndarray) -> np.ndarray:
 
 @host_op("Fingerprint", shape=lambda c: TensorShape([extent(c.shapes[0]), 8]))
 def fingerprint(context: Context, x: np.ndarray, method: np.ndarray) -> np.ndarray:
-    if one_string(method, "method") != b"farmhash64":
+    if scalar_item(method, "method") != b"farmhash64":
         raise invalid(f"Unsupported method: {method.item()!r}")
     if not x.ndim:
         raise invalid("data must have at least one dimension")
@@ -151,7 +151,7 @@ def sparse_cross(
 
 @host_op("SparseCrossV2", shape=_sparse_matrix)
 def sparse_cross_v2(context: Context, indices: list, values: list, shapes: list, dense: list, sep: np.ndarray) -> tuple:
-    return sparse_rows(*_cross_joined(_columns(indices, values, shapes, dense), one_string(sep, "sep")))
+    return sparse_rows(*_cross_joined(_columns(indices, values, shapes, dense), scalar_item(sep, "sep")))
 
 
 @host_op("SparseCrossHashed", shape=_sparse_matrix)

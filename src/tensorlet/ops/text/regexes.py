@@ -20,8 +20,9 @@ from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
 from tensorlet.core.registry import host_op
 from tensorlet.core.signatures import as_bytes
+from tensorlet.ops.checks import scalar_item
 from tensorlet.ops.rules import like_input
-from tensorlet.ops.text.bytestrings import items, one_string, scratch, strings
+from tensorlet.ops.text.bytestrings import items, scratch, strings
 from tensorlet.ops.text.regex_automata import CHARACTER, PLAIN, Automaton, automaton
 
 _LITERAL = re.compile(rf"{PLAIN}+")
@@ -196,7 +197,7 @@ def static_regex_full_match(context: Context, x: np.ndarray, *, pattern: str | b
 
 @host_op("RegexFullMatch", shape=like_input)
 def regex_full_match(context: Context, x: np.ndarray, pattern: np.ndarray) -> np.ndarray:
-    return static_regex_full_match(context, x, pattern=one_string(pattern, "pattern"))
+    return static_regex_full_match(context, x, pattern=scalar_item(pattern, "pattern"))
 
 
 @host_op("StaticRegexReplace", shape=like_input)
@@ -210,7 +211,7 @@ def static_regex_replace(
 def regex_replace(
     context: Context, x: np.ndarray, pattern: np.ndarray, rewrite: np.ndarray, *, replace_global: bool
 ) -> np.ndarray:
-    old, new = one_string(pattern, "pattern"), one_string(rewrite, "rewrite")
+    old, new = scalar_item(pattern, "pattern"), scalar_item(rewrite, "rewrite")
     return static_regex_replace(context, x, pattern=old, rewrite=new, replace_global=replace_global)
 
 

@@ -14,11 +14,11 @@ from tensorlet.core.gradients import not_differentiable
 from tensorlet.core.registry import host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
-from tensorlet.ops.checks import require_rank
+from tensorlet.ops.checks import require_rank, scalar_item
 from tensorlet.ops.rules import dims, fixed
 from tensorlet.ops.sparse.partitions import lengths_of, ranges, splits_of
 from tensorlet.ops.sparse.rearranging import Sparse, sparse_rows
-from tensorlet.ops.text.bytestrings import items, join, one_string, sizes, strings
+from tensorlet.ops.text.bytestrings import items, join, sizes, strings
 
 _SINGLE_BYTES = strings([bytes([code]) for code in range(256)])
 _WHITE_SPACE = b" \t\n\r\v\f"
@@ -46,7 +46,7 @@ def _split_natively(x: np.ndarray, marks: bytes, keep_empty: bool) -> tuple[np.n
 def string_split(context: Context, x: np.ndarray, delimiter: np.ndarray, *, skip_empty: bool) -> Sparse:
     """Each byte of `delimiter` is a delimiter; with none, each byte of the input is a token."""
     require_rank(x, 1, "input")
-    texts, marks = items(x), one_string(delimiter, "delimiter")
+    texts, marks = items(x), scalar_item(delimiter, "delimiter")
     if not marks:
         return sparse_rows(sizes(texts), _SINGLE_BYTES.take(np.frombuffer(b"".join(texts), np.uint8)))
     if (skip_empty or all(texts)) and (split := _split_natively(x, marks, not skip_empty)):
@@ -63,7 +63,7 @@ def string_split(context: Context, x: np.ndarray, delimiter: np.ndarray, *, skip
 @host_op("StringSplitV2", shape=_sparse_matrix)
 def string_split_v2(context: Context, x: np.ndarray, sep: np.ndarray, *, maxsplit: int) -> Sparse:
     require_rank(x, 1, "input")
-    mark = one_string(sep, "sep")
+    mark = scalar_item(sep, "sep")
     if maxsplit == 0:
         return sparse_rows(np.ones(len(x), np.int64), x)
     if maxsplit < 0 and len(mark) < 2 and (split := _split_natively(x, mark or _WHITE_SPACE, bool(mark))):
