@@ -13,7 +13,7 @@ from tensorlet.core.gradients import Applied, Gradients, gradient, not_different
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
-from tensorlet.ops.array.shaping import sizes_of
+from tensorlet.ops.array.shaping import counted, sizes_of
 from tensorlet.ops.calculus import unbroadcast
 from tensorlet.ops.checks import require_scalar
 from tensorlet.ops.control.list_values import Optional, TensorList
@@ -96,12 +96,7 @@ def range_(xp: Arrays, start: Array, limit: Array, delta: Array) -> Array:
     return values if first == 0 else values + bounds[0]
 
 
-def _lin_space_shape(c: ShapeContext) -> TensorShape:
-    num = c.value(2)
-    return TensorShape([None if num is None else int(num)])
-
-
-@op("LinSpace", shape=_lin_space_shape)
+@op("LinSpace", shape=lambda c: counted(c, 2))
 def lin_space(xp: Arrays, start: Array, stop: Array, num: Array) -> Array:
     for x, name in ((start, "start"), (stop, "stop"), (num, "num")):
         require_scalar(x, name)

@@ -25,13 +25,9 @@ def const(xp: Arrays, *, value: np.ndarray) -> Array:
 
 @op(*PASS_THROUGH, shape=like_input, ignores=["message"])
 @op("PlaceholderWithDefault", shape=lambda c: c.attrs["shape"], ignores=["shape"])
-def identity(xp: Arrays, x: Array) -> Array:
-    return x
-
-
 @op("IdentityN", shape=lambda c: c.shapes)
-def identity_n(xp: Arrays, values: list[Array]) -> list[Array]:
-    return values
+def identity(xp: Arrays, x: Array | list[Array]) -> Array | list[Array]:
+    return x
 
 
 @gradient("Identity", "IdentityN", "PlaceholderWithDefault", zeros=False, sparse=True)

@@ -84,8 +84,11 @@ def mirror_pad_grad(xp: Arrays, x: Array, paddings: Array, *, mode: str) -> Arra
     return x
 
 
-def _blocks(xp: Arrays, x: Array, block_shape: Array) -> list[Any]:
-    blocks = vector(xp, block_shape, "block_shape")
+def _blocks(xp: Arrays, x: Array, block_shape: Sequence[Array], block_size: int) -> list[Any]:
+    """The ND ops have an operand for the block shape. The older ones have an attr, and take only images."""
+    if not block_shape:
+        return _square(x, block_size)
+    blocks = vector(xp, block_shape[0], "block_shape")
     if x.ndim <= len(blocks) or any(block < 1 for block in blocks):
         raise invalid(f"block_shape {blocks} must be positive and fit the spatial axes of shape {list(x.shape)}")
     return blocks
@@ -115,7 +118,9 @@ def _batch_move_shape(c: ShapeContext) -> TensorShape:
     return TensorShape(result)
 
 
-def _space_to_batch(xp: Arrays, x: Array, blocks: Sequence[Any], paddings: Array) -> Array:
+@op("SpaceToBatch", "SpaceToBatchND", shape=_batch_move_shape)
+def space_to_batch(xp: Arrays, x: Array, *operands: Array, block_size: int = 0) -> Array:
+    blocks, paddings = _blocks(xp, x, operands[:-1], block_size), operands[-1]
     count = len(blocks)
     x = xp.pad(x, [(0, 0), *_widths(xp, paddings, "paddings", count), *[(0, 0)] * (x.ndim - count - 1)])
     batch, space, rest = x.shape[0], x.shape[1 : count + 1], x.shape[count + 1 :]
@@ -128,7 +133,9 @@ def _space_to_batch(xp: Arrays, x: Array, blocks: Sequence[Any], paddings: Array
     return xp.reshape(x, [batch * math.prod(blocks), *grid, *rest])
 
 
-def _batch_to_space(xp: Arrays, x: Array, blocks: Sequence[Any], crops: Array) -> Array:
+@op("BatchToSpace", "BatchToSpaceND", shape=_batch_move_shape)
+def batch_to_space(xp: Arrays, x: Array, *operands: Array, block_size: int = 0) -> Array:
+    blocks, crops = _blocks(xp, x, operands[:-1], block_size), operands[-1]
     count = len(blocks)
     if x.shape[0] % math.prod(blocks) != 0:
         raise invalid(f"the batch size {x.shape[0]} is not divisible by the product of the block shape {blocks}")
@@ -140,26 +147,6 @@ def _batch_to_space(xp: Arrays, x: Array, blocks: Sequence[Any], crops: Array) -
     widths = [(0, 0), *_widths(xp, crops, "crops", count), *[(0, 0)] * len(rest)]
     sizes = [extent - before - after for extent, (before, after) in zip(x.shape, widths)]
     return xp.slice(x, [before for before, _ in widths], sizes)
-
-
-@op("SpaceToBatchND", shape=_batch_move_shape)
-def space_to_batch_nd(xp: Arrays, x: Array, block_shape: Array, paddings: Array) -> Array:
-    return _space_to_batch(xp, x, _blocks(xp, x, block_shape), paddings)
-
-
-@op("SpaceToBatch", shape=_batch_move_shape)
-def space_to_batch(xp: Arrays, x: Array, paddings: Array, *, block_size: int) -> Array:
-    return _space_to_batch(xp, x, _square(x, block_size), paddings)
-
-
-@op("BatchToSpaceND", shape=_batch_move_shape)
-def batch_to_space_nd(xp: Arrays, x: Array, block_shape: Array, crops: Array) -> Array:
-    return _batch_to_space(xp, x, _blocks(xp, x, block_shape), crops)
-
-
-@op("BatchToSpace", shape=_batch_move_shape)
-def batch_to_space(xp: Arrays, x: Array, crops: Array, *, block_size: int) -> Array:
-    return _batch_to_space(xp, x, _square(x, block_size), crops)
 
 
 def _depth_move_shape(c: ShapeContext) -> TensorShape:

@@ -44,25 +44,17 @@ def _declared(c: ShapeContext) -> TensorShape | Sequence[TensorShape]:
     return shapes if len(shapes) == c.num_outputs else UNKNOWN
 
 
-def _truth(xp: Arrays, x: Array) -> Array:
+@op("ToBool", shape=scalar)
+def to_bool(xp: Arrays, x: Array) -> Array:
     """A scalar is true unless it is zero or an empty string; any other tensor is true unless it is empty."""
     if x.ndim:
         return np.asarray(bool(x.size > 0))
     return x if x.dtype == bool else x != xp.zeros((), x.dtype)
 
 
-@op("ToBool", shape=scalar)
-def to_bool(xp: Arrays, x: Array) -> Array:
-    return _truth(xp, x)
-
-
 @op(*PLAIN_CALLS, shape=unknown, ignores=["config", "config_proto", "executor_type"])
-def call(xp: Arrays, arguments: list[Array], *, f: Callee) -> list[Array]:
-    return f(xp, arguments)
-
-
 @op("BatchFunction", shape=unknown, ignores=_BATCHING, lacks="Each call runs at once, unpadded and on its own.")
-def batched_call(xp: Arrays, arguments: list[Array], captured: list[Array], *, f: Callee) -> list[Array]:
+def call(xp: Arrays, arguments: list[Array], captured: Sequence[Array] = (), *, f: Callee) -> list[Array]:
     return f(xp, [*arguments, *captured])
 
 
@@ -83,7 +75,7 @@ def if_(
     xp: Arrays, condition: Array, arguments: list[Array], *, then_branch: Callee, else_branch: Callee
 ) -> list[Array]:
     branches = [lambda: else_branch(xp, arguments), lambda: then_branch(xp, arguments)]
-    return xp.case(xp.cast(_truth(xp, condition), np.int32), branches)
+    return xp.case(xp.cast(to_bool(xp, condition), np.int32), branches)
 
 
 @op(*CASES, shape=_declared, ignores=["output_shapes"])
@@ -105,7 +97,7 @@ def while_(xp: Arrays, initial: list[Array], *, cond: Callee, body: Callee) -> l
 
     def proceed(state: list[Array]) -> Array:
         (condition,) = cond(xp, whole(state))
-        return _truth(xp, condition)
+        return to_bool(xp, condition)
 
     def step(state: list[Array]) -> list[Array]:
         values = body(xp, whole(state))

@@ -25,9 +25,7 @@ def _blank(like: Tensor, dtype: dtypes.DType) -> Tensor:
 
 
 def _item(items: Tensor, index: Tensor, like: Tensor) -> Tensor:
-    found = ops.TensorListGetItem(items, index, ops.Shape(like), element_dtype=like.dtype)
-    found.set_shape(like.shape)
-    return found
+    return _shaped(ops.TensorListGetItem(items, index, ops.Shape(like), element_dtype=like.dtype), like)
 
 
 def _shaped(g: Tensor, like: Tensor) -> Tensor:

@@ -137,9 +137,10 @@ def target_size(xp: Arrays, images: Array, size: Array) -> list[Any]:
     return extents
 
 
-def _resized_shape(c: ShapeContext) -> TensorShape:
+def resized_shape(c: ShapeContext, size: int = 1) -> TensorShape:
+    """`size` is the input that holds the new height and width."""
     batch, _, _, channels = dims(c.shapes[0], 4)
-    return TensorShape([batch, *dims(c.as_shape(1), 2), channels])
+    return TensorShape([batch, *dims(c.as_shape(size), 2), channels])
 
 
 def _original_shape(c: ShapeContext) -> TensorShape:
@@ -171,7 +172,7 @@ def interpolate(xp: Arrays, x: Array, size: Sequence[Any], grid: Grid) -> Array:
     return upper + (lower - upper) * along(down, 1, 4)
 
 
-@op("ResizeBilinear", shape=_resized_shape)
+@op("ResizeBilinear", shape=resized_shape)
 def resize_bilinear(xp: Arrays, x: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool) -> Array:
     grid, extents = Grid(align_corners, half_pixel_centers), target_size(xp, x, size)
     if tuple(extents) == x.shape[1:3]:
@@ -179,7 +180,7 @@ def resize_bilinear(xp: Arrays, x: Array, size: Array, *, align_corners: bool, h
     return interpolate(xp, xp.cast(x, FLOAT32) if x.dtype == np.float64 else x, extents, grid)
 
 
-@op("ResizeNearestNeighbor", shape=_resized_shape)
+@op("ResizeNearestNeighbor", shape=resized_shape)
 def resize_nearest(xp: Arrays, x: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool) -> Array:
     grid, (new_height, new_width) = Grid(align_corners, half_pixel_centers), target_size(xp, x, size)
     batch, height, width, channels = x.shape
@@ -189,7 +190,7 @@ def resize_nearest(xp: Arrays, x: Array, size: Array, *, align_corners: bool, ha
     return xp.gather(xp.gather(x, grid.nearest(xp, height, new_height), 1), grid.nearest(xp, width, new_width), 2)
 
 
-@op("ResizeBicubic", "ResizeArea", shape=_resized_shape)
+@op("ResizeBicubic", "ResizeArea", shape=resized_shape)
 def resize_by_taps(
     xp: Arrays, x: Array, size: Array, *, op_name: str, align_corners: bool, half_pixel_centers: bool = False
 ) -> Array:
@@ -207,7 +208,7 @@ def resize_gradient(
     return _resample_backwards(xp, grad, size, taps(xp, size[0], grad.shape[1]), taps(xp, size[1], grad.shape[2]))
 
 
-@op("ResizeNearestNeighborGrad", shape=_resized_shape)
+@op("ResizeNearestNeighborGrad", shape=resized_shape)
 def resize_nearest_gradient(
     xp: Arrays, grad: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool
 ) -> Array:
@@ -279,7 +280,7 @@ def _scaled_taps(
     return [_filter_taps(int(old[i]), int(new[i]), scales[i], shifts[i], name.lower(), antialias) for i in (0, 1)]
 
 
-@op("ScaleAndTranslate", shape=_resized_shape)
+@op("ScaleAndTranslate", shape=resized_shape)
 def scale_and_translate(
     xp: Arrays, x: Array, size: Array, scale: Array, translation: Array, *, kernel_type: str, antialias: bool
 ) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import converted, extent_at, joined, numbered, relay, shape_vector, shaped_like
 from tensorlet.ops.checks import require_rank, require_shape
-from tensorlet.ops.image.resizing import index_within, target_size
+from tensorlet.ops.image.resizing import index_within, resized_shape, target_size
 from tensorlet.ops.math.elementwise import round_half_away
 from tensorlet.ops.nn.windows import along
 from tensorlet.ops.rules import dims
@@ -192,18 +193,10 @@ def _fold(xp: Arrays, position: Array, extent: Any, fill_mode: str) -> Array:
     return xp.clip(position, 0, length - 1)
 
 
-def _sized_by(index: int) -> Any:
-    def rule(c: ShapeContext) -> TensorShape:
-        batch, _, _, channels = dims(c.shapes[0], 4)
-        return TensorShape([batch, *dims(c.as_shape(index), 2), channels])
-
-    return rule
-
-
 @op(
     "ImageProjectiveTransformV2",
     "ImageProjectiveTransformV3",
-    shape=_sized_by(2),
+    shape=partial(resized_shape, size=2),
     limits={"interpolation": ("NEAREST", "BILINEAR"), "fill_mode": ("CONSTANT", "REFLECT", "WRAP", "NEAREST")},
 )
 def projective_transform(
@@ -251,7 +244,7 @@ def _noise(kind: str, image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return drawn.clip(image.min((0, 1)), image.max((0, 1)))
 
 
-@host_op("ExtractGlimpse", "ExtractGlimpseV2", shape=_sized_by(1))
+@host_op("ExtractGlimpse", "ExtractGlimpseV2", shape=resized_shape)
 def extract_glimpse(
     context: Context,
     images: np.ndarray,

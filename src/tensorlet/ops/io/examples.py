@@ -38,7 +38,7 @@ def features(
     batched: bool,
     sparse: tuple[Sequence[bytes], Types],
     dense: tuple[Sequence[bytes], Types, Shapes, list[np.ndarray]],
-    ragged: tuple[Sequence[bytes], Types] = ((), ()),
+    ragged: tuple[Sequence[bytes], Types],
 ) -> list[list[np.ndarray]]:
     """Sparse indices, values and shapes, dense values, and ragged values and splits; each a list over the keys."""
     columns = iter(read)
@@ -78,67 +78,34 @@ def _shape(c: ShapeContext) -> list[TensorShape]:
     return shapes + ragged_shapes(batch, len(c.attrs.get("ragged_value_types", ())))
 
 
-def _parse(serialized: np.ndarray, *groups: Any) -> list[list[np.ndarray]]:
-    return features(read_examples(items(serialized), request(*groups)), serialized.ndim == 1, *groups)
-
-
-@host_op("ParseExampleV2", shape=_shape)
-def parse_example_v2(
-    context: Context,
-    serialized: np.ndarray,
-    names: np.ndarray,
-    sparse_keys: np.ndarray,
-    dense_keys: np.ndarray,
-    ragged_keys: np.ndarray,
-    defaults: list[np.ndarray],
-    *,
-    Tdense: Types,
-    sparse_types: Types,
-    ragged_value_types: Types,
-    dense_shapes: Shapes,
-) -> list[list[np.ndarray]]:
-    check_batch(serialized, names)
-    sparse, ragged = (items(sparse_keys), sparse_types), (items(ragged_keys), ragged_value_types)
-    dense = items(dense_keys), Tdense, dense_shapes, defaults
-    return _parse(serialized, sparse, dense, ragged)
-
-
-@host_op("ParseExample", shape=_shape)
+@host_op("ParseExampleV2", "ParseExample", "ParseSingleExample", shape=_shape)
 def parse_example(
     context: Context,
     serialized: np.ndarray,
-    names: np.ndarray,
-    sparse_keys: list[np.ndarray],
-    dense_keys: list[np.ndarray],
-    defaults: list[np.ndarray],
-    *,
+    *inputs: Any,
+    op_name: str,
     Tdense: Types,
     sparse_types: Types,
     dense_shapes: Shapes,
+    ragged_value_types: Types = (),
+    sparse_keys: Sequence[str] = (),
+    dense_keys: Sequence[str] = (),
 ) -> list[list[np.ndarray]]:
-    require_rank(serialized, 1, "serialized")
-    check_batch(serialized, names)
-    sparse = [scalar_item(key, "a key") for key in sparse_keys], sparse_types
-    dense = [scalar_item(key, "a key") for key in dense_keys], Tdense, dense_shapes, defaults
-    return _parse(serialized, sparse, dense)[:4]
-
-
-@host_op("ParseSingleExample", shape=_shape)
-def parse_single_example(
-    context: Context,
-    serialized: np.ndarray,
-    defaults: list[np.ndarray],
-    *,
-    sparse_keys: tuple[str, ...],
-    dense_keys: tuple[str, ...],
-    Tdense: Types,
-    sparse_types: Types,
-    dense_shapes: Shapes,
-) -> list[list[np.ndarray]]:
-    require_rank(serialized, 0, "serialized")
-    sparse = list(map(as_bytes, sparse_keys)), sparse_types
-    dense = list(map(as_bytes, dense_keys)), Tdense, dense_shapes, defaults
-    return _parse(serialized, sparse, dense)[:4]
+    """The three ops differ in where they take their keys from, and the older two have no ragged features."""
+    ragged: list[bytes] = []
+    if op_name == "ParseExampleV2":
+        check_batch(serialized, inputs[0])
+        sparse, dense, ragged = map(items, inputs[1:4])
+    elif op_name == "ParseExample":
+        require_rank(serialized, 1, "serialized")
+        check_batch(serialized, inputs[0])
+        sparse, dense = ([scalar_item(key, "a key") for key in group] for group in inputs[1:3])
+    else:
+        require_rank(serialized, 0, "serialized")
+        sparse, dense = (list(map(as_bytes, group)) for group in (sparse_keys, dense_keys))
+    groups = (sparse, sparse_types), (dense, Tdense, dense_shapes, inputs[-1]), (ragged, ragged_value_types)
+    results = features(read_examples(items(serialized), request(*groups)), serialized.ndim == 1, *groups)
+    return results if op_name == "ParseExampleV2" else results[:4]
 
 
 @host_op(

@@ -28,11 +28,10 @@ from tensorlet.ops.math.quantization import (
 )
 from tensorlet.ops.nn.activations import bias_add
 from tensorlet.ops.nn.convolution import convolution
-from tensorlet.ops.nn.windows import Window, spatial
+from tensorlet.ops.nn.windows import Ints, Window, spatial
 from tensorlet.ops.rules import broadcast_partial, like_input
 
 INT32, UINT8 = np.dtype(np.int32), np.dtype(np.uint8)
-Ints = Sequence[int]
 
 
 def _widening(first: str, second: str, result: str) -> dict[str, Any]:

@@ -30,14 +30,14 @@ _MAX_TERMS = 20_000
 _EPSILON = 2.0**-52
 
 
+def _broadcast(function: Callable[..., Vector], context: Context, *operands: np.ndarray) -> np.ndarray:
+    shape = broadcast_shapes(*(x.shape for x in operands))
+    return function(*(np.broadcast_to(x.astype(np.float64), shape).reshape(-1) for x in operands)).reshape(shape)
+
+
 def register(name: str, function: Callable[..., Vector]) -> None:
     """Makes an op of a function of equally long float64 vectors."""
-
-    def kernel(context: Context, *operands: np.ndarray) -> np.ndarray:
-        shape = broadcast_shapes(*(x.shape for x in operands))
-        return function(*(np.broadcast_to(x.astype(np.float64), shape).reshape(-1) for x in operands)).reshape(shape)
-
-    host_op(name, shape=broadcasting)(kernel)
+    host_op(name, shape=broadcasting)(partial(_broadcast, function))
 
 
 def piecewise(operands: tuple[Vector, ...], *pieces: tuple[Vector, Any], dtype: Any = np.float64) -> Vector:
@@ -197,8 +197,7 @@ def _incomplete_beta(a: Vector, b: Vector, x: Vector) -> Vector:
 def betainc(context: Context, a: np.ndarray, b: np.ndarray, x: np.ndarray) -> np.ndarray:
     """Only scalars broadcast."""
     same_shapes(*(operand for operand in (a, b, x) if operand.ndim))
-    operands = np.broadcast_arrays(a, b, x)
-    return _incomplete_beta(*(v.astype(np.float64).reshape(-1) for v in operands)).reshape(operands[0].shape)
+    return _broadcast(_incomplete_beta, context, a, b, x)
 
 
 def _normal_quantile(p: Vector) -> Vector:

@@ -15,15 +15,10 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import relay, shape_vector
 from tensorlet.ops.checks import require_rank, require_shape
-from tensorlet.ops.nn.windows import Window, channels_first, from_last, join_axes, split_axes, to_last
+from tensorlet.ops.nn.windows import Ints, Window, channels_first, from_last, input_rank, join_axes, split_axes, to_last
 from tensorlet.ops.rules import UNKNOWN, dims, like
 
-Ints = Sequence[int]
 CUDNN = ["use_cudnn_on_gpu"]
-
-
-def _rank(op_name: str) -> int:
-    return 5 if "3D" in op_name else 4
 
 
 def _is_depthwise(op_name: str) -> bool:
@@ -43,7 +38,7 @@ def _grouped_shape(filter_shape: Sequence[Any], channels: Any, op_name: str) -> 
 
 
 def convolution_shape(c: ShapeContext) -> TensorShape:
-    rank, data_format = _rank(c.op), c.attrs["data_format"]
+    rank, data_format = input_rank(c.op), c.attrs["data_format"]
     batch, space, channels = split_axes(dims(c.shapes[0], rank), data_format)
     *sizes, depth, outputs = dims(c.shapes[1], rank)
     if channels and depth and outputs:
@@ -75,7 +70,7 @@ def convolution(
     dilations: Ints,
     explicit_paddings: Ints = (),
 ) -> Array:
-    x = to_last(xp, x, data_format, _rank(op_name))
+    x = to_last(xp, x, data_format, input_rank(op_name))
     require_rank(filters, x.ndim, "filter")
     window = Window.of(filters.shape[:-2], strides, padding, data_format, dilations, explicit_paddings)
     return from_last(xp, correlate(xp, x, filters, window, op_name), data_format)
@@ -179,7 +174,7 @@ def _require_sizes(sizes: Sequence[Any], rank: int) -> None:
 
 
 def _input_gradient_shape(c: ShapeContext) -> TensorShape:
-    rank, data_format, given = _rank(c.op), c.attrs["data_format"], c.as_shape(0)
+    rank, data_format, given = input_rank(c.op), c.attrs["data_format"], c.as_shape(0)
     batch = dims(c.shapes[2], rank)[0]
     if given.rank == 2:
         return join_axes(batch, given.as_list(), dims(c.shapes[1], rank)[-2], data_format)
@@ -207,7 +202,7 @@ def transposed_convolution(
     data_format: str = "NDHWC",
     explicit_paddings: Ints = (),
 ) -> Array:
-    rank, shape = _rank(op_name), _sizes(xp, input_sizes, op_name)
+    rank, shape = input_rank(op_name), _sizes(xp, input_sizes, op_name)
     y = to_last(xp, y, data_format, rank, "out_backprop")
     require_rank(filters, rank, "filter")
     if len(shape) == 2 and op_name == "Conv2DBackpropInput":
@@ -229,7 +224,7 @@ def transposed_convolution(
     "Conv2DBackpropFilter",
     "Conv3DBackpropFilterV2",
     "DepthwiseConv2dNativeBackpropFilter",
-    shape=lambda c: TensorShape(dims(c.as_shape(1), _rank(c.op))),
+    shape=lambda c: TensorShape(dims(c.as_shape(1), input_rank(c.op))),
     ignores=CUDNN,
 )
 def filter_gradient(
@@ -245,7 +240,7 @@ def filter_gradient(
     data_format: str = "NDHWC",
     explicit_paddings: Ints = (),
 ) -> Array:
-    rank, shape = _rank(op_name), _sizes(xp, filter_sizes, op_name)
+    rank, shape = input_rank(op_name), _sizes(xp, filter_sizes, op_name)
     _require_sizes(shape, rank)
     x, y = to_last(xp, x, data_format, rank), to_last(xp, y, data_format, rank, "out_backprop")
     *sizes, depth, outputs = _grouped_shape(shape, x.shape[-1], op_name)

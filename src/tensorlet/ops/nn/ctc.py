@@ -18,6 +18,7 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.checks import require_rank
 from tensorlet.ops.rules import dims
+from tensorlet.ops.sparse.partitions import largest, row_indices, sparse_shapes
 
 
 def _lengths(logits: np.ndarray, lengths: np.ndarray, error: type = errors.FailedPreconditionError) -> list[int]:
@@ -38,17 +39,13 @@ def _log_softmax(logits: np.ndarray) -> np.ndarray:
 
 def _sparse(sequences: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     lengths = np.array([len(labels) for labels in sequences], np.int64)
-    present = np.arange(lengths.max(initial=0)) < lengths[:, None]
-    return (
-        np.argwhere(present),
-        np.array([x for labels in sequences for x in labels], np.int64),
-        np.array(present.shape),
-    )
+    values = np.array([x for labels in sequences for x in labels], np.int64)
+    return row_indices(lengths), values, np.array([len(lengths), largest(lengths)])
 
 
 def _decoded_shape(c: ShapeContext) -> list[TensorShape]:
     paths = c.attrs.get("top_paths", 1)
-    sparse = [TensorShape(shape) for shape in ([None, 2], [None], [2]) for _ in range(paths)]
+    sparse = [shape for shape in sparse_shapes(2) for _ in range(paths)]
     return [*sparse, TensorShape([dims(c.shapes[0], 3)[1], paths])]
 
 

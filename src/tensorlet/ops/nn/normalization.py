@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import FLOAT32, Array, Arrays, invalid
@@ -43,6 +44,24 @@ def normalize(xp: Arrays, x: Array, scale: Array, offset: Array, mean: Array, va
     return xp.widen(x) * factor + (xp.widen(offset) - xp.widen(mean) * factor)
 
 
+def _train(
+    xp: Arrays, x: Array, scale: Array, offset: Array, mean: Array, variance: Array, epsilon: float, rate: float
+) -> list[Array]:
+    """The result, the running mean and variance moved by `rate`, and the batch's own."""
+    require_per_channel(x, scale=scale, offset=offset)
+    count = _count(xp, x)
+    batch_mean = _total(xp, x) / count
+    centred = x - batch_mean
+    batch_variance = _total(xp, centred * centred) / count
+    y = centred * (scale / xp.sqrt(batch_variance + epsilon)) + offset
+    new_mean, new_variance = batch_mean, batch_variance * (count / xp.maximum(count - 1, 1))
+    if rate != 1:
+        require_per_channel(x, mean=mean, variance=variance)
+        new_mean = mean * (1 - rate) + new_mean * rate
+        new_variance = variance * (1 - rate) + new_variance * rate
+    return [y, new_mean, new_variance, batch_mean, batch_variance]
+
+
 def _per_channel_shape(c: ShapeContext, scale: int) -> TensorShape:
     x = c.shapes[0]
     channels = None if x.rank is None or x.rank < 2 else x[1 if channels_first(c.attrs["data_format"]) else -1]
@@ -54,6 +73,7 @@ def _batch_norm_shape(c: ShapeContext) -> list[TensorShape]:
 
 
 @op("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", shape=_batch_norm_shape)
+@op("_FusedBatchNormEx", shape=_batch_norm_shape, limits={"activation_mode": ("Identity", "Relu")})
 def batch_norm(
     xp: Arrays,
     x: Array,
@@ -61,56 +81,26 @@ def batch_norm(
     offset: Array,
     mean: Array,
     variance: Array,
+    side_inputs: Sequence[Array] = (),
     *,
     op_name: str,
     epsilon: float,
     exponential_avg_factor: float,
     data_format: str,
     is_training: bool,
+    activation_mode: str = "Identity",
 ) -> list[Array]:
     x = _channels_last(xp, x, data_format, "x")
-    reserve = [xp.zeros((), FLOAT32)] if op_name.endswith("V3") else []
-    if not is_training:
-        y = normalize(xp, x, scale, offset, mean, variance, epsilon)
-        return [from_last(xp, y, data_format), mean, variance, mean, variance, *reserve]
-    require_per_channel(x, scale=scale, offset=offset)
-    count = _count(xp, x)
-    batch_mean = _total(xp, x) / count
-    centred = x - batch_mean
-    batch_variance = _total(xp, centred * centred) / count
-    y = centred * (scale / xp.sqrt(batch_variance + epsilon)) + offset
-    new_mean, new_variance = batch_mean, batch_variance * (count / xp.maximum(count - 1, 1))
-    if exponential_avg_factor != 1:
-        require_per_channel(x, mean=mean, variance=variance)
-        new_mean = mean * (1 - exponential_avg_factor) + new_mean * exponential_avg_factor
-        new_variance = variance * (1 - exponential_avg_factor) + new_variance * exponential_avg_factor
-    return [from_last(xp, y, data_format), new_mean, new_variance, batch_mean, batch_variance, *reserve]
-
-
-@op("_FusedBatchNormEx", shape=_batch_norm_shape, limits={"activation_mode": ("Identity", "Relu")})
-def batch_norm_with_activation(
-    xp: Arrays,
-    x: Array,
-    scale: Array,
-    offset: Array,
-    mean: Array,
-    variance: Array,
-    side_inputs: list[Array],
-    *,
-    epsilon: float,
-    exponential_avg_factor: float,
-    activation_mode: str,
-    data_format: str,
-    is_training: bool,
-) -> list[Array]:
-    y, *statistics = batch_norm(
-        xp, x, scale, offset, mean, variance, op_name="FusedBatchNormV3", epsilon=epsilon,
-        exponential_avg_factor=exponential_avg_factor, data_format=data_format, is_training=is_training,
-    )  # fmt: skip
+    if is_training:
+        y, *statistics = _train(xp, x, scale, offset, mean, variance, epsilon, exponential_avg_factor)
+    else:
+        y, statistics = normalize(xp, x, scale, offset, mean, variance, epsilon), [mean, variance, mean, variance]
+    y = from_last(xp, y, data_format)
     for side_input in side_inputs:
-        require_shape(side_input, x.shape, "side_input")
+        require_shape(side_input, y.shape, "side_input")
         y = y + side_input
-    return [xp.maximum(y, 0) if activation_mode == "Relu" else y, *statistics]
+    reserve = [xp.zeros((), FLOAT32)] if op_name.endswith(("V3", "Ex")) else []
+    return [xp.maximum(y, 0) if activation_mode == "Relu" else y, *statistics, *reserve]
 
 
 def _batch_norm_gradient_shape(c: ShapeContext) -> list[TensorShape]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 from tensorlet.core.arrays import Array, Arrays, identity_of, invalid
 from tensorlet.core.gradients import Applied, Gradients, gradient
@@ -23,19 +22,13 @@ from tensorlet.ops.calculus import (
 )
 from tensorlet.ops.checks import require_rank, require_shape
 from tensorlet.ops.nn.pooling import add_at, lowest_finite
-from tensorlet.ops.nn.windows import Window, spatial
+from tensorlet.ops.nn.windows import Ints, Window, input_rank, spatial
 from tensorlet.ops.rules import dims, like
-
-Ints = Sequence[int]
-
-
-def _rank(op_name: str) -> int:
-    return 5 if "Volume" in op_name else 4
 
 
 def _patches_shape(c: ShapeContext) -> TensorShape:
-    batch, *space, channels = dims(c.shapes[0], _rank(c.op))
-    window = Window.from_attrs(spatial(c.attrs["ksizes"], "ksizes", _rank(c.op)), c.attrs)
+    batch, *space, channels = dims(c.shapes[0], input_rank(c.op))
+    window = Window.from_attrs(spatial(c.attrs["ksizes"], "ksizes", input_rank(c.op)), c.attrs)
     return TensorShape([batch, *window.positions(space), channels and channels * math.prod(window.sizes)])
 
 
@@ -43,7 +36,7 @@ def _patches_shape(c: ShapeContext) -> TensorShape:
 def extract_patches(
     xp: Arrays, x: Array, *, op_name: str, ksizes: Ints, strides: Ints, padding: str, rates: Ints = ()
 ) -> Array:
-    require_rank(x, _rank(op_name))
+    require_rank(x, input_rank(op_name))
     patches = Window.of(spatial(ksizes, "ksizes", x.ndim), strides, padding, dilations=rates).patches(xp, x)
     return xp.reshape(patches, (*patches.shape[: x.ndim - 1], math.prod(patches.shape[x.ndim - 1 :])))
 

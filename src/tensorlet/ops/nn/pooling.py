@@ -19,14 +19,8 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import relay, shape_vector
 from tensorlet.ops.checks import require_rank, require_shape
 from tensorlet.ops.nn.convolution import spread
-from tensorlet.ops.nn.windows import Window, along, from_last, join_axes, split_axes, to_last
+from tensorlet.ops.nn.windows import Ints, Window, along, from_last, input_rank, join_axes, split_axes, to_last
 from tensorlet.ops.rules import dims, like
-
-Ints = Sequence[int]
-
-
-def _rank(op_name: str) -> int:
-    return 5 if "3D" in op_name else 4
 
 
 def _window(
@@ -55,7 +49,7 @@ def _depth_window(ksize: Ints, strides: Ints, data_format: str) -> int:
 
 
 def _pool_shape(c: ShapeContext) -> TensorShape:
-    rank, data_format = _rank(c.op), c.attrs.get("data_format", "NHWC")
+    rank, data_format = input_rank(c.op), c.attrs.get("data_format", "NHWC")
     batch, space, channels = split_axes(dims(c.shapes[0], rank), data_format)
     if "ksize" in c.attrs:
         ksize, strides = c.attrs["ksize"], c.attrs["strides"]
@@ -73,24 +67,27 @@ def lowest_finite(xp: Arrays, dtype: np.dtype) -> Array:
     return xp.scalar(float(finfo(dtype).min) if is_float(dtype) else identity_of("max", dtype), dtype)
 
 
-def _known(xp: Arrays, values: Array) -> list[int]:
-    return xp.known(values).reshape(-1).tolist()
+def _given(xp: Arrays, operands: Sequence[Array], ksize: Ints, strides: Ints) -> Sequence[Ints]:
+    """The V2 ops take `ksize` and `strides` as operands, and the others as attrs."""
+    return [xp.known(x).reshape(-1).tolist() for x in operands] if operands else (ksize, strides)
 
 
 @op("MaxPool", shape=_pool_shape)
+@op("MaxPoolV2", shape=_pool_shape, limits={"data_format": ("NHWC", "NCHW")})
 @op("MaxPool3D", shape=_pool_shape, lacks="A NaN always wins its window; in TensorFlow that depends on its place.")
 def max_pool(
     xp: Arrays,
     x: Array,
-    *,
+    *operands: Array,
     op_name: str,
-    ksize: Ints,
-    strides: Ints,
     padding: str,
     data_format: str,
+    ksize: Ints = (),
+    strides: Ints = (),
     explicit_paddings: Ints = (),
 ) -> Array:
-    x = to_last(xp, x, data_format, _rank(op_name))
+    ksize, strides = _given(xp, operands, ksize, strides)
+    x = to_last(xp, x, data_format, input_rank(op_name))
     if (depth := _depth_window(ksize, strides, data_format)) > 1:
         if x.shape[-1] % depth != 0:
             raise errors.UnimplementedError(None, None, f"cannot pool {x.shape[-1]} channels in windows of {depth}")
@@ -102,12 +99,6 @@ def max_pool(
             x = xp.where(x > lowest, x, lowest)
         y = xp.reduce("max", window.patches(xp, x, identity_of("max", x.dtype)), window.tap_axes)
     return from_last(xp, y, data_format)
-
-
-@op("MaxPoolV2", shape=_pool_shape, limits={"data_format": ("NHWC", "NCHW")})
-def max_pool_v2(xp: Arrays, x: Array, ksize: Array, strides: Array, *, padding: str, data_format: str) -> Array:
-    sizes, steps = _known(xp, ksize), _known(xp, strides)
-    return max_pool(xp, x, op_name="MaxPool", ksize=sizes, strides=steps, padding=padding, data_format=data_format)
 
 
 def _counts(xp: Arrays, window: Window, space: Sequence[Any], dtype: np.dtype) -> Array:
@@ -128,17 +119,17 @@ def _counts(xp: Arrays, window: Window, space: Sequence[Any], dtype: np.dtype) -
 def average_pool(
     xp: Arrays, x: Array, *, op_name: str, ksize: Ints, strides: Ints, padding: str, data_format: str
 ) -> Array:
-    x = xp.widen(to_last(xp, x, data_format, _rank(op_name)))
+    x = xp.widen(to_last(xp, x, data_format, input_rank(op_name)))
     window = _window(x.ndim, ksize, strides, padding, data_format)
     sums = xp.reduce("sum", window.patches(xp, x), window.tap_axes)
     return from_last(xp, sums / _counts(xp, window, x.shape[1:-1], x.dtype), data_format)
 
 
-@op("AvgPoolGrad", "AvgPool3DGrad", shape=lambda c: TensorShape(dims(c.as_shape(0), _rank(c.op))))
+@op("AvgPoolGrad", "AvgPool3DGrad", shape=lambda c: TensorShape(dims(c.as_shape(0), input_rank(c.op))))
 def average_pool_gradient(
     xp: Arrays, shape: Array, grad: Array, *, op_name: str, ksize: Ints, strides: Ints, padding: str, data_format: str
 ) -> Array:
-    grad = xp.widen(to_last(xp, grad, data_format, _rank(op_name), "grad"))
+    grad = xp.widen(to_last(xp, grad, data_format, input_rank(op_name), "grad"))
     require_shape(shape, (grad.ndim,), "orig_input_shape")
     batch, space, channels = split_axes(xp.ints(shape), data_format)
     window = _window(grad.ndim, ksize, strides, padding, data_format)
@@ -224,22 +215,23 @@ def max_pool_gradient_with_argmax(
 gradient("MaxPoolWithArgmax")(lambda op, g, _: relay(op, "MaxPoolGradWithArgmax", op.inputs[0], g, op.outputs[1]))
 
 
-@op("MaxPoolGrad", "MaxPool3DGrad", shape=like(0))
-@op("MaxPoolGradGrad", "MaxPool3DGradGrad", shape=like(1))
+@op("MaxPoolGrad", "MaxPoolGradV2", "MaxPool3DGrad", shape=like(0))
+@op("MaxPoolGradGrad", "MaxPoolGradGradV2", "MaxPool3DGradGrad", shape=like(1))
 def max_pool_gradient(
     xp: Arrays,
     x: Array,
     y: Array,
     grad: Array,
-    *,
+    *operands: Array,
     op_name: str,
-    ksize: Ints,
-    strides: Ints,
     padding: str,
     data_format: str,
+    ksize: Ints = (),
+    strides: Ints = (),
     explicit_paddings: Ints = (),
 ) -> Array:
-    rank = _rank(op_name)
+    ksize, strides = _given(xp, operands, ksize, strides)
+    rank = input_rank(op_name)
     x, y = to_last(xp, x, data_format, rank, "orig_input"), to_last(xp, y, data_format, rank, "orig_output")
     grad = to_last(xp, grad, data_format, rank, "grad")
     window = _window(rank, ksize, strides, padding, data_format, explicit_paddings)
@@ -259,18 +251,6 @@ def max_pool_gradient(
         return from_last(xp, _to_first_maxima(xp, x, grad, window), data_format)
     places = _argmax(xp, x, window)
     return from_last(xp, pick(xp, grad, places) if second_order else add_at(xp, x.shape, places, grad), data_format)
-
-
-@op("MaxPoolGradV2", shape=like(0))
-@op("MaxPoolGradGradV2", shape=like(1))
-def max_pool_gradient_v2(
-    xp: Arrays, x: Array, y: Array, grad: Array, ksize: Array, strides: Array, *, op_name: str, padding: str,
-    data_format: str,
-) -> Array:  # fmt: skip
-    sizes, steps = _known(xp, ksize), _known(xp, strides)
-    return max_pool_gradient(
-        xp, x, y, grad, op_name=op_name, ksize=sizes, strides=steps, padding=padding, data_format=data_format
-    )
 
 
 @gradient("MaxPool", "MaxPool3D", "MaxPoolV2")

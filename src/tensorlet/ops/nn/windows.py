@@ -11,6 +11,11 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.checks import require_rank
 
 T = TypeVar("T")
+Ints = Sequence[int]
+
+
+def input_rank(op_name: str) -> int:
+    return 5 if "3D" in op_name or "Volume" in op_name else 4
 
 
 def channels_first(data_format: str) -> bool:

@@ -24,11 +24,10 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.raw import ops
-from tensorlet.core.registry import ShapeContext, host_op, op
+from tensorlet.core.registry import host_op, op
 from tensorlet.core.resources import Variable
-from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
-from tensorlet.ops.array.shaping import sizes_of
+from tensorlet.ops.array.shaping import counted, sizes_of
 from tensorlet.ops.calculus import converted, unbroadcast
 from tensorlet.ops.checks import require_scalar, scalar_item
 from tensorlet.ops.random import philox, samplers
@@ -277,15 +276,10 @@ def stateless_shuffle(context: Context, x: np.ndarray, key: Array, counter: Arra
     return x if x.size <= 1 else samplers.shuffled(stream, x)
 
 
-def _multinomial_shape(c: ShapeContext) -> TensorShape:
-    count = c.value(1)
-    return TensorShape([dims(c.shapes[0], 2)[0], None if count is None else int(count)])
-
-
 @host_op(
     "Multinomial",
     "StatelessMultinomial",
-    shape=_multinomial_shape,
+    shape=lambda c: dims(c.shapes[0], 2)[:1] + counted(c, 1),
     lacks="The numbers are those that TensorFlow draws on one thread; on several, its own depend on how many.",
 )
 def multinomial(

@@ -8,9 +8,10 @@ import numpy as np
 
 from tensorlet.base import limits
 from tensorlet.core import dtypes
-from tensorlet.core.arrays import FLOAT32, HALVES, LONG_SUM, broadcast_shapes, invalid, normal_axis, summing_type
+from tensorlet.core.arrays import LONG_SUM, broadcast_shapes, invalid, normal_axis, summing_type
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
+from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.raw import ops
 from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape, unknown_shape
@@ -44,13 +45,9 @@ from tensorlet.ops.sparse.partitions import (
 from tensorlet.ops.sparse.rearranging import in_given_order, reorder, values_at
 
 
-def _widen(x: np.ndarray) -> np.ndarray:
-    return x.astype(FLOAT32) if x.dtype in HALVES else x
-
-
 def _reduce(function: np.ufunc, values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
     """Adds, or takes the maximum of, the values in each of `count` groups. An empty group gives zero."""
-    values = _widen(values)
+    values = NUMPY.widen(values)
     limits.check_shape([count], values.itemsize)
     result = np.zeros(count, summing_type(values.dtype))
     if function is np.maximum:
@@ -172,7 +169,7 @@ def sparse_dense_matmul(
 ) -> np.ndarray:
     check_sparse(indices, values, shape)
     require_rank(b, 2, "b")
-    values, b = _widen(values), _widen(b)
+    values, b = NUMPY.widen(values), NUMPY.widen(b)
     if adjoint_a:
         indices, shape, values = indices[:, ::-1], shape[::-1], values.conj()
     if adjoint_b:
@@ -255,7 +252,7 @@ def sparse_softmax(context: Context, indices: np.ndarray, values: np.ndarray, sh
     check_sparse(indices, values, shape)
     if len(shape) < 2:
         raise invalid(f"Input should have rank >= 2, but received shape {shape.tolist()}")
-    indices, values = reorder(indices, _widen(values))
+    indices, values = reorder(indices, NUMPY.widen(values))
     rows, group = groups_of(indices[:, :-1])
     powers = np.exp(values - _reduce(np.maximum, values, group, len(rows))[group])
     return powers / _reduce(np.add, powers, group, len(rows))[group]

@@ -22,7 +22,6 @@ from tensorlet.ops.sparse.rearranging import sparse_rows
 from tensorlet.ops.text.bytestrings import items, strings
 from tensorlet.ops.text.hash_functions import U64, concatenate_fingerprints, fingerprint64, murmur64, sip_hash
 
-_CROSS_SEPARATOR = b"_X_"
 _sparse_matrix = fixed([None, 2], [None], [2])
 
 
@@ -108,10 +107,10 @@ def _combine(columns: Sequence[CrossInput], converted: Sequence[np.ndarray]) -> 
         return np.zeros(0, np.int64), []
     if all(len(x) == len(lengths) == np.count_nonzero(lengths) for lengths, x in columns):  # one value in each row
         return columns[0].lengths, list(converted)
-    if np.prod([column.lengths for column in columns], 0, float).sum() >= 2**31:
+    if (total := np.prod([column.lengths for column in columns], 0, float).sum()) >= 2**31:
         raise invalid("the cross has more than 2**31 values")
     counts = reduce(np.multiply, [column.lengths for column in columns])
-    limits.check_shape([reduce(np.multiply, [column.lengths.astype(float) for column in columns]).sum()])
+    limits.check_shape([total])
     rest = ranges(0, counts)
     chosen = []
     for column, values in zip(reversed(columns), reversed(converted)):
@@ -127,7 +126,11 @@ def _hash_values(values: np.ndarray, function: Callable[[np.ndarray], np.ndarray
     return function(values) if values.dtype.kind == "O" else values.astype(U64)
 
 
-def _cross_hashed(columns: Sequence[CrossInput], hash_key: int, num_buckets: int) -> tuple[np.ndarray, np.ndarray]:
+def _cross(
+    columns: Sequence[CrossInput], out_type: dtypes.DType, hash_key: int, num_buckets: int
+) -> tuple[np.ndarray, np.ndarray]:
+    if out_type is dtypes.string:
+        return _cross_joined(columns, b"_X_")
     counts, chosen = _combine(columns, [_hash_values(column.values) for column in columns])
     start = np.full(counts.sum(), hash_key % 2**64, U64)
     return counts, _buckets(reduce(concatenate_fingerprints, chosen, start), num_buckets)
@@ -143,10 +146,7 @@ def _cross_joined(columns: Sequence[CrossInput], separator: bytes) -> tuple[np.n
 def sparse_cross(
     context: Context, *inputs: list[np.ndarray], num_buckets: int, hash_key: int, out_type: dtypes.DType
 ) -> tuple:
-    columns = _columns(*inputs)
-    if out_type is dtypes.string:
-        return sparse_rows(*_cross_joined(columns, _CROSS_SEPARATOR))
-    return sparse_rows(*_cross_hashed(columns, hash_key, num_buckets))
+    return sparse_rows(*_cross(_columns(*inputs), out_type, hash_key, num_buckets))
 
 
 @host_op("SparseCrossV2", shape=_sparse_matrix)
@@ -216,11 +216,7 @@ def ragged_cross(
     }
     if sorted(input_order) != sorted("".join(kind * len(group) for kind, group in by_kind.items())):
         raise invalid(f"input_order {input_order!r} does not match the inputs")
-    columns = [by_kind[kind].pop(0) for kind in input_order]
-    if out_values_type is dtypes.string:
-        counts, result = _cross_joined(columns, _CROSS_SEPARATOR)
-    else:
-        counts, result = _cross_hashed(columns, hash_key, num_buckets)
+    counts, result = _cross([by_kind[kind].pop(0) for kind in input_order], out_values_type, hash_key, num_buckets)
     return result, splits_of(counts)
 
 

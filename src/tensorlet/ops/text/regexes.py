@@ -190,29 +190,18 @@ def _members(pattern: str) -> bytes:
 _compile = lru_cache(128)(Regex)
 
 
-@host_op("StaticRegexFullMatch", shape=like_input)
-def static_regex_full_match(context: Context, x: np.ndarray, *, pattern: str | bytes) -> np.ndarray:
-    return _compile(as_bytes(pattern)).full_match(x.ravel()).reshape(x.shape)
+@host_op("RegexFullMatch", "StaticRegexFullMatch", shape=like_input)
+def regex_full_match(context: Context, x: np.ndarray, *given: np.ndarray, pattern: str = "") -> np.ndarray:
+    source = scalar_item(given[0], "pattern") if given else as_bytes(pattern)
+    return _compile(source).full_match(x.ravel()).reshape(x.shape)
 
 
-@host_op("RegexFullMatch", shape=like_input)
-def regex_full_match(context: Context, x: np.ndarray, pattern: np.ndarray) -> np.ndarray:
-    return static_regex_full_match(context, x, pattern=scalar_item(pattern, "pattern"))
-
-
-@host_op("StaticRegexReplace", shape=like_input)
-def static_regex_replace(
-    context: Context, x: np.ndarray, *, pattern: str | bytes, rewrite: str | bytes, replace_global: bool
-) -> np.ndarray:
-    return _compile(as_bytes(pattern)).replace(x.ravel(), as_bytes(rewrite), replace_global).reshape(x.shape)
-
-
-@host_op("RegexReplace", shape=like_input)
+@host_op("RegexReplace", "StaticRegexReplace", shape=like_input)
 def regex_replace(
-    context: Context, x: np.ndarray, pattern: np.ndarray, rewrite: np.ndarray, *, replace_global: bool
+    context: Context, x: np.ndarray, *given: np.ndarray, replace_global: bool, pattern: str = "", rewrite: str = ""
 ) -> np.ndarray:
-    old, new = scalar_item(pattern, "pattern"), scalar_item(rewrite, "rewrite")
-    return static_regex_replace(context, x, pattern=old, rewrite=new, replace_global=replace_global)
+    old, new = map(scalar_item, given, ("pattern", "rewrite")) if given else (as_bytes(pattern), as_bytes(rewrite))
+    return _compile(old).replace(x.ravel(), new, replace_global).reshape(x.shape)
 
 
 not_differentiable("RegexReplace")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -25,10 +26,7 @@ def _join_shape(c: ShapeContext) -> TensorShape:
     shaped = [shape for shape in c.shapes if shape.rank]
     if not shaped:
         return SCALAR if all(shape.rank == 0 for shape in c.shapes) else UNKNOWN
-    result = UNKNOWN
-    for shape in shaped:
-        result = result.merge_with(shape)
-    return result
+    return reduce(TensorShape.merge_with, shaped)
 
 
 @host_op("StringJoin", shape=_join_shape)
