@@ -9,9 +9,9 @@ from google.protobuf import text_format
 import tensorlet.ops  # noqa: F401
 from tensorlet.core.shapes import TensorShape
 from tensorlet.formats import messages
-from tensorlet.graph.form import Function
+from tensorlet.graph.facts import Fact
 from tensorlet.graph.importing import Importer
-from tensorlet.graph.inference import infer_shapes
+from tensorlet.graph.inference import Inference
 from tests.version1 import imported, old_graph, v1
 
 SHARED = Path(__file__).parents[3] / "shared"
@@ -23,12 +23,17 @@ CASES = [
 ]
 
 
+def infer_shapes(graph, ends, shapes):
+    fed = {source: Fact(TensorShape(shape)) for source, shape in shapes.items()}
+    return {output: fact.shape for output, fact in (Inference().graph(graph, ends, fed) | fed).items()}
+
+
 def inferred(build, fed=None):
     """The shapes of what `build` makes from a placeholder of shape [None, 3, 4]."""
     with tf.Graph().as_default() as built:
         results = tf.nest.flatten(build(v1.placeholder(tf.float32, [None, 3, 4], "x")))
     graph = imported(built)
-    shapes = infer_shapes(graph, {graph.output("x"): fed} if fed else {})
+    shapes = infer_shapes(graph, list(graph.nodes.values()), {graph.output("x"): fed} if fed else {})
     return [shapes[graph.output(result.name)].dims for result in results]
 
 
@@ -110,8 +115,7 @@ def test_no_inferred_shape_contradicts_a_recorded_output(folder):
                     key = f"{number}.{short}.{index}"
                     sides[-1][importer.output(name)] = arrays[key if key in arrays else f"{key}.lengths"].shape
             inputs, outputs = sides
-            function = Function("call", importer.graph, list(inputs), list(outputs))
             for given in (inputs, {source: [None] * len(shape) for source, shape in inputs.items()}):
-                shapes = infer_shapes(function, given)
+                shapes = infer_shapes(importer.graph, [output.node for output in outputs], given)
                 for output, shape in outputs.items():
                     assert shapes[output].is_compatible_with(TensorShape(shape)), output.name

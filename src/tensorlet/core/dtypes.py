@@ -193,6 +193,11 @@ def finfo(storage: np.dtype) -> Any:
     return (import_module("ml_dtypes") if isinstance(as_dtype(storage), _ExtensionType) else np).finfo(storage)
 
 
+def complex_of(dtype: DType) -> DType:
+    """The complex type that has the precision of `dtype`."""
+    return complex64 if dtype.real_dtype is float32 else complex128
+
+
 def as_dtype(type_value: Any) -> DType:
     """The DType for a DType, a number from a file, a name, or a NumPy or Python type."""
     if isinstance(type_value, DType):

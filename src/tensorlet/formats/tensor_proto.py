@@ -89,9 +89,7 @@ def from_bytes(data: bytes | memoryview, dtype: DType) -> np.ndarray:
 
 
 def object_array(items: list[bytes]) -> np.ndarray:
-    array = np.empty(len(items), object)
-    array[:] = items
-    return array
+    return np.fromiter(items, object, len(items))
 
 
 def listed_values(proto: Any, dtype: DType) -> np.ndarray:

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tensorlet.base import errors
-from tensorlet.base.walking import post_order
 from tensorlet.core.arrays import invalid
 from tensorlet.core.signatures import FuncRef, signature
 from tensorlet.formats import messages
 from tensorlet.graph import attr_values
 from tensorlet.graph.form import Function, Graph, Node, Output
+from tensorlet.graph.pruning import needed_nodes
 
 
 def export_graph(graph: Graph) -> Any:
@@ -155,18 +155,6 @@ class Exporter:
             node_def.input[:] = [*(spell(s, user) for s in node.inputs), *(f"^{wait(n, user)}" for n in node.control)]
             result.signature.is_stateful |= getattr(signature(node.op), "stateful", True)
         return result
-
-
-def needed_nodes(function: Function) -> list[Node]:
-    given = set(function.inputs)
-    arguments = {source.node for source in given if source.node.op.startswith(("Placeholder", "_Arg"))}
-
-    def needs(node: Node) -> list[Node]:
-        data = [source.node for source in node.inputs if source not in given]
-        return data + [other for other in node.control if other not in arguments]
-
-    targets = [node for node in function.targets if node not in arguments]
-    return post_order([*(source.node for source in function.outputs if source not in given), *targets], needs)
 
 
 def _port_name(source: Output, node_def: Any, library: Any) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -140,10 +141,7 @@ def _held(node: Node, inputs: list[Fact]) -> TensorShape:
     if node.op in _LIST_MAKERS:
         return inputs[_LIST_MAKERS[node.op]].as_shape()
     if node.op in ("Merge", "RefMerge"):
-        held = inputs[0].held
-        for fact in inputs[1:]:
-            held = held.most_specific_compatible_shape(fact.held)
-        return held
+        return reduce(Fact.either, inputs).held
     return inputs[0].held if node.op in _LIST_CHANGERS else UNKNOWN
 
 

@@ -12,9 +12,8 @@ from tensorlet.base import cancellation, errors
 from tensorlet.base.timeouts import interruptible
 from tensorlet.base.walking import post_order
 from tensorlet.core import kernels, registry
-from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import FuncRef
-from tensorlet.graph.facts import NOTHING, UNKNOWN, Fact, apply_rule
+from tensorlet.graph.facts import NOTHING, Fact, apply_rule
 from tensorlet.graph.form import Function, Graph, Node, Output
 
 _CONTROL_FLOW = frozenset(prefix + op for prefix in ("", "Stateless") for op in ("If", "Case", "While"))
@@ -24,33 +23,6 @@ MAX_VISITS = 100_000
 """How many nodes are looked at below one call. Calls with other arguments at each level could double without end."""
 _MAX_ROUNDS = 6
 """How often a loop's shapes may be relaxed before they are given up."""
-
-
-def infer_shapes(
-    subject: Function | Graph, input_shapes: Mapping[Output, Any] | Sequence[Any] = ()
-) -> dict[Output, TensorShape]:
-    """The shape of each tensor of a graph, or of each that a function needs.
-
-    `input_shapes` gives the shapes of fed tensors; for a function it may be a sequence, in the order of its inputs. The
-    shape given for a resource or a list is that of what it holds. Rules are found in the registry, so the caller must
-    have imported the ops.
-    """
-    fed: dict[Output, Fact] = {}
-    inputs = subject.inputs if isinstance(subject, Function) else []
-    named = input_shapes.items() if isinstance(input_shapes, Mapping) else zip(inputs, input_shapes)
-    if isinstance(subject, Function):
-        graph, ends = subject.graph, subject.ends()
-        fed = {source: _declared(source) for source in subject.inputs}
-    else:
-        graph, ends = subject, list(subject.nodes.values())
-    for source, given in named:
-        shape = TensorShape(given)
-        fed[source] = Fact(shape) if source.dtype.is_numpy_compatible else Fact(UNKNOWN, held=shape)
-    return {output: fact.shape for output, fact in (Inference().graph(graph, ends, fed) | fed).items()}
-
-
-def _declared(source: Output) -> Fact:
-    return Fact(source.node.attrs["shape"]) if source.node.op.startswith("Placeholder") else NOTHING
 
 
 def _is_back_edge(source: Output) -> bool:

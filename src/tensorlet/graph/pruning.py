@@ -17,6 +17,22 @@ def in_order(function: Function) -> list[Node]:
     return post_order(function.ends(), lambda node: [*(source.node for source in node.inputs), *node.control], refuse)
 
 
+def _fed_nodes(function: Function) -> set[Node]:
+    return {source.node for source in function.inputs if source.node.op.startswith(("Placeholder", "_Arg"))}
+
+
+def needed_nodes(function: Function) -> list[Node]:
+    """What the outputs and targets depend on, up to the inputs."""
+    given, fed = set(function.inputs), _fed_nodes(function)
+
+    def needs(node: Node) -> list[Node]:
+        data = [source.node for source in node.inputs if source not in given]
+        return data + [other for other in node.control if other not in fed]
+
+    targets = [node for node in function.targets if node not in fed]
+    return post_order([*(source.node for source in function.outputs if source not in given), *targets], needs)
+
+
 @interruptible
 def prune(function: Function) -> Function:
     """A private copy with only the needed nodes, in which an `_Arg` node stands for each input."""
@@ -26,17 +42,12 @@ def prune(function: Function) -> Function:
         )
         for index, source in enumerate(function.inputs)
     }
-    replaced = {source.node for source in arguments if source.node.op.startswith(("Placeholder", "_Arg"))}
-
-    def needs(node: Node) -> list[Node]:
-        data = [source.node for source in node.inputs if source not in arguments]
-        return data + [other for other in node.control if other not in replaced]
+    replaced = _fed_nodes(function)
 
     def copied(source: Output) -> Output:
         return Output(arguments[source], 0) if source in arguments else Output(copies[source.node], source.port)
 
     targets = [node for node in function.targets if node not in replaced]
-    needed = post_order([*(output.node for output in function.outputs if output not in arguments), *targets], needs)
     copies = {
         n: Node(
             n.name,
@@ -52,7 +63,7 @@ def prune(function: Function) -> Function:
             n.environment,
             n.must_compile,
         )
-        for n in needed
+        for n in needed_nodes(function)
     }
     for node, copy in copies.items():
         copy.inputs = [copied(source) for source in node.inputs]

@@ -75,9 +75,7 @@ def _real_transform(op: str, rank: int, x: TensorLike, lengths: TensorLike, name
             x = ops.Pad(x, [[0, 0]] * (known_rank(x, "signal.rfft") - rank) + [[0, count] for count in missing])
     if inverse:
         return getattr(ops, op)(x, lengths, Treal=x.dtype.real_dtype, name=name)
-    return getattr(ops, op)(
-        x, lengths, Tcomplex=dtypes.complex64 if x.dtype is dtypes.float32 else dtypes.complex128, name=name
-    )
+    return getattr(ops, op)(x, lengths, Tcomplex=dtypes.complex_of(x.dtype), name=name)
 
 
 def rfft(input_tensor: TensorLike, fft_length: Any = None, name: str | None = None) -> Tensor:

@@ -195,7 +195,7 @@ def _backprop(formula: Callable[..., Array], xp: Arrays, y: Array, dy: Array) ->
 
 
 def _complex(real: Tensor, imag: Tensor | float) -> Tensor:
-    return ops.Complex(real, imag, Tout=dtypes.complex64 if real.dtype is dtypes.float32 else dtypes.complex128)
+    return ops.Complex(real, imag, Tout=dtypes.complex_of(real.dtype))
 
 
 def _parts(z: Tensor) -> tuple[Tensor, Tensor]:

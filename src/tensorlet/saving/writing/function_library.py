@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from tensorlet.base import errors
 from tensorlet.formats import messages, tensor_proto
-from tensorlet.graph.exporting import Exporter, needed_nodes
+from tensorlet.graph.exporting import Exporter
 from tensorlet.graph.facts import NOTHING
 from tensorlet.graph.form import GRADIENT_ATTR, UNSAVED_GRADIENT, Function, Node, new_node
+from tensorlet.graph.pruning import needed_nodes
 from tensorlet.objects.concrete import ConcreteFunction, form_of, results_of
 from tensorlet.objects.graphs.graph import find_operation
 from tensorlet.objects.graphs.symbolic import SymbolicTensor, fact_in_graph

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.base import errors
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_indices, as_tensor, as_tensors, static_value
 from tensorlet.core.dtypes import as_dtype
@@ -16,6 +17,7 @@ from tensorlet.core.shapes import TensorShape, as_shape
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.ragged import DynamicRaggedShape, map_values
 from tensorlet.objects.values import constant
+from tensorlet.ops.rules import broadcast_partial
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.operands import (
     DTypeLike,
@@ -58,7 +60,7 @@ def _filled_like(x: TensorLike, one: bool, dtype: DTypeLike, name: str | None) -
     x = as_tensor(x)
     if dtype is None or x.dtype == dtype:
         return (ops.OnesLike if one else ops.ZerosLike)(x, name=name)
-    return _filled(shape(x), one, x.dtype if dtype is None else dtype, name)
+    return _filled(shape(x), one, dtype, name)
 
 
 def zeros_like(input: TensorLike, dtype: DTypeLike = None, name: str | None = None, layout: Any = None) -> Tensor:
@@ -200,16 +202,10 @@ def broadcast_dynamic_shape(shape_x: TensorLike, shape_y: TensorLike) -> Tensor:
 
 def broadcast_static_shape(shape_x: TensorLike, shape_y: TensorLike) -> TensorShape:
     """The `TensorShape` that two others broadcast to."""
-    x, y = as_shape(shape_x).dims, as_shape(shape_y).dims
-    if x is None or y is None:
-        return TensorShape(None)
-    result = []
-    for pair in zip([1] * (len(y) - len(x)) + x, [1] * (len(x) - len(y)) + y):
-        sizes = set(pair) - {1, None}
-        if len(sizes) > 1:
-            raise ValueError(f"The shapes {shape_x} and {shape_y} do not broadcast.")
-        result.append(sizes.pop() if sizes else None if None in pair else 1)
-    return TensorShape(result)
+    try:
+        return broadcast_partial(as_shape(shape_x), as_shape(shape_y))
+    except errors.InvalidArgumentError:
+        raise ValueError(f"The shapes {shape_x} and {shape_y} do not broadcast.") from None
 
 
 def identity(input: TensorLike, name: str | None = None) -> Tensor:

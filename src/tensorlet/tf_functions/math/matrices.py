@@ -186,12 +186,7 @@ def eigvalsh(tensor: TensorLike, name: str | None = None) -> Tensor:
 
 def _eig(tensor: TensorLike, vectors: bool, name: str | None) -> Any:
     x = as_tensor(tensor)
-    return ops.Eig(
-        x,
-        compute_v=vectors,
-        Tout=dtypes.complex64 if x.dtype.real_dtype is dtypes.float32 else dtypes.complex128,
-        name=name,
-    )
+    return ops.Eig(x, compute_v=vectors, Tout=dtypes.complex_of(x.dtype), name=name)
 
 
 def eig(tensor: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:

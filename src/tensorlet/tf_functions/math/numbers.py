@@ -69,9 +69,7 @@ def complex(real: TensorLike, imag: TensorLike, name: str | None = None) -> Tens
     real, imag = as_tensor(real), as_tensor(imag)
     if real.dtype is not imag.dtype or real.dtype not in (dtypes.float32, dtypes.float64):
         raise TypeError(f"The parts must both be float32 or float64, not {real.dtype.name} and {imag.dtype.name}.")
-    return ops.Complex(
-        real, imag, Tout=dtypes.complex64 if real.dtype is dtypes.float32 else dtypes.complex128, name=name
-    )
+    return ops.Complex(real, imag, Tout=dtypes.complex_of(real.dtype), name=name)
 
 
 def real(input: TensorLike, name: str | None = None) -> Tensor:

@@ -19,18 +19,10 @@ from tensorlet.tf_functions.operands import (
 
 
 def _pool(
-    op: str,
-    spatial: int,
-    x: TensorLike,
-    ksize: TensorLike,
-    strides: TensorLike,
-    padding: Any,
-    data_format: str | None,
-    name: str | None,
+    op: str, layout: Axes, x: TensorLike, ksize: TensorLike, strides: TensorLike, padding: Any, name: str | None
 ) -> Tensor:
-    layout = Axes(spatial, data_format)
     return layout.apply(
-        op + "3D" * (spatial == 3), [layout.raised(x)], layout.attrs(padding, strides=strides, ksize=ksize), name
+        op + "3D" * (layout.spatial == 3), [layout.raised(x)], layout.attrs(padding, strides=strides, ksize=ksize), name
     )
 
 
@@ -43,7 +35,7 @@ def max_pool(
     name: str | None = None,
 ) -> Tensor:
     """The maximum of each window."""
-    return _pool("MaxPool", spatial_rank(input), input, ksize, strides, padding, data_format, name)
+    return _pool("MaxPool", Axes(spatial_rank(input), data_format), input, ksize, strides, padding, name)
 
 
 def max_pool1d(
@@ -55,7 +47,7 @@ def max_pool1d(
     name: str | None = None,
 ) -> Tensor:
     """The maximum of each window of sequences."""
-    return _pool("MaxPool", 1, input, ksize, strides, padding, data_format, name)
+    return _pool("MaxPool", Axes(1, data_format), input, ksize, strides, padding, name)
 
 
 def max_pool2d(
@@ -67,7 +59,7 @@ def max_pool2d(
     name: str | None = None,
 ) -> Tensor:
     """The maximum of each window of images."""
-    return _pool("MaxPool", 2, input, ksize, strides, padding, data_format, name)
+    return _pool("MaxPool", Axes(2, data_format), input, ksize, strides, padding, name)
 
 
 def max_pool3d(
@@ -79,7 +71,7 @@ def max_pool3d(
     name: str | None = None,
 ) -> Tensor:
     """The maximum of each window of volumes."""
-    return _pool("MaxPool", 3, input, ksize, strides, padding, data_format, name)
+    return _pool("MaxPool", Axes(3, data_format), input, ksize, strides, padding, name)
 
 
 def avg_pool(
@@ -91,7 +83,7 @@ def avg_pool(
     name: str | None = None,
 ) -> Tensor:
     """The mean of each window."""
-    return _pool("AvgPool", spatial_rank(input), input, ksize, strides, padding, data_format, name)
+    return _pool("AvgPool", Axes(spatial_rank(input), data_format), input, ksize, strides, padding, name)
 
 
 def avg_pool1d(
@@ -103,7 +95,7 @@ def avg_pool1d(
     name: str | None = None,
 ) -> Tensor:
     """The mean of each window of sequences."""
-    return _pool("AvgPool", 1, input, ksize, strides, padding, data_format, name)
+    return _pool("AvgPool", Axes(1, data_format), input, ksize, strides, padding, name)
 
 
 def avg_pool2d(
@@ -115,7 +107,7 @@ def avg_pool2d(
     name: str | None = None,
 ) -> Tensor:
     """The mean of each window of images."""
-    return _pool("AvgPool", 2, input, ksize, strides, padding, data_format, name)
+    return _pool("AvgPool", Axes(2, data_format), input, ksize, strides, padding, name)
 
 
 def avg_pool3d(
@@ -127,7 +119,7 @@ def avg_pool3d(
     name: str | None = None,
 ) -> Tensor:
     """The mean of each window of volumes."""
-    return _pool("AvgPool", 3, input, ksize, strides, padding, data_format, name)
+    return _pool("AvgPool", Axes(3, data_format), input, ksize, strides, padding, name)
 
 
 def _dilated_pool(x: Tensor, window: list[int], kind: str, data_format: str | None, dilations: TensorLike) -> Tensor:
@@ -160,7 +152,7 @@ def pool(
             raise ValueError(f"Dilated pooling needs VALID padding and strides of 1, not {padding!r} and {strides}.")
         return _dilated_pool(as_tensor(input), list(window_shape), pooling_type, data_format, dilations)
     return _pool(
-        f"{pooling_type.title()}Pool", len(window_shape), input, window_shape, strides, padding, data_format, name
+        f"{pooling_type.title()}Pool", Axes(len(window_shape), data_format), input, window_shape, strides, padding, name
     )
 
 
