@@ -138,16 +138,11 @@ def restore_v2(
 
 
 @host_op("Restore", shape=unknown, ignores=["preferred_shard"])
-def restore(context: Context, pattern: np.ndarray, name: np.ndarray, *, dt: DType) -> np.ndarray:
-    return _restore(_open(context, _single(pattern, "file_pattern")), as_text(_single(name, "tensor_name")), "", dt)
-
-
 @host_op("RestoreSlice", shape=_sliced_shapes, ignores=["preferred_shard"])
-def restore_slice(
-    context: Context, pattern: np.ndarray, name: np.ndarray, spec: np.ndarray, *, dt: DType
-) -> np.ndarray:
+def restore(context: Context, pattern: np.ndarray, name: np.ndarray, *spec: np.ndarray, dt: DType) -> np.ndarray:
     checkpoint = _open(context, _single(pattern, "file_pattern"))
-    return _restore(checkpoint, as_text(_single(name, "tensor_name")), as_text(_single(spec, "shape_and_slice")), dt)
+    part = as_text(_single(spec[0], "shape_and_slice")) if spec else ""
+    return _restore(checkpoint, as_text(_single(name, "tensor_name")), part, dt)
 
 
 @host_op("SaveV2", shape=scalar, lacks="No variant tensors.")

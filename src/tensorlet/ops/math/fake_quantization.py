@@ -96,21 +96,25 @@ def _fake_quantization_backward(op: Applied, g: Tensor) -> Gradients:
     return relay(op, op.type + "Gradient", g, *op.inputs)
 
 
-@op("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4", shape=like_input)
+@op(*(f"QuantizeAndDequantize{version}" for version in ("", "V2", "V3", "V4")), shape=like_input)
 def quantize_and_dequantize(
     xp: Arrays,
     x: Array,
-    low: Array,
-    high: Array,
+    low: Array = None,
+    high: Array = None,
     bits: Array = None,
     *,
     signed_input: bool,
     range_given: bool,
-    narrow_range: bool,
-    axis: int,
+    narrow_range: bool = False,
+    axis: int = -1,
+    input_min: float = 0,
+    input_max: float = 0,
     num_bits: Any = None,
     round_mode: str = "HALF_TO_EVEN",
 ) -> Array:
+    if low is None:  # the first version has its range in attrs
+        low, high = np.asarray(input_min, x.dtype), np.asarray(input_max, x.dtype)
     if bits is not None:
         num_bits = int(scalar_int(xp, bits, "num_bits"))
     if not 0 < num_bits < (62 if signed_input else 63):
@@ -133,17 +137,6 @@ def quantize_and_dequantize(
         x = xp.maximum(x, xp.where(low_decides, low, first * step))
     scaled = x * xp.minimum(by_low, by_high)
     return (xp.rint(scaled) if round_mode == "HALF_TO_EVEN" else xp.floor(scaled + 0.5)) * step
-
-
-@op("QuantizeAndDequantize", shape=like_input)
-def quantize_and_dequantize_v1(
-    xp: Arrays, x: Array, *, signed_input: bool, num_bits: int, range_given: bool, input_min: float, input_max: float
-) -> Array:
-    low, high = np.asarray(input_min, x.dtype), np.asarray(input_max, x.dtype)
-    return quantize_and_dequantize(
-        xp, x, low, high, signed_input=signed_input, range_given=range_given, narrow_range=False, axis=-1,
-        num_bits=num_bits,
-    )  # fmt: skip
 
 
 @op("QuantizeAndDequantizeV4Grad", shape=like(0, 2, 3))

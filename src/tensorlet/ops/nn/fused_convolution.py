@@ -14,7 +14,7 @@ from tensorlet.ops.image.resizing import Grid, interpolate, target_size
 from tensorlet.ops.nn.activations import FUSED_ACTIVATIONS, fused_activation
 from tensorlet.ops.nn.convolution import convolution_shape, correlate
 from tensorlet.ops.nn.normalization import normalize, require_per_channel
-from tensorlet.ops.nn.windows import Window, from_last, to_last
+from tensorlet.ops.nn.windows import Ints, Window, from_last, to_last
 from tensorlet.ops.rules import dims
 
 _OPERANDS = {("BiasAdd",): 1, ("BiasAdd", "Add"): 2, ("FusedBatchNorm",): 4}
@@ -41,14 +41,14 @@ def fused_convolution(
     host_args: Sequence[Array] = (),
     *,
     op_name: str,
-    strides: Sequence[int],
+    strides: Ints,
     padding: str,
     data_format: str,
-    dilations: Sequence[int],
+    dilations: Ints,
     fused_ops: tuple[str, ...],
     epsilon: float,
     leakyrelu_alpha: float,
-    explicit_paddings: Sequence[int] = (),
+    explicit_paddings: Ints = (),
 ) -> Array:
     steps = fused_ops if fused_ops in _OPERANDS else fused_ops[:-1]
     if len(args) != _OPERANDS[steps] or host_args:
@@ -81,30 +81,16 @@ def _padded_shape(c: ShapeContext) -> TensorShape:
     return TensorShape([batch, *Window.from_attrs(sizes, c.attrs).positions(space), outputs])
 
 
-@op("FusedPadConv2D", shape=_padded_shape)
+@op("FusedPadConv2D", "FusedResizeAndPadConv2D", shape=_padded_shape)
 def pad_and_convolve(
-    xp: Arrays, x: Array, paddings: Array, filters: Array, *, mode: str, strides: Sequence[int], padding: str
+    xp: Arrays, x: Array, *operands: Array, mode: str, strides: Ints, padding: str, resize_align_corners: bool = False
 ) -> Array:
+    *size, paddings, filters = operands
+    if size:
+        x = interpolate(xp, xp.widen(x), target_size(xp, x, size[0]), Grid(resize_align_corners))
     require_rank(x, 4)
     require_rank(filters, 4, "filter")
     padded = mirror_pad(xp, x, paddings, mode=mode)
     if padded.shape[0] != x.shape[0] or padded.shape[3] != x.shape[3]:
         raise invalid("only the height and the width may be padded")
     return correlate(xp, padded, filters, Window.of(filters.shape[:2], strides, padding), "Conv2D")
-
-
-@op("FusedResizeAndPadConv2D", shape=_padded_shape)
-def resize_pad_and_convolve(
-    xp: Arrays,
-    x: Array,
-    size: Array,
-    paddings: Array,
-    filters: Array,
-    *,
-    resize_align_corners: bool,
-    mode: str,
-    strides: Sequence[int],
-    padding: str,
-) -> Array:
-    x = interpolate(xp, xp.widen(x), target_size(xp, x, size), Grid(resize_align_corners))
-    return pad_and_convolve(xp, x, paddings, filters, mode=mode, strides=strides, padding=padding)
