@@ -22,7 +22,6 @@ from tensorlet.graph.form import Function, Graph, Node, Output
 from tensorlet.monitoring import reports
 from tensorlet.runtime.plan import blas
 from tensorlet.runtime.plan.backends import Backend
-from tensorlet.runtime.plan.native import Native
 from tensorlet.runtime.plan.procedures import Procedure
 from tensorlet.runtime.plugins import extensions
 
@@ -36,6 +35,8 @@ def backend_for(environment: Environment) -> Backend:
     if not settings.compile:
         return Backend()
     if not (settings.jit if environment.jit is None else environment.jit):
+        from tensorlet.runtime.plan.native import Native
+
         return Native()
     from tensorlet.runtime.xla.backend import Xla
 
