@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+
 from tensorlet.base import errors
 from tensorlet.base.timeouts import interruptible
 from tensorlet.base.walking import post_order
@@ -42,12 +44,15 @@ def prune(function: Function) -> Function:
         )
         for index, source in enumerate(function.inputs)
     }
-    replaced = _fed_nodes(function)
+    return copy_of(function, needed_nodes(function), arguments)
+
+
+def copy_of(function: Function, nodes: Iterable[Node], arguments: Mapping[Output, Node]) -> Function:
+    """A function of copies of `nodes`, with `arguments` in place of some tensors. It waits for no other node."""
 
     def copied(source: Output) -> Output:
         return Output(arguments[source], 0) if source in arguments else Output(copies[source.node], source.port)
 
-    targets = [node for node in function.targets if node not in replaced]
     copies = {
         n: Node(
             n.name,
@@ -63,12 +68,12 @@ def prune(function: Function) -> Function:
             n.environment,
             n.must_compile,
         )
-        for n in needed_nodes(function)
+        for n in nodes
     }
     for node, copy in copies.items():
         copy.inputs = [copied(source) for source in node.inputs]
-        copy.control = [copies[other] for other in node.control if other not in replaced]
-    nodes = {node.name: node for node in (*arguments.values(), *copies.values())}
-    inputs = [Output(arguments[source], 0) for source in function.inputs]
-    graph = Graph(nodes, function.graph.library, function.graph.producer)
-    return Function(function.name, graph, inputs, [*map(copied, function.outputs)], [copies[node] for node in targets])
+        copy.control = [copies[other] for other in node.control if other in copies]
+    named = {node.name: node for node in (*arguments.values(), *copies.values())}
+    graph = Graph(named, function.graph.library, function.graph.producer)
+    targets = [copies[node] for node in function.targets if node in copies]
+    return Function(function.name, graph, [*map(copied, function.inputs)], [*map(copied, function.outputs)], targets)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.core.tensors import Tensor, TensorSpec
-from tensorlet.graph.form import Function, Graph, Node, Output
+from tensorlet.graph.form import Function, Node, Output
+from tensorlet.graph.pruning import copy_of
 from tensorlet.graph.v1.editing import reachable
 from tensorlet.objects import nest
 from tensorlet.objects.concrete import ConcreteFunction
 from tensorlet.objects.graphs.graph import declared_shape
 from tensorlet.objects.sessions.saver_runs import PrunedFunction, note_meta_graph, saver_run
-from tensorlet.objects.tracing.func_graph import copied
 from tensorlet.objects.tracing.views import confined
 from tensorlet.objects.variables import handle_of
 
@@ -36,23 +36,21 @@ def prune(loader: GraphLoader, feeds: Any, fetches: Any, name: str | None = None
     targets = [importer.node(text) for text in wanted if ":" not in text]
     whole = Function(name or "pruned", importer.graph, fed, outputs, targets)
     captures: dict[Output, Tensor] = {}
-    for node in _needed(whole, fed):
+    for node in _needed(whole):
         if node.op == "VarHandleOp":
             captures[node.outputs[0]] = handle_of(loader.storage(node.name))
         captures |= {y: loader.as_captured(loader.assets[y], y.dtype) for y in node.outputs if y in loader.assets}
     loader.expose_variables()
     specs = [TensorSpec(declared_shape(x), x.dtype, x.node.name) for x in fed]
-    function, results = (
-        confined(_cut(whole, [*fed, *captures]), loader.environment),
-        nest.map_structure(result, fetches),
-    )
+    function = confined(_cut(replace(whole, inputs=[*fed, *captures])), loader.environment)
+    results = nest.map_structure(result, fetches)
     note_meta_graph(graph, loader.meta_graph)
     run = saver_run(graph, whole)
     return PrunedFunction(function, list(captures.values()), (specs, {}), results, loader.environment, saver_run=run)
 
 
-def _needed(function: Function, given: Sequence[Output]) -> list[Node]:
-    known, fed = set(given), {source.node for source in given}
+def _needed(function: Function) -> list[Node]:
+    known, fed = set(function.inputs), {source.node for source in function.inputs}
 
     def needs(node: Node) -> list[Node]:
         return [x.node for x in node.inputs if x not in known] + [other for other in node.control if other not in fed]
@@ -60,19 +58,10 @@ def _needed(function: Function, given: Sequence[Output]) -> list[Node]:
     return list(reachable([*(y.node for y in function.outputs if y not in known), *function.targets], needs))
 
 
-def _cut(function: Function, given: Sequence[Output]) -> Function:
-    """A copy of what the function needs, with arguments in place of the `given` tensors."""
-    arguments: Mapping[Output, Node] = {
+def _cut(function: Function) -> Function:
+    """A copy of what the function needs, with arguments in place of its inputs."""
+    arguments = {
         x: Node(x.name.removesuffix(":0"), "_Arg", [], {"T": x.dtype, "index": n}, (x.dtype,))
-        for n, x in enumerate(given)
+        for n, x in enumerate(function.inputs)
     }
-    copies = {node: copied(node, (), ()) for node in _needed(function, given)}
-
-    def moved(sources: Sequence[Output]) -> list[Output]:
-        return [Output(arguments[x], 0) if x in arguments else Output(copies[x.node], x.port) for x in sources]
-
-    for node, copy in copies.items():
-        copy.inputs, copy.control = moved(node.inputs), [copies[other] for other in node.control if other in copies]
-    nodes = {node.name: node for node in [*copies.values(), *arguments.values()]}
-    graph = Graph(nodes, function.graph.library, function.graph.producer)
-    return Function(function.name, graph, moved(given), moved(function.outputs), [copies[n] for n in function.targets])
+    return copy_of(function, _needed(function), arguments)

@@ -7,7 +7,6 @@ import re
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from typing import Any
 
 from tensorlet.autodiff.reverse import differentiable
@@ -263,7 +262,3 @@ def init_scope() -> Iterator[None]:
         nullcontext() if state.graph is None else state.graph._entered.set(control=(), prefix=prefix),
     ):
         yield
-
-
-def copied(node: Node, inputs: Sequence[Any], control: Sequence[Node]) -> Node:
-    return replace(node, inputs=list(inputs), attrs=dict(node.attrs), control=list(control))

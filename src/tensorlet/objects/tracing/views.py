@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tensorlet.autodiff.reverse import TapeStep, differentiable
@@ -16,15 +16,13 @@ from tensorlet.core.gradients import Gradient
 from tensorlet.core.signatures import as_text
 from tensorlet.graph import form
 from tensorlet.graph.facts import NOTHING, Fact
-from tensorlet.graph.form import GRADIENT_ATTR, Function, Node, Output, callees
+from tensorlet.graph.form import GRADIENT_ATTR, Function, Node, callees
+from tensorlet.graph.pruning import copy_of
+from tensorlet.graph.v1.editing import predecessors
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
-from tensorlet.objects.tracing.func_graph import FuncGraph, copied
+from tensorlet.objects.tracing.func_graph import FuncGraph
 from tensorlet.runtime.plan.inlining import functions_of
 from tensorlet.runtime.plan.listing import structured
-
-
-def _in_order(roots: Iterable[Node]) -> list[Node]:
-    return post_order(roots, lambda node: [*(source.node for source in node.inputs), *node.control])
 
 
 @dataclass(eq=False)
@@ -39,17 +37,9 @@ class TraceView:
     @cached_property
     def function(self) -> Function:
         inputs, outputs = [x._output for x in self.inputs], [y._output for y in self.outputs]
-        copies: dict[Node, Node] = {}
-
-        def moved(sources: Iterable[Output]) -> list[Output]:
-            return [Output(copies[node], port) for node, port in sources]
-
-        for node in _in_order([*(source.node for source in (*inputs, *outputs)), *self.graph._targets]):
-            copies[node] = copied(node, moved(node.inputs), [copies[other] for other in node.control])
-        whole = self.graph._form
-        graph = form.Graph({node.name: node for node in copies.values()}, whole.library or {}, whole.producer)
-        targets = [copies[node] for node in self.graph._targets]
-        function = Function(self.graph.name + self.suffix, graph, moved(inputs), moved(outputs), targets)
+        graph = form.Graph({}, self.graph._form.library or {}, self.graph._form.producer)
+        live = Function(self.graph.name + self.suffix, graph, inputs, outputs, self.graph._targets)
+        function = copy_of(live, post_order([*(source.node for source in inputs), *live.ends()], predecessors), {})
         function.derived["view"] = self
         return function
 
@@ -114,11 +104,12 @@ def _retraced(function: Function, facts: Sequence[Fact]) -> TraceView:
     for source, fact in zip(function.inputs, facts, strict=True):
         graph.inputs.append(graph.placeholder(source.dtype, fact, source.node.name))
     copies = {source.node: x.op for source, x in zip(plain.inputs, graph.inputs)}
-    for node in _in_order(plain.ends()):
+    for node in post_order(plain.ends(), predecessors):
         if node not in copies:
             inputs = [copies[source.node]._tensors[source.port] for source in node.inputs]
-            copy = copied(node, [x._output for x in inputs], [copies[other]._node for other in node.control])
-            copy.attrs.update(functions_of(node, plain.graph.library))
+            control = [copies[other]._node for other in node.control]
+            attrs = node.attrs | functions_of(node, plain.graph.library)
+            copy = replace(node, inputs=[x._output for x in inputs], attrs=attrs, control=control)
             try:
                 copies[node] = graph._adopt(copy, [x._fact for x in inputs])
             except ValueError:  # shapes that do not fit are an error only if the node runs
@@ -133,15 +124,10 @@ def confined(function: Function, environment: Environment) -> Function:
     key = "confined", environment
     if key not in function.derived:
         source = structured(function) or function
-        nodes = {node: copied(node, (), ()) for node in source.graph.nodes.values()}
-        inputs, outputs = ([Output(nodes[n], port) for n, port in ends] for ends in (source.inputs, source.outputs))
-        graph = form.Graph({node.name: node for node in nodes.values()}, {}, source.graph.producer)
-        result = Function(function.name, graph, inputs, outputs, [nodes[node] for node in source.targets])
-        for node, copy in nodes.items():
-            copy.inputs = [Output(nodes[other], port) for other, port in node.inputs]
-            copy.control = [nodes[other] for other in node.control]
+        result = copy_of(source, source.graph.nodes.values(), {})
+        result.name, result.graph.library = function.name, {}
         function.derived[key] = result  # before its callees, which may call it
-        for copy in nodes.values():
+        for copy in result.graph.nodes.values():
             confine(copy, source.graph.library, environment)
     return function.derived[key]
 
