@@ -117,3 +117,26 @@ def test_an_unpickled_tensor_is_whole_in_a_new_process():
     code = "import pickle, sys; print(int(pickle.load(sys.stdin.buffer)[1] * 2))"
     child = subprocess.run([sys.executable, "-c", code], input=pickle.dumps(tf.constant([3, 4])), capture_output=True)
     assert child.stdout == b"8\n", child.stderr.decode()
+
+
+def test_an_old_pickle_opens_while_another_thread_imports():
+    """A finder that imported would hold the lock on all imports, which the other thread needs to finish its own."""
+    code = """
+import pickle, sys, threading, time, tensorlet
+
+inside = threading.Event()
+
+def linger(frame, *_):
+    if frame.f_code.co_name == "_find_and_load_unlocked" and frame.f_locals["name"] == "tensorlet.base.moved":
+        inside.set()
+        time.sleep(0.2)
+
+def load():
+    sys.settrace(linger)
+    import tensorlet.saving.writing
+
+threading.Thread(target=load).start()
+inside.wait()
+print(pickle.loads(b"ctensorlet.core.errors\\nNotFoundError\\n.").__name__)
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=30).stdout == b"NotFoundError\n"

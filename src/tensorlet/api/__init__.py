@@ -8,7 +8,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
-from types import FunctionType
+from importlib.machinery import ModuleSpec
+from types import FunctionType, ModuleType
 from typing import Any
 
 
@@ -46,13 +47,47 @@ def lazy_names(
     return find, public.copy, public
 
 
-class _LastFinder:
-    """Python asks it only for a module that nothing else finds, as when an old pickle names one that has moved."""
+_PLACES = (
+    ("core", "base", "errors timeouts"),
+    ("everyday", "tf_functions", "debugging encodings examples inspection operands ragged signals sparse strings"),
+    ("everyday", "tf_functions", "version1"),
+    ("everyday", "tf_functions.array", "creation selection shaping"),
+    ("everyday", "tf_functions.image", "colors image_files images"),
+    ("everyday", "tf_functions.math", "elementwise matrices numbers products reductions"),
+    ("everyday", "tf_functions.nn", "activations candidates convolutions pooling sequences"),
+    ("everyday", "tf_functions.random", "generators initializers sampling seeds"),
+    ("extending", "runtime.plugins", "optimizers python"),
+    ("filesystem", "filesystem.remote", "block_cache"),
+    ("objects", "objects.gradients", "gradient_tape"),
+    ("objects", "objects.graphs", "graph_scopes ordering symbolic"),
+    ("objects", "objects.sessions", "session"),
+    ("objects.v1", "objects.sessions", "runner"),
+    ("objects", "objects.tracing", "arguments control_flow func_graph mapping py_functions"),
+    ("ops", "ops.control", "callbacks list_values"),
+    ("ops", "ops.state", "key_index table_storage"),
+    ("plugins", "capi.plugins", "libraries"),
+    ("saving", "saving.checkpoints", "checkpoint_state saver training"),
+    ("saving", "saving.sessions", "meta_graphs session_loading"),
+)
+"""The package then, the package now, and the modules."""
+_MOVED = {f"tensorlet.{old}.{name}": f"tensorlet.{new}.{name}" for old, new, names in _PLACES for name in names.split()}
 
-    def find_spec(self, name: str, *_: object) -> Any:
-        if name.startswith("tensorlet.") and not name.startswith("tensorlet.base"):
-            return import_module("tensorlet.base.moved").FormerModules().find_spec(name)
+
+class _FormerModules:
+    """Python asks it last, as when one of the first release's pickles names a module that is gone."""
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        """It runs under the lock on all imports, where to import anything could deadlock with another thread."""
+        if name in _MOVED or name in ("tensorlet.everyday", "tensorlet.extending"):
+            return ModuleSpec(name, self, is_package=name not in _MOVED)  # type: ignore[arg-type]
         return None
 
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
 
-sys.meta_path.append(_LastFinder())
+    def exec_module(self, module: ModuleType) -> None:
+        if module.__name__ in _MOVED:
+            vars(module)["__getattr__"] = import_module(_MOVED[module.__name__]).__getattribute__
+
+
+sys.meta_path.append(_FormerModules())
