@@ -168,3 +168,20 @@ def test_variables_in_version_1_loops_and_branches(cli, monkeypatch, resource):
     assert b"Enter" in Path("frozen.pb").read_bytes()
     for run in runners("frozen.pb"):
         np.testing.assert_array_equal(run("y:0", {"x:0": X}), want)
+
+
+def test_only_the_first_nodes_of_a_call_wait_for_it_and_a_call_keeps_its_name(cli):
+    root = tf.Module()
+    root.w = tf.Variable(2.0)
+    inner = tf.function(lambda x: tf.identity(tf.exp(x)) * root.w)
+
+    @tf.function(input_signature=[tf.TensorSpec([2])])
+    def outer(x):
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=x[0] > 0, data=[x], name="check")]):
+            return inner(x)
+
+    tf.saved_model.save(root, "model", outer)
+    assert cli("freeze", "model", "-o", "frozen.pb").status == 0
+    nodes = {node.name: node for node in tf.compat.v1.GraphDef.FromString(Path("frozen.pb").read_bytes()).node}
+    assert (nodes["Exp"].input, nodes["mul"].input[0]) == (["x", "^check"], "Exp")
+    assert "mul" not in nodes["StatefulPartitionedCall"].input  # it is the outer call, not the one within it

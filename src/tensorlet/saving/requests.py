@@ -64,8 +64,13 @@ class _Flattener(Inliner):
         pruned = prune(function)
         return None if has_dead_tokens(pruned) else (pruned, in_order(pruned))
 
-    def scope(self, call: str) -> str:
-        return (scope := _CALL_NAME.sub("", call)) and f"{scope}/"
+    def waits(self, node: Node, gate: list[Any], own: list[Any]) -> list[Any]:
+        """Only a function's first nodes get control inputs from its call, as the rest come after those anyway."""
+        return [*own, *gate] if all(source.node.op == "_Arg" for source in node.inputs) else own
+
+    def entered(self, name: str, call: Node) -> str:
+        self.add(name, call, [], [], {})  # before a node inside it can take its name
+        return (scope := _CALL_NAME.sub("", call.name)) and f"{scope}/"
 
     def add(self, name: str, node: Node, inputs: list[Any], waits: list[Any], functions: Any, *_: bool) -> Made:
         node.name, node.inputs, node.control = self._names.unique(name), inputs, waits
@@ -75,7 +80,8 @@ class _Flattener(Inliner):
 
     def returned(self, name: str, call: Node, results: list[Any], effects: list[Any]) -> Made:
         call.op, call.attrs = ("IdentityN", {"T": call.dtypes}) if results else ("NoOp", {})
-        return self.add(name, call, results, effects, {})
+        call.inputs, call.control = results, effects
+        return call.outputs, [call]
 
 
 def inlined(function: Function) -> Function:

@@ -89,8 +89,13 @@ class Inliner(ABC):
     def join(self, name: str, waits: Iterable[Any]) -> list[Any]:
         return list(dict.fromkeys(waits))
 
-    def scope(self, call: str) -> str:
-        return call + "/"
+    def waits(self, node: Node, gate: list[Any], own: list[Any]) -> list[Any]:
+        """What a node waits for, out of what its call does and its own control inputs."""
+        return [*gate, *own]
+
+    def entered(self, name: str, call: Node) -> str:
+        """Takes a call whose function is about to be inlined, and gives the prefix for the names in it."""
+        return name + "/"
 
     def inline(
         self,
@@ -112,13 +117,13 @@ class Inliner(ABC):
                 continue
             cancellation.poll()
             name, inputs = prefix + node.name, [values[source] for source in node.inputs]
-            waits = [*gate, *(wait for other in node.control for wait in done[other])]
+            waits = self.waits(node, gate, [wait for other in node.control for wait in done[other]])
             functions, must_compile = functions_of(node, function.graph.library), strict or node.must_compile
             callee = functions.get("f") if node.op in self.calls and len(callers) < MAX_CALL_DEPTH else None
             if callee is not None and callee not in callers and (inner := self.body(callee)) is not None:
                 check_call(name, callee, [source.dtype for source in node.inputs], node.dtypes)
-                entry = self.join(name, waits)
-                results, effects = self.inline(inner, self.scope(name), inputs, entry, [*callers, callee], must_compile)
+                entry, scope = self.join(name, waits), self.entered(name, node)
+                results, effects = self.inline(inner, scope, inputs, entry, [*callers, callee], must_compile)
                 results, done[node] = self.returned(name, node, results, self.join(name, [*waits, *effects]))
             else:
                 results, done[node] = self.add(name, node, inputs, waits, functions, must_compile)
