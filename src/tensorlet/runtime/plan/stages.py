@@ -30,6 +30,7 @@ MAX_SHAPES = 1024
 """How many sets of input shapes a stage remembers."""
 _RETURNS = 4
 """How often shapes come before they may take the place of a region."""
+_MOVE_VARIABLES = ("ReadVariableOp", "AssignVariableOp")
 
 Needs = Mapping[Instruction, set[Instruction]]
 """What must run before each."""
@@ -201,10 +202,10 @@ class Stage:
 
     def _must_compile(self, instruction: Instruction) -> bool:
         """Not if it only hands values on. The ops of a branch or a loop answer for themselves."""
+        if not instruction.must_compile or instruction.functions or instruction.op in _MOVE_VARIABLES:
+            return False
         types = self.procedure.listing.dtypes
-        lists = any(types[slot] is dtypes.variant for slot in (*instruction.inputs, *instruction.outputs))
-        moves = instruction.functions or instruction.op in ("ReadVariableOp", "AssignVariableOp")
-        return instruction.must_compile and not (lists or moves)
+        return not any(types[slot] is dtypes.variant for slot in (*instruction.inputs, *instruction.outputs))
 
     def _build(self, given: list[Any], forms: Any, arrays: list[np.ndarray]) -> Region:
         for other in self.regions if self.procedure.backend.has_symbols else ():

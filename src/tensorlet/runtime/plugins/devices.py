@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -116,8 +117,9 @@ class _PlacedFunction:
     def __init__(self, function: Function, device: PluginDevice, environment: Environment) -> None:
         if extensions.optimize is not None:
             function = extensions.optimize(function, environment, device.name)
+        backend = backend_for(replace(environment, jit=False))  # it outlasts that switch, and a fork, as XLA would not
         # At a depth other than 0 no variable is folded, so that it outlasts assignments.
-        self._procedure = Procedure(function, {}, environment, backend_for(environment), depth=1).prepared()
+        self._procedure = Procedure(function, {}, environment, backend, depth=1).prepared()
         self._sites = {each: site for each in self._procedure.instructions if (site := _site(each, device))}
         self.uses_device = bool(self._sites)
 

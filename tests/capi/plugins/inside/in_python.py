@@ -8,6 +8,7 @@ import pytest
 
 import tensorlet as tf
 from tensorlet import plugins
+from tensorlet.base import settings
 from tensorlet.runtime.plugins import optimizers
 
 v1 = tf.compat.v1
@@ -180,6 +181,17 @@ def test_a_device():
         assert (y, y.device[-5:], y.payload.data.index, (y + 1).device[-5:]) == (103, "BOX:1", 1, "CPU:0")
     with pytest.raises(tf.errors.AlreadyExistsError):
         plugins.register_device("BOX", Box, np.asarray)
+
+
+def test_a_loop_in_a_function_on_a_device_stays_off_xla(monkeypatch):
+    """The function is prepared for good, so it would go on using XLA once that is switched off, as after a fork."""
+    plugins.register_device("TIN", lambda array, index: array, np.asarray)
+    plugins.register_kernel("Neg", lambda x: 100 - x, device_type="TIN")
+    monkeypatch.setattr(settings, "jit", True)
+    monkeypatch.setitem(sys.modules, "tensorlet.runtime.xla.backend", None)
+    function = tf.function(lambda x: -tf.while_loop(lambda x: x < 10, lambda x: [x * 2], [x])[0])
+    with tf.device("/device:TIN:0"):
+        assert function(tf.constant(1)).numpy() == 84
 
 
 def test_none_of_this_needed_the_c_library():
