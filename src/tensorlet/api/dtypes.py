@@ -1,69 +1,12 @@
 """`tf.dtypes`."""
 
-from tensorlet.api import not_implemented as _not_implemented
-from tensorlet.core.dtypes import (
-    QUANTIZED_DTYPES,
-    DType,
-    as_dtype,
-    bfloat16,
-    bool,
-    complex64,
-    complex128,
-    double,
-    float16,
-    float32,
-    float64,
-    half,
-    int8,
-    int16,
-    int32,
-    int64,
-    qint8,
-    qint16,
-    qint32,
-    quint8,
-    quint16,
-    resource,
-    string,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-    variant,
-)
-from tensorlet.tf_functions.math.numbers import cast, complex, saturate_cast
+from tensorlet.api import lazy_names as _lazy_names
 
-__all__ = [
-    "QUANTIZED_DTYPES",
-    "DType",
-    "as_dtype",
-    "bfloat16",
-    "bool",
-    "cast",
-    "complex",
-    "complex64",
-    "complex128",
-    "double",
-    "float16",
-    "float32",
-    "float64",
-    "half",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "qint8",
-    "qint16",
-    "qint32",
-    "quint8",
-    "quint16",
-    "resource",
-    "saturate_cast",
-    "string",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "variant",
-]
-__getattr__ = _not_implemented(__name__)
+_NAMES = {
+    "tensorlet.core.dtypes": (
+        "QUANTIZED_DTYPES DType as_dtype bfloat16 bool complex64 complex128 double float16 float32 float64 half int8 "
+        "int16 int32 int64 qint8 qint16 qint32 quint8 quint16 resource string uint8 uint16 uint32 uint64 variant"
+    ),
+    "tensorlet.tf_functions.math.numbers": "cast complex saturate_cast",
+}
+__getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)

@@ -17,7 +17,6 @@ _SOURCES = {
         "app debugging flags gfile graph_util image io linalg logging math nn python_io random saved_model sparse "
         "strings train"
     ),
-    f"{__name__}._renamed": "Variable batch_to_space_nd gradients where_v2",
     "tensorlet.formats.messages": (
         "AttrValue ConfigProto GPUOptions GraphDef GraphOptions MetaGraphDef NameAttrList NodeDef OptimizerOptions "
         "RunMetadata RunOptions TensorInfo"
@@ -67,6 +66,12 @@ _PARAMETERS = {
     "string_split": "source sep= skip_empty=True delimiter>sep= result_type='SparseTensor' name=",
     "transpose": "a perm= name='transpose' conjugate=False",
 }
+_ALIASES = _FLAT_NAMES | {
+    "Variable": "tensorlet.objects.v1.variable_scopes:VariableV1",
+    "batch_to_space_nd": "tensorlet:batch_to_space",
+    "gradients": "tensorlet.objects.v1.gradients:gradients_v1",
+    "where_v2": "tensorlet:where",
+}
 __getattr__, __dir__, __all__ = _inherit(
-    __name__, _version2, without=_WITHOUT, sources=_SOURCES, parameters=_PARAMETERS, aliases=_FLAT_NAMES
+    __name__, _version2, without=_WITHOUT, sources=_SOURCES, parameters=_PARAMETERS, aliases=_ALIASES
 )

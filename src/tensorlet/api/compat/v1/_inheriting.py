@@ -83,19 +83,20 @@ def inherit(
     """A module's `__getattr__`, `__dir__` and `__all__`, with version 2's names other than those in `without`.
 
     `sources`, as in `lazy_names`, adds or replaces names, and `parameters` then adapts them. `aliases` gives names
-    that stand for another, or for a dotted path, in the same module.
+    that stand for another, or for a dotted path: in the same module, or in the one named before a colon.
     """
     inherited = " ".join(set(version2.__all__) - set(without.split()))
     find_plain, _, plain = lazy_names(module, {version2.__name__: inherited, **sources})
     homes = find_plain.homes  # type: ignore[attr-defined]
 
     def find(name: str) -> Any:
-        if name in aliases:
-            value = attrgetter(aliases[name])(sys.modules[module])
-        elif name in parameters:  # not through `find_plain`, which would show other threads version 2's for a moment
-            value = with_parameters(getattr(import_module(homes[name]), name), parameters[name])
-        else:
+        if name not in aliases and name not in parameters:
             return find_plain(name)
+        # Not through `find_plain`, which would show other threads version 2's for a moment.
+        home, _, path = (aliases.get(name) or f"{homes[name]}:{name}").rpartition(":")
+        value = attrgetter(path)(import_module(home or module))
+        if name in parameters:
+            value = with_parameters(value, parameters[name])
         return vars(sys.modules[module]).setdefault(name, value)
 
     names = sorted({*plain, *aliases})

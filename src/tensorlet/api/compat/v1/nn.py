@@ -6,7 +6,6 @@ from ._inheriting import inherit as _inherit
 
 _SOURCES = {
     "tensorlet.compat.v1.math": "in_top_k log_softmax softmax",
-    "tensorlet.compat.v1._renamed": "softmax_cross_entropy_with_logits_v2",
     "tensorlet.tf_functions.version1": (
         "ctc_beam_search_decoder ctc_loss dilation2d dropout erosion2d softmax_cross_entropy_with_logits "
         "space_to_batch xw_plus_b"
@@ -60,4 +59,7 @@ _PARAMETERS = {
     "sparse_softmax_cross_entropy_with_logits": "labels= logits= name=",
     "weighted_cross_entropy_with_logits": "labels= logits= pos_weight= name= targets>labels=",
 }
-__getattr__, __dir__, __all__ = _inherit(__name__, _version2, without="gelu", sources=_SOURCES, parameters=_PARAMETERS)
+_ALIASES = {"softmax_cross_entropy_with_logits_v2": "tensorlet.nn:softmax_cross_entropy_with_logits"}
+__getattr__, __dir__, __all__ = _inherit(
+    __name__, _version2, without="gelu", sources=_SOURCES, parameters=_PARAMETERS, aliases=_ALIASES
+)

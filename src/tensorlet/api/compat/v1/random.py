@@ -4,8 +4,8 @@ from tensorlet import random as _version2
 
 from ._inheriting import inherit as _inherit
 
-_SOURCES = {"tensorlet.compat.v1._renamed": "set_random_seed"}
+_ALIASES = {"set_random_seed": "tensorlet.random:set_seed"}
 _PARAMETERS = {"poisson": "lam shape dtype=float32 seed= name="}
 __getattr__, __dir__, __all__ = _inherit(
-    __name__, _version2, without="set_seed", sources=_SOURCES, parameters=_PARAMETERS
+    __name__, _version2, without="set_seed", parameters=_PARAMETERS, aliases=_ALIASES
 )

@@ -1,0 +1,34 @@
+# Written by `python -m tools.write_stubs`.
+# ruff: noqa
+# fmt: off
+from tensorlet.core.dtypes import DType as DType
+from tensorlet.core.dtypes import QUANTIZED_DTYPES as QUANTIZED_DTYPES
+from tensorlet.core.dtypes import as_dtype as as_dtype
+from tensorlet.core.dtypes import bfloat16 as bfloat16
+from tensorlet.core.dtypes import bool as bool
+from tensorlet.core.dtypes import complex128 as complex128
+from tensorlet.core.dtypes import complex64 as complex64
+from tensorlet.core.dtypes import double as double
+from tensorlet.core.dtypes import float16 as float16
+from tensorlet.core.dtypes import float32 as float32
+from tensorlet.core.dtypes import float64 as float64
+from tensorlet.core.dtypes import half as half
+from tensorlet.core.dtypes import int16 as int16
+from tensorlet.core.dtypes import int32 as int32
+from tensorlet.core.dtypes import int64 as int64
+from tensorlet.core.dtypes import int8 as int8
+from tensorlet.core.dtypes import qint16 as qint16
+from tensorlet.core.dtypes import qint32 as qint32
+from tensorlet.core.dtypes import qint8 as qint8
+from tensorlet.core.dtypes import quint16 as quint16
+from tensorlet.core.dtypes import quint8 as quint8
+from tensorlet.core.dtypes import resource as resource
+from tensorlet.core.dtypes import string as string
+from tensorlet.core.dtypes import uint16 as uint16
+from tensorlet.core.dtypes import uint32 as uint32
+from tensorlet.core.dtypes import uint64 as uint64
+from tensorlet.core.dtypes import uint8 as uint8
+from tensorlet.core.dtypes import variant as variant
+from tensorlet.tf_functions.math.numbers import cast as cast
+from tensorlet.tf_functions.math.numbers import complex as complex
+from tensorlet.tf_functions.math.numbers import saturate_cast as saturate_cast
