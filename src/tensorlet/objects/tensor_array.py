@@ -39,11 +39,8 @@ class TensorArraySpec:
 
     def is_compatible_with(self, other: Any) -> bool:
         other = getattr(other, "_type_spec", other)
-        alike = isinstance(other, TensorArraySpec) and (self.dtype, self.dynamic_size) == (
-            other.dtype,
-            other.dynamic_size,
-        )
-        return alike and self.shape.is_compatible_with(other.shape)
+        alike = isinstance(other, TensorArraySpec) and self.dtype == other.dtype
+        return alike and self.dynamic_size == other.dynamic_size and self.shape.is_compatible_with(other.shape)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TensorArraySpec) and vars(self) == vars(other)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -95,7 +95,7 @@ class Variable(Operators):
         return cls._from_handle(handle_of(storage), name, storage, trainable)
 
     @classmethod
-    def _from_handle(cls, handle: Tensor, name: str, like: Any, trainable: bool) -> Variable:
+    def _from_handle(cls, handle: Tensor, name: str, like: Any, trainable: bool) -> Self:
         """`like` has the dtype and shape."""
         self = cls.__new__(cls)
         self.trainable, self.constraint = trainable, None

@@ -68,9 +68,8 @@ class Signature:
             (key, spec.dtype.storage if spec.dtype.size else None, self._shapes[key])
             for key, spec in parameters.items()
         ]
-        distinct = self._plan_inputs = list(
-            dict.fromkeys(function.inputs)
-        )  # old signatures may give one tensor several names
+        distinct = self._plan_inputs = list(dict.fromkeys(function.inputs))
+        """Old signatures may give one tensor several names."""
         self._plan = Plan(
             Function(name, function.graph, distinct, function.outputs, function.targets), environment, bound
         )

@@ -108,10 +108,6 @@ class ObjectLoader(Loader):
     def loaded_variables(self) -> frozenset[resources.Variable]:
         return super().loaded_variables() | resources.initialized(self._values.values())
 
-    def expose_variables(self) -> None:
-        for number in self._of_kind("variable"):
-            self.object(number)
-
     def captured(self, number: int) -> Tensor:
         """The tensor by which functions capture an object."""
         if number not in self._captures:

@@ -145,8 +145,8 @@ class GradientTape:
         target, flat = as_tensor(target), nest.flatten(sources)
         found = self._rows(target, flat, 0, unconnected_gradients)
         shapes = [ops.ConcatV2([ops.Shape(target), ops.Shape(source)], 0) for source in flat]
-        remaining = iter([None if rows is None else ops.Reshape(rows, shape) for rows, shape in zip(found, shapes)])
-        return nest.map_structure(lambda _: next(remaining), sources)
+        results = [None if rows is None else ops.Reshape(rows, shape) for rows, shape in zip(found, shapes)]
+        return nest.pack_sequence_as(sources, results)
 
     def batch_jacobian(
         self,

@@ -14,7 +14,7 @@ import numpy as np
 from tensorlet.base import errors
 from tensorlet.core import dtypes, resources
 from tensorlet.core.conversion import as_tensor
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import Operators, Reference
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.objects import nest
 from tensorlet.objects.tensor_array import TensorArraySpec
@@ -85,17 +85,6 @@ def require_aliases(wanted: Any, tensors: Sequence[Any]) -> None:
             raise TypeError("It was traced with one variable in several places, but got different variables")
 
 
-class _ByIdentity:
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ByIdentity) and other.value is self.value
-
-
 def python_key(value: Any) -> Any:
     """Tells Python values apart as far as a trace could: 1, 1.0 and True all differ, as do 0.0 and -0.0."""
     cls = type(value)
@@ -108,7 +97,7 @@ def python_key(value: Any) -> Any:
     try:
         hash(value)
     except TypeError:
-        return _ByIdentity(value)
+        return Reference(value)
     return cls, value
 
 

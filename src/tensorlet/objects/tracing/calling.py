@@ -151,10 +151,8 @@ def call_gradient(op: Applied, *given: Any) -> list[Any]:
     with planning, Rewrite(op, lambda operation: [*map(fact_of, operation.inputs)]) as rewrite:
         (view,), seeds_at = rewrite.views, rewrite.seeds(given)
         derivative = _Derivative(view, list(seeds_at), rewrite.needs, [g.dtype for g in seeds_at.values()], tied=True)
-        ports, values = (
-            {y: port for port, y in enumerate(view.outputs)},
-            dict(zip(map(id, view.inputs), rewrite.inputs)),
-        )
+        ports = {y: port for port, y in enumerate(view.outputs)}
+        values = dict(zip(map(id, view.inputs), rewrite.inputs))
         for tensor in derivative.residuals:
             if id(tensor) not in values and (value := rewrite.read_before(tensor, view)) is not None:
                 values[id(tensor)] = value

@@ -82,10 +82,7 @@ class _Collector:
             TensorArray(array.dtype, flow=array.flow, element_shape=TensorShape([None]) + tail).concat()
             for array, tail in zip(arrays, tails)
         )
-        result: Any = values
-        for level in reversed(lengths):
-            result = RaggedTensor.from_row_lengths(result, level, validate=False)
-        return result
+        return RaggedTensor.from_nested_row_lengths(values, lengths, validate=False)
 
 
 def _row_spec(x: Any) -> Any:
@@ -134,10 +131,8 @@ def vectorized_map(fn: Callable[[Any], Any], elems: Any, fallback_to_while_loop:
         )
         graph.outputs = [*map(graph.own, nest.flatten(result))]
     graph.finish()
-    function, specs = (
-        TraceView(graph, [index, *graph.internal_captures], graph.outputs).function,
-        nest.map_structure(nest.spec_of, result),
-    )
+    function = TraceView(graph, [index, *graph.internal_captures], graph.outputs).function
+    specs = nest.map_structure(nest.spec_of, result)
 
     def row(position: Any) -> Any:
         return nest.fill_specs(specs, call(function, [as_tensor(position), *graph.external_captures]))

@@ -123,8 +123,18 @@ def _own(graph: Graph, tensor: Any) -> SymbolicTensor:
     return tensor if getattr(tensor, "graph", None) is graph else graph._capture(tensor)
 
 
-def _differentiate(ys: Any, xs: Any, grad_ys: Any, name: str, stop_gradients: Any, unconnected: Any) -> list[Any]:
-    zero = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
+def gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str = "gradients",
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: Any = UnconnectedGradients.NONE,
+) -> list[Any]:
+    """Adds the nodes that give the gradient of the sum of `ys` for each of `xs`."""
+    zero = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
     ys, xs = _listed(ys), _listed(xs)
     given = [None] * len(ys) if grad_ys is None else _listed(grad_ys)
     if len(given) != len(ys):
@@ -133,7 +143,7 @@ def _differentiate(ys: Any, xs: Any, grad_ys: Any, name: str, stop_gradients: An
         raise RuntimeError(
             "tf.gradients is not supported when eager execution is enabled. Use tf.GradientTape instead."
         )
-    with building(ys) as graph, graph.name_scope(name):
+    with building(ys) as graph, graph.name_scope(name or "gradients"):
         targets, sources = [_own(graph, as_tensor(y)) for y in ys], [_source(graph, x) for x in xs]
         stopped = [_source(graph, x) for x in ([] if stop_gradients is None else _listed(stop_gradients))]
         stops = {(x if hasattr(x, "op") else _own(graph, x)).op._node for x in stopped}
@@ -157,20 +167,6 @@ def _differentiate(ys: Any, xs: Any, grad_ys: Any, name: str, stop_gradients: An
         if isinstance(g, SymbolicTensor) and g.dtype.is_numpy_compatible and g.shape.is_compatible_with(shape):
             g.set_shape(shape)
     return results
-
-
-def gradients(
-    ys: Any,
-    xs: Any,
-    grad_ys: Any = None,
-    name: str = "gradients",
-    gate_gradients: bool = False,
-    aggregation_method: Any = None,
-    stop_gradients: Any = None,
-    unconnected_gradients: Any = UnconnectedGradients.NONE,
-) -> list[Any]:
-    """Adds the nodes that give the gradient of the sum of `ys` for each of `xs`."""
-    return _differentiate(ys, xs, grad_ys, name or "gradients", stop_gradients, unconnected_gradients)
 
 
 def hessians(
@@ -207,7 +203,7 @@ def gradients_v1(
     unconnected_gradients: Any = UnconnectedGradients.NONE,
 ) -> list[Any]:
     """`tf.gradients` with the arguments of version 1."""
-    return _differentiate(ys, xs, grad_ys, name or "gradients", stop_gradients, unconnected_gradients)
+    return gradients(ys, xs, grad_ys, name, gate_gradients, aggregation_method, stop_gradients, unconnected_gradients)
 
 
 def add_gradients(

@@ -52,10 +52,8 @@ class _SlotOptimizer(GradientDescentOptimizer):
 
     def _update(self, gradient: Any, variable: Any) -> Any:
         slots = list(self._slots[variable.ref()].values())
-        old, settings = (
-            [slot.read_value() for slot in slots],
-            [hyperparameter(x, variable.dtype) for x in self._settings],
-        )
+        old = [slot.read_value() for slot in slots]
+        settings = [hyperparameter(x, variable.dtype) for x in self._settings]
         change, *new = self._step(gradient._as_tensor(), *old, *settings)
         if isinstance(gradient, IndexedSlices) and self._skips_rows:
             uses = ops.UnsortedSegmentSum(ops.OnesLike(gradient.indices), gradient.indices, variable.shape[0])

@@ -9,12 +9,12 @@ from tensorlet.core import dtypes, resources
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
-from tensorlet.core.tensors import Tensor
+from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.formats import messages
 from tensorlet.graph.v1.editing import reachable
 from tensorlet.objects.graphs.graph_scopes import variable_keys
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
-from tensorlet.objects.variables import Variable, VariableAggregation, VariableSynchronization
+from tensorlet.objects.variables import Variable
 
 if TYPE_CHECKING:
     from tensorlet.objects.graphs.graph import Graph
@@ -156,15 +156,11 @@ def from_proto(graph: Graph, definition: Any, prefix: str = "") -> GraphVariable
     if (known := resources.owners.get(id(handle))) is not None:
         return known
     resource = handle.dtype is dtypes.resource
-    variable = object.__new__(GraphVariable if resource else ReferenceVariable)
-    variable.trainable, variable.constraint = definition.trainable, None
-    variable.synchronization, variable.aggregation = VariableSynchronization.AUTO, VariableAggregation.NONE
     dtype, shape = (handle._held_dtype, handle._held_shape) if resource else (handle.dtype, handle.shape)
-    variable._attach(handle, handle.name, dtype or handle.dtype, shape)
-    variable.initializer, variable.initial_value = (
-        find(definition.initializer_name),
-        find(definition.initial_value_name),
-    )
+    kind, like = GraphVariable if resource else ReferenceVariable, TensorSpec(shape, dtype or handle.dtype)
+    variable = kind._from_handle(handle, handle.name, like, definition.trainable)
+    variable.initializer = find(definition.initializer_name)
+    variable.initial_value = find(definition.initial_value_name)
     snapshot: Any = find(definition.snapshot_name)
     snapshot = variable.read_value() if snapshot is None else snapshot
     variable._snapshot = snapshot

@@ -16,7 +16,7 @@ from tensorlet.objects import nest
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.sessions.saver_runs import PrunedFunction, saver_run
 from tensorlet.objects.tracing.func_graph import FuncGraph
-from tensorlet.objects.tracing.traces import returned
+from tensorlet.objects.tracing.traces import returned, specs_of
 
 
 class _WrappedGraph(FuncGraph):
@@ -48,8 +48,7 @@ class WrappedFunction(PrunedFunction):
         if unfed := [node.name for node in function.graph.nodes.values() if node.op == "Placeholder"]:
             raise ValueError(f"The function depends on the placeholders {unfed}, which are not among its feeds.")
         specs = [TensorSpec(x.shape, x.dtype, x.op.name) for x in feeds]
-        result_specs = nest.map_structure(lambda leaf: None if leaf is None else nest.spec_of(leaf), results)
-        super().__init__(function, graph.external_captures, (specs, {}), result_specs, environment, saver_run=run)
+        super().__init__(function, graph.external_captures, (specs, {}), specs_of(results), environment, saver_run=run)
 
     @cached_property
     def _arg_keywords(self) -> list[str]:

@@ -14,6 +14,7 @@ from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor, to_array
 from tensorlet.formats import messages
 from tensorlet.formats.bundle_writer import write_bundle
+from tensorlet.graph.v1.editing import reachable
 from tensorlet.objects import tracking
 from tensorlet.objects.tables import MutableHashTable
 from tensorlet.objects.variables import Variable
@@ -140,10 +141,5 @@ def leading_to_values(nodes: Any) -> set[int]:
     for number, node in enumerate(nodes):
         for child in node.children:
             parents.setdefault(child.node_id, []).append(number)
-    stack = [number for number, node in enumerate(nodes) if node.attributes or node.slot_variables]
-    found = set(stack)
-    while stack:
-        fresh = set(parents.get(stack.pop(), ())) - found
-        found |= fresh
-        stack += fresh
-    return found
+    holders = [number for number, node in enumerate(nodes) if node.attributes or node.slot_variables]
+    return set(reachable(holders, lambda number: parents.get(number, ())))

@@ -23,7 +23,7 @@ from tensorlet.core.resources import Variable
 from tensorlet.graph.exporting import Names, export_graph
 from tensorlet.graph.form import Function, Graph, Node, Output, new_node
 from tensorlet.graph.pruning import in_order, prune
-from tensorlet.graph.v1.editing import become
+from tensorlet.graph.v1.editing import become, predecessors
 from tensorlet.graph.v1.references import PLAIN_FORMS, takes_references
 from tensorlet.ops.control.functional import LOOPS
 from tensorlet.ops.state.table_storage import StaticTable, Table, table_op
@@ -307,7 +307,7 @@ def _named(function: Function, computation: Computation) -> tuple[Graph, dict[st
         function.inputs[position].node.name = key
         become(function.inputs[position].node, "Placeholder", dtype=spec.dtype, shape=spec.shape)
     starts, names = [source.node for source in function.inputs], Names()
-    nodes = post_order([*starts, *ends], lambda node: [*(source.node for source in node.inputs), *node.control])
+    nodes = post_order([*starts, *ends], predecessors)
     for node in dict.fromkeys([*starts, *ends, *nodes]):
         node.name = names.unique(_node_name(node.name))
     inputs = {key: function.inputs[position].name for key, (position, _) in computation.inputs.items()}

@@ -78,10 +78,8 @@ class _ObjectWriter:
         info.tags.extend(["serve", *(options.extra_tags or ())])
         info.tensorflow_version, info.tensorflow_git_version = versions.WRITER
         self.assets: dict[str, str] = {}
-        self._library, self._top = (
-            LibraryWriter(options.experimental_custom_gradients is not False),
-            ServingGraph(self.meta_graph),
-        )
+        self._library = LibraryWriter(options.experimental_custom_gradients is not False)
+        self._top = ServingGraph(self.meta_graph)
         self._nodes = self.meta_graph.object_graph_def.nodes
         self._captured: dict[Any, int] = {}
         """By what identifies a captured value."""
@@ -295,8 +293,7 @@ class _ObjectWriter:
                 tensors: Mapping[str, Any] = {VARIABLE_VALUE: self._top.read(self._outputs[number])}
             elif saveable := self._nodes[number].saveable_objects.get(ALL_TENSORS):
                 results = results_of(self._first_traces[saveable.save_function])
-                outputs = iter(self._call(saveable.save_function).outputs)
-                tensors = nest.map_structure(lambda _, outputs=outputs: next(outputs), results)
+                tensors = nest.pack_sequence_as(results, self._call(saveable.save_function).outputs)
             else:
                 continue
             found = [(self._graph.key(number, name), part, output) for name, part, output in pieces(tensors)]
