@@ -36,6 +36,12 @@ def new() -> threading.RLock:
     return lock
 
 
+def after_fork(repair: Callable[[], object]) -> None:
+    """Has each child call `repair`, on systems that fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=repair)
+
+
 def holding(locks: Iterable[Any], work: Callable[..., T], *arguments: Any) -> T:
     """Calls `work` with the locks taken."""
     held: list[Any] = []

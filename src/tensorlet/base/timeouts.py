@@ -7,7 +7,6 @@ changes no state is declared `interruptible`, and once it is late it gets an exc
 from __future__ import annotations
 
 import math
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +16,7 @@ from time import sleep
 from types import CodeType, FrameType
 from typing import Any, TypeVar
 
-from tensorlet.base import cancellation, errors, internals
+from tensorlet.base import cancellation, errors, internals, locks
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _TICK = 0.1
@@ -95,8 +94,7 @@ class _Watcher:
 
 
 _watcher = _Watcher()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_watcher.reset)
+locks.after_fork(_watcher.reset)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import os
 import sys
 import weakref
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
-from tensorlet.base import errors
+from tensorlet.base import errors, locks
 
 _unfinished: weakref.WeakKeyDictionary[Any, Callable[[Any], None]] = weakref.WeakKeyDictionary()
 
@@ -26,8 +25,7 @@ def finish_at_exit(file: Any, finish: Callable[[Any], None]) -> None:
 def _register() -> None:
     """This comes after the first connection, so `_finish_all` runs before the libraries close theirs."""
     atexit.register(_finish_all)
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_unfinished.clear)
+    locks.after_fork(_unfinished.clear)
 
 
 def _finish_all() -> None:

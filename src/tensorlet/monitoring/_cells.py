@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 from bisect import bisect_right
@@ -10,6 +9,7 @@ from itertools import repeat
 from operator import length_hint
 from typing import Any
 
+from tensorlet.base import locks
 from tensorlet.monitoring._buckets import LARGEST, Histogram
 from tensorlet.monitoring._checks import as_int64, as_number, as_text
 
@@ -22,8 +22,7 @@ def _renew_lock() -> None:
     _lock = threading.RLock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+locks.after_fork(_renew_lock)
 
 
 class CounterCell:

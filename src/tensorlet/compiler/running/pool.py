@@ -38,8 +38,7 @@ class Pool:
         """Not the planning lock, whose holder may be waiting to read a variable that the caller is updating."""
         self._reset()
         binary.keep_for_good(self._words)  # workers may still spin while the interpreter exits
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._reset)
+        locks.after_fork(self._reset)
 
     def _reset(self) -> None:
         system = vars(ctypes)["windll"].kernel32.SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield

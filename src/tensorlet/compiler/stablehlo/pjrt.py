@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from tensorlet.base import errors, settings
-from tensorlet.base.locks import planning
+from tensorlet.base.locks import after_fork, planning
 from tensorlet.compiler.stablehlo.text import tensor
 
 Buffer: TypeAlias = Any
@@ -51,8 +51,7 @@ def _start() -> Any:
     jax = require_jax()
     if not _started_in:
         _started_in.append(os.getpid())
-        if hasattr(os, "register_at_fork"):  # the child's plans go back to generated code
-            os.register_at_fork(after_in_child=lambda: setattr(settings, "jit", False))
+        after_fork(lambda: setattr(settings, "jit", False))  # the child's plans go back to generated code
     return jax
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
-from tensorlet.base import errors
+from tensorlet.base import errors, locks
 
 Fetch = Callable[[int, int], bytes]
 """Gets a file's bytes by offset and count. It gives fewer only where the file ends."""
@@ -161,5 +160,4 @@ def configure_cache(
     )
 
 
-if hasattr(os, "register_at_fork"):  # A child would wait for ever for the fetches of its parent's threads.
-    os.register_at_fork(after_in_child=configure_cache)
+locks.after_fork(configure_cache)  # A child would wait for ever for the fetches of its parent's threads.

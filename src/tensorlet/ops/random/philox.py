@@ -7,7 +7,6 @@ of the counter. So any part of it can be computed at once, and on the array inte
 from __future__ import annotations
 
 import math
-import os
 import secrets
 from typing import Any, NamedTuple
 
@@ -163,8 +162,7 @@ def _count_fork() -> None:
     StreamPlace.forks += 1
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_count_fork)
+locks.after_fork(_count_fork)
 
 
 def reserve(context: Context, seed: int, seed2: int, blocks: int) -> Stream:

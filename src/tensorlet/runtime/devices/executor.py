@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import weakref
 from collections import deque
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.base import errors
+from tensorlet.base import errors, locks
 from tensorlet.core import kernels, registry
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
@@ -223,5 +222,4 @@ def _forget_threads() -> None:
             executor._fail(errors.AbortedError(None, None, "The process forked while this async op was pending"))
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_threads)
+locks.after_fork(_forget_threads)

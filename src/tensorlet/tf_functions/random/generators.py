@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tensorlet.base import pickles
+from tensorlet.base import locks, pickles
 from tensorlet.core import dtypes, resources
 from tensorlet.core.conversion import as_indices, as_tensor
 from tensorlet.core.raw import ops
@@ -179,8 +179,7 @@ def _renew_states() -> None:
         _unpredictable[storage] = int(words[-1])
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_states)
+locks.after_fork(_renew_states)
 
 _global: list[Generator] = []
 
