@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -159,14 +160,6 @@ def export(tensor: Tensor, max_version: Any = None, dl_device: Any = None, copy:
     return capsule
 
 
-class _Producer:
-    def __init__(self, capsule: Any) -> None:
-        self._capsule = capsule
-
-    def __dlpack__(self, **_: Any) -> Any:
-        return self._capsule
-
-
 def from_dlpack(dlcapsule: Any) -> Tensor:
     """A tensor on the memory of a capsule, or of an object with `__dlpack__`."""
     if hasattr(dlcapsule, "__dlpack__"):
@@ -184,7 +177,7 @@ def from_dlpack(dlcapsule: Any) -> Tensor:
     dtype, own = _checked_dtype(described), described.code
     described.code = 5 if described.bits == 128 else 1
     try:
-        array = np.from_dlpack(_Producer(dlcapsule))
+        array = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: dlcapsule))  # NumPy takes no bare capsule
     except (BufferError, RuntimeError, ValueError) as error:
         described.code = own
         raise invalid(f"Cannot take the DLPack tensor: {error}") from None

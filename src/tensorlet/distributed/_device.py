@@ -23,8 +23,9 @@ from tensorlet.distributed._session import arrived, portable
 from tensorlet.graph.facts import UNKNOWN
 from tensorlet.graph.form import Function, callees
 from tensorlet.objects.tracing import effects
+from tensorlet.ops.control.functional import PLAIN_CALLS
 from tensorlet.ops.state.table_storage import Table
-from tensorlet.runtime.devices.base import CALLS, Device, DeviceTensor, Op, device_of, set_known_value
+from tensorlet.runtime.devices.base import Device, DeviceTensor, Op, device_of, set_known_value
 
 _PYTHON = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 _FILES = ("ReadFile", "WriteFile", "MatchingFiles")
@@ -44,7 +45,7 @@ class RemoteDevice(Device):
             return False
         if op.device:
             return True
-        if op.type in CALLS:
+        if op.type in PLAIN_CALLS:
             return all(tensor._dtype is not dtypes.resource for tensor in op.inputs)
         facts = signature(op.type)
         return facts is not None and not facts.stateful and op.type not in _FILES
@@ -73,8 +74,8 @@ class RemoteDevice(Device):
             lender.allow_paths(function)
         foreign = {n: _original(tensor) for n, tensor in enumerate(op.inputs) if not self._holds(tensor)}
         does = effects.of_function(functions[0])
-        changed = [original for n, original in foreign.items() if n in does.writes or op.type not in CALLS]
-        if does.visible or op.type not in CALLS:
+        changed = [original for n, original in foreign.items() if n in does.writes or op.type not in PLAIN_CALLS]
+        if does.visible or op.type not in PLAIN_CALLS:
             changed += [resource for function in functions for _, _, resource in named_resources(function)]
         changed = list(dict.fromkeys(changed))
 

@@ -18,9 +18,6 @@ if TYPE_CHECKING:
     from tensorlet.runtime.devices.cancelling import CancellationManager
     from tensorlet.runtime.devices.context import Context
 
-CALLS = ("StatefulPartitionedCall", "PartitionedCall")
-"""The ops as which a function call arrives. The function is their `f` attr."""
-
 
 @dataclass(frozen=True, eq=False)
 class Op:
@@ -178,10 +175,6 @@ class DeviceTensor(Tensor):
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._device.dlpack(self).__dlpack_device__()
 
-    def _alias(self) -> DeviceTensor:
-        """A new object for the same value, as a tape needs. The payload is released when both are gone."""
-        return _Alias(self)
-
     def _text(self, as_repr: bool) -> str:
         return super()._text(as_repr) if self._dtype.is_numpy_compatible else f"<{self._dtype.name}>"
 
@@ -204,6 +197,8 @@ class DeviceTensor(Tensor):
 
 
 class _Alias(DeviceTensor):
+    """A new object for the same value, as a tape needs. The payload is released when both are gone."""
+
     __slots__ = ("_original",)
 
     def __init__(self, tensor: DeviceTensor) -> None:
@@ -214,7 +209,7 @@ class _Alias(DeviceTensor):
 
 def alias(tensor: Tensor) -> Tensor:
     """A new tensor that shares the buffer of one that is not pending."""
-    return tensor._alias() if isinstance(tensor, DeviceTensor) else Tensor(tensor._value, tensor._dtype)
+    return _Alias(tensor) if isinstance(tensor, DeviceTensor) else Tensor(tensor._value, tensor._dtype)
 
 
 def as_status(error: Exception, where: str) -> errors.OpError:

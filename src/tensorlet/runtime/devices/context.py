@@ -24,7 +24,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.graph.form import Function
 from tensorlet.ops.control import collectives
 from tensorlet.runtime.devices import placement, scopes
-from tensorlet.runtime.devices.base import CALLS, CustomDevice, Device, DeviceTensor, Op, alias, as_status
+from tensorlet.runtime.devices.base import CustomDevice, Device, DeviceTensor, Op, alias, as_status
 from tensorlet.runtime.devices.cancelling import CancellationManager
 from tensorlet.runtime.devices.cpu import CpuDevice, host_memory_size
 from tensorlet.runtime.devices.executor import Executor, PendingTensor, known_shapes, settled
@@ -197,8 +197,8 @@ class Context:
     ) -> Sequence[Tensor]:
         """Runs an op, or one of `functions`, on flat inputs and canonical attrs. Scopes and tapes play no part."""
         if (function := self.functions.get(op)) is not None:
-            types = {"Tin": function.inputs, "Tout": function.outputs}
-            op, attrs = CALLS[0], {"f": function, **{key: tuple(x.dtype for x in ends) for key, ends in types.items()}}
+            types = {"Tin": tuple(x.dtype for x in function.inputs), "Tout": tuple(y.dtype for y in function.outputs)}
+            op, attrs = "StatefulPartitionedCall", {"f": function, **types}
         attrs = {key: self._resolve(value) for key, value in attrs.items()} if attrs else {}
         nothing_to_place = device in ("", LOCAL_CPU) and _PLAIN.issuperset(map(type, inputs)) and not self.observers
         if nothing_to_place and not (cancellation or self.executor.is_async or op.startswith("Collective")):

@@ -19,8 +19,8 @@ from tensorlet.runtime.eager.executor import OpRunner
 class CpuDevice(Device):
     """The tensors of CPU:0 are plain ones, whichever the context. Any other's payload is the plain tensor."""
 
-    def __init__(self, executor: OpRunner | None = None) -> None:
-        self.executor = executor or OpRunner(Environment(files=FileAccess(unrestricted=True)))
+    def __init__(self) -> None:
+        self.executor = OpRunner(Environment(files=FileAccess(unrestricted=True)))
 
     def execute(self, op: Op) -> Sequence[Tensor]:
         prepared = self.executor.prepare(op.type, op.attrs, [tensor._dtype for tensor in op.inputs])

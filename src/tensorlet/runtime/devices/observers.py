@@ -12,13 +12,14 @@ from tensorlet.base import listening
 from tensorlet.formats import messages
 from tensorlet.graph.exporting import export_graph
 from tensorlet.graph.form import Function
-from tensorlet.runtime.devices.base import CALLS, Device, Op
+from tensorlet.ops.control.functional import PLAIN_CALLS
+from tensorlet.runtime.devices.base import Device, Op
 
 MAX_RECORDED = 100_000
 
 
 def _name(op: Op) -> str:
-    return op.attrs["f"].name if op.type in CALLS else op.type
+    return op.attrs["f"].name if op.type in PLAIN_CALLS else op.type
 
 
 def log_placement(op: Op, device: Device) -> None:
@@ -36,7 +37,7 @@ class Recorder:
 
     def __call__(self, op: Op, device: Device) -> None:
         self._ops.append((_name(op), device.name, time.time_ns() // 1000, threading.get_native_id()))
-        if op.type in CALLS:
+        if op.type in PLAIN_CALLS:
             self._functions[op.attrs["f"]] = None
 
     def names(self) -> list[str]:

@@ -18,7 +18,8 @@ from tensorlet.core.signatures import Arg, Attr, FuncRef, OpSignature, signature
 from tensorlet.core.tensors import Tensor
 from tensorlet.graph.facts import UNKNOWN, Fact
 from tensorlet.graph.form import Function, no_such_op
-from tensorlet.runtime.devices.base import CALLS, Op
+from tensorlet.ops.control.functional import PLAIN_CALLS
+from tensorlet.runtime.devices.base import Op
 from tensorlet.runtime.devices.cancelling import CancellationManager
 from tensorlet.runtime.devices.context import Context
 
@@ -69,7 +70,7 @@ class OpBuilder:
     @classmethod
     def like(cls, op: Op) -> OpBuilder:
         """An op as a device was given it. The call of one of the context's functions has that function's name."""
-        callee = op.attrs["f"].name if op.type in CALLS else None
+        callee = op.attrs["f"].name if op.type in PLAIN_CALLS else None
         by_name = callee is not None and callee in op.context.definitions
         built = cls(op.context, callee if callee and by_name else op.type)
         built.device, built.inputs, built._next = op.device, list(op.inputs), len(built.facts.inputs)
@@ -155,7 +156,7 @@ class OpBuilder:
         name, count = facts.name, len(facts.outputs)
         if signature(name) is None:
             given = facts.complete_attrs(attrs, [tensor._dtype for tensor in inputs]) if facts.attrs else {}
-            name, attrs = CALLS[0], self.context.definitions.call_attrs(name, given)
+            name, attrs = "StatefulPartitionedCall", self.context.definitions.call_attrs(name, given)
             count = len(attrs["Tout"])
         elif facts.has_output_lists:
             count = len(facts.output_dtypes(settle_attrs(name, attrs, [tensor._dtype for tensor in inputs])[1]))

@@ -9,13 +9,14 @@ from tensorlet.base import errors
 from tensorlet.core import dtypes
 from tensorlet.core.device_names import parse_strictly
 from tensorlet.core.tensors import Tensor
-from tensorlet.runtime.devices.base import CALLS, CustomDevice, Device, DeviceTensor, Op
+from tensorlet.ops.control.functional import PLAIN_CALLS
+from tensorlet.runtime.devices.base import CustomDevice, Device, DeviceTensor, Op
 from tensorlet.runtime.devices.cpu import CpuDevice
 
 POLICIES = ("explicit", "warn", "silent", "silent_for_int32")
 """In the order of the C API's enum."""
 COMPOSITE = "/job:localhost/replica:0/task:0/device:COMPOSITE:0"
-_COPIERS = ("Identity", "IdentityN", *CALLS)
+_COPIERS = ("Identity", "IdentityN", *PLAIN_CALLS)
 """These are how a program asks for a copy, so no policy applies to them."""
 
 
@@ -74,7 +75,7 @@ def choose(op: Op) -> Device:
     homes = [(tensor._dtype, home) for tensor in bound if (home := _listed_home(op, tensor)) is not None]
     borrows = asked is not None and asked.is_remote
     for dtype, home in homes:  # A resource cannot move, but a function on any device can reach one on a CPU.
-        if dtype is dtypes.resource and not (op.type in CALLS and (borrows or isinstance(home, CpuDevice))):
+        if dtype is dtypes.resource and not (op.type in PLAIN_CALLS and (borrows or isinstance(home, CpuDevice))):
             return home
     if not op.device:
         return next((home for _, home in homes if home.keeps_ops and home.supports(op)), op.context._host)

@@ -10,10 +10,10 @@ from tensorlet.base.walking import post_order
 from tensorlet.core import dtypes, registry
 from tensorlet.core.resources import Variable
 from tensorlet.core.signatures import signature
-from tensorlet.graph.form import Function
+from tensorlet.graph.form import Function, callees
 from tensorlet.runtime.plan.inlining import first_argument
 from tensorlet.runtime.plan.instructions import Instruction
-from tensorlet.runtime.plan.listing import Listing, callees, forwards_inputs
+from tensorlet.runtime.plan.listing import Listing, forwards_inputs
 
 READERS = frozenset({"ReadVariableOp", "_ReadVariablesOp", "ResourceGather", "ResourceGatherNd", "VariableShape"})
 """The ops that read a variable and do nothing else."""
@@ -52,7 +52,7 @@ def _functions_name_variables(listing: Listing, listing_of: Callable[[Function],
     """Whether a loop, branch or function might find a variable by its name, rather than being given it."""
 
     def called(inner: Listing | None) -> list[Function]:
-        return [callee for instruction in (inner.instructions if inner else ()) for callee in callees(instruction)]
+        return [callee for each in (inner.instructions if inner else ()) for callee in callees(each.functions)]
 
     nested = map(listing_of, post_order(called(listing), lambda function: called(listing_of(function))))
     return any(inner is None or any(i.op in _VARIABLES for i in inner.instructions) for inner in nested)
@@ -77,7 +77,7 @@ def _writable_slots(listing: Listing, listing_of: Callable[[Function], Listing |
                 yield from () if instruction.op in READERS else instruction.inputs
                 continue
             arguments = instruction.inputs[first_argument(instruction.op) :]
-            for callee in callees(instruction):
+            for callee in callees(instruction.functions):
                 touched = of_function(callee)
                 yield from (slot for position, slot in enumerate(arguments) if position in touched)
 

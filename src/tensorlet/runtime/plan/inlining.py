@@ -31,7 +31,7 @@ def functions_of(node: Node, library: Mapping[str, Function]) -> dict[str, Any]:
             return value
         if value.name not in library:
             raise errors.NotFoundError(None, None, f"Node {node.name!r} calls {value.name!r}, which is not defined")
-        return instantiate(library, value)
+        return library[value.name]
 
     return {name: resolve(node.attrs[name]) for name in _function_attrs(node.op) if name in node.attrs}
 
@@ -40,14 +40,6 @@ def functions_of(node: Node, library: Mapping[str, Function]) -> dict[str, Any]:
 def _function_attrs(op: str) -> list[str]:
     facts = signature(op)
     return [name for name, attr in facts.attrs.items() if "func" in attr.type] if facts else []
-
-
-def instantiate(library: Any, reference: FuncRef) -> Function:
-    return (
-        library.instantiate(reference)
-        if reference.attrs and hasattr(library, "instantiate")
-        else library[reference.name]
-    )
 
 
 def first_argument(op: str) -> int:

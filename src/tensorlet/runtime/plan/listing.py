@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,11 +55,6 @@ def structured(function: Function) -> Function | None:
         return modernise(pruned)
     except Unstructured:
         return None
-
-
-def callees(instruction: Instruction) -> Iterator[Function]:
-    for value in instruction.functions.values():
-        yield from value if isinstance(value, tuple) else [value]
 
 
 def forwards_inputs(instruction: Instruction) -> bool:

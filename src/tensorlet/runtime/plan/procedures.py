@@ -15,14 +15,14 @@ from tensorlet.core.arrays import NotKnown
 from tensorlet.core.context import Environment
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Variable
-from tensorlet.graph.form import Function, Node
+from tensorlet.graph.form import Function, Node, callees
 from tensorlet.graph.pruning import prune
 from tensorlet.ops.control.functional import LOOPS
 from tensorlet.runtime.plan import folding
 from tensorlet.runtime.plan.backends import Backend
 from tensorlet.runtime.plan.inlining import MAX_CALL_DEPTH, check_call, first_argument, functions_of
 from tensorlet.runtime.plan.instructions import Instruction, in_turn, run
-from tensorlet.runtime.plan.listing import Listing, callees, flatten, forwards_inputs
+from tensorlet.runtime.plan.listing import Listing, flatten, forwards_inputs
 from tensorlet.runtime.plan.stages import Stage
 
 _MAX_TRACE_DEPTH = 12
@@ -80,8 +80,8 @@ class Procedure:
             for instruction in listing.instructions if listing else [_loose(n, current) for n in _needed(current)]:
                 for lack in kernels.shortfalls(instruction.op, instruction.node.attrs):
                     missing.setdefault(lack, []).append(instruction.name)
-                pending += [callee for callee in callees(instruction) if callee not in seen]
-                seen.update(callees(instruction))
+                pending += [callee for callee in callees(instruction.functions) if callee not in seen]
+                seen.update(callees(instruction.functions))
         return missing
 
     def prepared(self) -> Procedure:

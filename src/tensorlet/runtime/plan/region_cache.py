@@ -152,7 +152,7 @@ def write(key: _Key, region: Region) -> None:
     stage, program = key.stage, region.program
     blobs: list[Any] = []
     constants = [part for _, _, parts in region.results for part in parts if not isinstance(part, int | slice)]
-    if program is None or not all(isinstance(x, np.ndarray) and compilable(x.dtype) for x in constants):
+    if not all(isinstance(x, np.ndarray) and compilable(x.dtype) for x in constants):
         return
     if any(model is not None for _, model, _ in region.results):
         return

@@ -15,8 +15,9 @@ from tensorlet.core.context import Context, Environment
 from tensorlet.core.dtypes import DType
 from tensorlet.core.tensors import Tensor
 from tensorlet.graph.form import Function
+from tensorlet.ops.control.functional import PLAIN_CALLS
 from tensorlet.runtime.devices import platforms
-from tensorlet.runtime.devices.base import CALLS, Device, DeviceTensor, Op
+from tensorlet.runtime.devices.base import Device, DeviceTensor, Op
 from tensorlet.runtime.plan.instructions import Instruction
 from tensorlet.runtime.plan.plans import backend_for
 from tensorlet.runtime.plan.procedures import Procedure
@@ -72,7 +73,7 @@ class PluginDevice(Device):
         return self.context._host.executor.environment
 
     def supports(self, op: Op) -> bool:
-        if op.type in CALLS:
+        if op.type in PLAIN_CALLS:
             return self._placed(op.attrs["f"]).uses_device
         return op.type == "Identity" or select(op.type, op.attrs, self._hardware.device_type) is not None
 
@@ -80,7 +81,7 @@ class PluginDevice(Device):
         if op.type == "Identity":
             return list(op.inputs)
         values = [x.payload if isinstance(x, DeviceTensor) and x._device is self else x._value for x in op.inputs]
-        if op.type in CALLS:
+        if op.type in PLAIN_CALLS:
             values = self._placed(op.attrs["f"]).run(values)
         else:
             kernel = select(op.type, op.attrs, self._hardware.device_type)

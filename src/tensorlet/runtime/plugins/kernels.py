@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tensorlet.base import errors
 from tensorlet.base.locks import holding
 from tensorlet.core import registry
 from tensorlet.core.arrays import invalid
@@ -56,23 +55,16 @@ class Port:
     on_host: bool
 
 
-@dataclass(eq=False)
 class Site:
     """A kernel for given attrs, on a given device. None is the CPU."""
 
-    kernel: PluginKernel
-    attrs: Mapping[str, Any]
-    hardware: Hardware | None
-    inputs: list[Port] = field(init=False)
-    outputs: list[Port] = field(init=False)
-
-    def __post_init__(self) -> None:
-        facts, attrs = signature(self.kernel.op), self.attrs
+    def __init__(self, kernel: PluginKernel, attrs: Mapping[str, Any], hardware: Hardware | None) -> None:
+        facts = signature(kernel.op)
         assert facts is not None
-        self.facts = facts
+        self.kernel, self.attrs, self.hardware, self.facts = kernel, attrs, hardware, facts
         self.inputs = self._ports(facts.inputs, facts.input_counts(attrs), facts.input_dtypes(attrs))
         self.outputs = self._ports(facts.outputs, facts.output_counts(attrs), facts.output_dtypes(attrs))
-        self._key = self.kernel, self.hardware, frozenset((name, _hashable(value)) for name, value in attrs.items())
+        self._key = kernel, hardware, frozenset((name, _hashable(value)) for name, value in attrs.items())
 
     def _ports(self, args: Sequence[Arg], counts: Sequence[int | None], types: Sequence[DType]) -> list[Port]:
         flat = [arg for arg, count in zip(args, counts) for _ in range(1 if count is None else count)]
@@ -122,8 +114,7 @@ def select(op: str, attrs: Mapping[str, Any], device_type: str) -> PluginKernel 
     fitting = [kernel for kernel in KERNELS.get(op, ()) if kernel.device_type == device_type and kernel.fits(attrs)]
     fitting.sort(key=lambda kernel: -kernel.priority)
     if len(fitting) > 1 and fitting[0].priority == fitting[1].priority:
-        message = f"Multiple kernels of {op} on {device_type} match at the same priority, {fitting[0].priority}"
-        raise errors.InvalidArgumentError(None, None, message)
+        raise invalid(f"Multiple kernels of {op} on {device_type} match at the same priority, {fitting[0].priority}")
     return fitting[0] if fitting else None
 
 
