@@ -8,6 +8,7 @@ an elementwise value all have its shape.
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,7 @@ from tensorlet.compiler.ir.extents import Extent
 from tensorlet.core.numpy_arrays import ELEMENTWISE
 
 POINTWISE = frozenset({*ELEMENTWISE, "where", "cast", "bitcast", "fma"})
+COMBINERS = {"sum": "add", "prod": "mul", "min": "min", "max": "max"}
 MOVES = frozenset({"reshape", "transpose", "slice", "broadcast", "windows"})
 """Primitives that only change how their operand is indexed."""
 
@@ -96,7 +98,4 @@ def literal(value: Value) -> Any:
 
 
 def count_uses(values: Iterable[Value], scope: Scope) -> dict[Value, int]:
-    uses: dict[Value, int] = {}
-    for need in (*scope.results, *(need for value in values for need in value.needs())):
-        uses[need] = uses.get(need, 0) + 1
-    return uses
+    return Counter([*scope.results, *(need for value in values for need in value.needs())])

@@ -33,11 +33,6 @@ class LinkError(Exception):
     """The code cannot be loaded into this process."""
 
 
-def identify(text: str, machine: Machine) -> str:
-    facts = llvmlite.__version__, *machine.target, text
-    return digest("\n".join(facts).encode())
-
-
 def _link(name: str, image: bytes, symbols: Sequence[str]) -> Code:
     code = Code(name)
     if (found := elf.load(image, symbols)) is not None:
@@ -69,7 +64,7 @@ def recall(name: str, symbols: Sequence[str] = ("kernel",)) -> Code | None:
 def load(text: str, machine: Machine, symbols: Sequence[str] = ("kernel",)) -> Code:
     """Makes the text's functions callable."""
     cancellation.poll()
-    name = identify(text, machine)
+    name = digest("\n".join([llvmlite.__version__, *machine.target, text]).encode())
     if (code := recall(name, symbols)) is not None:
         return code
     with reports.compiling("kernel"), interrupts.deferred():

@@ -48,12 +48,8 @@ class _DriverBuilder(Builder):
         self.machine = machine
 
     def get(self, pointer: str, word: Int = 0, order: str = "") -> Index:
-        access = (
-            f"atomic i64, ptr {self.address(pointer, word, 8)} {order}"
-            if order
-            else f"i64, ptr {self.address(pointer, word, 8)}"
-        )
-        return self.index(self.do(f"load {access}, align 8"))
+        place = f"i64, ptr {self.address(pointer, word, 8)}"
+        return self.index(self.do(f"load atomic {place} {order}, align 8" if order else f"load {place}, align 8"))
 
     def get_pointer(self, pointer: str, word: Int = 0) -> str:
         return self.do(f"load ptr, ptr {self.address(pointer, word, 8)}")

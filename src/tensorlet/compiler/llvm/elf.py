@@ -12,6 +12,8 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tensorlet.base.binary import c_function
+
 _X86_64 = b"\x7fELF\x02\x01", b"\x3e\x00"
 _PROGRAM, _SYMBOLS, _RELOCATIONS = 1, 2, 4
 _WRITABLE, _ALLOCATED = 1, 2
@@ -70,7 +72,8 @@ def load(code: bytes, wanted: Sequence[str]) -> tuple[dict[str, int], mmap.mmap]
     memory = mmap.mmap(-1, len(image), flags=mmap.MAP_PRIVATE)
     memory.write(image)
     base = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-    if _protect(base, len(image), mmap.PROT_READ | mmap.PROT_EXEC):
+    protect = c_function("mprotect", ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    if protect(base, len(image), mmap.PROT_READ | mmap.PROT_EXEC):
         return None
     found = {
         names[name : names.index(0, name)].decode(): base + starts[home] + value
@@ -86,8 +89,3 @@ def _function(name: bytes) -> int | None:
         return ctypes.cast(ctypes.CDLL(None)[name.decode()], ctypes.c_void_p).value
     except AttributeError:
         return None
-
-
-def _protect(address: int, size: int, protection: int) -> int:
-    signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
-    return signature(("mprotect", ctypes.pythonapi))(address, size, protection)

@@ -16,8 +16,7 @@ from tensorlet.compiler.llvm import elementwise, vectors
 from tensorlet.compiler.llvm.builder import Builder, Int
 from tensorlet.compiler.llvm.vectors import INT64, Vector
 from tensorlet.compiler.machine import Machine
-from tensorlet.compiler.schedule import layout
-from tensorlet.compiler.schedule.layout import Levels, View
+from tensorlet.compiler.schedule.layout import Levels, View, must
 from tensorlet.compiler.schedule.terms import Term, view_of, walk
 
 Locate = Callable[[View], tuple[Int, Int]]
@@ -70,8 +69,7 @@ class KernelBuilder(Builder):
         return self._loaded[view]
 
     def at(self, view: View, offset: Int) -> str:
-        assert view.buffer is not None
-        return self.address(self.pointer(view), offset, view.buffer.dtype.itemsize)
+        return self.address(self.pointer(view), offset, must(view.buffer).dtype.itemsize)
 
     def digits(self, position: Int, extents: Sequence[Int]) -> list[Int]:
         """A row-major position as one index for each extent."""
@@ -186,9 +184,3 @@ def lanes_for(machine: Machine, terms: Sequence[Term | None], extent: Extent) ->
 def describe(term: Term) -> str:
     names = dict.fromkeys(part.primitive for part in walk(term) if part.args)
     return ", ".join(names)
-
-
-def must_split(view: View, shape: Sequence[Extent]) -> list[Levels]:
-    axes = layout.split(view.levels, shape)
-    assert axes is not None
-    return axes

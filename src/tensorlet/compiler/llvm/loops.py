@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from tensorlet.compiler.ir.extents import Extent, ceil_div, is_static, nominal, nominal_size, same
+from tensorlet.compiler.ir.values import COMBINERS
 from tensorlet.compiler.llvm import elementwise, vectors
 from tensorlet.compiler.llvm.builder import Int
 from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, Locate, cycles_per_vector, describe, lanes_for
@@ -24,7 +25,6 @@ _TASK_CYCLES = 600
 _UNROLLED_STEPS = 9
 _RUN = 128
 """The most terms that a sum adds in a row."""
-COMBINERS = {"sum": "add", "prod": "mul", "min": "min", "max": "max"}
 
 
 def generate(loops: Loops, machine: Machine) -> Kernel:
@@ -41,8 +41,7 @@ class _Nest:
         self.strides: dict[View, list[Extent]] = {}
         for view in (loops.out, *loops.reads()):
             found = layout.strides(view.levels, self.shape + self.reduced if view in self.inner_views else self.shape)
-            assert found is not None
-            self.strides[view] = found
+            self.strides[view] = layout.must(found)
         self.across = self._vectorises_reduction()
         extent = (self.reduced if self.across else self.shape)[-1]
         self.lanes = lanes_for(machine, [loops.inner] if self.across else [loops.term, loops.inner], extent)

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from tensorlet.compiler.ir.extents import ceil_div, is_static, nominal, same
 from tensorlet.compiler.llvm import vectors
 from tensorlet.compiler.llvm.builder import Int
-from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, cycles_per_vector, describe, must_split
+from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, cycles_per_vector, describe
 from tensorlet.compiler.llvm.summing import Box, add_run, in_runs
 from tensorlet.compiler.llvm.vectors import Vector
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.schedule import tiling
-from tensorlet.compiler.schedule.layout import Levels, View
+from tensorlet.compiler.schedule.layout import Levels, View, must, split
 from tensorlet.compiler.schedule.terms import Product, loads, view_of
 from tensorlet.core.arrays import LONG_SUM
 
@@ -87,8 +86,9 @@ class _Tiles:
         self.lanes = machine.lanes(product.dtype.itemsize)
         self.width = self.vectors * self.lanes
         shape = product.batch, product.rows, product.columns
-        self.axes = {view: must_split(view, shape) for view in (product.out, *map(view_of, loads(product.term)))}
-        self.axes[product.a] = must_split(product.a, (*shape[:2], product.depth))
+        views = product.out, *map(view_of, loads(product.term))
+        self.axes = {view: must(split(view.levels, shape)) for view in views}
+        self.axes[product.a] = must(split(product.a.levels, (*shape[:2], product.depth)))
         self.tiles, self.panels = ceil_div(product.rows, self.height), ceil_div(product.columns, self.width)
         self.ragged = not is_static(product.columns) or product.columns % self.width != 0
 
@@ -111,9 +111,7 @@ class _Tiles:
         few = not self.chunked or (isinstance(self.chunks, int) and self.chunks <= _PLAIN_RUNS)
         self.kept = self.height * self.vectors * (1 if few else 2)
         """The vectors that a tile keeps between chunks, for `add_run`."""
-        self.depth = (
-            must_split(replace(p.a, levels=depth), (p.depth // self.steps, self.steps))[1] if self.chunked else depth
-        )
+        self.depth = must(split(depth, (p.depth // self.steps, self.steps)))[1] if self.chunked else depth
         blocks = ceil_div(self.tiles, self.block)
 
         def task(number: Int) -> None:
@@ -190,11 +188,11 @@ class _Tiles:
         starts = [self._row(p.a, batch, tile, row) + skipped for row in range(self.height)]
         rows = [(b.at(p.a, start - _constant(start)), _constant(start)) for start in starts]
         if p.packed:
-            batches = must_split(p.b, (p.batch, self.panels * p.depth * self.width))[0]
+            batches = must(split(p.b.levels, (p.batch, self.panels * p.depth * self.width)))[0]
             stride = self.width
             weights = b.at(p.b, b.offset(batch, batches) + (panel * b.number(p.depth) + chunk * steps) * stride)
         else:
-            batches, depth, _ = must_split(p.b, (p.batch, p.depth, p.columns))
+            batches, depth, _ = must(split(p.b.levels, (p.batch, p.depth, p.columns)))
             stride = b.number(depth[0][1]) if depth else 0
             weights = b.at(p.b, b.offset(batch, batches) + column + (chunk * steps * stride if self.chunked else 0))
         stretches = (

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from tensorlet.compiler.ir.values import COMBINERS
 from tensorlet.compiler.llvm import elementwise, vectors
 from tensorlet.compiler.llvm.builder import Int
 from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, lanes_for
-from tensorlet.compiler.llvm.loops import COMBINERS
 from tensorlet.compiler.llvm.vectors import INT64, Vector
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.schedule.terms import Scan, Scatter, Term

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import timeit
 from functools import cache
 
 import numpy as np
@@ -46,12 +47,7 @@ def _probe(machine: Machine, tasks: int, from_memory: bool) -> Executable:
 
 
 def _best_time(executable: Executable, data: np.ndarray) -> float:
-    times = []
-    for _ in range(7):
-        start = time.perf_counter()
-        executable.run([data])
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(timeit.repeat(lambda: executable.run([data]), number=1, repeat=7))
 
 
 @cache

@@ -182,8 +182,7 @@ class _Planner:
 
     def _retiled(self, product: Product) -> Product:
         """The weights are packed already, so only the tile's height may change."""
-        axes = layout.split(product.a.levels, (product.batch, product.rows, product.depth))
-        assert axes is not None
+        axes = layout.must(layout.split(product.a.levels, (product.batch, product.rows, product.depth)))
         shape, machine = (product.batch, product.rows, product.columns), replace(self.machine, threads=1)
         factors = {product.tile[1]: 1.0} if product.packed else None
         return replace(

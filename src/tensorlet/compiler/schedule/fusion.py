@@ -111,13 +111,10 @@ def fuse(order: Sequence[Value], top: Scope, joins: bool = True) -> Fusion:
                 copy(part, value, index, value.scope, nominal_size(part.shape[last:]) >= _MIN_RUN)
             for fill in value.operands[len(parts) :]:
                 uses[fill][Use(None, (), value.scope)] = None
-        elif name in ("loop", "scatter"):
-            copied = value.operands if name == "loop" else value.operands[:1]
-            for index, operand in enumerate(value.operands):
-                uses[operand][Use((value, index) if index < len(copied) else None, (), value.scope)] = None
         else:
-            for operand in value.operands:
-                uses[operand][Use(None, (), value.scope)] = None
+            copied = {"loop": len(value.operands), "scatter": 1}.get(name, 0)
+            for index, operand in enumerate(value.operands):
+                uses[operand][Use((value, index) if index < copied else None, (), value.scope)] = None
         for scope in value.scopes:
             for index, outcome in enumerate(scope.results):
                 copy(outcome, scope, index, scope, scope.is_loop)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from tensorlet.compiler.ir.extents import Extent, is_static, key, nominal, quotient, same
 from tensorlet.compiler.ir.values import Value
 
+T = TypeVar("T")
 Levels: TypeAlias = tuple[tuple[Extent, Extent], ...]
 """(extent, stride) pairs, outermost first: where each element lies, in row-major order and whatever the shape."""
 
@@ -42,8 +43,15 @@ class View:
     def size(self) -> Extent:
         return math.prod(extent for extent, _ in self.levels)
 
-    def same_as(self, other: View) -> bool:
-        return self.buffer is other.buffer and same((self.offset, self.levels), (other.offset, other.levels))
+    def in_step(self, other: View) -> bool:
+        """Whether each element has the same place in both, whatever their buffers."""
+        return same((self.offset, self.levels), (other.offset, other.levels))
+
+
+def must(found: T | None) -> T:
+    """For a layout or a buffer that is known to exist."""
+    assert found is not None
+    return found
 
 
 def whole(buffer: Buffer) -> View:

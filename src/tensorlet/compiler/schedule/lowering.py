@@ -14,7 +14,7 @@ from tensorlet.compiler.ir.values import MOVES, Scope, Value, compact, literal
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.schedule import layout, weights
 from tensorlet.compiler.schedule.fusion import ANCHORS, Fusion
-from tensorlet.compiler.schedule.layout import Buffer, View, merged, whole
+from tensorlet.compiler.schedule.layout import Buffer, View, merged, must, whole
 from tensorlet.compiler.schedule.overwriting import update_in_place
 from tensorlet.compiler.schedule.steps import Step
 from tensorlet.compiler.schedule.terms import Loops, Scan, Scatter, Term, loads, view_of, walk
@@ -26,11 +26,6 @@ class _Unfoldable(Exception):
 
     def __init__(self, move: Value) -> None:
         self.move = move
-
-
-def must(view: View | None) -> View:
-    assert view is not None
-    return view
 
 
 def load(view: View, dtype: np.dtype) -> Term:
@@ -184,8 +179,7 @@ class Lowering:
         axes = layout.split(view.levels, shape)
         if axes is None or len(axes[1]) > 1:
             view = self.dense(source)
-            axes = layout.split(view.levels, shape)
-        assert axes is not None
+            axes = must(layout.split(view.levels, shape))
         data = replace(view, levels=merged([*axes[0], (indices.size, 0), *axes[2]]))
         numbers = self.memory(indices)
         numbers = replace(numbers, levels=merged([(shape[0], 0), *numbers.levels, (shape[2], 0)]))
@@ -206,7 +200,7 @@ class Lowering:
         """Emits the kernel that writes `value` to `out`, unless it is there."""
         term, anchor = self.term(value, compute)
         if anchor is None:
-            if term.primitive != "load" or not view_of(term).same_as(out):
+            if term.primitive != "load" or view_of(term).buffer is not out.buffer or not view_of(term).in_step(out):
                 self.loops(out, term, value.size)
         elif anchor.primitive == "reduce":
             self._reduction(out, term, anchor)
@@ -256,8 +250,7 @@ class Lowering:
         found = arranged(inner)
         if found is None:
             inner = load(self.dense(source), source.dtype)
-            found = arranged(inner)
-        assert found is not None
+            found = must(arranged(inner))
         outer, inner_shape = found
         target = out
         if layout.common_shape([out.levels, *outer], anchor.size) is None:
@@ -293,11 +286,8 @@ class Lowering:
                     starts = [*before[:axis], first, *[0] * (len(before) - axis - 1)]
                     sizes = [*inside.shape[:axis], width, *value.shape[axis + 1 :]]
                     out = must(layout.sliced(self.home(value), value.shape, starts, sizes))
-                    far = must(
-                        layout.sliced(
-                            self.home(value), value.shape, [*starts[:axis], start + extent, *starts[axis + 1 :]], sizes
-                        )
-                    )
+                    starts[axis] = start + extent
+                    far = must(layout.sliced(self.home(value), value.shape, starts, sizes))
                     levels = [(count, far.offset - out.offset), *out.levels]
                     out = replace(out, levels=merged(sorted(levels, key=lambda level: -nominal(level[1]))))
                     term, _ = self.term(fill)
@@ -344,10 +334,9 @@ class Lowering:
         for initial, carried in zip(value.operands, scope.carried):
             self.store(initial, self.home(carried))
         block = self._finish(scope)
-        state = [self.home(carried).buffer for carried in scope.carried]
+        state = [must(self.home(carried).buffer) for carried in scope.carried]
         pending = []
         for new, old in zip(self._buffers(scope, scope.results), state):
-            assert old is not None
             if not update_in_place(block, new, old, self.aliases):
                 pending.append((new, old))
         outer, self._scope = self._scope, scope

@@ -20,16 +20,12 @@ def root(buffer: Buffer | None, aliases: dict[Buffer, Buffer]) -> Buffer | None:
     return buffer
 
 
-def _in_step(read: View, written: View) -> bool:
-    return same((read.offset, read.levels), (written.offset, written.levels))
-
-
 def _reads_only_in_step(kernel: Any, views: Sequence[View]) -> bool:
     """Whether the kernel reads each element of these views just to compute the one that would replace it."""
     if not isinstance(kernel, Product | Winograd) and not (isinstance(kernel, Loops) and kernel.inner is None):
         return False
     plain = [view_of(leaf) for leaf in loads(kernel.term) if leaf.primitive == "load"]
-    return all(view in plain and _in_step(view, kernel.out) for view in views)
+    return all(view in plain and view.in_step(kernel.out) for view in views)
 
 
 def _overwriting(kernel: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from tensorlet.compiler.ir.extents import Extent, is_static, nominal, same
 from tensorlet.compiler.ir.values import Value
 from tensorlet.compiler.schedule import layout, tiling, weights, winograd
-from tensorlet.compiler.schedule.layout import View
+from tensorlet.compiler.schedule.layout import View, must
 from tensorlet.compiler.schedule.lowering import Lowering
 from tensorlet.compiler.schedule.terms import Product, Term, Winograd, loads, view_of
 
@@ -49,10 +49,8 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choo
         leaf.view = arranged(view_of(leaf))
     target = out if arranged(out) else lowering.temporary(term.dtype, anchor.size)
 
-    a = _left(lowering.memory(left), anchor, shape, depth) or _left(lowering.dense(left), anchor, shape, depth)
-    assert a is not None
-    axes = layout.split(a.levels, (*shape[:2], depth))
-    assert axes is not None
+    a = _left(lowering.memory(left), anchor, shape, depth) or must(_left(lowering.dense(left), anchor, shape, depth))
+    axes = must(layout.split(a.levels, (*shape[:2], depth)))
     machine, itemsize = lowering.machine, anchor.dtype.itemsize
     packed = right.primitive == "const" and is_static(shape[2], depth)
     factors = None
@@ -67,9 +65,7 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choo
         packed = True
     else:
         b = _right(lowering.memory(right), anchor, shape, depth) or _right(lowering.dense(right), anchor, shape, depth)
-    result = arranged(target)
-    assert b is not None and result is not None
-    lowering.emit(Product(result, term, a, b, *shape, depth, anchor.dtype, tile, packed))
+    lowering.emit(Product(must(arranged(target)), term, a, must(b), *shape, depth, anchor.dtype, tile, packed))
     if target is not out:
         lowering.loops(out, Term("load", term.dtype, view=target), anchor.size)
 
@@ -101,9 +97,8 @@ def _transformed_when_run(lowering: Lowering, filters: Value, size: int, width: 
     a = layout.spread(lowering.constant(matrix), matrix.shape, (shape[0], *matrix.shape))
     b = layout.permuted(lowering.dense_memory(filters), (9, channels, panels, width), (2, 1, 0, 3))
     out = layout.permuted(packed, (panels, points, channels, width), (0, 2, 1, 3))
-    assert a is not None and b is not None and out is not None
     tile = tiling.choose_tile(machine, 4, ((points, 9),), shape, 9, None)
-    lowering.emit(Product(out, Term("anchor", filters.dtype), a, b, *shape, 9, filters.dtype, tile))
+    lowering.emit(Product(must(out), Term("anchor", filters.dtype), must(a), must(b), *shape, 9, filters.dtype, tile))
     return packed
 
 
@@ -177,6 +172,4 @@ def _packed(lowering: Lowering, anchor: Value, shape: tuple[Extent, ...], width:
     if is_conv or same(shape[0], 1):
         return view
     size = array[0].size
-    result = layout.spread(view, (*source.shape[:-2], size), (*anchor.shape[:-2], size))
-    assert result is not None
-    return result
+    return must(layout.spread(view, (*source.shape[:-2], size), (*anchor.shape[:-2], size)))

@@ -91,14 +91,12 @@ class XlaDevice:
 
     def put(self, array: np.ndarray, borrow: bool = False) -> Buffer:
         """Keeps the dtype, 64-bit or not. A borrowed array may be used in place, and must not change meanwhile."""
-        from jaxlib import xla_client
-
         array = np.asarray(array, order="C") if borrow or self.platform != "CPU" else np.array(array, order="C")
         self.uploaded += array.nbytes
-        form = self._jax.core.ShapedArray(array.shape, array.dtype)
-        with _as_op_errors():
-            buffer = xla_client.batched_device_put(form, self._sharding, [array], [self.handle], enable_x64=True)
-            return buffer if borrow else buffer.block_until_ready()
+        buffer = self.take(array)
+        if not borrow:
+            self.wait([buffer])
+        return buffer
 
     def fetch(self, buffer: Buffer) -> np.ndarray:
         """Waits for the buffer, and gives a copy that is the caller's own."""
@@ -111,8 +109,8 @@ class XlaDevice:
         self.fetched += array.nbytes
         return array
 
-    def take(self, buffer: Buffer) -> Buffer:
-        """A copy of a buffer on another device of the same client."""
+    def take(self, buffer: np.ndarray | Buffer) -> Buffer:
+        """Starts to bring here an array, or a buffer on another device of the same client."""
         from jaxlib import xla_client
 
         form = self._jax.core.ShapedArray(buffer.shape, buffer.dtype)

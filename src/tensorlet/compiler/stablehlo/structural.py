@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from tensorlet.compiler.ir.values import COMBINERS
 from tensorlet.compiler.stablehlo import elementwise
 from tensorlet.compiler.stablehlo.text import Block, Ref, dense, i64s, listed, tensor
 from tensorlet.core.arrays import BOOL, INT64, Shape, identity_of
 
 Widths = Sequence[tuple[int, int]]
-_COMBINE = {"sum": "add", "prod": "mul", "min": "min", "max": "max"}
 _FULL_PRECISION = "[#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]"
 """Without it a GPU multiplies float32 in TF32."""
 _FFT_AXES = 3
@@ -20,7 +20,7 @@ _MAX_TAPS = 49
 
 
 def _combine(kind: str, old: Ref, new: Ref) -> Ref:
-    return new if kind == "set" else elementwise.apply(_COMBINE[kind], [old, new], old.dtype)
+    return new if kind == "set" else elementwise.apply(COMBINERS[kind], [old, new], old.dtype)
 
 
 def _combiner(kind: str, x: Ref) -> list[Block]:
