@@ -16,14 +16,7 @@ from tensorlet.core.operators import Operators
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
-from tensorlet.tf_functions.operands import (
-    DTypeLike,
-    TensorLike,
-    axes_of,
-    extent,
-    is_composite,
-    known,
-)
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, axes_of, extent, is_composite, known
 
 
 def Assert(condition: TensorLike, data: TensorLike, summarize: Any = None, name: str | None = None) -> Any:

@@ -9,10 +9,7 @@ from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dtypes import DType
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.tf_functions.operands import (
-    DTypeLike,
-    TensorLike,
-)
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike
 
 
 def _path(value: TensorLike) -> Any:

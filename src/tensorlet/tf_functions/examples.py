@@ -14,9 +14,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.objects.ragged import RaggedTensor
 from tensorlet.objects.sparse import SparseTensor
 from tensorlet.tf_functions.array import creation
-from tensorlet.tf_functions.operands import (
-    TensorLike,
-)
+from tensorlet.tf_functions.operands import TensorLike
 
 
 class FixedLenFeature(NamedTuple):

@@ -12,11 +12,7 @@ from tensorlet.formats import tensor_proto
 from tensorlet.objects import nest
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.values import constant
-from tensorlet.tf_functions.operands import (
-    DTypeLike,
-    TensorLike,
-    is_composite,
-)
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, is_composite
 
 
 def executing_eagerly() -> bool:

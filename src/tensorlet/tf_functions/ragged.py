@@ -16,12 +16,7 @@ from tensorlet.objects.ragged import RaggedTensor, aligned, map_values
 from tensorlet.objects.values import checked
 from tensorlet.tf_functions.array import selection, shaping
 from tensorlet.tf_functions.math.numbers import cast
-from tensorlet.tf_functions.operands import (
-    DTypeLike,
-    TensorLike,
-    is_composite,
-    known_rank,
-)
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, is_composite, known_rank
 
 
 def _is_row(item: TensorLike) -> bool:

@@ -12,9 +12,7 @@ from tensorlet.objects import nest
 from tensorlet.objects.sparse import SparseTensor
 from tensorlet.tf_functions.array import creation
 from tensorlet.tf_functions.math.numbers import cast
-from tensorlet.tf_functions.operands import (
-    TensorLike,
-)
+from tensorlet.tf_functions.operands import TensorLike
 
 
 def _parts(sp_input: Any) -> list[Tensor]:

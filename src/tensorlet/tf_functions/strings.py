@@ -11,15 +11,7 @@ from tensorlet.core.operators import Operators
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.ragged import RaggedTensor, aligned, checked_axis, columns, expand_dims, map_values
-from tensorlet.tf_functions.operands import (
-    DTypeLike,
-    TensorLike,
-    axes_of,
-    extent,
-    integers,
-    is_composite,
-    known_rank,
-)
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, axes_of, extent, integers, is_composite, known_rank
 
 
 def _each(op: str, x: TensorLike, name: str | None, /, *rest: Any, **attrs: Any) -> Tensor:

@@ -11,12 +11,7 @@ from tensorlet.runtime.devices.context import current_context
 from tensorlet.runtime.devices.executor import Executor
 from tensorlet.runtime.devices.platforms import PhysicalDevice
 
-from ._devices import (
-    get_visible_devices,
-    list_logical_devices,
-    list_physical_devices,
-    set_visible_devices,
-)
+from ._devices import get_visible_devices, list_logical_devices, list_physical_devices, set_visible_devices
 
 __all__ = [
     "get_device_details",

@@ -16,15 +16,7 @@ from tensorlet.core.signatures import as_bytes
 from tensorlet.ops.checks import require_rank, scalar_item
 from tensorlet.ops.io.example_features import read_sequence_examples, refuse_lengths, request, shown
 from tensorlet.ops.io.example_wire import Steps
-from tensorlet.ops.io.examples import (
-    Shapes,
-    Types,
-    batch_shape,
-    check_batch,
-    feature_shapes,
-    features,
-    ragged_shapes,
-)
+from tensorlet.ops.io.examples import Shapes, Types, batch_shape, check_batch, feature_shapes, features, ragged_shapes
 from tensorlet.ops.sparse.partitions import largest, padded, ranges, row_indices, splits_of
 from tensorlet.ops.text.bytestrings import items
 

@@ -15,14 +15,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.objects import ragged, ragged_rows
 from tensorlet.objects.ragged import RaggedTensor
 from tensorlet.tf_functions.math.numbers import cast
-from tensorlet.tf_functions.operands import (
-    TensorLike,
-    extents,
-    integers,
-    is_composite,
-    known,
-    positive_axis,
-)
+from tensorlet.tf_functions.operands import TensorLike, extents, integers, is_composite, known, positive_axis
 
 
 def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:

@@ -18,12 +18,7 @@ from tensorlet.tf_functions.math.numbers import cast, saturate_cast
 from tensorlet.tf_functions.math.products import tensordot
 from tensorlet.tf_functions.math.reductions import reduce_std
 from tensorlet.tf_functions.nn import convolutions
-from tensorlet.tf_functions.operands import (
-    DTypeLike,
-    TensorLike,
-    extent,
-    extents,
-)
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, extent, extents
 from tensorlet.tf_functions.random import sampling
 
 _LUMA = [0.2989, 0.5870, 0.1140]

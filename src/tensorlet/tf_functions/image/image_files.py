@@ -9,10 +9,7 @@ from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.tf_functions.image.colors import convert_image_dtype
-from tensorlet.tf_functions.operands import (
-    DTypeLike,
-    TensorLike,
-)
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike
 
 
 def decode_jpeg(

@@ -15,12 +15,7 @@ from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.nn import convolutions
-from tensorlet.tf_functions.operands import (
-    TensorLike,
-    extent,
-    extents,
-    known,
-)
+from tensorlet.tf_functions.operands import TensorLike, extent, extents, known
 from tensorlet.tf_functions.random import sampling
 
 

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.tf_functions.operands import (
-    TensorLike,
-    binary,
-    unary,
-)
+from tensorlet.tf_functions.operands import TensorLike, binary, unary
 
 
 def acos(x: TensorLike, name: str | None = None) -> Tensor:

@@ -12,11 +12,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.objects.tracing.control_flow import while_loop
 from tensorlet.tf_functions.math.numbers import cast, real
 from tensorlet.tf_functions.math.products import matmul
-from tensorlet.tf_functions.operands import (
-    DTypeLike,
-    TensorLike,
-    extent,
-)
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, extent
 
 
 def band_part(input: TensorLike, num_lower: TensorLike, num_upper: TensorLike, name: str | None = None) -> Tensor:

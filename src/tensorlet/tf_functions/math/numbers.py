@@ -16,14 +16,7 @@ from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.ragged import combine, map_values
-from tensorlet.tf_functions.operands import (
-    DTypeLike,
-    TensorLike,
-    axes_of,
-    binary,
-    is_composite,
-    unary,
-)
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, axes_of, binary, is_composite, unary
 
 
 def cast(x: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:

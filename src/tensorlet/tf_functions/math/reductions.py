@@ -12,13 +12,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.objects import ragged_rows
 from tensorlet.objects.ragged import RaggedTensor
 from tensorlet.tf_functions.math.numbers import cast, conj, real
-from tensorlet.tf_functions.operands import (
-    DTypeLike,
-    TensorLike,
-    axes_of,
-    known_rank,
-    unary,
-)
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, axes_of, known_rank, unary
 
 
 def _reduce(op: str, x: TensorLike, axis: TensorLike, keepdims: TensorLike, name: str | None) -> Tensor:

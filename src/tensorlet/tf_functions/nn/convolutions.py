@@ -8,10 +8,7 @@ from tensorlet.core.conversion import as_indices, as_tensors
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.tf_functions.nn.windows import Axes, channels_last, spatial_rank
-from tensorlet.tf_functions.operands import (
-    TensorLike,
-    extents,
-)
+from tensorlet.tf_functions.operands import TensorLike, extents
 
 
 def _convolve(

@@ -11,11 +11,7 @@ from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.tf_functions.nn.windows import Axes, channels_last, spatial_rank
-from tensorlet.tf_functions.operands import (
-    DTypeLike,
-    TensorLike,
-    integers,
-)
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, integers
 
 
 def _pool(

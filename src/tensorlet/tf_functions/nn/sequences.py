@@ -12,11 +12,7 @@ from tensorlet.objects.sparse import SparseTensor
 from tensorlet.tf_functions.array.creation import sequence_mask
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.nn.activations import embedding_lookup
-from tensorlet.tf_functions.operands import (
-    TensorLike,
-    extent,
-    known_rank,
-)
+from tensorlet.tf_functions.operands import TensorLike, extent, known_rank
 
 
 def embedding_lookup_sparse(

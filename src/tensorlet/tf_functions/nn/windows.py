@@ -9,11 +9,7 @@ import numpy as np
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.tf_functions.operands import (
-    TensorLike,
-    integers,
-    known_rank,
-)
+from tensorlet.tf_functions.operands import TensorLike, integers, known_rank
 
 
 class Axes:

@@ -19,11 +19,7 @@ from tensorlet.objects.tracking import Trackable
 from tensorlet.objects.variables import Variable
 from tensorlet.ops.random.distributions import AUTO_SELECT, PHILOX, THREEFRY
 from tensorlet.tf_functions.math.numbers import cast
-from tensorlet.tf_functions.operands import (
-    DTypeLike,
-    TensorLike,
-    extent,
-)
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, extent
 from tensorlet.tf_functions.random import sampling
 
 

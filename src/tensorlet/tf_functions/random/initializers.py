@@ -11,10 +11,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.values import constant
 from tensorlet.tf_functions.array import creation
-from tensorlet.tf_functions.operands import (
-    DTypeLike,
-    TensorLike,
-)
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike
 from tensorlet.tf_functions.random import sampling
 
 

@@ -17,12 +17,7 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.ragged import map_values
 from tensorlet.ops.random.distributions import AUTO_SELECT, PHILOX, THREEFRY
-from tensorlet.tf_functions.operands import (
-    DTypeLike,
-    TensorLike,
-    extent,
-    is_composite,
-)
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, extent, is_composite
 from tensorlet.tf_functions.random.seeds import seed_attrs
 
 Draw = Callable[..., Tensor]
