@@ -29,3 +29,14 @@ def _no_thread_state_is_left():
         left = dict(vars(dispatch.state))
         vars(dispatch.state).clear()
         assert not left
+
+
+@pytest.fixture(autouse=True)
+def _no_switch_is_left():
+    """With the compiler left off, later tests would pass without trying it."""
+    from tensorlet.base import settings
+
+    before = settings.compile, settings.jit
+    yield
+    after, (settings.compile, settings.jit) = (settings.compile, settings.jit), before
+    assert after == before

@@ -21,7 +21,7 @@ from tensorlet.runtime.plan.regions import CompilerWarning
 LIMITS = {"tensor_bytes": 1 << 23, "graph_nodes": 100_000}
 COMPILING, MARGIN = 3.0, 1.0
 """Seconds: what a compiled call has besides, and how long after its timeout a call may end."""
-ARGUMENT_CHECKS = ("objects/sessions/session.py", "saving/signature.py", "saving/saved_model.py", "core/tensors.py")
+ARGUMENT_CHECKS = ("objects/sessions/session.py", "saving/signature.py", "saving/saved_model.py", "core/values.py")
 """Where Python's own error classes are raised on purpose, for names, tags and values that do not fit."""
 CUT_SHORT = errors.DeadlineExceededError | errors.ResourceExhaustedError
 UNREPEATABLE = (b"Random", b"TruncatedNormal", b"Timestamp", b"Multinomial", b"Sample", b"Fractional")
