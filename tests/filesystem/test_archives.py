@@ -14,6 +14,7 @@ import pytest
 
 import tensorlet as tf
 from tensorlet import errors
+from tensorlet.base import settings
 from tensorlet.cli import main
 from tensorlet.filesystem import archives
 from tests.filesystem.web import static_files
@@ -57,11 +58,12 @@ def test_the_copy_lasts_as_long_as_a_signature(tmp_path, temporary, model):
     assert not os.listdir(temporary)
 
 
-def test_remote_archives(tmp_path, model, check, s3, web, capsys):
+def test_remote_archives(tmp_path, model, check, s3, web, capsys, monkeypatch):
     tf.io.gfile.copy(pack(model, tmp_path / "m.tgz", "gztar"), f"{s3}/m.tgz")
     check(tf.load(f"{s3}/m.tgz"))
     with static_files(tmp_path, ranges=False, sizes=False) as url:
         check(tf.saved_model.load(f"{url}/m.tgz?format=compressed"))
+    monkeypatch.setattr(settings, "compile", True)  # which the command switches off
     with pytest.raises(SystemExit, match="0"):
         main(["show", f"{s3}/m.tgz", "--json"])
     assert json.loads(capsys.readouterr().out)["path"] == f"{s3}/m.tgz"
