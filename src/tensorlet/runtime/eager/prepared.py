@@ -16,7 +16,7 @@ from tensorlet.core.raw import settle_attrs
 from tensorlet.ops.array.identity import PASS_THROUGH
 from tensorlet.ops.math.elementwise import BINARY_PRIMITIVES, UNARY_PRIMITIVES
 from tensorlet.runtime.plan import blas
-from tensorlet.runtime.plan.instructions import find_kernel
+from tensorlet.runtime.plugins import extensions
 
 MAX_SHAPES = 64
 _COMPILING_COST = 40_000_000
@@ -46,7 +46,7 @@ class EagerOp:
         blas.fit()
         facts, self.attrs = settle_attrs(op, attrs, given)
         self.op, self.dtypes, self._given, self._environment = op, facts.output_dtypes(self.attrs), given, environment
-        self._kernel, host = find_kernel(op, self.attrs)
+        self._kernel, host = extensions.bind(op, self.attrs)
         self._first: Any = Context(environment, "", (op, repr(self.attrs) if facts.stateful else "")) if host else NUMPY
         self.ufunc = None if host else _ufunc(op, given, self.dtypes)
         numeric = all(dtype.is_floating or dtype.is_integer or dtype.is_bool for dtype in (*given, *self.dtypes))

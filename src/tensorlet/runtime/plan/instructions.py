@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from tensorlet.base import errors
 from tensorlet.base.cancellation import poll
-from tensorlet.core import kernels, registry
+from tensorlet.core import kernels
 from tensorlet.core.context import Context, Environment
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.signatures import signature
 from tensorlet.graph.form import Node
 from tensorlet.monitoring import reports
 from tensorlet.runtime.plugins import extensions
-
-
-def find_kernel(op: str, attrs: Mapping[str, Any], name: str = "", device: str = "") -> tuple[kernels.Bound, bool]:
-    """A plugin's kernel or else the registry's, and whether it is a host kernel."""
-    try:
-        plugged = extensions.find_kernel(op, attrs, device) if extensions.find_kernel else None
-        return plugged or kernels.bind(op, attrs), plugged is not None or registry.OPS[op].host
-    except kernels.KERNEL_FAULTS as error:
-        raise kernels.blame(error, op, name) from error
 
 
 @dataclass(eq=False, slots=True)
@@ -52,7 +43,7 @@ class Instruction:
         poll()
         node, self.functions = self.node, procedures
         attrs = {**node.attrs, **procedures} if procedures else node.attrs
-        self.kernel, self.host = find_kernel(node.op, attrs, self.name, node.device)
+        self.kernel, self.host = extensions.bind(node.op, attrs, self.name, node.device)
         if self.host:
             self.first = Context(node.environment or environment, node.name, (node.op, self.name), node)
         return self

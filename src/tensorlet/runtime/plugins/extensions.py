@@ -1,10 +1,11 @@
-"""Where `tensorlet.runtime.plugins` reaches into the runtime. All of this is empty until something is registered."""
+"""Where plugins reach into the runtime. These variables are empty until something is registered."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from tensorlet.core import kernels, registry
 from tensorlet.core.context import Environment
 from tensorlet.core.kernels import Bound
 from tensorlet.graph.form import Function
@@ -20,3 +21,12 @@ device_types: list[str] = []
 
 shapeless: set[str] = set()
 """The ops that were defined without a shape function."""
+
+
+def bind(op: str, attrs: Mapping[str, Any], name: str = "", device: str = "") -> tuple[Bound, bool]:
+    """A plugin's kernel or else the registry's, and whether it is a host kernel."""
+    try:
+        plugged = find_kernel(op, attrs, device) if find_kernel else None
+        return plugged or kernels.bind(op, attrs), plugged is not None or registry.OPS[op].host
+    except kernels.KERNEL_FAULTS as error:
+        raise kernels.blame(error, op, name) from error
