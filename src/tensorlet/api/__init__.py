@@ -6,11 +6,14 @@ They only name or translate what the layers below provide.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType
-from typing import Any
+
+TYPE_CHECKING = False  # importing `typing` would take longer than all the rest of `import tensorlet`
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
 
 
 def not_implemented(module: str) -> Callable[[str], Any]:
