@@ -17,6 +17,7 @@ import pytest
 
 import tensorlet as tf
 from tensorlet import cli, errors, filesystem
+from tensorlet.base import settings
 from tensorlet.base.redaction import distinct, redacted
 from tensorlet.filesystem.remote import block_cache, retrying
 from tests.absences import require
@@ -208,7 +209,8 @@ def run(capsys, *arguments):
     return ended.value.code, printed
 
 
-def test_nothing_that_is_shown_or_written_has_a_secret(tmp_path, model, capsys):
+def test_nothing_that_is_shown_or_written_has_a_secret(tmp_path, model, capsys, monkeypatch):
+    monkeypatch.setattr(settings, "compile", True)  # which `show` switches off
     (served := tmp_path / "served").mkdir()
     shutil.make_archive(served / "model", "zip", model)
     nodes = [("name: 'x' op: 'Placeholder'", "dtype"), ("name: 'y' op: 'Neg' input: 'x'", "T")]
