@@ -15,6 +15,7 @@ __path__.append(_os.path.join(_os.path.dirname(__file__), "api"))
 
 _NAMES = {
     "tensorlet": (
+        "autograph distribute "
         "audio bitwise compat config debugging devices distributed dropin dtypes errors experimental filesystem image "
         "initializers io linalg lookup math monitoring nest nn optimizers plugins queue ragged random raw_ops "
         "saved_model signal sparse strings train"

@@ -19,6 +19,7 @@ _NAMES = {
     "tensorlet.tf_functions.nn.candidates": (
         "all_candidate_sampler compute_accidental_hits nce_loss sampled_softmax_loss"
     ),
+    "tensorlet.tf_functions.nn.replica_losses": "compute_average_loss scale_regularization_loss",
     "tensorlet.tf_functions.math.elementwise": "sigmoid tanh",
     "tensorlet.tf_functions.array.selection": "in_top_k top_k",
     "tensorlet.tf_functions.math.reductions": "zero_fraction",

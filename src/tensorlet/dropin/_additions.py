@@ -48,7 +48,6 @@ def set_log_device_placement(enabled: bool) -> None:
 ADDITIONS: dict[str, dict[str, Any]] = {
     "": {"__version__": TENSORFLOW_VERSION, "__git_version__": _GIT_VERSION, "VERSION": TENSORFLOW_VERSION},
     "autograph": {"set_verbosity": _no_effect},
-    "autograph.experimental": {"do_not_convert": lambda func=None: _leave_undecorated() if func is None else func},
     "config": {"experimental_run_functions_eagerly": _config("run_functions_eagerly")},
     "config.experimental": {
         "VirtualDeviceConfiguration": _config("LogicalDeviceConfiguration"),

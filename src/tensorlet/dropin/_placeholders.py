@@ -13,7 +13,7 @@ OUT_OF_SCOPE = {
     "data": "tf.data. Pass NumPy arrays or tensors",
     **dict.fromkeys(["feature_column", "layers", "losses", "metrics", "mixed_precision"], "model-building libraries"),
     **dict.fromkeys(["summary", "profiler"], "TensorBoard"),
-    **dict.fromkeys(["distribute", "dtensor", "tpu"], "distribution strategies"),
+    **dict.fromkeys(["dtensor", "tpu"], "DTensor and TPUs"),
     "types": "TensorFlow's classes for annotations",
     **dict.fromkeys(["python", "core", "compiler", "tools", "__internal__"], "TensorFlow's private modules"),
 }

@@ -29,7 +29,16 @@ def _from(module: str, names: str) -> dict[str, str]:
 _V1, _MESSAGES = "tensorlet.compat.v1", "tensorlet.formats.messages"
 _TRACKABLE = {"AutoTrackable": "tensorlet.objects.tracking:Trackable"}
 
+_ONE_REPLICA, _MANY_REPLICAS = "tensorlet.dropin._thin.distribute", "tensorlet.tf_functions.distribute.unsupported"
+
 PRIVATE_NAMES = {
+    "__internal__.autograph": _from("tensorlet.objects.autograph.status", "control_status_ctx tf_convert"),
+    "__internal__.distribute": _from(_ONE_REPLICA, "strategy_supports_no_merge_call variable_sync_on_read_context")
+    | _from(_MANY_REPLICAS, "ShardedVariable"),
+    "__internal__.distribute.interim": _from(_ONE_REPLICA, "maybe_merge_call"),
+    "python.distribute.cluster_resolver": _from(_MANY_REPLICAS, "SimpleClusterResolver"),
+    "python.distribute.distribute_utils": _from(_ONE_REPLICA, "cache_variable_reads"),
+    "python.distribute.input_lib": _from(_MANY_REPLICAS, "DistributedDataset DistributedIterator"),
     "core.example.example_pb2": _from(_MESSAGES, "Example SequenceExample"),
     "core.example.feature_pb2": _from(_MESSAGES, "BytesList Feature Features FloatList Int64List"),
     "core.framework.attr_value_pb2": _from(_MESSAGES, "AttrValue"),

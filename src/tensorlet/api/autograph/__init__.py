@@ -1,0 +1,8 @@
+"""`tf.autograph`."""
+
+from tensorlet.api import lazy_names as _lazy_names
+
+_NAMES = {
+    __name__: "experimental",
+}
+__getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)

@@ -1,0 +1,8 @@
+"""`tf.autograph.experimental`."""
+
+from tensorlet.api import lazy_names as _lazy_names
+
+_NAMES = {
+    "tensorlet.objects.autograph.status": "do_not_convert",
+}
+__getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)

@@ -1,0 +1,8 @@
+"""`tf.distribute.cluster_resolver`."""
+
+from tensorlet.api import lazy_names as _lazy_names
+
+_NAMES = {
+    "tensorlet.tf_functions.distribute.unsupported": "SimpleClusterResolver TFConfigClusterResolver TPUClusterResolver",
+}
+__getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)

@@ -1,0 +1,1 @@
+"""TensorFlow's private names that need a few lines of code, by subject."""

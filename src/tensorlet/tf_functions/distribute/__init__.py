@@ -1,0 +1,1 @@
+"""`tf.distribute`: strategies with one replica, and errors for the others."""
