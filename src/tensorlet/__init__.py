@@ -30,6 +30,7 @@ _NAMES = {
     "tensorlet.core.indexed_slices": "IndexedSlices",
     "tensorlet.core.shapes": "TensorShape",
     "tensorlet.core.tensors": "Tensor TensorSpec",
+    "tensorlet.core.type_specs": "TypeSpec",
     "tensorlet.base.pickles": "_unpickle",
     "tensorlet.base.timeouts": "timeout",
     "tensorlet.tf_functions.array.creation": (
@@ -70,7 +71,7 @@ _NAMES = {
     ),
     "tensorlet.tf_functions.sparse": "edit_distance",
     "tensorlet.tf_functions.strings": "as_string",
-    "tensorlet.objects.composite": "RaggedTensor RaggedTensorSpec SparseTensor SparseTensorSpec",
+    "tensorlet.objects.composite": "IndexedSlicesSpec RaggedTensor RaggedTensorSpec SparseTensor SparseTensorSpec",
     "tensorlet.objects.tracing.control_flow": "case cond switch_case while_loop",
     "tensorlet.objects.tracing.func_graph": "init_scope",
     "tensorlet.objects.functions": "function",

@@ -10,7 +10,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import dispatch
 from tensorlet.core.dtypes import DType, as_dtype
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.values import Tensor, to_array
 
@@ -30,7 +30,7 @@ def as_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None) -> Tensor:
     """
     if dtype is not None and type(dtype) is not DType:
         dtype = as_dtype(dtype)
-    if isinstance(value, Operators):
+    if isinstance(value, AnyTensor):
         tensor = value._as_tensor()
         if dtype is not None and dtype is not tensor.dtype:
             given = tensor.dtype.name
@@ -44,12 +44,15 @@ def as_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None) -> Tensor:
     if (wanted is None or wanted is dtypes.int32) and (small := small_integers(value)) is not None:
         return small
     if isinstance(value, list | tuple) and (first := first_tensor(value)) is not None:
-        if dtype is not None and dtype is not first.dtype:
-            raise ValueError(f"Tensor conversion requested dtype {dtype.name} for a list with a {first.dtype.name}")
-        return dispatch("Pack", [as_tensor(item, first.dtype) for item in value], {"N": len(value)}, "packed")[0]
+        own = as_dtype(first.dtype)
+        if dtype is not None and dtype is not own:
+            raise ValueError(f"Tensor conversion requested dtype {dtype.name} for a list with a {own.name}")
+        return dispatch("Pack", [as_tensor(item, own) for item in value], {"N": len(value)}, "packed")[0]
     if isinstance(value, TensorShape):
         value.assert_is_fully_defined()
         return as_tensor(value.as_list(), dtype or (None if value.rank else dtypes.int32), dtype_hint)
+    if hasattr(value, "__tf_tensor__"):
+        return as_tensor(value.__tf_tensor__(dtype, None), dtype)
     if hasattr(value, "asset_path"):
         return as_tensor(value.asset_path, dtype)
     if dtype is None and dtype_hint is not None:
@@ -102,10 +105,10 @@ def as_indices(value: Any) -> Tensor:
 def first_tensor(values: Any, depth: int = 0) -> Any:
     """The first tensor or variable in nested lists, or None."""
     kinds = set(map(type, values))
-    if depth < 64 and any(issubclass(kind, Operators | list | tuple) for kind in kinds):
+    if depth < 64 and any(issubclass(kind, AnyTensor | list | tuple) for kind in kinds):
         for item in values:
             found = first_tensor(item, depth + 1) if isinstance(item, list | tuple) else item
-            if isinstance(found, Operators):
+            if isinstance(found, AnyTensor):
                 return found
     return None
 
@@ -116,7 +119,7 @@ def as_tensors(*values: Any, dtype_hint: Any = None) -> list[Tensor]:
     dtype = None if first is None else first.dtype
     tensors = []
     for value in values:
-        tensors.append(as_tensor(value, None if isinstance(value, Operators) else dtype, dtype_hint))
+        tensors.append(as_tensor(value, None if isinstance(value, AnyTensor) else dtype, dtype_hint))
         dtype = dtype or tensors[0].dtype
     return tensors
 

@@ -11,10 +11,11 @@ from tensorlet.core.operators import Operators
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
+from tensorlet.core.type_specs import CompositeTensor
 
 
 @pickles.stable
-class IndexedSlices(Operators):
+class IndexedSlices(Operators, CompositeTensor):
     """A tensor of shape `dense_shape` that is zero but for `values[i]` added to row `indices[i]`."""
 
     def __init__(self, values: Any, indices: Any, dense_shape: Any = None) -> None:
@@ -34,6 +35,9 @@ class IndexedSlices(Operators):
         if self.dense_shape is None:
             raise ValueError(f"Tensor conversion requested for IndexedSlices without dense_shape: {self}")
         return ops.UnsortedSegmentSum(self.values, self.indices, self.dense_shape[0])
+
+    def _components(self) -> list[Tensor]:
+        return [self.values, self.indices, *([] if self.dense_shape is None else [self.dense_shape])]
 
     __hash__ = object.__hash__
 

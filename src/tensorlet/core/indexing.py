@@ -11,7 +11,7 @@ import numpy as np
 from tensorlet.core import conversion, dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import dispatch
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.values import Tensor
 
@@ -24,7 +24,7 @@ def index(tensor: Tensor, key: Any) -> Tensor:
         arrays, dtype, attrs = _constant_operands(parts)
         bounds = [conversion.literal(array, dtype) for array in arrays]
         return dispatch("StridedSlice", (tensor, *bounds), attrs, "strided_slice")[0]
-    if isinstance(key, bool) or (isinstance(key, Operators | np.ndarray) and key.dtype == np.bool_):
+    if isinstance(key, bool) or (isinstance(key, AnyTensor | np.ndarray) and key.dtype == np.bool_):
         return _masked(tensor, as_tensor(key))
     bounds, masks = slice_operands(key)
     return ops.StridedSlice(tensor, *bounds, name="strided_slice", **masks)
@@ -77,7 +77,7 @@ def slice_operands(key: Any) -> tuple[list[Tensor], dict[str, int]]:
 def _bound(part: Any, default: int) -> Any:
     if part is None:
         return default
-    if isinstance(part, Operators):
+    if isinstance(part, AnyTensor):
         tensor = part._as_tensor()
         if tensor.dtype in (dtypes.int16, dtypes.int32, dtypes.int64) and not tensor.shape.rank:
             return int(tensor) if type(tensor) is Tensor else tensor

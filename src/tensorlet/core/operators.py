@@ -14,7 +14,21 @@ SHARED = ("_as_tensor", "_composite", "_dtype", "_handler", "_held_dtype", "_sta
 a function in the place of these would cost a call for each operand of each op."""
 
 
-class Operators:
+class AnyTensor:
+    """The base of all that converts to a tensor of its own `dtype`, which for another library's class may be a name.
+
+    Such a class, like Keras's variables, gives `__tf_tensor__`.
+    """
+
+    __slots__ = ()
+    dtype: Any
+    __tf_tensor__: Any
+
+    def _as_tensor(self) -> Tensor:
+        return self.__tf_tensor__(None, None)
+
+
+class Operators(AnyTensor):
     """A subclass gives `dtype` and `_as_tensor`. An operand whose `_composite` is true gets to answer for itself."""
 
     __slots__ = ()
@@ -23,9 +37,6 @@ class Operators:
 
     @property
     def dtype(self) -> DType:
-        raise NotImplementedError
-
-    def _as_tensor(self) -> Tensor:
         raise NotImplementedError
 
     if TYPE_CHECKING:  # `tensors` adds these

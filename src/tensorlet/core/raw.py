@@ -14,8 +14,8 @@ from typing import Any
 from tensorlet.base import errors
 from tensorlet.core.conversion import as_tensor, first_tensor, small_integers
 from tensorlet.core.dispatch import dispatch
-from tensorlet.core.dtypes import DType, int32
-from tensorlet.core.operators import Operators
+from tensorlet.core.dtypes import DType, as_dtype, int32
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.signatures import Arg, OpSignature, signature
 from tensorlet.core.values import Tensor
 
@@ -100,8 +100,8 @@ def _convert_inputs(facts: OpSignature, inputs: Sequence[Any], attrs: dict[str, 
             raise TypeError(f"Expected list for {arg.name!r} argument to {facts.name}, not {type(value).__name__}.")
         if arg.type_attr and arg.type_attr not in types:
             first = first_tensor(value) if isinstance(value, list | tuple) else value
-            if isinstance(first, Operators):
-                types[arg.type_attr] = first.dtype
+            if isinstance(first, AnyTensor):
+                types[arg.type_attr] = as_dtype(first.dtype)
             elif arg.type_attr in attrs:
                 types[arg.type_attr] = attrs[arg.type_attr]
     flat: list[Tensor] = []
@@ -119,7 +119,7 @@ def _convert_inputs(facts: OpSignature, inputs: Sequence[Any], attrs: dict[str, 
 
 
 def _convert(facts: OpSignature, arg: Arg, value: Any, types: dict[str, DType]) -> Tensor:
-    if isinstance(value, Operators):
+    if isinstance(value, AnyTensor):
         return value._as_tensor()
     wanted = arg.type or types.get(arg.type_attr)
     tensor = as_tensor(value, wanted)

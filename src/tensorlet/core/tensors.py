@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from tensorlet.base import pickles
 from tensorlet.core import arithmetic, dtypes
 from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.operators import Operators
 from tensorlet.core.shapes import TensorShape, as_shape
+from tensorlet.core.type_specs import TypeSpec, register
 from tensorlet.core.values import Tensor as Tensor
 from tensorlet.core.values import to_array as to_array
 
@@ -40,11 +41,13 @@ for _special, _function in arithmetic.OTHERS.items():
 Tensor.__dlpack__ = _to_dlpack
 
 
+@register("tf.TensorSpec")
 @pickles.stable
-class TensorSpec:
+class TensorSpec(TypeSpec):
     """The dtype, partial shape and optional name that a tensor is expected to have."""
 
     __slots__ = ("_dtype", "_name", "_shape")
+    value_type = Tensor
 
     def __init__(self, shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> None:
         self._shape, self._dtype, self._name = as_shape(shape), as_dtype(dtype), name
@@ -61,10 +64,6 @@ class TensorSpec:
     def name(self) -> str | None:
         return self._name
 
-    @property
-    def value_type(self) -> type:
-        return Tensor
-
     @classmethod
     def from_tensor(cls, tensor: Any, name: str | None = None) -> TensorSpec:
         return cls(tensor.shape, tensor.dtype, name)
@@ -74,7 +73,39 @@ class TensorSpec:
         return cls(spec.shape, spec.dtype, name or spec.name)
 
     def is_compatible_with(self, spec_or_tensor: Any) -> bool:
+        if isinstance(spec_or_tensor, TypeSpec) and not isinstance(spec_or_tensor, TensorSpec):
+            return False
         return self._dtype == spec_or_tensor.dtype and self._shape.is_compatible_with(spec_or_tensor.shape)
+
+    def is_subtype_of(self, other: Any) -> bool:
+        if type(other) is not type(self) or (self._name and other._name and self._name != other._name):
+            return False
+        return self._dtype is other._dtype and self._shape.is_subtype_of(other._shape)
+
+    def most_specific_compatible_type(self, other: Any) -> Self:
+        if type(other) is not type(self) or self._dtype is not other._dtype:
+            raise ValueError(f"No TypeSpec is compatible with both {self} and {other}")
+        shape = self._shape.most_specific_compatible_shape(other._shape)
+        rest = self._key()[2:] if self._key()[2:] == other._key()[2:] else ()
+        return self._deserialize((shape, self._dtype, *rest))
+
+    def _serialize(self) -> tuple[Any, ...]:
+        return self._key()
+
+    @property
+    def _component_specs(self) -> TensorSpec:
+        return self
+
+    def _to_components(self, value: Any) -> Any:
+        return value
+
+    _from_components = _to_components
+
+    def _batch(self, batch_size: int | None) -> TensorSpec:
+        return TensorSpec(TensorShape([batch_size]) + self._shape, self._dtype)
+
+    def _unbatch(self) -> TensorSpec:
+        return TensorSpec(self._shape.with_rank_at_least(1)[1:], self._dtype)
 
     def _key(self) -> tuple[TensorShape, DType, str | None]:
         return self._shape, self._dtype, self._name

@@ -51,6 +51,7 @@ ADDITIONS: dict[str, dict[str, Any]] = {
     "config": {"experimental_run_functions_eagerly": _config("run_functions_eagerly")},
     "config.experimental": {
         "VirtualDeviceConfiguration": _config("LogicalDeviceConfiguration"),
+        "enable_op_determinism": _no_effect,
         "enable_tensor_float_32_execution": _no_effect,
         "get_virtual_device_configuration": _config("get_logical_device_configuration"),
         "set_virtual_device_configuration": _config("set_logical_device_configuration"),
@@ -61,6 +62,7 @@ ADDITIONS: dict[str, dict[str, Any]] = {
         "disable_traceback_filtering": _no_effect,
         "enable_traceback_filtering": _no_effect,
         "get_log_device_placement": _no,
+        "is_traceback_filtering_enabled": _no,
         "set_log_device_placement": set_log_device_placement,
     },
     "keras.backend": {"clear_session": _no_effect},

@@ -46,7 +46,10 @@ class Finder:
         return StandIn(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        """There is nothing to run: names are looked up when they are used."""
+        """There is nothing to run: names are looked up when they are used. Keras's modules are only given a name."""
+        from tensorlet.dropin._modules import foreign_module
+
+        sys.modules[module.__name__] = foreign_module(module.__name__) or module
 
     def find_distributions(self, context: Any = None) -> list[Any]:
         """Answers only when asked by name, so that installers and `pip freeze` do not list a TensorFlow."""

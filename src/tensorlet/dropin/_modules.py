@@ -12,6 +12,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from tensorlet.dropin._additions import ADDITIONS
+from tensorlet.dropin._keras import belongs_to_keras, keras_module
 from tensorlet.dropin._placeholders import OUT_OF_SCOPE, placeholder
 from tensorlet.dropin._private_paths import PRIVATE_MODULES, PRIVATE_NAMES
 
@@ -56,7 +57,14 @@ def _is_namespace(value: Any) -> bool:
 
 def is_module(name: str) -> bool:
     path = _path_of(name)
+    if belongs_to_keras(path):
+        return keras_module(path) is not None
     return _unversioned(path) in ADDITIONS or _is_out_of_scope(path) or _is_namespace(_source(path))
+
+
+def foreign_module(name: str) -> ModuleType | None:
+    """The module of Keras that has this name too."""
+    return keras_module(path) if belongs_to_keras(path := _path_of(name)) else None
 
 
 class StandIn(ModuleType):
@@ -73,6 +81,8 @@ class StandIn(ModuleType):
             return additions[name]
         if name.startswith("__") and name not in OUT_OF_SCOPE:
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}", name=name)
+        if belongs_to_keras(_path_of(full_name)):
+            return import_module(full_name)
         if name in PRIVATE_NAMES.get(path, ()):
             return _imported(PRIVATE_NAMES[path][name])
         value = getattr(_source(path), name, _MISSING)

@@ -7,11 +7,15 @@ from functools import cache
 from typing import Any, NoReturn
 
 OUT_OF_SCOPE = {
-    "keras": "Keras. Export the model as a SavedModel, with `model.export(path)`, and use tf.saved_model.load",
+    **dict.fromkeys(
+        ["keras", "losses", "metrics"],
+        "Keras, but runs it. Install it with `pip install keras`, or for TF_USE_LEGACY_KERAS=1 with "
+        "`tensorlet dropin install` and `pip install tf-keras`",
+    ),
     "lite": "TensorFlow Lite. Use the model's SavedModel, or the ai-edge-litert package",
     "estimator": "Estimators, although tf.saved_model.load runs the models that they exported",
     "data": "tf.data. Pass NumPy arrays or tensors",
-    **dict.fromkeys(["feature_column", "layers", "losses", "metrics", "mixed_precision"], "model-building libraries"),
+    **dict.fromkeys(["feature_column", "layers", "mixed_precision"], "model-building libraries"),
     **dict.fromkeys(["summary", "profiler"], "TensorBoard"),
     **dict.fromkeys(["dtensor", "tpu"], "DTensor and TPUs"),
     "types": "TensorFlow's classes for annotations",

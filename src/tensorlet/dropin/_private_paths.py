@@ -4,6 +4,8 @@ Each is given as "module" or "module:attribute". Any other private name is a pla
 """
 
 PRIVATE_MODULES = {
+    "__internal__.nest": "tensorlet.dropin._thin.structures",
+    "python.framework.type_spec_registry": "tensorlet.core.type_specs",
     "python.client.timeline": "tensorlet.compat.v1.timeline",
     "python.framework.dtypes": "tensorlet:dtypes",
     "python.framework.errors": "tensorlet:errors",
@@ -30,6 +32,9 @@ _V1, _MESSAGES = "tensorlet.compat.v1", "tensorlet.formats.messages"
 _TRACKABLE = {"AutoTrackable": "tensorlet.objects.tracking:Trackable"}
 
 _ONE_REPLICA, _MANY_REPLICAS = "tensorlet.dropin._thin.distribute", "tensorlet.tf_functions.distribute.unsupported"
+_EXECUTION = "tensorlet.dropin._thin.execution"
+_SMART_COND = _from(_EXECUTION, "smart_cond smart_constant_value")
+_VERSION_2 = {"enabled": f"{_V1}:executing_eagerly_outside_functions"}
 
 PRIVATE_NAMES = {
     "__internal__.autograph": _from("tensorlet.objects.autograph.status", "control_status_ctx tf_convert"),
@@ -39,6 +44,27 @@ PRIVATE_NAMES = {
     "python.distribute.cluster_resolver": _from(_MANY_REPLICAS, "SimpleClusterResolver"),
     "python.distribute.distribute_utils": _from(_ONE_REPLICA, "cache_variable_reads"),
     "python.distribute.input_lib": _from(_MANY_REPLICAS, "DistributedDataset DistributedIterator"),
+    "__internal__": {
+        "CompositeTensor": "tensorlet.core.type_specs:CompositeTensor",
+        "EagerTensor": f"{_EXECUTION}:EagerTensor",
+        "FuncGraph": "tensorlet.objects.tracing.func_graph:FuncGraph",
+    },
+    "__internal__.eager_context": _from(_EXECUTION, "eager_mode"),
+    "__internal__.smart_cond": _SMART_COND,
+    "__internal__.tf2": _VERSION_2,
+    "__internal__.types": {"Tensor": "tensorlet.core.operators:AnyTensor"},
+    "python.eager.context": _from(_EXECUTION, "async_wait context eager_mode") | _from(_V1, "executing_eagerly"),
+    "python.framework.composite_tensor": _from("tensorlet.core.type_specs", "CompositeTensor"),
+    "python.framework.config": {"is_op_determinism_enabled": "tensorlet.dropin._additions:_no"},
+    "python.framework.smart_cond": _SMART_COND,
+    "python.framework.tensor_util": _from("tensorlet", "is_tensor make_tensor_proto")
+    | {"constant_value": "tensorlet:get_static_value", "is_tf_type": "tensorlet:is_tensor"},
+    "python.framework.type_spec": _from("tensorlet", "TypeSpec type_spec_from_value"),
+    "python.tf2": _VERSION_2,
+    "types.experimental": {
+        "ConcreteFunction": "tensorlet.objects.concrete:ConcreteFunction",
+        **dict.fromkeys(["GenericFunction", "PolymorphicFunction"], "tensorlet.objects.functions:Function"),
+    },
     "core.example.example_pb2": _from(_MESSAGES, "Example SequenceExample"),
     "core.example.feature_pb2": _from(_MESSAGES, "BytesList Feature Features FloatList Int64List"),
     "core.framework.attr_value_pb2": _from(_MESSAGES, "AttrValue"),

@@ -2,28 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, MutableMapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.tensors import Tensor, TensorSpec
-from tensorlet.objects.composite import RaggedTensor, RaggedTensorSpec, SparseTensor, SparseTensorSpec
-
-
-@dataclasses.dataclass(frozen=True)
-class IndexedSlicesSpec:
-    """The specs of the values, the indices and, if there is one, the dense shape."""
-
-    parts: tuple[TensorSpec, ...]
-
-    def _component_specs(self) -> list[TensorSpec]:
-        return list(self.parts)
-
-    def _from_components(self, components: Sequence[Tensor]) -> IndexedSlices:
-        return IndexedSlices(*components)
+from tensorlet.core.type_specs import CompositeTensor, TypeSpec
+from tensorlet.objects.composite import IndexedSlicesSpec as IndexedSlicesSpec  # the first release's pickles name it
 
 
 def kind_of(value: object) -> str | None:
@@ -34,9 +20,9 @@ def kind_of(value: object) -> str | None:
 
 @lru_cache(4096)
 def _class_kind(cls: type) -> str | None:
-    if issubclass(cls, IndexedSlices) or hasattr(cls, "_components"):
+    if issubclass(cls, CompositeTensor):
         return "composite"
-    if hasattr(cls, "_component_specs"):
+    if issubclass(cls, TypeSpec) and not issubclass(cls, TensorSpec):
         return "spec"
     if issubclass(cls, Mapping):
         return "mapping"
@@ -57,23 +43,13 @@ def sorted_keys(mapping: Mapping[Any, Any]) -> list[Any]:
 
 
 def components(value: Any) -> list[Any]:
-    """The dense tensors of a sparse or ragged tensor, or of `IndexedSlices`."""
-    if isinstance(value, IndexedSlices):
-        return [value.values, value.indices, *([] if value.dense_shape is None else [value.dense_shape])]
-    return list(value._components())
+    """What a composite tensor is made of. Those of sparse and ragged tensors, and of `IndexedSlices`, are all dense."""
+    return value._components() if hasattr(value, "_components") else flatten(value._type_spec._to_components(value))
 
 
 def spec_of(value: Any) -> Any:
     """The spec of a dense or composite tensor."""
-    if isinstance(value, SparseTensor):
-        return SparseTensorSpec(value.shape, value.dtype)
-    if isinstance(value, RaggedTensor):
-        return RaggedTensorSpec(value.shape, value.dtype, value.ragged_rank, value.row_splits.dtype)
-    if isinstance(value, IndexedSlices):
-        values, indices, *shape = map(TensorSpec.from_tensor, components(value))
-        rows = TensorSpec([None] + values.shape[1:], values.dtype)  # noqa: RUF005
-        return IndexedSlicesSpec((rows, TensorSpec([None], indices.dtype), *shape))
-    return value._type_spec if hasattr(value, "_components") else TensorSpec(value.shape, value.dtype)
+    return value._type_spec if isinstance(value, CompositeTensor) else TensorSpec(value.shape, value.dtype)
 
 
 def children(structure: Any, expand_composites: bool = False) -> Sequence[Any] | None:
@@ -90,7 +66,7 @@ def children(structure: Any, expand_composites: bool = False) -> Sequence[Any] |
         case "composite" if expand_composites:
             return components(structure)
         case "spec" if expand_composites:
-            return structure._component_specs()
+            return flatten(structure._component_specs)
     return None
 
 
@@ -111,9 +87,9 @@ def rebuilt(structure: Any, items: list[Any]) -> Any:
         case "custom":
             return cls.__tf_unflatten__(structure.__tf_flatten__()[0], tuple(items))
         case "composite":
-            return spec_of(structure)._from_components(items)
+            return rebuilt(structure._type_spec, items)
         case "spec":
-            return structure._from_components(items)
+            return structure._from_components(pack_sequence_as(structure._component_specs, items))
     return items if isinstance(structure, range | MappingView) else cls(items)
 
 

@@ -13,10 +13,11 @@ from tensorlet.core import arithmetic, dtypes
 from tensorlet.core.arithmetic import cast
 from tensorlet.core.conversion import as_tensor, static_value
 from tensorlet.core.dtypes import DType, as_dtype
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
+from tensorlet.core.type_specs import CompositeTensor
 from tensorlet.objects.sparse import SparseTensor
 from tensorlet.objects.values import checked, convert_to_tensor
 
@@ -36,7 +37,7 @@ def _partition(value: Any, like: Any = None) -> Tensor:
     """Row splits, lengths or ids: int64, unless they or `like` are int32 already."""
     given = getattr(like if like is not None else value, "dtype", None)
     dtype = dtypes.int32 if given is not None and as_dtype(given) is dtypes.int32 else dtypes.int64
-    return cast(as_tensor(value), dtype) if isinstance(value, Operators) else convert_to_tensor(value, dtype)
+    return cast(as_tensor(value), dtype) if isinstance(value, AnyTensor) else convert_to_tensor(value, dtype)
 
 
 def _values(values: Any) -> Any:
@@ -49,7 +50,7 @@ def count_rows(x: Any, dtype: DType = dtypes.int64) -> Tensor:
 
 
 @pickles.stable
-class RaggedTensor:
+class RaggedTensor(CompositeTensor):
     """Rows of differing lengths: row `i` is `values[row_splits[i]:row_splits[i + 1]]`. Made by `from_row_splits`."""
 
     _composite = True
@@ -361,7 +362,7 @@ class RaggedTensor:
             other = other.values
         else:
             dtype = self.dtype if isinstance(other, np.ndarray) else None
-            dense = as_tensor(other, dtype, None if isinstance(other, Operators) else self.dtype)
+            dense = as_tensor(other, dtype, None if isinstance(other, AnyTensor) else self.dtype)
             if len(dense.shape) < len(self.flat_values.shape):
                 return other
             dense = dense[(None,) * (len(self.shape) - len(dense.shape))]

@@ -12,11 +12,12 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
+from tensorlet.core.type_specs import CompositeTensor
 from tensorlet.objects.values import convert_to_tensor
 
 
 @pickles.stable
-class SparseTensor:
+class SparseTensor(CompositeTensor):
     """The `values` at `indices` of a tensor of shape `dense_shape`."""
 
     _composite = True

@@ -14,7 +14,7 @@ from tensorlet.core import arithmetic, dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import state
 from tensorlet.core.dtypes import as_dtype
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.graphs.graph_scopes import GraphKeys
@@ -107,7 +107,7 @@ class LookupTable(TrackableResource):
         )
 
     def _keys(self, keys: Any) -> Tensor:
-        if isinstance(keys, Operators) and keys.dtype is not self.key_dtype:
+        if isinstance(keys, AnyTensor) and self.key_dtype != keys.dtype:
             raise TypeError(f"The table's keys are {self.key_dtype.name}, not {keys.dtype.name}.")
         return as_tensor(keys, self.key_dtype)
 
@@ -238,7 +238,7 @@ class StaticVocabularyTable(Trackable):
 
     def _find(self, keys: Any, name: str | None) -> Tensor:
         keys = as_tensor(keys, dtype_hint=self.key_dtype)
-        if keys.dtype is not self.key_dtype:
+        if self.key_dtype != keys.dtype:
             raise TypeError(f"The table's keys are {self.key_dtype.name}, not {keys.dtype.name}.")
         keys = arithmetic.cast(keys, dtypes.int64) if keys.dtype.is_integer else keys
         text = ops.AsString(keys) if keys.dtype.is_integer else keys

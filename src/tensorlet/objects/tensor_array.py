@@ -15,11 +15,12 @@ from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec
+from tensorlet.core.type_specs import CompositeTensor, TypeSpec
 from tensorlet.ops.control.list_gradients import element_shape as as_operand
 
 
 @pickles.stable
-class TensorArraySpec:
+class TensorArraySpec(TypeSpec):
     """What is known about an array while tracing. `shape` is that of its elements."""
 
     def __init__(
@@ -48,17 +49,21 @@ class TensorArraySpec:
     def __hash__(self) -> int:
         return hash((self.shape, self.dtype, self.size))
 
-    def __repr__(self) -> str:
-        return f"TensorArraySpec({self.shape!r}, {self.dtype!r}, {self.dynamic_size}, {self.infer_shape})"
+    def _serialize(self) -> tuple[Any, ...]:
+        return self.shape, self.dtype, self.dynamic_size, self.infer_shape
+
+    @property
+    def value_type(self) -> type:
+        return TensorArray
 
     def _with(self, shape: TensorShape, size: int | None) -> TensorArraySpec:
         spec = TensorArraySpec(shape, self.dtype, self.dynamic_size, self.infer_shape)
         spec.size = size
         return spec
 
-    def _serves(self, other: TensorArraySpec) -> bool:
-        """Whether what a trace assumes of the array's size holds for `other`."""
-        return self.dynamic_size == other.dynamic_size and self.size in (None, other.size)
+    def is_subtype_of(self, other: Any) -> bool:
+        alike = self.is_compatible_with(other) and self.shape.is_subtype_of(other.shape)
+        return alike and other.size in (None, self.size)
 
     def either(self, other: TensorArraySpec) -> TensorArraySpec:
         """An array that has not been written yet knows nothing of its elements, so the other's shape holds."""
@@ -67,8 +72,12 @@ class TensorArraySpec:
             shape = shape.most_specific_compatible_shape(other.shape)
         return self._with(shape, self.size if self.size == other.size else None)
 
+    @property
     def _component_specs(self) -> list[TensorSpec]:
         return [TensorSpec([], dtypes.variant)]
+
+    def _to_components(self, value: TensorArray) -> list[Tensor]:
+        return [value.flow]
 
     def _from_components(self, components: Sequence[Tensor]) -> TensorArray:
         array = TensorArray.__new__(TensorArray)
@@ -81,7 +90,7 @@ def _int32(value: Any) -> Tensor:
     return ops.Cast(tensor, DstT=dtypes.int32) if tensor.dtype is dtypes.int64 else tensor
 
 
-class TensorArray:
+class TensorArray(CompositeTensor):
     """A list of tensors that can be a loop's variable. Use what `write` returns: only eagerly is it the same array."""
 
     def __init__(
@@ -120,9 +129,6 @@ class TensorArray:
     @property
     def element_shape(self) -> TensorShape:
         return self._type_spec.shape
-
-    def _components(self) -> list[Tensor]:
-        return [self.flow]
 
     def _value(self, value: Any) -> Tensor:
         tensor = as_tensor(value, dtype_hint=self.dtype)

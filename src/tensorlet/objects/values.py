@@ -9,7 +9,7 @@ import numpy as np
 from tensorlet.core import conversion
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import dispatch, state
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 
@@ -17,7 +17,7 @@ from tensorlet.core.tensors import Tensor
 def convert_to_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None) -> Tensor:
     """Converts a tensor, array, list or scalar. `dtype_hint` is used if `dtype` is not given and the value fits it."""
     tensor = as_tensor(value, dtype, dtype_hint)
-    return tensor if isinstance(value, Operators) else _placed(tensor, name)
+    return tensor if isinstance(value, AnyTensor) else _placed(tensor, name)
 
 
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = "Const") -> Tensor:

@@ -18,7 +18,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.context import Environment
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import state
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.tensors import Tensor, TensorSpec, to_array
 from tensorlet.graph.form import Function, Output
 from tensorlet.graph.pruning import prune
@@ -118,7 +118,7 @@ class Signature:
         tensors = {}
         for (key, spec), source in zip(self._parameters.items(), self._function.inputs):
             value = given[key]
-            tensor = value._as_tensor() if isinstance(value, Operators) else None
+            tensor = value._as_tensor() if isinstance(value, AnyTensor) else None
             if tensor is None or tensor.dtype is not spec.dtype or not spec.shape.is_compatible_with(tensor.shape):
                 if tensor is not None and type(tensor) is not Tensor:
                     raise self._misfit(key, f"The value given is {tensor.dtype.name} of shape {tensor.shape}.")

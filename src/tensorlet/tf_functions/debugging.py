@@ -12,7 +12,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_indices, as_tensor, as_tensors, static_value
 from tensorlet.core.dispatch import state
 from tensorlet.core.dtypes import as_dtype
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
@@ -231,7 +231,7 @@ def print(*inputs: Any, **kwargs: Any) -> Any:
     def with_gaps(leaf: TensorLike) -> Any:
         if is_composite(leaf):
             return leaf if state.graph is None else {type(leaf).__name__: [*map(with_gaps, nest.components(leaf))]}
-        if not isinstance(leaf, Operators):
+        if not isinstance(leaf, AnyTensor):
             return leaf
         tensors.append(leaf)
         return _Gap()

@@ -12,7 +12,7 @@ from tensorlet.formats import tensor_proto
 from tensorlet.objects import nest
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.values import constant
-from tensorlet.tf_functions.operands import DTypeLike, TensorLike, is_composite
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike
 
 
 def executing_eagerly() -> bool:
@@ -31,8 +31,8 @@ def is_symbolic_tensor(tensor: Any) -> bool:
 
 
 def type_spec_from_value(value: TensorLike) -> Any:
-    """The spec of a dense, sparse or ragged tensor."""
-    return nest.spec_of(value if is_composite(value) else as_tensor(value))
+    """The spec of a dense or composite tensor."""
+    return nest.spec_of(value if nest.kind_of(value) == "composite" else as_tensor(value))
 
 
 def make_tensor_proto(

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from tensorlet.core.arithmetic import pair_of
 from tensorlet.core.conversion import as_tensor, static_value
 from tensorlet.core.dispatch import dispatch
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.ragged import RaggedTensor, combine, map_values
@@ -43,7 +43,7 @@ def binary(op: str, x: TensorLike, y: TensorLike, name: str | None) -> Tensor:
         return dispatch(op, (x, y), _NO_ATTRS, name)[0]
     if isinstance(x, RaggedTensor) or isinstance(y, RaggedTensor):
         return combine(lambda a, b: binary(op, a, b, name), x, y)
-    if isinstance(x, Operators) or isinstance(y, Operators):
+    if isinstance(x, AnyTensor) or isinstance(y, AnyTensor):
         return dispatch(op, pair_of(x, y), _NO_ATTRS, name)[0]
     return getattr(ops, op)(x, y, name=name)
 

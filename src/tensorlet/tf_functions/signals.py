@@ -11,7 +11,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dtypes import as_dtype
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.tf_functions.array import creation, shaping
@@ -303,7 +303,7 @@ def linear_to_mel_weight_matrix(
     name: str | None = None,
 ) -> Tensor:
     """The matrix of triangular filters that turns a spectrogram's bins into mel bins."""
-    nyquist = math.inf if isinstance(sample_rate, Operators) else sample_rate / 2
+    nyquist = math.inf if isinstance(sample_rate, AnyTensor) else sample_rate / 2
     if num_mel_bins <= 0 or not 0 <= lower_edge_hertz < upper_edge_hertz <= nyquist:
         raise ValueError("`num_mel_bins` must be positive, and the edges must rise between 0 and half the sample rate.")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.ragged import RaggedTensor, aligned, checked_axis, columns, expand_dims, map_values
@@ -166,7 +166,7 @@ def format(
     template: str, inputs: TensorLike, placeholder: str = "{}", summarize: int = 3, name: str | None = None
 ) -> Tensor:
     """Puts a summary of each tensor in place of a placeholder."""
-    inputs = [inputs] if isinstance(inputs, Operators) else list(inputs)
+    inputs = [inputs] if isinstance(inputs, AnyTensor) else list(inputs)
     if template.count(placeholder) != len(inputs):
         raise ValueError(
             f"The template has {template.count(placeholder)} placeholders, but there are {len(inputs)} inputs."

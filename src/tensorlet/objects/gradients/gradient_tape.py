@@ -34,10 +34,14 @@ class UnconnectedGradients(enum.Enum):
     ZERO = "zero"
 
 
+def _is_variable(value: Any) -> bool:
+    return isinstance(value, Variable) or hasattr(value, "_should_act_as_resource_variable")
+
+
 def _source(value: Any) -> Tensor:
-    if not isinstance(value, Tensor | Variable):
+    if not isinstance(value, Tensor) and not _is_variable(value):
         raise ValueError(f"Passed in object {value!r} of type {type(value).__name__}, expected tf.Tensor or Variable.")
-    return value.handle if isinstance(value, Variable) else value
+    return value if isinstance(value, Tensor) else value.handle
 
 
 def _values_of(value: Any) -> Any:
@@ -120,7 +124,7 @@ class GradientTape:
         if target is None:
             raise TypeError("Argument `target` should be a list or nested structure of Tensors, but received None.")
         zero = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
-        targets = [_source(y) if isinstance(y, Variable) else as_tensor(_values_of(y)) for y in nest.flatten(target)]
+        targets = [_source(y) if _is_variable(y) else as_tensor(_values_of(y)) for y in nest.flatten(target)]
         given = [None] * len(targets) if output_gradients is None else nest.flatten(output_gradients)
         if len(given) != len(targets):
             raise ValueError(f"There are {len(targets)} target(s) but {len(given)} output gradient(s).")

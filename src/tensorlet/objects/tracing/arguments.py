@@ -5,7 +5,6 @@ A type is a structure whose leaves are specs (of tensors, composite tensors and 
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,8 +13,9 @@ import numpy as np
 from tensorlet.base import errors
 from tensorlet.core import dtypes, resources
 from tensorlet.core.conversion import as_tensor
-from tensorlet.core.operators import Operators, Reference
+from tensorlet.core.operators import AnyTensor, Reference
 from tensorlet.core.tensors import Tensor, TensorSpec
+from tensorlet.core.type_specs import TypeSpec
 from tensorlet.objects import nest
 from tensorlet.objects.tensor_array import TensorArraySpec
 from tensorlet.objects.variables import Variable, VariableSpec
@@ -24,7 +24,7 @@ _PLAIN = frozenset({int, bool, str, bytes, type(None)})
 
 
 def is_spec(leaf: Any) -> bool:
-    return isinstance(leaf, TensorSpec) or nest.kind_of(leaf) == "spec"
+    return isinstance(leaf, TypeSpec)
 
 
 def type_of(leaf: Any) -> Any:
@@ -113,7 +113,7 @@ def key_of(value: Any, tensors: list[Tensor]) -> Any:
         return type_of(value)
     kind = nest.kind_of(value)
     if kind == "composite":
-        tensors += nest.components(value)
+        tensors += nest.flatten(value, True)
         return nest.spec_of(value)
     items = nest.children(value)
     if items is None:
@@ -129,26 +129,15 @@ def _container(value: Any) -> Any:
     return type(value)
 
 
-def _with_shape(spec: Any, shape: Any) -> Any:
-    spec = copy.copy(spec)
-    setattr(spec, "_shape" if hasattr(spec, "_shape") else "shape", shape)
-    return spec
-
-
 def _fits(given: Any, wanted: Any, loosely: bool) -> bool:
     """Whether a trace for the spec `wanted` serves `given`. `loosely`, an extent that is not known may pass."""
-    if type(given) is not type(wanted) or (
-        not loosely and getattr(given, "trainable", 0) != getattr(wanted, "trainable", 0)
-    ):
+    if type(given) is not type(wanted):
         return False
-    if nest.kind_of(given) == "spec":
-        ours, theirs = given._component_specs(), wanted._component_specs()
-        if len(ours) != len(theirs) or not all(_fits(a, b, loosely) for a, b in zip(ours, theirs)):
-            return False
-        if isinstance(given, nest.IndexedSlicesSpec):
-            return True
-        if isinstance(given, TensorArraySpec) and not wanted._serves(given):
-            return False
+    if not isinstance(given, TensorSpec):
+        exact = not loosely or isinstance(given, TensorArraySpec)  # a trace may assume the array's size
+        return given.is_subtype_of(wanted) if exact else wanted.is_compatible_with(given)
+    if not loosely and getattr(given, "trainable", 0) != getattr(wanted, "trainable", 0):
+        return False
     shaped = given.shape.is_compatible_with if loosely else given.shape.is_subtype_of
     return given.dtype is wanted.dtype and shaped(wanted.shape)
 
@@ -158,8 +147,8 @@ def common_type(a: Any, b: Any) -> Any:
     left, right = nest.children(a), nest.children(b)
     if left is not None and right is not None and (_container(a), len(left)) == (_container(b), len(right)):
         return nest.rebuilt(a, [*map(common_type, left, right)])
-    if is_spec(a) and type(a) is type(b) and hasattr(a, "shape"):
-        if _fits(b, common := _with_shape(a, a.shape.most_specific_compatible_shape(b.shape)), False):
+    if is_spec(a):
+        if (common := a.most_specific_common_supertype([b])) is not None and _fits(b, common, False):
             return common
     elif left is None and right is None and python_key(a) == python_key(b):
         return a
@@ -190,7 +179,7 @@ def match(wanted: Any, value: Any, convert: bool = False, path: str = "") -> lis
 
 def _match_leaf(wanted: Any, value: Any, convert: bool, path: str) -> list[Any]:
     if not is_spec(wanted):
-        same = not isinstance(value, Operators | np.ndarray) and python_key(wanted) == python_key(value)
+        same = not isinstance(value, AnyTensor | np.ndarray) and python_key(wanted) == python_key(value)
         if not (same or (convert and isinstance(value, int | float) and value == wanted)):
             raise TypeError(f"{path} was traced with the value {wanted!r}, but got {_show(value)}")
         return []
@@ -199,7 +188,7 @@ def _match_leaf(wanted: Any, value: Any, convert: bool, path: str) -> list[Any]:
             value = value.handle
         elif convert or isinstance(value, np.ndarray | np.generic):
             try:
-                value = as_tensor(value, wanted.dtype if convert and not isinstance(value, Operators) else None)
+                value = as_tensor(value, wanted.dtype if convert and not isinstance(value, AnyTensor) else None)
             except (TypeError, ValueError, errors.InvalidArgumentError) as error:
                 raise TypeError(f"{path} must be {wanted!r}. {error}") from None
     if not _fits(type_of(value), wanted, convert):

@@ -86,7 +86,7 @@ def _packed(models: Sequence[Any], tensors: Sequence[Any]) -> Any:
         spec = nest.spec_of(first)
         for other in others if isinstance(first, TensorArray) else ():
             spec = spec.either(nest.spec_of(other))
-        return spec._from_components([next(remaining) for _ in spec._component_specs()])
+        return nest.fill_specs(spec, remaining)
 
     return nest.map_structure(fill, *models, check_types=False)
 

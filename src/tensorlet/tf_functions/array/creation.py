@@ -11,7 +11,7 @@ from tensorlet.base import errors
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_indices, as_tensor, as_tensors, static_value
 from tensorlet.core.dtypes import as_dtype
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape, as_shape
 from tensorlet.core.tensors import Tensor
@@ -81,7 +81,7 @@ def range(
     if dtype is None:
         widening = ["int32", "int64", "float16", "bfloat16", "float32", "float64"]
         dtype = max((as_tensor(part).dtype.name for part in parts), key=widening.index)
-    return ops.Range(*(cast(x, dtype) if isinstance(x, Operators) else as_tensor(x, dtype) for x in parts), name=name)
+    return ops.Range(*(cast(x, dtype) if isinstance(x, AnyTensor) else as_tensor(x, dtype) for x in parts), name=name)
 
 
 def linspace(
@@ -235,7 +235,7 @@ def timestamp(name: str | None = None) -> Tensor:
 
 def is_tensor(x: Any) -> bool:
     """Whether this is a tensor, a variable, or a sparse or ragged tensor."""
-    return isinstance(x, Operators) or is_composite(x)
+    return isinstance(x, AnyTensor) or is_composite(x)
 
 
 def get_static_value(tensor: TensorLike, partial: bool = False) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_indices, as_tensor, as_tensors
 from tensorlet.core.dispatch import dispatch
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import ragged, ragged_rows
@@ -60,7 +60,7 @@ def stack(values: TensorLike, axis: TensorLike = 0, name: str | None = "stack") 
         return as_tensor(values) if axis == 0 else stack(unstack(values), axis, name)
     if any(map(is_composite, values)):
         return concat([expand_dims(value, axis) for value in values], axis)
-    tensors = as_tensors(*values) if any(isinstance(x, Operators) for x in values) else unstack(as_tensor(values))
+    tensors = as_tensors(*values) if any(isinstance(x, AnyTensor) for x in values) else unstack(as_tensor(values))
     if (rank := tensors[0].shape.rank) is not None:
         positive_axis(axis, rank + 1)
     return ops.Pack(tensors, axis=axis, name=name)

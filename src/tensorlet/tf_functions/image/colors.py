@@ -11,7 +11,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dtypes import as_dtype
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.tf_functions.math.numbers import cast, saturate_cast
@@ -76,7 +76,7 @@ def adjust_saturation(image: TensorLike, saturation_factor: TensorLike, name: st
 
 def adjust_gamma(image: TensorLike, gamma: TensorLike = 1, gain: TensorLike = 1) -> Tensor:
     """`gain * image ** gamma`, on the scale from 0 to 1."""
-    if not isinstance(gamma, Operators) and gamma < 0:
+    if not isinstance(gamma, AnyTensor) and gamma < 0:
         raise ValueError(f"`gamma` must not be negative, but is {gamma}.")
     return _in_floats(image, lambda x: gain * x**gamma)
 

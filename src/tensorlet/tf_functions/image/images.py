@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_indices, as_tensor
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.tf_functions.math.numbers import cast
@@ -149,7 +149,7 @@ def central_crop(image: TensorLike, central_fraction: TensorLike) -> Tensor:
     """The middle of the image."""
     _require((central_fraction > 0) & (central_fraction <= 1), "`central_fraction` must be above 0 and at most 1.")
     x, *sizes = _images(image)
-    fraction = cast(central_fraction, dtypes.float64) if isinstance(central_fraction, Operators) else central_fraction
+    fraction = cast(central_fraction, dtypes.float64) if isinstance(central_fraction, AnyTensor) else central_fraction
     top, left = (
         known(cast((size - size * fraction) / 2, dtypes.int32))
         for size in (cast(size, dtypes.float64) for size in sizes)

@@ -11,7 +11,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor, as_tensors
 from tensorlet.core.dispatch import state
 from tensorlet.core.dtypes import as_dtype
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
@@ -277,7 +277,7 @@ def dropout(
     x = as_tensor(x)
     if not x.dtype.is_floating:
         raise ValueError(f"`x` must be floats, not {x.dtype.name}.")
-    if isinstance(rate, Operators):
+    if isinstance(rate, AnyTensor):
         rate = as_tensor(rate, x.dtype)
         rate.shape.assert_has_rank(0)
     elif not (isinstance(rate, int | float | np.number) and 0 <= rate < 1):

@@ -44,6 +44,7 @@ _SOURCES = {
     ),
     "tensorlet.objects.v1.wrapping": "wrap_function",
     "tensorlet.base.errors": "OpError",
+    "tensorlet.core.shapes": "Dimension",
     "tensorlet.tf_functions.version1": (
         "batch_to_space device div py_func string_split to_double to_float to_int32 to_int64"
     ),
