@@ -16,6 +16,7 @@ __path__.append(_os.path.join(_os.path.dirname(__file__), "api"))
 _NAMES = {
     "tensorlet": (
         "autograph distribute "
+        "autodiff quantization sets "
         "audio bitwise compat config debugging devices distributed dropin dtypes errors experimental filesystem image "
         "initializers io linalg lookup math monitoring nest nn optimizers plugins queue ragged random raw_ops "
         "saved_model signal sparse strings train"
@@ -66,8 +67,8 @@ _NAMES = {
         "tensor_scatter_nd_update unique unique_with_counts unravel_index where"
     ),
     "tensorlet.tf_functions.array.shaping": (
-        "batch_to_space broadcast_to concat expand_dims pad repeat reshape reverse reverse_sequence roll "
-        "space_to_batch space_to_batch_nd split squeeze stack tile transpose unstack"
+        "batch_to_space broadcast_to concat expand_dims pad repeat required_space_to_batch_paddings reshape reverse "
+        "reverse_sequence roll space_to_batch space_to_batch_nd split squeeze stack tile transpose unstack"
     ),
     "tensorlet.tf_functions.sparse": "edit_distance",
     "tensorlet.tf_functions.strings": "as_string",

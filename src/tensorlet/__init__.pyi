@@ -2,11 +2,14 @@
 # ruff: noqa
 # fmt: off
 from tensorlet.api import audio as audio
+from tensorlet import autodiff as autodiff
+from tensorlet.api import autograph as autograph
 from tensorlet.api import bitwise as bitwise
 from tensorlet.api import compat as compat
 from tensorlet.api import config as config
 from tensorlet.api import debugging as debugging
 from tensorlet.api import devices as devices
+from tensorlet.api import distribute as distribute
 from tensorlet import distributed as distributed
 from tensorlet import dropin as dropin
 from tensorlet.api import dtypes as dtypes
@@ -24,11 +27,13 @@ from tensorlet.api import nest as nest
 from tensorlet.api import nn as nn
 from tensorlet.api import optimizers as optimizers
 from tensorlet.api import plugins as plugins
+from tensorlet.api import quantization as quantization
 from tensorlet.api import queue as queue
 from tensorlet.api import ragged as ragged
 from tensorlet.api import random as random
 from tensorlet.api import raw_ops as raw_ops
 from tensorlet.api import saved_model as saved_model
+from tensorlet.api import sets as sets
 from tensorlet.api import signal as signal
 from tensorlet.api import sparse as sparse
 from tensorlet.api import strings as strings
@@ -165,6 +170,7 @@ from tensorlet.tf_functions.array.shaping import concat as concat
 from tensorlet.tf_functions.array.shaping import expand_dims as expand_dims
 from tensorlet.tf_functions.array.shaping import pad as pad
 from tensorlet.tf_functions.array.shaping import repeat as repeat
+from tensorlet.tf_functions.array.shaping import required_space_to_batch_paddings as required_space_to_batch_paddings
 from tensorlet.tf_functions.array.shaping import reshape as reshape
 from tensorlet.tf_functions.array.shaping import reverse as reverse
 from tensorlet.tf_functions.array.shaping import reverse_sequence as reverse_sequence

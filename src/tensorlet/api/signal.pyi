@@ -19,6 +19,7 @@ from tensorlet.tf_functions.signals import inverse_stft_window_fn as inverse_stf
 from tensorlet.tf_functions.signals import irfft as irfft
 from tensorlet.tf_functions.signals import irfft2d as irfft2d
 from tensorlet.tf_functions.signals import irfft3d as irfft3d
+from tensorlet.tf_functions.signals import kaiser_window as kaiser_window
 from tensorlet.tf_functions.signals import linear_to_mel_weight_matrix as linear_to_mel_weight_matrix
 from tensorlet.tf_functions.signals import mfccs_from_log_mel_spectrograms as mfccs_from_log_mel_spectrograms
 from tensorlet.tf_functions.signals import overlap_and_add as overlap_and_add

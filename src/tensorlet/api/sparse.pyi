@@ -3,10 +3,14 @@
 # fmt: off
 from tensorlet.objects.sparse import SparseTensor as SparseTensor
 from tensorlet.tf_functions.sparse import add as add
+from tensorlet.tf_functions.sparse import bincount as bincount
 from tensorlet.tf_functions.sparse import concat as concat
+from tensorlet.tf_functions.sparse import cross as cross
+from tensorlet.tf_functions.sparse import cross_hashed as cross_hashed
 from tensorlet.tf_functions.sparse import expand_dims as expand_dims
 from tensorlet.tf_functions.sparse import fill_empty_rows as fill_empty_rows
 from tensorlet.tf_functions.sparse import from_dense as from_dense
+from tensorlet.tf_functions.sparse import map_values as map_values
 from tensorlet.tf_functions.sparse import maximum as maximum
 from tensorlet.tf_functions.sparse import minimum as minimum
 from tensorlet.tf_functions.sparse import reduce_max as reduce_max

@@ -81,6 +81,12 @@ PRIVATE_NAMES = {
         "Graph GraphKeys Operation Tensor convert_to_tensor device disable_eager_execution enable_eager_execution "
         "get_default_graph name_scope reset_default_graph",
     ),
+    "python.ops.linalg.sparse.sparse_csr_matrix_ops": _from(
+        "tensorlet.dropin._thin.sparse_matrices",
+        "csr_sparse_matrix_to_sparse_tensor sparse_matrix_sparse_mat_mul sparse_tensor_to_csr_sparse_matrix",
+    ),
+    "python.ops.math_ops": _from("tensorlet.math", "is_nan"),
+    "compiler.tf2xla.python.xla": _from("tensorlet.dropin._thin.xla", "dynamic_slice dynamic_update_slice"),
     "python.framework.tensor_shape": _from(_V1, "TensorShape"),
     "python.trackable.autotrackable": _TRACKABLE,
     "python.training.tracking.tracking": _TRACKABLE,

@@ -149,6 +149,18 @@ def hamming_window(
     return _raised_cosine(window_length, periodic, dtype, 0.54, name)
 
 
+def kaiser_window(
+    window_length: TensorLike, beta: TensorLike = 12.0, dtype: DTypeLike = dtypes.float32, name: str | None = None
+) -> Tensor:
+    """A window made of a Bessel function. It narrows as `beta` grows."""
+    if not as_dtype(dtype).is_floating:
+        raise ValueError(f"`dtype` must be a float type, not {dtype}.")
+    length, beta = as_tensor(window_length, dtypes.int32), ops.Abs(cast(beta, dtype))
+    places = ops.DivNoNan(cast(2 * ops.Range(0, length, 1) - (length - 1), dtype), cast(length - 1, dtype))
+    heights = beta * ops.Sqrt(ops.Relu(1 - places * places))
+    return ops.Mul(ops.BesselI0e(heights) / ops.BesselI0e(beta), ops.Exp(heights - beta), name=name)
+
+
 def frame(
     signal: TensorLike,
     frame_length: TensorLike,

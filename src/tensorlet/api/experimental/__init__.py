@@ -1,4 +1,4 @@
-"""`tf.experimental`: async eager execution and DLPack."""
+"""`tf.experimental`: async eager execution, DLPack, and the few other names that Keras uses."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from tensorlet.base import errors
 from tensorlet.capi.plugins.libraries import register_filesystem_plugin
 from tensorlet.runtime.devices.context import current_context
 from tensorlet.runtime.devices.executor import Executor
+from tensorlet.tf_functions.row_partition import RowPartition
 
-from . import dlpack
+from . import dlpack, numpy
 
-__all__ = ["async_clear_error", "async_scope", "dlpack", "register_filesystem_plugin"]
+__all__ = ["RowPartition", "async_clear_error", "async_scope", "dlpack", "numpy", "register_filesystem_plugin"]
 __getattr__ = not_implemented(__name__)
 
 

@@ -159,6 +159,17 @@ def space_to_batch(input: TensorLike, block_shape: TensorLike, paddings: TensorL
 space_to_batch_nd = space_to_batch
 
 
+def required_space_to_batch_paddings(
+    input_shape: TensorLike, block_shape: TensorLike, base_paddings: Any = None, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """The paddings that make each extent a multiple of its block, and the crops that remove what they add."""
+    sizes, blocks = as_tensor(input_shape, dtypes.int32), as_tensor(block_shape, dtypes.int32)
+    sizes.shape.assert_is_compatible_with(blocks.shape.with_rank(1))
+    base = as_tensor([[0, 0]] if base_paddings is None else base_paddings, dtypes.int32)
+    crops = ops.Pad((-(sizes + ops.Sum(base, 1)) % blocks)[:, None], [[0, 0], [1, 0]])
+    return ops.AddV2(base, crops, name=name), crops
+
+
 def batch_to_space(input: TensorLike, block_shape: TensorLike, crops: TensorLike, name: str | None = None) -> Tensor:
     """The inverse of `space_to_batch`."""
     return ops.BatchToSpaceND(

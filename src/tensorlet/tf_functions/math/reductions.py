@@ -13,6 +13,7 @@ from tensorlet.objects import ragged_rows
 from tensorlet.objects.ragged import RaggedTensor
 from tensorlet.tf_functions.math.numbers import cast, conj, real
 from tensorlet.tf_functions.operands import DTypeLike, TensorLike, axes_of, known_rank, unary
+from tensorlet.tf_functions.sparse import counted_parts
 
 
 def _reduce(op: str, x: TensorLike, axis: TensorLike, keepdims: TensorLike, name: str | None) -> Tensor:
@@ -240,19 +241,15 @@ def bincount(
     binary_output: bool = False,
 ) -> Tensor:
     """How often each integer occurs: in all, or with `axis=-1` in each row."""
-    if weights is not None and binary_output:
-        raise ValueError("`weights` and `binary_output` exclude each other.")
-    if axis not in (None, 0, -1):
-        raise ValueError(f"`axis` must be 0 or -1, not {axis}.")
-    arr = as_tensor(arr)
+    kind, rows, arr, weights = counted_parts(arr, weights, axis, binary_output)
     arr = arr if arr.dtype is dtypes.int64 else cast(arr, dtypes.int32)
     size = ops.Maximum(reduce_max(arr), -1) + 1
     size = size if minlength is None else ops.Maximum(size, cast(minlength, arr.dtype))
     size = size if maxlength is None else ops.Minimum(size, cast(maxlength, arr.dtype))
     weights = as_tensor([], dtype) if weights is None else weights
-    if not axis:
-        arr, weights = ops.Reshape(arr, [-1]), ops.Reshape(weights, [-1])
-    return ops.DenseBincount(arr, size, weights, binary_output=binary_output, name=name)
+    return getattr(ops, f"{kind}Bincount")(
+        *rows[:1], arr, *rows[1:], size, weights, binary_output=binary_output, name=name
+    )
 
 
 def confusion_matrix(

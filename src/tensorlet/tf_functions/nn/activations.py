@@ -132,6 +132,19 @@ def moments(
     return cast(mean, x.dtype), cast(variance, x.dtype)
 
 
+def weighted_moments(
+    x: TensorLike, axes: TensorLike, frequency_weights: TensorLike, keepdims: bool = False, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """`moments`, with each element counted as often as its weight says. Both are 0 where the weights' sum is."""
+    x = as_tensor(x)
+    wide = cast(x, dtypes.float32) if x.dtype is dtypes.float16 else x
+    weights = ops.BroadcastTo(cast(frequency_weights, wide.dtype), ops.Shape(x))
+    shares = ops.DivNoNan(weights, reduce_sum(weights, axes, True))
+    mean = reduce_sum(shares * wide, axes, True)
+    variance = reduce_sum(shares * ops.SquaredDifference(wide, mean), axes, keepdims, name)
+    return cast(mean if keepdims else reduce_sum(mean, axes), x.dtype), cast(variance, x.dtype)
+
+
 def batch_normalization(
     x: TensorLike,
     mean: TensorLike,

@@ -8,7 +8,9 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.ragged import RaggedTensor
 from tensorlet.objects.sparse import SparseTensor
+from tensorlet.tf_functions import sparse
 from tensorlet.tf_functions.array.creation import sequence_mask
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.nn.activations import embedding_lookup
@@ -40,6 +42,36 @@ def embedding_lookup_sparse(
         return total
     scale = ops.Sqrt(ops.SegmentSum(weights * weights, rows)) if combiner == "sqrtn" else ops.SegmentSum(weights, rows)
     return ops.DivNoNan(total, scale, name=name)
+
+
+def safe_embedding_lookup_sparse(
+    embedding_weights: TensorLike,
+    sparse_ids: TensorLike,
+    sparse_weights: Any = None,
+    combiner: str = "mean",
+    default_id: Any = None,
+    max_norm: Any = None,
+    name: str | None = None,
+    allow_fast_lookup: bool = False,
+) -> Tensor:
+    """`embedding_lookup_sparse` of the last axis, for ids of any rank.
+
+    Negative ids are left out, and except for "sum" so are weights that are not positive. An empty row gives the
+    embedding of `default_id`, or zeros.
+    """
+    ids, weights = (x.to_sparse() if isinstance(x, RaggedTensor) else x for x in (sparse_ids, sparse_weights))
+    outer, known_outer = ids.dense_shape[:-1], ids.shape[:-1]
+    kept = ids.values >= 0 if weights is None or combiner == "sum" else (ids.values >= 0) & (weights.values > 0)
+    rows = sparse.reshape(ids, [ops.Prod(outer, 0), ids.dense_shape[-1]])
+    if weights is not None:
+        weights = sparse.fill_empty_rows(sparse.retain(rows.with_values(weights.values), kept), 1)[0]
+    rows, empty = sparse.fill_empty_rows(sparse.retain(rows, kept), default_id or 0)
+    found = embedding_lookup_sparse(embedding_weights, rows, weights, combiner, max_norm, None, allow_fast_lookup)
+    if default_id is None:
+        found = ops.SelectV2(ops.Reshape(empty, [-1] + [1] * (len(found.shape) - 1)), 0, found)
+    result = ops.Reshape(found, ops.ConcatV2([outer, ops.Shape(found, out_type=dtypes.int64)[1:]], 0), name=name)
+    result.set_shape(known_outer + found.shape[1:])
+    return result
 
 
 def ctc_loss(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -268,12 +269,47 @@ def fold_in(seed: TensorLike, data: TensorLike, alg: str = "auto_select") -> Ten
     return ops.Pack([stateless_uniform([], seed, None, None, data.dtype, alg=alg), data])
 
 
+stateless_split, stateless_fold_in = split, fold_in
+
+
+def stateless_shuffle(value: TensorLike, seed: TensorLike, alg: str = "auto_select", name: str | None = None) -> Tensor:
+    """`shuffle`, decided by a seed of two integers."""
+    return _stateless(seed, alg)("StatelessShuffle", value, name=name)
+
+
 def dropout(
     x: TensorLike, rate: TensorLike, noise_shape: Any = None, seed: int | None = None, name: str | None = None
 ) -> Tensor:
     """Zeroes a share `rate` of the elements, and scales up the rest to keep the expected sum."""
+    if isinstance(rate, int | float | np.number) and rate == 0:
+        seed_attrs(seed)  # later ops get the same seeds whatever the rate
+    return general_dropout(x, rate, partial(uniform, seed=seed), noise_shape, name)
+
+
+def stateless_dropout(
+    x: TensorLike,
+    rate: TensorLike,
+    seed: TensorLike,
+    rng_alg: Any = None,
+    noise_shape: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """`dropout`, decided by a seed of two integers."""
+    return general_dropout(x, rate, partial(stateless_uniform, seed=seed, alg=rng_alg), noise_shape, name)
+
+
+def general_dropout(
+    x: TensorLike,
+    rate: TensorLike,
+    uniform_sampler: Callable[..., Any],
+    noise_shape: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """`dropout`, decided by the numbers that `uniform_sampler(shape, dtype)` gives."""
     if is_composite(x):
-        return map_values(x, lambda values: dropout(values, rate, noise_shape, seed, name))
+        if noise_shape is not None:
+            raise ValueError("Dropout of a ragged tensor takes no `noise_shape`.")
+        return map_values(x, lambda values: general_dropout(values, rate, uniform_sampler, None, name))
     x = as_tensor(x)
     if not x.dtype.is_floating:
         raise ValueError(f"`x` must be floats, not {x.dtype.name}.")
@@ -283,11 +319,13 @@ def dropout(
     elif not (isinstance(rate, int | float | np.number) and 0 <= rate < 1):
         raise ValueError(f"`rate` must be a scalar tensor or a float in the range [0, 1), not {rate!r}.")
     elif rate == 0:
-        seed_attrs(seed)  # later ops get the same seeds whatever the rate
         return x
     scaled = x / (1 - rate) if isinstance(rate, Tensor) else x * (1 / (1 - rate))
     if noise_shape is None:
         noise_shape = ops.Shape(x)
     elif isinstance(noise_shape, list | tuple | TensorShape):
         noise_shape = [extent(x, axis) if size is None else size for axis, size in enumerate(noise_shape)]
-    return ops.SelectV2(uniform(noise_shape, dtype=x.dtype, seed=seed) >= rate, scaled, 0, name=name)
+    result = ops.SelectV2(uniform_sampler(shape=noise_shape, dtype=x.dtype) >= rate, scaled, 0, name=name)
+    if state.graph is not None:
+        result.set_shape(x.shape)
+    return result

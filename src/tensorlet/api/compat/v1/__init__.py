@@ -10,7 +10,7 @@ from ._inheriting import inherit as _inherit
 
 _WITHOUT = (
     "devices distributed dropin eig eigvals experimental filesystem initializers inside_function load monitoring "
-    "get_current_name_scope optimizers plugins timeout"
+    "autodiff get_current_name_scope optimizers plugins timeout"
 )
 _SOURCES = {
     __name__: (

@@ -51,6 +51,11 @@ _PARAMETERS = {
     "sampled_softmax_loss": (
         f"{_SAMPLED} remove_accidental_hits=True partition_strategy>='mod' name='sampled_softmax_loss' seed="
     ),
+    "safe_embedding_lookup_sparse": (
+        "embedding_weights sparse_ids sparse_weights= combiner='mean' default_id= name= partition_strategy>='div' "
+        "max_norm= allow_fast_lookup=False"
+    ),
+    "weighted_moments": "x axes frequency_weights name= keep_dims>keepdims= keepdims=",
     "separable_conv2d": f"input depthwise_filter pointwise_filter {_DEPTHWISE}",
     "sigmoid_cross_entropy_with_logits": "labels= logits= name=",
     "softmax_cross_entropy_with_logits": "labels= logits= dim>axis=-1 name= axis=",

@@ -15,4 +15,4 @@ _PARAMETERS = {
     ),
     "split": "keyword_required>!= sp_input= num_split= axis= name= split_dim>axis=",
 }
-__getattr__, __dir__, __all__ = _inherit(__name__, _version2, parameters=_PARAMETERS)
+__getattr__, __dir__, __all__ = _inherit(__name__, _version2, without="map_values", parameters=_PARAMETERS)

@@ -1,6 +1,7 @@
 # Written by `python -m tools.write_stubs`.
 # ruff: noqa
 # fmt: off
+from tensorlet.api.nn import experimental as experimental
 from tensorlet.tf_functions.array.selection import in_top_k as in_top_k
 from tensorlet.tf_functions.array.selection import top_k as top_k
 from tensorlet.tf_functions.array.shaping import depth_to_space as depth_to_space
@@ -35,6 +36,7 @@ from tensorlet.tf_functions.nn.activations import softsign as softsign
 from tensorlet.tf_functions.nn.activations import sparse_softmax_cross_entropy_with_logits as sparse_softmax_cross_entropy_with_logits
 from tensorlet.tf_functions.nn.activations import swish as swish
 from tensorlet.tf_functions.nn.activations import weighted_cross_entropy_with_logits as weighted_cross_entropy_with_logits
+from tensorlet.tf_functions.nn.activations import weighted_moments as weighted_moments
 from tensorlet.tf_functions.nn.candidates import all_candidate_sampler as all_candidate_sampler
 from tensorlet.tf_functions.nn.candidates import compute_accidental_hits as compute_accidental_hits
 from tensorlet.tf_functions.nn.candidates import nce_loss as nce_loss
@@ -63,8 +65,11 @@ from tensorlet.tf_functions.nn.pooling import max_pool2d as max_pool2d
 from tensorlet.tf_functions.nn.pooling import max_pool3d as max_pool3d
 from tensorlet.tf_functions.nn.pooling import max_pool_with_argmax as max_pool_with_argmax
 from tensorlet.tf_functions.nn.pooling import pool as pool
+from tensorlet.tf_functions.nn.replica_losses import compute_average_loss as compute_average_loss
+from tensorlet.tf_functions.nn.replica_losses import scale_regularization_loss as scale_regularization_loss
 from tensorlet.tf_functions.nn.sequences import ctc_beam_search_decoder as ctc_beam_search_decoder
 from tensorlet.tf_functions.nn.sequences import ctc_greedy_decoder as ctc_greedy_decoder
 from tensorlet.tf_functions.nn.sequences import ctc_loss as ctc_loss
 from tensorlet.tf_functions.nn.sequences import embedding_lookup_sparse as embedding_lookup_sparse
+from tensorlet.tf_functions.nn.sequences import safe_embedding_lookup_sparse as safe_embedding_lookup_sparse
 from tensorlet.tf_functions.random.sampling import dropout as dropout

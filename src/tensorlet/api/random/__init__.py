@@ -3,6 +3,7 @@
 from tensorlet.api import lazy_names as _lazy_names
 
 _NAMES = {
+    __name__: "experimental",
     "tensorlet.tf_functions.random.sampling": (
         "categorical fold_in gamma normal poisson shuffle split stateless_binomial stateless_categorical "
         "stateless_gamma stateless_normal stateless_poisson stateless_truncated_normal stateless_uniform "

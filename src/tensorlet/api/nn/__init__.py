@@ -3,11 +3,12 @@
 from tensorlet.api import lazy_names as _lazy_names
 
 _NAMES = {
+    __name__: "experimental",
     "tensorlet.tf_functions.nn.activations": (
         "batch_normalization bias_add crelu elu embedding_lookup gelu l2_loss leaky_relu local_response_normalization "
         "log_poisson_loss log_softmax lrn moments relu relu6 selu sigmoid_cross_entropy_with_logits silu softmax "
         "softmax_cross_entropy_with_logits softplus softsign sparse_softmax_cross_entropy_with_logits swish "
-        "weighted_cross_entropy_with_logits"
+        "weighted_cross_entropy_with_logits weighted_moments"
     ),
     "tensorlet.tf_functions.nn.convolutions": (
         "atrous_conv2d atrous_conv2d_transpose conv1d conv1d_transpose conv2d conv2d_transpose conv3d "
@@ -27,7 +28,7 @@ _NAMES = {
     "tensorlet.tf_functions.array.shaping": "depth_to_space space_to_batch space_to_depth",
     "tensorlet.tf_functions.random.sampling": "dropout",
     "tensorlet.tf_functions.nn.sequences": (
-        "ctc_beam_search_decoder ctc_greedy_decoder ctc_loss embedding_lookup_sparse"
+        "ctc_beam_search_decoder ctc_greedy_decoder ctc_loss embedding_lookup_sparse safe_embedding_lookup_sparse"
     ),
 }
 __getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)

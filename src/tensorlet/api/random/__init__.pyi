@@ -1,6 +1,7 @@
 # Written by `python -m tools.write_stubs`.
 # ruff: noqa
 # fmt: off
+from tensorlet.api.random import experimental as experimental
 from tensorlet.tf_functions.nn.candidates import all_candidate_sampler as all_candidate_sampler
 from tensorlet.tf_functions.nn.candidates import log_uniform_candidate_sampler as log_uniform_candidate_sampler
 from tensorlet.tf_functions.nn.candidates import uniform_candidate_sampler as uniform_candidate_sampler
