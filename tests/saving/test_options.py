@@ -4,7 +4,7 @@ import pytest
 import tensorflow
 
 import tensorlet as tf
-from tensorlet.objects.tracking import Trackable
+from tensorlet.objects.tracking import AutoTrackable
 
 
 def doubling():
@@ -43,12 +43,15 @@ def test_tags_aliases_and_skipping_the_checkpoint(tmp_path):
 
 
 def test_skipping_slots(tmp_path):
-    class Optimizer(Trackable):
+    class Optimizer(AutoTrackable):
         def __init__(self, value):
             self.v, self.hidden = tf.Variable(value), {tf.Variable(value)}
 
-        def _self_slot_variables(self):
-            return [(self.v, "m", *self.hidden)]
+        def get_slot_names(self):
+            return ["m"]
+
+        def get_slot(self, variable, name):
+            return next(iter(self.hidden))
 
     path, target = tf.train.Checkpoint(o=Optimizer(1.0)).write(tmp_path / "c"), Optimizer(0.0)
     options = tf.train.CheckpointOptions(experimental_skip_slot_variables=True)

@@ -6,6 +6,7 @@ __getattr__, __dir__, __all__ = _lazy_names(
     __name__,
     {
         "tensorlet.objects.tracking": "Asset",
+        "tensorlet.saving.experimental_names": "experimental",
         "tensorlet.saving.constants": "DEFAULT_SERVING_SIGNATURE_DEF_KEY GPU SERVING TPU TRAINING",
         "tensorlet.saving.options": "LoadOptions SaveOptions",
         "tensorlet.saving.saved_model": "contains_saved_model load",

@@ -29,7 +29,11 @@ def _from(module: str, names: str) -> dict[str, str]:
 
 
 _V1, _MESSAGES = "tensorlet.compat.v1", "tensorlet.formats.messages"
-_TRACKABLE = {"AutoTrackable": "tensorlet.objects.tracking:Trackable"}
+_TRACKABLE = _from("tensorlet.objects.tracking", "AutoTrackable")
+_TRACKING = _from(
+    "tensorlet.objects.trackable", "DelegatingTrackableMixin Trackable no_automatic_dependency_tracking"
+) | _from("tensorlet.saving.checkpoints.restoration", "CheckpointInitialValueCallable")
+_CONTAINERS = _from("tensorlet.objects.containers", "TrackableDataStructure sticky_attribute_assignment wrap")
 
 _ONE_REPLICA, _MANY_REPLICAS = "tensorlet.dropin._thin.distribute", "tensorlet.tf_functions.distribute.unsupported"
 _EXECUTION = "tensorlet.dropin._thin.execution"
@@ -88,6 +92,16 @@ PRIVATE_NAMES = {
     "python.ops.math_ops": _from("tensorlet.math", "is_nan"),
     "compiler.tf2xla.python.xla": _from("tensorlet.dropin._thin.xla", "dynamic_slice dynamic_update_slice"),
     "python.framework.tensor_shape": _from(_V1, "TensorShape"),
+    "__internal__.tracking": _TRACKABLE
+    | _TRACKING
+    | _CONTAINERS
+    | _from("tensorlet.dropin._thin.tracking", "ObjectGraphView register_session_provider streaming_restore"),
+    "python.trackable.base": _TRACKING,
+    "python.trackable.data_structures": _CONTAINERS
+    | _from("tensorlet.objects.containers", "ListWrapper NoDependency")
+    | {"_DictWrapper": "tensorlet.objects.containers:DictWrapper", "wrap_or_unwrap": _CONTAINERS["wrap"]},
+    "python.trackable.resource": _from("tensorlet.objects.tracking", "TrackableResource")
+    | _from("tensorlet.saving.restored", "RestoredResource"),
     "python.trackable.autotrackable": _TRACKABLE,
     "python.training.tracking.tracking": _TRACKABLE,
 }

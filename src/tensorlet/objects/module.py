@@ -8,15 +8,19 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tensorlet.objects import nest
+from tensorlet.objects.containers import is_tracked
 from tensorlet.objects.graphs.ordering import name_scope
-from tensorlet.objects.tracking import Trackable
+from tensorlet.objects.trackable import EDGES
+from tensorlet.objects.tracking import AutoTrackable
 from tensorlet.objects.variables import Variable
 
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])")
 
 
-class Module(Trackable):
+class Module(AutoTrackable):
     """The base of a model or layer. Whatever is among its attributes is found by `variables`, and saved with it."""
+
+    _TF_MODULE_IGNORED_PROPERTIES = frozenset((EDGES, "_self_watchers"))
 
     def __init__(self, name: str | None = None) -> None:
         if name is None:
@@ -63,21 +67,42 @@ class Module(Trackable):
     def submodules(self) -> Sequence[Module]:
         return tuple(self._flatten(predicate=lambda leaf: isinstance(leaf, Module)))
 
-    def _flatten(self, recursive: bool = True, predicate: Callable[[Any], bool] | None = None) -> Iterator[Any]:
-        """Each leaf of the attributes that `predicate` accepts, once."""
-        seen, stack = {id(self)}, [self]
+    def _self_is_child(self, value: Any) -> bool:
+        return is_tracked(value)
+
+    def _flatten(
+        self,
+        recursive: bool = True,
+        predicate: Callable[[Any], bool] | None = None,
+        attribute_traversal_key: Callable[[str], Any] | None = None,
+        with_path: bool = False,
+        expand_composites: bool = False,
+    ) -> Iterator[Any]:
+        """Each leaf of the attributes that `predicate` accepts: once, or `with_path`, after each path to it."""
+        seen: set[int] = {id(self)}
+        stack: list[tuple[Module, tuple[Any, ...], set[int]]] = [(self, (), set())]
         while stack:
-            inner = []
-            for name, value in sorted(stack.pop()._self_attributes().items()):
+            (module, stem, outer), inner = stack.pop(), []
+            for name in sorted(vars(module).keys() - module._TF_MODULE_IGNORED_PROPERTIES, key=attribute_traversal_key):
                 try:
-                    leaves = nest.flatten(value)
+                    leaves = list(_leaves(vars(module)[name], (*stem, name), expand_composites))
                 except (TypeError, RecursionError) as error:
                     raise ValueError(f"Error processing property {name!r} of a module: {error}") from error
-                for leaf in leaves:
-                    if id(leaf) not in seen:
+                for path, leaf in leaves:
+                    if with_path or id(leaf) not in seen:
                         seen.add(id(leaf))
                         if predicate is None or predicate(leaf):
-                            yield leaf
-                        if recursive and isinstance(leaf, Module):
-                            inner.append(leaf)
+                            yield (path, leaf) if with_path else leaf
+                        if recursive and isinstance(leaf, Module) and id(module) not in outer:
+                            inner.append((leaf, path, outer | {id(module)}))
             stack += reversed(inner)
+
+
+def _leaves(value: Any, path: tuple[Any, ...], expand: bool) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    items = nest.children(value, expand and nest.kind_of(value) == "composite")
+    if items is None:
+        yield path, value
+        return
+    keys = nest.sorted_keys(value) if nest.kind_of(value) == "mapping" else getattr(value, "_fields", range(len(items)))
+    for key, item in zip(keys, items):
+        yield from _leaves(item, (*path, key), expand)

@@ -16,7 +16,7 @@ from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.gradients.gradient_tape import GradientTape
-from tensorlet.objects.tracking import Trackable
+from tensorlet.objects.tracking import AutoTrackable
 from tensorlet.objects.variables import Variable
 
 
@@ -36,7 +36,7 @@ def _cast(value: Any, dtype: dtypes.DType) -> Tensor:
     return value if value.dtype is dtype else ops.Cast(value, DstT=dtype)
 
 
-class Optimizer(Trackable):
+class Optimizer(AutoTrackable):
     """A subclass names the lists that hold its slots in `_slot_lists`, and gives `_update`."""
 
     _slot_lists: tuple[str, ...] = ()

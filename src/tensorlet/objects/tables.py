@@ -19,14 +19,14 @@ from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.graphs.graph_scopes import GraphKeys
 from tensorlet.objects.tracing.func_graph import init_scope
-from tensorlet.objects.tracking import Asset, Trackable, TrackableResource
+from tensorlet.objects.tracking import Asset, AutoTrackable, TrackableResource
 
 
 def _mapped(keys: Any, function: Callable[[Any], Tensor]) -> Any:
     return keys._map(function) if getattr(keys, "_composite", False) else function(keys)
 
 
-class KeyValueTensorInitializer(Trackable):
+class KeyValueTensorInitializer(AutoTrackable):
     """Fills a table from a vector of keys and one of values."""
 
     def __init__(
@@ -47,7 +47,7 @@ class TextFileIndex:
     LINE_NUMBER = -1
 
 
-class TextFileInitializer(Trackable):
+class TextFileInitializer(AutoTrackable):
     """Fills a table with an entry for each line of a file."""
 
     def __init__(
@@ -201,7 +201,7 @@ class SaveableTable:
     name: str
 
 
-class StaticVocabularyTable(Trackable):
+class StaticVocabularyTable(AutoTrackable):
     """Numbers the keys of a vocabulary, and hashes all others into buckets after it."""
 
     value_dtype = dtypes.int64

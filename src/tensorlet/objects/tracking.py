@@ -1,89 +1,129 @@
-"""The named edges between objects, which checkpoints and SavedModels follow.
+"""Objects whose attributes are tracked, resources and assets, and the walk over what an object leads to.
 
-Attributes are tracked, and through them lists, tuples and dicts. Containers stay the user's own plain objects, and are
-looked into when the edges are needed. Only one that a checkpoint is waiting to fill is replaced, by a watched copy.
+Containers stay the user's own plain objects, and are looked into when the edges are needed. Only one that a checkpoint
+is waiting to fill is replaced, by a view of it.
 """
 
 from __future__ import annotations
 
 import os
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import cache
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tensorlet.base import pickles
 from tensorlet.core import dtypes
 from tensorlet.core.signatures import as_bytes
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.variables import Variable
+from tensorlet.objects.containers import PLAIN, NoDependency, is_tracked, items_of, wrap
+from tensorlet.objects.trackable import CHECKPOINT, EDGES, SAVED_MODEL, Trackable, is_function
 
-SHARED = ("_create_resource", "_initialize", "_restore_from_tensors", "_self_handle_if_made", "_self_slot_variables")
+SHARED = (
+    "_create_or_restore_slot_variable",
+    "_create_resource",
+    "_destroy_resource",
+    "_gather_saveables_for_checkpoint",
+    "_initialize",
+    "_object_identifier",
+    "_restore_from_tensors",
+    "_self_handle_if_made",
+    "_serialize_to_tensors",
+    "_trackable_children",
+)
 """The private methods that `saving` calls. Subclasses implement them, and all plain names are left to attributes."""
 
-Watcher = Callable[[Any, str | None], None]
-"""Is told of an object that has changed, and of the attribute, if it was one."""
 
-
-class Watchable:
-    _self_watchers: Mapping[Hashable, Watcher] = {}
-
-    def _self_changed(self, name: str | None) -> None:
-        for watcher in self._self_watchers.values():
-            watcher(self, name)
-
-
-def watch(item: Watchable, key: Hashable, watcher: Watcher | None) -> None:
-    """Replaces or removes the watcher under `key`. The latest one is told last."""
-    others = {known: found for known, found in item._self_watchers.items() if known != key}
-    if watcher is not None:
-        vars(item)["_self_watchers"] = others | {key: watcher}
-    elif item._self_watchers:
-        vars(item)["_self_watchers"] = others
-
-
-@pickles.stable
-class Trackable(Watchable):
-    """An object whose attributes are saved with it.
-
-    Its own members start with `_self_`, as TensorFlow's do, which leaves all other names to those attributes.
-
-    State other than variables is saved by TensorFlow's pair of methods: `_serialize_to_tensors()`, which gives a dict
-    of tensors, and `_restore_from_tensors(tensors)`.
-    """
-
-    _self_holds_constants = False
-    """Whether a SavedModel keeps the tensors among its attributes too."""
+class AutoTrackable(Trackable):
+    """An object whose attributes are saved with it."""
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, NoDependency) or not self._self_setattr_tracking:
+            super().__setattr__(name, value.value if isinstance(value, NoDependency) else value)
+            return
+        edges = self._self_tracked()
         super().__setattr__(name, value)
-        if self._self_watchers:
-            self._self_changed(name)
+        if not self._self_is_child(value):
+            edges.pop(name, None)
+        elif not isinstance(getattr(type(self), name, None), property) or isinstance(value, Trackable):
+            edges[name] = value
+            self._handle_deferred_dependencies(name, value)
 
-    def _self_attributes(self) -> dict[str, Any]:
-        """The candidates for children, in the order in which they were set."""
-        return {name: value for name, value in vars(self).items() if name != "_self_watchers"}
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        self._delete_tracking(name)
 
-    def _self_slot_variables(self) -> Iterable[tuple[Variable, str, Variable]]:
-        """An older optimizer's slots, each after the variable that it belongs to and its name."""
-        return ()
+    def _self_is_child(self, value: Any) -> bool:
+        """A library's own subclass of list or dict is not one."""
+        return isinstance(value, Trackable) or type(value) in PLAIN or (isinstance(value, tuple) and is_tracked(value))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_self_watchers"}
+    def _maybe_initialize_trackable(self) -> None:
+        """The attributes in the first release's pickles come without edges."""
+        if EDGES not in (fields := vars(self)):
+            unpickled = {} if "_self_setattr_tracking" in fields else fields
+            fields[EDGES] = {n: x for n, x in unpickled.items() if self._self_is_child(x) and n != "_self_watchers"}
+
+    def _delete_tracking(self, name: str) -> None:
+        self._self_tracked().pop(name, None)
+
+    def _no_dependency(self, value: Any) -> NoDependency:
+        return NoDependency(value)
+
+    def _add_trackable_child(self, name: str, value: Any) -> None:
+        setattr(self, name, value)
+
+    def _lookup_dependency(self, name: str, cached_dependencies: Mapping[str, Any] | None = None) -> Any:
+        return watchable(self, name, super()._lookup_dependency(name, cached_dependencies))
+
+    def _trackable_children(self, save_type: str = CHECKPOINT, **kwargs: Any) -> dict[str, Any]:
+        functions = self._self_functions() if save_type == SAVED_MODEL else {}
+        return super()._trackable_children(save_type, **kwargs) | functions
+
+    def _self_functions(self) -> dict[str, Any]:
+        """The attributes that are traced functions, or tuples of them. Its class or a property may give one."""
+        found = {}
+        with warnings.catch_warnings(action="ignore"):
+            for name in dir(self):
+                with suppress(Exception):
+                    if is_function(value := getattr(self, name)):
+                        found[name] = value
+        tuples = {name: value for name, value in vars(self).items() if isinstance(value, tuple)}
+        return found | {name: value for name, value in tuples.items() if any(map(is_function, value))}
 
 
-class TrackableResource(Trackable):
-    """The owner of a `resource_handle`, which a subclass fills in `_initialize`."""
+class TrackableResource(AutoTrackable):
+    """The owner of a `resource_handle`, which a subclass makes in `_create_resource` and fills in `_initialize`."""
 
-    resource_handle: Tensor
+    def __init__(self, device: str = "") -> None:
+        self._resource_device = device
+
+    @cached_property
+    def resource_handle(self) -> Tensor:
+        return self._create_resource()
+
+    @property
+    def _resource_handle(self) -> Tensor | None:
+        return vars(self).get("resource_handle")
+
+    @_resource_handle.setter
+    def _resource_handle(self, handle: Tensor | None) -> None:
+        vars(self).pop("resource_handle", None)
+        if handle is not None:
+            self.resource_handle = handle
 
     def _self_handle_if_made(self) -> Tensor | None:
-        return self.resource_handle
+        return self._resource_handle
+
+    def _create_resource(self) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} must implement `_create_resource`.")
 
     def _initialize(self) -> Any:
         """Runs ops on the handle. A SavedModel runs them again whenever it is loaded."""
+
+    def _destroy_resource(self) -> Any:
+        """Runs the ops that release the resource, for a SavedModel that TensorFlow unloads."""
 
 
 class AssetPath(Tensor):
@@ -108,9 +148,6 @@ class Asset(Trackable):
     def asset_path(self) -> Tensor:
         return self._path
 
-    def _self_attributes(self) -> dict[str, Any]:
-        return {}
-
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return self._path.__array__(dtype, copy)
 
@@ -118,90 +155,42 @@ class Asset(Trackable):
         return f"<Asset {os.fsdecode(self._path.numpy())!r}>"
 
 
-def is_function(value: Any) -> bool:
-    """Whether this is a traced function, or a loaded one."""
-    return hasattr(type(value), "get_concrete_function") or hasattr(type(value), "structured_outputs")
-
-
-def is_tracked(value: Any, functions: bool) -> bool:
-    if isinstance(value, Variable | Trackable | list | dict):
-        return True
-    if isinstance(value, tuple):
-        return any(is_tracked(item, functions) for item in value)
-    return functions and is_function(value)
-
-
-def children(value: Any, functions: bool = False) -> dict[str, Any]:
-    """What an object leads to, under TensorFlow's names for the edges. Only SavedModels hold `functions`."""
-    found: Iterable[tuple[Any, Any]] = ()
+def children(value: Any, save_type: str = CHECKPOINT, **kwargs: Any) -> dict[str, Any]:
+    """What a trackable or a plain container leads to."""
     if isinstance(value, Trackable):
-        found = ((_methods(value) if functions else {}) | value._self_attributes()).items()
-    elif isinstance(value, dict):
-        found = [(key, item) for key, item in value.items() if is_tracked(item, functions)]
-        if strangers := [key for key, item in found if not isinstance(key, str) and _holds_state(item, set())]:
-            raise ValueError(f"A dict that holds variables can be saved only if its keys are strings: {strangers[0]!r}")
-        found = [(key, item) for key, item in found if isinstance(key, str)]
-        found = found if isinstance(value, OrderedDict) else sorted(found, key=lambda pair: pair[0])
-    elif isinstance(value, list | tuple):
-        found = [*zip(getattr(value, "_fields", ()), value), *enumerate(value)]
-    constants = Tensor if functions and isinstance(value, Trackable) and value._self_holds_constants else ()
-    return {str(name): item for name, item in found if is_tracked(item, functions) or isinstance(item, constants)}
-
-
-def _contents(container: Any) -> list[int]:
-    return [*map(id, container.values() if isinstance(container, dict) else container)]
-
-
-def require_whole(value: Any) -> None:
-    """Raises if this is a watched copy that lacks what has since been put into the container that it replaced."""
-    original, before = vars(value).get("_self_original", ((), [])) if isinstance(value, Watchable) else ((), [])
-    if original and not set(_contents(original)) <= {*before, *_contents(value)}:
-        raise ValueError(
-            f"A {type(value).__name__} that was waiting for a checkpoint's values has been added to through an earlier "
-            "reference, so its owner lacks the additions. After restoring, reach it through the owner's attribute."
-        )
-
-
-def _methods(value: Trackable) -> dict[str, Any]:
-    """The traced functions that an object has from its class."""
-    members = {name: member for cls in reversed(type(value).__mro__) for name, member in vars(cls).items()}
-    return {name: getattr(value, name) for name in sorted(members) if is_function(members[name])}
-
-
-def _holds_state(value: Any, seen: set[int]) -> bool:
-    if not isinstance(value, list | tuple | dict) or id(value) in seen:
-        return isinstance(value, Variable | Trackable)
-    seen.add(id(value))
-    return any(_holds_state(item, seen) for item in (value.values() if isinstance(value, dict) else value))
-
-
-@cache
-def _watched_class(base: type) -> type:
-    def telling(name: str) -> Callable[..., Any]:
-        def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-            result = getattr(base, name)(self, *args, **kwargs)
-            self._self_changed(None)
-            return result
-
-        return method
-
-    names = ("__setitem__", "__iadd__", "__ior__", "append", "extend", "insert", "setdefault", "update")
-    methods: dict[str, Any] = {name: telling(name) for name in names if hasattr(base, name)}
-    methods["__reduce_ex__"] = lambda self, _: (base, (base(self),))
-    return type(base.__name__, (Watchable, base), methods)
+        return value._trackable_children(save_type, **kwargs)
+    return items_of(value, save_type == SAVED_MODEL) if isinstance(value, list | tuple | dict) else {}
 
 
 def watchable(parent: Any, name: str, child: Any) -> Any:
-    """`child`, or if it is a plain container, a copy that has taken its place and tells of additions."""
-    if type(child) not in (list, dict, OrderedDict) or isinstance(parent, tuple):
-        return child
-    if isinstance(parent, Trackable) and vars(parent).get(name) is not child:
-        return child
-    base: Any = type(child)
-    copy = _watched_class(base)(child)
-    copy._self_original = child, _contents(child)
-    if isinstance(parent, list):
-        list.__setitem__(parent, int(name), copy)
-    else:
-        dict.__setitem__(parent if isinstance(parent, dict) else vars(parent), name, copy)
-    return copy
+    """`child`, or if it is a plain container, a view that tells of additions and has taken its place where it can."""
+    if (view := wrap(child)) is child or isinstance(parent, tuple):
+        return view
+    if isinstance(parent, list | dict):
+        parent[int(name) if isinstance(parent, list) else name] = view  # type: ignore[index]
+        return view
+    for holder in vars(parent), vars(parent).get(EDGES, {}):
+        if holder.get(name) is child:
+            holder[name] = view
+    return view
+
+
+class TrackableView:
+    """Lists the objects that `root` leads to. A subclass may override `children`."""
+
+    def __init__(self, root: Trackable) -> None:
+        self.root = root
+
+    @classmethod
+    def children(cls, obj: Any, save_type: str = CHECKPOINT, **kwargs: Any) -> dict[str, Any]:
+        return children(obj, save_type, **kwargs)
+
+    def descendants(self) -> list[Any]:
+        """The root and all that it leads to, breadth first."""
+        found, seen = [self.root], {id(self.root)}
+        for item in found:
+            for child in self.children(item).values():
+                if id(child) not in seen:
+                    seen.add(id(child))
+                    found.append(child)
+        return found

@@ -20,6 +20,7 @@ from tensorlet.core.operators import Operators
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec
+from tensorlet.objects.trackable import VARIABLE_VALUE, Trackable
 from tensorlet.ops.state.variables import ANONYMOUS
 from tensorlet.runtime.eager import executor
 
@@ -57,7 +58,7 @@ class VariableAggregation(enum.Enum):
 
 
 @pickles.stable
-class Variable(Operators):
+class Variable(Operators, Trackable):
     """A tensor that can be assigned. Reads are snapshots: a later assignment does not change them."""
 
     def __init__(
@@ -218,6 +219,12 @@ class Variable(Operators):
 
         part.assign = assign
         return part
+
+    def _serialize_to_tensors(self) -> dict[str, Tensor]:
+        return {VARIABLE_VALUE: self.read_value()}
+
+    def _restore_from_tensors(self, restored_tensors: Any) -> Any:
+        return self.assign(restored_tensors[VARIABLE_VALUE])
 
     def __iter__(self) -> Iterator[Tensor]:
         return iter(self.read_value())

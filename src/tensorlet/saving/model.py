@@ -24,6 +24,7 @@ from tensorlet.formats.checkpoint import OpenCheckpoint
 from tensorlet.formats.diagnosis import corrupt
 from tensorlet.graph.form import Function, Output
 from tensorlet.graph.importing import Importer
+from tensorlet.objects.trackable import CHECKPOINT
 from tensorlet.objects.tracking import AssetPath
 from tensorlet.objects.variables import Variable, handle_of
 from tensorlet.runtime.devices.scoped_gpu import scoped_backend
@@ -176,9 +177,9 @@ class SavedModel(RestoredObject):
     def _self_edges(self) -> dict[str, int]:
         return {name: number for name, number in super()._self_edges().items() if name != "signatures"}
 
-    def _self_attributes(self) -> dict[str, Any]:
-        has_objects = self._self_loader.meta_graph.object_graph_def.nodes
-        return super()._self_attributes() if has_objects else {"variables": self.variables} | super()._self_attributes()
+    def _trackable_children(self, save_type: str = CHECKPOINT, **kwargs: Any) -> dict[str, Any]:
+        found = super()._trackable_children(save_type, **kwargs)
+        return found if self._self_loader.meta_graph.object_graph_def.nodes else {"variables": self.variables} | found
 
     def __getattr__(self, name: str) -> Any:
         """`variables` and `trainable_variables` are listed if not saved. Version 1 adds `graph` and `prune`."""

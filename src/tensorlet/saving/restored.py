@@ -11,6 +11,8 @@ from tensorlet.base import errors
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest, tracking
+from tensorlet.objects.containers import is_tracked
+from tensorlet.objects.trackable import CHECKPOINT, SAVED_MODEL
 from tensorlet.objects.variables import Variable, handle_of
 from tensorlet.saving.structures import named_tuple
 
@@ -27,12 +29,11 @@ class NotCallableError(errors.UnimplementedError, TypeError):
     """The object was saved without a `__call__`."""
 
 
-class RestoredObject(tracking.Trackable):
+class RestoredObject(tracking.AutoTrackable):
     """Has the saved object's tracked attributes, and nothing of its class."""
 
     _self_loader: Any
     _self_number: int
-    _self_holds_constants = True
     _self_deleted: frozenset[str] = frozenset()
 
     def __init__(self, loader: Any, number: int) -> None:
@@ -57,6 +58,7 @@ class RestoredObject(tracking.Trackable):
     def __delattr__(self, name: str) -> None:
         getattr(self, name)
         vars(self).pop(name, None)
+        self._delete_tracking(name)
         self._self_deleted |= {name}
 
     def __dir__(self) -> Iterable[str]:
@@ -70,26 +72,22 @@ class RestoredObject(tracking.Trackable):
             else self._self_loader.object(self._self_loader.children(self._self_number)[name])
         )
 
-    def _self_attributes(self) -> dict[str, Any]:
-        own = {name: value for name, value in super()._self_attributes().items() if name not in _OWN_FIELDS}
-        return {name: self._self_child(name) for name in self._self_edges()} | own
+    def _trackable_children(self, save_type: str = CHECKPOINT, **kwargs: Any) -> dict[str, Any]:
+        """A SavedModel keeps the tensors among its attributes too."""
+        found = {name: self._self_child(name) for name in self._self_edges()} | self._self_tracked()
+        if save_type != SAVED_MODEL:
+            return {name: value for name, value in found.items() if is_tracked(value)}
+        found |= {name: x for name, x in vars(self).items() if isinstance(x, Tensor) or tracking.is_function(x)}
+        return {name: value for name, value in found.items() if is_tracked(value, True) or isinstance(value, Tensor)}
+
+    def _lookup_dependency(self, name: str, cached_dependencies: Mapping[str, Any] | None = None) -> Any:
+        return getattr(self, name) if name in self._self_edges() else super()._lookup_dependency(name)
 
     def _self_saved(self) -> Any:
         """The object's node in the model's object graph."""
         return self._self_loader.saved_object(self._self_number)
 
-    def _self_slot_variables(self) -> list[tuple[Variable, str, Variable]]:
-        loader = self._self_loader
-        return [
-            (loader.object(slot.original_variable_node_id), slot.slot_name, loader.object(slot.slot_variable_node_id))
-            for slot in self._self_saved().slot_variables
-        ]
-
-    @property
-    def _serialize_to_tensors(self) -> Any:
-        return self._self_serialize if self._self_saved().saveable_objects else None
-
-    def _self_serialize(self) -> dict[str, Any]:
+    def _serialize_to_tensors(self) -> dict[str, Any]:
         tensors: dict[str, Any] = {}
         for name, saveable in self._self_saved().saveable_objects.items():
             save = partial(self._self_loader.call_trace, saveable.save_function)
@@ -120,6 +118,13 @@ class CallableObject(RestoredObject):
 
 class RestoredOptimizer(RestoredObject):
     """One that kept its slots apart from its attributes, as Keras did before 2.11."""
+
+    def _self_slot_variables(self) -> list[tuple[Variable, str, Variable]]:
+        loader = self._self_loader
+        return [
+            (loader.object(slot.original_variable_node_id), slot.slot_name, loader.object(slot.slot_variable_node_id))
+            for slot in self._self_saved().slot_variables
+        ]
 
     def get_slot_names(self) -> list[str]:
         return list(dict.fromkeys(name for _, name, _ in self._self_slot_variables()))

@@ -20,6 +20,7 @@ from tensorlet.formats.diagnosis import corrupt
 from tensorlet.formats.reading import parse_binary
 from tensorlet.graph.form import Function, Output
 from tensorlet.objects import nest
+from tensorlet.objects.trackable import VARIABLE_VALUE
 from tensorlet.objects.variables import Variable, VariableAggregation, VariableSynchronization, variable_of
 from tensorlet.saving.model import Loader, reading, restore_variable, root_of
 from tensorlet.saving.restored import ALL_TENSORS, restore_object
@@ -27,7 +28,6 @@ from tensorlet.saving.signature import Signature
 from tensorlet.saving.structures import decode_structure
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
-VARIABLE_VALUE = "VARIABLE_VALUE"
 
 
 class ObjectLoader(Loader):

@@ -17,11 +17,14 @@ from tensorlet.formats.bundle_writer import write_bundle
 from tensorlet.graph.v1.editing import reachable
 from tensorlet.objects import tracking
 from tensorlet.objects.tables import MutableHashTable
+from tensorlet.objects.trackable import VARIABLE_VALUE, Trackable, undelegated
 from tensorlet.objects.variables import Variable
 from tensorlet.ops.state.table_storage import MutableTable, Table
-from tensorlet.saving.version2 import OBJECT_GRAPH_KEY, VARIABLE_VALUE
+from tensorlet.saving.restored import RestoredObject
+from tensorlet.saving.version2 import OBJECT_GRAPH_KEY
 
 _TABLE_TENSORS = ("table-keys", "table-values")
+Lister = Callable[[Any], dict[str, Any]]
 
 
 class StateAccess(NamedTuple):
@@ -41,12 +44,20 @@ def table_of(item: Any) -> Table | None:
     )
 
 
+def is_variable(item: Any) -> bool:
+    """A library's own kind of variable counts too, if it says so. Its `value` is a real one."""
+    return isinstance(item, Variable) or getattr(type(item), "_should_act_as_resource_variable", None) is True
+
+
 def state_of(item: Any) -> StateAccess | None:
     """For objects other than variables."""
-    if not isinstance(item, tracking.Trackable):
+    if not isinstance(item := undelegated(item), Trackable) or is_variable(item):
         return None
-    if serialize := getattr(item, "_serialize_to_tensors", None):
-        return StateAccess(serialize, item._restore_from_tensors)  # type: ignore[attr-defined]
+    if isinstance(item, RestoredObject):
+        if item._self_loader.meta_graph.object_graph_def.nodes and item._self_saved().saveable_objects:
+            return StateAccess(item._serialize_to_tensors, item._restore_from_tensors)
+    elif getattr(item._serialize_to_tensors, "__func__", None) is not Trackable._serialize_to_tensors:
+        return StateAccess(item._serialize_to_tensors, item._restore_from_tensors)
     table: Any = item if isinstance(item, MutableHashTable) else table_of(item)
     if not isinstance(table, MutableHashTable | MutableTable) or not getattr(item, "_checkpoint", True):
         return None
@@ -64,6 +75,13 @@ def pieces(tensors: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
             yield name, part, tensor
 
 
+def slot_of(optimizer: Any, variable: Any, name: str) -> Any:
+    try:
+        return optimizer.get_slot(variable, name)
+    except (AttributeError, KeyError):
+        return None
+
+
 def _escape(name: str) -> str:
     return name.replace(".", "..").replace("/", ".S")
 
@@ -72,7 +90,11 @@ class ObjectGraph:
     """The objects in breadth-first order, then optimizers' slots. `attached` are further children of the root."""
 
     def __init__(
-        self, root: Any, attached: Mapping[str, Any] | None = None, functions: bool = False, slots: bool = True
+        self,
+        root: Any,
+        attached: Mapping[str, Any] | None = None,
+        children: Lister = tracking.children,
+        slots: bool = True,
     ) -> None:
         self.objects: list[Any] = []
         self.paths: list[str] = []
@@ -82,15 +104,16 @@ class ObjectGraph:
         self._numbers: dict[int, int] = {}
         self._add(root, "")
         for number, item in enumerate(self.objects):
-            tracking.require_whole(item)
-            found = tracking.children(item, functions) | ({} if number else dict(attached or {}))
+            found = children(item) | ({} if number else dict(attached or {}))
             stem = self.paths[number] + "/" if number else ""
             self.edges[number] = {name: self._add(child, stem + _escape(name)) for name, child in found.items()}
-        for number, item in enumerate(self.objects.copy() if slots else ()):
-            for variable, name, slot in item._self_slot_variables() if isinstance(item, tracking.Trackable) else ():
-                if (owner := self._numbers.get(id(variable))) is not None:
-                    path = f"{self.paths[owner]}/.OPTIMIZER_SLOT/{self.paths[number]}/{_escape(name)}"
-                    self.slots.setdefault(number, []).append((owner, name, self._add(slot, path)))
+        variables = [(number, item) for number, item in enumerate(self.objects) if slots and is_variable(item)]
+        for number, item in enumerate(self.objects.copy()):
+            for name in item.get_slot_names() if hasattr(type(item), "get_slot_names") else ():
+                for owner, variable in variables:
+                    if (slot := slot_of(item, variable, name)) is not None:
+                        path = f"{self.paths[owner]}/.OPTIMIZER_SLOT/{self.paths[number]}/{_escape(name)}"
+                        self.slots.setdefault(number, []).append((owner, name, self._add(slot, path)))
 
     def _add(self, item: Any, path: str) -> int:
         number = self._numbers.setdefault(id(item), len(self.objects))
@@ -115,11 +138,11 @@ class ObjectGraph:
         graph, entries = messages.TrackableObjectGraph(), []
         for number, item in enumerate(self.objects):
             self.link(number, node := graph.nodes.add())
-            if isinstance(item, Variable):
-                tensors: Mapping[str, Any] = {VARIABLE_VALUE: item.read_value()}
+            if is_variable(item):
+                tensors: Mapping[str, Any] = {VARIABLE_VALUE: item._serialize_to_tensors()[VARIABLE_VALUE]}
             else:
                 tensors = found.serialize() if (found := state_of(item)) else {}
-            full_name = item.name.removesuffix(":0") if isinstance(item, Variable) else ""
+            full_name = item.name.removesuffix(":0") if is_variable(item) else ""
             for name in ["table"] if tuple(sorted(tensors)) == _TABLE_TENSORS else tensors:
                 node.attributes.add(name=name, full_name=full_name, checkpoint_key=self.key(number, name))
             for name, part, value in pieces(tensors):

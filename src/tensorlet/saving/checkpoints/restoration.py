@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.tensors import Tensor
 from tensorlet.formats import messages
 from tensorlet.formats.checkpoint import OpenCheckpoint
@@ -17,19 +20,66 @@ from tensorlet.formats.reading import parse_binary
 from tensorlet.objects import nest, tracking
 from tensorlet.objects.sessions.session import get_default_session
 from tensorlet.objects.tracing.func_graph import init_scope
+from tensorlet.objects.trackable import VARIABLE_VALUE, Trackable, watch
 from tensorlet.objects.variables import Variable
-from tensorlet.saving.checkpoints.object_graph import ObjectGraph, StateAccess, leading_to_values, state_of
-from tensorlet.saving.version2 import OBJECT_GRAPH_KEY, VARIABLE_VALUE, key_for
+from tensorlet.saving.checkpoints.object_graph import (
+    ObjectGraph,
+    StateAccess,
+    is_variable,
+    leading_to_values,
+    slot_of,
+    state_of,
+)
+from tensorlet.saving.version2 import OBJECT_GRAPH_KEY, key_for
+
+_readings = itertools.count()
+
+
+@dataclass(frozen=True)
+class CheckpointPosition:
+    """A slot's place in a checkpoint, as an optimizer's `_create_or_restore_slot_variable` is given it."""
+
+    restoration: Restoration
+    number: int
+
+    @property
+    def restore_uid(self) -> int:
+        return self.restoration.uid
+
+    def is_simple_variable(self) -> bool:
+        return True
+
+    def value(self) -> Tensor:
+        return self.restoration.value(self.number)
+
+    def value_shape(self) -> Any:
+        return self.value().shape
+
+    def restore(self, trackable: Any) -> None:
+        self.restoration.walk(trackable, self.number)
+
+
+@dataclass(frozen=True)
+class CheckpointInitialValueCallable:
+    """An initializer that gives a checkpoint's value."""
+
+    checkpoint_position: CheckpointPosition
+
+    def __call__(self, shape: Any = None, dtype: Any = None) -> Tensor:
+        return self.checkpoint_position.value()
 
 
 class Restoration:
     """One reading of a checkpoint. Objects that might yet get one of its values keep it alive, as their watcher."""
 
     def __init__(self, checkpoint: OpenCheckpoint, root: Any, attached: Mapping[str, Any], slots: bool) -> None:
-        self._checkpoint, self._key = checkpoint, id(root)
+        self._checkpoint, self._key, self.uid = checkpoint, id(root), next(_readings)
         self.matched: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         """The objects that have been given their values, by identity."""
-        self._restored: dict[int, weakref.ref[Any]] = {}
+        self._bound: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        """The variables and optimizers that have been found, by node."""
+        self._slots: list[tuple[int, Any]] = []
+        """Those that wait for their optimizer, whose node comes first, or for their variable."""
         self._nodes: Any = []
         self.unused: dict[int, str] = {}
         """The key of each node whose values no object has taken."""
@@ -50,11 +100,12 @@ class Restoration:
             node.ClearField("slot_variables")
         self._wanted = leading_to_values(graph.nodes)
         self.unused = {n: node.attributes[0].checkpoint_key for n, node in enumerate(graph.nodes) if node.attributes}
-        self._walk(root, 0, attached)
+        self._slots = [(n, slot) for n, node in enumerate(graph.nodes) for slot in node.slot_variables]
+        self.walk(root, 0, attached)
 
-    def follow(self, holder: tracking.Watchable) -> None:
+    def follow(self, holder: Trackable) -> None:
         """Takes what is attached to `holder` from now on for children of the root."""
-        tracking.watch(holder, self._key, partial(self._changed, 0) if self.unused else None)
+        watch(holder, self._key, partial(self._changed, 0) if self.unused else None)
 
     def has_child(self, name: str) -> bool:
         return bool(self._nodes) and any(edge.local_name == name for edge in self._nodes[0].children)
@@ -62,7 +113,7 @@ class Restoration:
     def _restore_by_names(self, graph: ObjectGraph) -> None:
         """A version 1 checkpoint knows variables by their own names."""
         names = self._checkpoint.names()
-        found = [(v, v.name.removesuffix(":0")) for v in graph.objects if isinstance(v, Variable)]
+        found = [(v, v.name.removesuffix(":0")) for v in graph.objects if is_variable(v)]
         for variable, step in [(v, self._assignment(v, name)) for v, name in found if name in names]:
             self._run(step)
             self.matched[id(variable)] = variable
@@ -71,29 +122,29 @@ class Restoration:
         with init_scope():
             self.operations += [result for result in nest.flatten(step()) if hasattr(result, "graph")]
 
-    def _walk(self, start: Any, number: int, attached: Mapping[str, Any], only: str | None = None) -> None:
-        """Everything is read and checked before anything is assigned."""
+    def walk(self, start: Any, number: int, attached: Mapping[str, Any] | None = None) -> None:
+        """Everything but slots is read and checked before anything is assigned."""
         queue, seen, found = [(start, number)], {number}, {}
         for item, number in queue:
             found[number] = item
-            children = tracking.children(item) | (dict(attached) if len(found) == 1 else {})
+            children = tracking.children(item) | (dict(attached or {}) if len(found) == 1 else {})
             for edge in self._nodes[number].children:
                 name, place = edge.local_name, edge.node_id
-                if name in children and place not in seen and (only in (None, name) or len(found) > 1):
+                if name in children and place not in seen:
                     seen.add(place)
                     queue.append((self._awaiting(item, name, children[name], place), place))
-        for item, number in queue:
-            for slot, place in self._slots(item, number, found):
-                found.setdefault(place, slot)
         steps = [(n, step) for n, item in found.items() if n in self.unused and (step := self._step(item, n))]
         for number, step in steps:
             self._run(step)
             del self.unused[number]
-            self._restored[number], self.matched[id(found[number])] = weakref.ref(found[number]), found[number]
+            self.matched[id(found[number])] = found[number]
+        if self._slots:
+            self._restore_slots(found)
         for number, item in found.items():
-            if isinstance(item, tracking.Watchable):
-                waits = self.unused and number in self._wanted
-                tracking.watch(item, self._key, partial(self._changed, number) if waits else None)
+            if isinstance(item, Trackable) and not is_variable(item):
+                watch(
+                    item, self._key, partial(self._changed, number) if self.unused and number in self._wanted else None
+                )
 
     def _awaiting(self, parent: Any, name: str, child: Any, number: int) -> Any:
         """A container that lacks some of what the checkpoint has for it must tell when it grows."""
@@ -102,26 +153,35 @@ class Restoration:
         wanted = {edge.local_name for edge in self._nodes[number].children if edge.node_id in self._wanted}
         return child if wanted <= tracking.children(child).keys() else tracking.watchable(parent, name, child)
 
-    def _changed(self, number: int, item: Any, name: str | None) -> None:
+    def _changed(self, number: int, item: Any, name: str, child: Any) -> None:
         if not self.unused:
-            tracking.watch(item, self._key, None)
-        elif name is None or tracking.is_tracked(getattr(item, name, None), False):
-            self._walk(item, number, {}, name)
+            watch(item, self._key, None)
+            return
+        for edge in self._nodes[number].children:
+            if edge.local_name == name:
+                self.walk(self._awaiting(item, name, child, edge.node_id), edge.node_id)
 
-    def _slots(self, item: Any, number: int, found: Mapping[int, Any]) -> list[tuple[Variable, int]]:
-        if not (self._nodes[number].slot_variables and isinstance(item, tracking.Trackable)):
-            return []
-        known = {n: reference() for n, reference in self._restored.items()} | dict(found)
-        own = {(id(variable), name): slot for variable, name, slot in item._self_slot_variables()}
-        places = {
-            (id(known.get(slot.original_variable_node_id)), slot.slot_name): slot.slot_variable_node_id
-            for slot in self._nodes[number].slot_variables
-        }
-        return [(slot, places[key]) for key, slot in own.items() if key in places]
+    def _restore_slots(self, found: Mapping[int, Any]) -> None:
+        """An optimizer may make a slot now, or keep its position and restore it when it is made."""
+        self._bound.update({n: x for n, x in found.items() if is_variable(x) or hasattr(type(x), "get_slot_names")})
+        pairs = [(self._bound.get(n), self._bound.get(slot.original_variable_node_id)) for n, slot in self._slots]
+        ready = [(*pair, slot) for pair, (_, slot) in zip(pairs, self._slots) if all(x is not None for x in pair)]
+        self._slots = [entry for pair, entry in zip(pairs, self._slots) if any(x is None for x in pair)]
+        for optimizer, variable, saved in ready:
+            position = CheckpointPosition(self, saved.slot_variable_node_id)
+            if create := getattr(optimizer, "_create_or_restore_slot_variable", None):
+                slot = create(slot_variable_position=position, variable=variable, slot_name=saved.slot_name)
+            else:
+                slot = slot_of(optimizer, variable, saved.slot_name)
+            if slot is not None:
+                position.restore(slot)
+
+    def value(self, number: int) -> Tensor:
+        return self._read(self._nodes[number].attributes[0].checkpoint_key)
 
     def _step(self, item: Any, number: int) -> Callable[[], Any] | None:
         keys = {attribute.name: attribute.checkpoint_key for attribute in self._nodes[number].attributes}
-        if isinstance(item, Variable):
+        if is_variable(item):
             return self._assignment(item, keys[VARIABLE_VALUE]) if VARIABLE_VALUE in keys else None
         state = state_of(item)
         return None if state is None else self._refill(state, keys)
@@ -131,13 +191,14 @@ class Restoration:
 
     def _assignment(self, variable: Variable, key: str) -> Callable[[], Any]:
         value = self._read(key)
-        if value.dtype is not variable.dtype or not variable.shape.is_compatible_with(value.shape):
+        dtype = as_dtype(variable.dtype)
+        if value.dtype is not dtype or not variable.shape.is_compatible_with(value.shape):
             raise ValueError(
                 f"Received incompatible tensor with dtype {value.dtype.name} and shape {value.shape} when attempting "
-                f"to restore variable {variable.name}, of dtype {variable.dtype.name} and shape {variable.shape}, "
+                f"to restore variable {variable.name}, of dtype {dtype.name} and shape {variable.shape}, "
                 f"from {key} in {self._checkpoint.path}."
             )
-        return partial(variable.assign, value)
+        return partial(variable._restore_from_tensors, {VARIABLE_VALUE: value})
 
     def _refill(self, state: StateAccess, keys: Mapping[str, str]) -> Callable[[], Any] | None:
         with init_scope():
@@ -175,7 +236,7 @@ class LoadStatus:
         left = [
             path
             for item, path in zip(graph.objects, graph.paths)
-            if id(item) not in matched and (isinstance(item, Variable) or state_of(item))
+            if id(item) not in matched and (is_variable(item) or state_of(item))
         ]
         if left:
             raise AssertionError(f"Found {len(left)} Python objects not bound to checkpointed values, as {left[:10]}")

@@ -35,15 +35,15 @@ def _announced(prefix: str, options: Any) -> str:
     return prefix
 
 
-class Checkpoint(tracking.Trackable):
+class Checkpoint(tracking.AutoTrackable):
     """Saves and restores the variables and tables that its keyword arguments, and those of `root`, lead to."""
 
     save_counter: Variable
 
     def __init__(self, root: Any = None, **kwargs: Any) -> None:
-        self._root = root
+        self._root = self._no_dependency(root)
         kwargs |= {} if root is None else {"root": root}
-        own = tracking.children(root, True)
+        own = tracking.children(root)
         for name, value in sorted(kwargs.items()):
             if not tracking.is_tracked(value, True):
                 raise ValueError(f"`Checkpoint` was expecting {name} to be a trackable object, got {value!r}.")
@@ -62,12 +62,15 @@ class Checkpoint(tracking.Trackable):
         self.save_counter = Variable(0, False, dtype=dtypes.int64, name=name)
         return self.save_counter
 
-    def _self_attributes(self) -> dict[str, Any]:
-        return {name: value for name, value in super()._self_attributes().items() if name != "_root"}
+    def _self_is_child(self, value: Any) -> bool:
+        return tracking.is_tracked(value)
 
     def _start(self) -> tuple[Any, dict[str, Any]]:
         """The checkpoint's root object, and its further children."""
-        return (self, {}) if self._root is None else (self._root, tracking.children(self))
+        return (self, {}) if self._root is None else (self._root, self._attached())
+
+    def _attached(self) -> dict[str, Any]:
+        return {name: child for name, child in tracking.children(self).items() if name != "_root"}
 
     def _objects(self) -> ObjectGraph:
         return ObjectGraph(*self._start())

@@ -21,6 +21,7 @@ from tensorlet.objects import nest, tracking
 from tensorlet.objects.concrete import ConcreteFunction, input_specs_of, keywords_of, parameters_of, results_of
 from tensorlet.objects.functions import Function, all_traces
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
+from tensorlet.objects.trackable import SAVED_MODEL, VARIABLE_VALUE
 from tensorlet.objects.variables import Variable
 from tensorlet.ops.state.table_storage import table_op
 from tensorlet.saving.checkpoints.object_graph import ObjectGraph, StateAccess, pieces, state_of, table_of
@@ -31,7 +32,6 @@ from tensorlet.saving.restored_functions import encode_parameters
 from tensorlet.saving.signature import Signature
 from tensorlet.saving.structures import encode_structure
 from tensorlet.saving.version1 import GraphLoader
-from tensorlet.saving.version2 import VARIABLE_VALUE
 from tensorlet.saving.writing.folders import write_model
 from tensorlet.saving.writing.function_library import Inner, LibraryWriter
 from tensorlet.saving.writing.serving_graph import ServingGraph
@@ -41,7 +41,7 @@ from tensorlet.saving.writing.signature_traces import SignatureTraces, signature
 def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None) -> None:
     """Writes an object, with the variables, tables, assets and traced functions that it leads to, as a SavedModel."""
     require_eager("`tf.saved_model.save`")
-    if not isinstance(obj, tracking.Trackable | Variable):
+    if not isinstance(obj, tracking.Trackable):
         raise ValueError(f"Expected an object of type `Trackable`, such as `tf.Module`, to save. Got {obj!r}.")
     options = options or SaveOptions()
     errors.refuse_options(
@@ -50,7 +50,7 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None)
     if isinstance(getattr(obj, "_self_loader", None), GraphLoader) and signatures is None:
         from tensorlet.saving.writing.graph_writing import save_loaded
 
-        if added := sorted(tracking.children(obj, True).keys() - {"variables"}):
+        if added := sorted(tracking.children(obj, SAVED_MODEL).keys() - {"variables"}):
             message = f"Cannot save a version 1 model with the added attributes {added}. Put all in a tf.Module"
             raise errors.UnimplementedError(None, None, message)
         errors.refuse_options(options, "extra_tags", "function_aliases", "namespace_whitelist")
@@ -87,7 +87,10 @@ class _ObjectWriter:
         """In the top-level graph: a handle, a constant, or the variable that holds an asset's path."""
         self._asset_steps: dict[int, Node] = {}
         self._first_traces: dict[int, ConcreteFunction] = {}
-        self._signatures = signature_traces(root, signatures)
+        self._cache: dict[Any, Any] = {}
+        """What objects share while they list their children."""
+        self._listed: dict[int, tuple[Any, dict[str, Any]]] = {}
+        self._signatures = signature_traces(root, self._children(root), signatures)
         self._graph = self._settled(root)
         self.tensors = self._graph.snapshot()
         self._write_objects()
@@ -108,13 +111,22 @@ class _ObjectWriter:
         if others := sorted(op for op in used if ">" in op and op.partition(">")[0] not in allowed):
             raise ValueError(f"Attempted to save ops from non-whitelisted namespaces to SavedModel: {others}")
 
+    def _children(self, item: Any) -> dict[str, Any]:
+        """An object is asked once, as it may make new functions each time. Only what tracing has added comes later."""
+        if not isinstance(item, tracking.Trackable) or isinstance(item, list | dict):
+            return tracking.children(item, SAVED_MODEL)
+        if id(item) not in self._listed:
+            self._listed[id(item)] = item, tracking.children(item, SAVED_MODEL, cache=self._cache)
+        found = self._listed[id(item)][1]
+        return found | {name: child for name, child in tracking.children(item).items() if name not in found}
+
     def _settled(self, root: Any) -> ObjectGraph:
         """Tracing a function for its input signature may make variables, so objects are listed until none is new."""
-        if "signatures" in tracking.children(root, True):
+        if "signatures" in self._children(root):
             raise ValueError("The attribute `signatures` of the saved object is reserved. Pass them to `save` instead.")
         count = 0
         while True:
-            graph = ObjectGraph(root, {"signatures": self._signatures}, functions=True)
+            graph = ObjectGraph(root, {"signatures": self._signatures}, self._children)
             if len(graph.objects) == count:
                 return graph
             count = len(graph.objects)

@@ -27,23 +27,23 @@ class SignatureTraces(tracking.Trackable):
     def __init__(self, traces: dict[str, ConcreteFunction]) -> None:
         self.traces = traces
 
-    def _self_attributes(self) -> dict[str, Any]:
-        return self.traces
+    def _trackable_children(self, save_type: str = "", **kwargs: Any) -> dict[str, Any]:
+        return dict(self.traces)
 
 
-def signature_traces(root: Any, given: Any) -> SignatureTraces:
+def signature_traces(root: Any, children: Mapping[str, Any], given: Any) -> SignatureTraces:
     if given is None:
-        given = _default(root)
+        given = _default(root, children)
     if not isinstance(given, Mapping):
         given = {DEFAULT_SERVING_SIGNATURE_DEF_KEY: given}
     return SignatureTraces({key: _wrapped(key, function) for key, function in given.items()})
 
 
-def _default(root: Any) -> Any:
+def _default(root: Any, children: Mapping[str, Any]) -> Any:
     """A loaded model's own signatures, or else the root's function if it has just one that could serve."""
     if signatures := getattr(root, "_self_signatures_to_save", None):
         return signatures
-    functions = {name: child for name, child in tracking.children(root, True).items() if tracking.is_function(child)}
+    functions = {name: child for name, child in children.items() if tracking.is_function(child)}
     if "_default_save_signature" in functions:
         return functions["_default_save_signature"]
     found = [concrete for concrete in map(_concrete, functions.values()) if concrete and _can_serve(concrete)]

@@ -15,7 +15,7 @@ from tensorlet.core.conversion import as_indices, as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.tracking import Trackable
+from tensorlet.objects.tracking import AutoTrackable
 from tensorlet.objects.variables import Variable
 from tensorlet.ops.random.distributions import AUTO_SELECT, PHILOX, THREEFRY
 from tensorlet.tf_functions.math.numbers import cast
@@ -42,7 +42,7 @@ def _state(seed: TensorLike) -> Tensor:
     return ops.Pad(words, [[3 - extent(words, 0), 0]])
 
 
-class Generator(Trackable):
+class Generator(AutoTrackable):
     """Draws random tensors, eagerly or in a function. Make one with `from_seed`."""
 
     def __init__(self, copy_from: Generator | None = None, state: Any = None, alg: Any = None) -> None:
