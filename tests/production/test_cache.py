@@ -189,7 +189,7 @@ def test_tensors_that_are_not_from_local_files_stay_out(way, tmp_path):
 
 @pytest.mark.parametrize("way", ["folder", "archive", "session", "assigned"])
 def test_weights_from_local_files_are_kept_until_assigned(way, tmp_path):
-    assert run(use_weights, way, tmp_path, TENSORLET_CACHE_DIR=tmp_path / "cache") == [way != "assigned", True]
+    assert run(use_weights, way, tmp_path, TENSORLET_CACHE_DIR=tmp_path / "cache") == [way != "assigned"] * 2
 
 
 def looks_up(path, assigned_at=None):

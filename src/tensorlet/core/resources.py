@@ -52,14 +52,16 @@ class _Absent:
 class Variable(Resource):
     """The storage of a resource variable or a version 1 reference variable.
 
-    Every read is a snapshot: the array is replaced, or written to only while nothing else refers to it (`take`). Until
-    its value first changes a variable is `frozen`, and compiled code may hold it as a constant.
+    Every read is a snapshot: the array is replaced, or written to only while nothing else refers to it (`take`). While
+    a variable is `frozen`, compiled code may hold it as a constant. It starts so, and any change thaws it.
     """
 
     value: Any = _Absent()
     """The content on the host."""
     resident: Resident | None = None
     """The content on a GPU: the only copy if `value` is absent, and otherwise valid if it came from that array."""
+    thaws = 0
+    """How often it has thawed, so 0 until its first value changes."""
     pickles = True
 
     def __init__(self, name: str, dtype: DType, shape: TensorShape, value: np.ndarray | None = None) -> None:
@@ -74,7 +76,7 @@ class Variable(Resource):
             return {**kept, "value": self.value}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update(fields, lock=locks.new())
+        vars(self).update(fields, lock=locks.new(), thaws=fields.get("thaws", int(not fields["frozen"])))
 
     def read(self) -> np.ndarray:
         value = self.value
@@ -143,7 +145,21 @@ class Variable(Resource):
         """Comes before the change, so that a variable which is still frozen has given every reader the same value."""
         if self.frozen:
             self.frozen = False
+            self.thaws += 1
             Changes.count += 1
+
+    def freeze(self) -> int | None:
+        """Gives `thaws`, which stays the same for as long as the value does. None if another thread is changing it."""
+        thaws = self.thaws
+        if self.frozen:
+            return thaws
+        if not self.lock.acquire(blocking=False):
+            return None
+        try:
+            self.frozen = True
+            return self.thaws
+        finally:
+            self.lock.release()
 
 
 def initialized(items: Iterable[Any]) -> frozenset[Variable]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from tensorlet.dropin._additions import ADDITIONS
 from tensorlet.dropin._keras import belongs_to_keras, keras_module
-from tensorlet.dropin._placeholders import OUT_OF_SCOPE, placeholder
+from tensorlet.dropin._placeholders import OUT_OF_SCOPE, placeholder, scope_of
 from tensorlet.dropin._private_paths import PRIVATE_MODULES, PRIVATE_NAMES
 
 _MISSING = object()
@@ -30,7 +30,7 @@ def _unversioned(path: str) -> str:
 
 
 def _is_out_of_scope(path: str) -> bool:
-    return _unversioned(path).partition(".")[0] in OUT_OF_SCOPE
+    return scope_of(_unversioned(path)) is not None
 
 
 def _imported(reference: str) -> Any:

@@ -17,17 +17,22 @@ OUT_OF_SCOPE = {
     "data": "tf.data. Pass NumPy arrays or tensors",
     **dict.fromkeys(["feature_column", "layers", "mixed_precision"], "model-building libraries"),
     **dict.fromkeys(["summary", "profiler"], "TensorBoard"),
-    **dict.fromkeys(["dtensor", "tpu"], "DTensor and TPUs"),
+    **dict.fromkeys(["dtensor", "experimental.dtensor", "tpu"], "DTensor and TPUs"),
     "types": "TensorFlow's classes for annotations",
     **dict.fromkeys(["python", "core", "compiler", "tools", "__internal__"], "TensorFlow's private modules"),
 }
-"""For each module right under `tf`, how to end the sentence "Tensorlet does not include"."""
+"""For each module, how to end the sentence "Tensorlet does not include"."""
+
+
+def scope_of(path: str) -> str | None:
+    parts = path.split(".")
+    return OUT_OF_SCOPE.get(parts[0]) or OUT_OF_SCOPE.get(".".join(parts[:2]))
 
 
 def refuse(path: str, user: str = "") -> NoReturn:
     raise NotImplementedError(
         f"{user}tf.{path} is only a placeholder: `tensorflow` here is Tensorlet's stand-in, and Tensorlet does not "
-        f"include {OUT_OF_SCOPE[path.partition('.')[0]]}."
+        f"include {scope_of(path)}."
     )
 
 

@@ -42,7 +42,7 @@ class _OnePlan:
     def __init__(self, op: Op, values: Sequence[Any], environment: Environment) -> None:
         self._stand_ins = {id(x): Variable("", x.dtype, TensorShape(None)) for x in values if type(x) is Variable}
         for stand_in in self._stand_ins.values():
-            stand_in.frozen = False
+            stand_in.thaw()
         fixed = {position: self._stand_ins[id(x)] for position, x in enumerate(values) if type(x) is Variable}
         types = [tensor._dtype for tensor in op.inputs], op.output_dtypes
         self._plan = plan_of_op(op.type, op.attrs, types, fixed, environment)

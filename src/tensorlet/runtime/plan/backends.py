@@ -50,7 +50,7 @@ class Backend:
         return variable.value
 
     def may_fold(self, variable: Variable) -> bool:
-        return True
+        return not variable.thaws
 
     def on_host(self, values: list[Any]) -> list[Any]:
         return values

@@ -27,13 +27,13 @@ def _names_resource(instruction: Instruction) -> bool:
     return found is not None and found.constant
 
 
-def frozen_variables(
+def only_read(
     listing: Listing,
     constants: Mapping[int, Any],
     listing_of: Callable[[Function], Listing | None],
     evaluate: Callable[[Instruction, list[Any]], list[Any]],
-) -> set[Variable]:
-    """The variables that no call has assigned, and that the listing cannot."""
+) -> tuple[set[Variable], bool]:
+    """The variables that the listing cannot assign, and whether it can assign any."""
     named = dict(constants)
     for instruction in listing.instructions:
         if not instruction.inputs and _names_resource(instruction):
@@ -42,10 +42,10 @@ def frozen_variables(
     arrays = {slot for i in listing.instructions if i.op.startswith(("TensorArray", "Stack")) for slot in i.outputs}
     unnamed = any(listing.dtypes[slot] == dtypes.resource for slot in writable - named.keys() - arrays)
     if unnamed or _functions_name_variables(listing, listing_of):  # either could reach any variable
-        return set()
+        return set(), True
     variables = {slot: value for slot, value in named.items() if isinstance(value, Variable)}
     written = {variable for slot, variable in variables.items() if slot in writable}
-    return {variable for variable in variables.values() if variable.frozen and variable.initialized} - written
+    return {variable for variable in variables.values() if variable.initialized} - written, bool(written)
 
 
 def _functions_name_variables(listing: Listing, listing_of: Callable[[Function], Listing | None]) -> bool:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 from tensorlet.base import settings
 from tensorlet.compiler import machine
 from tensorlet.compiler.running.program import Executable
+from tensorlet.core.resources import Variable
 from tensorlet.monitoring import reports
 from tensorlet.runtime.plan import region_cache
 from tensorlet.runtime.plan.backends import Backend
+from tensorlet.runtime.plan.refolding import is_worth_refolding
 from tensorlet.runtime.plan.regions import Region
 
 if TYPE_CHECKING:
@@ -30,6 +32,10 @@ class Native(Backend):
                 region_cache.write(key, region)
         region.machine = machine.current() if region.program else None
         return region
+
+    def may_fold(self, variable: Variable) -> bool:
+        """Weights that have been assigned too, as the kernels for new ones are compiled already."""
+        return not variable.thaws or (variable.resident is None and is_worth_refolding(variable))
 
     def runnable(self, region: Region, symbols: Sequence[int]) -> Executable:
         return Executable(region.program, symbols, region.machine)

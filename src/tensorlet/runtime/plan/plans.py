@@ -23,6 +23,7 @@ from tensorlet.monitoring import reports
 from tensorlet.runtime.plan import blas
 from tensorlet.runtime.plan.backends import Backend
 from tensorlet.runtime.plan.procedures import Procedure
+from tensorlet.runtime.plan.refolding import Refolding
 from tensorlet.runtime.plugins import extensions
 
 if TYPE_CHECKING:
@@ -86,6 +87,9 @@ class Plan:
         self._environment = environment
         self._feeds = len(function.inputs)
         self._top: Any = None
+        self._refolding: Refolding | None = None
+        self._unfolded: Procedure | None = None
+        """The procedure that takes the restless variables as inputs, kept for their next change."""
         self._switches: tuple[Any, ...] = ()
         self._valid = -1
         """The `Changes.count` at which the top procedure was last found to hold."""
@@ -125,6 +129,9 @@ class Plan:
 
     def _run_slowly(self, values: Sequence[Any]) -> list[Any]:
         top = self._top
+        if top is self._unfolded and self._refolding and self._refolding.has_settled():
+            with planning:
+                top = self._prepare()
         try:
             with np.errstate(all="ignore"):
                 results = interrupts.all_or_nothing(top, NUMPY, [*values, *self.bound])
@@ -142,22 +149,38 @@ class Plan:
         ]
 
     def _prepare(self) -> Procedure:
-        """Builds the top procedure, or builds it again if it holds a variable that has since been assigned."""
-        count, top = Changes.count, self._top
+        """Builds the top procedure, or builds it again if the variables that it should fold are not those it did."""
+        count, top, refolding = Changes.count, self._top, self._refolding
         switches = settings.compile, settings.isa, settings.threads, settings.jit, self._environment.jit
-        if top is None or self._switches != switches or not all(variable.frozen for variable in top.frozen):
-            if self._optimize and extensions.optimize:
-                self.function, self._optimize = extensions.optimize(self.function, self._environment, ""), False
-            blas.fit()
-            garbage.plans.settle()
-            bound = dict(enumerate(self.bound, self._feeds))
-            top = Procedure(self.function, bound, self._environment, backend_for(self._environment))
-            if missing := top.shortfalls():
-                lacks = "; ".join(f"{lack} (node {nodes[0]!r})" for lack, nodes in missing.items())
-                raise errors.UnimplementedError(None, None, f"Tensorlet does not implement {lacks}")
-            garbage.plans.bytes += _weight(top.prepared())
-            self._top = top
-        self._valid, self._switches = count, switches
+        if self._switches != switches:
+            top = self._unfolded = None
+        elif changed := top.spoilt_by():
+            refolding = self._refolding = refolding or Refolding()
+            if self._unfolded and self._unfolded.spoilt_by():
+                self._unfolded = None
+            refolding.spoilt(changed, top.assigns)
+            top = self._unfolded if refolding.calls_left else None
+        elif refolding and top is self._unfolded and not refolding.calls_left:
+            top = None
+        if top is None:
+            restless = refolding.restless if refolding and refolding.calls_left else set()
+            top = self._built(restless)
+            self._unfolded = top if restless else self._unfolded
+        self._top, self._valid, self._switches = top, count, switches
+        return top
+
+    def _built(self, never_folded: set[Variable]) -> Procedure:
+        if self._optimize and extensions.optimize:
+            self.function, self._optimize = extensions.optimize(self.function, self._environment, ""), False
+        blas.fit()
+        garbage.plans.settle()
+        bound = dict(enumerate(self.bound, self._feeds))
+        top = Procedure(self.function, bound, self._environment, backend_for(self._environment))
+        if missing := top.shortfalls():
+            lacks = "; ".join(f"{lack} (node {nodes[0]!r})" for lack, nodes in missing.items())
+            raise errors.UnimplementedError(None, None, f"Tensorlet does not implement {lacks}")
+        top.never_folded = never_folded
+        garbage.plans.bytes += _weight(top.prepared())
         return top
 
     def shortfalls(self) -> dict[str, list[str]]:

@@ -50,8 +50,10 @@ class Procedure:
     ) -> None:
         self.function, self.bound, self.environment, self.depth = function, bound, environment, depth
         self.backend = backend or Backend()
-        self.frozen: set[Variable] = set()
-        """The variables that the plan holds as constants."""
+        self.frozen: dict[Variable, int] = {}
+        """The variables that the plan holds as constants, each with its `thaws` then."""
+        self.never_folded: Collection[Variable] = ()
+        self.assigns = False
         self.is_from_disk = False
         """Whether all its constants are from a model's local files, so that the compile cache may hold them."""
         self.fetches = not (self.backend.shares_memory or environment.keeps_results)
@@ -106,8 +108,9 @@ class Procedure:
         for instruction in listing.instructions:
             instruction.check_types([listing.dtypes[slot] for slot in instruction.inputs])
         if not self.depth:
-            unassigned = folding.frozen_variables(listing, self.bound, self.listing_of, self._evaluate)
-            self.frozen = set(filter(self.backend.may_fold, unassigned))
+            read, self.assigns = folding.only_read(listing, self.bound, self.listing_of, self._evaluate)
+            wanted = filter(self.backend.may_fold, read.difference(self.never_folded))
+            self.frozen = {variable: thaws for variable in wanted if (thaws := variable.freeze()) is not None}
             self.is_from_disk = self._has_only_files_constants()
         self.listing, self.constants = folding.fold(listing, self.bound, self.frozen, self._evaluate)
         self.instructions = self.listing.instructions  # folding has made them this procedure's own
@@ -118,9 +121,13 @@ class Procedure:
         self._turns = in_turn(self.instructions, set(listing.outputs))
         self.first_stage = Stage.first(self) if self.backend.compiles else None
 
+    def spoilt_by(self) -> list[Variable]:
+        """The variables that have changed since it folded them."""
+        return [variable for variable, thaws in self.frozen.items() if variable.thaws != thaws or not variable.frozen]
+
     def _has_only_files_constants(self) -> bool:
         loaded = self.environment.from_disk
-        if loaded is None or not self.frozen <= loaded.variables:
+        if loaded is None or not self.frozen.keys() <= loaded.variables:
             return False
         return loaded.nodes is None or loaded.nodes >= {node.name for node in _needed(self.function)}
 

@@ -48,7 +48,7 @@ def key_for(stage: Stage, given: Sequence[Any]) -> _Key | None:
 
 def _is_from_disk(stage: Stage) -> bool:
     """A variable thaws before it changes. So if this holds after compiling, the key and the program saw one value."""
-    return stage.procedure.is_from_disk and all(variable.frozen for variable in stage.procedure.frozen)
+    return stage.procedure.is_from_disk and all(each.frozen and not each.thaws for each in stage.procedure.frozen)
 
 
 def may_hold(stage: Stage, region: Region) -> bool:

@@ -98,7 +98,7 @@ class GpuBackend(Xla):
 
     def may_fold(self, variable: Variable) -> bool:
         """Folding is done on the host."""
-        return variable.resident is None
+        return variable.resident is None and super().may_fold(variable)
 
     def on_host(self, values: list[Any]) -> list[Any]:
         return [*map(on_host, values)]
