@@ -245,6 +245,14 @@ tf.quantization.fake_quant_with_min_max_vars_per_channel(x, -p[0], p[1], 4, True
 tf.experimental.numpy.select([b, x > 0], [x, y], 2) ; tf.experimental.numpy.select([i], [[1, 2, 3, 4]], 0.5) ; = tf.experimental.numpy.finfo(tf.float16).eps
 tf.experimental.RowPartition.from_value_rowids(k, 4).row_splits() ; tf.experimental.RowPartition.from_row_lengths([2, 0, 1]).offsets_in_rows()
 tf.experimental.RowPartition.from_row_splits(k).value_rowids() ; ! tf.experimental.RowPartition.from_row_splits(k + 1)
+tf.nn.gelu(features=r) ; tf.nn.silu(r) ; tf.nn.leaky_relu(r, 0.1) ; tf.math.log_sigmoid(r) ; tf.math.real(r) ; tf.saturate_cast(r * 300, tf.int8)
+tf.add_n([r, r, r]) ; tf.scalar_mul(2.0, r) ; tf.nn.sigmoid_cross_entropy_with_logits(r * r, r) ; tf.debugging.check_numerics(r, "r")
+tf.reverse(rr, [0, -1]) ; tf.tile(rr, [2, 0, 1]) ; tf.tile(rr, k + 1) ; tf.squeeze(r[None, :, :, None], [0, 3]) ; ! tf.squeeze(r, [1])
+tf.squeeze(rr[2:, :1], 1) ; tf.where(tf.constant(True), r, 2 * r) ; tf.where(r > 0, r, 0.0)
+= tf.gather(rr[2], [[0, 0], [2, 1], [0, 0]], batch_dims=1).numpy().tolist() ; = tf.gather(x, rr[0], axis=1).to_list() ; = tf.gather(rr[::2], [1, 0], axis=1).to_list()
+= tf.gather(rr, rr[:, :, :1] * 0, batch_dims=2).to_list() ; = tf.gather(rr[2:], [[0, 0]], axis=2, batch_dims=1).to_list()
+tf.matmul(tf.RaggedTensor.from_row_lengths(x, [2, 1]), y, transpose_b=True) ; tf.matmul(tf.RaggedTensor.from_tensor(x), y, transpose_b=True)
+= tf.image.resize(tf.ragged.stack([one, one[:4, :5]]), [3, 4]) ; tf.map_fn(tf.sparse.to_dense, sp, fn_output_signature=tf.float32)
 """
 )
 CALLS = [call for line in TABLE.splitlines() if line for call in line.split(" ; ")]

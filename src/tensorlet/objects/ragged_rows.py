@@ -1,4 +1,4 @@
-"""Joining and reducing ragged tensors. Each function takes dense tensors too, where its recursion ends."""
+"""Joining, rearranging and reducing ragged tensors. Each function takes dense tensors too, where its recursion ends."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tensorlet.core.arithmetic import cast
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.ragged import RaggedTensor, expand_dims, take
+from tensorlet.objects.ragged import RaggedTensor, combine, expand_dims, take
 from tensorlet.objects.values import checked
 
 
@@ -41,6 +41,49 @@ def concat(parts: Sequence[Any], axis: int) -> Any:
     order = ops.Transpose(ops.Reshape(ops.Range(0, joined.nrows(), 1), [len(parts), first.nrows()]), [1, 0])
     interleaved = joined._gather(ops.Reshape(order, [-1]))
     return RaggedTensor(interleaved.values, interleaved.row_splits[:: len(parts)])
+
+
+def squeeze(x: Any, axis: int) -> Any:
+    if not isinstance(x, RaggedTensor):
+        return ops.Squeeze(x, squeeze_dims=[axis])
+    if axis > 1:
+        return x.with_values(squeeze(x.values, axis - 1))
+    single = ops.All(ops.Equal(x.row_lengths() if axis else x.nrows()[None], 1), 0)
+    return x._map(lambda flat: checked(flat, single, "An axis to squeeze must have the length 1")).values
+
+
+def tile(x: Any, multiples: Sequence[Any]) -> Any:
+    if not isinstance(x, RaggedTensor):
+        return ops.Tile(x, multiples)
+    down, across = (cast(as_tensor(count), x.row_splits.dtype) for count in multiples[:2])
+    x, rows = x.with_values(tile(x.values, [1, *multiples[2:]])), ops.Range(0, x.nrows(), 1)
+    values = take(x, ops.Reshape(ops.Tile(rows[:, None], [1, across]), [-1])).values
+    return take(RaggedTensor(values, x.row_splits * across), ops.Tile(rows, [down]))
+
+
+def gather(x: Any, indices: Any, axis: int, batch_dims: int) -> Any:
+    """`tf.gather`, for an axis that is not negative."""
+    x, indices = (part if isinstance(part, RaggedTensor) else as_tensor(part) for part in (x, indices))
+    if not (isinstance(x, RaggedTensor) or isinstance(indices, RaggedTensor)):
+        return ops.GatherV2(x, indices, axis, batch_dims=batch_dims)
+    if not axis:
+        return indices._map(lambda flat: take(x, flat)) if isinstance(indices, RaggedTensor) else take(x, indices)
+    x = x if isinstance(x, RaggedTensor) else RaggedTensor.from_tensor(x)
+    if not batch_dims:
+        if axis > 1:
+            return x.with_values(gather(x.values, indices, axis - 1, 0))
+        indices = take(expand_dims(indices, 0), ops.Fill([x.nrows()], 0))
+    elif axis > 1:
+        if batch_dims == 1:  # each value takes its row's indices
+            indices = take(indices, x.value_rowids())
+        else:
+            indices = (indices if isinstance(indices, RaggedTensor) else RaggedTensor.from_tensor(indices)).values
+        return x.with_values(gather(x.values, indices, axis - 1, max(batch_dims - 1, 1)))
+    column = (slice(None), *[None] * (len(indices.shape) - 1))
+    wide = combine(lambda flat, _: cast(flat, x.row_splits.dtype), indices, 0)
+    inside = reduce("All", (wide >= 0) & (wide < x.row_lengths()[column]), [*range(len(wide.shape))], False)
+    starts = checked(x.row_starts(), inside, "An index to gather is outside its row")
+    return gather(x.values, wide + starts[column], 0, 0)
 
 
 def reduce(op: str, x: Any, axis: Any, keepdims: bool) -> Any:

@@ -16,7 +16,7 @@ from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
-from tensorlet.tf_functions.operands import DTypeLike, TensorLike, axes_of, extent, is_composite, known
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, also_ragged, axes_of, extent, is_composite, known
 
 
 def Assert(condition: TensorLike, data: TensorLike, summarize: Any = None, name: str | None = None) -> Any:
@@ -193,6 +193,7 @@ def assert_shapes(
                 raise ValueError(f"{complaint}: {symbol} is {expected}.")
 
 
+@also_ragged
 def check_numerics(tensor: TensorLike, message: str, name: str | None = None) -> Tensor:
     """The same value, or InvalidArgumentError if it has a NaN or an infinity."""
     return ops.CheckNumerics(tensor, message=message, name=name)

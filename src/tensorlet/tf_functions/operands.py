@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeAlias, TypeVar
 
 from tensorlet.core.arithmetic import pair_of
 from tensorlet.core.conversion import as_tensor, static_value
@@ -17,6 +19,8 @@ TensorLike: TypeAlias = Any
 """A tensor, a variable, a NumPy array, a scalar, or nested lists of those."""
 DTypeLike: TypeAlias = Any
 """Whatever `as_dtype` takes."""
+
+Callee = TypeVar("Callee", bound=Callable[..., Any])
 
 _NO_ATTRS: dict[str, Any] = {}
 _KEEP_ZERO = {"Erf", "Identity", "Neg", "Sign", "Sqrt", "Square", "StopGradient", "Tanh"}
@@ -46,6 +50,21 @@ def binary(op: str, x: TensorLike, y: TensorLike, name: str | None) -> Tensor:
     if isinstance(x, AnyTensor) or isinstance(y, AnyTensor):
         return dispatch(op, pair_of(x, y), _NO_ATTRS, name)[0]
     return getattr(ops, op)(x, y, name=name)
+
+
+def also_ragged(function: Callee) -> Callee:
+    """Lets an elementwise function take a ragged tensor as its first argument."""
+    first = function.__code__.co_varnames[0]
+
+    @wraps(function)
+    def apply(*args: Any, **kwargs: Any) -> Any:
+        if not args and first in kwargs:
+            args = (kwargs.pop(first),)
+        if args and isinstance(args[0], RaggedTensor):
+            return map_values(args[0], lambda flat: function(flat, *args[1:], **kwargs))
+        return function(*args, **kwargs)
+
+    return apply  # type: ignore[return-value]
 
 
 def known_rank(x: Tensor, function: str) -> int:

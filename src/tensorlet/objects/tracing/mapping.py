@@ -13,8 +13,9 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.graph.facts import Fact
 from tensorlet.objects import nest
-from tensorlet.objects.composite import RaggedTensor, RaggedTensorSpec
+from tensorlet.objects.composite import RaggedTensor, RaggedTensorSpec, SparseTensor
 from tensorlet.objects.graphs.ordering import name_scope
+from tensorlet.objects.ragged import count_rows
 from tensorlet.objects.tensor_array import TensorArray
 from tensorlet.objects.tracing.calling import call
 from tensorlet.objects.tracing.control_flow import while_loop
@@ -23,27 +24,41 @@ from tensorlet.objects.tracing.views import TraceView
 
 
 class _Rows:
-    """A structure of tensors, dense or ragged, that have equally many rows."""
+    """A structure of tensors, dense, sparse or ragged, that have equally many rows."""
 
     def __init__(self, fn: Any, elems: Any) -> None:
         if not callable(fn):
             raise TypeError(f"The provided function {fn!r} is not callable.")
-        self.elems = nest.map_structure(lambda x: x if isinstance(x, RaggedTensor) else as_tensor(x), elems)
+        self.elems = nest.map_structure(
+            lambda x: x if isinstance(x, RaggedTensor | SparseTensor) else as_tensor(x), elems
+        )
         flat = nest.flatten(self.elems)
         if not flat or any(x.shape.rank == 0 for x in flat):
             raise ValueError(f"`elems` must have tensors of at least one dimension, not {[x.shape for x in flat]}.")
         extents = {x.shape[0] for x in flat} - {None}
         if len(extents) > 1:
             raise ValueError(f"The tensors of `elems` must have equally many rows, but have {sorted(extents)}.")
-        first = flat[0].row_splits[1:] if isinstance(flat[0], RaggedTensor) else flat[0]
-        self.count: Any = extents.pop() if extents else ops.Shape(first)[0]
+        self.count: Any = extents.pop() if extents else _count(flat[0])
         self._readers = [*map(_reader, flat)]
 
     def __getitem__(self, index: Any) -> Any:
         return nest.pack_sequence_as(self.elems, [read(index) for read in self._readers])
 
 
+def _count(x: Any) -> Tensor:
+    return ops.Cast(x.dense_shape[0], DstT=dtypes.int32) if isinstance(x, SparseTensor) else count_rows(x, dtypes.int32)
+
+
+def _sparse_row(x: SparseTensor, index: Any) -> SparseTensor:
+    inside = ops.Equal(x.indices[:, 0], ops.Cast(index, DstT=dtypes.int64))
+    row = SparseTensor(x.indices[:, 1:][inside], x.values[inside], x.dense_shape[1:])
+    row.set_shape(x.shape[1:])
+    return row
+
+
 def _reader(x: Any) -> Callable[[Any], Any]:
+    if isinstance(x, SparseTensor):
+        return lambda index: _sparse_row(x, index)
     return x.__getitem__ if isinstance(x, RaggedTensor) else TensorArray(x.dtype, 0).unstack(x).read
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensorlet.base import errors
+import numpy as np
+
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor, as_tensors
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.ragged import aligned, map_values, take
+from tensorlet.objects import ragged_rows
+from tensorlet.objects.ragged import aligned
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.operands import (
     DTypeLike,
@@ -21,6 +23,7 @@ from tensorlet.tf_functions.operands import (
     is_composite,
     known,
     known_rank,
+    positive_axis,
 )
 
 
@@ -68,11 +71,11 @@ def gather(
     """The slices at `indices` along `axis`, which by default is the first after the `batch_dims`."""
     axis = batch_dims if axis is None else axis
     if is_composite(params) or is_composite(indices):
-        if batch_dims or known(axis) != 0:
-            raise errors.UnimplementedError(None, None, "tf.gather takes ragged tensors only along axis 0")
-        return (
-            map_values(indices, lambda flat: gather(params, flat)) if is_composite(indices) else take(params, indices)
-        )
+        (axis,) = integers(axis, "axis")
+        axis = axis if axis >= 0 else positive_axis(axis, len(np.shape(params)))
+        if not 0 <= batch_dims <= axis:
+            raise ValueError(f"`batch_dims` = {batch_dims} must be from 0 to `axis` = {axis}.")
+        return ragged_rows.gather(params, indices, axis, batch_dims)
     if hasattr(params, "sparse_read") and not batch_dims and isinstance(axis, int) and axis == 0:
         return params.sparse_read(indices, name=name)
     return ops.GatherV2(params, indices, axis, batch_dims=batch_dims, name=name)
@@ -114,8 +117,13 @@ def where(condition: TensorLike, x: Any = None, y: Any = None, name: str | None 
         return ops.Where(condition, name=name)
     if x is None or y is None:
         raise ValueError("`x` and `y` must both be given, or neither.")
-    if is_composite(condition):
-        return map_values(condition, lambda flat: where(flat, aligned(condition, x), aligned(condition, y), name))
+    if is_composite(condition) or is_composite(x) or is_composite(y):
+        first = next(filter(is_composite, (condition, x, y)))
+        parts = [
+            part if np.isscalar(part) else aligned(first, part if is_composite(part) else as_tensor(part))
+            for part in (condition, x, y)
+        ]
+        return first.with_flat_values(ops.SelectV2(*parts, name=name))
     return ops.SelectV2(condition, x, y, name=name)
 
 

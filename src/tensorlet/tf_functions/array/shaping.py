@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,16 @@ def expand_dims(input: TensorLike, axis: TensorLike, name: str | None = None) ->
     )
 
 
+def _ragged_axes(x: RaggedTensor, axis: TensorLike) -> set[int]:
+    return {ragged.checked_axis(x, one) for one in integers(axis, "axis")}
+
+
 def squeeze(input: TensorLike, axis: Any = None, name: str | None = None) -> Tensor:
     """Removes the given axes of length 1, or all of them."""
+    if isinstance(input, RaggedTensor):
+        if axis is None:
+            raise ValueError("Squeezing a ragged tensor needs an `axis`.")
+        return reduce(ragged_rows.squeeze, sorted(_ragged_axes(input, axis), reverse=True), input)
     return ops.Squeeze(input, squeeze_dims=None if axis is None else integers(axis, "axis"), name=name)
 
 
@@ -91,6 +100,8 @@ def split(
 
 def tile(input: TensorLike, multiples: TensorLike, name: str | None = None) -> Tensor:
     """Repeats the whole tensor along each axis."""
+    if isinstance(input, RaggedTensor):
+        return ragged_rows.tile(input, unstack(multiples, len(input.shape)))
     return ops.Tile(input, multiples, name=name)
 
 
@@ -131,6 +142,9 @@ def pad(
 
 def reverse(tensor: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """Reverses the listed axes."""
+    if isinstance(tensor, RaggedTensor):
+        axes = _ragged_axes(tensor, axis)
+        return tensor[tuple(slice(None, None, -1 if i in axes else None) for i in range(len(tensor.shape)))]
     return ops.ReverseV2(tensor, axis, name=name)
 
 

@@ -18,7 +18,7 @@ from tensorlet.tf_functions.math.numbers import cast, saturate_cast
 from tensorlet.tf_functions.math.products import tensordot
 from tensorlet.tf_functions.math.reductions import reduce_std
 from tensorlet.tf_functions.nn import convolutions
-from tensorlet.tf_functions.operands import DTypeLike, TensorLike, extent, extents
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, also_ragged, extent, extents
 from tensorlet.tf_functions.random import sampling
 
 _LUMA = [0.2989, 0.5870, 0.1140]
@@ -28,6 +28,7 @@ _FROM_YIQ = [[1, 1, 1], [0.95598634, -0.27201283, -1.10674021], [0.6208248, -0.6
 _IMAGE_AXES = [-3, -2, -1]
 
 
+@also_ragged
 def convert_image_dtype(image: TensorLike, dtype: DTypeLike, saturate: bool = False, name: str | None = None) -> Tensor:
     """Casts and rescales: floats span 0 to 1, and integers 0 to their maximum."""
     x, dtype = as_tensor(image), as_dtype(dtype)
@@ -54,6 +55,7 @@ def _in_floats(
     return convert_image_dtype(change(floats), x.dtype, saturate, name)
 
 
+@also_ragged
 def adjust_brightness(image: TensorLike, delta: TensorLike) -> Tensor:
     """Adds `delta`, on the scale from 0 to 1."""
     return _in_floats(image, lambda x: x + cast(delta, x.dtype))
@@ -74,6 +76,7 @@ def adjust_saturation(image: TensorLike, saturation_factor: TensorLike, name: st
     return _in_floats(image, lambda x: ops.AdjustSaturation(x, saturation_factor), False, name)
 
 
+@also_ragged
 def adjust_gamma(image: TensorLike, gamma: TensorLike = 1, gain: TensorLike = 1) -> Tensor:
     """`gain * image ** gamma`, on the scale from 0 to 1."""
     if not isinstance(gamma, AnyTensor) and gamma < 0:

@@ -13,6 +13,8 @@ from tensorlet.core.conversion import as_indices, as_tensor
 from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.ragged import RaggedTensor
+from tensorlet.objects.tracing.mapping import map_fn
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.nn import convolutions
 from tensorlet.tf_functions.operands import TensorLike, extent, extents, known
@@ -63,6 +65,15 @@ def resize(
     name: str | None = None,
 ) -> Tensor:
     """Resizes to `[height, width]`. The result is float32, except with the method "nearest"."""
+    if isinstance(images, RaggedTensor):
+        images.shape.assert_has_rank(4)
+        dtype = images.dtype if method == "nearest" else dtypes.float32
+
+        def resize_one(image: Any) -> Tensor:
+            dense = image.to_tensor() if isinstance(image, RaggedTensor) else image
+            return resize(dense, size, method, preserve_aspect_ratio, antialias)
+
+        return map_fn(resize_one, images, fn_output_signature=dtype, name=name)
     x, size, old = resizing(images, size, preserve_aspect_ratio)
     if x.shape.rank == 3:
         return ops.Squeeze(resize(x[None], size, method, antialias=antialias), squeeze_dims=[0], name=name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.ragged import combine, map_values
-from tensorlet.tf_functions.operands import DTypeLike, TensorLike, axes_of, binary, is_composite, unary
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, also_ragged, axes_of, binary, is_composite, unary
 
 
 def cast(x: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
@@ -33,6 +34,7 @@ def _with_values(x: IndexedSlices, values: Tensor) -> Any:
     return IndexedSlices(values, x.indices, x.dense_shape)
 
 
+@also_ragged
 def saturate_cast(value: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
     """Casts, after clipping to what `dtype` can hold."""
     value, dtype = as_tensor(value), as_dtype(dtype)
@@ -52,6 +54,7 @@ def saturate_cast(value: TensorLike, dtype: DTypeLike, name: str | None = None) 
     return cast(value, dtype, name)
 
 
+@also_ragged
 def bitcast(input: TensorLike, type: DTypeLike, name: str | None = None) -> Tensor:
     """Reads the same bytes as another dtype."""
     return ops.Bitcast(input, type=type, name=name)
@@ -65,18 +68,21 @@ def complex(real: TensorLike, imag: TensorLike, name: str | None = None) -> Tens
     return ops.Complex(real, imag, Tout=dtypes.complex_of(real.dtype), name=name)
 
 
+@also_ragged
 def real(input: TensorLike, name: str | None = None) -> Tensor:
     """The real part."""
     x = as_tensor(input)
     return ops.Real(x, Tout=x.dtype.real_dtype, name=name) if x.dtype.is_complex else x
 
 
+@also_ragged
 def imag(input: TensorLike, name: str | None = None) -> Tensor:
     """The imaginary part."""
     x = as_tensor(input)
     return ops.Imag(x, Tout=x.dtype.real_dtype, name=name) if x.dtype.is_complex else ops.ZerosLike(x, name=name)
 
 
+@also_ragged
 def angle(input: TensorLike, name: str | None = None) -> Tensor:
     """The argument, in radians."""
     x = as_tensor(input)
@@ -85,6 +91,7 @@ def angle(input: TensorLike, name: str | None = None) -> Tensor:
     return ops.SelectV2(x < 0, math.pi, ops.ZerosLike(x), name=name)
 
 
+@also_ragged
 def conj(x: TensorLike, name: str | None = None) -> Tensor:
     """The complex conjugate."""
     x = as_tensor(x)
@@ -126,6 +133,8 @@ def add_n(inputs: TensorLike, name: str | None = None) -> Tensor:
     """The sum of tensors of one shape."""
     if not isinstance(inputs, list | tuple) or not inputs:
         raise ValueError("`inputs` must be a list of at least one tensor, all of the same dtype and shape.")
+    if any(map(is_composite, inputs)):
+        return reduce(add, inputs)
     return ops.AddN(inputs, name=name) if len(inputs) > 1 else ops.Identity(inputs[0], name=name)
 
 
@@ -135,19 +144,22 @@ def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Te
         raise ValueError(f"`scalar` must be a scalar, but has the shape {as_tensor(scalar).shape}.")
     if isinstance(x, IndexedSlices):
         return _with_values(x, binary("Mul", scalar, x.values, name))
-    return binary("Mul", scalar, as_tensor(x), name)
+    return binary("Mul", scalar, x if is_composite(x) else as_tensor(x), name)
 
 
+@also_ragged
 def reciprocal_no_nan(x: TensorLike, name: str | None = None) -> Tensor:
     """`1 / x`, but 0 where `x` is 0."""
     return ops.DivNoNan(1, as_tensor(x), name=name)
 
 
+@also_ragged
 def log_sigmoid(x: TensorLike, name: str | None = None) -> Tensor:
     """`log(sigmoid(x))`, without underflow."""
     return ops.Neg(ops.Softplus(ops.Neg(x)), name=name)
 
 
+@also_ragged
 def erfcinv(x: TensorLike, name: str | None = None) -> Tensor:
     """The inverse of `erfc`."""
     return ops.Mul(ops.Ndtri(0.5 * as_tensor(x)), -math.sqrt(0.5), name=name)

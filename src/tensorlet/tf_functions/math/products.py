@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
+from tensorlet.base import errors
 from tensorlet.core import arithmetic
 from tensorlet.core.conversion import as_tensor, as_tensors
 from tensorlet.core.dispatch import dispatch
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.values import checked
 from tensorlet.tf_functions.array.shaping import transpose
 from tensorlet.tf_functions.math.numbers import abs, cast, conj, real
 from tensorlet.tf_functions.math.reductions import reduce_max, reduce_sum
@@ -19,10 +22,21 @@ from tensorlet.tf_functions.operands import (
     axes_of,
     extents,
     integers,
+    is_composite,
     known,
     known_rank,
     positive_axis,
 )
+
+
+def _innermost(x: Any, function: Callable[[Tensor], Tensor]) -> Any:
+    """Applies a function of matrices to a ragged tensor. If the last axis is ragged, its rows must be equally long."""
+    if not is_composite(x):
+        return function(x)
+    if x.shape.rank > 2:
+        return x.with_values(_innermost(x.values, function))
+    even = ops.Equal(ops.Size(x.values, out_type=x.row_splits.dtype), ops.Prod(x.bounding_shape(), 0))
+    return function(checked(x.to_tensor(), even, "The rows of a ragged matrix must be equally long"))
 
 
 def matmul(
@@ -42,6 +56,11 @@ def matmul(
     """The product of matrices, or of batches of them, which broadcast."""
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         raise ValueError("An operand can be transposed or adjoint, but not both.")
+    if is_composite(a):
+        if transpose_a or adjoint_a or is_composite(b) or as_tensor(b).shape.rank != 2:
+            raise errors.UnimplementedError(None, None, "A ragged tensor can only be multiplied by one dense matrix")
+        options = {"transpose_b": transpose_b, "adjoint_b": adjoint_b, "output_type": output_type, "name": name}
+        return _innermost(a, lambda rows: matmul(rows, b, **options))
     a, b = arithmetic.pair_of(a, b)
     flip_a, flip_b = bool(transpose_a or adjoint_a), bool(transpose_b or adjoint_b)
     widened = output_type is not None and not (a.dtype == output_type and b.dtype == output_type)

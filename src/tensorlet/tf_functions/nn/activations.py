@@ -10,12 +10,13 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor, as_tensors
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.ragged import map_values
+from tensorlet.objects.ragged import combine, map_values
 from tensorlet.tf_functions.array.selection import gather
 from tensorlet.tf_functions.math.numbers import cast, clip_by_norm
 from tensorlet.tf_functions.math.reductions import reduce_max, reduce_mean, reduce_sum
 from tensorlet.tf_functions.operands import (
     TensorLike,
+    also_ragged,
     extent,
     integers,
     is_composite,
@@ -61,12 +62,14 @@ def crelu(features: TensorLike, axis: TensorLike = -1, name: str | None = None) 
     return relu(ops.ConcatV2([as_tensor(features), ops.Neg(features)], axis), name)
 
 
+@also_ragged
 def leaky_relu(features: TensorLike, alpha: TensorLike = 0.2, name: str | None = None) -> Tensor:
     """`alpha * features` where negative."""
     x = as_tensor(features)
     return ops.LeakyRelu(cast(x, dtypes.float32) if x.dtype.is_integer else x, alpha=alpha, name=name)
 
 
+@also_ragged
 def gelu(features: TensorLike, approximate: bool = False, name: str | None = None) -> Tensor:
     """Weights the features by the normal distribution function, or by its approximation with `tanh`."""
     x = as_tensor(features)
@@ -77,6 +80,7 @@ def gelu(features: TensorLike, approximate: bool = False, name: str | None = Non
     return ops.Mul(0.5 * x, ops.Erfc(-x * math.sqrt(0.5)), name=name)
 
 
+@also_ragged
 def silu(features: TensorLike, beta: TensorLike = 1.0) -> Tensor:
     """`features * sigmoid(beta * features)`."""
     x = as_tensor(features)
@@ -110,6 +114,10 @@ def softmax(logits: TensorLike, axis: Any = None, name: str | None = None) -> Te
 
 def log_softmax(logits: TensorLike, axis: Any = None, name: str | None = None) -> Tensor:
     """`log(softmax(logits))`, without underflow."""
+    if is_composite(logits):
+        axis = -1 if axis is None else axis
+        shifted = logits - reduce_max(logits, axis, True)
+        return shifted - unary("Log", reduce_sum(unary("Exp", shifted, None), axis, True), None)
     return _along("LogSoftmax", logits, axis, name)
 
 
@@ -204,6 +212,8 @@ def _matching(labels: TensorLike, logits: TensorLike) -> tuple[Tensor, Tensor]:
 
 def sigmoid_cross_entropy_with_logits(labels: Any = None, logits: Any = None, name: str | None = None) -> Tensor:
     """The loss of each of several independent yes-or-no predictions."""
+    if is_composite(labels) or is_composite(logits):
+        return combine(lambda *flat: sigmoid_cross_entropy_with_logits(*flat, name), labels, logits)
     labels, logits = _matching(labels, logits)
     positive = logits >= 0  # selecting, unlike `relu` and `abs`, has the right gradient at 0
     tail = ops.Log1p(ops.Exp(ops.SelectV2(positive, -logits, logits)))
