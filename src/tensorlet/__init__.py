@@ -23,6 +23,7 @@ _NAMES = {
     ),
     "tensorlet.api._logs": "get_logger",
     "tensorlet.autodiff.registering": "RegisterGradient no_gradient",
+    "tensorlet.core.conversion": "register_tensor_conversion_function",
     "tensorlet.core.device_names": "DeviceSpec",
     "tensorlet.core.dtypes": (
         "DType as_dtype bfloat16 bool complex64 complex128 double float16 float32 float64 half int8 int16 int32 int64 "
@@ -89,7 +90,7 @@ _NAMES = {
     "tensorlet.objects.v1.gradients": "gradients hessians",
     "tensorlet.objects.v1.importing": "import_graph_def",
     "tensorlet.objects.values": "constant convert_to_tensor",
-    "tensorlet.objects.variables": "Variable VariableAggregation VariableSynchronization",
+    "tensorlet.objects.variables": "Variable VariableAggregation VariableSynchronization variable_creator_scope",
     "tensorlet.capi.plugins.libraries": "load_library load_op_library",
     "tensorlet.runtime.devices.device_scope": "device",
     "tensorlet.saving.loading": "load",

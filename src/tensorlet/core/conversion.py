@@ -18,6 +18,7 @@ _FRESH = (list, tuple, int, float, str, bytes)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _EXACT_IN_FLOAT32 = 2**24
 _INT = {int}
+_converters: list[tuple[int, tuple[type, ...], Callable[..., Any]]] = []
 
 literal: Callable[[np.ndarray, DType], Tensor] = Tensor
 """Makes the tensor for a converted value. While any thread is in a device scope, it is one that puts it there."""
@@ -53,6 +54,8 @@ def as_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None) -> Tensor:
         return as_tensor(value.as_list(), dtype or (None if value.rank else dtypes.int32), dtype_hint)
     if hasattr(value, "__tf_tensor__"):
         return as_tensor(value.__tf_tensor__(dtype, None), dtype)
+    if _converters and (converted := _by_converter(value, dtype)) is not NotImplemented:
+        return as_tensor(converted, dtype)
     if hasattr(value, "asset_path"):
         return as_tensor(value.asset_path, dtype)
     if dtype is None and dtype_hint is not None:
@@ -71,6 +74,30 @@ def as_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None) -> Tensor:
         quantized = isinstance(value, np.ndarray) and value.dtype.names
         dtype = as_dtype(value.dtype if quantized else array.dtype)
     return literal(array if isinstance(value, _FRESH) else array.copy(), dtype)
+
+
+def register_tensor_conversion_function(
+    base_type: Any, conversion_func: Callable[..., Any], priority: int = 100
+) -> None:
+    """Has `conversion_func(value, dtype=, name=, as_ref=)` convert a class. It may give NotImplemented to pass.
+
+    Lower priorities are asked first. A class's own `__tf_tensor__` comes before them all.
+    """
+    classes = base_type if isinstance(base_type, tuple) else (base_type,)
+    if not all(isinstance(one, type) for one in classes) or not callable(conversion_func):
+        raise TypeError(f"Expected a type or a tuple of types, and a callable. Got {base_type!r}, {conversion_func!r}.")
+    if any(issubclass(one, int | float | np.generic | np.ndarray) for one in classes):
+        raise TypeError("Cannot register conversions for Python numeric types and NumPy scalars and arrays.")
+    if not all(hasattr(one, "__tf_tensor__") for one in classes):
+        _converters[:] = sorted([*_converters, (priority, classes, conversion_func)], key=lambda entry: entry[0])
+
+
+def _by_converter(value: Any, dtype: DType | None) -> Any:
+    for _, classes, convert in _converters:
+        result = convert(value, dtype=dtype, name=None, as_ref=False) if isinstance(value, classes) else NotImplemented
+        if result is not NotImplemented:
+            return result
+    return NotImplemented
 
 
 def _forced(value: Any, dtype: DType | None) -> np.ndarray | None:

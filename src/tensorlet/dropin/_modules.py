@@ -6,9 +6,10 @@ A path is a dotted name without the `tensorflow.`, such as "compat.v1.nn".
 from __future__ import annotations
 
 import re
+import sys
 from functools import reduce
 from importlib import import_module
-from types import ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from tensorlet.dropin._additions import ADDITIONS
@@ -21,7 +22,7 @@ _MISSING = object()
 
 def _path_of(name: str) -> str:
     """`compat.v2` is `tf` itself, and the last `compat.vN` in a name is the one that counts."""
-    path = name.removeprefix("tensorflow")
+    path = name.removeprefix("tensorflow").replace(".experimental.dtensor", ".dtensor")
     return re.sub(r"^(\.compat\.v[12])*\.compat\.v2\b|^(\.compat\.v[12])+(?=\.compat\b)", "", path).lstrip(".")
 
 
@@ -67,9 +68,29 @@ def foreign_module(name: str) -> ModuleType | None:
     return keras_module(path) if belongs_to_keras(path := _path_of(name)) else None
 
 
+def _wrapped(module: str, name: str, value: Any) -> Any:
+    if type(value) is not FunctionType or _is_out_of_scope(path := _path_of(f"{module}.{name}")):
+        return value
+    from tensorlet.dropin._dispatching import offered
+
+    return offered(value, path)
+
+
+def offer_wrappers() -> None:
+    """From now on, functions on tensors are given out in wrappers that ask the dispatchers."""
+    StandIn._wraps = True
+    for module in [module for module in list(sys.modules.values()) if type(module) is StandIn]:
+        vars(module).update({name: _wrapped(module.__name__, name, x) for name, x in list(vars(module).items())})
+
+
 class StandIn(ModuleType):
+    _wraps = False
+
     def __getattr__(self, name: str) -> Any:
         value = self.__find(name)
+        # What `from tensorflow import concat` gives cannot be replaced later, when tf-keras is imported.
+        if self._wraps or sys._getframe(1).f_code.co_name == "_handle_fromlist":
+            value = _wrapped(self.__name__, name, value)
         setattr(self, name, value)
         return value
 

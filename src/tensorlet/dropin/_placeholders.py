@@ -19,6 +19,7 @@ OUT_OF_SCOPE = {
     **dict.fromkeys(["summary", "profiler"], "TensorBoard"),
     **dict.fromkeys(["dtensor", "experimental.dtensor", "tpu"], "DTensor and TPUs"),
     "types": "TensorFlow's classes for annotations",
+    "__operators__": "TensorFlow's private modules",
     **dict.fromkeys(["python", "core", "compiler", "tools", "__internal__"], "TensorFlow's private modules"),
 }
 """For each module, how to end the sentence "Tensorlet does not include"."""

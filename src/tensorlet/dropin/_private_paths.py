@@ -4,6 +4,7 @@ Each is given as "module" or "module:attribute". Any other private name is a pla
 """
 
 PRIVATE_MODULES = {
+    "__operators__": "tensorlet.dropin._thin.op_dispatch:operators",
     "__internal__.nest": "tensorlet.dropin._thin.structures",
     "python.framework.type_spec_registry": "tensorlet.core.type_specs",
     "python.client.timeline": "tensorlet.compat.v1.timeline",
@@ -21,6 +22,7 @@ PRIVATE_MODULES = {
     "python.saved_model.tag_constants": "tensorlet.compat.v1:saved_model.tag_constants",
     "python.util.compat": "tensorlet:compat",
     "python.util.nest": "tensorlet:nest",
+    "python.util.tf_export": "tensorlet.dropin._thin.exports",
 }
 
 
@@ -40,7 +42,51 @@ _EXECUTION = "tensorlet.dropin._thin.execution"
 _SMART_COND = _from(_EXECUTION, "smart_cond smart_constant_value")
 _VERSION_2 = {"enabled": f"{_V1}:executing_eagerly_outside_functions"}
 
+_KERAS_SUPPORT, _DECORATORS = "tensorlet.dropin._thin.keras_support", "tensorlet.dropin._thin.decorators"
+_NO_EFFECT = f"{_KERAS_SUPPORT}:no_effect"
+_SOURCE_KIND = f"{_KERAS_SUPPORT}:SourceKind"
+_CHAINS = _from(_DECORATORS, "TFDecorator make_decorator unwrap")
+_DISPATCH = _from(
+    "tensorlet.dropin._thin.op_dispatch", "GlobalOpDispatcher OpDispatcher add_dispatch_support dispatch_for_types"
+)
+
+
+def _all(reference: str, names: str) -> dict[str, str]:
+    return dict.fromkeys(names.split(), reference)
+
+
 PRIVATE_NAMES = {
+    "__internal__.decorator": _CHAINS,
+    "__internal__.dispatch": _DISPATCH,
+    "__internal__.function": {"Function": "tensorlet.objects.functions:Function"},
+    "__internal__.mixed_precision": {"register_loss_scale_wrapper": _NO_EFFECT},
+    "__internal__.ops": _from(_KERAS_SUPPORT, "broadcast_weights is_resource_variable"),
+    "__internal__.saved_model.load": _all(_NO_EFFECT, "VersionedTypeRegistration register_revived_type"),
+    "__internal__.train": _all(_NO_EFFECT, "is_mixed_precision_graph_rewrite_enabled set_using_mixed_precision_policy"),
+    "python.data.ops.from_generator_op": {"_GeneratorDataset": _SOURCE_KIND},
+    "python.data.ops.from_sparse_tensor_slices_op": {"_SparseTensorSliceDataset": _SOURCE_KIND},
+    "python.data.ops.from_tensor_slices_op": {"_TensorSliceDataset": _SOURCE_KIND},
+    "python.data.ops.from_tensors_op": {"_TensorDataset": _SOURCE_KIND},
+    "python.data.ops.range_op": {"_RangeDataset": _SOURCE_KIND},
+    "python.eager.backprop": _from("tensorlet", "GradientTape"),
+    "python.framework.test_util": {"disable_cudnn_autotune": f"{_DECORATORS}:unchanged"},
+    "python.ops.control_flow_ops": {"get_enclosing_xla_context": _NO_EFFECT},
+    "python.ops.ragged.ragged_map_ops": {"map_fn": f"{_KERAS_SUPPORT}:map_ragged"},
+    "python.ops.ragged.ragged_util": _from(_KERAS_SUPPORT, "assert_splits_match"),
+    "python.ops.variable_scope": _from("tensorlet", "variable_creator_scope"),
+    "python.pywrap_tfe": {"TF_ListPluggablePhysicalDevices": _NO_EFFECT},
+    "python.saved_model.model_utils.mode_keys": _from(_KERAS_SUPPORT, "KerasModeKeys"),
+    "python.util.deprecation": _all(
+        f"{_DECORATORS}:leave_unchanged", "deprecated deprecated_args deprecated_endpoints"
+    ),
+    "python.util.dispatch": _DISPATCH,
+    "python.util.tf_contextlib": _from("contextlib", "contextmanager"),
+    "python.util.tf_decorator": _CHAINS,
+    "tools.docs.doc_controls": _all(
+        f"{_DECORATORS}:unchanged",
+        "do_not_doc_in_subclasses do_not_doc_inheritable do_not_generate_docs doc_in_current_and_subclasses "
+        "doc_private for_subclass_implementers",
+    ),
     "__internal__.autograph": _from("tensorlet.objects.autograph.status", "control_status_ctx tf_convert"),
     "__internal__.distribute": _from(_ONE_REPLICA, "strategy_supports_no_merge_call variable_sync_on_read_context")
     | _from(_MANY_REPLICAS, "ShardedVariable"),
@@ -52,12 +98,19 @@ PRIVATE_NAMES = {
         "CompositeTensor": "tensorlet.core.type_specs:CompositeTensor",
         "EagerTensor": f"{_EXECUTION}:EagerTensor",
         "FuncGraph": "tensorlet.objects.tracing.func_graph:FuncGraph",
+        "get_name_scope": "tensorlet:get_current_name_scope",
+        **{
+            f"register_{name}_function": _NO_EFFECT
+            for name in ("call_context", "clear_session", "get_session", "load_model")
+        },
     },
     "__internal__.eager_context": _from(_EXECUTION, "eager_mode"),
     "__internal__.smart_cond": _SMART_COND,
     "__internal__.tf2": _VERSION_2,
     "__internal__.types": {"Tensor": "tensorlet.core.operators:AnyTensor"},
-    "python.eager.context": _from(_EXECUTION, "async_wait context eager_mode") | _from(_V1, "executing_eagerly"),
+    "python.eager.context": _from(_EXECUTION, "async_wait context eager_mode")
+    | _from(_V1, "executing_eagerly")
+    | _from(_KERAS_SUPPORT, "get_device_name"),
     "python.framework.composite_tensor": _from("tensorlet.core.type_specs", "CompositeTensor"),
     "python.framework.config": {"is_op_determinism_enabled": "tensorlet.dropin._additions:_no"},
     "python.framework.smart_cond": _SMART_COND,

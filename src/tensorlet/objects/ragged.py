@@ -149,6 +149,22 @@ class RaggedTensor(CompositeTensor):
         return cls.from_nested_row_splits(flat_values, splits, validate=validate)
 
     @classmethod
+    def from_nested_value_rowids(
+        cls,
+        flat_values: Any,
+        nested_value_rowids: Sequence[Any],
+        nested_nrows: Sequence[Any] | None = None,
+        name: str | None = None,
+        validate: bool = True,
+    ) -> Any:
+        """A ragged axis for each vector of row numbers, outermost first."""
+        result = _values(flat_values)
+        counts = [None] * len(nested_value_rowids) if nested_nrows is None else nested_nrows
+        for rows, count in [*zip(nested_value_rowids, counts, strict=True)][::-1]:
+            result = cls.from_value_rowids(result, rows, count, validate=validate)
+        return result
+
+    @classmethod
     def from_tensor(
         cls,
         tensor: Any,

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import enum
+import inspect
+import itertools
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
@@ -16,7 +21,7 @@ from tensorlet.core.dispatch import scoped, state
 from tensorlet.core.dtypes import DType
 from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.indexing import slice_operands
-from tensorlet.core.operators import Operators
+from tensorlet.core.operators import AnyTensor, Operators
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec
@@ -57,9 +62,46 @@ class VariableAggregation(enum.Enum):
     NONE, SUM, MEAN, ONLY_FIRST_REPLICA = range(4)
 
 
+class _Creators(threading.local):
+    entered: tuple[Callable[..., Any], ...] = ()
+
+
+_creators = _Creators()
+_numbers = itertools.count()
+
+
+@contextmanager
+def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[None]:
+    """Inside, `tf.Variable(...)` gives `variable_creator(next_creator, **arguments)`. The innermost is first."""
+    outer = _creators.entered
+    _creators.entered = (*outer, variable_creator)
+    try:
+        yield
+    finally:
+        _creators.entered = outer
+
+
+class _Creating(type):
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        create: Callable[..., Any] = super().__call__
+        if cls is not Variable or not _creators.entered:
+            return create(*args, **kwargs)
+        arguments = inspect.signature(Variable.__init__).bind(None, *args, **kwargs)
+        arguments.apply_defaults()
+        del arguments.arguments["self"]
+        for creator in _creators.entered:
+            create = partial(creator, create)
+        return create(**arguments.arguments)
+
+
 @pickles.stable
-class Variable(Operators, Trackable):
+class Variable(Operators, Trackable, metaclass=_Creating):
     """A tensor that can be assigned. Reads are snapshots: a later assignment does not change them."""
+
+    def __init_subclass__(cls) -> None:
+        """A subclass may say how it converts to a tensor, as one that wraps another variable does."""
+        if "__tf_tensor__" in vars(cls):
+            cls._as_tensor = AnyTensor._as_tensor  # type: ignore[method-assign]
 
     def __init__(
         self,
@@ -75,6 +117,7 @@ class Variable(Operators, Trackable):
         synchronization: VariableSynchronization = VariableSynchronization.AUTO,
         aggregation: VariableAggregation = VariableAggregation.NONE,
         shape: Any = None,
+        experimental_enable_variable_lifting: bool = True,
     ) -> None:
         if variable_def is not None:
             raise errors.UnimplementedError(None, None, "Tensorlet does not implement tf.Variable's variable_def")
@@ -88,6 +131,7 @@ class Variable(Operators, Trackable):
 
     def _attach(self, handle: Tensor, name: str, dtype: DType, shape: TensorShape) -> None:
         self.handle, self.name, self._dtype, self._shape = handle, name, dtype, shape
+        self._number = next(_numbers)
         resources.owners[id(handle)] = self
 
     @classmethod
@@ -118,6 +162,19 @@ class Variable(Operators, Trackable):
     @property
     def device(self) -> str:
         return self.handle.device
+
+    @property
+    def _shared_name(self) -> str:
+        return self.name.rpartition(":")[0]
+
+    @property
+    def _in_graph_mode(self) -> bool:
+        return hasattr(self.handle, "graph") and not self.handle.graph.building_function  # type: ignore[attr-defined]
+
+    @property
+    def _unique_id(self) -> str:
+        """tf-keras's optimizers keep their state by this. In a trace, `ref` asks for the variable that was passed."""
+        return f"{self._shared_name}_{self.ref().deref()._number}"
 
     def read_value(self) -> Tensor:
         return ops.ReadVariableOp(self.handle, dtype=self._dtype)

@@ -23,7 +23,7 @@ from tensorlet.tf_functions.image.images import draw_bounding_boxes as _draw_bou
 from tensorlet.tf_functions.image.images import resizing
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.nn import activations, convolutions
-from tensorlet.tf_functions.operands import TensorLike
+from tensorlet.tf_functions.operands import TensorLike, binary
 from tensorlet.tf_functions.random import sampling
 
 
@@ -33,6 +33,10 @@ def _caster(dtype: dtypes.DType, default_name: str) -> Callable[..., Any]:
 
 to_float, to_double = _caster(dtypes.float32, "ToFloat"), _caster(dtypes.float64, "ToDouble")
 to_int32, to_int64 = _caster(dtypes.int32, "ToInt32"), _caster(dtypes.int64, "ToInt64")
+
+
+def floor_div(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    return binary("FloorDiv", x, y, name)
 
 
 def div(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:

@@ -1,28 +1,19 @@
-"""`get_variable` and `variable_scope`: variables that are found again by name."""
+"""`variable_scope`, and variables with version 1's collections."""
 
 from __future__ import annotations
 
 import enum
-import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from tensorlet.core import dtypes
-from tensorlet.core.conversion import as_tensor
-from tensorlet.core.raw import ops
-from tensorlet.core.shapes import TensorShape
-from tensorlet.objects.graphs.graph import building, get_default_graph
+from tensorlet.objects.graphs.graph import get_default_graph
 from tensorlet.objects.graphs.graph_scopes import GraphKeys
-from tensorlet.objects.tracing.func_graph import init_scope
-from tensorlet.objects.v1.basics import add_to_collection, executing_eagerly_outside_functions, graph_of, name_scope
+from tensorlet.objects.v1.basics import graph_of, name_scope
 from tensorlet.objects.variables import Variable
-
-Initializer = Callable[..., Any]
 
 
 class _Reuse(enum.Enum):
@@ -57,12 +48,12 @@ class _Store:
     current: _Current = field(default_factory=_Current)
 
 
-def _store() -> _Store:
+def variable_store() -> _Store:
     return get_default_graph()._home._collections.setdefault((_Store,), [_Store()])[0]
 
 
 def get_variable_scope() -> VariableScope:
-    return _store().current.scope
+    return variable_store().current.scope
 
 
 @contextmanager
@@ -88,7 +79,7 @@ def variable_scope(
         name_or_scope.name.rpartition("/")[2] if again else default_name if name_or_scope is None else name_or_scope
     )
     with graph_of(values), name_scope(last) if auxiliary_name_scope and last else nullcontext():
-        current = _store().current
+        current = variable_store().current
         outer = current.scope
         prefix, name, number = outer.name + "/" if outer.name else "", last, 0
         while name_or_scope is None and prefix + name in current.opened:
@@ -109,56 +100,15 @@ def scoped_name(name: str) -> str:
     return f"{scope}/{name}" if (scope := get_variable_scope().name) else name
 
 
-def get_variable(
-    name: str,
-    shape: Any = None,
-    dtype: Any = None,
-    initializer: Any = None,
-    regularizer: Any = None,
-    trainable: bool | None = None,
-    collections: Sequence[str] | None = None,
-    *,
-    use_resource: Any = None,
-    constraint: Any = None,
-) -> Variable:
-    """Makes a variable, or under a scope with `reuse` finds it. The default initializer is Glorot's, or zeros."""
-    store = _store()
-    scope = store.current.scope
-    name, shape = scoped_name(name), TensorShape(shape)
-    if name in store.variables:
-        found = store.variables[name]
-        if not scope.reuse:
-            raise ValueError(f"Variable {name} already exists, disallowed. Did you mean to set reuse in the scope?")
-        if not shape.is_compatible_with(found.shape) or (dtype is not None and found.dtype != dtype):
-            raise ValueError(
-                f"Trying to share variable {name} with shape {shape} and dtype {dtype}, but it is {found!r}."
-            )
-        return found
-    if scope.reuse is True:
-        raise ValueError(f"Variable {name} does not exist, or was not created with tf.get_variable().")
-    initializer = scope.initializer if initializer is None else initializer
-    if initializer is None or callable(initializer):
-        if not shape.is_fully_defined():
-            raise ValueError(f"Shape of a new variable ({name}) must be fully defined, but instead was {shape}.")
-        dtype = dtypes.as_dtype(dtype or scope.dtype)
-        make = initializer or (glorot_uniform_initializer() if dtype.is_floating else zeros_initializer())
-        make = make() if isinstance(make, type) or make in (zeros_initializer, ones_initializer) else make
-        initializer = lambda: make(shape.as_list(), dtype=dtype)  # noqa: E731
-    with building() as graph, graph.name_scope(None):
-        variable = make_variable(initializer, trainable, collections, name=name, dtype=dtype, constraint=constraint)
-        with nullcontext() if executing_eagerly_outside_functions() else init_scope():
-            if (regularizer := regularizer or scope.regularizer) and (loss := regularizer(variable)) is not None:
-                add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)
-    return store.variables.setdefault(name, variable)
-
-
 def make_variable(
     initial_value: Any, trainable: bool | None, collections: Sequence[str] | None, **options: Any
 ) -> Variable:
     """A variable in `collections` rather than among the global ones."""
     variable = Variable(initial_value, trainable, **options)
+    if collections is None:
+        return variable
     graph = getattr(variable.handle, "graph", None) or get_default_graph()._home
-    if collections is not None and (graph.building_function or hasattr(variable.handle, "graph")):
+    if graph.building_function or hasattr(variable.handle, "graph"):
         wanted = [*collections, *[GraphKeys.TRAINABLE_VARIABLES] * variable.trainable]
         for key in {GraphKeys.GLOBAL_VARIABLES, *wanted}:
             listed = graph.get_collection_ref(key)
@@ -186,62 +136,5 @@ class VariableV1(metaclass=_VariableType):
         use_resource: Any = None,
         **options: Any,
     ) -> Any:
-        return make_variable(initial_value, trainable, collections, name=name, validate_shape=validate_shape, **options)
-
-
-def constant_initializer(value: Any = 0, dtype: Any = dtypes.float32) -> Initializer:
-    def make(shape: Sequence[int], dtype: Any = dtype) -> Any:
-        array = np.asarray(value, dtypes.as_dtype(dtype).storage)
-        return ops.Fill(np.array(shape, np.int32), array.reshape(())) if array.size == 1 else array.reshape(shape)
-
-    return make
-
-
-def zeros_initializer(dtype: Any = dtypes.float32) -> Initializer:
-    return constant_initializer(0, dtype)
-
-
-def ones_initializer(dtype: Any = dtypes.float32) -> Initializer:
-    return constant_initializer(1, dtype)
-
-
-def _drawn(op: str, scale: Any, shift: Any, seed: int | None, default_dtype: Any) -> Initializer:
-    def make(shape: Sequence[int], dtype: Any = default_dtype) -> Any:
-        graph = get_default_graph()
-        seeds = {}
-        if seed is not None or graph.seed is not None:
-            seeds = {
-                "seed": 87654321 if graph.seed is None else graph.seed,
-                "seed2": graph.version if seed is None else seed,
-            }
-        draws = getattr(ops, op)(np.array(shape, np.int32), dtype=dtype, **seeds)
-        return draws * as_tensor(scale, dtype) + as_tensor(shift, dtype)
-
-    return make
-
-
-def random_normal_initializer(
-    mean: float = 0.0, stddev: float = 1.0, seed: int | None = None, dtype: Any = dtypes.float32
-) -> Initializer:
-    return _drawn("RandomStandardNormal", stddev, mean, seed, dtype)
-
-
-def truncated_normal_initializer(
-    mean: float = 0.0, stddev: float = 1.0, seed: int | None = None, dtype: Any = dtypes.float32
-) -> Initializer:
-    return _drawn("TruncatedNormal", stddev, mean, seed, dtype)
-
-
-def random_uniform_initializer(
-    minval: float = 0.0, maxval: float | None = None, seed: int | None = None, dtype: Any = dtypes.float32
-) -> Initializer:
-    return _drawn("RandomUniform", (1.0 if maxval is None else maxval) - minval, minval, seed, dtype)
-
-
-def glorot_uniform_initializer(seed: int | None = None, dtype: Any = dtypes.float32) -> Initializer:
-    def make(shape: Sequence[int], dtype: Any = dtype) -> Any:
-        fans = (shape[-2] + shape[-1]) * math.prod(shape[:-2]) if len(shape) > 1 else 2 * math.prod(shape)
-        limit = math.sqrt(3 / max(1.0, fans / 2))
-        return random_uniform_initializer(-limit, limit, seed)(shape, dtype)
-
-    return make
+        options |= {"validate_shape": validate_shape, "caching_device": caching_device}
+        return make_variable(initial_value, trainable, collections, name=name, **options)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import random
-from typing import Any
+from typing import Any, Self
 
 from tensorlet.base import errors, pickles
 from tensorlet.core import dtypes
@@ -14,72 +15,102 @@ from tensorlet.tf_functions.array import creation
 from tensorlet.tf_functions.operands import DTypeLike, TensorLike
 from tensorlet.tf_functions.random import sampling
 
+SHRINKAGE = 0.87962566103423978
+"""The deviation of a standard normal that is cut off at 2."""
 
-def _refuse_partitions(keywords: dict[str, Any]) -> None:
+
+class Configured:
+    """What Keras can save as its own initializer, which it finds again by the class's name."""
+
+    def __init_subclass__(cls, saved_as: str | None = None) -> None:
+        cls.__name__ = saved_as or cls.__name__
+
+    def get_config(self) -> dict[str, Any]:
+        names = [name for name in inspect.signature(type(self)).parameters if hasattr(self, name)]
+        return {name: self.dtype.name if name == "dtype" else getattr(self, name) for name in names}  # type: ignore[attr-defined]
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config)
+
+
+def check_scaling(scale: float, mode: str, distribution: str) -> None:
+    if scale <= 0 or mode not in ("fan_in", "fan_out", "fan_avg"):
+        raise ValueError(f"`scale` must be positive and `mode` fan_in, fan_out or fan_avg, not {scale} and {mode!r}.")
+    if distribution not in ("uniform", "normal", "truncated_normal", "untruncated_normal"):
+        raise ValueError(f"There is no distribution {distribution!r}.")
+
+
+def scaled_variance(shape: list[Any], scale: float, mode: str) -> float:
+    fan_in, fan_out = (math.prod(shape[:-2]) * size for size in (shape * 2 or [1, 1])[-2:])
+    return scale / max(1, {"fan_in": fan_in, "fan_out": fan_out}.get(mode, (fan_in + fan_out) / 2))
+
+
+def refuse_partitions(keywords: dict[str, Any]) -> None:
     if given := [name for name, value in keywords.items() if value is not None]:
         raise errors.UnimplementedError(None, None, f"Tensorlet's initializers do not implement {', '.join(given)}")
 
 
 @pickles.stable
-class zeros_initializer:
+class zeros_initializer(Configured, saved_as="Zeros"):
     """Gives zeros."""
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = dtypes.float32, **kwargs: Any) -> Tensor:
-        _refuse_partitions(kwargs)
+        refuse_partitions(kwargs)
         return creation.zeros(shape, dtype or dtypes.float32)
 
 
 @pickles.stable
-class ones_initializer:
+class ones_initializer(Configured, saved_as="Ones"):
     """Gives ones."""
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = dtypes.float32, **kwargs: Any) -> Tensor:
-        _refuse_partitions(kwargs)
+        refuse_partitions(kwargs)
         return creation.ones(shape, dtype or dtypes.float32)
 
 
 @pickles.stable
-class constant_initializer:
+class constant_initializer(Configured, saved_as="Constant"):
     """Gives a value, repeated or reshaped."""
 
     def __init__(self, value: int = 0, support_partition: bool = False) -> None:
         self.value = value
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = None, **kwargs: Any) -> Tensor:
-        _refuse_partitions(kwargs)
+        refuse_partitions(kwargs)
         return constant(self.value, dtype, shape)
 
 
 @pickles.stable
-class random_normal_initializer:
+class random_normal_initializer(Configured, saved_as="RandomNormal"):
     """Gives normal random numbers: with a seed, the same ones each time."""
 
     def __init__(self, mean: TensorLike = 0.0, stddev: TensorLike = 0.05, seed: int | None = None) -> None:
         self.mean, self.stddev, self.seed = mean, stddev, seed
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = dtypes.float32, **kwargs: Any) -> Tensor:
-        _refuse_partitions(kwargs)
+        refuse_partitions(kwargs)
         return sampling.draw_normal(
             sampling.repeatable(self.seed), shape, self.mean, self.stddev, dtype or dtypes.float32, None
         )
 
 
 @pickles.stable
-class random_uniform_initializer:
+class random_uniform_initializer(Configured, saved_as="RandomUniform"):
     """Gives uniform random numbers: with a seed, the same ones each time."""
 
     def __init__(self, minval: TensorLike = -0.05, maxval: TensorLike = 0.05, seed: int | None = None) -> None:
         self.minval, self.maxval, self.seed = minval, maxval, seed
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = dtypes.float32, **kwargs: Any) -> Tensor:
-        _refuse_partitions(kwargs)
+        refuse_partitions(kwargs)
         return sampling.draw_uniform(
             sampling.repeatable(self.seed), shape, self.minval, self.maxval, dtype or dtypes.float32, None
         )
 
 
 @pickles.stable
-class VarianceScaling:
+class VarianceScaling(Configured):
     """Gives random numbers whose variance is `scale` over the inputs, the outputs or their mean. Calls repeat them."""
 
     def __init__(
@@ -89,25 +120,18 @@ class VarianceScaling:
         distribution: str = "truncated_normal",
         seed: int | None = None,
     ) -> None:
-        if scale <= 0 or mode not in ("fan_in", "fan_out", "fan_avg"):
-            raise ValueError(
-                f"`scale` must be positive and `mode` fan_in, fan_out or fan_avg, not {scale} and {mode!r}."
-            )
-        if distribution not in ("uniform", "normal", "truncated_normal", "untruncated_normal"):
-            raise ValueError(f"There is no distribution {distribution!r}.")
+        check_scaling(scale, mode, distribution)
         self.scale, self.mode, self.distribution = scale, mode, distribution
         self.seed = random.randint(1, 10**9) if seed is None else seed
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = None) -> Tensor:
         shape, seed, dtype = list(shape), [self.seed, 0], dtype or dtypes.float32
-        fan_in, fan_out = (math.prod(shape[:-2]) * size for size in (shape * 2 or [1, 1])[-2:])
-        variance = self.scale / max(1, {"fan_in": fan_in, "fan_out": fan_out}.get(self.mode, (fan_in + fan_out) / 2))
+        variance = scaled_variance(shape, self.scale, self.mode)
         if self.distribution == "uniform":
             return sampling.stateless_uniform(shape, seed, -math.sqrt(3 * variance), math.sqrt(3 * variance), dtype)
         if self.distribution == "untruncated_normal":
             return sampling.stateless_normal(shape, seed, 0.0, math.sqrt(variance), dtype)
-        shrinkage = 0.87962566103423978  # the deviation of a standard normal that is cut off at 2
-        return sampling.stateless_truncated_normal(shape, seed, 0.0, math.sqrt(variance) / shrinkage, dtype)
+        return sampling.stateless_truncated_normal(shape, seed, 0.0, math.sqrt(variance) / SHRINKAGE, dtype)
 
 
 class GlorotUniform(VarianceScaling):

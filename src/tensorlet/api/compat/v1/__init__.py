@@ -9,13 +9,13 @@ from ._flat_names import FLAT_NAMES as _FLAT_NAMES
 from ._inheriting import inherit as _inherit
 
 _WITHOUT = (
-    "devices distributed dropin eig eigvals experimental filesystem initializers inside_function load monitoring "
+    "devices distributed dropin eig eigvals experimental filesystem inside_function load monitoring "
     "autodiff get_current_name_scope optimizers plugins timeout"
 )
 _SOURCES = {
     __name__: (
-        "app debugging flags gfile graph_util image io linalg logging math nn python_io random saved_model sparse "
-        "strings train"
+        "app debugging flags gfile graph_util image initializers io linalg logging math nn python_io random "
+        "saved_model sparse strings train"
     ),
     "tensorlet.formats.messages": (
         "AttrValue ConfigProto GPUOptions GraphDef GraphOptions MetaGraphDef NameAttrList NodeDef OptimizerOptions "
@@ -37,16 +37,13 @@ _SOURCES = {
     "tensorlet.objects.v1.control_flow": (
         "cond disable_control_flow_v2 disable_v2_behavior enable_control_flow_v2 enable_v2_behavior while_loop"
     ),
-    "tensorlet.objects.v1.variable_scopes": (
-        "AUTO_REUSE VariableScope constant_initializer get_variable get_variable_scope glorot_uniform_initializer "
-        "ones_initializer random_normal_initializer random_uniform_initializer truncated_normal_initializer "
-        "variable_scope zeros_initializer"
-    ),
+    "tensorlet.objects.v1.variable_scopes": "AUTO_REUSE VariableScope get_variable_scope variable_scope",
+    "tensorlet.tf_functions.named_variables": "get_variable",
     "tensorlet.objects.v1.wrapping": "wrap_function",
     "tensorlet.base.errors": "OpError",
     "tensorlet.core.shapes": "Dimension",
     "tensorlet.tf_functions.version1": (
-        "batch_to_space device div py_func string_split to_double to_float to_int32 to_int64"
+        "batch_to_space device div floor_div py_func string_split to_double to_float to_int32 to_int64"
     ),
 }
 _PARAMETERS = {

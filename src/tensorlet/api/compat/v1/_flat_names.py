@@ -5,6 +5,10 @@ def _of(module: str, names: str, prefix: str = "") -> dict[str, str]:
     return {prefix + name: f"{module}.{name}" for name in names.split()}
 
 
+_INITIALIZERS = (
+    "constant glorot_normal glorot_uniform ones orthogonal random_normal random_uniform truncated_normal "
+    "variance_scaling zeros"
+)
 FLAT_NAMES = {
     **_of("compat", "dimension_value"),
     **_of(
@@ -31,6 +35,7 @@ FLAT_NAMES = {
         "unsorted_segment_mean unsorted_segment_min unsorted_segment_prod unsorted_segment_sqrt_n "
         "unsorted_segment_sum zeta",
     ),
+    **{f"{name}_initializer": f"initializers.{name}" for name in _INITIALIZERS.split()},
     **_of("nn", "depth_to_space space_to_batch space_to_depth"),
     **_of("random", "set_random_seed truncated_normal"),
     **_of("random", "gamma normal poisson shuffle uniform", "random_"),

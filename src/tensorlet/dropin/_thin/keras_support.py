@@ -1,0 +1,55 @@
+"""Small private functions that only tf-keras calls."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorlet as tf
+from tensorlet.core.dispatch import state
+
+
+class KerasModeKeys:
+    TRAIN, TEST, PREDICT = "train", "test", "predict"
+
+
+class SourceKind:
+    """For the classes of datasets that tf-keras lists, so as not to divide them among DTensor's workers."""
+
+
+def no_effect(*args: Any, **kwargs: Any) -> None:
+    """For telling a part of TensorFlow that Tensorlet lacks, such as Estimators, about Keras; or asking it."""
+
+
+def get_device_name() -> str:
+    """What `tf.device` has chosen for eager ops, if anything."""
+    return "" if state.eager is None else tf.identity(0.0).device
+
+
+def is_resource_variable(value: Any) -> bool:
+    return isinstance(value, tf.Variable) and value.handle.dtype is tf.resource
+
+
+def broadcast_weights(weights: Any, values: Any) -> Any:
+    """Weights of the values' shape, from a scalar or from weights of the same rank."""
+    values = tf.convert_to_tensor(values)
+    weights = tf.convert_to_tensor(weights, values.dtype)
+    given, wanted = weights.shape, values.shape
+    if given.is_fully_defined() and given == wanted:
+        return weights
+    if given.rank and wanted.rank is not None:
+        sizes = zip(given, wanted)
+        if given.rank != wanted.rank or any(b is not None and a not in (None, 1, b) for a, b in sizes):
+            raise ValueError(f"weights can not be broadcast to values. values.shape={wanted}. weights.shape={given}.")
+    return tf.broadcast_to(weights, tf.shape(values))
+
+
+def assert_splits_match(nested_splits_lists: Any) -> list[Any]:
+    first, *others = nested_splits_lists
+    message = "Inputs must have identical ragged splits"
+    if any(len(other) != len(first) for other in others):
+        raise ValueError(message)
+    return [tf.debugging.assert_equal(a, b, message=message) for other in others for a, b in zip(first, other)]
+
+
+def map_ragged(fn: Any, elems: Any, dtype: Any = None) -> Any:
+    return tf.map_fn(fn, elems, fn_output_signature=dtype)
