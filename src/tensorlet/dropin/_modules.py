@@ -9,11 +9,13 @@ import re
 import sys
 from functools import reduce
 from importlib import import_module
+from importlib.util import find_spec
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from tensorlet.dropin._additions import ADDITIONS
 from tensorlet.dropin._keras import belongs_to_keras, keras_module
+from tensorlet.dropin._op_names import works_on_tensors
 from tensorlet.dropin._placeholders import OUT_OF_SCOPE, placeholder, scope_of
 from tensorlet.dropin._private_paths import PRIVATE_MODULES, PRIVATE_NAMES
 
@@ -89,7 +91,10 @@ class StandIn(ModuleType):
     def __getattr__(self, name: str) -> Any:
         value = self.__find(name)
         # What `from tensorflow import concat` gives cannot be replaced later, when tf-keras is imported.
-        if self._wraps or sys._getframe(1).f_code.co_name == "_handle_fromlist":
+        importing = not self._wraps and sys._getframe(1).f_code.co_name == "_handle_fromlist"
+        if importing and works_on_tensors(value) and find_spec("tf_keras"):
+            offer_wrappers()
+        if self._wraps:
             value = _wrapped(self.__name__, name, value)
         setattr(self, name, value)
         return value

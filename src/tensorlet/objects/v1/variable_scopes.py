@@ -9,11 +9,18 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tensorlet.base.moved import moved_names
 from tensorlet.core import dtypes
 from tensorlet.objects.graphs.graph import get_default_graph
 from tensorlet.objects.graphs.graph_scopes import GraphKeys
 from tensorlet.objects.v1.basics import graph_of, name_scope
 from tensorlet.objects.variables import Variable
+
+__getattr__ = moved_names(
+    "compat.v1",
+    "constant_initializer get_variable glorot_uniform_initializer ones_initializer random_normal_initializer "
+    "random_uniform_initializer truncated_normal_initializer zeros_initializer",
+)
 
 
 class _Reuse(enum.Enum):

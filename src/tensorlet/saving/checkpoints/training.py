@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -41,6 +42,7 @@ class Checkpoint(tracking.AutoTrackable):
     save_counter: Variable
 
     def __init__(self, root: Any = None, **kwargs: Any) -> None:
+        root = root() if isinstance(root, weakref.ref) else root
         self._root = self._no_dependency(root)
         kwargs |= {} if root is None else {"root": root}
         own = tracking.children(root)
