@@ -4,8 +4,11 @@ import json
 import multiprocessing
 import signal
 import traceback
+from collections.abc import Callable
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -48,11 +51,10 @@ def first_fault(folder: Path, compile: bool) -> str | None:
     return None
 
 
-def report_fault(folder: Path, compile: bool, connection: Connection) -> None:
-    trace = folder / f"traceback-{'compiled' if compile else 'numpy'}.txt"
+def report_fault(job: Callable[[], str | None], trace: Path, connection: Connection) -> None:
     trace.unlink(missing_ok=True)
     try:
-        connection.send(first_fault(folder, compile))
+        connection.send(job())
     except Exception as error:
         trace.write_text(traceback.format_exc())
         connection.send(f"{type(error).__name__}: {' '.join(str(error).split())[:400]}")
@@ -62,8 +64,14 @@ def check(folder: Path, compile: bool) -> str | None:
     """What went wrong with the case, or None if it gave TensorFlow's answers."""
     if not (folder / "case.json").exists():
         return "not exported: see export-error.txt in its folder"
-    receiver, sender = processes.Pipe(duplex=False)
-    process = processes.Process(target=report_fault, args=(folder, compile, sender))
+    trace = folder / f"traceback-{'compiled' if compile else 'numpy'}.txt"
+    return in_process(partial(first_fault, folder, compile), trace, processes)
+
+
+def in_process(job: Callable[[], str | None], trace: Path, context: Any) -> str | None:
+    """The fault that `job` finds or has. A traceback is written to `trace`."""
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=report_fault, args=(job, trace, sender))
     process.start()
     sender.close()
     try:
