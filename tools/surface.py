@@ -100,9 +100,13 @@ def command_line() -> Surface:
 
     from tensorlet.cli.commands import app
 
-    top: Any = get_command(app)
+    def under(name: str, group: Any) -> Iterator[tuple[str, Any]]:
+        yield name, group
+        for word, command in getattr(group, "commands", {}).items():
+            yield from under(f"{name} {word}", command)
+
     found: Surface = {}
-    for name, command in {"tensorlet": top, **{f"tensorlet {k}": v for k, v in top.commands.items()}}.items():
+    for name, command in under("tensorlet", get_command(app)):
         arguments = [p.name for p in command.params if p.param_type_name == "argument"]
         options = [
             flag + ("" if p.required else f"={_default(p.default)}")

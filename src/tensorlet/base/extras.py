@@ -10,6 +10,7 @@ _PACKAGES = {
     "gcs": "gcsfs",
     "http": "aiohttp",
     "image": "pillow simplejpeg",
+    "keras": "keras",
     "metrics": "prometheus-client",
     "s3": "s3fs",
     "tables": "pyarrow",

@@ -347,3 +347,34 @@ def c_library(
         from tensorlet.cli import c_library
 
         emit(c_library.report(prefix), c_library.render, as_json)
+
+
+dropin = typer.Typer(no_args_is_help=True, help="Make this Python environment answer to `import tensorflow`.")
+app.add_typer(dropin, name="dropin")
+
+
+@dropin.command()
+def install(
+    version: Annotated[
+        str | None, Option("--version", metavar="VERSION", help="The version to claim, to meet an application's pin.")
+    ] = None,
+    other_names: Annotated[
+        list[str] | None,
+        Option("--also", metavar="NAME", help="Another name to answer to, such as tensorflow-cpu. Repeatable."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Install the stand-in as a distribution named tensorflow."""
+    with reporting_errors(as_json):
+        from tensorlet.cli import dropin
+
+        emit(dropin.install(version, other_names or []), dropin.render_install, as_json)
+
+
+@dropin.command()
+def uninstall(as_json: Json = False) -> None:
+    """Remove the stand-in. A real TensorFlow is left alone."""
+    with reporting_errors(as_json):
+        from tensorlet.cli import dropin
+
+        emit(dropin.uninstall(), dropin.render_uninstall, as_json)

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorlet
-from tensorlet.base import TENSORFLOW_VERSION
+from tensorlet.base import stand_in
 
+_VERSION = stand_in.version()
 _GIT_VERSION = f"tensorlet-{tensorlet.__version__}"
 
 
@@ -46,7 +47,7 @@ def set_log_device_placement(enabled: bool) -> None:
 
 
 ADDITIONS: dict[str, dict[str, Any]] = {
-    "": {"__version__": TENSORFLOW_VERSION, "__git_version__": _GIT_VERSION, "VERSION": TENSORFLOW_VERSION},
+    "": {"__version__": _VERSION, "__git_version__": _GIT_VERSION, "VERSION": _VERSION},
     "autograph": {"set_verbosity": _no_effect},
     "config": {"experimental_run_functions_eagerly": _config("run_functions_eagerly")},
     "config.experimental": {
@@ -76,6 +77,6 @@ ADDITIONS: dict[str, dict[str, Any]] = {
         "is_built_with_rocm": _no,
         "is_gpu_available": is_gpu_available,
     },
-    "version": {"GIT_VERSION": _GIT_VERSION, "VERSION": TENSORFLOW_VERSION},
+    "version": {"GIT_VERSION": _GIT_VERSION, "VERSION": _VERSION},
 }
 """By module. They are under `compat.v1` as well."""

@@ -7,12 +7,22 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from tensorlet.base import TENSORFLOW_VERSION
+from tensorlet.base import TENSORFLOW_VERSION, stand_in
 
 
 def real_is_imported() -> bool:
     module = sys.modules.get("tensorflow")
-    return module is not None and not isinstance(getattr(module, "__loader__", None), Finder)
+    if module is None or isinstance(getattr(module, "__loader__", None), Finder):
+        return False
+    return not stand_in.is_installed_module(getattr(module, "__file__", None))
+
+
+def real_location() -> str | None:
+    """The file of a `tensorflow` that could be imported, other than the stand-in."""
+    others = (one for one in sys.meta_path if not isinstance(one, Finder) and hasattr(one, "find_spec"))
+    # A bare folder named tensorflow, such as an uninstallation leaves, has no origin.
+    origins = (getattr(finder.find_spec("tensorflow", None), "origin", None) for finder in others)
+    return next((origin for origin in origins if origin and not stand_in.is_installed_module(origin)), None)
 
 
 class Finder:
@@ -25,9 +35,7 @@ class Finder:
             return False
         if self.forced or sys.modules.get("tensorflow") is not None:
             return True
-        others = (one for one in sys.meta_path if one is not self and hasattr(one, "find_spec"))
-        # A bare folder named tensorflow, such as an uninstallation leaves, has no origin.
-        return not any(getattr(finder.find_spec("tensorflow", None), "origin", None) for finder in others)
+        return real_location() is None
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name.partition(".")[0] != "tensorflow" or not self.stands_in():
@@ -43,7 +51,12 @@ class Finder:
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         from tensorlet.dropin._modules import StandIn
 
-        return StandIn(spec.name)
+        stand_in.chosen, module = True, StandIn(spec.name)
+        if spec.name.startswith("tensorflow.core.") and spec.name.endswith("_pb2"):
+            from tensorlet.dropin._protos import declare
+
+            vars(module).update(declare(spec.name))
+        return module
 
     def exec_module(self, module: ModuleType) -> None:
         """There is nothing to run: names are looked up when they are used. Keras's modules are only given a name."""
@@ -54,6 +67,8 @@ class Finder:
     def find_distributions(self, context: Any = None) -> list[Any]:
         """Answers only when asked by name, so that installers and `pip freeze` do not list a TensorFlow."""
         if (getattr(context, "name", None) or "").lower() != "tensorflow" or not self.stands_in():
+            return []
+        if stand_in.installed_in():
             return []
         from importlib.metadata import Distribution
         from pathlib import Path

@@ -128,6 +128,11 @@ PRIVATE_NAMES = {
     "core.framework.graph_pb2": _from(_MESSAGES, "GraphDef"),
     "core.framework.node_def_pb2": _from(_MESSAGES, "NodeDef"),
     "core.framework.tensor_pb2": _from(_MESSAGES, "TensorProto"),
+    "core.framework.tensor_shape_pb2": _from(_MESSAGES, "TensorShapeProto"),
+    # `_protos.py` fills the empty ones.
+    "core.framework.types_pb2": {},
+    "core.protobuf.error_codes_pb2": {},
+    "core.protobuf.named_tensor_pb2": {},
     "core.protobuf.config_pb2": _from(_MESSAGES, "ConfigProto GPUOptions RunMetadata RunOptions"),
     "core.protobuf.meta_graph_pb2": _from(_MESSAGES, "MetaGraphDef SignatureDef TensorInfo"),
     "core.protobuf.saved_model_pb2": _from(_MESSAGES, "SavedModel"),

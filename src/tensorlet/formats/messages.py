@@ -1,30 +1,58 @@
 """The protobuf classes of `messages.proto`, as attributes of this module: `messages.GraphDef`, `messages.Example`.
 
 They live in a private descriptor pool, so they can share a process with TensorFlow's classes of the same names, and
-they need no generated code, which would tie the package to one protobuf release.
+they need no generated code, which would tie the package to one protobuf release. Where the stand-in has taken
+TensorFlow's place, they live in the default pool, so that they fit into other packages' messages.
 """
 
 from __future__ import annotations
 
 import os
+from functools import cache
 from typing import Any
 
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
+from tensorlet.base import stand_in
 from tensorlet.formats.varints import read_varint
 
 __all__ = ["POOL", "DecodeError"]
 
+SHARED_FILE = "tensorlet/messages.proto"
 
-def _load_pool() -> descriptor_pool.DescriptorPool:
+
+def _files() -> list[bytes]:
+    """The serialized descriptors. That of `messages.proto` is last, after those that it imports."""
     with open(os.path.join(os.path.dirname(__file__), "messages.binpb"), "rb") as file:
         data = file.read()
-    pool, position = descriptor_pool.DescriptorPool(), 0
+    files, position = [], 0
     while position < len(data):  # a descriptor set is, for each file, a one-byte tag, a length and the content
         length, start = read_varint(data, position + 1)
         position = start + length
-        pool.AddSerializedFile(data[start:position])
+        files.append(data[start:position])
+    return files
+
+
+@cache
+def share() -> bool:
+    """Adds the messages to protobuf's default pool, unless somebody's copy of TensorFlow's is there already."""
+    from google.protobuf import any_pb2, wrappers_pb2  # noqa: F401
+
+    renaming = bytes([10, len(SHARED_FILE)]) + SHARED_FILE.encode()  # field 1, of which the last counts
+    try:
+        descriptor_pool.Default().AddSerializedFile(_files()[-1] + renaming)
+    except TypeError:
+        return False
+    return True
+
+
+def _load_pool() -> descriptor_pool.DescriptorPool:
+    if stand_in.is_certain() and share():
+        return descriptor_pool.Default()
+    pool = descriptor_pool.DescriptorPool()
+    for file in _files():
+        pool.AddSerializedFile(file)
     return pool
 
 
