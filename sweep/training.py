@@ -45,7 +45,7 @@ def one_or_all(items: list[Any]) -> Any:
 
 
 def some_of(weights: list[Any]) -> np.ndarray:
-    arrays = [np.ravel(weight.numpy()) for weight in weights]
+    arrays = [np.ravel(weight.numpy()) for weight in weights if hasattr(weight, "numpy")]  # tables have none
     return np.concatenate([np.zeros(0), *(x[:: x.size // KEPT + 1] for x in arrays if x.dtype.kind == "f")])
 
 

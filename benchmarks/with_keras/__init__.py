@@ -1,0 +1,1 @@
+"""The same Keras on Tensorlet and on TensorFlow."""
