@@ -198,3 +198,16 @@ def test_stubs_are_current():
     script = "from tools.write_stubs import stubs; print(*(p for p, text in stubs() if p.read_text() != text))"
     stale = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.strip()
     assert not stale, "run python -m tools.write_stubs"
+
+
+def test_a_static_value_is_an_int_while_tracing():
+    tf = tensorlet
+    assert tf.function(lambda x: x * int(tf.where(True, tf.rank(x), 5)), autograph=False)(tf.ones([1, 1])) == 2
+
+
+def test_a_program_can_set_attributes_on_tensors():
+    def marked(x):
+        x.mask = x + 1
+        return x.mask
+
+    assert marked(tensorlet.constant(1)) == tensorlet.function(marked)(tensorlet.constant(1)) == 2

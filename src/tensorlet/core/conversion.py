@@ -45,10 +45,7 @@ def as_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None) -> Tensor:
     if (wanted is None or wanted is dtypes.int32) and (small := small_integers(value)) is not None:
         return small
     if isinstance(value, list | tuple) and (first := first_tensor(value)) is not None:
-        own = as_dtype(first.dtype)
-        if dtype is not None and dtype is not own:
-            raise ValueError(f"Tensor conversion requested dtype {dtype.name} for a list with a {own.name}")
-        return dispatch("Pack", [as_tensor(item, own) for item in value], {"N": len(value)}, "packed")[0]
+        return _packed(value, dtype or as_dtype(first.dtype), casting=dtype is not None)
     if isinstance(value, TensorShape):
         value.assert_is_fully_defined()
         return as_tensor(value.as_list(), dtype or (None if value.rank else dtypes.int32), dtype_hint)
@@ -100,6 +97,15 @@ def _by_converter(value: Any, dtype: DType | None) -> Any:
     return NotImplemented
 
 
+def _packed(value: Any, dtype: DType, casting: bool) -> Tensor:
+    """Stacks nested lists that hold tensors. Unlike a lone tensor, those are cast to a dtype that is asked for."""
+    if isinstance(value, list | tuple) and first_tensor(value) is not None:
+        return dispatch("Pack", [_packed(item, dtype, casting) for item in value], {"N": len(value)}, "packed")[0]
+    if casting and isinstance(value, AnyTensor) and (tensor := value._as_tensor()).dtype is not dtype:
+        return dispatch("Cast", (tensor,), {"DstT": dtype}, None)[0]
+    return as_tensor(value, dtype)
+
+
 def _forced(value: Any, dtype: DType | None) -> np.ndarray | None:
     """The lossy conversions that programs rely on: NumPy's numbers are cast, and a float overflows to infinity."""
     if dtype is None or dtype.storage.kind == "O":
@@ -126,6 +132,8 @@ def as_indices(value: Any) -> Tensor:
     """Converts axes, extents or positions. Python's integers become int32 where they fit, and so does an empty list."""
     if (small := small_integers(value)) is not None:
         return small
+    if isinstance(value, list | tuple) and (first := first_tensor(value)) is not None:
+        return _packed(value, dtypes.int64 if first.dtype == dtypes.int64 else dtypes.int32, casting=True)
     return as_tensor(value, dtype_hint=None if hasattr(value, "dtype") else dtypes.int32)
 
 

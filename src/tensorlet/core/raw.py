@@ -126,6 +126,8 @@ def _convert(facts: OpSignature, arg: Arg, value: Any, types: dict[str, DType]) 
     if arg.type_attr and wanted is None:
         attr = facts.attrs[arg.type_attr]
         if attr.allowed is not None and tensor.dtype not in attr.allowed:
+            if attr.has_default and isinstance(value, list | tuple) and first_tensor(value) is not None:
+                return as_tensor(value, types.setdefault(arg.type_attr, attr.default))
             empty = tensor.shape.num_elements() == 0  # an empty list has no type of its own
             for hint in [attr.default] if attr.has_default else attr.allowed if empty else ():
                 if (tensor := as_tensor(value, dtype_hint=hint)).dtype in attr.allowed:

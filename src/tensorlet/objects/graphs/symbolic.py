@@ -288,6 +288,10 @@ class SymbolicTensor(Tensor):
     def __bool__(self) -> bool:
         raise self._not_allowed("Using a symbolic `tf.Tensor` as a Python `bool`")
 
+    def __int__(self) -> int:
+        """Programs call this where `tf.get_static_value` gives a value, which it does more often than TensorFlow's."""
+        return super().__int__() if (known := self._static_value()) is None else int(known.item())
+
     def __len__(self) -> int:
         if not self.shape.rank or self.shape[0] is None:
             raise TypeError(f"len is not well defined for {self.name!r}, of shape {self.shape}. Use tf.shape(x)[0].")

@@ -11,9 +11,9 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.objects.ragged import RaggedTensor
 from tensorlet.objects.sparse import SparseTensor
 from tensorlet.tf_functions import sparse
-from tensorlet.tf_functions.array.creation import sequence_mask
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.nn.activations import embedding_lookup
+from tensorlet.tf_functions.nn.dense_ctc import dense_ctc_loss
 from tensorlet.tf_functions.operands import TensorLike, extent, known_rank
 
 
@@ -85,15 +85,15 @@ def ctc_loss(
     name: str | None = None,
 ) -> Tensor:
     """The connectionist temporal classification loss of each sequence. For dense labels the blank defaults to 0."""
-    if isinstance(labels, SparseTensor):
-        if blank_index is None:
-            raise ValueError("Sparse labels need a `blank_index`.")
-        indices, classes = labels.indices, labels.values
-    else:
-        indices = ops.Where(sequence_mask(label_length))
-        classes = ops.GatherNd(labels, indices)
     x = as_tensor(logits) if logits_time_major else ops.Transpose(logits, [1, 0, 2])
-    blank, classes = (blank_index or 0) % extent(x, -1), cast(classes, dtypes.int32)
+    if blank_index is not None and (count := x.shape[-1]) is not None and not -count <= blank_index < count:
+        raise ValueError(f"`blank_index` = {blank_index} is out of range for {count} classes.")
+    blank = (blank_index or 0) % extent(x, -1)
+    if not isinstance(labels, SparseTensor):
+        return dense_ctc_loss(x, cast(labels, dtypes.int32), label_length, logit_length, blank, name)
+    if blank_index is None:
+        raise ValueError("Sparse labels need a `blank_index`.")
+    indices, classes = labels.indices, cast(labels.values, dtypes.int32)
     x = ops.ConcatV2([x[..., :blank], x[..., blank + 1 :], x[..., blank : blank + 1]], -1)  # the op's blank is last
     classes -= cast(classes >= blank, dtypes.int32)
     return ops.CTCLoss(x, indices, classes, cast(logit_length, dtypes.int32), name=name)[0]
