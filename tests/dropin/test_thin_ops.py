@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import tensorflow
@@ -31,3 +34,15 @@ def test_sparse_matrices_must_fit():
 def test_a_block_that_sticks_out_is_moved_in():
     assert xla.dynamic_update_slice([1, 2, 3, 4], [8, 9], [3]).numpy().tolist() == [1, 2, 8, 9]
     assert xla.dynamic_slice([1, 2, 3, 4], [3], [2]).numpy().tolist() == [3, 4]
+
+
+def test_classes_have_tensorflows_module_names():
+    program = """
+import pickle, tensorflow as tf
+for x in tf.constant(1), tf.sparse.from_dense([1]), tf.ragged.constant([[1]]):
+    assert pickle.loads(pickle.dumps(type(x))) is type(pickle.loads(pickle.dumps(x))) is type(x)
+    print(type(x))
+"""
+    done = subprocess.run([sys.executable, "-m", "tensorlet.dropin", "-c", program], capture_output=True, text=True)
+    wanted = [str(kind) for kind in (tensorflow.Tensor, tensorflow.SparseTensor, tensorflow.RaggedTensor)]
+    assert done.stdout.splitlines() == wanted, done.stderr

@@ -18,6 +18,7 @@ everywhere: list[Any] = []
 """The dispatchers for all functions. One for a single function is in its wrapper's `_tf_fallback_dispatchers`."""
 
 _wrappers: dict[Any, Any] = {}
+_OWN_PACKAGES = ("builtins", "numpy", "tensorflow", "tensorlet")
 _ordinary: set[type] = set()
 """Classes that have been seen not to be another library's."""
 
@@ -51,7 +52,7 @@ def _has_stranger(values: Iterable[Any]) -> bool:
         if isinstance(value, list | tuple):
             if not _ordinary.issuperset(map(type, value)) and _has_stranger(value):
                 return True
-        elif kind.__module__.partition(".")[0] in ("builtins", "numpy", "tensorlet") and kind not in (dict, slice):
+        elif kind.__module__.partition(".")[0] in _OWN_PACKAGES and kind not in (dict, slice):
             _ordinary.add(kind)
         else:
             return True

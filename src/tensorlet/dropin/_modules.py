@@ -14,6 +14,7 @@ from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from tensorlet.dropin._additions import ADDITIONS
+from tensorlet.dropin._class_names import name_classes
 from tensorlet.dropin._keras import belongs_to_keras, keras_module
 from tensorlet.dropin._op_names import works_on_tensors
 from tensorlet.dropin._placeholders import OUT_OF_SCOPE, placeholder, scope_of
@@ -90,6 +91,7 @@ class StandIn(ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         value = self.__find(name)
+        name_classes()
         # What `from tensorflow import concat` gives cannot be replaced later, when tf-keras is imported.
         importing = not self._wraps and sys._getframe(1).f_code.co_name == "_handle_fromlist"
         if importing and works_on_tensors(value) and find_spec("tf_keras"):

@@ -149,6 +149,9 @@ PRIVATE_NAMES = {
     ),
     "python.ops.math_ops": _from("tensorlet.math", "is_nan"),
     "compiler.tf2xla.python.xla": _from("tensorlet.dropin._thin.xla", "dynamic_slice dynamic_update_slice"),
+    "python.framework.sparse_tensor": _from("tensorlet", "SparseTensor SparseTensorSpec"),
+    "python.framework.tensor": _from("tensorlet", "Tensor TensorSpec"),
+    "python.ops.ragged.ragged_tensor": _from("tensorlet", "RaggedTensor RaggedTensorSpec"),
     "python.framework.tensor_shape": _from(_V1, "TensorShape"),
     "__internal__.tracking": _TRACKABLE
     | _TRACKING

@@ -17,7 +17,7 @@ from typing import Any
 class Oracle:
     def __init__(self) -> None:
         self.tf: Any = importlib.import_module("tensorflow")
-        if self.tf.Tensor.__module__.startswith("tensorlet"):
+        if self.tf.TensorShape.__module__.startswith("tensorlet"):
             raise ModuleNotFoundError("only Tensorlet's stand-in is there", name="tensorflow")
         self.v1 = self.tf.compat.v1
         self._functions: dict[Any, Any] = {}
