@@ -31,6 +31,7 @@ HOMES = {
     "graph.form": "Derived FunctionForm=Function GraphForm=Graph Node Output",
     "objects.composite": "RaggedTensorSpec SparseTensorSpec",
     "objects.concrete": "ConcreteFunction=_unpickled",
+    "objects.containers": "WrappedContainer=wrap",
     "objects.functions": "Function FunctionOfTraces=Function.from_traces",
     "objects.module": "Module",
     "objects.optimizers": "Adam SGD",

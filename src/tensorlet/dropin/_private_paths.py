@@ -157,6 +157,18 @@ PRIVATE_NAMES = {
     | _TRACKING
     | _CONTAINERS
     | _from("tensorlet.dropin._thin.tracking", "ObjectGraphView register_session_provider streaming_restore"),
+    "__internal__.saved_model": {
+        "decode_proto": "tensorlet.saving.structures:decode_structure",
+        "load_partial": "tensorlet.saving.reviving:load_partial",
+        "parse_saved_model": "tensorlet.dropin._thin.tracking:parse_saved_model",
+    },
+    "__internal__.saved_model.load": _from(
+        "tensorlet.saving.revived_types",
+        "VersionedTypeRegistration get_setter register_revived_type registered_identifiers",
+    ),
+    "__internal__.train": _from("tensorlet.dropin._thin.tracking", "update_checkpoint_state"),
+    "python.saved_model.load_context": {"get_load_options": "tensorlet.dropin._additions:_no_effect"},
+    "python.saved_model.save": _from("tensorlet.dropin._thin.tracking", "save_and_return_nodes"),
     "python.trackable.base": _TRACKING,
     "python.trackable.data_structures": _CONTAINERS
     | _from("tensorlet.objects.containers", "ListWrapper NoDependency")

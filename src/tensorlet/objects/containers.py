@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from tensorlet.base import pickles
 from tensorlet.objects.trackable import CHECKPOINT, SAVED_MODEL, Trackable, is_function
 from tensorlet.objects.variables import Variable
 
@@ -142,7 +143,7 @@ class _View(TrackableDataStructure):
         return found
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return wrap, (self._storage,)
+        return pickles.by_kind(wrap), (self._storage,)
 
     def __copy__(self) -> Any:
         return wrap(copy.copy(self._storage))
@@ -166,7 +167,7 @@ def _forwarding(reads: str, changes: str) -> Callable[[Any], Any]:
     def decorate(cls: Any) -> Any:
         for name in f"__contains__ __eq__ __getitem__ __iter__ __len__ __ne__ __repr__ __reversed__ {reads}".split():
             setattr(cls, name, forward(name, False))
-        for name in f"__delitem__ __setitem__ clear pop {changes}".split():
+        for name in f"__delitem__ clear pop {changes}".split():
             setattr(cls, name, forward(name, True))
         return cls
 
@@ -175,7 +176,7 @@ def _forwarding(reads: str, changes: str) -> Callable[[Any], Any]:
 
 @_forwarding(
     "__add__ __ge__ __gt__ __le__ __lt__ __mul__ __rmul__ count index",
-    "__iadd__ __imul__ extend insert remove reverse sort",
+    "__iadd__ __imul__ __setitem__ extend insert remove reverse sort",
 )
 class ListWrapper(_View, list):  # type: ignore[type-arg, misc]
     def __init__(self, wrapped_list: Iterable[Any] = ()) -> None:
@@ -205,6 +206,12 @@ class DictWrapper(_View, dict):  # type: ignore[type-arg, misc]
         except TypeError:
             return list(self.values())
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._storage[key] = value = self._self_adopt(value)
+        dict.__setitem__(self, key, value)
+        if self._self_watchers and is_tracked(value):
+            self._handle_deferred_dependencies(key, value)
+
     def setdefault(self, key: Any, default: Any = None) -> Any:
         if key not in self:
             self[key] = default
@@ -220,7 +227,7 @@ def _tuple_wrapper(base: Any) -> Any:
     """A named tuple keeps its class's name and methods."""
 
     def plain(self: Any, protocol: int) -> tuple[Any, ...]:
-        return wrap, (tuple.__new__(base, self),)
+        return pickles.by_kind(wrap), (tuple.__new__(base, self),)
 
     return type(base.__name__, (base, TrackableDataStructure), {"__reduce_ex__": plain})
 

@@ -293,6 +293,10 @@ class Function:
             self.get_concrete_function()
         return self._traces.copy()
 
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, ConcreteFunction]:
+        traces = [] if save_type == "checkpoint" else self._list_all_concrete_functions()
+        return {f"trace_{number}": concrete for number, concrete in enumerate(traces)}
+
     def experimental_get_tracing_count(self) -> int:
         return self._tracing_count
 

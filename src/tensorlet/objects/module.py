@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tensorlet.objects import nest
-from tensorlet.objects.containers import is_tracked
 from tensorlet.objects.graphs.ordering import name_scope
 from tensorlet.objects.trackable import EDGES
 from tensorlet.objects.tracking import AutoTrackable
@@ -21,6 +20,7 @@ class Module(AutoTrackable):
     """The base of a model or layer. Whatever is among its attributes is found by `variables`, and saved with it."""
 
     _TF_MODULE_IGNORED_PROPERTIES = frozenset((EDGES, "_self_watchers"))
+    _self_keeps_containers = True
 
     def __init__(self, name: str | None = None) -> None:
         if name is None:
@@ -66,9 +66,6 @@ class Module(AutoTrackable):
     @property
     def submodules(self) -> Sequence[Module]:
         return tuple(self._flatten(predicate=lambda leaf: isinstance(leaf, Module)))
-
-    def _self_is_child(self, value: Any) -> bool:
-        return is_tracked(value)
 
     def _flatten(
         self,

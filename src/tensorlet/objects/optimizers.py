@@ -40,6 +40,7 @@ class Optimizer(AutoTrackable):
     """A subclass names the lists that hold its slots in `_slot_lists`, and gives `_update`."""
 
     _slot_lists: tuple[str, ...] = ()
+    _self_keeps_containers = True
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """Objects whose attributes are tracked, resources and assets, and the walk over what an object leads to.
 
-Containers stay the user's own plain objects, and are looked into when the edges are needed. Only one that a checkpoint
-is waiting to fill is replaced, by a view of it.
+A module's containers stay the user's own plain objects, and are looked into when the edges are needed. Only one that a
+checkpoint is waiting to fill is replaced, by a view of it.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.signatures import as_bytes
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.containers import PLAIN, NoDependency, is_tracked, items_of, wrap
+from tensorlet.objects.containers import NoDependency, is_tracked, items_of, wrap
 from tensorlet.objects.trackable import CHECKPOINT, EDGES, SAVED_MODEL, Trackable, is_function
 
 SHARED = (
@@ -27,6 +27,7 @@ SHARED = (
     "_destroy_resource",
     "_gather_saveables_for_checkpoint",
     "_initialize",
+    "_lookup_dependency",
     "_object_identifier",
     "_restore_from_tensors",
     "_self_handle_if_made",
@@ -39,15 +40,18 @@ SHARED = (
 class AutoTrackable(Trackable):
     """An object whose attributes are saved with it."""
 
+    _self_keeps_containers = False
+    """Whether lists and dicts stay the user's own objects. If not, they are wrapped, as Keras expects."""
+
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, NoDependency) or not self._self_setattr_tracking:
             super().__setattr__(name, value.value if isinstance(value, NoDependency) else value)
             return
-        edges = self._self_tracked()
+        edges, value = self._self_tracked(), value if self._self_keeps_containers else wrap(value)
         super().__setattr__(name, value)
         if not self._self_is_child(value):
             edges.pop(name, None)
-        elif not isinstance(getattr(type(self), name, None), property) or isinstance(value, Trackable):
+        elif isinstance(value, Trackable) or vars(self).get(name) is value:
             edges[name] = value
             self._handle_deferred_dependencies(name, value)
 
@@ -56,8 +60,7 @@ class AutoTrackable(Trackable):
         self._delete_tracking(name)
 
     def _self_is_child(self, value: Any) -> bool:
-        """A library's own subclass of list or dict is not one."""
-        return isinstance(value, Trackable) or type(value) in PLAIN or (isinstance(value, tuple) and is_tracked(value))
+        return is_tracked(value) if self._self_keeps_containers else isinstance(value, Trackable)
 
     def _maybe_initialize_trackable(self) -> None:
         """The attributes in the first release's pickles come without edges."""

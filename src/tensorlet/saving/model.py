@@ -29,7 +29,7 @@ from tensorlet.objects.tracking import AssetPath
 from tensorlet.objects.variables import Variable, handle_of
 from tensorlet.runtime.devices.scoped_gpu import scoped_backend
 from tensorlet.runtime.plan.plans import Plan
-from tensorlet.saving.restored import NotCallableError, RestoredObject
+from tensorlet.saving.restored import NotCallableError, RestoredObject, SavedCall
 from tensorlet.saving.setup import asset_defs, asset_path
 from tensorlet.saving.signature import Signature, SignatureMap
 
@@ -196,11 +196,11 @@ class SavedModel(RestoredObject):
     def __dir__(self) -> Iterable[str]:
         return {*super().__dir__(), "variables", "trainable_variables"}
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if "__call__" not in vars(self) and "__call__" not in self._self_edges():
-            message = "The model was saved without a traced `__call__`. Call one of model.signatures"
-            raise NotCallableError(None, None, f"{message}: {list(self.signatures)}")
-        return self._self_child("__call__")(*args, **kwargs)
+    __call__ = SavedCall()
+
+    def _self_no_call(self, /, *args: Any, **kwargs: Any) -> Any:
+        message = "The model was saved without a traced `__call__`. Call one of model.signatures"
+        raise NotCallableError(None, None, f"{message}: {list(self.signatures)}")
 
     def __reduce__(self) -> tuple[Any, ...]:
         own = {name: value for name, value in self.__getstate__().items() if name != "signatures"}

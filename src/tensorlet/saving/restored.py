@@ -34,6 +34,7 @@ class RestoredObject(tracking.AutoTrackable):
 
     _self_loader: Any
     _self_number: int
+    _self_keeps_containers = True
     _self_deleted: frozenset[str] = frozenset()
 
     def __init__(self, loader: Any, number: int) -> None:
@@ -83,6 +84,9 @@ class RestoredObject(tracking.AutoTrackable):
     def _lookup_dependency(self, name: str, cached_dependencies: Mapping[str, Any] | None = None) -> Any:
         return getattr(self, name) if name in self._self_edges() else super()._lookup_dependency(name)
 
+    def _self_no_call(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotCallableError(None, None, "The object has no traced `__call__`.")
+
     def _self_saved(self) -> Any:
         """The object's node in the model's object graph."""
         return self._self_loader.saved_object(self._self_number)
@@ -111,9 +115,18 @@ class RestoredObject(tracking.AutoTrackable):
         return f"<Loaded object with {list(self._self_edges())[:30]}>"
 
 
+class SavedCall:
+    """An object's `__call__` is the saved function itself, so that its parameters can be inspected."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        has_call = "__call__" in vars(instance) or "__call__" in instance._self_edges()
+        return instance._self_child("__call__") if has_call else instance._self_no_call
+
+
 class CallableObject(RestoredObject):
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._self_child("__call__")(*args, **kwargs)
+    __call__ = SavedCall()
 
 
 class RestoredOptimizer(RestoredObject):

@@ -7,14 +7,15 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from inspect import Parameter
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.base import errors
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.graph import form
 from tensorlet.objects import nest
-from tensorlet.objects.concrete import ConcreteFunction
-from tensorlet.objects.functions import Function
+from tensorlet.objects.concrete import ConcreteFunction, parameters_of
+from tensorlet.objects.functions import Function, all_traces
 from tensorlet.saving.model import reading
 from tensorlet.saving.structures import decode_structure, encode_structure, named_tuple
 
@@ -64,6 +65,23 @@ class RestoredTrace(ConcreteFunction):
         return RestoredTrace, (self._loader, self._name, self._parameters, self._keywords)
 
 
+class RestoredFunction(Function):
+    """A `tf.function` that has only its saved traces."""
+
+    @property
+    def concrete_functions(self) -> list[ConcreteFunction]:
+        return all_traces(self)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return parameters_of(self)
+
+    @property
+    def function_spec(self) -> SimpleNamespace:
+        spec = inspect.getfullargspec(self)
+        return SimpleNamespace(fullargspec=spec, arg_names=spec.args, input_signature=self.input_signature)
+
+
 def restore_function(loader: ObjectLoader, saved: Any) -> Function | RestoredTrace:
     if saved.HasField("bare_concrete_function"):
         bare = saved.bare_concrete_function
@@ -79,7 +97,7 @@ def restore_function(loader: ObjectLoader, saved: Any) -> Function | RestoredTra
     if refusal is not None and not traces:
         raise refusal
     title = re.sub(r"\A__inference_|_\d+\Z", "", names[0]) if names else "restored_function"
-    return Function.from_traces(traces, parameters, title, decode_structure(spec.input_signature))
+    return RestoredFunction.from_traces(traces, parameters, title, decode_structure(spec.input_signature))
 
 
 def decode_parameters(function_spec: Any) -> inspect.Signature | None:

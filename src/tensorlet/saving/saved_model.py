@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
 from tensorlet import filesystem
@@ -16,10 +17,12 @@ from tensorlet.formats import messages
 from tensorlet.formats.diagnosis import HEAD_SIZE, corrupt, refuse_foreign
 from tensorlet.formats.reading import read_message, unchanged
 from tensorlet.monitoring import reports
-from tensorlet.saving.model import Loader, SavedModel, reading
+from tensorlet.saving.model import Loader, SavedModel, reading, root_of
 from tensorlet.saving.packed import is_packed, load_packed
 
 FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
+MakeLoader = Callable[[str, str, Any], Loader]
+"""Takes the main file, the folder and the meta graph."""
 
 
 class MissingModelError(errors.NotFoundError, OSError):
@@ -52,13 +55,17 @@ def load(export_dir: Any, tags: str | Collection[str] | None = None, options: An
     """Loads a SavedModel from a folder or an archive. `tags` picks a meta graph, if there are several."""
     errors.refuse_options(options, "experimental_load_function_aliases")
     given, restore = filesystem.as_path(export_dir), not getattr(options, "experimental_skip_checkpoint", False)
+    return open_model(given, tags, partial(_loader, restore=restore))
+
+
+def open_model(given: str, tags: str | Collection[str] | None, make: MakeLoader) -> SavedModel:
     if not (is_web(given) and is_served(given)) and is_packed(given):
-        return load_packed(given, lambda local: _load(local, tags, restore))
-    return _load(given, tags, restore)
+        return load_packed(given, lambda local: _load(local, tags, make))
+    return _load(given, tags, make)
 
 
 @reports.loading("saved_model")
-def _load(given: str, tags: str | Collection[str] | None, restore: bool) -> SavedModel:
+def _load(given: str, tags: str | Collection[str] | None, make: MakeLoader) -> SavedModel:
     if os.path.basename(given) in FILE_NAMES and not filesystem.for_path(given).isdir(given):
         folder = os.path.dirname(given)
         path, given = (given if filesystem.for_path(given).exists(given) else model_file(folder)), folder
@@ -69,24 +76,30 @@ def _load(given: str, tags: str | Collection[str] | None, restore: bool) -> Save
     with unchanged(path):
         if layouts.is_staging(home := split_name(path)[0]):  # It is about to go, and assets may be read at any time.
             return load_packed(
-                given, lambda local: _load_file(os.path.join(local, FILE_NAMES[0]), local, tags, restore), home
+                given, lambda local: _load_file(os.path.join(local, FILE_NAMES[0]), local, tags, make), home
             )
-        return _load_file(path, given, tags, restore)
+        return _load_file(path, given, tags, make)
 
 
-def _load_file(path: str, given: str, tags: str | Collection[str] | None, restore: bool) -> SavedModel:
+def _load_file(path: str, given: str, tags: str | Collection[str] | None, make: MakeLoader) -> SavedModel:
     meta_graph = choose_meta_graph(path, read_message(path, messages.SavedModel).meta_graphs, tags)
     folder = given if scheme_of(given) else os.path.abspath(given)  # assets must be found after a change of directory
+    loader = make(path, folder, meta_graph)
+    with reading(path):
+        return root_of(loader)
+
+
+def _loader(path: str, folder: str, meta_graph: Any, restore: bool) -> Loader:
     loader: Callable[..., Loader]
     if meta_graph.object_graph_def.nodes:
         from tensorlet.saving.version2 import ObjectLoader as loader
     else:
         from tensorlet.saving.version1 import GraphLoader as loader
     with reading(path):
-        model = SavedModel(loaded := loader(path, folder, meta_graph, restore=restore))
+        loaded = loader(path, folder, meta_graph, restore=restore)
     if restore and is_local(folder):
         loaded.environment.from_disk = FromDisk(loaded.loaded_variables())
-    return model
+    return loaded
 
 
 def choose_meta_graph(path: str, meta_graphs: Sequence[Any], tags: str | Collection[str] | None) -> Any:

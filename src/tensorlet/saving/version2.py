@@ -53,11 +53,15 @@ class ObjectLoader(Loader):
 
             self.importer.library.finish = partial(attach_gradients, self)
         ready = set(self._values)
+        self._connect()
         if restore and not carried:
             self._restore()
         for number in self._of_kind("resource"):
             if number not in ready:
                 self._attempt(number, self._initialise)
+
+    def _connect(self) -> None:
+        """For a subclass to put its own objects in place, before they get their values."""
 
     def carried(self) -> dict[str, Any]:
         values = {number: value for number, value in self._values.items() if getattr(value, "pickles", False)}

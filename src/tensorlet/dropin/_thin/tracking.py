@@ -1,12 +1,17 @@
-"""What Keras asks of TensorFlow's private modules for tracking and checkpoints."""
+"""What Keras asks of TensorFlow's private modules for tracking, checkpoints and SavedModels."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from tensorlet import filesystem
+from tensorlet.formats import messages
+from tensorlet.formats.reading import read_message
 from tensorlet.objects.tracking import TrackableView
+from tensorlet.saving.checkpoints.checkpoint_state import write_state
 from tensorlet.saving.checkpoints.object_graph import ObjectGraph
+from tensorlet.saving.saved_model import missing_model, model_file
 
 
 def register_session_provider(session_provider: Callable[[], Any]) -> None:
@@ -29,10 +34,35 @@ class _Paths(dict[int, tuple[TrackableReference, ...]]):
 
 class ObjectGraphView(TrackableView):
     def breadth_first_traversal(self) -> tuple[list[Any], _Paths]:
-        """The objects, and the edges that lead to each."""
-        graph, paths = ObjectGraph(self.root, slots=False), _Paths({id(self.root): ()})
-        for parent, edges in zip(graph.objects, graph.edges):
-            for name, number in edges.items():
-                child = graph.objects[number]
-                paths.setdefault(id(child), (*paths[parent], TrackableReference(name, child)))
-        return graph.objects, paths
+        graph = ObjectGraph(self.root, slots=False)
+        return graph.objects, paths_in(graph)
+
+
+def paths_in(graph: ObjectGraph) -> _Paths:
+    """The edges that lead to each object."""
+    paths = _Paths({id(graph.objects[0]): ()})
+    for parent, edges in zip(graph.objects, graph.edges):
+        for name, number in edges.items():
+            child = graph.objects[number]
+            paths.setdefault(id(child), (*paths[parent], TrackableReference(name, child)))
+    return paths
+
+
+def save_and_return_nodes(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None) -> Any:
+    from tensorlet.saving.writing.object_writing import save_objects
+
+    graph = save_objects(obj, export_dir, signatures, options)
+    return graph.objects, paths_in(graph)
+
+
+def parse_saved_model(export_dir: Any) -> Any:
+    if (path := model_file(folder := filesystem.as_path(export_dir))) is None:
+        raise missing_model(folder, "SavedModel")
+    return read_message(path, messages.SavedModel)
+
+
+def update_checkpoint_state(
+    save_dir: str, model_checkpoint_path: str, all_model_checkpoint_paths: Any = None, save_relative_paths: bool = True
+) -> None:
+    earlier = [path for path in all_model_checkpoint_paths or () if path != model_checkpoint_path]
+    write_state(save_dir, [*earlier, model_checkpoint_path])

@@ -58,6 +58,8 @@ def state_of(item: Any) -> StateAccess | None:
             return StateAccess(item._serialize_to_tensors, item._restore_from_tensors)
     elif getattr(item._serialize_to_tensors, "__func__", None) is not Trackable._serialize_to_tensors:
         return StateAccess(item._serialize_to_tensors, item._restore_from_tensors)
+    elif saveables := item._gather_saveables_for_checkpoint():
+        return _gathered(saveables)
     table: Any = item if isinstance(item, MutableHashTable) else table_of(item)
     if not isinstance(table, MutableHashTable | MutableTable) or not getattr(item, "_checkpoint", True):
         return None
@@ -66,6 +68,25 @@ def state_of(item: Any) -> StateAccess | None:
         lambda: dict(zip(_TABLE_TENSORS, ops.LookupTableExportV2(handle, **types))),
         lambda tensors: ops.LookupTableImportV2(handle, *(tensors[name] for name in _TABLE_TENSORS)),
     )
+
+
+def _gathered(saveables: Mapping[str, Any]) -> StateAccess:
+    """Each is a variable, or makes an object with `specs` and `restore`."""
+
+    def serialize() -> dict[str, Any]:
+        tensors = {name: item.read_value() for name, item in saveables.items() if not callable(item)}
+        specs = [spec for name, item in saveables.items() if callable(item) for spec in item(name=name).specs]
+        return tensors | {spec.name: spec.tensor for spec in specs}
+
+    def restore(tensors: Mapping[str, Any]) -> None:
+        for name, item in saveables.items():
+            if callable(item):
+                made = item(name=name)
+                made.restore([tensors[spec.name] for spec in made.specs], None)
+            else:
+                item.assign(tensors[name])
+
+    return StateAccess(serialize, restore)
 
 
 def pieces(tensors: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:

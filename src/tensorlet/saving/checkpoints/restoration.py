@@ -78,6 +78,8 @@ class Restoration:
         """The objects that have been given their values, by identity."""
         self._bound: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         """The variables and optimizers that have been found, by node."""
+        self._taken: set[int] = set()
+        """The nodes that have an object. One that replaces it gets nothing, unless it is a container."""
         self._slots: list[tuple[int, Any]] = []
         """Those that wait for their optimizer, whose node comes first, or for their variable."""
         self._nodes: Any = []
@@ -98,6 +100,9 @@ class Restoration:
             for slot in node.slot_variables:
                 graph.nodes[slot.slot_variable_node_id].ClearField("attributes")
             node.ClearField("slot_variables")
+        for node in graph.nodes:  # Keras once added its layers' descriptions, which nothing reads.
+            for attribute in [found for found in node.attributes if found.name == "OBJECT_CONFIG_JSON"]:
+                node.attributes.remove(attribute)
         self._wanted = leading_to_values(graph.nodes)
         self.unused = {n: node.attributes[0].checkpoint_key for n, node in enumerate(graph.nodes) if node.attributes}
         self._slots = [(n, slot) for n, node in enumerate(graph.nodes) for slot in node.slot_variables]
@@ -106,6 +111,10 @@ class Restoration:
     def follow(self, holder: Trackable) -> None:
         """Takes what is attached to `holder` from now on for children of the root."""
         watch(holder, self._key, partial(self._changed, 0) if self.unused else None)
+
+    def is_trivial(self) -> bool:
+        """Whether nothing but the root has been found."""
+        return not self.matched and self._taken <= {0}
 
     def has_child(self, name: str) -> bool:
         return bool(self._nodes) and any(edge.local_name == name for edge in self._nodes[0].children)
@@ -130,7 +139,7 @@ class Restoration:
             children = tracking.children(item) | (dict(attached or {}) if len(found) == 1 else {})
             for edge in self._nodes[number].children:
                 name, place = edge.local_name, edge.node_id
-                if name in children and place not in seen:
+                if name in children and place not in seen and place not in self._taken:
                     seen.add(place)
                     queue.append((self._awaiting(item, name, children[name], place), place))
         steps = [(n, step) for n, item in found.items() if n in self.unused and (step := self._step(item, n))]
@@ -138,6 +147,7 @@ class Restoration:
             self._run(step)
             del self.unused[number]
             self.matched[id(found[number])] = found[number]
+        self._taken |= {n for n, item in found.items() if not isinstance(item, list | dict | tuple)}
         if self._slots:
             self._restore_slots(found)
         for number, item in found.items():
@@ -158,7 +168,7 @@ class Restoration:
             watch(item, self._key, None)
             return
         for edge in self._nodes[number].children:
-            if edge.local_name == name:
+            if edge.local_name == name and edge.node_id not in self._taken:
                 self.walk(self._awaiting(item, name, child, edge.node_id), edge.node_id)
 
     def _restore_slots(self, found: Mapping[int, Any]) -> None:
@@ -243,7 +253,7 @@ class LoadStatus:
         return self
 
     def assert_nontrivial_match(self) -> LoadStatus:
-        if not self._checked().matched:
+        if self._checked().is_trivial():
             raise AssertionError("Nothing except the root object matched a checkpointed value.")
         return self
 

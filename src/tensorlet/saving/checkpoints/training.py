@@ -40,6 +40,7 @@ class Checkpoint(tracking.AutoTrackable):
     """Saves and restores the variables and tables that its keyword arguments, and those of `root`, lead to."""
 
     save_counter: Variable
+    _self_keeps_containers = True
 
     def __init__(self, root: Any = None, **kwargs: Any) -> None:
         root = root() if isinstance(root, weakref.ref) else root
@@ -63,9 +64,6 @@ class Checkpoint(tracking.AutoTrackable):
             raise AttributeError(f"The checkpoint has no attribute {name!r}")
         self.save_counter = Variable(0, False, dtype=dtypes.int64, name=name)
         return self.save_counter
-
-    def _self_is_child(self, value: Any) -> bool:
-        return tracking.is_tracked(value)
 
     def _start(self) -> tuple[Any, dict[str, Any]]:
         """The checkpoint's root object, and its further children."""

@@ -24,22 +24,28 @@ from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.trackable import SAVED_MODEL, VARIABLE_VALUE
 from tensorlet.objects.variables import Variable
 from tensorlet.ops.state.table_storage import table_op
-from tensorlet.saving.checkpoints.object_graph import ObjectGraph, StateAccess, pieces, state_of, table_of
+from tensorlet.saving.checkpoints.object_graph import ObjectGraph, StateAccess, is_variable, pieces, state_of, table_of
 from tensorlet.saving.checkpoints.training import require_eager
 from tensorlet.saving.options import SaveOptions
 from tensorlet.saving.restored import ALL_TENSORS, RestoredObject, RestoredResource
 from tensorlet.saving.restored_functions import encode_parameters
+from tensorlet.saving.revived_types import describe
 from tensorlet.saving.signature import Signature
 from tensorlet.saving.structures import encode_structure
 from tensorlet.saving.version1 import GraphLoader
 from tensorlet.saving.writing.folders import write_model
 from tensorlet.saving.writing.function_library import Inner, LibraryWriter
 from tensorlet.saving.writing.serving_graph import ServingGraph
-from tensorlet.saving.writing.signature_traces import SignatureTraces, signature_traces
+from tensorlet.saving.writing.signature_traces import signature_traces
 
 
 def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None) -> None:
     """Writes an object, with the variables, tables, assets and traced functions that it leads to, as a SavedModel."""
+    save_objects(obj, export_dir, signatures, options)
+
+
+def save_objects(obj: Any, export_dir: Any, signatures: Any, options: Any) -> ObjectGraph:
+    """The same, giving the objects as the model numbers them."""
     require_eager("`tf.saved_model.save`")
     if not isinstance(obj, tracking.Trackable):
         raise ValueError(f"Expected an object of type `Trackable`, such as `tf.Module`, to save. Got {obj!r}.")
@@ -54,13 +60,20 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None)
             message = f"Cannot save a version 1 model with the added attributes {added}. Put all in a tf.Module"
             raise errors.UnimplementedError(None, None, message)
         errors.refuse_options(options, "extra_tags", "function_aliases", "namespace_whitelist")
-        return save_loaded(obj._self_loader, export_dir)  # type: ignore[union-attr]
+        save_loaded(obj._self_loader, export_dir)  # type: ignore[attr-defined]
+        return ObjectGraph(obj)
     writer = _ObjectWriter(obj, signatures, options)
     write_model(export_dir, writer.meta_graph, writer.assets, lambda prefix: write_bundle(prefix, writer.tensors))
+    return writer.graph
 
 
 def _traced(python_function: Callable[..., Any], *specs: Any) -> Function:
     return Function(python_function, specs)
+
+
+def _real_variable(variable: Any) -> Variable:
+    """A library's wrapper is saved as the variable in it, so the two stay one if both are tracked."""
+    return variable if type(variable) is Variable else resources.owners.get(id(variable.handle), variable)
 
 
 def _traces(function: Any) -> list[ConcreteFunction]:
@@ -91,8 +104,8 @@ class _ObjectWriter:
         """What objects share while they list their children."""
         self._listed: dict[int, tuple[Any, dict[str, Any]]] = {}
         self._signatures = signature_traces(root, self._children(root), signatures)
-        self._graph = self._settled(root)
-        self.tensors = self._graph.snapshot()
+        self.graph = self._settled(root)
+        self.tensors = self.graph.snapshot()
         self._write_objects()
         for alias, named in (options.function_aliases or {}).items():
             for function in named if isinstance(named, list | tuple) else [named]:
@@ -114,11 +127,13 @@ class _ObjectWriter:
     def _children(self, item: Any) -> dict[str, Any]:
         """An object is asked once, as it may make new functions each time. Only what tracing has added comes later."""
         if not isinstance(item, tracking.Trackable) or isinstance(item, list | dict):
-            return tracking.children(item, SAVED_MODEL)
-        if id(item) not in self._listed:
-            self._listed[id(item)] = item, tracking.children(item, SAVED_MODEL, cache=self._cache)
-        found = self._listed[id(item)][1]
-        return found | {name: child for name, child in tracking.children(item).items() if name not in found}
+            found = tracking.children(item, SAVED_MODEL)
+        else:
+            if id(item) not in self._listed:
+                self._listed[id(item)] = item, tracking.children(item, SAVED_MODEL, cache=self._cache)
+            found = self._listed[id(item)][1]
+            found = found | {name: child for name, child in tracking.children(item).items() if name not in found}
+        return {name: _real_variable(child) if is_variable(child) else child for name, child in found.items()}
 
     def _settled(self, root: Any) -> ObjectGraph:
         """Tracing a function for its input signature may make variables, so objects are listed until none is new."""
@@ -136,9 +151,9 @@ class _ObjectWriter:
     # Objects
 
     def _write_objects(self) -> None:
-        for number in range(len(self._graph.objects)):
-            self._graph.link(number, self._nodes.add())
-        for number, item in enumerate(self._graph.objects):
+        for number in range(len(self.graph.objects)):
+            self.graph.link(number, self._nodes.add())
+        for number, item in enumerate(self.graph.objects):
             self._write_object(number, item)
             if state := state_of(item):
                 self._write_saveable(self._nodes[number].saveable_objects[ALL_TENSORS], state)
@@ -165,15 +180,7 @@ class _ObjectWriter:
         elif isinstance(item, RestoredObject) and item._self_saved().HasField("user_object"):
             node.user_object.CopyFrom(item._self_saved().user_object)
         else:
-            kinds = {
-                list: "trackable_list_wrapper",
-                dict: "trackable_dict_wrapper",
-                tuple: "trackable_tuple_wrapper",
-                SignatureTraces: "signature_map",
-                object: "_generic_user_object",
-            }
-            node.user_object.identifier = next(name for cls, name in kinds.items() if isinstance(item, cls))
-            node.user_object.version.producer = node.user_object.version.min_consumer = 1
+            describe(item, node.user_object)
 
     def _write_variable(self, number: int, variable: Variable) -> None:
         saved = self._nodes[number].variable
@@ -193,22 +200,22 @@ class _ObjectWriter:
         self._outputs[number], self._asset_steps[number] = self._top.asset(name)
 
     def _write_resource(self, number: int, item: tracking.TrackableResource) -> None:
-        node, table = self._nodes[number], table_of(item)
+        node = self._nodes[number]
         node.resource.SetInParent()
-        if (handle := item._self_handle_if_made()) is not None:
+        own = not isinstance(item, RestoredResource)
+        if (handle := item.resource_handle if own else item._self_handle_if_made()) is not None:
             self._captured[_identity(handle)] = number
-        create = getattr(item, "_create_resource", None)
+        create, table = item._create_resource, table_of(item)
         if table is not None:
             op, reserved, attrs = table_op(table, self._top.unique(f"table_{number}"))
             create = lambda: getattr(ops, op)(*reserved, **attrs)  # noqa: E731
             inputs = [self._top.constant(key, table.key_dtype) for key in reserved]
             self._outputs[number] = self._top.add("table", op, inputs, **attrs).outputs[0]
-        if not isinstance(item, RestoredResource):
-            if create is None:
-                raise ValueError(f"Cannot save {self._graph.paths[number]}: the resource has no `_create_resource`.")
-            steps = {"_create_resource": create, "_initialize": _done(item._initialize), "_destroy_resource": lambda: 1}
-            for name, step in steps.items():
-                node.children.add(local_name=name, node_id=self._append(_traced(step)))
+        if own:
+            steps = {"_initialize": item._initialize, "_destroy_resource": item._destroy_resource}
+            for name, step in ({"_create_resource": create} | {n: _done(step) for n, step in steps.items()}).items():
+                if self._child(number, name) is None:  # A revived one has those that it was saved with.
+                    node.children.add(local_name=name, node_id=self._append(_traced(step)))
         node.dependencies.add(local_name="_create_resource", node_id=self._child(number, "_create_resource"))
 
     def _child(self, number: int, name: str) -> int | None:
@@ -274,7 +281,7 @@ class _ObjectWriter:
 
     def _check_tables(self) -> None:
         """A loaded function that finds a table by name is of no use without what filled the table."""
-        owners = {item._self_loader.environment for item in self._graph.objects if isinstance(item, RestoredResource)}
+        owners = {item._self_loader.environment for item in self.graph.objects if isinstance(item, RestoredResource)}
         for environment, name in self._library.named_tables.items():
             if environment not in owners:
                 message = f"Cannot save a function that uses the table {name!r} of a version 1 model"
@@ -300,7 +307,7 @@ class _ObjectWriter:
 
     def _write_saver(self) -> None:
         entries, counts = [], {}
-        for number, item in enumerate(self._graph.objects):
+        for number, item in enumerate(self.graph.objects):
             if isinstance(item, Variable):
                 tensors: Mapping[str, Any] = {VARIABLE_VALUE: self._top.read(self._outputs[number])}
             elif saveable := self._nodes[number].saveable_objects.get(ALL_TENSORS):
@@ -308,7 +315,7 @@ class _ObjectWriter:
                 tensors = nest.pack_sequence_as(results, self._call(saveable.save_function).outputs)
             else:
                 continue
-            found = [(self._graph.key(number, name), part, output) for name, part, output in pieces(tensors)]
+            found = [(self.graph.key(number, name), part, output) for name, part, output in pieces(tensors)]
             entries += found
             counts[number] = len(found)
         key, _, description, dtype = self.tensors[-1]
@@ -323,7 +330,7 @@ class _ObjectWriter:
 
     def _write_entry_points(self) -> None:
         steps = list(self._asset_steps.values())
-        for number, item in enumerate(self._graph.objects):
+        for number, item in enumerate(self.graph.objects):
             if (
                 isinstance(item, tracking.TrackableResource)
                 and self._child(number, "_initialize") in self._first_traces

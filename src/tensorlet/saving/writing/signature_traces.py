@@ -24,6 +24,8 @@ BY_KEYWORD = inspect.signature(lambda **kwargs: None)
 class SignatureTraces(tracking.Trackable):
     """The root's child `signatures`."""
 
+    _object_identifier = "signature_map"
+
     def __init__(self, traces: dict[str, ConcreteFunction]) -> None:
         self.traces = traces
 
