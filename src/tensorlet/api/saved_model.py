@@ -8,7 +8,8 @@ __getattr__, __dir__, __all__ = _lazy_names(
         "tensorlet.objects.tracking": "Asset",
         "tensorlet.saving.experimental_names": "experimental",
         "tensorlet.saving.constants": (
-            "DEFAULT_SERVING_SIGNATURE_DEF_KEY GPU SAVED_MODEL_FILENAME_PB SAVED_MODEL_FILENAME_PBTXT SERVING TPU TRAINING"
+            "DEFAULT_SERVING_SIGNATURE_DEF_KEY GPU SAVED_MODEL_FILENAME_PB SAVED_MODEL_FILENAME_PBTXT SERVING TPU "
+            "TRAINING"
         ),
         "tensorlet.saving.options": "LoadOptions SaveOptions",
         "tensorlet.saving.saved_model": "contains_saved_model load",

@@ -61,8 +61,8 @@ PRIVATE_NAMES = {
     "__internal__.function": {"Function": "tensorlet.objects.functions:Function"},
     "__internal__.mixed_precision": {"register_loss_scale_wrapper": _NO_EFFECT},
     "__internal__.ops": _from(_KERAS_SUPPORT, "broadcast_weights is_resource_variable"),
-    "__internal__.saved_model.load": _all(_NO_EFFECT, "VersionedTypeRegistration register_revived_type"),
-    "__internal__.train": _all(_NO_EFFECT, "is_mixed_precision_graph_rewrite_enabled set_using_mixed_precision_policy"),
+    "__internal__.train": _all(_NO_EFFECT, "is_mixed_precision_graph_rewrite_enabled set_using_mixed_precision_policy")
+    | _from("tensorlet.dropin._thin.tracking", "update_checkpoint_state"),
     "python.data.ops.from_generator_op": {"_GeneratorDataset": _SOURCE_KIND},
     "python.data.ops.from_sparse_tensor_slices_op": {"_SparseTensorSliceDataset": _SOURCE_KIND},
     "python.data.ops.from_tensor_slices_op": {"_TensorSliceDataset": _SOURCE_KIND},
@@ -166,7 +166,6 @@ PRIVATE_NAMES = {
         "tensorlet.saving.revived_types",
         "VersionedTypeRegistration get_setter register_revived_type registered_identifiers",
     ),
-    "__internal__.train": _from("tensorlet.dropin._thin.tracking", "update_checkpoint_state"),
     "python.saved_model.load_context": {"get_load_options": "tensorlet.dropin._additions:_no_effect"},
     "python.saved_model.save": _from("tensorlet.dropin._thin.tracking", "save_and_return_nodes"),
     "python.trackable.base": _TRACKING,

@@ -83,7 +83,9 @@ class Text:
         (adapted := layers.TextVectorization(output_sequence_length=3)).adapt(TEXT)
         listed = layers.TextVectorization(output_sequence_length=3, vocabulary=f"{folder}/words.txt")
         inputs = keras.Input([], dtype="string")
-        model = seeded(keras.Model(inputs, layers.Embedding(9, 2)(layers.concatenate([adapted(inputs), listed(inputs)]))))
+        model = seeded(
+            keras.Model(inputs, layers.Embedding(9, 2)(layers.concatenate([adapted(inputs), listed(inputs)])))
+        )
         model.save(f"{folder}/model")
         model.export(f"{folder}/exported")
         Path(folder, "words.txt").unlink()

@@ -107,7 +107,10 @@ class Files:
         return {}
 
     def read(folder):
-        whole, old = keras.saving.load_model(f"{folder}/model.keras"), keras.saving.load_model(f"{folder}/model.h5", compile=False)
+        whole, old = (
+            keras.saving.load_model(f"{folder}/model.keras"),
+            keras.saving.load_model(f"{folder}/model.h5", compile=False),
+        )
         return {"results": arrays([whole(X), old(X), [np.asarray(v) for v in whole.optimizer.variables]])}
 
 
