@@ -9,7 +9,7 @@ __getattr__, __dir__, __all__ = _lazy_names(
         "tensorlet.saving.experimental_names": "experimental",
         "tensorlet.saving.constants": (
             "DEFAULT_SERVING_SIGNATURE_DEF_KEY GPU SAVED_MODEL_FILENAME_PB SAVED_MODEL_FILENAME_PBTXT SERVING TPU "
-            "TRAINING"
+            "TRAINING ASSETS_DIRECTORY VARIABLES_DIRECTORY VARIABLES_FILENAME"
         ),
         "tensorlet.saving.options": "LoadOptions SaveOptions",
         "tensorlet.saving.saved_model": "contains_saved_model load",

@@ -58,7 +58,7 @@ def _all(reference: str, names: str) -> dict[str, str]:
 PRIVATE_NAMES = {
     "__internal__.decorator": _CHAINS,
     "__internal__.dispatch": _DISPATCH,
-    "__internal__.function": {"Function": "tensorlet.objects.functions:Function"},
+    "__internal__.function": {"Function": "tensorlet.dropin._thin.tracking:NamedFunction"},
     "__internal__.mixed_precision": {"register_loss_scale_wrapper": _NO_EFFECT},
     "__internal__.ops": _from(_KERAS_SUPPORT, "broadcast_weights is_resource_variable"),
     "__internal__.train": _all(_NO_EFFECT, "is_mixed_precision_graph_rewrite_enabled set_using_mixed_precision_policy")
@@ -97,6 +97,7 @@ PRIVATE_NAMES = {
     "__internal__": {
         "CompositeTensor": "tensorlet.core.type_specs:CompositeTensor",
         "EagerTensor": f"{_EXECUTION}:EagerTensor",
+        "load_context": "tensorlet.dropin._thin.tracking:load_context",
         "FuncGraph": "tensorlet.objects.tracing.func_graph:FuncGraph",
         "get_name_scope": "tensorlet:get_current_name_scope",
         **{
@@ -166,8 +167,9 @@ PRIVATE_NAMES = {
         "tensorlet.saving.revived_types",
         "VersionedTypeRegistration get_setter register_revived_type registered_identifiers",
     ),
-    "python.saved_model.load_context": {"get_load_options": "tensorlet.dropin._additions:_no_effect"},
+    "python.saved_model.load_context": _from("tensorlet.dropin._thin.tracking", "get_load_options load_context"),
     "python.saved_model.save": _from("tensorlet.dropin._thin.tracking", "save_and_return_nodes"),
+    "python.util.tf_inspect": _from("inspect", "getfullargspec"),
     "python.trackable.base": _TRACKING,
     "python.trackable.data_structures": _CONTAINERS
     | _from("tensorlet.objects.containers", "ListWrapper NoDependency")

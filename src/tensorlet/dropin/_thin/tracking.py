@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from tensorlet import filesystem
 from tensorlet.formats import messages
 from tensorlet.formats.reading import read_message
+from tensorlet.objects.functions import Function, function
 from tensorlet.objects.tracking import TrackableView
 from tensorlet.saving.checkpoints.checkpoint_state import write_state
 from tensorlet.saving.checkpoints.object_graph import ObjectGraph
@@ -66,3 +69,34 @@ def update_checkpoint_state(
 ) -> None:
     earlier = [path for path in all_model_checkpoint_paths or () if path != model_checkpoint_path]
     write_state(save_dir, [*earlier, model_checkpoint_path])
+
+
+_load_options: ContextVar[Any] = ContextVar("load_options", default=None)
+
+
+def get_load_options() -> Any:
+    """Those of the Keras model that is being loaded, for a layer that loads another."""
+    return _load_options.get()
+
+
+@contextmanager
+def load_context(load_options: Any) -> Iterator[None]:
+    token = _load_options.set(load_options)
+    try:
+        yield
+    finally:
+        _load_options.reset(token)
+
+
+class _FunctionClass(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, Function)
+
+    def __call__(cls, python_function: Any, name: str, input_signature: Any = None, **options: Any) -> Any:
+        made = function(python_function, input_signature, **options)
+        made.__name__ = name
+        return made
+
+
+class NamedFunction(metaclass=_FunctionClass):
+    """The class of a `tf.function`, with TensorFlow's constructor."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorlet import filesystem
+from tensorlet.base import errors
 from tensorlet.base.redaction import redacted
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import as_text
@@ -44,6 +45,17 @@ def load_checkpoint(ckpt_dir_or_file: Any) -> CheckpointReader:
     if prefix is None and filesystem.for_path(path).isdir(path):
         raise ValueError(f"Couldn't find 'checkpoint' file or checkpoints in given directory {redacted(path)}")
     return CheckpointReader(open_checkpoint(prefix or path))
+
+
+def NewCheckpointReader(filepattern: Any) -> CheckpointReader:
+    """Opens the checkpoint with exactly this prefix. Anything else that is at the path is a `DataLossError`."""
+    prefix = filesystem.as_path(filepattern)
+    try:
+        return CheckpointReader(open_checkpoint(prefix))
+    except (errors.NotFoundError, errors.InvalidArgumentError, errors.UnimplementedError) as error:
+        if filesystem.for_path(prefix).exists(prefix):
+            raise errors.DataLossError(None, None, error.message) from None
+        raise
 
 
 def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:

@@ -13,6 +13,7 @@ __getattr__, __dir__, __all__ = _lazy_names(
             "GradientDescentOptimizer exponential_decay get_global_step get_or_create_global_step piecewise_constant"
         ),
         "tensorlet.saving.sessions.meta_graphs": "export_meta_graph",
+        "tensorlet.saving.checkpoints.reader": "NewCheckpointReader",
         "tensorlet.saving.checkpoints.saver": "Saver import_meta_graph",
     },
 )
