@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -37,6 +38,17 @@ def gpu_device_name() -> str:
     return next((device.name for device in tensorlet.config.list_logical_devices("GPU")), "")
 
 
+def exists(path: Any) -> bool:
+    """A model's main files count inside a local archive too. tensorflow_hub asks for them before it loads a path."""
+    archive, name = os.path.split(path) if isinstance(path, str | bytes) else ("", "")
+    if os.fsdecode(name) in ("saved_model.pb", "tfhub_module.pb") and os.path.isfile(archive):
+        from tensorlet.filesystem.archives import holds
+        from tensorlet.saving.packed import is_packed
+
+        return is_packed(os.fsdecode(archive)) and holds(os.fsdecode(archive), os.fsdecode(name))
+    return tensorlet.io.gfile.exists(path)
+
+
 def get_build_info() -> dict[str, bool]:
     return {"is_cuda_build": is_gpu_available(), "is_rocm_build": False, "is_tensorrt_build": False}
 
@@ -69,6 +81,7 @@ ADDITIONS: dict[str, dict[str, Any]] = {
     "keras.backend": {"clear_session": _no_effect},
     "keras.saving": {"register_keras_serializable": _leave_undecorated},
     "keras.utils": {"register_keras_serializable": _leave_undecorated},
+    "io.gfile": {"exists": exists},
     "sysconfig": {"get_build_info": get_build_info},
     "test": {
         "gpu_device_name": gpu_device_name,

@@ -85,11 +85,20 @@ def unpack(files: FileSystem, path: str, folder: str) -> None:
             LOCAL.write(local := os.path.join(downloads, "archive"), files.chunks(path))
         size = LOCAL.size(local)
         with LOCAL.open(local) as file, progress("Unpacking", size) as report:
-            is_zip = file.read(2) == b"PK" and file.read(2) in (b"\x03\x04", b"\x05\x06")
-            file.seek(0)
-            entries = _zip_entries(file) if is_zip else _tar_entries(file)
             with reading_archive(path):
-                _extract(path, entries, folder, _limit(size), lambda: report(file.tell()))
+                _extract(path, _entries(file), folder, _limit(size), lambda: report(file.tell()))
+
+
+def holds(path: str, name: str) -> bool:
+    """Whether a local archive has a file of this name, in any of its folders."""
+    with LOCAL.open(path) as file, reading_archive(path):
+        return any(entry.name.rpartition("/")[2] == name for entry in _entries(file))
+
+
+def _entries(file: IO[bytes]) -> Iterator[_Entry]:
+    is_zip = file.read(2) == b"PK" and file.read(2) in (b"\x03\x04", b"\x05\x06")
+    file.seek(0)
+    return _zip_entries(file) if is_zip else _tar_entries(file)
 
 
 def _limit(archive_size: int) -> int:

@@ -46,5 +46,5 @@ def main(cases):
     for argument in [word for word in sys.argv[1:] if ":" in word]:
         step, folder = argument.split(":", 1)
         results = run(cases, step, folder, [word for word in sys.argv[1:] if ":" not in word])
-        library = "tensorlet" if "tensorlet" in sys.modules else "tensorflow"
+        library = "tensorlet" if "tensorlet" in tf.__git_version__ else "tensorflow"
         Path(folder, f"{step}-{library}.pickle").write_bytes(pickle.dumps(results))

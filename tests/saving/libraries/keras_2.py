@@ -1,5 +1,6 @@
 """tf-keras's SavedModels and checkpoints, and tensorflow_hub, which is built on it."""
 
+import shutil
 from pathlib import Path
 
 import tensorflow as tf
@@ -133,6 +134,8 @@ class Hub:
         import tensorflow_hub as hub
 
         results = {"loaded": arrays(hub.load(folder)(X))}
+        if "tensorlet" in tf.__git_version__:  # TensorFlow opens only archives that it downloads.
+            folder = shutil.make_archive(f"{folder}-archive", "gztar", folder)
         results["signature"] = arrays(hub.KerasLayer(folder, signature="serving_default", output_key="dense_1")(X))
         for trainable in False, True:
             model = keras.Sequential([hub.KerasLayer(folder, trainable, input_shape=[4])])
