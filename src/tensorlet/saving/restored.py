@@ -75,7 +75,9 @@ class RestoredObject(tracking.AutoTrackable):
 
     def _trackable_children(self, save_type: str = CHECKPOINT, **kwargs: Any) -> dict[str, Any]:
         """A SavedModel keeps the tensors among its attributes too."""
-        found = {name: self._self_child(name) for name in self._self_edges()} | self._self_tracked()
+        edges = self._self_edges().items()
+        names = [name for name, n in edges if save_type == SAVED_MODEL or not self._self_loader.is_function(n)]
+        found = {name: self._self_child(name) for name in names} | self._self_tracked()
         if save_type != SAVED_MODEL:
             return {name: value for name, value in found.items() if is_tracked(value)}
         found |= {name: x for name, x in vars(self).items() if isinstance(x, Tensor) or tracking.is_function(x)}

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from tensorlet import filesystem
+from tensorlet.base import errors
 from tensorlet.objects.containers import TrackableDataStructure
 from tensorlet.saving.checkpoints.object_graph import ObjectGraph, is_variable
 from tensorlet.saving.revived_types import Setter, registration_for
@@ -52,9 +53,18 @@ class RevivingLoader(ObjectLoader):
                 self._adopt(slot.slot_variable_node_id, made, setattr)
         for number in sorted(self._setters, reverse=True):  # children mostly before their parents
             for name, child in self.children(number).items():
-                is_map = (number, name) == (0, "signatures")
-                value = SignatureMap(self.signature_names(), self.open_signature) if is_map else self.object(child)
-                self._setters[number](self._made[number], name, value)
+                self._setters[number](self._made[number], name, self._child(number, name, child))
+
+    def _child(self, parent: int, name: str, number: int) -> Any:
+        """A function that Tensorlet cannot restore matters only if it is called."""
+        if (parent, name) == (0, "signatures"):
+            return SignatureMap(self.signature_names(), self.open_signature)
+        try:
+            return self.object(number)
+        except errors.UnimplementedError:
+            if not self.is_function(number):
+                raise
+            return lambda *args, **kwargs: self.object(number)
 
     def _adopt(self, number: int, item: Any, setter: Setter) -> None:
         """The model's functions then use the object's own variable, table or file."""

@@ -96,8 +96,11 @@ class ObjectLoader(Loader):
                 self._made[number] = made
             return self._made[number]
 
+    def is_function(self, number: int) -> bool:
+        return self._kinds[number] in ("function", "bare_concrete_function")
+
     def _make(self, number: int) -> Any:
-        if self._kinds[number] in ("function", "bare_concrete_function"):
+        if self.is_function(number):
             from tensorlet.saving.restored_functions import restore_function
 
             return restore_function(self, self._objects[number])
