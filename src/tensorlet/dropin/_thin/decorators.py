@@ -36,7 +36,10 @@ def make_decorator(
         vars(decorator_func).setdefault(name, value)
     decorator_func._tf_decorator = TFDecorator(decorator_name, target, decorator_doc, decorator_argspec)
     with suppress(TypeError, ValueError):  # some callables have no signature
-        decorator_func.__signature__ = _signature(decorator_argspec) if decorator_argspec else inspect.signature(target)
+        signature = _signature(decorator_argspec) if decorator_argspec else inspect.signature(target)
+        if not decorator_argspec and "self" in signature.parameters and inspect.ismethod(unwrap(target)[1]):
+            signature = signature.replace(parameters=list(signature.parameters.values())[1:])
+        decorator_func.__signature__ = signature
     return decorator_func
 
 
