@@ -63,3 +63,15 @@ def test_an_optimizer_step_is_interleaved(size, isa):
 
     arrays = [*(noise(n, (size,)) for n in range(4)), np.array(0.25, np.float32)]
     assert any(" bands of " in kernel for kernel in check(function, arrays, isa, cache=1 << 14).kernels)
+
+
+def test_a_loop_that_takes_a_row_and_clears_it_never_copies_the_rest(isa):
+    def function(xp, rows, total):
+        def body(state):
+            count, rows, total = state
+            return [count + 1, xp.scatter("set", rows, count, np.zeros(64, np.float32)), total + xp.gather(rows, count)]
+
+        return xp.loop(lambda state: state[0] < 50, body, [np.array(0, np.int32), rows, total])[1:]
+
+    compiled = check(function, [noise(0, (50, 64)), noise(1, (64,))], isa)
+    assert compiled.kernels.count("map over [3200]: copy") == 2  # into the loop and out of it

@@ -84,9 +84,8 @@ def unpack(files: FileSystem, path: str, folder: str) -> None:
             files.size(path)
             LOCAL.write(local := os.path.join(downloads, "archive"), files.chunks(path))
         size = LOCAL.size(local)
-        with LOCAL.open(local) as file, progress("Unpacking", size) as report:
-            with reading_archive(path):
-                _extract(path, _entries(file), folder, _limit(size), lambda: report(file.tell()))
+        with LOCAL.open(local) as file, progress("Unpacking", size) as report, reading_archive(path):
+            _extract(path, _entries(file), folder, _limit(size), lambda: report(file.tell()))
 
 
 def holds(path: str, name: str) -> bool:

@@ -41,6 +41,10 @@ class Scope:
         self.floor: Scope = self.parent.floor if self.parent and self.is_loop else self
         """The outermost scope that values may float up to: out of loops, but not out of a branch."""
 
+    def ends(self) -> list[Value]:
+        """Scatters come last, after whatever reads their targets, so that a loop can make them in place."""
+        return [*self.effects, *sorted(self.results, key=lambda value: value.primitive == "scatter")]
+
 
 @dataclass(eq=False, slots=True)
 class Value:
@@ -64,7 +68,7 @@ class Value:
     def needs(self) -> Sequence[Value]:
         if not self.scopes:
             return self.operands
-        return [*self.operands, *(value for scope in self.scopes for value in (*scope.effects, *scope.results))]
+        return [*self.operands, *(value for scope in self.scopes for value in scope.ends())]
 
     def __repr__(self) -> str:
         return f"<{self.primitive} {self.dtype}{list(self.shape)}>"
