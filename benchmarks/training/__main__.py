@@ -3,10 +3,7 @@
 Each engine has a process of its own, and they take turns. The first ten losses of all must agree.
 """
 
-import multiprocessing
 import os
-import statistics
-import time
 
 import numpy as np
 
@@ -14,32 +11,18 @@ from benchmarks import prepare, report
 from benchmarks.cpu import cpu_name
 from benchmarks.training.models import MODELS
 from benchmarks.training.worker import ENGINES, serve
+from benchmarks.turns import medians, started
 
 TOLERANCE = 1e-3
-ROUNDS = 7
 
 
 def measure(model: str) -> dict[str, float]:
     """The seconds that a step takes on each engine."""
-    context = multiprocessing.get_context("spawn")
-    connections, losses = {}, {}
-    for engine in ENGINES:
-        connections[engine], theirs = context.Pipe()
-        context.Process(target=serve, args=(theirs, engine, model), daemon=True).start()
-        theirs.close()
-        losses[engine] = connections[engine].recv()
+    connections, losses = started(serve, ENGINES, model)
     for engine in ENGINES:
         scale = max(losses["TensorFlow"])
         np.testing.assert_allclose(losses[engine], losses["TensorFlow"], atol=TOLERANCE * scale, err_msg=engine)
-    rounds: dict[str, list[float]] = {engine: [] for engine in ENGINES}
-    for _ in range(ROUNDS):
-        for engine, connection in connections.items():
-            connection.send(True)
-            rounds[engine].append(connection.recv())
-            time.sleep(0.1)  # until its threads have stopped spinning
-    for connection in connections.values():
-        connection.send(False)
-    return {engine: statistics.median(times) for engine, times in rounds.items()}
+    return medians(connections)
 
 
 def main() -> None:

@@ -1,35 +1,35 @@
-"""One engine's process: it gives its first answer, then times a turn whenever it is asked to."""
+"""What runs in the processes that import Keras."""
 
-import statistics
-import time
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
-TURN_SECONDS = 1.0
+
+def choose(engine: str) -> None:
+    if engine == "Tensorlet":
+        import_module("tensorlet.dropin").install(force=True)
 
 
 def start(engine: str) -> Any:
-    """Imports Keras on the engine, and gives the workloads."""
-    if engine == "Tensorlet":
-        import tensorlet.dropin
+    """Imports Keras on the engine, and gives the module of workloads."""
+    choose(engine)
+    import_module("keras").utils.set_random_seed(0)
+    return import_module("benchmarks.with_keras.workloads")
 
-        tensorlet.dropin.install(force=True)
-    import keras
 
-    from benchmarks.with_keras.workloads import WORKLOADS
+def names() -> list[str]:
+    return list(start("TensorFlow").WORKLOADS)
 
-    keras.utils.set_random_seed(0)
-    return WORKLOADS
+
+def save_model(name: str, folder: Path) -> tuple[Path, Path]:
+    return start("TensorFlow").save(name, folder)
 
 
 def serve(connection: Any, engine: str, workload: str) -> None:
-    work = start(engine)[workload]()
-    connection.send(work())
+    from benchmarks.turns import take_turns
+
+    work = start(engine).WORKLOADS[workload]()
+    answer = work()
     work()
-    connection.send(None)
-    while connection.recv():
-        times: list[float] = []
-        while sum(times) < TURN_SECONDS:
-            began = time.perf_counter()
-            work()
-            times.append(time.perf_counter() - began)
-        connection.send(statistics.median(times))
+    connection.send(answer)
+    take_turns(connection, work)

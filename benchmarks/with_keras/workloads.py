@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -16,11 +17,24 @@ from benchmarks.weights import enliven
 Work = Callable[[], np.ndarray]
 
 
-def predict(name: str, rows: int) -> Work:
+def model_and_rows(name: str, rows: int) -> tuple[Any, np.ndarray]:
     recipe, rng = models.RECIPES[name], np.random.default_rng(0)
     model = recipe.build()
     enliven(model, recipe.sample(rng, 4), rng)
-    return partial(model.predict, recipe.sample(rng, rows), verbose=0)
+    return model, recipe.sample(rng, rows)
+
+
+def predict(name: str, rows: int) -> Work:
+    model, x = model_and_rows(name, rows)
+    return partial(model.predict, x, verbose=0)
+
+
+def save(name: str, folder: Path) -> tuple[Path, Path]:
+    """Writes a model and a row for it."""
+    (model, x), paths = model_and_rows(name, 1), (folder / f"{name}.keras", folder / f"{name}.npy")
+    model.save(paths[0])
+    np.save(paths[1], x)
+    return paths
 
 
 def convolutional() -> tuple[Any, np.ndarray]:

@@ -57,6 +57,8 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choo
     if packed:  # a width that another plan has packed is worth a little time, as it saves a copy of the weights
         recipes = {n: (anchor.primitive, shape[2], n * machine.lanes(itemsize)) for n in range(1, 9)}
         factors = {n: 0.9 if weights.is_made(right.params["array"], recipe) else 1 for n, recipe in recipes.items()}
+    elif _is_large(lowering, depth, shape[2], itemsize):  # only whole panels can be packed when it runs
+        factors = {n: 1.3 if shape[2] % (n * machine.lanes(itemsize)) else 1 for n in range(1, 9)}
     tile = choose_tile(machine, itemsize, axes[1], shape, depth, factors)
     b: View | None
     if packed:
@@ -138,15 +140,19 @@ def _right(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) 
     return result if axes and len(axes[1]) <= 1 and layout.is_dense(axes[2]) else None
 
 
+def _is_large(lowering: Lowering, depth: Extent, columns: Extent, itemsize: int) -> bool:
+    return is_static(depth, columns) and depth * columns * itemsize >= lowering.machine.l2_bytes // 4
+
+
 def _packed_when_run(
     lowering: Lowering, anchor: Value, shape: tuple[Extent, ...], depth: Extent, tile: tuple[int, int]
 ) -> View | None:
     """A packed copy of a large right operand that is not constant, if enough rows will use it to repay the copying."""
     (batch, rows, columns), right, machine = shape, anchor.operands[1], lowering.machine
     width = tile[1] * machine.lanes(anchor.dtype.itemsize)
-    if not is_static(depth, columns) or columns % width or columns == width or nominal(rows) < 8 * tile[0]:
+    if not _is_large(lowering, depth, columns, anchor.dtype.itemsize):
         return None
-    if depth * columns * anchor.dtype.itemsize < machine.l2_bytes // 4:
+    if columns % width or columns == width or nominal(rows) < 8 * tile[0]:
         return None
     view = _as_matrices(lowering.memory(right), anchor, shape, depth)
     panels = view and layout.permuted(view, (batch, depth, columns // width, width), (0, 2, 1, 3))
