@@ -16,6 +16,8 @@ def _extent(value: Any) -> int | None:
     try:
         extent = operator.index(value)
     except TypeError:
+        if value is _UNKNOWN:
+            return None
         raise TypeError(f"Dimension value must be integer or None, got {value!r}") from None
     if extent < 0:
         raise ValueError(f"Dimension {extent} must be >= 0")
@@ -23,13 +25,39 @@ def _extent(value: Any) -> int | None:
 
 
 class Dimension(int):
-    """A known extent in `TensorShape.dims`, which programs read as `.value`."""
+    """An extent in `TensorShape.dims`, which programs read as `.value`. An unknown one is of another class."""
 
     __slots__ = ()
+
+    def __new__(cls, value: Any) -> Any:
+        extent = _extent(value)
+        return _UNKNOWN if extent is None else super().__new__(cls, extent)
 
     @property
     def value(self) -> int:
         return int(self)
+
+    def is_compatible_with(self, other: Any) -> bool:
+        return _extent(other) in (None, self)
+
+
+class _UnknownDimension:
+    value = None
+
+    def is_compatible_with(self, other: Any) -> bool:
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        return other is None or other is self
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __repr__(self) -> str:
+        return "None"
+
+
+_UNKNOWN = _UnknownDimension()
 
 
 @pickles.stable
@@ -64,8 +92,8 @@ class TensorShape:
     ndims = rank
 
     @property
-    def dims(self) -> list[int | None] | None:
-        return None if self._dims is None else [None if size is None else Dimension(size) for size in self._dims]
+    def dims(self) -> list[Dimension] | None:
+        return None if self._dims is None else [*map(Dimension, self._dims)]
 
     def _known(self, action: str) -> tuple[int | None, ...]:
         if self._dims is None:

@@ -122,7 +122,7 @@ class StandIn(ModuleType):
         if is_module(full_name):
             return import_module(full_name)
         if value is _MISSING:
-            raise AttributeError(f"Tensorlet does not implement tf{full_name.removeprefix('tensorflow')}", name=name)
+            raise AttributeError(f"Tensorlet does not implement tf.{_path_of(full_name)}", name=name)
         return value
 
     def __dir__(self) -> list[str]:

@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any
 
 _OPERATORS = "tensorlet.dropin._thin.operators"
-_HOMES = ("tensorlet.tf_functions.", "tensorlet.raw_ops", _OPERATORS)
+_HOMES = ("tensorlet.tf_functions.", _OPERATORS)
 _ALSO = {"case", "cond", "convert_to_tensor", "foldl", "foldr", "numpy_function", "py_function", "scan", "where"}
 _QUESTIONS = {
     "executing_eagerly", "get_static_value", "inside_function", "is_numeric_tensor", "is_symbolic_tensor", "is_tensor",

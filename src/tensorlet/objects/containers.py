@@ -175,7 +175,7 @@ def _forwarding(reads: str, changes: str) -> Callable[[Any], Any]:
 
 
 @_forwarding(
-    "__add__ __ge__ __gt__ __le__ __lt__ __mul__ __rmul__ count index",
+    "__add__ __ge__ __gt__ __le__ __lt__ count index",
     "__iadd__ __imul__ __setitem__ extend insert remove reverse sort",
 )
 class ListWrapper(_View, list):  # type: ignore[type-arg, misc]
@@ -191,6 +191,11 @@ class ListWrapper(_View, list):  # type: ignore[type-arg, misc]
 
     def __radd__(self, other: Any) -> Any:
         return other + self._storage
+
+    def __mul__(self, other: Any) -> Any:
+        return self._storage * other
+
+    __rmul__ = __mul__
 
 
 @_forwarding("__or__ __ror__ get items keys values", "__ior__ popitem update")

@@ -20,6 +20,7 @@ from tensorlet.core.dispatch import state
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
 from tensorlet.objects.concrete import ConcreteFunction, require_compilable
+from tensorlet.objects.tracing.alternatives import DeferredTrace, is_alternative
 from tensorlet.objects.tracing.arguments import (
     aliases,
     common_type,
@@ -339,6 +340,11 @@ class Function:
         return f"<tf.function {self.__name__} with {len(self._traces)} trace(s)>"
 
 
+class _Alternative(Function):
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> Any:
+        return DeferredTrace(functools.partial(super().get_concrete_function, *args, **kwargs))
+
+
 # For other packages. `Function` itself has only TensorFlow's names.
 all_traces = Function._list_all_concrete_functions
 
@@ -362,6 +368,7 @@ def function(
         if not callable(python_function):
             raise TypeError(f"{python_function!r} is not a callable object.")
         relax = reduce_retracing or bool(experimental_relax_shapes)
-        return Function(python_function, input_signature, relax, jit_compile or experimental_compile)
+        kind = _Alternative if is_alternative(experimental_attributes) else Function
+        return kind(python_function, input_signature, relax, jit_compile or experimental_compile)
 
     return decorate if func is None else decorate(func)

@@ -182,3 +182,23 @@ def ctc_beam_search_decoder(
         inputs, sequence_length, beam_width=beam_width, top_paths=top_paths, merge_repeated=merge_repeated
     )
     return [*map(SparseTensor, *parts)], scores
+
+
+def fused_batch_norm(
+    x: TensorLike,
+    scale: TensorLike,
+    offset: TensorLike,
+    mean: TensorLike = None,
+    variance: TensorLike = None,
+    epsilon: float = 0.001,
+    data_format: str = "NHWC",
+    is_training: bool = True,
+    name: str | None = None,
+    exponential_avg_factor: float = 1.0,
+) -> tuple[Tensor, ...]:
+    """The normalized `x`, and the mean and variance moved towards those of the batch."""
+    if (not is_training or exponential_avg_factor != 1.0) and (mean is None or variance is None):
+        raise ValueError("`mean` and `variance` must be given unless `is_training` and `exponential_avg_factor` is 1.")
+    moments = ([] if moment is None else moment for moment in (mean, variance))
+    attrs = {"epsilon": epsilon, "exponential_avg_factor": exponential_avg_factor, "data_format": data_format}
+    return tuple(ops.FusedBatchNormV3(x, scale, offset, *moments, is_training=is_training, name=name, **attrs)[:3])

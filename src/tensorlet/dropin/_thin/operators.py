@@ -11,12 +11,12 @@ def add(x: Any, y: Any, name: str | None = None) -> Any:
     return x + y
 
 
-def eq(self: Any, other: Any) -> Any:
-    return self == other
+def eq(x: Any, other: Any) -> Any:
+    return x == other
 
 
-def ne(self: Any, other: Any) -> Any:
-    return self != other
+def ne(x: Any, other: Any) -> Any:
+    return x != other
 
 
 def getitem(tensor: Any, slice_spec: Any, var: Any = None) -> Any:

@@ -129,14 +129,22 @@ class Graph(GraphScopes):
 
     def _place(self, operation: Operation) -> None:
         """Applies the device and colocation scopes, innermost first."""
+        self._apply_device_functions(operation)
         device, colocated = operation.device, self._entered.colocated
-        for scope in reversed(self._entered.devices):
-            device = device_names.merge(scope, device) if isinstance(scope, str) else str(scope(operation) or "")
-            operation._set_device(device)
         if colocated:
             groups = {as_text(group) for other in colocated for group in other.colocation_groups()}
             operation._set_attr("_class", tuple(sorted(groups)))
             operation._set_device(next((other.device for other in reversed(colocated) if other.device), device))
+
+    def _apply_device_functions(self, op: Any) -> None:
+        """tf-keras calls this too, with a mock operation, to learn the current device."""
+        for scope in reversed(self._entered.devices):
+            op._set_device(
+                device_names.merge(scope, op.device or "") if isinstance(scope, str) else str(scope(op) or "")
+            )
+
+    def _get_control_flow_context(self) -> None:
+        """For tf-keras. Branches and loops are always functions, so nothing is built inside a context."""
 
     def _capture(self, tensor: Tensor) -> SymbolicTensor:
         """The tensor of this graph that stands for one from outside it."""

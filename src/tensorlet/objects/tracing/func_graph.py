@@ -51,7 +51,7 @@ class FuncGraph(Graph):
     def __init__(self, name: str, inline: bool = False) -> None:
         super().__init__()
         self.name = re.sub(r"\W", "_", f"{name}_{next(_numbers)}", flags=re.ASCII)
-        self.outer_graph, self._outer_tapes = state.graph, state.tapes
+        self.around, self._outer_tapes = state.graph, state.tapes
         outer = state.graph
         self._outside: dict[str, Any] = getattr(outer, "_outside", {"handler": state.handler, "graph": outer})
         """The state beyond all traces."""
@@ -81,9 +81,14 @@ class FuncGraph(Graph):
         return any(not graph._is_inline for graph in self.enclosing() if graph is not self)
 
     @property
+    def outer_graph(self) -> Graph:
+        """The graph `around` this one, or else the default graph."""
+        with scoped(graph=self.around):
+            return get_default_graph()
+
+    @property
     def _home(self) -> Graph:
-        with scoped(graph=self.outer_graph):
-            return get_default_graph()._home
+        return self.outer_graph._home
 
     def see_collections(self) -> None:
         """A function gets copies of the default graph's, except that the lists of variables are shared."""
@@ -216,7 +221,7 @@ class FuncGraph(Graph):
         graph: Any = self
         while isinstance(graph, FuncGraph):
             yield graph
-            graph = graph.outer_graph
+            graph = graph.around
 
 
 def resource_key(handle: Any) -> Hashable:

@@ -167,7 +167,7 @@ def _trace(
     arguments = set(graph.inputs)
     captures = [(outer, inner) for outer, inner in graph.captures if inner not in arguments]
     graph.inputs += [inner for _, inner in captures]
-    graph.outer_graph = None
+    graph.around = None
     view = TraceView(graph, graph.inputs.copy(), graph.outputs.copy())
     signature = [*map(_named, types, names)], {key: _named(spec, key) for key, spec in keyword_types.items()}
     captured: list[Tensor] = [outer for outer, _ in captures]

@@ -99,7 +99,7 @@ def _retraced(function: Function, facts: Sequence[Fact]) -> TraceView:
         message = f"Tensorlet cannot differentiate {function.name!r}, whose version 1 control flow has no structure"
         raise errors.UnimplementedError(None, None, message)
     graph = FuncGraph(function.name)
-    graph.outer_graph = None
+    graph.around = None
     graph._names_in_use.update(dict.fromkeys(map(str.lower, plain.graph.nodes), 1))
     for source, fact in zip(function.inputs, facts, strict=True):
         graph.inputs.append(graph.placeholder(source.dtype, fact, source.node.name))

@@ -39,9 +39,11 @@ def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -
     """Feed it a `SparseTensorValue`."""
     rank, scope = None if shape is None else len(shape), f"{name}/" if name else ""
     indices = placeholder("int64", [None, rank], scope + "indices")
-    return SparseTensor(
+    result = SparseTensor(
         indices, placeholder(dtype, [None], scope + "values"), placeholder("int64", [rank], scope + "shape")
     )
+    result.set_shape(None if shape is None else [None if size == -1 else size for size in shape])
+    return result
 
 
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:

@@ -74,7 +74,7 @@ def _steps_outwards(graph: Graph, ys: Sequence[Any], xs: Sequence[Any], stops: C
         used: list[Any] = [y for step in found for y in step.outputs if y in outer]
         ends += [outer[y] for y in used]
         steps = [*(TapeStep("capture", [outer[y]], {}, [y], _PASS_ON) for y in used), *found, *steps]
-        current = getattr(current, "outer_graph", None)
+        current = getattr(current, "around", None)
     return steps
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from tensorlet.base import errors
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import state
@@ -91,9 +92,11 @@ def piecewise_constant(x: Any, boundaries: Sequence[Any], values: Sequence[Any],
     return _schedule(rate)
 
 
-class GradientDescentOptimizer:
-    def __init__(self, learning_rate: Any, use_locking: bool = False, name: str = "GradientDescent") -> None:
-        self._learning_rate, self._name = learning_rate, name
+class OptimizerV1:
+    """The base of version 1's optimizers. A subclass from elsewhere has to give its own `apply_gradients`."""
+
+    def __init__(self, use_locking: bool, name: str) -> None:
+        self._name = name
 
     def get_name(self) -> str:
         return self._name
@@ -139,10 +142,8 @@ class GradientDescentOptimizer:
             return variable.assign(variable.constraint(variable.read_value()), read_value=False)
 
     def _update(self, gradient: Any, variable: Any) -> Any:
-        rate = hyperparameter(self._learning_rate, variable.dtype)
-        if isinstance(gradient, IndexedSlices):
-            return variable.scatter_sub(IndexedSlices(gradient.values * rate, gradient.indices))
-        return variable.assign_sub(gradient * rate, read_value=False)
+        message = f"{type(self).__name__} needs its own apply_gradients: Tensorlet does not call _resource_apply_dense"
+        raise errors.UnimplementedError(None, None, message)
 
     def _finish(self) -> list[Any]:
         """What is done once, after the updates."""
@@ -158,3 +159,18 @@ class GradientDescentOptimizer:
         grad_loss: Any = None,
     ) -> Any:
         return self.apply_gradients(self.compute_gradients(loss, var_list, grad_loss=grad_loss), global_step, name)
+
+
+class GradientDescentOptimizer(OptimizerV1):
+    def __init__(self, learning_rate: Any, use_locking: bool = False, name: str = "GradientDescent") -> None:
+        super().__init__(use_locking, name)
+        self._learning_rate = learning_rate
+
+    def _update(self, gradient: Any, variable: Any) -> Any:
+        rate = hyperparameter(self._learning_rate, variable.dtype)
+        if isinstance(gradient, IndexedSlices):
+            return variable.scatter_sub(IndexedSlices(gradient.values * rate, gradient.indices))
+        return variable.assign_sub(gradient * rate, read_value=False)
+
+
+Optimizer = OptimizerV1

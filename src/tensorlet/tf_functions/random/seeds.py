@@ -36,7 +36,7 @@ def _global_seed(graph: Any) -> int | None:
     while graph is not None:
         if graph.seed is not None or not graph.building_function:
             return graph.seed
-        graph = graph.outer_graph
+        graph = graph.around
     return _Eager.seed
 
 

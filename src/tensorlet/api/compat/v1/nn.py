@@ -7,8 +7,8 @@ from ._inheriting import inherit as _inherit
 _SOURCES = {
     "tensorlet.compat.v1.math": "in_top_k log_softmax softmax",
     "tensorlet.tf_functions.version1": (
-        "ctc_beam_search_decoder ctc_loss dilation2d dropout erosion2d softmax_cross_entropy_with_logits "
-        "space_to_batch xw_plus_b"
+        "ctc_beam_search_decoder ctc_loss dilation2d dropout erosion2d fused_batch_norm "
+        "softmax_cross_entropy_with_logits space_to_batch xw_plus_b"
     ),
 }
 _POOL = "value>input ksize strides padding data_format='NHWC' name= input="

@@ -10,7 +10,8 @@ __getattr__, __dir__, __all__ = _lazy_names(
         "tensorlet.formats.messages": "SaverDef",
         "tensorlet.objects.v1.optimizers": "AdagradOptimizer AdamOptimizer MomentumOptimizer RMSPropOptimizer",
         "tensorlet.objects.v1.training": (
-            "GradientDescentOptimizer exponential_decay get_global_step get_or_create_global_step piecewise_constant"
+            "GradientDescentOptimizer Optimizer exponential_decay get_global_step get_or_create_global_step "
+            "piecewise_constant"
         ),
         "tensorlet.saving.sessions.meta_graphs": "export_meta_graph",
         "tensorlet.saving.checkpoints.reader": "NewCheckpointReader",
