@@ -4,7 +4,11 @@ import sys
 
 from benchmarks.with_keras.worker import choose
 
+OPTIONAL = ("jax", "matplotlib", "pandas", "scipy", "sklearn", "torch")
+"""Keras spends seconds importing these if they happen to be installed. Both engines go without them."""
+
 if __name__ == "__main__":
+    sys.modules.update(dict.fromkeys(OPTIONAL))
     engine, model, given, answer = sys.argv[1:]
     choose(engine)
     import keras
