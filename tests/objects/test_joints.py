@@ -106,7 +106,7 @@ def test_a_custom_gradient_in_a_branch_is_saved(tmp_path):
 
 @pytest.mark.parametrize("op", ["TopKV2", "RFFT"])
 @pytest.mark.parametrize("place", ["top", "call", "loop", "caller"])
-def test_jit_compile_refuses_what_would_run_on_numpy(op, place):
+def test_jit_compile_takes_ops_that_run_on_numpy(op, place):
     tf, x = tensorlet, tensorlet.constant(numbers(8))
     f = tf.sort if op == "TopKV2" else lambda x: tf.signal.irfft(tf.signal.rfft(x))
     shared = tf.function(f)
@@ -115,10 +115,8 @@ def test_jit_compile_refuses_what_would_run_on_numpy(op, place):
         return tf.while_loop(lambda i, _: i < 2, lambda i, x: (i + 1, shared(x)), (0, x))
 
     strict = tf.function({"call": lambda x: shared(x) + 1, "loop": looped}.get(place, f), jit_compile=True)
-    for _ in range(2):
-        with pytest.raises(tf.errors.InvalidArgumentError, match=f"jit_compile=True.*{op}"):
-            (tf.function(lambda x: strict(x) * 2) if place == "caller" else strict)(x)
-    assert tf.function(looped)(x)[1].shape == [8]
+    found = tf.nest.flatten((tf.function(lambda x: strict(x)) if place == "caller" else strict)(x))[-1]
+    np.testing.assert_allclose(found, f(x) + (place == "call") * 1.0, atol=1e-5)
 
 
 def test_jit_compile_allows_a_training_step():

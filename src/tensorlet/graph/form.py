@@ -56,8 +56,11 @@ class Node:
     """Attrs that no kernel sees, such as `_class`. They are kept to be exported, and one may name its gradient."""
     environment: Any = None
     """The `core.context.Environment` of the model that the node is from, where that is not the plan's own."""
-    must_compile: bool = False
-    """Whether it is an error to run the op, or one in its functions, on NumPy, as `jit_compile=True` asks."""
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """The first release's pickles have one more field."""
+        for name in Node.__slots__:
+            setattr(self, name, state[1][name])
 
     @property
     @interruptible

@@ -54,20 +54,7 @@ def copy_of(function: Function, nodes: Iterable[Node], arguments: Mapping[Output
         return Output(arguments[source], 0) if source in arguments else Output(copies[source.node], source.port)
 
     copies = {
-        n: Node(
-            n.name,
-            n.op,
-            [],
-            dict(n.attrs),
-            n.dtypes,
-            [],
-            n.device,
-            n.gradient,
-            n.origin,
-            n.hints,
-            n.environment,
-            n.must_compile,
-        )
+        n: Node(n.name, n.op, [], dict(n.attrs), n.dtypes, [], n.device, n.gradient, n.origin, n.hints, n.environment)
         for n in nodes
     }
     for node, copy in copies.items():

@@ -10,7 +10,7 @@ from typing import Any
 from tensorlet.base import errors, pickles
 from tensorlet.base.internals import cached_property
 from tensorlet.base.walking import post_order
-from tensorlet.core import dtypes, registry, resources
+from tensorlet.core import dtypes, resources
 from tensorlet.core.context import Environment
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import state
@@ -22,7 +22,6 @@ from tensorlet.objects import nest
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.tracing.arguments import is_spec, match, require_aliases, variable_handles
 from tensorlet.objects.tracing.calling import call
-from tensorlet.objects.tracing.effects import DRAWS
 from tensorlet.objects.tracing.func_graph import FuncGraph, fact_of
 from tensorlet.objects.tracing.views import TraceView, confined, view_of
 from tensorlet.objects.variables import Variable, VariableSpec
@@ -242,10 +241,7 @@ def _unpickled(function: Function, captures: Sequence[Any], *rest: Any) -> Concr
 
 
 def require_compilable(function: Function) -> None:
-    """Refuses an op that could never be compiled. Random draws and assertions pass, as XLA programs have those too.
-
-    What depends on shapes or on the back end is refused when the op is planned: see `Node.must_compile`.
-    """
+    """Refuses what TensorFlow's XLA could not compile either: strings, but for an assertion's, and Python code."""
 
     def needs(node: Node) -> list[Node]:
         return node.control + ([] if node.op == "Assert" else [source.node for source in node.inputs])
@@ -253,13 +249,10 @@ def require_compilable(function: Function) -> None:
     for node in post_order(function.ends(), needs):
         for callee in callees(node.attrs):
             require_compilable(callee)
-        found = registry.find(node.op)
-        if node.op.startswith((*DRAWS, "Assert", "Placeholder", "_Arg", "Const")) or (found and found.constant):
-            continue
         types = [*node.dtypes, *(source.dtype for source in node.inputs)]
-        odd = next((dtype for dtype in types if dtype is dtypes.string or dtype.is_complex), None)
-        if found is None or found.host or odd is not None:
-            reason = "it has no compiled kernel" if odd is None else f"{odd.name} tensors are not compiled"
+        has_strings = dtypes.string in types and node.op not in ("Assert", "Placeholder", "_Arg", "Const")
+        if has_strings or "PyFunc" in node.op:
+            reason = "it runs Python code" if "PyFunc" in node.op else "string tensors are not compiled"
             place = ", made at {}:{}".format(*node.origin) if node.origin else ""
             message = f"With jit_compile=True, {function.name} cannot use {node.op} (node {node.name!r}{place})"
             raise errors.InvalidArgumentError(None, None, f"{message}: {reason}")

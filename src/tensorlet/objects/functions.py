@@ -275,9 +275,7 @@ class Function:
         return first if first.graph.initialises else concrete
 
     def _traced(self, signature: Any, passed: Any) -> ConcreteFunction:
-        concrete = trace(
-            self.python_function, self.__name__, signature, self._parameters, bool(self._jit_compile), passed
-        )
+        concrete = trace(self.python_function, self.__name__, signature, self._parameters, passed)
         if self._jit_compile:
             require_compilable(concrete._function)
         return concrete

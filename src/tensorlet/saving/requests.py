@@ -72,7 +72,7 @@ class _Flattener(Inliner):
         self.add(name, call, [], [], {})  # before a node inside it can take its name
         return (scope := _CALL_NAME.sub("", call.name)) and f"{scope}/"
 
-    def add(self, name: str, node: Node, inputs: list[Any], waits: list[Any], functions: Any, *_: bool) -> Made:
+    def add(self, name: str, node: Node, inputs: list[Any], waits: list[Any], functions: Any) -> Made:
         node.name, node.inputs, node.control = self._names.unique(name), inputs, waits
         node.attrs |= functions
         self.nodes[node.name] = node

@@ -170,13 +170,13 @@ def test_errors_name_the_line():
     assert f"{__file__}:{look_up.__code__.co_firstlineno + 1}" in str(caught.value)
 
 
-def test_jit_compile_refuses_host_ops():
+def test_jit_compile_refuses_strings():
     x = tensorlet.constant([1.0, 1.0])
     f = tensorlet.function(lambda x: x * 2, jit_compile=True)
     assert f(x).numpy().tolist() == [2, 2]
     assert "stablehlo.multiply" in f.experimental_get_compiler_ir(x)(stage="stablehlo")
-    inner = tensorlet.function(lambda x: tensorlet.raw_ops.Unique(x=x)[0])
-    with pytest.raises(tensorlet.errors.InvalidArgumentError, match="Unique"):
+    inner = tensorlet.function(lambda x: tensorlet.strings.as_string(x))
+    with pytest.raises(tensorlet.errors.InvalidArgumentError, match="AsString"):
         tensorlet.function(lambda x: inner(x), jit_compile=True)(x)
 
 

@@ -117,14 +117,13 @@ def trace(
     name: str,
     signature: Any,
     parameters: inspect.Signature,
-    must_compile: bool = False,
     passed: Mapping[int, Variable] | None = None,
 ) -> ConcreteFunction:
     """`signature` has the types of the positional and the keyword arguments, and `passed` its variables.
 
     If the code also reaches one of those by another way, tapes must see the two as one, so it is traced again for them.
     """
-    run, passed = partial(_trace, function, signature, parameters, must_compile), passed or {}
+    run, passed = partial(_trace, function, signature, parameters), passed or {}
     graph = FuncGraph(f"__inference_{name}")
     try:
         return run(graph, _Variables(graph, passed, pinned=False))
@@ -143,7 +142,6 @@ def _trace(
     function: Callable[..., Any],
     signature: Any,
     parameters: inspect.Signature,
-    must_compile: bool,
     graph: FuncGraph,
     variables: _Variables,
 ) -> ConcreteFunction:
@@ -162,8 +160,6 @@ def _trace(
         result = returned(graph, function(*args, **kwargs))
         graph.outputs = tensors_of(graph, result)
     graph.finish()
-    for node in graph._form.nodes.values() if must_compile else ():
-        node.must_compile = True
     arguments = set(graph.inputs)
     captures = [(outer, inner) for outer, inner in graph.captures if inner not in arguments]
     graph.inputs += [inner for _, inner in captures]

@@ -119,7 +119,7 @@ def fold(
                     values = None  # left in place, to fail if and when it runs
         if values is None:
             fields = instruction.name, instruction.node, instruction.inputs, instruction.outputs
-            result.instructions.append(Instruction(*fields, after, instruction.functions, instruction.must_compile))
+            result.instructions.append(Instruction(*fields, after, instruction.functions))
             stand_ins[instruction] = result.instructions[-1:]
         else:
             known.update(zip(instruction.outputs, values))

@@ -67,8 +67,8 @@ class Inliner(ABC):
         """None leaves calls of the function as they are."""
 
     @abstractmethod
-    def add(self, name: str, node: Node, inputs: list[Any], waits: list[Any], functions: Any, strict: bool) -> Made:
-        """Takes a node that is not inlined. `strict` is whether it, or a call around it, must be compiled."""
+    def add(self, name: str, node: Node, inputs: list[Any], waits: list[Any], functions: Any) -> Made:
+        """Takes a node that is not inlined."""
 
     @abstractmethod
     def returned(self, name: str, call: Node, results: list[Any], effects: list[Any]) -> Made:
@@ -96,7 +96,6 @@ class Inliner(ABC):
         arguments: Sequence[Any],
         gate: Any,
         callers: list[Function],
-        strict: bool = False,
     ) -> Made:
         """`gate` is what the call waits for. A call stays if it is recursive, or nested too deeply."""
         function, order = body
@@ -110,14 +109,14 @@ class Inliner(ABC):
             cancellation.poll()
             name, inputs = prefix + node.name, [values[source] for source in node.inputs]
             waits = self.waits(node, gate, [wait for other in node.control for wait in done[other]])
-            functions, must_compile = functions_of(node, function.graph.library), strict or node.must_compile
+            functions = functions_of(node, function.graph.library)
             callee = functions.get("f") if node.op in self.calls and len(callers) < MAX_CALL_DEPTH else None
             if callee is not None and callee not in callers and (inner := self.body(callee)) is not None:
                 check_call(name, callee, [source.dtype for source in node.inputs], node.dtypes)
                 entry, scope = self.join(name, waits), self.entered(name, node)
-                results, effects = self.inline(inner, scope, inputs, entry, [*callers, callee], must_compile)
+                results, effects = self.inline(inner, scope, inputs, entry, [*callers, callee])
                 results, done[node] = self.returned(name, node, results, self.join(name, [*waits, *effects]))
             else:
-                results, done[node] = self.add(name, node, inputs, waits, functions, must_compile)
+                results, done[node] = self.add(name, node, inputs, waits, functions)
             values.update(zip(node.outputs, results))
         return [values[output] for output in function.outputs], [i for node in function.targets for i in done[node]]

@@ -28,8 +28,6 @@ class Instruction:
     """What must run first, besides the producers of the inputs."""
     functions: dict[str, Any] = field(default_factory=dict)
     """For each function attr, its `Function` or a tuple of them. Once bound, their procedures."""
-    must_compile: bool = False
-    """That of the node, or of a call that it was inlined through."""
     kernel: Any = None
     first: Any = NUMPY
     """The kernel's first argument when it runs on the host."""

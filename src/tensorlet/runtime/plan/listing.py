@@ -109,14 +109,14 @@ class _Lister(Inliner):
         results = [(slot, self.join(name, [*pending, *effects])) for slot, pending in results]
         return results, self.join(name, [*effects, *self._producers(results)])
 
-    def add(self, name: str, node: Node, inputs: list[Any], waits: list[Any], functions: Any, strict: bool) -> Made:
+    def add(self, name: str, node: Node, inputs: list[Any], waits: list[Any], functions: Any) -> Made:
         waits += (instruction for _, pending in inputs for instruction in pending)
         if node.op in _TRANSPARENT and [self.listing.dtypes[slot] for slot, _ in inputs] == list(node.dtypes):
             waits = self.join(name, waits)
             results = [(slot, waits) for slot, _ in inputs]
             return results, self.join(name, [*waits, *self._producers(results)])
         slots, after = self.listing.new_slots(node.dtypes), list(dict.fromkeys(waits))
-        instruction = Instruction(name, node, [slot for slot, _ in inputs], slots, after, functions, strict)
+        instruction = Instruction(name, node, [slot for slot, _ in inputs], slots, after, functions)
         self.listing.instructions.append(instruction)
         self._made.update(dict.fromkeys(slots, instruction))
         return [(slot, []) for slot in slots], [instruction]

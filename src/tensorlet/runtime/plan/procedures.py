@@ -58,8 +58,6 @@ class Procedure:
         """Whether all its constants are from a model's local files, so that the compile cache may hold them."""
         self.fetches = not (self.backend.shares_memory or environment.keeps_results)
         """Whether results must be brought to the host."""
-        self.must_compile = False
-        """Whether it is a branch or loop body of an instruction that must be."""
         self.invariant: Collection[int] = ()
         self.dead_tokens: Any = None
         self.shortcut: Callable[[Sequence[Any]], Any] | None = None
@@ -115,7 +113,6 @@ class Procedure:
         self.listing, self.constants = folding.fold(listing, self.bound, self.frozen, self._evaluate)
         self.instructions = self.listing.instructions  # folding has made them this procedure's own
         for instruction in self.instructions:
-            instruction.must_compile |= self.must_compile
             self._bind(instruction, [self.constants.get(slot) for slot in instruction.inputs])
         self._blank = [self.constants.get(slot) for slot in range(len(listing.dtypes))]
         self._turns = in_turn(self.instructions, set(listing.outputs))
@@ -155,7 +152,7 @@ class Procedure:
                 check_call(instruction.name, function, given, None if attr == "cond" else node.dtypes)
             inner = Procedure(function, bound, self.environment, self.backend, self.depth + 1)
             inner.frozen, inner.is_from_disk, inner._listings = self.frozen, self.is_from_disk, self._listings
-            inner.must_compile, inner.invariant = forwards and instruction.must_compile, invariant
+            inner.invariant = invariant
             inner.fetches = not self.backend.shares_memory and (not forwards or attr == "cond")
             return inner
 

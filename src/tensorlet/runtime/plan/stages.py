@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.base import errors, locks
+from tensorlet.base import locks
 from tensorlet.base.caches import Bounded
 from tensorlet.compiler.ir.tracer import CheckFailed, Tracer
 from tensorlet.core import dtypes
@@ -21,7 +21,7 @@ from tensorlet.ops.control.functional import LOOPS
 from tensorlet.runtime.plan import region_tracing
 from tensorlet.runtime.plan.backends import Runnable
 from tensorlet.runtime.plan.instructions import Instruction, in_turn, run
-from tensorlet.runtime.plan.regions import ARRAYS, FAULT, Position, Region, arrays_of, flat, form_of, number_at
+from tensorlet.runtime.plan.regions import ARRAYS, Position, Region, arrays_of, flat, form_of, number_at
 
 if TYPE_CHECKING:
     from tensorlet.runtime.plan.procedures import Procedure
@@ -30,7 +30,6 @@ MAX_SHAPES = 1024
 """How many sets of input shapes a stage remembers."""
 _RETURNS = 4
 """How often shapes come before they may take the place of a region."""
-_MOVE_VARIABLES = ("ReadVariableOp", "AssignVariableOp")
 
 Needs = Mapping[Instruction, set[Instruction]]
 """What must run before each."""
@@ -186,11 +185,7 @@ class Stage:
         if region is None:
             if len(self.regions) >= backend.max_regions:
                 (visits := self._strangers.add(self._key(given), [])).append(None)
-                if (
-                    backend.shares_memory
-                    and len(visits) < _RETURNS
-                    and not any(map(self._must_compile, self.candidates))
-                ):
+                if backend.shares_memory and len(visits) < _RETURNS:
                     declined = dict.fromkeys(self.candidates, "its shapes vary too much")
                     self._on_numpy = self._on_numpy or self._linked(Region(declined=declined))
                     return self._on_numpy, None
@@ -200,25 +195,12 @@ class Stage:
             symbols = region.symbols.values
         return self._by_key.add(self._key(given), (region, region.program and backend.runnable(region, symbols)))
 
-    def _must_compile(self, instruction: Instruction) -> bool:
-        """Not if it only hands values on. The ops of a branch or a loop answer for themselves."""
-        if not instruction.must_compile or instruction.functions or instruction.op in _MOVE_VARIABLES:
-            return False
-        types = self.procedure.listing.dtypes
-        return not any(types[slot] is dtypes.variant for slot in (*instruction.inputs, *instruction.outputs))
-
     def _build(self, given: list[Any], forms: Any, arrays: list[np.ndarray]) -> Region:
         for other in self.regions if self.procedure.backend.has_symbols else ():
             if other.forms == forms:
                 fixed = {p: n for p, n in other.expected.items() if isinstance(n, int) and ~p[1] < arrays[p[0]].size}
                 self.varying.update(position for position, n in fixed.items() if number_at(arrays, position) != n)
         region = self.procedure.backend.build(self, dict(zip([*self.inputs, *self.variables], given)))
-        for instruction, reason in region.declined.items():
-            if self._must_compile(instruction) and not reason.startswith(FAULT):  # NumPy will raise the op's own error
-                origin = instruction.node.origin
-                node = repr(instruction.name) + (", made at {}:{}".format(*origin) if origin else "")
-                message = f"With jit_compile=True, {instruction.op} (node {node}) cannot be used: {reason}"
-                raise errors.InvalidArgumentError(None, None, message)
         self.regions.append(self._linked(region))
         pinned = sorted({*self.pinned, *(number for number, index in region.expected if index < 0)})
         if pinned != self.pinned:
