@@ -170,6 +170,7 @@ PRIVATE_NAMES = {
     "python.saved_model.load_context": _from("tensorlet.dropin._thin.tracking", "get_load_options load_context"),
     "python.saved_model.save": _from("tensorlet.dropin._thin.tracking", "save_and_return_nodes"),
     "python.util.tf_inspect": _from("inspect", "getfullargspec"),
+    "python.ops.lookup_ops": {"LookupInterface": "tensorlet.objects.tables:LookupTable"},
     "python.trackable.base": _TRACKING,
     "python.trackable.data_structures": _CONTAINERS
     | _from("tensorlet.objects.containers", "ListWrapper NoDependency")

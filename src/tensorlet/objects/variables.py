@@ -164,6 +164,15 @@ class Variable(Operators, Trackable, metaclass=_Creating):
         return self.handle.device
 
     @property
+    def _handle_name(self) -> str:
+        """tf-keras sets this to give a loaded variable its saved name."""
+        return self.name
+
+    @_handle_name.setter
+    def _handle_name(self, name: str) -> None:
+        self.name = name
+
+    @property
     def _shared_name(self) -> str:
         return self.name.rpartition(":")[0]
 

@@ -175,6 +175,9 @@ class Graph(GraphScopes):
         element = self.as_graph_element(item)
         return getattr(element, "op", element)._node
 
+    _variable_creator_stack = ()
+    """tf-keras's older optimizers make their slots as soon as a checkpoint has them, if this is empty."""
+
     def _create_variable(self, variable: Any, initial_value: Any, name: str, dtype: Any, shape: Any) -> None:
         from tensorlet.objects.v1.variables import create_in_graph
 

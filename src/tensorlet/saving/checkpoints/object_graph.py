@@ -23,7 +23,7 @@ from tensorlet.ops.state.table_storage import MutableTable, Table
 from tensorlet.saving.restored import RestoredObject
 from tensorlet.saving.version2 import OBJECT_GRAPH_KEY
 
-_TABLE_TENSORS = ("table-keys", "table-values")
+TABLE_TENSORS = ("table-keys", "table-values")
 Lister = Callable[[Any], dict[str, Any]]
 
 
@@ -65,8 +65,8 @@ def state_of(item: Any) -> StateAccess | None:
         return None
     handle, types = item.resource_handle, {"Tkeys": table.key_dtype, "Tvalues": table.value_dtype}  # type: ignore[attr-defined]
     return StateAccess(
-        lambda: dict(zip(_TABLE_TENSORS, ops.LookupTableExportV2(handle, **types))),
-        lambda tensors: ops.LookupTableImportV2(handle, *(tensors[name] for name in _TABLE_TENSORS)),
+        lambda: dict(zip(TABLE_TENSORS, ops.LookupTableExportV2(handle, **types))),
+        lambda tensors: ops.LookupTableImportV2(handle, *(tensors[name] for name in TABLE_TENSORS)),
     )
 
 
@@ -164,7 +164,7 @@ class ObjectGraph:
             else:
                 tensors = found.serialize() if (found := state_of(item)) else {}
             full_name = item.name.removesuffix(":0") if is_variable(item) else ""
-            for name in ["table"] if tuple(sorted(tensors)) == _TABLE_TENSORS else tensors:
+            for name in ["table"] if tuple(sorted(tensors)) == TABLE_TENSORS else tensors:
                 node.attributes.add(name=name, full_name=full_name, checkpoint_key=self.key(number, name))
             for name, part, value in pieces(tensors):
                 tensor: Tensor = as_tensor(value)

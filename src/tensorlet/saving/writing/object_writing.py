@@ -9,6 +9,7 @@ from typing import Any
 
 from tensorlet.base import errors
 from tensorlet.core import dtypes, resources
+from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor, TensorSpec, to_array
 from tensorlet.filesystem.paths import file_name
@@ -24,7 +25,7 @@ from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.trackable import SAVED_MODEL, VARIABLE_VALUE
 from tensorlet.objects.variables import Variable
 from tensorlet.ops.state.table_storage import table_op
-from tensorlet.saving.checkpoints.object_graph import ObjectGraph, StateAccess, is_variable, pieces, state_of, table_of
+from tensorlet.saving.checkpoints.object_graph import TABLE_TENSORS, ObjectGraph, StateAccess, is_variable, pieces, state_of, table_of
 from tensorlet.saving.checkpoints.training import require_eager
 from tensorlet.saving.options import SaveOptions
 from tensorlet.saving.restored import ALL_TENSORS, RestoredObject, RestoredResource
@@ -99,6 +100,8 @@ class _ObjectWriter:
         self._outputs: dict[int, Output] = {}
         """In the top-level graph: a handle, a constant, or the variable that holds an asset's path."""
         self._asset_steps: dict[int, Node] = {}
+        self._saveables: dict[int, Sequence[int]] = {}
+        """The functions that give and take an object's tensors."""
         self._first_traces: dict[int, ConcreteFunction] = {}
         self._cache: dict[Any, Any] = {}
         """What objects share while they list their children."""
@@ -156,7 +159,7 @@ class _ObjectWriter:
         for number, item in enumerate(self.graph.objects):
             self._write_object(number, item)
             if state := state_of(item):
-                self._write_saveable(self._nodes[number].saveable_objects[ALL_TENSORS], state)
+                self._write_saveable(number, state)
 
     def _append(self, item: Any) -> int:
         self._nodes.add()
@@ -221,11 +224,16 @@ class _ObjectWriter:
     def _child(self, number: int, name: str) -> int | None:
         return next((child.node_id for child in self._nodes[number].children if child.local_name == name), None)
 
-    def _write_saveable(self, saveable: Any, state: StateAccess) -> None:
+    def _write_saveable(self, number: int, state: StateAccess) -> None:
         serialize = _traced(lambda: dict(state.serialize())).get_concrete_function()
         specs = nest.map_structure(lambda spec: TensorSpec(None, spec.dtype), results_of(serialize))
         restore = _traced(lambda tensors: _done(state.restore)(tensors), specs).get_concrete_function()
-        saveable.save_function, saveable.restore_function = self._append(serialize), self._append(restore)
+        name, functions = ALL_TENSORS, [self._append(serialize), self._append(restore)]
+        self._saveables[number] = functions
+        if tuple(sorted(specs)) == TABLE_TENSORS:
+            name, functions = "table", list(map(self._append, _table_functions(state, specs)))
+        saveable = self._nodes[number].saveable_objects[name]
+        saveable.save_function, saveable.restore_function = functions
 
     def _write_function(self, number: int, function: Any) -> None:
         node, traces = self._nodes[number], _traces(function)
@@ -310,9 +318,9 @@ class _ObjectWriter:
         for number, item in enumerate(self.graph.objects):
             if isinstance(item, Variable):
                 tensors: Mapping[str, Any] = {VARIABLE_VALUE: self._top.read(self._outputs[number])}
-            elif saveable := self._nodes[number].saveable_objects.get(ALL_TENSORS):
-                results = results_of(self._first_traces[saveable.save_function])
-                tensors = nest.pack_sequence_as(results, self._call(saveable.save_function).outputs)
+            elif saveable := self._saveables.get(number):
+                results = results_of(self._first_traces[saveable[0]])
+                tensors = nest.pack_sequence_as(results, self._call(saveable[0]).outputs)
             else:
                 continue
             found = [(self.graph.key(number, name), part, output) for name, part, output in pieces(tensors)]
@@ -322,8 +330,8 @@ class _ObjectWriter:
         restored, steps = iter(self._top.saver([*entries, (key, "", self._top.constant(description, dtype))])), []
         for number, count in counts.items():
             values = [next(restored) for _ in range(count)]
-            if saveable := self._nodes[number].saveable_objects.get(ALL_TENSORS):
-                steps.append(self._call(saveable.restore_function, *values, initialising=True))
+            if saveable := self._saveables.get(number):
+                steps.append(self._call(saveable[1], *values, initialising=True))
             else:
                 steps.append(self._top.assign(self._outputs[number], values[0]))
         self._top.finish_saver(steps)
@@ -341,6 +349,21 @@ class _ObjectWriter:
             self._top.signature(
                 key, self._library.add(trace), _flat_inputs(trace), self._captures(trace), results_of(trace)
             )
+
+
+def _table_functions(state: StateAccess, specs: Mapping[str, TensorSpec]) -> list[ConcreteFunction]:
+    """The older form, which TensorFlow's own tables expect when tf-keras loads into them."""
+
+    def save(key: Tensor) -> list[dict[str, Any]]:
+        tensors = state.serialize()
+        return [
+            {"name": key + name.removeprefix("table"), "tensor": tensors[name], "slice_spec": as_tensor("")}
+            for name in TABLE_TENSORS
+        ]
+
+    restore = _done(lambda *tensors: state.restore(dict(zip(TABLE_TENSORS, tensors))))
+    functions = _traced(save, TensorSpec([], dtypes.string)), _traced(restore, *map(specs.get, TABLE_TENSORS))
+    return [function.get_concrete_function() for function in functions]
 
 
 def _flat_inputs(trace: ConcreteFunction) -> dict[str, TensorSpec]:
