@@ -40,7 +40,7 @@ def network(*middle):
 
 
 def state(model):
-    slots = model.optimizer.variables()
+    slots = sorted(model.optimizer.variables(), key=lambda slot: slot.name)
     return {"names": [weight.name for weight in model.weights], "values": arrays([model.get_weights(), slots])}
 
 
