@@ -115,7 +115,7 @@ class TrackableDataStructure(Trackable):
         return self._self_gathered("updates")
 
 
-class _View(TrackableDataStructure):
+class _Sharing(TrackableDataStructure):
     """Its methods act on `_storage`. It also keeps a copy of the items, for C code that looks past methods."""
 
     _storage: Any
@@ -154,9 +154,9 @@ class _View(TrackableDataStructure):
 
 def _forwarding(reads: str, changes: str) -> Callable[[Any], Any]:
     def forward(name: str, changing: bool) -> Callable[..., Any]:
-        def method(self: _View, *args: Any, **kwargs: Any) -> Any:
+        def method(self: _Sharing, *args: Any, **kwargs: Any) -> Any:
             if not changing:
-                args = tuple(arg._storage if isinstance(arg, _View) else arg for arg in args)
+                args = tuple(arg._storage if isinstance(arg, _Sharing) else arg for arg in args)
             result = getattr(self._storage, name)(*args, **kwargs)
             if changing:
                 self._self_changed()
@@ -178,7 +178,7 @@ def _forwarding(reads: str, changes: str) -> Callable[[Any], Any]:
     "__add__ __ge__ __gt__ __le__ __lt__ count index",
     "__iadd__ __imul__ __setitem__ extend insert remove reverse sort",
 )
-class ListWrapper(_View, list):  # type: ignore[type-arg, misc]
+class ListWrapper(_Sharing, list):  # type: ignore[type-arg, misc]
     def __init__(self, wrapped_list: Iterable[Any] = ()) -> None:
         self._storage = wrapped_list if type(wrapped_list) is list else list(wrapped_list)
         self._self_changed()
@@ -199,7 +199,7 @@ class ListWrapper(_View, list):  # type: ignore[type-arg, misc]
 
 
 @_forwarding("__or__ __ror__ get items keys values", "__ior__ popitem update")
-class DictWrapper(_View, dict):  # type: ignore[type-arg, misc]
+class DictWrapper(_Sharing, dict):  # type: ignore[type-arg, misc]
     def __init__(self, wrapped_dict: Any = ()) -> None:
         self._storage = wrapped_dict if type(wrapped_dict) in (dict, OrderedDict) else dict(wrapped_dict)
         self._self_changed()

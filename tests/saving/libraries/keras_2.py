@@ -15,7 +15,8 @@ class Scaled(layers.Layer):
 
     def build(self, shape):
         self.scale = self.add_weight("scale", [shape[-1]], regularizer="l2")
-        self.parts = {"pair": (layers.Dense(3, name="a"), layers.Dense(3, name="b")), "offsets": [tf.Variable(0.5, name="offset")]}
+        pair = layers.Dense(3, name="a"), layers.Dense(3, name="b")
+        self.parts = {"pair": pair, "offsets": [tf.Variable(0.5, name="offset")]}
 
     def call(self, x, training=None):
         first, second = self.parts["pair"]

@@ -25,7 +25,15 @@ from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.trackable import SAVED_MODEL, VARIABLE_VALUE
 from tensorlet.objects.variables import Variable
 from tensorlet.ops.state.table_storage import table_op
-from tensorlet.saving.checkpoints.object_graph import TABLE_TENSORS, ObjectGraph, StateAccess, is_variable, pieces, state_of, table_of
+from tensorlet.saving.checkpoints.object_graph import (
+    TABLE_TENSORS,
+    ObjectGraph,
+    StateAccess,
+    is_variable,
+    pieces,
+    state_of,
+    table_of,
+)
 from tensorlet.saving.checkpoints.training import require_eager
 from tensorlet.saving.options import SaveOptions
 from tensorlet.saving.restored import ALL_TENSORS, RestoredObject, RestoredResource
