@@ -104,7 +104,10 @@ class TrackableResource(AutoTrackable):
 
     @cached_property
     def resource_handle(self) -> Tensor:
-        return self._create_resource()
+        from tensorlet.objects.tracing.func_graph import init_scope
+
+        with init_scope():
+            return self._create_resource()
 
     @property
     def _resource_handle(self) -> Tensor | None:
