@@ -16,6 +16,7 @@ __path__.append(_os.path.join(_os.path.dirname(__file__), "api"))
 _NAMES = {
     "tensorlet": (
         "autograph distribute "
+        "data "
         "autodiff quantization sets "
         "audio bitwise compat config debugging devices distributed dropin dtypes errors experimental filesystem image "
         "initializers io linalg lookup math monitoring nest nn optimizers plugins queue ragged random raw_ops "
@@ -76,6 +77,7 @@ _NAMES = {
     "tensorlet.objects.composite": "IndexedSlicesSpec RaggedTensor RaggedTensorSpec SparseTensor SparseTensorSpec",
     "tensorlet.objects.tracing.control_flow": "case cond switch_case while_loop",
     "tensorlet.objects.tracing.func_graph": "init_scope",
+    "tensorlet.objects.data.optionals": "OptionalSpec",
     "tensorlet.objects.functions": "function",
     "tensorlet.objects.gradients.gradient_tape": (
         "GradientTape UnconnectedGradients custom_gradient grad_pass_through recompute_grad"

@@ -112,7 +112,7 @@ def test_new_shapes_take_no_more_memory_or_code(tmp_path):
 
 def eager_state():
     """With small bounds, and every op compiled at its first use."""
-    eager_ops.MAX_SHAPES, eager_ops._COMPILING_COST, code._recent = 4, 0, deque(maxlen=4)
+    eager_ops.MAX_SHAPES, eager_ops.COMPILING_COST, code._recent = 4, 0, deque(maxlen=4)
     executor.EXECUTOR._prepared.limit = 8
     kept = tf.function(lambda x: x * 3)
     kept(tf.ones([5]))

@@ -26,6 +26,8 @@ class Resource:
     name: str = ""
     pickles = False
     """Whether a pickled model takes it along. Any other is made anew in the copy."""
+    is_fleeting = False
+    """Whether many come and go, as iterators do, so that a plan is not made for each."""
 
 
 class _Absent:

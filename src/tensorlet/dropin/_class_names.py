@@ -8,6 +8,7 @@ HOMES = {
     "tensorlet.core.values:Tensor": "python.framework.tensor",
     "tensorlet.objects.sparse:SparseTensor": "python.framework.sparse_tensor",
     "tensorlet.objects.ragged:RaggedTensor": "python.ops.ragged.ragged_tensor",
+    "tensorlet.objects.data.datasets:DatasetV2": "python.data.ops.dataset_ops",
 }
 """Where TensorFlow has each class. The stand-in has it there too, so that the class can be pickled."""
 

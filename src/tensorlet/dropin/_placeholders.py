@@ -14,7 +14,6 @@ OUT_OF_SCOPE = {
     ),
     "lite": "TensorFlow Lite. Use the model's SavedModel, or the ai-edge-litert package",
     "estimator": "Estimators, although tf.saved_model.load runs the models that they exported",
-    "data": "tf.data. Pass NumPy arrays or tensors",
     **dict.fromkeys(["feature_column", "layers", "mixed_precision"], "model-building libraries"),
     **dict.fromkeys(["summary", "profiler"], "TensorBoard"),
     **dict.fromkeys(["dtensor", "experimental.dtensor", "tpu"], "DTensor and TPUs"),

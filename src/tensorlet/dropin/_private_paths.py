@@ -63,6 +63,12 @@ PRIVATE_NAMES = {
     "__internal__.ops": _from(_KERAS_SUPPORT, "broadcast_weights is_resource_variable"),
     "__internal__.train": _all(_NO_EFFECT, "is_mixed_precision_graph_rewrite_enabled set_using_mixed_precision_policy")
     | _from("tensorlet.dropin._thin.tracking", "update_checkpoint_state"),
+    "python.data.ops.dataset_ops": _from("tensorlet.objects.data.datasets", "AUTOTUNE DatasetSpec DatasetV2")
+    | _from("tensorlet.objects.data.version1", "DatasetV1 make_initializable_iterator make_one_shot_iterator")
+    | {"Dataset": f"{_V1}:data.Dataset"},
+    "python.data.ops.iterator_ops": _from("tensorlet.objects.data.iterators", "IteratorSpec OwnedIterator")
+    | {"Iterator": f"{_V1}:data.Iterator", "IteratorBase": "tensorlet:data.Iterator"},
+    "python.data.util.structure": _from("tensorlet.objects.data.elements", "NoneTensorSpec"),
     "python.data.ops.from_generator_op": {"_GeneratorDataset": _SOURCE_KIND},
     "python.data.ops.from_sparse_tensor_slices_op": {"_SparseTensorSliceDataset": _SOURCE_KIND},
     "python.data.ops.from_tensor_slices_op": {"_TensorSliceDataset": _SOURCE_KIND},

@@ -50,6 +50,13 @@ def _inflated(file: IO[bytes], window_bits: int, skip: int) -> Iterator[bytes]:
         skip = max(skip - len(chunk), 0)
 
 
+def read_chunks(path: str, compression: str = "") -> Iterator[bytes]:
+    """The content of any file, inflated, in pieces."""
+    window_bits = _window_bits(compression)
+    with filesystem.for_path(path).open(path) as file:
+        yield from _inflated(file, window_bits, 0) if window_bits else iter(lambda: file.read(CHUNK_SIZE), b"")
+
+
 def read_records(path: str, compression: str = "", offset: int = 0) -> Iterator[bytes]:
     """The records from `offset` on. Offsets count uncompressed bytes; a record takes FRAMING_BYTES more than its data.
 

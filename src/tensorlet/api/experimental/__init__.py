@@ -8,13 +8,22 @@ from contextlib import contextmanager, suppress
 from tensorlet.api import not_implemented
 from tensorlet.base import errors
 from tensorlet.capi.plugins.libraries import register_filesystem_plugin
+from tensorlet.objects.data.optionals import Optional
 from tensorlet.runtime.devices.context import current_context
 from tensorlet.runtime.devices.executor import Executor
 from tensorlet.tf_functions.row_partition import RowPartition
 
 from . import dlpack, numpy
 
-__all__ = ["RowPartition", "async_clear_error", "async_scope", "dlpack", "numpy", "register_filesystem_plugin"]
+__all__ = [
+    "Optional",
+    "RowPartition",
+    "async_clear_error",
+    "async_scope",
+    "dlpack",
+    "numpy",
+    "register_filesystem_plugin",
+]
 __getattr__ = not_implemented(__name__)
 
 

@@ -12,7 +12,7 @@ _NAMES = {
     "tensorlet.tf_functions.nn.candidates": (
         "all_candidate_sampler log_uniform_candidate_sampler uniform_candidate_sampler"
     ),
-    "tensorlet.tf_functions.random.seeds": "set_seed",
+    "tensorlet.objects.graphs.seeds": "set_seed",
     "tensorlet.tf_functions.random.generators": "Algorithm Generator get_global_generator set_global_generator",
 }
 __getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)

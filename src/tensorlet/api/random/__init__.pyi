@@ -25,4 +25,4 @@ from tensorlet.tf_functions.random.sampling import stateless_truncated_normal as
 from tensorlet.tf_functions.random.sampling import stateless_uniform as stateless_uniform
 from tensorlet.tf_functions.random.sampling import truncated_normal as truncated_normal
 from tensorlet.tf_functions.random.sampling import uniform as uniform
-from tensorlet.tf_functions.random.seeds import set_seed as set_seed
+from tensorlet.objects.graphs.seeds import set_seed as set_seed

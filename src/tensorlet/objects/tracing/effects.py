@@ -19,6 +19,8 @@ DRAWS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomi
 """How the names start of ops whose only state is their own random stream."""
 _UNORDERED = (*DRAWS, "VarHandleOp", "HashTable", "MutableHashTable", "MutableDenseHashTable", "Anonymous", "_Arg")
 _PYTHON = ("PyFunc", "EagerPyFunc")
+_READ_DATASETS = ("IteratorGetNext", "IteratorGetNextAsOptional", "ReduceDataset", "DatasetToSingleElement")
+"""They run a pipeline's functions, which may do anything."""
 
 
 @dataclass
@@ -56,6 +58,8 @@ def of_node(node: Node, library: Mapping[str, Function]) -> Effects:
         return Effects(reads=handles, stateful=True)
     if node.op in PASS_THROUGH or node.op == "IdentityN" or node.op.startswith(_UNORDERED):
         return Effects(stateful=stateful and node.op != "_Arg")
+    if node.op in _READ_DATASETS:
+        return Effects(set(), handles, True, True, True)
     visible = (stateful or node.op == "WriteFile") and not handles
     return Effects(set(), handles, visible, node.op in _PYTHON, visible or bool(handles))
 

@@ -66,7 +66,7 @@ def _wrap(apply: Callable[..., Sequence[Any]], func: Any, inp: Any, declared: An
     return list(outputs[: len(types)]) if isinstance(declared, list | tuple) else outputs[0]
 
 
-def _eagerly(tapes: tuple[Tape, ...] = ()) -> scoped:
+def eagerly(tapes: tuple[Tape, ...] = ()) -> scoped:
     return scoped(handler=execute, eager=None, graph=None, tapes=tapes)
 
 
@@ -77,7 +77,7 @@ def numpy_function(
 
     def apply(function: Callable[..., Any], inputs: list[Tensor], types: tuple[DType, ...]) -> Sequence[Any]:
         def run(values: Sequence[Any]) -> list[Any]:
-            with _eagerly():
+            with eagerly():
                 results = _listed(function(*[value.copy() if value.ndim else value[()] for value in values]), types)
             arrays = [to_array(np.array(y) if isinstance(y, int | float) else y).copy() for y in results]
             for array, dtype in zip(arrays, types):
@@ -105,7 +105,7 @@ def py_function(func: Any = None, inp: Any = None, Tout: Any = None, name: str |
             tape, arguments = Tape(watch_variables=False), [*map(Tensor, map(np.array, values), given)]
             for argument in arguments:
                 tape.watch(argument)
-            with _eagerly((tape,)):
+            with eagerly((tape,)):
                 outputs = results(arguments)
             return [*(y._value for y in outputs), _Recording(tape.steps, arguments, outputs)]
 
@@ -125,7 +125,7 @@ def _gradient(op: Applied, *given: Any) -> list[Any]:
     def run(values: Sequence[Any]) -> list[Any]:
         forward, *seeds = values
         targets, sources = [forward.outputs[n] for n in ports], [forward.inputs[n] for n in wanted]
-        with _eagerly():
+        with eagerly():
             found = backpropagate(forward.steps, targets, [Tensor(g, y.dtype) for g, y in zip(seeds, targets)], sources)
             return [(filled_like(x, 0) if g is None else g._as_tensor())._value for g, x in zip(found, sources)]
 

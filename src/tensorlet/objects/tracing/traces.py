@@ -17,7 +17,7 @@ from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.objects import nest
 from tensorlet.objects.composite import SparseTensorSpec
 from tensorlet.objects.concrete import ConcreteFunction, fact_for
-from tensorlet.objects.graphs.symbolic import Operation
+from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.tracing.arguments import is_spec
 from tensorlet.objects.tracing.func_graph import FuncGraph, IdentityMatters
 from tensorlet.objects.tracing.views import TraceView
@@ -86,6 +86,14 @@ def _reference(stand_in: Callable[[], Any]) -> Any:
     return Variable.ref(variable)
 
 
+def declare_extents(dense_shape: Tensor, spec: SparseTensorSpec) -> None:
+    """Tells a graph what the spec knows of a sparse tensor's `dense_shape`."""
+    if isinstance(dense_shape, SymbolicTensor) and spec.shape.rank is not None:
+        known = np.array([extent is not None for extent in spec.shape], bool)
+        value = np.array([extent or 0 for extent in spec.shape], np.int64)
+        dense_shape._fact = replace(dense_shape._fact, value=value, known=None if known.all() else known)
+
+
 def _argument(graph: FuncGraph, spec: Any, name: str, variables: _Variables) -> Any:
     if not is_spec(spec):
         return spec
@@ -93,10 +101,8 @@ def _argument(graph: FuncGraph, spec: Any, name: str, variables: _Variables) -> 
         return variables.argument(spec, name)
     name = getattr(spec, "name", None) or name
     parts = [graph.placeholder(part.dtype, fact_for(part), name) for part in nest.tensor_specs(spec)]
-    if isinstance(spec, SparseTensorSpec) and spec.shape.rank is not None:
-        known = np.array([extent is not None for extent in spec.shape], bool)
-        value = np.array([extent or 0 for extent in spec.shape], np.int64)
-        parts[2]._fact = replace(parts[2]._fact, value=value, known=None if known.all() else known)
+    if isinstance(spec, SparseTensorSpec):
+        declare_extents(parts[2], spec)
     graph.inputs += parts
     return nest.fill_specs(spec, parts)
 

@@ -10,6 +10,7 @@ from tensorlet.base import errors
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
 from tensorlet.core.registry import host_op
+from tensorlet.ops.random.philox import own_streams
 from tensorlet.ops.rules import unknown
 
 _TRANSLATED = (
@@ -56,6 +57,7 @@ class _Tokens(Collection[str]):
     limits={"token": _Tokens()},
 )
 def call_python(context: Context, inputs: list[Any], *, token: Token) -> list[Any]:
+    streams = own_streams.set(None)
     try:
         return token.function(inputs)
     except errors.OpError:
@@ -63,6 +65,8 @@ def call_python(context: Context, inputs: list[Any], *, token: Token) -> list[An
     except Exception as error:
         kind = next(translated for caught, translated in _TRANSLATED if isinstance(error, caught))
         raise kind(None, None, f"{type(error).__name__}: {error}") from error
+    finally:
+        own_streams.reset(streams)
 
 
 @gradient("EagerPyFunc")

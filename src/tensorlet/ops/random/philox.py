@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import secrets
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from tensorlet.base import locks
 from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.numpy_arrays import NUMPY
+from tensorlet.core.resources import Resources
 
 UINT32, UINT64, FLOAT64 = np.dtype(np.uint32), np.dtype(np.uint64), np.dtype(np.float64)
 BLOCKS_PER_OUTPUT = 256
@@ -165,6 +167,12 @@ def _count_fork() -> None:
 locks.after_fork(_count_fork)
 
 
+own_streams: ContextVar[Resources | None] = ContextVar("streams", default=None)
+"""While an iterator works, the places of the seeded nodes in its dataset's functions."""
+
+
 def reserve(context: Context, seed: int, seed2: int, blocks: int) -> Stream:
     """The next `blocks` of the stream that the running node keeps from call to call."""
+    if (streams := own_streams.get()) is not None and (seed or seed2):
+        return streams.get(context.identity, lambda: StreamPlace(seed, seed2)).reserve(blocks)
     return context.state(lambda: StreamPlace(seed, seed2, context.environment.config is None)).reserve(blocks)

@@ -44,10 +44,12 @@ class FunctionalOp:
     def run(self, values: Sequence[Any]) -> Sequence[Any]:
         """From the inputs' `_value`s to the outputs'. Resources are bound, as the compiler needs to know them."""
         key = tuple([id(values[position]) for position in self._resources])
-        plan = self._plans.get(key)
-        if plan is None:
-            plan = self._plans.add(key, self.plan({position: values[position] for position in self._resources}))
-        return plan.run([values[position] for position in self._others])
+        if (plan := self._plans.get(key)) is not None:
+            return plan.run([values[position] for position in self._others])
+        fixed = {n: values[n] for n in self._resources if not getattr(values[n], "is_fleeting", False)}
+        key = tuple([id(fixed.get(position)) for position in self._resources])
+        plan = self._plans.get(key) or self._plans.add(key, self.plan(fixed))
+        return plan.run([value for position, value in enumerate(values) if position not in fixed])
 
 
 def functional_op(op: str, attrs: Mapping[str, Any], given: Sequence[DType], environment: Environment) -> FunctionalOp:

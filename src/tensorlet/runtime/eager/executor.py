@@ -64,6 +64,10 @@ class OpRunner:
                 from tensorlet.runtime.eager.calls import functional_op
 
                 return functional_op(op, attrs, given, self.environment)  # type: ignore[return-value]
+            if "Dataset" in op and not {"f", "predicate", "init_func", "key_func"}.isdisjoint(attrs):
+                from tensorlet.runtime.eager.pipelines import stage_op
+
+                return stage_op(op, attrs, given, self.environment)
             return self._prepared.add(key, EagerOp(op, attrs, given, self.environment))
         except TypeError:  # a tensor among the attrs
             return EagerOp(op, attrs, given, self.environment)

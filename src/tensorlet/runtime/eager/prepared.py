@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -19,13 +20,19 @@ from tensorlet.runtime.plan import blas
 from tensorlet.runtime.plugins import extensions
 
 MAX_SHAPES = 64
-_COMPILING_COST = 40_000_000
-_CALL_COST = 15_000
+COMPILING_COST = 40_000_000
+CALL_COST = 15_000
 """In units of one element's work on NumPy, about a nanosecond. No clock is read, so runs repeat exactly."""
 _HEAVY = ("Conv", "Pool", "MatMul", "Einsum", "Norm", "Softmax", "Resize", "Random")
 _PRIMITIVES = UNARY_PRIMITIVES | BINARY_PRIMITIVES
 _SMALL = 8
 """An integer operand of at most this many elements is taken for an axis or a shape, and compiled in."""
+
+
+@cache
+def weight_of(op: str) -> int:
+    """The op's work for each element."""
+    return 16 if any(word in op for word in _HEAVY) else 1
 
 
 def _ufunc(op: str, given: Sequence[DType], results: Sequence[DType]) -> np.ufunc | None:
@@ -52,7 +59,7 @@ class EagerOp:
         numeric = all(dtype.is_floating or dtype.is_integer or dtype.is_bool for dtype in (*given, *self.dtypes))
         self._compilable = numeric and bool(given) and not (host or facts.stateful or op in PASS_THROUGH)
         self._integers = [position for position, dtype in enumerate(given) if dtype in (int32, int64)]
-        self._weight = 16 if any(word in op for word in _HEAVY) else 1
+        self._weight = weight_of(op)
         self._uses: dict[Any, Any] = {}
         """For each set of shapes, the work done on NumPy so far, or what runs it from now on."""
         if op in ("RandomUniform", "RandomStandardNormal"):
@@ -77,10 +84,10 @@ class EagerOp:
         if type(use) is not int:
             return use(values)
         results = self._on_numpy(values)
-        use += _CALL_COST + self._weight * sum([x.size for x in (*values, *results)])
+        use += CALL_COST + self._weight * sum([x.size for x in (*values, *results)])
         if len(self._uses) >= MAX_SHAPES and shapes not in self._uses:
             self._uses.pop(min(self._uses.copy().items(), key=lambda item: _worth(item[1]))[0], None)
-        self._uses[shapes] = use if use < _COMPILING_COST or not settings.compile else self._faster(values, results)
+        self._uses[shapes] = use if use < COMPILING_COST or not settings.compile else self._faster(values, results)
         return results
 
     def _on_numpy(self, values: Sequence[Any]) -> Sequence[Any]:
@@ -104,4 +111,4 @@ class EagerOp:
 
 
 def _worth(use: Any) -> int:
-    return use if type(use) is int else _COMPILING_COST
+    return use if type(use) is int else COMPILING_COST

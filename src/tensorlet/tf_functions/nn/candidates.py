@@ -9,6 +9,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.graphs.seeds import seed_attrs
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.nn.activations import (
     embedding_lookup,
@@ -16,7 +17,6 @@ from tensorlet.tf_functions.nn.activations import (
     softmax_cross_entropy_with_logits,
 )
 from tensorlet.tf_functions.operands import TensorLike
-from tensorlet.tf_functions.random.seeds import seed_attrs
 
 
 def _sampler(op: str, title: str) -> Callable[..., Any]:

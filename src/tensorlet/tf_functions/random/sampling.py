@@ -16,10 +16,10 @@ from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.graphs.seeds import seed_attrs
 from tensorlet.objects.ragged import map_values
 from tensorlet.ops.random.distributions import AUTO_SELECT, PHILOX, THREEFRY
 from tensorlet.tf_functions.operands import DTypeLike, TensorLike, extent, is_composite
-from tensorlet.tf_functions.random.seeds import seed_attrs
 
 Draw = Callable[..., Tensor]
 """Takes the name of a stateless op, a shape, the op's further inputs and its attrs, and draws from some stream."""

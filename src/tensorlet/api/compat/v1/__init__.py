@@ -14,6 +14,7 @@ _WITHOUT = (
 )
 _SOURCES = {
     __name__: (
+        "data "
         "app debugging flags gfile graph_util image initializers io linalg logging math nn python_io ragged random "
         "saved_model sparse strings train"
     ),

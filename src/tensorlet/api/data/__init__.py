@@ -1,0 +1,12 @@
+"""`tf.data`."""
+
+from tensorlet.api import lazy_names as _lazy_names
+
+_NAMES = {
+    __name__: "experimental",
+    "tensorlet.objects.data.datasets": "AUTOTUNE Dataset DatasetSpec INFINITE_CARDINALITY UNKNOWN_CARDINALITY",
+    "tensorlet.objects.data.iterators": "Iterator IteratorSpec NumpyIterator",
+    "tensorlet.objects.data.options": "Options ThreadingOptions",
+    "tensorlet.objects.data.readers": "FixedLengthRecordDataset TFRecordDataset TextLineDataset",
+}
+__getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)

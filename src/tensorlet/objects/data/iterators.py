@@ -1,0 +1,140 @@
+"""Iterators over datasets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Generic, NoReturn, Self, TypeVar
+
+import numpy as np
+
+from tensorlet.base import errors
+from tensorlet.core import dtypes
+from tensorlet.core.dispatch import dispatch, state
+from tensorlet.core.tensors import Tensor, TensorSpec
+from tensorlet.core.type_specs import CompositeTensor, TypeSpec, register
+from tensorlet.objects.data.elements import Layout, legacy, map_leaves
+from tensorlet.objects.data.optionals import OptionalValue
+from tensorlet.ops.control import list_values
+
+T = TypeVar("T")
+
+
+class HasLayout:
+    """What has elements."""
+
+    _layout: Layout
+
+    @property
+    def element_spec(self) -> Any:
+        return self._layout.spec
+
+
+class HasLegacyTypes(HasLayout):
+    """With version 1's descriptions of them."""
+
+    output_types = property(lambda self: legacy(self.element_spec, "dtype"))
+    output_shapes = property(lambda self: legacy(self.element_spec, "shape"))
+    output_classes = property(lambda self: legacy(self.element_spec, "value_type"))
+
+
+class Reader(HasLegacyTypes):
+    """The handle of an iterator, in either version."""
+
+    def __init__(self, handle: Tensor, layout: Layout) -> None:
+        self._iterator_resource, self._layout = handle, layout
+
+    def get_next(self, name: str | None = None) -> Any:
+        """The next element. Raises OutOfRangeError at the end."""
+        return self._layout.decode(dispatch("IteratorGetNext", [self._iterator_resource], self._layout.attrs, name))
+
+    def get_next_as_optional(self) -> OptionalValue:
+        handle, layout = self._iterator_resource, self._layout
+        if type(handle) is Tensor and state.graph is None:
+            variant = Tensor(list_values.Optional(handle._value.next()), dtypes.variant)
+        else:
+            (variant,) = dispatch("IteratorGetNextAsOptional", [handle], layout.attrs)
+        return OptionalValue(variant, layout.spec, layout)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("An iterator over a dataset cannot be copied or pickled.")
+
+
+class OwnedIterator(Reader, CompositeTensor, Generic[T]):
+    """`tf.data.Iterator`, which `iter(dataset)` gives. Its threads end when the last reference to it goes."""
+
+    @classmethod
+    def _over(cls, dataset: Tensor, layout: Layout) -> Self:
+        (handle,) = dispatch("AnonymousIteratorV3", [], layout.attrs)
+        dispatch("MakeIterator", [dataset, handle], {})
+        return cls(handle, layout)
+
+    @property
+    def _type_spec(self) -> IteratorSpec:
+        return IteratorSpec(self.element_spec)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> T:
+        if type(handle := self._iterator_resource) is Tensor and state.graph is None:
+            if (values := handle._value.next()) is None:
+                raise StopIteration
+            return self._layout.from_arrays(values)
+        try:
+            return self.get_next()
+        except errors.OutOfRangeError:
+            raise StopIteration from None
+
+    next = __next__
+
+
+Iterator = OwnedIterator
+
+
+@register("tf.IteratorSpec")
+class IteratorSpec(TypeSpec):
+    value_type = OwnedIterator
+    _component_specs = (TensorSpec([], dtypes.resource),)
+
+    def __init__(self, element_spec: Any) -> None:
+        self._element_spec = element_spec
+
+    @staticmethod
+    def from_value(value: OwnedIterator) -> IteratorSpec:
+        return IteratorSpec(value.element_spec)
+
+    def _serialize(self) -> tuple[Any, ...]:
+        return (self._element_spec,)
+
+    def _to_components(self, value: OwnedIterator) -> tuple[Tensor]:
+        return (value._iterator_resource,)
+
+    def _from_components(self, components: Sequence[Tensor]) -> OwnedIterator:
+        return OwnedIterator(components[0], Layout(self._element_spec))
+
+
+def _as_numpy(leaf: Any) -> Any:
+    """As in TensorFlow, an array is not a copy, and so is read-only."""
+    if isinstance(leaf, Tensor):
+        return np.asarray(leaf, copy=False) if leaf.ndim else leaf.numpy()
+    return leaf.numpy() if hasattr(leaf, "numpy") else leaf
+
+
+class NumpyIterator:
+    """What `Dataset.as_numpy_iterator` gives."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._iterator = iter(dataset)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        return map_leaves(_as_numpy, next(self._iterator))
+
+    next = __next__
+
+    def save(self, *_: Any) -> NoReturn:
+        raise errors.UnimplementedError(None, None, "Tensorlet does not implement saving an iterator's place")
+
+    restore = save

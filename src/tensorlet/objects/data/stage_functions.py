@@ -1,0 +1,76 @@
+"""Tracing the functions that are given to a dataset's stages."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tensorlet.core.tensors import Tensor, TensorSpec
+from tensorlet.objects import nest
+from tensorlet.objects.autograph.status import control_status_ctx, tf_convert
+from tensorlet.objects.concrete import form_of
+from tensorlet.objects.data.elements import Layout, as_value, leaves_like, map_leaves, specs_of
+from tensorlet.objects.tracing.traces import trace
+
+_PARAMETERS = inspect.Signature([inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)])
+
+
+def converted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """By AutoGraph, unless the caller has switched that off."""
+    return tf_convert(function, control_status_ctx())
+
+
+class StageFunction:
+    """`function`, traced for elements of a `layout`. A plain tuple is spread over its parameters.
+
+    It takes flat tensors and then `captured`, and gives those of its `result`.
+    """
+
+    result: Layout
+
+    def __init__(self, function: Any, layout: Layout, stage: str, convert: bool = True, batched: bool = False) -> None:
+        if not callable(function):
+            raise TypeError(f"The function of `{stage}` must be callable, but is {function!r}.")
+        called = converted(function) if convert else function
+
+        def flat(*tensors: Tensor) -> list[Tensor]:
+            element = layout.decode(tensors)
+            result = called(*element) if type(element) is tuple else called(element)
+            try:
+                values = map_leaves(as_value, tuple(result) if isinstance(result, list) else result)
+            except (TypeError, ValueError) as error:
+                raise TypeError(f"Unsupported return value from the function of `{stage}`: {error}") from error
+            self.result = Layout(specs_of(values))
+            return self.result.encode(nest.flatten(values), batched)
+
+        specs = [TensorSpec(spec.shape, spec.dtype) for spec in layout.flat]
+        concrete = trace(flat, f"Dataset_{stage}", (specs, {}), _PARAMETERS)
+        self.form, self.captured = form_of(concrete), concrete.captured_inputs
+
+    def require(self, spec: TensorSpec, what: str) -> StageFunction:
+        if not (isinstance(self.result.spec, TensorSpec) and spec.is_compatible_with(self.result.spec)):
+            raise ValueError(f"`{what}` must return a scalar {spec.dtype.name} tensor, not {self.result.spec}.")
+        return self
+
+
+def with_state(
+    function: Callable[..., Any], initial: Any, layout: Layout, stage: str, has_output: bool
+) -> tuple[StageFunction, Layout, Sequence[Tensor]]:
+    """Traces `function(state, element)` until the state's layout also fits the new state; with that layout and the
+    flat initial state. The function gives the new state, or if it `has_output`, a pair that starts with it.
+    """
+    state, tensors = Layout.of(initial)
+    while True:
+        traced = StageFunction(function, Layout((state.spec, layout.spec)), stage)
+        new = traced.result.spec
+        if has_output and not (isinstance(new, tuple) and len(new) == 2):
+            raise TypeError(f"The function of `{stage}` must return a pair of the new state and an element, not {new}.")
+        try:
+            after = nest.pack_sequence_as(state.spec, leaves_like(state.spec, new[0] if has_output else new))
+            wider = state.common(Layout(after))
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"The new state of `{stage}` must have the types of the initial state. {error}") from None
+        if wider.leaves == state.leaves:
+            return traced, state, tensors
+        state = wider

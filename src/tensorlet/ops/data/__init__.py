@@ -1,0 +1,1 @@
+"""The ops behind `tf.data`. `recipes` says how a stage is written."""

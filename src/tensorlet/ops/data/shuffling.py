@@ -1,0 +1,116 @@
+"""The random stages. For given seeds they draw the numbers that TensorFlow does."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Iterator
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+
+from tensorlet.base.cancellation import poll
+from tensorlet.core.context import Context
+from tensorlet.core.numpy_arrays import NUMPY
+from tensorlet.core.resources import Resource
+from tensorlet.ops.checks import scalar_item
+from tensorlet.ops.data.recipes import INFINITE, UNKNOWN, Element, Pull, Recipe, ended, recipe, stage
+from tensorlet.ops.random.philox import UINT64, Stream
+
+_BLOCKS = 512
+"""As many as cost little more to draw than one."""
+
+
+def _words(seed: int, seed2: int) -> Iterator[int]:
+    stream = Stream(*(np.array([part % (1 << 64)], UINT64) for part in (seed, 0, seed2)))
+
+    def drawn(first: int) -> list[int]:
+        return stream.blocks(NUMPY, np.arange(first, first + _BLOCKS, dtype=UINT64)).ravel().tolist()
+
+    return chain.from_iterable(map(drawn, count(0, _BLOCKS)))
+
+
+def _streams(seed: np.ndarray, seed2: np.ndarray, varies: bool) -> Callable[[], Iterator[int]]:
+    """Gives each pass its random words. Two seeds of zero ask for unpredictable ones."""
+    seeds = scalar_item(seed, "seed"), scalar_item(seed2, "seed2")
+    seeds = seeds if any(seeds) else (secrets.randbits(64), secrets.randbits(64))
+    passes = count()
+    stream = Stream(*(np.array([part % (1 << 64)], UINT64) for part in (seeds[0], 0, seeds[1])))
+
+    def of_pass(number: int) -> Iterator[int]:
+        block = stream.blocks(NUMPY, np.array([number // 2], UINT64))
+        return _words(*block.reshape(2, 2)[number % 2].tolist())
+
+    return lambda: chain.from_iterable(map(of_pass, [next(passes)])) if varies else _words(*seeds)
+
+
+class Reshuffled(Recipe):
+    """A shuffle with a new order for each pass."""
+
+
+@stage("DummySeedGenerator", "DummyMemoryCache")
+def dummy_resource(context: Context) -> Resource:
+    return Resource()
+
+
+@stage("ShuffleDataset", "ShuffleDatasetV3")
+def shuffled(
+    context: Context,
+    source: Any,
+    buffer_size: np.ndarray,
+    seed: np.ndarray,
+    seed2: np.ndarray,
+    generator: Any = None,
+    *,
+    reshuffle_each_iteration: bool,
+) -> Recipe:
+    source, size = recipe(source), scalar_item(buffer_size, "buffer_size")
+    if size < 1 and size != UNKNOWN:  # which a dataset's own cardinality may be, and means all
+        raise ValueError(f"buffer_size must be greater than zero or UNKNOWN_CARDINALITY, got {size}")
+    room, new_words = float("inf") if size == UNKNOWN else size, _streams(seed, seed2, reshuffle_each_iteration)
+
+    def start() -> Pull:
+        words, inner = new_words(), source.start()
+        held: list[Any] = []
+        first = 0
+
+        def pull() -> Element | None:
+            """`held[first:]` is a queue. The chosen element leaves it, and the oldest takes that place."""
+            nonlocal inner, first
+            while inner is not ended and len(held) - first < room:
+                if (element := inner()) is None:
+                    inner = ended
+                else:
+                    held.append(element)
+            if not (left := len(held) - first):
+                return None
+            place = first + next(words) % left
+            element, held[place], held[first] = held[place], held[first], None
+            first += 1
+            if first > left:
+                poll()
+                del held[:first]
+                first = 0
+            return element
+
+        return pull
+
+    return (Reshuffled if reshuffle_each_iteration else Recipe)(start, source.count, source)
+
+
+@stage("RandomDataset", "RandomDatasetV2")
+def from_random(
+    context: Context, seed: Any, seed2: Any, generator: Any = None, *, rerandomize_each_iteration: bool = False
+) -> Recipe:
+    new_words = _streams(seed, seed2, rerandomize_each_iteration)
+
+    def start() -> Pull:
+        words = new_words()
+
+        def pull() -> Element:
+            poll()
+            return (np.array(next(words), np.int64),)
+
+        return pull
+
+    return Recipe(start, INFINITE)
