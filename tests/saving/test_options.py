@@ -34,6 +34,8 @@ def test_tags_aliases_and_skipping_the_checkpoint(tmp_path):
     aliased = tensorflow.saved_model.LoadOptions(experimental_load_function_aliases=True)
     theirs = tensorflow.saved_model.load(str(tmp_path), ["serve", "gpu"], aliased)
     assert theirs.function_aliases["double"](3.0) == 6
+    ours = tf.saved_model.load(tmp_path, options=tf.saved_model.LoadOptions(experimental_load_function_aliases=True))
+    assert ours.function_aliases["double"](3.0) == 6
     (tmp_path / "variables/variables.index").unlink()
     loaded = tf.saved_model.load(tmp_path, options=tf.saved_model.LoadOptions(experimental_skip_checkpoint=True))
     with pytest.raises(tf.errors.FailedPreconditionError):

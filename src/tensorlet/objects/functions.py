@@ -237,6 +237,8 @@ class Function:
 
     def _converted(self, arguments: Any) -> tuple[ConcreteFunction, list[Any]]:
         """Without Python code, the first trace that the arguments can be converted for."""
+        if not self._traces:
+            raise ValueError("Found zero restored functions for caller function: it was saved without any trace.")
         options = []
         for concrete in self._traces:
             try:

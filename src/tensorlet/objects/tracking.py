@@ -6,6 +6,7 @@ checkpoint is waiting to fill is replaced, by a view of it.
 
 from __future__ import annotations
 
+import inspect
 import os
 import warnings
 from collections.abc import Mapping
@@ -28,6 +29,7 @@ SHARED = (
     "_gather_saveables_for_checkpoint",
     "_initialize",
     "_lookup_dependency",
+    "_no_dependency",
     "_object_identifier",
     "_restore_from_tensors",
     "_self_handle_if_made",
@@ -91,9 +93,17 @@ class AutoTrackable(Trackable):
             for name in dir(self):
                 with suppress(Exception):
                     if is_function(value := getattr(self, name)):
+                        if isinstance(getattr(type(self), name, None), property):
+                            _require_full_signature(value)
                         found[name] = value
         tuples = {name: value for name, value in vars(self).items() if isinstance(value, tuple)}
         return found | {name: value for name, value in tuples.items() if any(map(is_function, value))}
+
+
+def _require_full_signature(function: Any) -> None:
+    """TensorFlow would have refused to make the function, and so leaves out the property that tried."""
+    if getattr(function, "input_signature", None) is not None:
+        inspect.signature(function).bind(*function.input_signature)
 
 
 class TrackableResource(AutoTrackable):

@@ -53,9 +53,11 @@ def is_served(url: str) -> bool:
 
 def load(export_dir: Any, tags: str | Collection[str] | None = None, options: Any = None) -> SavedModel:
     """Loads a SavedModel from a folder or an archive. `tags` picks a meta graph, if there are several."""
-    errors.refuse_options(options, "experimental_load_function_aliases")
     given, restore = filesystem.as_path(export_dir), not getattr(options, "experimental_skip_checkpoint", False)
-    return open_model(given, tags, partial(_loader, restore=restore))
+    model = open_model(given, tags, partial(_loader, restore=restore))
+    if getattr(options, "experimental_load_function_aliases", False) and model._self_loader.children(0):
+        model.function_aliases = model._no_dependency(model._self_loader.function_aliases())
+    return model
 
 
 def open_model(given: str, tags: str | Collection[str] | None, make: MakeLoader) -> SavedModel:

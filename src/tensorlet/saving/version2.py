@@ -151,6 +151,22 @@ class ObjectLoader(Loader):
     def signature_trace(self, name: str) -> Any:
         return self.first_trace(self._signature_objects()[name])
 
+    def function_aliases(self) -> dict[str, Any]:
+        """Each alias has the function with exactly its traces, or else a list of them."""
+        from tensorlet.saving.restored_functions import RestoredTrace
+
+        named: dict[str, set[str]] = {}
+        for name, alias in self.meta_graph.meta_info_def.function_aliases.items():
+            named.setdefault(alias, set()).add(name)
+        whole = {frozenset(self._objects[n].function.concrete_functions): n for n in self._of_kind("function")}
+        described = self.meta_graph.object_graph_def.concrete_functions
+        return {
+            alias: self.object(whole[frozenset(names)])
+            if frozenset(names) in whole
+            else [RestoredTrace(self, name) for name in sorted(names) if name in described]
+            for alias, names in named.items()
+        }
+
     def _of_kind(self, kind: str) -> list[int]:
         return [number for number, found in enumerate(self._kinds) if found == kind]
 
