@@ -18,6 +18,7 @@ _NAMES = {
         "autograph distribute "
         "data "
         "autodiff quantization sets "
+        "feature_column "
         "audio bitwise compat config debugging devices distributed dropin dtypes errors experimental filesystem image "
         "initializers io linalg lookup math monitoring nest nn optimizers plugins queue ragged random raw_ops "
         "saved_model signal sparse strings train"

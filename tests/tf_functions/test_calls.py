@@ -174,7 +174,7 @@ def test_a_table_in_a_graph():
 def public_functions(mine, theirs, path):
     for name in mine.__all__ if hasattr(getattr(mine, "__getattr__", None), "homes") else ():
         value = getattr(mine, name)
-        if isinstance(value, ModuleType) and name != "compat" and hasattr(theirs, name):
+        if isinstance(value, ModuleType) and name not in ("compat", "feature_column") and hasattr(theirs, name):
             yield from public_functions(value, getattr(theirs, name), f"{path}.{name}")
         elif inspect.isfunction(value) and value.__globals__["__name__"].startswith("tensorlet.tf_functions"):
             yield f"{path}.{name}", value, getattr(theirs, name)

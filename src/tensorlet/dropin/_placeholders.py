@@ -14,7 +14,7 @@ OUT_OF_SCOPE = {
     ),
     "lite": "TensorFlow Lite. Use the model's SavedModel, or the ai-edge-litert package",
     "estimator": "Estimators, although tf.saved_model.load runs the models that they exported",
-    **dict.fromkeys(["feature_column", "layers", "mixed_precision"], "model-building libraries"),
+    **dict.fromkeys(["layers", "mixed_precision"], "model-building libraries"),
     **dict.fromkeys(["summary", "profiler"], "TensorBoard"),
     **dict.fromkeys(["dtensor", "experimental.dtensor", "tpu"], "DTensor and TPUs"),
     "types": "TensorFlow's classes for annotations",

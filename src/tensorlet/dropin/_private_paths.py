@@ -59,6 +59,12 @@ PRIVATE_NAMES = {
     "__internal__.decorator": _CHAINS,
     "__internal__.dispatch": _DISPATCH,
     "__internal__.function": {"Function": "tensorlet.dropin._thin.tracking:NamedFunction"},
+    "__internal__.feature_column": _from("tensorlet.dropin._thin.column_state", "StateManager")
+    | _from(
+        "tensorlet.tf_functions.columns.protocol",
+        "DenseColumn FeatureColumn FeatureTransformationCache SequenceDenseColumn deserialize_feature_column "
+        "serialize_feature_column",
+    ),
     "__internal__.mixed_precision": {"register_loss_scale_wrapper": _NO_EFFECT},
     "__internal__.ops": _from(_KERAS_SUPPORT, "broadcast_weights is_resource_variable"),
     "__internal__.train": _all(_NO_EFFECT, "is_mixed_precision_graph_rewrite_enabled set_using_mixed_precision_policy")

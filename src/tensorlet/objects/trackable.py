@@ -62,6 +62,8 @@ class Trackable:
         """Adds a child, which gets its values if a checkpoint is waiting for it."""
         if not isinstance(trackable, Trackable):
             raise TypeError(f"Only a Trackable can be tracked, but {name!r} is a {type(trackable).__name__}.")
+        if not getattr(self, "_manual_tracking", True):  # tf-keras switches it off while it makes a column's weights
+            return trackable
         if not overwrite and self._self_tracked().get(name, trackable) is not trackable:
             raise ValueError(f"Another object is already tracked as {name!r}. To replace it, pass overwrite=True.")
         self._self_tracked()[name] = trackable

@@ -34,6 +34,7 @@ SHARED = (
     "_restore_from_tensors",
     "_self_handle_if_made",
     "_serialize_to_tensors",
+    "_track_trackable",
     "_trackable_children",
 )
 """The private methods that `saving` calls. Subclasses implement them, and all plain names are left to attributes."""

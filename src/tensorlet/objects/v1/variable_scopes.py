@@ -9,6 +9,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tensorlet.base import errors
 from tensorlet.base.moved import moved_names
 from tensorlet.core import dtypes
 from tensorlet.objects.graphs.graph import get_default_graph
@@ -71,12 +72,15 @@ def variable_scope(
     initializer: Any = None,
     regularizer: Any = None,
     *,
+    partitioner: Any = None,
     reuse: Any = None,
     dtype: Any = None,
     use_resource: Any = None,
     auxiliary_name_scope: bool = True,
 ) -> Iterator[VariableScope]:
     """Prefixes the names of `get_variable`, and sets its defaults. Reuse is inherited."""
+    if partitioner is not None:
+        raise errors.UnimplementedError(None, None, "Tensorlet has no variables in shards. Leave out `partitioner`")
     if name_or_scope is None and default_name is None:
         raise TypeError("If default_name is None then name_or_scope is required")
     if name_or_scope is None and reuse:

@@ -16,6 +16,7 @@ _SOURCES = {
     __name__: (
         "data "
         "app debugging flags gfile graph_util image initializers io linalg logging math nn python_io ragged random "
+        "feature_column "
         "saved_model sparse strings train"
     ),
     "tensorlet.formats.messages": (
