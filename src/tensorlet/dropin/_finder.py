@@ -60,9 +60,10 @@ class Finder:
 
     def exec_module(self, module: ModuleType) -> None:
         """There is nothing to run: names are looked up when they are used. Keras's modules are only given a name."""
-        from tensorlet.dropin._modules import foreign_module
+        from tensorlet.dropin._modules import fill, foreign_module
 
         sys.modules[module.__name__] = foreign_module(module.__name__) or module
+        fill(module)
 
     def find_distributions(self, context: Any = None) -> list[Any]:
         """Answers only when asked by name, so that installers and `pip freeze` do not list a TensorFlow."""

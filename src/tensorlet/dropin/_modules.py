@@ -18,7 +18,7 @@ from tensorlet.dropin._class_names import name_classes
 from tensorlet.dropin._keras import belongs_to_keras, keras_module
 from tensorlet.dropin._op_names import works_on_tensors
 from tensorlet.dropin._placeholders import OUT_OF_SCOPE, placeholder, scope_of
-from tensorlet.dropin._private_paths import PRIVATE_MODULES, PRIVATE_NAMES
+from tensorlet.dropin._private_paths import PRIVATE_MODULES, PRIVATE_NAMES, READ_DIRECTLY
 
 _MISSING = object()
 
@@ -84,6 +84,13 @@ def offer_wrappers() -> None:
     StandIn._wraps = True
     for module in [module for module in list(sys.modules.values()) if type(module) is StandIn]:
         vars(module).update({name: _wrapped(module.__name__, name, x) for name, x in list(vars(module).items())})
+        fill(module)
+
+
+def fill(module: ModuleType) -> None:
+    if StandIn._wraps and module.__name__.removeprefix("tensorflow.") in READ_DIRECTLY:
+        for name in dir(module):
+            getattr(module, name)
 
 
 class StandIn(ModuleType):

@@ -40,7 +40,7 @@ _CONTAINERS = _from("tensorlet.objects.containers", "TrackableDataStructure stic
 _ONE_REPLICA, _MANY_REPLICAS = "tensorlet.dropin._thin.distribute", "tensorlet.tf_functions.distribute.unsupported"
 _EXECUTION = "tensorlet.dropin._thin.execution"
 _SMART_COND = _from(_EXECUTION, "smart_cond smart_constant_value")
-_VERSION_2 = {"enabled": f"{_V1}:executing_eagerly_outside_functions"}
+_VERSION_2 = {"enabled": f"{_EXECUTION}:version2_enabled"}
 
 _KERAS_SUPPORT, _DECORATORS = "tensorlet.dropin._thin.keras_support", "tensorlet.dropin._thin.decorators"
 _NO_EFFECT = f"{_KERAS_SUPPORT}:no_effect"
@@ -54,6 +54,16 @@ _DISPATCH = _from(
 def _all(reference: str, names: str) -> dict[str, str]:
     return dict.fromkeys(names.split(), reference)
 
+
+def _initializers(module: str, names: str) -> dict[str, str]:
+    return {name.title().replace("_", ""): f"{module}:{name}_initializer" for name in names.split()}
+
+
+READ_DIRECTLY = {
+    "math", "nn", "python.ops.gen_math_ops", "python.ops.gen_nn_ops", "python.ops.init_ops", "python.ops.init_ops_v2",
+    "python.ops.math_ops", "python.ops.nn_impl", "python.ops.nn_ops",
+}  # fmt: skip
+"""The modules that files name for activations and initializers. tf-keras looks for those in a module's `__dict__`."""
 
 PRIVATE_NAMES = {
     "__internal__.decorator": _CHAINS,
@@ -123,7 +133,7 @@ PRIVATE_NAMES = {
     "__internal__.types": {"Tensor": "tensorlet.core.operators:AnyTensor"},
     "python.eager.context": _from(_EXECUTION, "async_wait context eager_mode")
     | _from(_V1, "executing_eagerly")
-    | _from(_KERAS_SUPPORT, "get_device_name"),
+    | _from(_KERAS_SUPPORT, "get_config get_device_name"),
     "python.framework.composite_tensor": _from("tensorlet.core.type_specs", "CompositeTensor"),
     "python.framework.config": {"is_op_determinism_enabled": "tensorlet.dropin._additions:_no"},
     "python.framework.smart_cond": _SMART_COND,
@@ -146,7 +156,8 @@ PRIVATE_NAMES = {
     "core.framework.types_pb2": {},
     "core.protobuf.error_codes_pb2": {},
     "core.protobuf.named_tensor_pb2": {},
-    "core.protobuf.config_pb2": _from(_MESSAGES, "ConfigProto GPUOptions RunMetadata RunOptions"),
+    "core.protobuf.config_pb2": _from(_MESSAGES, "ConfigProto GPUOptions RunMetadata RunOptions")
+    | _from(_KERAS_SUPPORT, "CallableOptions"),
     "core.protobuf.meta_graph_pb2": _from(_MESSAGES, "MetaGraphDef SignatureDef TensorInfo"),
     "core.protobuf.saved_model_pb2": _from(_MESSAGES, "SavedModel"),
     "python.client.session": _from(_V1, "InteractiveSession Session"),
@@ -160,7 +171,18 @@ PRIVATE_NAMES = {
         "tensorlet.dropin._thin.sparse_matrices",
         "csr_sparse_matrix_to_sparse_tensor sparse_matrix_sparse_mat_mul sparse_tensor_to_csr_sparse_matrix",
     ),
-    "python.ops.math_ops": _from("tensorlet.math", "is_nan"),
+    "python.ops.math_ops": _from("tensorlet.math", "abs exp is_nan log_sigmoid sigmoid softplus tanh"),
+    "python.ops.gen_math_ops": _from("tensorlet.math", "cos erf sin square"),
+    "python.ops.gen_nn_ops": _from("tensorlet.nn", "elu relu selu softsign"),
+    "python.ops.nn_impl": _from("tensorlet.nn", "swish"),
+    "python.ops.nn_ops": _from("tensorlet.nn", "gelu leaky_relu relu6")
+    | {f"{name}_v2": f"tensorlet.nn:{name}" for name in ("crelu", "log_softmax", "softmax")},
+    "python.ops.init_ops": _initializers(
+        _V1,
+        "constant glorot_normal glorot_uniform ones orthogonal random_normal random_uniform truncated_normal "
+        "variance_scaling zeros",
+    ),
+    "python.ops.init_ops_v2": _initializers("tensorlet", "constant ones random_normal random_uniform zeros"),
     "compiler.tf2xla.python.xla": _from("tensorlet.dropin._thin.xla", "dynamic_slice dynamic_update_slice"),
     "python.framework.sparse_tensor": _from("tensorlet", "SparseTensor SparseTensorSpec"),
     "python.framework.tensor": _from("tensorlet", "Tensor TensorSpec"),

@@ -9,6 +9,7 @@ import tensorlet as tf
 from tensorlet.core.dispatch import scoped, state
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
+from tensorlet.objects.v1.control_flow import Behavior
 from tensorlet.runtime.eager.executor import execute
 
 
@@ -35,6 +36,10 @@ def async_wait() -> None:
     if state.eager is not None:
         with tf.experimental.async_scope():
             pass
+
+
+def version2_enabled() -> bool:
+    return Behavior.version2
 
 
 def eager_mode() -> scoped:

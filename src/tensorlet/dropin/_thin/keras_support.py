@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
 import tensorlet as tf
@@ -14,6 +15,27 @@ class KerasModeKeys:
 
 class SourceKind:
     """For the classes of datasets that tf-keras lists, so as not to divide them among DTensor's workers."""
+
+
+class _Connections(list[SimpleNamespace]):
+    def add(self) -> SimpleNamespace:
+        self.append(SimpleNamespace())
+        return self[-1]
+
+
+class CallableOptions:
+    """The fields of the message that tf-keras fills in for `Session._make_callable_from_options`."""
+
+    def __init__(self) -> None:
+        self.feed: list[str] = []
+        self.fetch: list[str] = []
+        self.target: list[str] = []
+        self.tensor_connection, self.run_options = _Connections(), tf.compat.v1.RunOptions()
+
+
+def get_config() -> Any:
+    """A session's default options, which leave the number of threads to `tf.config.threading`."""
+    return tf.compat.v1.ConfigProto()
 
 
 def no_effect(*args: Any, **kwargs: Any) -> None:

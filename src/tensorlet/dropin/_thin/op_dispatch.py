@@ -18,7 +18,6 @@ from tensorlet.dropin._dispatching import NOT_SUPPORTED, ask, asking_first, name
 from tensorlet.dropin._thin.decorators import make_decorator
 from tensorlet.objects.ragged import RaggedTensor
 
-_REFUSALS = (TypeError, ValueError, AttributeError)
 _REFLECTED = {
     "add": "__operators__.add", "sub": "math.subtract", "mul": "math.multiply", "truediv": "math.truediv",
     "floordiv": "compat.v1.floor_div", "mod": "math.floormod", "pow": "math.pow", "matmul": "linalg.matmul",
@@ -101,15 +100,20 @@ def _overload(owner: type, special: str, path: str, reflected: bool = False) -> 
     name = f"__{'r' * reflected}{special}__"
     own = getattr(owner, name)
 
+    def dispatched(self: Any, others: Sequence[Any]) -> Any:
+        if reflected and isinstance(others[0], int | float | list | tuple):  # a layer would pick its own dtype
+            others = (as_tensor(others[0], dtype_hint=self.dtype),)
+        function = named(_ON_INTEGERS[special] if special in _ON_INTEGERS and not self.dtype.is_bool else path)
+        return ask(function, (*others, self) if reflected else (self, *others), {})
+
     @wraps(own)
     def operator(self: Any, *others: Any) -> Any:
+        if not isinstance(self, owner) and (result := dispatched(self, others)) is not NOT_SUPPORTED:
+            return result
         try:
             return own(self, *others)
-        except _REFUSALS:
-            if reflected and isinstance(others[0], int | float | list | tuple):  # a layer would pick its own dtype
-                others = (as_tensor(others[0], dtype_hint=self.dtype),)
-            function = named(_ON_INTEGERS[special] if special in _ON_INTEGERS and not self.dtype.is_bool else path)
-            if (result := ask(function, (*others, self) if reflected else (self, *others), {})) is NOT_SUPPORTED:
+        except (TypeError, ValueError):
+            if (result := dispatched(self, others)) is NOT_SUPPORTED:
                 raise
             return result
 

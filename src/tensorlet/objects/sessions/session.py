@@ -262,6 +262,19 @@ class Session:
 
         return call
 
+    def _make_callable_from_options(self, callable_options: Any) -> Callable[..., list[Any]]:
+        """For tf-keras. A tensor that is connected to another is computed first, and then fed."""
+        given = callable_options
+        fetches, options = [*given.fetch, *given.target], given.run_options if given.run_options.ByteSize() else None
+        sources = {link.to_tensor: link.from_tensor for link in given.tensor_connection}
+
+        def call(*values: Any, run_metadata: Any = None) -> list[Any]:
+            feeds = dict(zip(given.feed, values, strict=True))
+            feeds |= self.run(sources, feeds) if sources else {}
+            return self.run(fetches, feeds, options, run_metadata)[: len(given.fetch)]
+
+        return call
+
     def partial_run_setup(self, fetches: Any, feeds: Any = None) -> PartialRun:
         self._check_open()
         fed = [self._feed(key) for key in _flat([] if feeds is None else feeds)]

@@ -12,6 +12,11 @@ from tensorlet.objects.graphs.graph_scopes import ControlFlow
 from tensorlet.objects.tracing import control_flow
 
 
+class Behavior:
+    version2 = True
+    """Whether libraries are to use their version 2 classes. tf-keras's layers have other defaults in version 1."""
+
+
 def disable_control_flow_v2() -> None:
     ControlFlow.version2 = False
 
@@ -21,11 +26,13 @@ def enable_control_flow_v2() -> None:
 
 
 def disable_v2_behavior() -> None:
+    Behavior.version2 = False
     graph.disable_eager_execution()
     disable_control_flow_v2()
 
 
 def enable_v2_behavior() -> None:
+    Behavior.version2 = True
     graph.enable_eager_execution()
     enable_control_flow_v2()
 

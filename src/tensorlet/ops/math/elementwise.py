@@ -329,8 +329,8 @@ def _equality_shape(c: ShapeContext) -> TensorShape:
         shape = broadcasting(c)
     except InvalidArgumentError:
         return SCALAR
-    certain = all(shape.is_fully_defined() for shape in c.shapes) or SCALAR in c.shapes
-    return shape if certain else UNKNOWN
+    pairs = zip(*(given.as_list()[::-1] for given in c.shapes)) if shape.rank is not None else ()
+    return shape if all(None not in pair or 1 in pair for pair in pairs) else UNKNOWN
 
 
 @op("Equal", "NotEqual", shape=_equality_shape)

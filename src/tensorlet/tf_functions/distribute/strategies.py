@@ -132,7 +132,7 @@ class StrategyExtended:
     """The part of a strategy that optimizers use."""
 
     experimental_between_graph = experimental_require_static_shapes = False
-    experimental_should_init = should_checkpoint = should_save_summary = True
+    experimental_should_init = should_checkpoint = should_save_summary = _global_batch_size = True
 
     def __init__(self, strategy: Strategy, device_name: str | None) -> None:
         self._strategy, self._device = strategy, device_name
