@@ -80,6 +80,8 @@ class Tensor(Operators):
             value = self._array()
         return value.copy() if value.ndim else value[()]
 
+    _numpy = numpy
+
     def _array(self) -> np.ndarray:
         if not self._dtype.is_numpy_compatible:
             raise TypeError(f"A tensor of dtype {self._dtype.name} has no NumPy value.")

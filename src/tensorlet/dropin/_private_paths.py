@@ -90,6 +90,7 @@ PRIVATE_NAMES = {
     "python.data.ops.from_tensor_slices_op": {"_TensorSliceDataset": _SOURCE_KIND},
     "python.data.ops.from_tensors_op": {"_TensorDataset": _SOURCE_KIND},
     "python.data.ops.range_op": {"_RangeDataset": _SOURCE_KIND},
+    "python.checkpoint.checkpoint": _from("tensorlet.train", "Checkpoint"),
     "python.eager.backprop": _from("tensorlet", "GradientTape"),
     "python.framework.test_util": {"disable_cudnn_autotune": f"{_DECORATORS}:unchanged"},
     "python.ops.control_flow_ops": {"get_enclosing_xla_context": _NO_EFFECT},

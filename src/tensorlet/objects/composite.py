@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tensorlet.base import pickles
+from tensorlet.base import errors, pickles
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.indexed_slices import IndexedSlices
@@ -60,13 +60,18 @@ class SparseTensorSpec(TypeSpec):
 class RaggedTensorSpec(TypeSpec):
     """With a `ragged_rank` of 0 it describes a dense tensor, such as a row of a ragged matrix."""
 
+    flat_values_spec = None
+
     def __init__(
         self,
         shape: Any = None,
         dtype: Any = dtypes.float32,
         ragged_rank: int | None = None,
         row_splits_dtype: Any = dtypes.int64,
+        flat_values_spec: None = None,
     ) -> None:
+        if flat_values_spec is not None:
+            raise errors.UnimplementedError(None, None, "Tensorlet does not implement a flat_values_spec")
         self.shape, self.dtype, self.row_splits_dtype = as_shape(shape), as_dtype(dtype), as_dtype(row_splits_dtype)
         self.ragged_rank = len(self.shape) - 1 if ragged_rank is None else ragged_rank
         if not 0 <= self.ragged_rank < (self.shape.rank or 64):

@@ -177,6 +177,11 @@ class RaggedTensor(CompositeTensor):
         """The rows of a dense tensor: whole, cut to `lengths`, or without the `padding` at their ends."""
         if lengths is not None and padding is not None:
             raise ValueError("Give `lengths` or `padding`, but not both.")
+        if isinstance(lengths, list | tuple) and lengths and as_tensor(lengths[0]).shape.rank:  # some for each axis
+            rows = cls.from_tensor(tensor, lengths[0], row_splits_dtype=row_splits_dtype)
+            if len(lengths) == 1:
+                return rows
+            return rows.with_values(cls.from_tensor(rows.values, lengths[1:], row_splits_dtype=row_splits_dtype))
         tensor = as_tensor(tensor)
         tensor.shape.with_rank_at_least(ragged_rank + 1)
         sizes = ops.Shape(tensor, out_type=row_splits_dtype)

@@ -125,7 +125,7 @@ def _delegate(name: str) -> property:
 
 
 for _name in vars(Trackable):
-    if not _name.startswith(("__", "_self_")):
+    if _name == "_self_tracked" or not _name.startswith(("__", "_self_")):
         setattr(DelegatingTrackableMixin, _name, _delegate(_name))
 
 

@@ -6,11 +6,11 @@ import enum
 import inspect
 import itertools
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
-from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -98,6 +98,9 @@ class _Creating(type):
 class Variable(Operators, Trackable, metaclass=_Creating):
     """A tensor that can be assigned. Reads are snapshots: a later assignment does not change them."""
 
+    initializer: Any = None
+    """Only a variable in a session's graph has one."""
+
     def __init_subclass__(cls) -> None:
         """A subclass may say how it converts to a tensor, as one that wraps another variable does."""
         if "__tf_tensor__" in vars(cls):
@@ -173,6 +176,15 @@ class Variable(Operators, Trackable, metaclass=_Creating):
         self.name = name
 
     @property
+    def op(self) -> Any:
+        """For `variable.assign(x).op`, which is the assignment while tracing, and None eagerly."""
+        last = vars(self).get("_last_update", False)
+        operation = last and last()
+        if last is False or getattr(operation, "graph", None) is not state.graph:
+            raise AttributeError("Tensor.op is undefined when eager execution is enabled.")
+        return operation
+
+    @property
     def _shared_name(self) -> str:
         return self.name.rpartition(":")[0]
 
@@ -214,6 +226,7 @@ class Variable(Operators, Trackable, metaclass=_Creating):
         if not read_value:
             return operation
         if operation is None or operation.graph.building_function:
+            self._last_update = operation and weakref.ref(operation)
             return self
         with operation.graph.control_dependencies([operation]):
             return self.read_value()
@@ -349,7 +362,7 @@ def create_handle(variable: Variable, name: str, dtype: DType, shape: Any) -> No
     variable._attach(handle, f"{name}:0", dtype, TensorShape(shape))
 
 
-_handles: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
+_handles: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
 
 def handle_of(resource: Any) -> Tensor:

@@ -81,6 +81,10 @@ class FuncGraph(Graph):
         return any(not graph._is_inline for graph in self.enclosing() if graph is not self)
 
     @property
+    def is_control_flow_graph(self) -> bool:
+        return self._is_inline
+
+    @property
     def outer_graph(self) -> Graph:
         """The graph `around` this one, or else the default graph."""
         with scoped(graph=self.around):

@@ -122,7 +122,7 @@ def trainable_variables(scope: str | None = None) -> list[Any]:
 
 
 def variables_initializer(var_list: Sequence[Any], name: str = "init") -> Operation | None:
-    return group([variable.initializer for variable in var_list if hasattr(variable, "initializer")], name=name)
+    return group([variable.initializer for variable in var_list], name=name)
 
 
 def global_variables_initializer() -> Operation | None:

@@ -18,6 +18,7 @@ from tensorlet.objects.graphs.graph import Graph, building, get_default_graph
 from tensorlet.objects.graphs.graph_scopes import GraphKeys
 from tensorlet.objects.graphs.ordering import group
 from tensorlet.objects.tracing.func_graph import init_scope
+from tensorlet.objects.trackable import Trackable
 from tensorlet.objects.v1.gradients import gradients
 from tensorlet.objects.v1.variable_scopes import make_variable, scoped_name, variable_scope
 
@@ -92,7 +93,7 @@ def piecewise_constant(x: Any, boundaries: Sequence[Any], values: Sequence[Any],
     return _schedule(rate)
 
 
-class OptimizerV1:
+class OptimizerV1(Trackable):
     """The base of version 1's optimizers. A subclass from elsewhere has to give its own `apply_gradients`."""
 
     def __init__(self, use_locking: bool, name: str) -> None:

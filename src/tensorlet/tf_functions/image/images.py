@@ -103,9 +103,8 @@ def crop_to_bounding_box(
     for offset, target, size in (offset_height, target_height, height), (offset_width, target_width, width):
         _require((offset >= 0) & (target > 0) & (offset + target <= size), "The box must lie inside the image.")
     batch = len(x.shape) - 3
-    return ops.Slice(
-        x, [0] * batch + [offset_height, offset_width, 0], [-1] * batch + [target_height, target_width, -1]
-    )
+    size = [*(extent(x, 0) for _ in range(batch)), target_height, target_width, extent(x, -1)]
+    return ops.Slice(x, [0] * batch + [offset_height, offset_width, 0], size)
 
 
 def pad_to_bounding_box(
