@@ -49,6 +49,24 @@ def exists(path: Any) -> bool:
     return tensorlet.io.gfile.exists(path)
 
 
+class Determinism:
+    """Tensorlet's ops always are deterministic, so the switch is only remembered."""
+
+    is_on = False
+
+    @classmethod
+    def enable(cls) -> None:
+        cls.is_on = True
+
+    @classmethod
+    def disable(cls) -> None:
+        cls.is_on = False
+
+    @classmethod
+    def is_enabled(cls) -> bool:
+        return cls.is_on
+
+
 def get_build_info() -> dict[str, bool]:
     return {"is_cuda_build": is_gpu_available(), "is_rocm_build": False, "is_tensorrt_build": False}
 
@@ -64,7 +82,7 @@ ADDITIONS: dict[str, dict[str, Any]] = {
     "config": {"experimental_run_functions_eagerly": _config("run_functions_eagerly")},
     "config.experimental": {
         "VirtualDeviceConfiguration": _config("LogicalDeviceConfiguration"),
-        "enable_op_determinism": _no_effect,
+        "enable_op_determinism": Determinism.enable,
         "enable_tensor_float_32_execution": _no_effect,
         "get_virtual_device_configuration": _config("get_logical_device_configuration"),
         "set_virtual_device_configuration": _config("set_logical_device_configuration"),

@@ -136,7 +136,11 @@ PRIVATE_NAMES = {
     | _from(_V1, "executing_eagerly")
     | _from(_KERAS_SUPPORT, "get_config get_device_name"),
     "python.framework.composite_tensor": _from("tensorlet.core.type_specs", "CompositeTensor"),
-    "python.framework.config": {"is_op_determinism_enabled": "tensorlet.dropin._additions:_no"},
+    "python.framework.config": {
+        "disable_op_determinism": "tensorlet.dropin._additions:Determinism.disable",
+        "enable_op_determinism": "tensorlet.dropin._additions:Determinism.enable",
+        "is_op_determinism_enabled": "tensorlet.dropin._additions:Determinism.is_enabled",
+    },
     "python.framework.smart_cond": _SMART_COND,
     "python.framework.tensor_util": _from("tensorlet", "is_tensor make_tensor_proto")
     | {"constant_value": "tensorlet:get_static_value", "is_tf_type": "tensorlet:is_tensor"},
