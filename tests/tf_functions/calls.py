@@ -204,7 +204,7 @@ tf.debugging.check_numerics(x, "m") ; ! tf.debugging.assert_all_finite(x / 0, "m
 ! tf.print(x, flush=True) ; ! i * 1.5 ; ! 1.5 + i ; ! tf.sqrt(4) ; ! tf.exp(sp) ; ! x @ v ; tf.nn.softmax(r) ; tf.nn.dropout(r, 0.5, seed=1)
 = [(tf.executing_eagerly(), tf.inside_function(), tf.is_symbolic_tensor(x), tf.type_spec_from_value(r).ragged_rank)]
 = tf.make_ndarray(tf.make_tensor_proto([1, 2], tf.int64, [2, 1])) ; = tf.make_ndarray(tf.make_tensor_proto("a", shape=[2]))
-tf.cast(x, tf.half) * 1e9 ; i + np.ones(4) ; tf.image.resize(one, np.array([3, 3])) ; tf.ragged.stack([r, r]) ; tf.zeros_like(s)
+tf.cast(x, tf.half) * 1e9 ; i + np.ones(4) ; tf.image.resize(one, np.array([3, 3])) ; tf.image.resize(one, np.array([3.7, 2.2])) ; tf.ragged.stack([r, r]) ; tf.zeros_like(s)
 tf.lookup.StaticHashTable(pairs, -1)[s] ; tf.lookup.StaticVocabularyTable(pairs, 3).lookup(tf.strings.split(s))
 = tf.lookup.StaticVocabularyTable(pairs, 3).size() ; ! tf.lookup.StaticHashTable(pairs, -1).lookup(k)
 = (tf.io.write_file(path, "q\na b  c"), tf.lookup.StaticHashTable(tf.lookup.TextFileInitializer(path, tf.string, -2, tf.int64, -1), 7)[s])

@@ -48,7 +48,8 @@ def _require(condition: TensorLike, message: str) -> None:
 def resizing(images: TensorLike, size: TensorLike, preserve_aspect_ratio: bool) -> tuple[Tensor, Tensor, Tensor]:
     """The images, the size that they are to get, and their present size as floats."""
     x, height, width = _images(images)
-    size, old = as_indices(known(size) if isinstance(size, np.ndarray) else size), cast([height, width], dtypes.float32)
+    size = as_indices(size.astype(np.int32) if isinstance(size, np.ndarray) else size)
+    old = cast([height, width], dtypes.float32)
     if size.dtype is not dtypes.int32 or not size.shape.is_compatible_with([2]):
         raise ValueError("`size` must be two int32 values: the height and the width.")
     if preserve_aspect_ratio:
