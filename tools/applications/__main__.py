@@ -23,14 +23,17 @@ def main() -> int:
         parser.error("this needs uv: pip install uv")
     failures = 0
     for name in options.names or APPLICATIONS:
-        check, packages, version = APPLICATIONS[name]
+        application = APPLICATIONS[name]
         with tempfile.TemporaryDirectory(prefix="tensorlet-application-") as work:
             home = (options.keep or Path(work)).absolute()
-            sides = Environment(home / f"{name}-tensorlet", None), Environment(home / f"{name}-tensorflow", version)
+            sides = [
+                Environment(home / f"{name}-{on}", application, on == "tensorflow")
+                for on in ("tensorlet", "tensorflow")
+            ]
             try:
                 for side in sides:
-                    side.install(packages)
-                print(f"{name}: {check(*sides, Path(work), options.repeats)}\n", flush=True)
+                    side.install()
+                print(f"{name}: {application.check(*sides, Path(work), options.repeats)}\n", flush=True)
             except Exception:
                 traceback.print_exc()
                 print(f"{name}: FAILED\n", flush=True)

@@ -4,9 +4,11 @@ import json
 import os
 import sys
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tensorlet.base import TENSORFLOW_VERSION
 from tools import commands
 
 PROJECT = Path(__file__).parents[2]
@@ -14,27 +16,48 @@ PROGRAMS = Path(__file__).with_name("programs")
 
 
 @dataclass
+class Application:
+    check: Callable[..., str]
+    packages: Sequence[str]
+    tensorflow: str = TENSORFLOW_VERSION
+    """The real one to compare with."""
+    pin: str = TENSORFLOW_VERSION
+    """The version that the stand-in claims."""
+    alone: Sequence[str] = ()
+    """Packages to install without their requirements, which contradict Tensorlet's or each other."""
+
+
+@dataclass
 class Environment:
     folder: Path
-    tensorflow: str | None
-    """The version of the real TensorFlow in it, or None if it has Tensorlet and no TensorFlow."""
+    application: Application
+    is_real: bool
+    """Whether it has TensorFlow, and not Tensorlet."""
 
     @property
     def python(self) -> Path:
         return self.folder / ("Scripts" if os.name == "nt" else "bin") / "python"
 
-    def install(self, packages: list[str]) -> None:
+    @property
+    def tensorflow(self) -> str:
+        return self.application.tensorflow if self.is_real else self.application.pin
+
+    def install(self) -> None:
         """Follows docs/guides/moving.md. An environment that exists already only gets the present Tensorlet."""
         if not self.python.exists():
             commands.run("uv", "venv", "--python", sys.executable, self.folder)
-        override = self.folder / "override.txt"
-        override.write_text(
-            f"tensorflow=={self.tensorflow}" if self.tensorflow else 'tensorflow; sys_platform == "never"'
-        )
-        runtime = ["tensorflow"] if self.tensorflow else ["--reinstall-package", "tensorlet", PROJECT]
-        commands.run("uv", "pip", "install", "--python", self.python, "--override", override, *packages, *runtime)
-        probe = "import importlib.util as u; print(u.find_spec('tensorflow') is not None)"
-        assert commands.run(self.python, "-c", probe).strip() == str(bool(self.tensorflow))
+        install, wanted = ("uv", "pip", "install", "--python", self.python), f"tensorflow=={self.tensorflow}"
+        if self.is_real:
+            (override := self.folder / "override.txt").write_text(wanted)
+            install += ("--override", override)
+        else:
+            commands.run(*install, "--reinstall-package", "tensorlet", PROJECT)
+            commands.run(self.python, "-m", "tensorlet", "dropin", "install", "--version", self.tensorflow)
+        commands.run(*install, wanted, *self.application.packages)
+        if self.application.alone:
+            commands.run(*install, "--no-deps", *self.application.alone)
+        probe = "import importlib.util as u; print(u.find_spec('tensorflow').origin.endswith('__init__.py'))"
+        assert commands.run(self.python, "-c", probe).strip() == str(self.is_real)
 
     def megabytes(self) -> float:
         files = (path for path in self.folder.rglob("*") if path.is_file() and not path.is_symlink())
@@ -42,9 +65,9 @@ class Environment:
 
     def run(self, program: str, work: Path, *arguments: object) -> dict:
         """Runs one of `programs/` in the folder `work`. Gives the JSON on its last line, and the seconds it took."""
-        launcher = [] if self.tensorflow else ["-m", "tensorlet.dropin"]
         variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
         variables["TENSORLET_CACHE_DIR"] = str(self.folder.with_name("compile-cache"))
+        variables["TF_USE_LEGACY_KERAS"] = str(int("tf-keras" in self.application.packages))
         start = time.perf_counter()
-        output = commands.run(self.python, *launcher, PROGRAMS / f"{program}.py", *arguments, cwd=work, env=variables)
+        output = commands.run(self.python, PROGRAMS / f"{program}.py", *arguments, cwd=work, env=variables)
         return json.loads(output.splitlines()[-1]) | {"process": time.perf_counter() - start}
