@@ -16,7 +16,7 @@ def test_files_that_are_not_models(cli, digits, command):
         ("absent", "not exist"),
         ("cut", "saved_model.pb"),
         ("pointer.pb", "LFS"),
-        ("model.h5", "Keras"),
+        ("model.h5", "corrupt"),
     ]:
         cli(command, path).refused(path, word)
 

@@ -18,7 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Model = Annotated[str, Argument(metavar="MODEL", help="A SavedModel or frozen graph: its folder, or a file in it.")]
+Model = Annotated[str, Argument(metavar="MODEL", help="A SavedModel, frozen graph or Keras file, or its folder.")]
 Inputs = Annotated[
     list[str] | None,
     Option(
@@ -45,6 +45,7 @@ AllowedPaths = Annotated[
     list[str] | None,
     Option("--allow-path", metavar="PATH", help="Let the model's ops read and write here too. Repeatable."),
 ]
+Unsafe = Annotated[bool, Option("--unsafe", help="Let a Keras file run its own code, and read other files.")]
 NoCompile = Annotated[bool, Option("--no-compile", help="Run every op on NumPy.")]
 Threads = Annotated[int, Option("--threads", min=0, metavar="N", help="Threads for compiled code; 0 is automatic.")]
 Device = Annotated[str | None, Option("--device", metavar="NAME", help="Where to run, such as GPU:0.")]
@@ -77,6 +78,7 @@ def run(
     fetches: Fetches = None,
     tags: Tags = None,
     allowed: AllowedPaths = None,
+    unsafe: Unsafe = False,
     no_compile: NoCompile = False,
     threads: Threads = 0,
     device: Device = None,
@@ -91,17 +93,18 @@ def run(
 
         run.check_destination(output)
         with tensorlet.timeout(timeout):
-            opened = targets.open_model(model, tags, allowed, no_compile, threads, device)
+            opened = targets.open_model(model, tags, allowed, unsafe, no_compile, threads, device)
             outputs = run.compute(targets.choose(opened, signature, fetches), inputs or [], output)
         emit(run.report(outputs, output, whole=as_json), run.render, as_json)
 
 
 @app.command()
 def show(
-    model: Annotated[str, Argument(metavar="MODEL", help="A SavedModel, frozen graph or checkpoint.")],
+    model: Annotated[str, Argument(metavar="MODEL", help="A SavedModel, frozen graph, Keras file or checkpoint.")],
     signature: Signature = None,
     tags: Tags = None,
     allowed: AllowedPaths = None,
+    unsafe: Unsafe = False,
     as_json: Json = False,
     graph: Annotated[str | None, Option("--graph", metavar="FILE.svg", help="Draw the model instead.")] = None,
     depth: Annotated[
@@ -118,7 +121,7 @@ def show(
 
         if graph is None and (depth or opened or fetches):
             raise CommandError("--depth, --open and --fetch are for --graph, which is not given.")
-        loaded = targets.open_model(model, tags, allowed, no_compile=True)
+        loaded = targets.open_model(model, tags, allowed, unsafe, no_compile=True)
         if graph is None:
             emit(show.report(loaded, signature), show.render, as_json)
             return
@@ -138,6 +141,7 @@ def check(
     ] = None,
     tags: Tags = None,
     allowed: AllowedPaths = None,
+    unsafe: Unsafe = False,
     as_json: Json = False,
 ) -> None:
     """List all that a model needs and Tensorlet lacks.
@@ -147,7 +151,9 @@ def check(
     with reporting_errors(as_json):
         from tensorlet.cli import check, targets
 
-        found = check.report(targets.open_model(model, tags, allowed, no_compile=True), signature, fetches, feeds)
+        found = check.report(
+            targets.open_model(model, tags, allowed, unsafe, no_compile=True), signature, fetches, feeds
+        )
         emit(found, check.render, as_json)
     raise typer.Exit(0 if found["ok"] else 1)
 
@@ -161,6 +167,7 @@ def explain(
     fetches: Fetches = None,
     tags: Tags = None,
     allowed: AllowedPaths = None,
+    unsafe: Unsafe = False,
     no_compile: NoCompile = False,
     threads: Threads = 0,
     device: Device = None,
@@ -174,7 +181,7 @@ def explain(
     with reporting_errors(as_json):
         from tensorlet.cli import explain, targets
 
-        opened = targets.open_model(model, tags, allowed, no_compile, threads, device)
+        opened = targets.open_model(model, tags, allowed, unsafe, no_compile, threads, device)
         target = targets.choose(opened, signature, fetches)
         found = explain.report(target, inputs or [], shapes or [])
         emit(found, lambda report: explain.render(report, everything), as_json)
@@ -191,6 +198,7 @@ def bench(
     fetches: Fetches = None,
     tags: Tags = None,
     allowed: AllowedPaths = None,
+    unsafe: Unsafe = False,
     no_compile: NoCompile = False,
     threads: Threads = 0,
     device: Device = None,
@@ -204,7 +212,7 @@ def bench(
         from tensorlet.cli import bench, targets
 
         def load() -> targets.Target:
-            opened = targets.open_model(model, tags, allowed, no_compile, threads, device)
+            opened = targets.open_model(model, tags, allowed, unsafe, no_compile, threads, device)
             return targets.choose(opened, signature, fetches)
 
         emit(bench.report(load, inputs or [], shapes or [], seconds, runs), bench.render, as_json)
@@ -228,6 +236,7 @@ def verify(
     fetches: Fetches = None,
     tags: Tags = None,
     allowed: AllowedPaths = None,
+    unsafe: Unsafe = False,
     no_compile: NoCompile = False,
     threads: Threads = 0,
     as_json: Json = False,
@@ -240,7 +249,9 @@ def verify(
         from tensorlet.cli import targets, verify
 
         def load() -> targets.Target:
-            return targets.choose(targets.open_model(model, tags, allowed, no_compile, threads), signature, fetches)
+            return targets.choose(
+                targets.open_model(model, tags, allowed, unsafe, no_compile, threads), signature, fetches
+            )
 
         found = verify.report(load, inputs or [], shapes or [], python, rtol, atol)
         emit(found, verify.render, as_json)
@@ -249,18 +260,19 @@ def verify(
 
 @app.command()
 def freeze(
-    model: Annotated[str, Argument(metavar="MODEL", help="A SavedModel: its folder, or a file in it.")],
+    model: Annotated[str, Argument(metavar="MODEL", help="A SavedModel or Keras file.")],
     output: Annotated[str, Option("--output", "-o", metavar="FILE.pb", help="The GraphDef to write; text for .pbtxt.")],
     signature: Signature = None,
     tags: Tags = None,
     allowed: AllowedPaths = None,
+    unsafe: Unsafe = False,
     as_json: Json = False,
 ) -> None:
     """Write one signature as a frozen graph, with its variables as constants."""
     with reporting_errors(as_json):
         from tensorlet.cli import freeze, targets
 
-        opened = targets.open_model(model, tags, allowed, no_compile=True)
+        opened = targets.open_model(model, tags, allowed, unsafe, no_compile=True)
         emit(freeze.report(opened, signature, output), freeze.render, as_json)
 
 
@@ -318,6 +330,7 @@ def predict(
     fetches: Fetches = None,
     tags: Tags = None,
     allowed: AllowedPaths = None,
+    unsafe: Unsafe = False,
     threads: Threads = 0,
     as_json: Json = False,
 ) -> None:
@@ -330,7 +343,9 @@ def predict(
         if address is None and (ca_file or cert or tls_key):
             raise CommandError("The TLS options are for --scheduler, which is not given.")
         scheduler = None if address is None else Scheduler(address, ca_file, cert, tls_key, timeout)
-        chosen = predict.ModelOptions(model, signature, fetches or [], tags, allowed or [], threads, selected or [])
+        chosen = predict.ModelOptions(
+            model, signature, fetches or [], tags, allowed or [], unsafe, threads, selected or []
+        )
         given = Options({}, keys or [], output_format, input_format, delimiter, decimal, encoding, shard_rows)
         options = predict.checked_options(columns or [], given)
         done = predict.report(chosen, constants or [], files, output, options, batch_size, on_error, scheduler)

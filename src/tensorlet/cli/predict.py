@@ -36,6 +36,7 @@ class ModelOptions:
     fetches: Sequence[str]
     tags: str | None
     allowed: Sequence[str]
+    unsafe: bool
     threads: int
     selected: Sequence[str]
     constants: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False)
@@ -43,7 +44,7 @@ class ModelOptions:
 
     def open(self) -> tuple[targets.Model, targets.Target]:
         with allowing(self.allowed):
-            opened = targets.open_model(self.path, self.tags, None, False, self.threads)
+            opened = targets.open_model(self.path, self.tags, None, self.unsafe, False, self.threads)
         return opened, targets.choose(opened, self.signature, self.fetches)
 
     def with_constants(self, target: targets.Target, options: Sequence[str]) -> ModelOptions:

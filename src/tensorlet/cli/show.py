@@ -48,6 +48,7 @@ def _saved_model(model: SavedModel, signature: str | None) -> Report:
     loader = loader_of(model)
     meta_graphs = read_message(loader.path, messages.SavedModel).meta_graphs
     parts = [loader.path, *(filesystem.join(loader.folder, name) for name in ("variables", "assets"))]
+    origin = loader.keras_origin
     return {
         "kind": "saved_model",
         "path": loader.source,
@@ -56,7 +57,7 @@ def _saved_model(model: SavedModel, signature: str | None) -> Report:
         "tags": sorted(loader.meta_graph.meta_info_def.tags),
         "tag_sets": [sorted(meta_graph.meta_info_def.tags) for meta_graph in meta_graphs],
         "signatures": {name: _signature(model, name) for name in ([signature] if signature else model.signatures)},
-    }
+    } | ({"kind": "keras", "bytes": origin.size, "keras_version": origin.version} if origin else {})
 
 
 def _frozen_graph(graph: FrozenGraph) -> Report:
@@ -106,6 +107,8 @@ def render(report: Report) -> None:
         line(f"Checkpoint {path}: {len(report['tensors'])} tensors, {size}")
     elif report["kind"] == "frozen_graph":
         line(f"Frozen graph {path}: {report['nodes']} nodes, {size}")
+    elif report["kind"] == "keras":
+        line(f"Keras model {path}: {size}, written by Keras {report['keras_version'] or '(version unknown)'}")
     else:
         line(f"SavedModel {path}: {size}, written by TensorFlow {report['tensorflow_version'] or '(version unknown)'}")
         line(f"Tags: {','.join(report['tags'])}")

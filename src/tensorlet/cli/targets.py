@@ -33,7 +33,7 @@ def _placed(device: str | None, no_compile: bool) -> AbstractContextManager[None
 
 
 def open_model(
-    path: str, tags: str | None, allowed: Sequence[str] | None, no_compile: bool, threads: int = 0,
+    path: str, tags: str | None, allowed: Sequence[str] | None, unsafe: bool, no_compile: bool, threads: int = 0,
     device: str | None = None,
 ) -> Model:  # fmt: skip
     """Applies the options that hold for the whole process, and loads the model. One loaded on a GPU runs there."""
@@ -41,17 +41,17 @@ def open_model(
     settings.threads = threads
     access.allowed_paths.extend(map(access.resolve, allowed or ()))
     with _placed(device, no_compile):
-        return _load_tagged(path, tags)
+        return _load_tagged(path, tags, not unsafe)
 
 
-def _load_tagged(path: str, tags: str | None) -> Model:
+def _load_tagged(path: str, tags: str | None, safe_mode: bool) -> Model:
     if tags is not None:
-        model = load(path, [tag.strip() for tag in tags.split(",") if tag.strip()])
+        model = load(path, [tag.strip() for tag in tags.split(",") if tag.strip()], safe_mode=safe_mode)
         if not isinstance(model, SavedModel):
             raise CommandError(f"--tags is for SavedModels, and {path} is not one.")
         return model
     try:
-        return load(path)
+        return load(path, safe_mode=safe_mode)
     except ValueError as error:
         if "`tags`" not in str(error):
             raise

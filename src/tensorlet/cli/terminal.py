@@ -90,7 +90,8 @@ def describe(error: Exception) -> str:
     from tensorlet.base import errors
 
     if isinstance(error, errors.OpError):
-        return error.message.replace("tensorlet.config.set_allowed_paths([folder])", "--allow-path")
+        message = error.message.replace("tensorlet.config.set_allowed_paths([folder])", "--allow-path")
+        return message.replace("load it with safe_mode=False", "add --unsafe")
     if isinstance(error, KeyError) and error.args and " " in str(error.args[0]):
         return str(error.args[0])
     if isinstance(error, MemoryError):

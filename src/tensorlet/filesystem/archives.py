@@ -85,7 +85,7 @@ def unpack(files: FileSystem, path: str, folder: str) -> None:
             LOCAL.write(local := os.path.join(downloads, "archive"), files.chunks(path))
         size = LOCAL.size(local)
         with LOCAL.open(local) as file, progress("Unpacking", size) as report, reading_archive(path):
-            _extract(path, _entries(file), folder, _limit(size), lambda: report(file.tell()))
+            _extract(path, _entries(file), folder, unpacked_limit(size), lambda: report(file.tell()))
 
 
 def holds(path: str, name: str) -> bool:
@@ -100,7 +100,7 @@ def _entries(file: IO[bytes]) -> Iterator[_Entry]:
     return _zip_entries(file) if is_zip else _tar_entries(file)
 
 
-def _limit(archive_size: int) -> int:
+def unpacked_limit(archive_size: int) -> int:
     if not (chosen := os.environ.get(LIMIT_VARIABLE, "").strip()):
         return max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * archive_size)
     if not chosen.isdecimal():

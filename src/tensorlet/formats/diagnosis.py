@@ -7,24 +7,27 @@ from tensorlet.base import errors
 HEAD_SIZE = 512
 """How much of a file `refuse_foreign` looks at."""
 
-_EXPORT = (
-    "Tensorlet runs what Keras exports, not Keras's own files. Once, on a machine with TensorFlow, run "
-    "keras.models.load_model(path).export('exported'), then load the folder 'exported'."
-)
+HDF5_MARK = b"\x89HDF\r\n\x1a\n"
+KERAS_WEIGHTS = "model.weights.h5"
+KERAS_PARTS = ("config.json", KERAS_WEIGHTS, "metadata.json", "assets")
+"""What a `.keras` archive holds."""
+KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 
 
 def corrupt(path: str, reason: str) -> errors.DataLossError:
     return errors.DataLossError(None, None, f"{path} is truncated or corrupt: {reason}")
 
 
-def _is_keras(path: str, head: bytes) -> bool:
-    return head.startswith(b"PK\x03\x04") and (path.lower().endswith(".keras") or b"keras_version" in head)
+def is_keras(head: bytes) -> bool:
+    """Whether the file is HDF5, or an archive as Keras writes it, which starts with its metadata."""
+    is_zip = head.startswith(b"PK\x03\x04") and head[30:].startswith(b"metadata.json") and b"keras_version" in head
+    return is_zip or head.startswith(HDF5_MARK)
 
 
-def is_archive(path: str, head: bytes) -> bool:
+def is_archive(head: bytes) -> bool:
     """Whether the file is a zip or tar archive, perhaps compressed, other than one of Keras's."""
     marks = (b"PK\x03\x04", b"PK\x05\x06", b"\x1f\x8b\x08", b"BZh", b"\xfd7zXZ")
-    return (head.startswith(marks) or head[257:263] in (b"ustar\0", b"ustar ")) and not _is_keras(path, head)
+    return (head.startswith(marks) or head[257:263] in (b"ustar\0", b"ustar ")) and not is_keras(head)
 
 
 def refuse_foreign(path: str, head: bytes) -> None:
@@ -35,13 +38,11 @@ def refuse_foreign(path: str, head: bytes) -> None:
         raise errors.DataLossError(None, None, f"{path} is {advice}")
     if text.startswith((b"<!doctype html", b"<html")):
         raise errors.DataLossError(None, None, f"{path} is a web page, not a model. Download the raw file instead.")
-    if head.startswith(b"\x89HDF\r\n\x1a\n"):
-        kind = f"a Keras HDF5 (.h5) file. {_EXPORT}"
-    elif _is_keras(path, head):
-        kind = f"a Keras (.keras) archive. {_EXPORT}"
+    if is_keras(head):
+        kind = "a Keras file. Open it with tensorlet.load, or with keras.models.load_model."
     elif head[4:8] == b"TFL3":
         kind = "a TensorFlow Lite (.tflite) model. Run it with LiteRT, or load the SavedModel it was converted from."
-    elif is_archive(path, head):
+    elif is_archive(head):
         kind = "an archive. If it holds a TensorFlow model, give it to tensorlet.load, or unpack it."
     elif path.lower().endswith(".onnx"):
         kind = "an ONNX model. Run it with ONNX Runtime, or load the SavedModel it was converted from."

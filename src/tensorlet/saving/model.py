@@ -6,7 +6,7 @@ import re
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,12 +34,22 @@ from tensorlet.saving.setup import asset_defs, asset_path
 from tensorlet.saving.signature import Signature, SignatureMap
 
 
+class KerasOrigin(NamedTuple):
+    """The Keras file that a model was converted from."""
+
+    digest: str
+    size: int
+    version: str
+
+
 @pickles.stable
 class Loader:
     """The state of one loaded meta graph. `path` is the file that holds it.
 
     A copy is given what the original `carried`, in place of a checkpoint.
     """
+
+    keras_origin: KerasOrigin | None = None
 
     def __init__(self, path: str, folder: str, meta_graph: Any, carried: Mapping[str, Any] | None = None) -> None:
         self.path, self.folder, self.meta_graph = path, folder, meta_graph

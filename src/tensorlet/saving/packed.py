@@ -13,7 +13,7 @@ from tensorlet.filesystem import schemes
 from tensorlet.filesystem.base import ABSENT
 from tensorlet.filesystem.paths import file_name, is_local, is_web, split_member
 from tensorlet.formats.checkpoints import STATE_FILE
-from tensorlet.formats.diagnosis import HEAD_SIZE, is_archive
+from tensorlet.formats.diagnosis import HEAD_SIZE, KERAS_SUFFIXES, is_archive
 from tensorlet.saving.checkpoints.reader import CheckpointReader
 from tensorlet.saving.model import SavedModel
 
@@ -28,7 +28,7 @@ def is_packed(path: str) -> bool:
         return True
     files = filesystem.for_path(path)
     try:
-        return is_archive(path, files.read(path, HEAD_SIZE))
+        return is_archive(files.read(path, HEAD_SIZE))
     except ABSENT:
         return False
     except errors.PermissionDeniedError:  # What a store says of a folder when its files may be read, but not listed.
@@ -48,7 +48,7 @@ def load_packed(path: str, load: Callable[[str], Model], staging: str = "") -> M
     try:
         if staging:
             copy_files(files_under(staging, ""), inside := folder.path)
-        elif archive or is_archive(source.partition("?")[0], filesystem.for_path(source).read(source, HEAD_SIZE)):
+        elif archive or is_archive(filesystem.for_path(source).read(source, HEAD_SIZE)):
             unpack(filesystem.for_path(source), source, folder.path)
             if ".." in member.split("/"):
                 raise errors.InvalidArgumentError(None, None, f"{path} points outside its archive")
@@ -59,6 +59,8 @@ def load_packed(path: str, load: Callable[[str], Model], staging: str = "") -> M
         model: Any = load(inside)
     except BaseException as error:
         folder.delete()
+        if isinstance(error, ImportError):
+            error.msg = str(error).replace(folder.path, redacted(source))
         if isinstance(error, errors.OpError):
             error.message = error.message.replace(folder.path, redacted(source))
             error.args = (error.message,)
@@ -76,8 +78,8 @@ def load_packed(path: str, load: Callable[[str], Model], staging: str = "") -> M
 
 
 def _model_folder(archive: str, top: str) -> str:
-    """The shallowest folder with a SavedModel, or else with a graph or a checkpoint."""
-    for endings in (("saved_model.pb", "saved_model.pbtxt"), _MODEL_FILES):
+    """The shallowest folder with a SavedModel, or else with a graph or a checkpoint, or else with a Keras file."""
+    for endings in (("saved_model.pb", "saved_model.pbtxt"), _MODEL_FILES, KERAS_SUFFIXES):
         found = [
             folder
             for folder, _, names in os.walk(top)

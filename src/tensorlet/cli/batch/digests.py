@@ -20,7 +20,9 @@ def examine(model: SavedModel | FrozenGraph) -> tuple[str, bool]:
     main = path_of(model)
     graph = filesystem.for_path(main).read(main)
     digest = hashlib.sha256(graph)
-    if isinstance(model, SavedModel):
+    if isinstance(model, SavedModel) and (origin := loader_of(model).keras_origin):
+        digest = hashlib.sha256(origin.digest.encode())  # Two conversions of one file need not give the same bytes.
+    elif isinstance(model, SavedModel):
         for path in _other_files(loader_of(model).folder):
             digest.update(b"\0")
             for chunk in filesystem.for_path(path).chunks(path):
