@@ -110,7 +110,8 @@ PRIVATE_NAMES = {
         "do_not_doc_in_subclasses do_not_doc_inheritable do_not_generate_docs doc_in_current_and_subclasses "
         "doc_private for_subclass_implementers",
     ),
-    "__internal__.autograph": _from("tensorlet.objects.autograph.status", "control_status_ctx tf_convert"),
+    "__internal__.autograph": _from("tensorlet.objects.autograph.status", "control_status_ctx")
+    | _from("tensorlet.objects.autograph.conversion", "tf_convert"),
     "__internal__.distribute": _from(_ONE_REPLICA, "strategy_supports_no_merge_call variable_sync_on_read_context")
     | _from(_MANY_REPLICAS, "ShardedVariable"),
     "__internal__.distribute.interim": _from(_ONE_REPLICA, "maybe_merge_call"),

@@ -19,6 +19,7 @@ from tensorlet.base.internals import cached_property
 from tensorlet.core.dispatch import state
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
+from tensorlet.objects.autograph import conversion, status
 from tensorlet.objects.concrete import ConcreteFunction, require_compilable
 from tensorlet.objects.tracing.alternatives import DeferredTrace, is_alternative
 from tensorlet.objects.tracing.arguments import (
@@ -67,6 +68,8 @@ class Function:
         input_signature: Sequence[Any] | None = None,
         reduce_retracing: bool = False,
         jit_compile: bool | None = None,
+        autograph: bool = True,
+        features: Any = None,
     ) -> None:
         if input_signature is not None:
             if not isinstance(input_signature, list | tuple) or not all(map(is_spec, nest.flatten(input_signature))):
@@ -77,6 +80,7 @@ class Function:
             functools.update_wrapper(self, python_function, updated=())
         self._python_function, self.input_signature = python_function, input_signature
         self._reduce_retracing, self._jit_compile = reduce_retracing, jit_compile
+        self._conversion = status.enabled_with(features) if autograph else status.DISABLED
         self._traces: list[ConcreteFunction] = []
         self._tracing_count = 0
         self._by_type: Bounded[Hashable, ConcreteFunction] = Bounded(MAX_REMEMBERED)
@@ -118,8 +122,13 @@ class Function:
         bound.__dict__, bound._instance = shared.__dict__, instance
         return bound
 
+    def _arguments(self) -> tuple[Any, ...]:
+        """Those that would make it again."""
+        autograph = self._conversion.enabled, ["BUILTIN_FUNCTIONS"] * self._conversion.prints
+        return self._python_function, self.input_signature, self._reduce_retracing, self._jit_compile, *autograph
+
     def _method_of(self, instance: Any) -> Function:
-        method = Function(self._python_function, self.input_signature, self._reduce_retracing, self._jit_compile)
+        method = Function(*self._arguments())
         methods, key = self._methods, id(instance)
         try:
             method._owner = weakref.ref(instance, lambda _: methods.pop(key, None))
@@ -277,7 +286,8 @@ class Function:
         return first if first.graph.initialises else concrete
 
     def _traced(self, signature: Any, passed: Any) -> ConcreteFunction:
-        concrete = trace(self.python_function, self.__name__, signature, self._parameters, passed)
+        function = conversion.for_tracing(self.python_function, self._conversion)
+        concrete = trace(function, self.__name__, signature, self._parameters, passed)
         if self._jit_compile:
             require_compilable(concrete._function)
         return concrete
@@ -334,7 +344,7 @@ class Function:
         module = sys.modules.get(self.__module__)
         if functools.reduce(lambda at, name: getattr(at, name, None), path.split("."), module) is self:
             return path
-        return Function, (self._python_function, self.input_signature, self._reduce_retracing, self._jit_compile)
+        return Function, self._arguments()
 
     def __repr__(self) -> str:
         return f"<tf.function {self.__name__} with {len(self._traces)} trace(s)>"
@@ -362,13 +372,14 @@ def function(
     experimental_compile: bool | None = None,
     experimental_follow_type_hints: Any = None,
 ) -> Any:
-    """Compiles a function, or decorates one. There is no AutoGraph: branch on tensors with `cond` and `while_loop`."""
+    """Compiles a function, or decorates one. With `autograph`, Python's control flow works on its tensors."""
 
     def decorate(python_function: Callable[..., Any]) -> Function:
         if not callable(python_function):
             raise TypeError(f"{python_function!r} is not a callable object.")
         relax = reduce_retracing or bool(experimental_relax_shapes)
         kind = _Alternative if is_alternative(experimental_attributes) else Function
-        return kind(python_function, input_signature, relax, jit_compile or experimental_compile)
+        compiles = jit_compile or experimental_compile
+        return kind(python_function, input_signature, relax, compiles, autograph, experimental_autograph_options)
 
     return decorate if func is None else decorate(func)

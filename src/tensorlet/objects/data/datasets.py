@@ -18,13 +18,14 @@ from tensorlet.core.shapes import TensorShape, as_shape
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.core.type_specs import CompositeTensor, TypeSpec, register
 from tensorlet.objects import nest
+from tensorlet.objects.autograph.conversion import convert_unless_disabled
 from tensorlet.objects.composite import RaggedTensorSpec, SparseTensorSpec
 from tensorlet.objects.data import padding
 from tensorlet.objects.data.elements import Layout, from_legacy, map_leaves
 from tensorlet.objects.data.generators import generated
 from tensorlet.objects.data.iterators import HasLayout, NumpyIterator, OwnedIterator
 from tensorlet.objects.data.options import Options
-from tensorlet.objects.data.stage_functions import StageFunction, converted, with_state
+from tensorlet.objects.data.stage_functions import StageFunction, with_state
 from tensorlet.objects.graphs.seeds import seed_attrs
 from tensorlet.objects.values import checked
 
@@ -307,8 +308,8 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
         """The elements of `reduce_func(key, window)`, for windows of elements with the same int64 key."""
         if (window_size is None) == (window_size_func is None):
             raise ValueError("`group_by_window` takes either `window_size` or `window_size_func`.")
-        key_of = converted(key_func)
-        size_of = converted(window_size_func) if window_size_func else lambda _: window_size
+        key_of = convert_unless_disabled(key_func)
+        size_of = convert_unless_disabled(window_size_func) if window_size_func else lambda _: window_size
         key = StageFunction(lambda *x: _int64(key_of(*x)), self._layout, "key", False).require(_INDEX, "key_func")
         size = StageFunction(lambda k: _int64(size_of(k)), _INDICES, "size", False).require(_INDEX, "window_size_func")
         f = StageFunction(reduce_func, Layout((_INDEX, self._type_spec)), "group_by_window")
@@ -411,7 +412,7 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
                 shapes = padding.boundary_shapes(self._layout, shapes, bucket_boundaries, bucket)
             return window.padded_batch(size_of(bucket), shapes, padding_values, drop_remainder)
 
-        bucket_of = padding.bucket_of(converted(element_length_func), bucket_boundaries)
+        bucket_of = padding.bucket_of(convert_unless_disabled(element_length_func), bucket_boundaries)
         return self.group_by_window(bucket_of, batches, window_size_func=size_of)
 
     def _by_rows(self) -> DatasetV2:

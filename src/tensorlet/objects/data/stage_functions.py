@@ -8,17 +8,12 @@ from typing import Any
 
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.objects import nest
-from tensorlet.objects.autograph.status import control_status_ctx, tf_convert
+from tensorlet.objects.autograph.conversion import convert_unless_disabled
 from tensorlet.objects.concrete import form_of
 from tensorlet.objects.data.elements import Layout, as_value, leaves_like, map_leaves, specs_of
 from tensorlet.objects.tracing.traces import trace
 
 _PARAMETERS = inspect.Signature([inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)])
-
-
-def converted(function: Callable[..., Any]) -> Callable[..., Any]:
-    """By AutoGraph, unless the caller has switched that off."""
-    return tf_convert(function, control_status_ctx())
 
 
 class StageFunction:
@@ -32,7 +27,7 @@ class StageFunction:
     def __init__(self, function: Any, layout: Layout, stage: str, convert: bool = True, batched: bool = False) -> None:
         if not callable(function):
             raise TypeError(f"The function of `{stage}` must be callable, but is {function!r}.")
-        called = converted(function) if convert else function
+        called = convert_unless_disabled(function) if convert else function
 
         def flat(*tensors: Tensor) -> list[Tensor]:
             element = layout.decode(tensors)

@@ -281,8 +281,9 @@ class SymbolicTensor(Tensor):
     def _not_allowed(self, action: str) -> errors.OperatorNotAllowedInGraphError:
         place = " (at {}:{})".format(*line) if (line := user_line()) else ""
         return errors.OperatorNotAllowedInGraphError(
-            f"{action} is not allowed{place}: {self.name!r} has no value while its graph is built. Use tf.cond in "
-            "place of `if`, and tf.while_loop in place of `while` and `for`."
+            f"{action} is not allowed{place}: {self.name!r} has no value while its graph is built. AutoGraph does "
+            "not convert comprehensions, generators, functions whose source is missing or has been edited, or what "
+            "Keras 3 and other libraries call. Use tf.cond for `if`, and tf.while_loop for `while` and `for`."
         )
 
     def __bool__(self) -> bool:

@@ -76,7 +76,7 @@ def _require_callable(**functions: Any) -> None:
             raise TypeError(f"`{key}` must be callable, but is {function!r}.")
 
 
-def _packed(models: Sequence[Any], tensors: Sequence[Any]) -> Any:
+def packed(models: Sequence[Any], tensors: Sequence[Any]) -> Any:
     """`tensors` in the structure that the models have. A composite takes the type that is common to them."""
     remaining = iter(tensors)
 
@@ -84,8 +84,11 @@ def _packed(models: Sequence[Any], tensors: Sequence[Any]) -> Any:
         if first is None or isinstance(first, Tensor):
             return first if first is None else next(remaining)
         spec = nest.spec_of(first)
-        for other in others if isinstance(first, TensorArray) else ():
-            spec = spec.either(nest.spec_of(other))
+        for other in map(nest.spec_of, others):
+            if isinstance(first, TensorArray):
+                spec = spec.either(other)
+            elif other != spec:
+                spec = spec.most_specific_common_supertype([other]) or spec
         return nest.fill_specs(spec, remaining)
 
     return nest.map_structure(fill, *models, check_types=False)
@@ -115,7 +118,15 @@ def _branches(selector: Any, functions: Sequence[Callable[[], Any]], name: str, 
             first, other = ([getattr(y, "dtype", None) for y in nest.flatten(r, True)] for r in (results[0], result))
             if first != other:
                 raise TypeError(f"The branches of {name} must return the same dtypes, but gave {first} and {other}.")
-        return _packed(results, emit_branches(selector, graphs, scope, is_case))
+        return packed(results, emit_branches(selector, graphs, scope, is_case))
+
+
+def branch_results(pred: Tensor, graphs: Sequence[FuncGraph], results: Sequence[Any]) -> Any:
+    """Chooses between the like results of two branches that have been traced."""
+    for graph, result in zip(graphs, results):
+        graph.outputs = tensors_of(graph, result)
+    with state.graph.name_scope("cond") as scope:
+        return packed(results, emit_branches(pred, graphs, scope, False))
 
 
 def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:
@@ -208,7 +219,7 @@ def while_loop(
         return _python_loop(cond, body, loop_vars, None if limit is None else int(limit))
     with building(nest.flatten([loop_vars, limit], True)) as outer, outer.name_scope(name or "while") as scope:
         initial = nest.map_structure(_converted, list(loop_vars))
-        results = _traced_loop(cond, body, initial, _invariants(initial, shape_invariants), limit, scope)
+        results = _traced_loop(cond, body, initial, invariant_shapes(initial, shape_invariants), limit, scope)
         if not back_prop:
             results = nest.map_structure(
                 lambda y: y if y is None else ops.StopGradient(y), results, expand_composites=True
@@ -224,7 +235,7 @@ def _python_loop(cond: Callable[..., Any], body: Callable[..., Any], loop_vars: 
     return nest.map_structure(_converted, result if isinstance(result, list | tuple) else values)
 
 
-def _invariants(initial: Any, given: Any) -> list[TensorShape]:
+def invariant_shapes(initial: Any, given: Any) -> list[TensorShape]:
     """The shape that each flat tensor of the state keeps."""
     if given is None:
         return [spec.shape for spec in nest.tensor_specs(specs_of(initial))]
@@ -232,11 +243,11 @@ def _invariants(initial: Any, given: Any) -> list[TensorShape]:
         shapes = nest.children(given)
         if shapes is None or len(shapes) != len(items):
             raise ValueError(f"`shape_invariants` must have the structure of `loop_vars`, but has {given!r}.")
-        return [shape for pair in zip(items, shapes) for shape in _invariants(*pair)]
+        return [shape for pair in zip(items, shapes) for shape in invariant_shapes(*pair)]
     if nest.kind_of(given) == "spec" or isinstance(given, TensorSpec):
         return [spec.shape for spec in nest.tensor_specs(given)]
     if not isinstance(initial, Tensor):
-        return _invariants(initial, None)
+        return invariant_shapes(initial, None)
     if not initial.shape.is_subtype_of(TensorShape(given)):
         raise ValueError(f"The shape invariant {given} does not fit the initial shape {initial.shape} of its variable.")
     return [TensorShape(given)]
@@ -254,14 +265,14 @@ def _traced_loop(
     for graph in (test, step):
         graph.inputs = [graph.placeholder(x.dtype, fact) for x, fact in zip(flat, facts)]
     with test.tracing():
-        proceed = as_tensor(cond(*_packed([initial], test.inputs)))
+        proceed = as_tensor(cond(*packed([initial], test.inputs)))
         proceed = proceed if proceed.shape.rank == 0 else ops.Squeeze(proceed)
         if proceed.dtype is not dtypes.bool or proceed.shape.rank:
             message = f"The condition of a loop must be one bool, not {proceed.dtype.name} of shape {proceed.shape}"
             raise errors.InvalidArgumentError(None, None, message)
         test.outputs = [test.own(proceed if limit is None else ops.LogicalAnd(test.inputs[-1] < limit, proceed))]
     with step.tracing():
-        after = _next_state(initial, body(*_packed([initial], step.inputs)))
+        after = _next_state(initial, body(*packed([initial], step.inputs)))
         after = nest.map_structure(lambda x, y: _converted(y, x), initial, after, check_types=False)
         step.outputs = tensors_of(step, [after, [] if limit is None else step.inputs[-1] + 1])
     for position, (x, y) in enumerate(zip(step.inputs, step.outputs, strict=True)):
@@ -273,4 +284,4 @@ def _traced_loop(
                 "iteration. To allow the shape to vary, use the `shape_invariants` argument of tf.while_loop."
             )
     outputs = emit_loop(test, step, flat, scope)
-    return _packed([after, initial], outputs)
+    return packed([after, initial], outputs)

@@ -183,6 +183,9 @@ class FuncGraph(Graph):
         if (owner := resources.owners.get(id(external))) is not None:
             self._owners.append(owner)
 
+    def has_effects(self) -> bool:
+        return bool(self._targets or self._effects.ends())
+
     def finish(self) -> None:
         """An eager value that outlives the trace becomes an input if a tape may watch it, or it may be an asset."""
         for reference, tensor in self._constants.values():

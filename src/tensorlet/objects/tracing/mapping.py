@@ -13,6 +13,7 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.graph.facts import Fact
 from tensorlet.objects import nest
+from tensorlet.objects.autograph.conversion import convert_unless_disabled
 from tensorlet.objects.composite import RaggedTensor, RaggedTensorSpec, SparseTensor
 from tensorlet.objects.graphs.ordering import name_scope
 from tensorlet.objects.ragged import count_rows
@@ -123,7 +124,7 @@ def map_fn(
     columns = [_Collector(spec, rows.count, infer_shape) for spec in nest.flatten(signature)]
 
     def step(index: Any, arrays: list[list[TensorArray]]) -> Any:
-        result = fn(rows[index])
+        result = convert_unless_disabled(fn)(rows[index])
         nest.assert_same_structure(signature, result, check_types=False)
         parts = map(_Collector.parts, columns, nest.flatten(result))
         return index + 1, [[array.write(index, x) for array, x in zip(*pair)] for pair in zip(arrays, parts)]
@@ -136,7 +137,7 @@ def map_fn(
 
 def vectorized_map(fn: Callable[[Any], Any], elems: Any, fallback_to_while_loop: bool = True, warn: bool = True) -> Any:
     """As `map_fn`, but `fn` is traced, which gives the results' types, and a tensor with one row serves every row."""
-    elems = nest.map_structure(as_tensor, elems)
+    fn, elems = convert_unless_disabled(fn), nest.map_structure(as_tensor, elems)
     count = ops.Shape(max(nest.flatten(elems), key=lambda x: x.shape[0] != 1))[0]
 
     with FuncGraph("row", inline=True).tracing() as graph:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tensorlet.core import device_names
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
-from tensorlet.objects.autograph.status import convert_if_enabled
+from tensorlet.objects.autograph.conversion import convert_if_enabled
 from tensorlet.objects.graphs.ordering import group as group_of
 from tensorlet.objects.values import constant, convert_to_tensor
 from tensorlet.objects.variables import Variable
