@@ -199,7 +199,7 @@ def test_datasets(tf):
 
     yield sums(data), sums(data.skip(3)), sums(data.take(0))
     yield takes(iterator := iter(data)), next(iterator)
-    yield list(data.map(lambda x: x if x % 2 == 0 else -x).filter(lambda x: x < 0 or x > 4))
+    yield list(data.map(lambda x: x if x % 2 == 0 else -x).filter(lambda y: y < 0 or y > 4))
     seen = tf.Variable(0, dtype=tf.int64)
 
     @tf.function

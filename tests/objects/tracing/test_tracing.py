@@ -164,7 +164,7 @@ def test_errors_name_the_line():
         return tensorlet.gather([1.0, 2.0], index)
 
     with pytest.raises(TypeError, match=rf"{__file__}:{branch.__code__.co_firstlineno + 1}.*tf\.cond"):
-        tensorlet.function(branch)(tensorlet.constant(1))
+        tensorlet.function(branch, autograph=False)(tensorlet.constant(1))
     with pytest.raises(tensorlet.errors.InvalidArgumentError) as caught:
         tensorlet.function(lambda i: tensorlet.function(look_up)(i) + 1)(tensorlet.constant(5))
     assert f"{__file__}:{look_up.__code__.co_firstlineno + 1}" in str(caught.value)
