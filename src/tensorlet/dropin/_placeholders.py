@@ -15,7 +15,7 @@ OUT_OF_SCOPE = {
     "lite": "TensorFlow Lite. Use the model's SavedModel, or the ai-edge-litert package",
     "estimator": "Estimators, although tf.saved_model.load runs the models that they exported",
     **dict.fromkeys(["layers", "mixed_precision"], "model-building libraries"),
-    **dict.fromkeys(["summary", "profiler"], "TensorBoard"),
+    "summary": "TensorBoard",
     **dict.fromkeys(["dtensor", "experimental.dtensor", "tpu"], "DTensor and TPUs"),
     "types": "TensorFlow's classes for annotations",
     "__operators__": "TensorFlow's private modules",

@@ -73,12 +73,11 @@ def _has_rewritten_asserts(code: CodeType) -> bool:
 
 
 def _operands(code: CodeType) -> set[Any]:
-    """Each name, constant and operator, with where it ends in the source."""
-    found = {
-        (one.positions[1::2], one.argval)  # type: ignore[index]
-        for one in dis.get_instructions(code)
-        if one.opcode in _TELLING and not isinstance(one.argval, CodeType | slice | None)
-    }
+    """Each name, constant and operator, with where it ends in the source. Keywords' names have no sure place."""
+    found: set[Any] = {constant for constant in code.co_consts if isinstance(constant, tuple)}
+    for one in dis.get_instructions(code):
+        if one.opcode in _TELLING and one.opname != "KW_NAMES" and not isinstance(one.argval, CodeType | slice | None):
+            found.add(one.argval if isinstance(one.argval, tuple) else (one.positions[1::2], one.argval))  # type: ignore[index]
     return found.union(*map(_operands, _inner(code)))
 
 
@@ -101,7 +100,7 @@ def compiled(node: Definition, like: CodeType, extra_names: Sequence[str] = ()) 
     code = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
     for _ in range(len(scopes) + 2):
         code = _inner(code)[0]
-    return code
+    return code.replace(co_qualname=like.co_qualname)
 
 
 def _bare(node: Any) -> Any:

@@ -1,0 +1,5 @@
+"""`tf.profiler`."""
+
+from . import experimental
+
+__all__ = ["experimental"]
