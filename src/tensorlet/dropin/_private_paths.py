@@ -96,7 +96,8 @@ PRIVATE_NAMES = {
     "python.ops.control_flow_ops": {"get_enclosing_xla_context": _NO_EFFECT},
     "python.ops.ragged.ragged_map_ops": {"map_fn": f"{_KERAS_SUPPORT}:map_ragged"},
     "python.ops.ragged.ragged_util": _from(_KERAS_SUPPORT, "assert_splits_match"),
-    "python.ops.variable_scope": _from("tensorlet", "variable_creator_scope"),
+    "python.ops.variable_scope": _from(_V1, "get_variable variable_creator_scope variable_scope")
+    | {"_get_default_variable_store": "tensorlet.objects.v1.variable_scopes:variable_store"},
     "python.pywrap_tfe": {"TF_ListPluggablePhysicalDevices": _NO_EFFECT},
     "python.saved_model.model_utils.mode_keys": _from(_KERAS_SUPPORT, "KerasModeKeys"),
     "python.util.deprecation": _all(

@@ -35,6 +35,7 @@ from tensorlet.objects.tracing.arguments import (
     variables_of,
 )
 from tensorlet.objects.tracing.traces import trace
+from tensorlet.objects.variables import variables_made
 from tensorlet.runtime.eager.executor import execute
 
 MAX_REMEMBERED = 1024
@@ -268,9 +269,13 @@ class Function:
         return signature
 
     def _trace(self, signature: Any, calling: bool, passed: Any = None) -> ConcreteFunction:
-        """A trace that makes variables is done again, to see that it does so only once. It serves one call at most."""
+        """A trace that makes variables is done again, to see that it does so only once. It serves one call at most.
+
+        As in TensorFlow, those made under `init_scope` count too. Keras's seeds depend on how often it is traced.
+        """
+        before = variables_made()
         first = concrete = self._traced(signature, passed)
-        if first.graph.created_variables and not self._traces:
+        if variables_made() > before and not self._traces:
             concrete = self._traced(signature, passed)
         if made := concrete.graph.created_variables:
             raise ValueError(

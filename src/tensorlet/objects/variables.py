@@ -64,10 +64,16 @@ class VariableAggregation(enum.Enum):
 
 class _Creators(threading.local):
     entered: tuple[Callable[..., Any], ...] = ()
+    made = 0
 
 
 _creators = _Creators()
 _numbers = itertools.count()
+
+
+def variables_made() -> int:
+    """How many this thread has made so far."""
+    return _creators.made
 
 
 @contextmanager
@@ -128,13 +134,14 @@ class Variable(Operators, Trackable, metaclass=_Creating):
             raise ValueError("The `initial_value` arg to `tf.Variable` must be specified.")
         self.trainable = synchronization is not VariableSynchronization.ON_READ if trainable is None else trainable
         self.constraint, self.synchronization, self.aggregation = constraint, synchronization, aggregation
+        _creators.made += 1
         create = create_eagerly if state.graph is None else state.graph._create_variable
         prefix = state.name_prefix if state.graph is None else ""
         create(self, initial_value, prefix + (name or "Variable"), dtype, shape)
 
     def _attach(self, handle: Tensor, name: str, dtype: DType, shape: TensorShape) -> None:
         self.handle, self.name, self._dtype, self._shape = handle, name, dtype, shape
-        self._number = next(_numbers)
+        self._own_id = f"{name.rpartition(':')[0]}_{next(_numbers)}"
         resources.owners[id(handle)] = self
 
     @classmethod
@@ -195,7 +202,7 @@ class Variable(Operators, Trackable, metaclass=_Creating):
     @property
     def _unique_id(self) -> str:
         """tf-keras's optimizers keep their state by this. In a trace, `ref` asks for the variable that was passed."""
-        return f"{self._shared_name}_{self.ref().deref()._number}"
+        return self.ref().deref()._own_id
 
     def read_value(self) -> Tensor:
         return ops.ReadVariableOp(self.handle, dtype=self._dtype)

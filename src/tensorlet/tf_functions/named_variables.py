@@ -14,6 +14,7 @@ from tensorlet.objects.tracing.func_graph import init_scope
 from tensorlet.objects.v1.basics import add_to_collection, executing_eagerly_outside_functions
 from tensorlet.objects.v1.variable_scopes import make_variable, scoped_name, variable_store
 from tensorlet.objects.variables import Variable
+from tensorlet.tf_functions.random.initializers import refuse_partitions
 from tensorlet.tf_functions.random.version1_initializers import glorot_uniform, zeros
 
 
@@ -28,8 +29,14 @@ def get_variable(
     *,
     use_resource: Any = None,
     constraint: Any = None,
+    partitioner: None = None,
+    **options: Any,
 ) -> Variable:
-    """Makes a variable, or under a scope with `reuse` finds it. The default initializer is Glorot's, or zeros."""
+    """Makes a variable, or under a scope with `reuse` finds it. The default initializer is Glorot's, or zeros.
+
+    The `options`, such as `synchronization`, are `tf.Variable`'s.
+    """
+    refuse_partitions({"partitioner": partitioner})
     store = variable_store()
     scope = store.current.scope
     name, shape = scoped_name(name), TensorShape(shape)
@@ -53,7 +60,8 @@ def get_variable(
         make = make() if isinstance(make, type) else make
         initializer = lambda: make(shape.as_list(), dtype=dtype)  # noqa: E731
     with building() as graph, graph.name_scope(None):
-        variable = make_variable(initializer, trainable, collections, name=name, dtype=dtype, constraint=constraint)
+        options |= {"name": name, "dtype": dtype, "constraint": constraint}
+        variable = make_variable(initializer, trainable, collections, **options)
         with nullcontext() if executing_eagerly_outside_functions() else init_scope():
             if (regularizer := regularizer or scope.regularizer) and (loss := regularizer(variable)) is not None:
                 add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)

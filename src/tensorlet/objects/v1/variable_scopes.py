@@ -5,8 +5,9 @@ from __future__ import annotations
 import enum
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, ContextDecorator, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from tensorlet.base import errors
@@ -38,9 +39,19 @@ class VariableScope:
     initializer: Any = None
     regularizer: Any = None
     dtype: Any = dtypes.float32
+    original_name_scope: str = ""
+    use_resource, partitioner = True, None
 
     def reuse_variables(self) -> None:
         self.reuse = True
+
+    def set_partitioner(self, partitioner: Any) -> None:
+        _refuse_shards(partitioner)
+
+
+def _refuse_shards(partitioner: Any) -> None:
+    if partitioner is not None:
+        raise errors.UnimplementedError(None, None, "Tensorlet has no variables in shards. Leave out `partitioner`")
 
 
 class _Current(threading.local):
@@ -64,8 +75,24 @@ def get_variable_scope() -> VariableScope:
     return variable_store().current.scope
 
 
+class variable_scope(ContextDecorator):
+    """Prefixes the names of `get_variable`, and sets its defaults. Reuse is inherited. It can be entered many times."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._scope = partial(_variable_scope, *args, **kwargs)
+        self._entered: list[AbstractContextManager[VariableScope]] = []
+
+    def __enter__(self) -> VariableScope:
+        scope = (block := self._scope()).__enter__()
+        self._entered.append(block)
+        return scope
+
+    def __exit__(self, *exception: Any) -> None:
+        self._entered.pop().__exit__(*exception)
+
+
 @contextmanager
-def variable_scope(
+def _variable_scope(
     name_or_scope: Any,
     default_name: str | None = None,
     values: Any = None,
@@ -78,9 +105,7 @@ def variable_scope(
     use_resource: Any = None,
     auxiliary_name_scope: bool = True,
 ) -> Iterator[VariableScope]:
-    """Prefixes the names of `get_variable`, and sets its defaults. Reuse is inherited."""
-    if partitioner is not None:
-        raise errors.UnimplementedError(None, None, "Tensorlet has no variables in shards. Leave out `partitioner`")
+    _refuse_shards(partitioner)
     if name_or_scope is None and default_name is None:
         raise TypeError("If default_name is None then name_or_scope is required")
     if name_or_scope is None and reuse:
@@ -90,12 +115,13 @@ def variable_scope(
         name_or_scope.name.rpartition("/")[2] if again else default_name if name_or_scope is None else name_or_scope
     )
     with graph_of(values), name_scope(last) if auxiliary_name_scope and last else nullcontext():
+        named = (get_default_graph().get_name_scope() + "/").lstrip("/")
         current = variable_store().current
         outer = current.scope
         prefix, name, number = outer.name + "/" if outer.name else "", last, 0
         while name_or_scope is None and prefix + name in current.opened:
             name = f"{default_name}_{(number := number + 1)}"
-        scope = replace(name_or_scope) if again else replace(outer, name=prefix + name)
+        scope = replace(name_or_scope) if again else replace(outer, name=prefix + name, original_name_scope=named)
         given = {"reuse": reuse or None, "initializer": initializer, "regularizer": regularizer, "dtype": dtype}
         scope = current.scope = replace(scope, **{key: value for key, value in given.items() if value is not None})
         current.opened.add(scope.name)
