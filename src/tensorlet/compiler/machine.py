@@ -8,6 +8,7 @@ import math
 import os
 import platform
 import sys
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -75,6 +76,10 @@ def _quota() -> float:
 def core_count() -> int:
     """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+is_crowded: ContextVar[bool] = ContextVar("crowded", default=False)
+"""Whether this thread is one of enough to fill the cores, so that the code made for it should not use the pool."""
 
 
 def thread_count() -> int:

@@ -9,6 +9,9 @@ from __future__ import annotations
 import io
 import struct
 import zlib
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -124,6 +127,22 @@ def _png_chunks(data: bytes) -> dict[bytes, bytes]:
     return {name: b"".join(bodies) for name, bodies in parts.items()}
 
 
+@cache
+def _inflater() -> Any:
+    """ISA-L takes half of zlib's time, but is installed only on the processors that it has wheels for."""
+    return import_module("isal.isal_zlib") if find_spec("isal") else zlib
+
+
+def _unfiltered(stream: bytes, height: int, width: int, channels: int, unfilter: Any) -> np.ndarray | None:
+    """Samples of 8 bits, sooner than by Pillow. None for a damaged stream, of which Pillow makes what it can."""
+    try:
+        lines = _inflater().decompressobj().decompress(stream, height * (width * channels + 1))
+    except _inflater().error:
+        return None
+    rows = np.zeros((height + 1, width, channels), np.uint8)
+    return None if unfilter(lines, width * channels, channels, rows.reshape(-1)) is None else rows[1:]
+
+
 def _png_samples(stream: bytes, height: int, width: int, channels: int, bits: int, interlaced: int) -> np.ndarray:
     def unpack(mode: str, layout: str) -> np.ndarray:
         image = _library("PIL.Image").frombytes(mode, (width, height), stream, "zip", layout, interlaced)
@@ -149,8 +168,8 @@ def _png_grey(colour: np.ndarray, chunks: dict[bytes, bytes]) -> np.ndarray:
     return np.where((colour == colour[..., :1]).all(-1), colour[..., 0], grey)[..., None]
 
 
-def decode_png(data: bytes, channels: int) -> np.ndarray:
-    """Gives uint16 for a file with 16 bits a sample, otherwise uint8."""
+def decode_png(data: bytes, channels: int, unfilter: Any = None) -> np.ndarray:
+    """Gives uint16 for a file with 16 bits a sample, otherwise uint8. `unfilter` is the native routine, if any."""
     chunks = _png_chunks(data)
     width, height, bits, kind, interlaced = _unpack(">IIBBxxB", chunks.get(b"IHDR", b""), 0)
     if kind not in _PNG_CHANNELS or bits not in {0: (1, 2, 4, 8, 16), 3: (1, 2, 4, 8)}.get(kind, (8, 16)):
@@ -159,7 +178,9 @@ def decode_png(data: bytes, channels: int) -> np.ndarray:
     _check_size(height, width)
     if height * width * stored * bits > 8 * _DEFLATE_RATIO * len(stream):
         raise ValueError(f"{len(stream)} bytes cannot hold {height} by {width} pixels")
-    samples = _png_samples(stream, height, width, stored, bits, interlaced)
+    samples = _unfiltered(stream, height, width, stored, unfilter) if unfilter and bits == 8 and not interlaced else None
+    if samples is None:
+        samples = _png_samples(stream, height, width, stored, bits, interlaced)
     channels = channels or (stored if kind != 3 else 4 if clear else 3)
     colour, alpha = samples[..., : 3 if stored > 2 else 1], samples[..., -1:] if stored % 2 == 0 else None
     if kind == 3:

@@ -9,7 +9,8 @@
 - A routine's parameters are annotated with `int`, `bytes` or one of the types below, all contiguous vectors.
 """
 
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,6 +24,12 @@ Floats: TypeAlias = np.ndarray
 """float32, read and written as their bits. `a[i:j] += b[k:l]` adds them as numbers."""
 Strings: TypeAlias = np.ndarray
 """Objects. Only `bytes` can be read, and only None can be overwritten."""
+
+
+def unlocked(routine: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets other threads run meanwhile. It is for a long routine, which must take no `Strings`."""
+    vars(routine)["is_unlocked"] = True
+    return routine
 
 
 def little_endian(text: bytes, at: int, size: int) -> int:

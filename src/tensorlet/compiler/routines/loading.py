@@ -12,7 +12,7 @@ from tensorlet.compiler.routines.views import addresses
 
 
 def native(routine: Callable) -> Callable[..., int | None] | None:
-    """A built-in function. It holds the interpreter's lock, so no thread can release a string while it is read.
+    """A built-in function. Unless `unlocked` it holds the interpreter's lock, so that no string it reads is released.
 
     None where routines cannot run: an unknown interpreter, or an application bundled without its source.
     """

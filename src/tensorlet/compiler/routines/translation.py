@@ -32,7 +32,10 @@ def _definition(function: Callable) -> ast.FunctionDef:
 
 def translate(routine: Callable) -> str:
     memory, parameters = Memory(), _definition(routine).args.args
-    arguments = memory.arguments([ast.unparse(parameter.annotation or parameter) for parameter in parameters])
+    arguments = memory.arguments(kinds := [ast.unparse(parameter.annotation or parameter) for parameter in parameters])
+    if getattr(routine, "is_unlocked", False):
+        assert "Strings" not in kinds
+        memory.unlock()
     return memory.returning(_Call(memory, routine, arguments).result())
 
 

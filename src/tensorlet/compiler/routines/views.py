@@ -16,6 +16,8 @@ _OBJECTS = {"bytes": bytes, "ndarray": np.ndarray, "none": None}
 _FUNCTIONS = [
     "PyBytes_FromStringAndSize",
     "PyErr_Occurred",
+    "PyEval_RestoreThread",
+    "PyEval_SaveThread",
     "PyLong_AsLongLong",
     "PyLong_FromLongLong",
     "Py_DecRef",
@@ -43,6 +45,7 @@ class Memory(Builder):
 
     def __init__(self) -> None:
         super().__init__()
+        self._failure, self._thread = "refuse", ""
         for place, name in enumerate([*_OBJECTS, *_FUNCTIONS, "memmove"]):
             self.void(f"%{name} = load ptr, ptr {self._at('%self', binary.BYTES_DATA + 8 * place)}, align 1")
 
@@ -57,12 +60,25 @@ class Memory(Builder):
                 self.expect(f"eq ptr {self.do('call ptr %PyErr_Occurred()')}, null")
             else:
                 values[thing] = self.text_of(thing) if kind == "bytes" else self.array_of(thing, ARRAYS[kind])
+        self._failure = "decline"
         return [values[thing] for thing in things]
+
+    def unlock(self) -> None:
+        """Releases the interpreter's lock until the function ends."""
+        self._thread = self.do("call ptr %PyEval_SaveThread()")
+
+    def _lock(self) -> None:
+        if self._thread:
+            self.void(f"call void %PyEval_RestoreThread(ptr {self._thread})")
 
     def returning(self, result: Int) -> str:
         """The finished text."""
+        self._lock()
         self.void(f"ret ptr {self.do(f'call ptr %PyLong_FromLongLong(i64 {result})')}")
         self.label("decline")
+        self._lock()
+        self.void("br label %refuse")
+        self.label("refuse")
         quiet = self.do(f"icmp eq ptr {self.do('call ptr %PyErr_Occurred()')}, null")
         outcome = self.do(f"select i1 {quiet}, ptr %none, ptr null")
         self.void(f"call void %Py_IncRef(ptr {outcome})")
@@ -71,7 +87,7 @@ class Memory(Builder):
 
     def require(self, condition: str) -> None:
         passed = self.name("passed")
-        self.void(f"br i1 {condition}, label %{passed}, label %decline")
+        self.void(f"br i1 {condition}, label %{passed}, label %{self._failure}")
         self.label(passed)
 
     def expect(self, comparison: str) -> None:

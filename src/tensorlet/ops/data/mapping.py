@@ -32,17 +32,10 @@ from tensorlet.ops.data.recipes import (
     recipe,
     stage,
 )
-from tensorlet.ops.data.threads import Ahead, Pace
+from tensorlet.ops.data.threads import MAX_THREADS, Ahead, Pace, thread_count
 
-MAX_THREADS = 64
-"""For one stage, whatever it asks for."""
 _ROOM = 4
 """How many elements a thread keeps ready, where the pipeline does not say."""
-
-
-def _thread_count(wanted: np.ndarray) -> int:
-    count = positive(wanted, "num_parallel_calls", AUTOTUNE)
-    return machine.thread_count() if count == AUTOTUNE else min(count, MAX_THREADS)
 
 
 def _never_ending(call: Callable[[Element], Element]) -> Callable[[Element], Element]:
@@ -86,8 +79,7 @@ def mapped(
 ) -> Recipe:
     source, call = recipe(source), bound(f, kept(context, captured))
     call = _never_ending(call) if preserve_cardinality else call
-    if threads is not None:
-        positive(threads, "num_parallel_calls", AUTOTUNE)
+    count = 1 if threads is None else positive(threads, "num_parallel_calls", AUTOTUNE)
 
     def start() -> Pull:
         inner = source.start()
@@ -95,13 +87,11 @@ def mapped(
         def pull() -> Element | None:
             return None if (element := inner()) is None else call(element)
 
-        chosen: Pull = pull
-        if threads is not None and (count := _thread_count(threads)) > 1:
-            chosen = Ahead(inner, call, count, count * _ROOM, calls_python)
+        chosen = pull if count == 1 else Ahead(inner, call, count, _ROOM, calls_python)
         return chosen if preserve_cardinality else _until_out_of_range(chosen)
 
     made = Recipe(start, source.count if preserve_cardinality else UNKNOWN, source, f, *captured)
-    calls_python, threads = made.calls_python, threads if threads is None else threads.copy()
+    calls_python = made.calls_python
     return made
 
 
@@ -263,7 +253,7 @@ def interleaved(
         cycle = cores if wanted is None else -(-cores // 3) if wanted == AUTOTUNE else min(wanted, cores)
     if wanted is not None and wanted > cycle:
         raise invalid("num_parallel_calls must be less than or equal to cycle_length.")
-    threads = _thread_count(tuning[-1]) if tuning and cycle <= 4 * MAX_THREADS else 1
+    threads = thread_count(wanted) if wanted and cycle <= 4 * MAX_THREADS else 1
     inner = mapped(context, source, captured, f=f, preserve_cardinality=True)
     room = max(2 * block + 1, _ROOM)
     return Recipe(lambda: _Interleaving(inner.start(), cycle, block, threads, room, inner.calls_python), UNKNOWN, inner)

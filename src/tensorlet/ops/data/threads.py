@@ -16,14 +16,21 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import cancellation, errors, locks
-from tensorlet.ops.data.recipes import Element, Pull
+from tensorlet.compiler import machine
+from tensorlet.ops.data.recipes import AUTOTUNE, Element, Pull
 
+MAX_THREADS = 64
+"""For one stage, whatever it asks for."""
 _SLOW = 2.5e-4
 """Seconds. A quicker element gains less on another thread than it costs to hand over."""
 _EVIDENCE = 3e-3
 """How much time beyond that must add up. No one element counts for all, since the first ones prepare functions."""
 _PYTHON_PATIENCE = 0.2
 """How long a fork or an exit waits for the user's code, which may itself be waiting for them."""
+
+
+def thread_count(wanted: int) -> int:
+    return machine.thread_count() if wanted == AUTOTUNE else min(wanted, MAX_THREADS)
 
 
 class Pace:
@@ -58,6 +65,7 @@ class _Crew:
         self.is_over = False
         self.context = contextvars.copy_context()
         """Which has what the consumer was allowed to read."""
+        self.context.run(machine.is_crowded.set, not calls_python and threads >= machine.thread_count() > 1)
         self.reset()
         _crews.add(self)
 
@@ -132,7 +140,7 @@ def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class Ahead:
-    """A pull of `transform`ed elements. Once they are slow, `threads` keep up to `room` of them ready.
+    """A pull of `transform`ed elements. Once they are slow, `threads` each keep up to `room` of them ready.
 
     The user's Python code gets threads at once, since it may count on them. `gate` is held while pulling.
     """
@@ -147,11 +155,14 @@ class Ahead:
         gate: Any = None,
     ) -> None:
         self._pull, self._transform, self._pace = pull, transform, Pace(calls_python)
-        self._settings = threads, room, calls_python, gate or nullcontext()
+        self._threads, self._room, self._calls_python, self._gate = threads, room, calls_python, gate or nullcontext()
         self._crew: _Crew | None = None
 
     def begin(self) -> Ahead:
-        self._crew = _Crew(self._pull, self._transform, *self._settings)
+        count = self._threads = thread_count(self._threads)
+        if self._transform is not None and count == 1:
+            return self
+        self._crew = _Crew(self._pull, self._transform, count, count * self._room, self._calls_python, self._gate)
         weakref.finalize(self, self._crew.dismiss)
         self._crew.hire()
         return self

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import count
+
 import numpy as np
 
+from tensorlet.compiler.routines.pixels import unfilter
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
@@ -14,6 +17,8 @@ from tensorlet.formats import images
 from tensorlet.ops.checks import require_rank, require_shape, scalar_item
 from tensorlet.ops.rules import UNKNOWN, fixed, scalar
 
+_pngs_read = count(0, 8)
+"""The routine is loaded once a process has read a few files."""
 _ANIMATED = ("DecodeGif", "DecodeWebP")
 _JPEG_LACKS = (
     "Only the usual chroma subsamplings. A truncated file needs try_recover_truncated, whatever acceptable_fraction is,"
@@ -96,8 +101,10 @@ def decode_image(
             frames = images.decode_gif(data, expand_animations)
         elif kind == "WebP":
             frames = images.decode_webp(data, channels, expand_animations)
+        elif kind == "PNG":
+            frames = images.decode_png(data, channels, unfilter.ready(next(_pngs_read)))[None]
         else:
-            frames = (images.decode_png if kind == "PNG" else images.decode_bmp)(data, channels)[None]
+            frames = images.decode_bmp(data, channels)[None]
     except (ValueError, OSError) as error:
         raise invalid(f"cannot decode the {kind}: {error}") from None
     if op_name in _ANIMATED or (op_name == "DecodeImage" and kind in ("GIF", "WebP") and expand_animations):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.base import settings
@@ -38,7 +39,8 @@ class Native(Backend):
         return not variable.thaws or (variable.resident is None and is_worth_refolding(variable))
 
     def runnable(self, region: Region, symbols: Sequence[int]) -> Executable:
-        return Executable(region.program, symbols, region.machine)
+        target = replace(region.machine, threads=1) if machine.is_crowded.get() else region.machine
+        return Executable(region.program, symbols, target)
 
 
 def _compile(stage: Stage, given: Mapping[Any, Any]) -> Region:
