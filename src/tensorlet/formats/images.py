@@ -178,7 +178,9 @@ def decode_png(data: bytes, channels: int, unfilter: Any = None) -> np.ndarray:
     _check_size(height, width)
     if height * width * stored * bits > 8 * _DEFLATE_RATIO * len(stream):
         raise ValueError(f"{len(stream)} bytes cannot hold {height} by {width} pixels")
-    samples = _unfiltered(stream, height, width, stored, unfilter) if unfilter and bits == 8 and not interlaced else None
+    samples = (
+        _unfiltered(stream, height, width, stored, unfilter) if unfilter and bits == 8 and not interlaced else None
+    )
     if samples is None:
         samples = _png_samples(stream, height, width, stored, bits, interlaced)
     channels = channels or (stored if kind != 3 else 4 if clear else 3)

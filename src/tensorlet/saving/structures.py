@@ -14,6 +14,7 @@ from tensorlet.base import errors, pickles
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec, to_array
+from tensorlet.core.type_specs import TypeSpec
 from tensorlet.formats import messages, tensor_proto
 from tensorlet.objects import nest
 from tensorlet.objects.composite import RaggedTensorSpec, SparseTensorSpec
@@ -57,6 +58,18 @@ def decode_structure(proto: Any) -> Any:
     return tensor_proto.to_array(value) if kind == "numpy_value" else value
 
 
+def _data_specs() -> dict[int, Any]:
+    """Those of `tf.data`, which is imported only for a model that uses it."""
+    from tensorlet.objects.data import datasets, iterators, optionals
+
+    kinds = messages.TypeSpecProto
+    return {
+        kinds.DATA_DATASET_SPEC: datasets.DatasetSpec,
+        kinds.DATA_ITERATOR_SPEC: iterators.IteratorSpec,
+        kinds.OPTIONAL_SPEC: optionals.OptionalSpec,
+    }
+
+
 def decode_type_spec(proto: Any) -> Any:
     kinds = messages.TypeSpecProto
     if proto.type_spec_class == kinds.SPARSE_TENSOR_SPEC:
@@ -65,6 +78,8 @@ def decode_type_spec(proto: Any) -> Any:
         return RaggedTensorSpec(*decode_structure(proto.type_state)[:4])
     if proto.type_spec_class == kinds.VARIABLE_SPEC:
         return VariableSpec(*decode_structure(proto.type_state)[:4])
+    if proto.type_spec_class in _data_specs():
+        return _data_specs()[proto.type_spec_class](*decode_structure(proto.type_state))
     name = proto.type_spec_class_name or f"composite type {proto.type_spec_class}"
     raise errors.UnimplementedError(None, None, f"Tensorlet does not implement {name} in signatures")
 
@@ -83,6 +98,11 @@ def encode_structure(value: Any, proto: Any) -> None:
     elif isinstance(value, TensorSpec):
         proto.tensor_spec_value.name, proto.tensor_spec_value.dtype = value.name or "", value.dtype.as_datatype_enum
         tensor_proto.write_shape(value.shape, proto.tensor_spec_value.shape)
+    elif isinstance(value, TypeSpec) and type(value) in (kinds := {c: n for n, c in _data_specs().items()}):
+        spec = proto.type_spec_value
+        spec.type_spec_class, spec.type_spec_class_name = kinds[type(value)], type(value).__name__
+        spec.num_flat_components = 1
+        encode_structure(value._serialize(), spec.type_state)
     elif isinstance(value, TensorShape):
         tensor_proto.write_shape(value, proto.tensor_shape_value)
     elif isinstance(value, DType):

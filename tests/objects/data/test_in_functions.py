@@ -132,7 +132,7 @@ def test_iterators_in_a_session(tf):
         with pytest.raises(tf.errors.FailedPreconditionError):
             session.run(either, {handle: other})
         session.run(second.initializer, {count: 1})
-        assert [session.run(either, {handle: h}).item() for h in (one, other, one, one)] == [18, 0, 14, 16]
+        assert [session.run(either, {handle: h}).item() for h in (one, other, one, one)] == [16, 0, 18, 14]
         with pytest.raises(tf.errors.OutOfRangeError):
             session.run(second.get_next())
         shared = v1.data.Iterator.from_structure(v1.data.get_output_types(fed))

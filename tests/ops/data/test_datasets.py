@@ -44,6 +44,37 @@ def text_files():
     return tf.data.TextLineDataset(list(map(str, paths)))
 
 
+def record_file():
+    with tf.io.TFRecordWriter(path := str(Path(_folder.name, "records"))) as writer:
+        for word in WORDS:
+            writer.write(word)
+    return path
+
+
+def source(op, spec=None, **arguments):
+    made = getattr(raw, op)(**arguments)
+    return tf.data.experimental.from_variant(made, spec or tf.TensorSpec([], tf.string)).with_options(options())
+
+
+def fixed_records(op, **arguments):
+    sizes = {"header_bytes": 2, "record_bytes": 5, "footer_bytes": 5, "buffer_size": 0}
+    return source(op, filenames=record_file(), **sizes, **arguments)
+
+
+def generated():
+    start = tf.function(lambda: np.int64(4)).get_concrete_function()
+    arguments = {f"{name}_func_other_args": [] for name in ("init", "next", "finalize")}
+    functions = {"init_func": start, "next_func": DOUBLE, "finalize_func": DOUBLE}
+    return source(
+        "GeneratorDataset", Dataset.range(0).element_spec, **arguments, **functions, **Dataset.range(0)._flat_structure
+    )
+
+
+def interleaved(op):
+    sizes = {"cycle_length": 2, "block_length": 2, "num_parallel_calls": 2}
+    return staged(op, Dataset.range(5), other_arguments=[], f=SPREAD, **sizes)
+
+
 def options():
     """No rewriting, which TensorFlow cannot do on some old stages."""
     chosen = tf.data.Options()
@@ -53,7 +84,42 @@ def options():
 
 NONE = tf.constant([], tf.string).numpy()
 DOUBLE = tf.function(lambda n: n * 2).get_concrete_function(tf.TensorSpec([], tf.int64))
+SPREAD = tf.function(lambda n: Dataset.range(n)._variant_tensor).get_concrete_function(tf.TensorSpec([], tf.int64))
+SEEDS = {"seed": 3, "seed2": 4}
 PIPELINES = {
+    "GeneratorDataset": lambda: [generated().take(3)],
+    "TFRecordDataset": lambda: [tf.data.TFRecordDataset(record_file())],
+    "TFRecordDatasetV2": lambda: [
+        source("TFRecordDatasetV2", filenames=[record_file()], compression_type="", buffer_size=0, byte_offsets=[17])
+    ],
+    "FixedLengthRecordDataset": lambda: [fixed_records("FixedLengthRecordDataset")],
+    "FixedLengthRecordDatasetV2": lambda: [fixed_records("FixedLengthRecordDatasetV2", compression_type="")],
+    "RandomDataset": lambda: [Dataset.random(3).take(3)],
+    "RandomDatasetV2": lambda: [Dataset.random(3, True).take(3).repeat(2)],
+    "ShuffleDataset": lambda: [pairs().shuffle(3, 1, flag).repeat(2) for flag in (False, True)],
+    **dict.fromkeys(
+        ["ShuffleDatasetV3", "DummySeedGenerator"],
+        lambda: [staged("ShuffleDatasetV3", pairs(), buffer_size=4, seed_generator=raw.DummySeedGenerator(), **SEEDS)],
+    ),
+    "CacheDataset": lambda: [pairs().shuffle(5, 1).cache().repeat(2)],
+    **dict.fromkeys(
+        ["CacheDatasetV2", "DummyMemoryCache"],
+        lambda: [staged("CacheDatasetV2", pairs(), filename="", cache=raw.DummyMemoryCache()).repeat(2)],
+    ),
+    "InterleaveDataset": lambda: [runs().interleave(Dataset.from_tensor_slices, 2, 2)],
+    "ParallelInterleaveDatasetV2": lambda: [interleaved("ParallelInterleaveDatasetV2")],
+    "ParallelInterleaveDatasetV3": lambda: [interleaved("ParallelInterleaveDatasetV3")],
+    "ParallelInterleaveDatasetV4": lambda: [runs().interleave(Dataset.from_tensor_slices, 3, 1, 2)],
+    "DirectedInterleaveDataset": lambda: [Dataset.choose_from_datasets([pairs(), scaled()], Dataset.range(2).repeat())],
+    "GroupByWindowDataset": lambda: [Dataset.range(9).group_by_window(lambda n: n % 2, lambda _, w: w.batch(9), 3)],
+    "WindowDataset": lambda: [Dataset.range(9).window(3, 4, 2).flat_map(lambda window: window.batch(9))],
+    "ParallelBatchDataset": lambda: [scaled().batch(2, True, num_parallel_calls=2)],
+    "RebatchDatasetV2": lambda: [pairs().batch(3).rebatch(2)],
+    "DenseToSparseBatchDataset": lambda: [runs().sparse_batch(3, [5]).map(tf.sparse.to_dense)],
+    "ShardDataset": lambda: [pairs().shard(2, 1)],
+    "UniqueDataset": lambda: [runs().unbatch().unique()],
+    "IgnoreErrorsDataset": lambda: [FAILURES["MapDataset"]().ignore_errors()],
+    "AssertCardinalityDataset": lambda: [runs().unbatch().apply(tf.data.experimental.assert_cardinality(6))],
     "TensorDataset": lambda: [Dataset.from_tensors(([1, 2], "a"))],
     "TensorSliceDataset": lambda: [pairs(), Dataset.from_tensor_slices(np.zeros((0, 2)))],
     "RangeDataset": lambda: [Dataset.range(3), Dataset.range(7, 0, -3, output_type=tf.float32), Dataset.range(2, 1)],
@@ -100,6 +166,7 @@ PIPELINES = {
     "PrivateThreadPoolDataset": lambda: [staged("PrivateThreadPoolDataset", pairs(), num_threads=1)],
 }  # fmt: skip
 FAILURES = {
+    "AssertCardinalityDataset": lambda: runs().apply(tf.data.experimental.assert_cardinality(6)),
     "MapDataset": lambda: Dataset.range(3).map(lambda n: tf.gather([1, 2], n)),
     "BatchDatasetV2": lambda: runs().batch(2),
     "PaddedBatchDatasetV2": lambda: runs().padded_batch(4, [2]),
@@ -130,6 +197,21 @@ def _(g):
         rows = Dataset.from_tensor_slices(x).map(lambda row: row + seen.assign_add(1))
         total = rows.reduce(tf.zeros([2]), lambda total, row: total * 2 + row)
         return [seen.initializer, *((total, {x: g.array((n, 2))}) for n in (3, 0, 4)), seen.value()]
+
+    yield scenario(build)
+
+
+@record("DatasetCardinality")
+def _(g):
+    yield scenario(lambda: [[data.cardinality() for data in (pairs().batch(2), runs().repeat(), runs().unbatch())]])
+
+
+@record("IteratorToStringHandle", "IteratorFromStringHandle", "IteratorFromStringHandleV2")
+def _(g):
+    def build():
+        handle = v1.data.make_one_shot_iterator(pairs()).string_handle()
+        find = raw.IteratorFromStringHandleV2 if g.op.endswith("V2") else raw.IteratorFromStringHandle
+        return [raw.IteratorGetNext(iterator=find(string_handle=handle), **pairs()._flat_structure)] * 2
 
     yield scenario(build)
 
@@ -200,6 +282,6 @@ def test_an_error_does_not_pass_for_the_end():
         name = v1.data.make_one_shot_iterator(Dataset.from_tensor_slices([0, 1]).map(lambda x: 1 // x)).get_next().name
     with tensorlet.Graph().as_default(), tensorlet.compat.v1.Session() as session:
         tensorlet.import_graph_def(graph.as_graph_def(), name="")
-        for error in tensorlet.errors.InvalidArgumentError, *[tensorlet.errors.FailedPreconditionError] * 2:
-            with pytest.raises(error):
-                session.run(name)
+        with pytest.raises(tensorlet.errors.InvalidArgumentError):
+            session.run(name)
+        assert session.run(name) == 1

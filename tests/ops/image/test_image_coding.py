@@ -216,6 +216,7 @@ test_op = suite(__name__)
 def test_a_missing_library_names_the_extra(kind, module, monkeypatch):
     contents = saved(Generator(kind), kind)
     monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.setattr("tensorlet.base.settings.compile", False)
     error = ours("DecodeImage", contents=contents)
     assert isinstance(error, errors.UnimplementedError) and "[image]" in error.message
 

@@ -67,7 +67,7 @@ class _Crew:
         """Which has what the consumer was allowed to read."""
         self.context.run(machine.is_crowded.set, not calls_python and threads >= machine.thread_count() > 1)
         self.reset()
-        _crews.add(self)
+        _crews.add(weakref.ref(self, _crews.discard))
 
     def reset(self) -> None:
         self.token, self.turn, self.changed = cancellation.CancelToken(), threading.Lock(), threading.Condition()
@@ -184,7 +184,11 @@ class Ahead:
 
 # Forks and exits.
 
-_crews: weakref.WeakSet[_Crew] = weakref.WeakSet()
+_crews: set[weakref.ref[_Crew]] = set()
+
+
+def _existing() -> list[_Crew]:
+    return [crew for reference in _crews.copy() if (crew := reference()) is not None]
 
 
 class _Forking:
@@ -196,7 +200,7 @@ def _before_fork() -> None:
     """Waits until no crew is within an element, so that a child can go on with every pass."""
     _Forking.count += 1
     began, before = time.monotonic(), None
-    while crews := [crew for crew in _crews.copy() if crew.threads and not crew.token.cancelled]:
+    while crews := [crew for crew in _existing() if crew.threads and not crew.token.cancelled]:
         waited = time.monotonic() - began
         busy = []
         for crew in crews:
@@ -215,7 +219,7 @@ def _before_fork() -> None:
 
 def _in_parent() -> None:
     _Forking.count -= 1
-    for crew in _crews.copy():
+    for crew in _existing():
         with crew.changed:
             crew.changed.notify_all()
 
@@ -229,7 +233,7 @@ def refuse_after_fork() -> None:
 
 def _in_child() -> None:
     _Forking.count = 0
-    for crew in _crews.copy():
+    for crew in _existing():
         crew.reset()
         crew.gate = nullcontext()
         if not all(slot.is_done for slot in crew.slots):
@@ -241,7 +245,7 @@ def _in_child() -> None:
 @atexit.register
 def _at_exit() -> None:
     """A thread that is in a library's native code when Python ends can crash it, so each gets a moment to stop."""
-    crews, deadline = _crews.copy(), time.monotonic() + _PYTHON_PATIENCE
+    crews, deadline = _existing(), time.monotonic() + _PYTHON_PATIENCE
     for crew in crews:
         crew.dismiss()
     for crew in crews:
