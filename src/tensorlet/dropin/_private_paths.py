@@ -198,7 +198,8 @@ PRIVATE_NAMES = {
     "__internal__.tracking": _TRACKABLE
     | _TRACKING
     | _CONTAINERS
-    | _from("tensorlet.dropin._thin.tracking", "ObjectGraphView register_session_provider streaming_restore"),
+    | _from("tensorlet.dropin._thin.tracking", "ObjectGraphView streaming_restore")
+    | _all(_NO_EFFECT, "register_session_provider"),
     "__internal__.saved_model": {
         "decode_proto": "tensorlet.saving.structures:decode_structure",
         "load_partial": "tensorlet.saving.reviving:load_partial",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -15,10 +15,6 @@ from tensorlet.objects.tracking import TrackableView
 from tensorlet.saving.checkpoints.checkpoint_state import write_state
 from tensorlet.saving.checkpoints.object_graph import ObjectGraph
 from tensorlet.saving.saved_model import missing_model, model_file
-
-
-def register_session_provider(session_provider: Callable[[], Any]) -> None:
-    """Checkpoints are written and read eagerly, so no session is asked for."""
 
 
 def streaming_restore(status: Any, session: Any = None) -> None:
