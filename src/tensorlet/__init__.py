@@ -15,7 +15,7 @@ __path__.append(_os.path.join(_os.path.dirname(__file__), "api"))
 
 _NAMES = {
     "tensorlet": (
-        "autograph distribute profiler "
+        "autograph distribute profiler summary "
         "data "
         "autodiff quantization sets "
         "feature_column "

@@ -14,7 +14,6 @@ OUT_OF_SCOPE = {
     ),
     "lite": "TensorFlow Lite. Use the model's SavedModel, or the ai-edge-litert package",
     "estimator": "Estimators, although tf.saved_model.load runs the models that they exported",
-    "summary": "TensorBoard",
     "layers": "version 1's layers. As in TensorFlow, they come from tf-keras, with TF_USE_LEGACY_KERAS=1",
     "mixed_precision": "model-building libraries",
     **dict.fromkeys(["dtensor", "experimental.dtensor", "tpu"], "DTensor and TPUs"),

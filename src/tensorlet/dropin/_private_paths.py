@@ -12,6 +12,7 @@ PRIVATE_MODULES = {
     "python.framework.errors": "tensorlet:errors",
     "python.framework.errors_impl": "tensorlet:errors",
     "python.framework.graph_util": "tensorlet.compat.v1:graph_util",
+    "python.lib.io.tf_record": "tensorlet.compat.v1:python_io",
     "python.platform.app": "tensorlet.compat.v1:app",
     "python.platform.flags": "tensorlet.compat.v1:flags",
     "python.platform.gfile": "tensorlet.compat.v1:gfile",
@@ -157,6 +158,9 @@ PRIVATE_NAMES = {
     "core.framework.attr_value_pb2": _from(_MESSAGES, "AttrValue"),
     "core.framework.graph_pb2": _from(_MESSAGES, "GraphDef"),
     "core.framework.node_def_pb2": _from(_MESSAGES, "NodeDef"),
+    "core.framework.summary_pb2": _from(_MESSAGES, "HistogramProto Summary SummaryMetadata"),
+    "core.util.event_pb2": _from(_MESSAGES, "Event TaggedRunMetadata"),
+    "python.summary.summary_iterator": _from(f"{_V1}.train", "summary_iterator"),
     "core.framework.tensor_pb2": _from(_MESSAGES, "TensorProto"),
     "core.framework.tensor_shape_pb2": _from(_MESSAGES, "TensorShapeProto"),
     # `_protos.py` fills the empty ones.

@@ -43,12 +43,26 @@ MAX_REMEMBERED = 1024
 _SCALARS = frozenset({bool, int, str, bytes, type(None)})
 _ANY_ARGUMENTS = inspect.signature(lambda *args, **kwargs: None)
 _eagerly = False
+_noted: dict[ConcreteFunction, None] | None = None
+_diverted = False
+"""Whether either of those keeps calls from going straight to their plans."""
 
 
 def run_functions_eagerly(run_eagerly: bool) -> None:
     """With True, a `tf.function` just calls its Python function, which helps debugging."""
-    global _eagerly
+    global _eagerly, _diverted
     _eagerly = bool(run_eagerly)
+    _diverted = _eagerly or _noted is not None
+
+
+def note_calls(enabled: bool) -> None:
+    global _noted, _diverted
+    _noted, _diverted = {} if enabled else None, enabled or _eagerly
+
+
+def noted_calls() -> list[ConcreteFunction] | None:
+    """The traces that have been run since `note_calls(True)`, or None if that is off."""
+    return None if _noted is None else list(_noted)
 
 
 def functions_run_eagerly() -> bool:
@@ -145,7 +159,7 @@ class Function:
         return id(self.__dict__)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if state.tapes or state.handler is not execute or _eagerly:
+        if state.tapes or state.handler is not execute or _diverted:
             return self._call(args, kwargs)
         key: list[Any] = [*kwargs]
         values = []
@@ -174,6 +188,8 @@ class Function:
             given = self._arrays_as_tensors(given)
             args, kwargs = given[: len(args)], dict(zip(kwargs, given[len(args) :]))
         concrete, tensors = self._resolve(self._bind(args, kwargs))
+        if _noted is not None and state.graph is None:
+            _noted[concrete] = None
         result = concrete._call_flat(tensors)
         if key is not None and concrete in self._traces and self._repeats(given, tensors) and concrete._direct:
             self._direct.add(key, concrete._direct)

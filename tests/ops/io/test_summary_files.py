@@ -9,6 +9,7 @@ from tests.ops.records import record, scenario
 
 _folder = tempfile.TemporaryDirectory(prefix="tensorlet-events-")
 METADATA = tf.compat.v1.SummaryMetadata(display_name="shown").SerializeToString()
+RAW = tf.compat.v1.Summary(value=[{"tag": "raw", "simple_value": 2.5}]).SerializeToString()
 
 
 def steps(ops, folder, values):
@@ -21,6 +22,7 @@ def steps(ops, folder, values):
         if value.dtype.kind in "fiu":
             yield ops.WriteScalarSummary(writer=writer, step=step, tag="number", value=value)
         yield ops.WriteSummary(writer=writer, step=step, tensor=value, tag="tensor", summary_metadata=METADATA)
+    yield ops.WriteRawProtoSummary(writer=writer, step=9, tensor=[RAW, RAW])
     yield ops.FlushSummaryWriter(writer=writer)
     yield ops.CloseSummaryWriter(writer=writer)
     if not tf.executing_eagerly():
@@ -29,7 +31,7 @@ def steps(ops, folder, values):
 
 @record(
     "SummaryWriter", "CreateSummaryFileWriter", "WriteScalarSummary", "WriteSummary", "FlushSummaryWriter",
-    "CloseSummaryWriter",
+    "CloseSummaryWriter", "WriteRawProtoSummary",
 )  # fmt: skip
 def _(g):
     values = [
@@ -67,7 +69,7 @@ def test_the_events_are_tensorflows(tmp_path):
         return tf.make_ndarray(value.tensor).tolist() if value.HasField("tensor") else None
 
     expected = events(tf)
-    assert events(tensorlet) == expected and len(expected) == 6
+    assert events(tensorlet) == expected and len(expected) == 7
 
 
 test_op = suite(__name__)

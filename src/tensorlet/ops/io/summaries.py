@@ -29,7 +29,7 @@ def _serialized(*values: dict[str, Any]) -> bytes:
     return messages.Summary(value=values).SerializeToString()
 
 
-def _parsed(kind: Any, data: bytes) -> Any:
+def parsed(kind: Any, data: bytes) -> Any:
     try:
         return kind.FromString(data)
     except messages.DecodeError:
@@ -136,13 +136,13 @@ def tensor_summary(context: Context, tensor: np.ndarray, *, T: DType) -> bytes:
 def tagged_tensor_summary(
     context: Context, tag: np.ndarray, tensor: np.ndarray, metadata: np.ndarray, *, T: DType
 ) -> bytes:
-    described = _parsed(messages.SummaryMetadata, scalar_item(metadata, "serialized_summary_metadata"))
+    described = parsed(messages.SummaryMetadata, scalar_item(metadata, "serialized_summary_metadata"))
     return _serialized({"tag": _tag(tag), "tensor": tensor_proto.from_array(tensor, T), "metadata": described})
 
 
 @host_op("MergeSummary", shape=scalar)
 def merge_summary(context: Context, inputs: list[np.ndarray]) -> bytes:
-    values = [value for part in inputs for data in part.flat for value in _parsed(messages.Summary, data).value]
+    values = [value for part in inputs for data in part.flat for value in parsed(messages.Summary, data).value]
     seen: set[str] = set()
     for value in values:
         if value.tag and value.tag in seen:

@@ -1,4 +1,4 @@
-"""Version 2 summaries: ops that append events to a file, as tfjs-node's TensorBoard callback does."""
+"""Version 2 summaries: event files, and the ops that append to one."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import itertools
 import os
 import socket
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,14 @@ from tensorlet.core.resources import Resource
 from tensorlet.formats import messages
 from tensorlet.formats.records import RecordWriter
 from tensorlet.ops.checks import of_kind, require_scalar, scalar_item
-from tensorlet.ops.io.summaries import scalar_summary, tagged_tensor_summary
+from tensorlet.ops.io.summaries import parsed, scalar_summary, tagged_tensor_summary
 from tensorlet.ops.rules import scalar
 
 _numbers = itertools.count()
+
+
+def _event(**fields: Any) -> bytes:
+    return messages.Event(wall_time=time.time(), **fields).SerializeToString()
 
 
 class EventFile(Resource):
@@ -33,30 +38,39 @@ class EventFile(Resource):
         self.name, self._lock = name, locks.new()
         self._writer: RecordWriter | None = None
 
-    def open(self, folder: str, suffix: str, context: Context) -> None:
-        """Does nothing to one that is open."""
+    def open(self, folder: str, suffix: str, check: Callable[[str], str] = str) -> None:
+        """Does nothing to one that is open. `check` gives the path to use, or refuses it."""
         with self._lock:
             if self._writer is None:
                 name = f"events.out.tfevents.{int(time.time()):010}.{socket.gethostname()}"
-                path = f"{folder}/{name}.{os.getpid()}.{next(_numbers)}{suffix}"
-                path = context.files.check(path, write=True)
+                path = check(f"{folder.removesuffix('/')}/{name}.{os.getpid()}.{next(_numbers)}{suffix}")
                 filesystem.for_path(path).makedirs(os.path.dirname(path))
                 self._writer = RecordWriter(path)
-                self._append(file_version="brain.Event:2")
+                self._append(_event(file_version="brain.Event:2"))
+
+    @property
+    def is_open(self) -> bool:
+        return self._writer is not None
 
     def _opened(self) -> RecordWriter:
         if self._writer is None:
             raise errors.NotFoundError(None, None, f"The summary writer {self.name!r} is not open")
         return self._writer
 
-    def _append(self, **fields: Any) -> None:
-        self._opened().write(messages.Event(wall_time=time.time(), **fields).SerializeToString())
+    def _append(self, event: bytes) -> None:
+        self._opened().write(event)
         self._opened().flush()
+
+    def append_serialized(self, event: bytes) -> None:
+        with self._lock:
+            self._append(event)
+
+    def append(self, **fields: Any) -> None:
+        self.append_serialized(_event(**fields))
 
     def write(self, step: np.ndarray, summary: bytes) -> None:
         require_scalar(step, "step")
-        with self._lock:
-            self._append(step=int(step), summary=messages.Summary.FromString(summary))
+        self.append(step=int(step), summary=parsed(messages.Summary, summary))
 
     def close(self) -> None:
         with self._lock:
@@ -79,7 +93,9 @@ def create_file_writer(
     suffix: np.ndarray,
 ) -> None:  # fmt: skip
     folder, ending = scalar_item(logdir, "logdir"), scalar_item(suffix, "filename_suffix")
-    _event_file(writer).open(os.fsdecode(folder), os.fsdecode(ending), context)
+    _event_file(writer).open(
+        os.fsdecode(folder), os.fsdecode(ending), lambda path: context.files.check(path, write=True)
+    )
 
 
 @host_op("WriteScalarSummary", shape=scalar)
@@ -98,6 +114,11 @@ def write_tensor(
     _event_file(writer).write(step, tagged_tensor_summary(context, tag, tensor, metadata, T=T))
 
 
+@host_op("WriteRawProtoSummary", shape=scalar)
+def write_serialized(context: Context, writer: Any, step: np.ndarray, tensor: np.ndarray) -> None:
+    _event_file(writer).write(step, b"".join(tensor.flat))  # messages merge when they are joined
+
+
 @host_op("FlushSummaryWriter", shape=scalar)
 def flush_writer(context: Context, writer: Any) -> None:
     _event_file(writer)._opened()
@@ -110,5 +131,5 @@ def close_writer(context: Context, writer: Any) -> None:
 
 not_differentiable(
     "CloseSummaryWriter", "CreateSummaryFileWriter", "FlushSummaryWriter", "SummaryWriter", "WriteScalarSummary",
-    "WriteSummary",
+    "WriteRawProtoSummary", "WriteSummary",
 )  # fmt: skip

@@ -17,11 +17,11 @@ _SOURCES = {
         "data "
         "app debugging flags gfile graph_util image initializers io linalg logging math nn python_io ragged random "
         "feature_column "
-        "saved_model sparse strings train"
+        "saved_model sparse strings summary train"
     ),
     "tensorlet.formats.messages": (
         "AttrValue ConfigProto GPUOptions GraphDef GraphOptions MetaGraphDef NameAttrList NodeDef OptimizerOptions "
-        "RunMetadata RunOptions TensorInfo"
+        "Event HistogramProto RunMetadata RunOptions Summary SummaryMetadata TensorInfo"
     ),
     "tensorlet.objects.graphs.graph_scopes": "GraphKeys",
     "tensorlet.objects.graphs.graph": (

@@ -13,6 +13,7 @@ __getattr__, __dir__, __all__ = _lazy_names(
             "GradientDescentOptimizer Optimizer exponential_decay get_global_step get_or_create_global_step "
             "piecewise_constant"
         ),
+        "tensorlet.tf_functions.summaries.version1": "summary_iterator",
         "tensorlet.saving.sessions.meta_graphs": "export_meta_graph",
         "tensorlet.saving.checkpoints.reader": "NewCheckpointReader",
         "tensorlet.saving.checkpoints.saver": "Saver import_meta_graph",
