@@ -129,6 +129,16 @@ class Function:
         except ValueError:
             return _ANY_ARGUMENTS
 
+    @property
+    def function_spec(self) -> types.SimpleNamespace:
+        spec = inspect.getfullargspec(self.python_function or self)
+        return types.SimpleNamespace(fullargspec=spec, arg_names=spec.args, input_signature=self.input_signature)
+
+    @property
+    def _concrete_variable_creation_fn(self) -> ConcreteFunction | None:
+        """The first trace, whose graph tf-keras gives to TensorBoard."""
+        return self._traces[0] if self._traces else None
+
     def __get__(self, instance: Any, owner: Any = None) -> Function:
         if instance is None or self._python_function is None or self._owner is not None:
             return self

@@ -7,7 +7,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from inspect import Parameter
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.base import errors
@@ -75,11 +74,6 @@ class RestoredFunction(Function):
     @property
     def __signature__(self) -> inspect.Signature:
         return parameters_of(self)
-
-    @property
-    def function_spec(self) -> SimpleNamespace:
-        spec = inspect.getfullargspec(self)
-        return SimpleNamespace(fullargspec=spec, arg_names=spec.args, input_signature=self.input_signature)
 
 
 def restore_function(loader: ObjectLoader, saved: Any) -> Function | RestoredTrace:

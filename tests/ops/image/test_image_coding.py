@@ -205,6 +205,7 @@ def _(g):
             image = g.array((5, 7, channels), dtype, 0, np.iinfo(dtype).max)
             yield case(image=image, compression=3 * channels - 4).compared_by(same_pixels)
     yield case(image=g.array((2, 3, 4, 5, 3), np.uint8)).compared_by(same_pixels)
+    yield case(image=g.array((0, 4, 5, 3), np.uint8))
     yield rejects(image=picture(g, 5))
     yield rejects(image=picture(g), compression=10)
 

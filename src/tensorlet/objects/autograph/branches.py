@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tensorlet.core.dispatch import state
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
@@ -20,7 +21,8 @@ class _Choice:
 
     def __init__(self, condition: Tensor) -> None:
         self.condition = condition
-        self.graphs = [FuncGraph("cond_true", inline=True), FuncGraph("cond_false", inline=True)]
+        with state.graph.name_scope("cond") as self._scope:
+            self.graphs = [FuncGraph("cond_true", inline=True), FuncGraph("cond_false", inline=True)]
         self._pairs: dict[tuple[int, int], tuple[Any, ...]] = {}
         """By the identities of two leaves: what the graphs give for them, and the leaves themselves."""
         self._chosen: dict[tuple[int, int], Any] = {}
@@ -70,7 +72,7 @@ class _Choice:
     def emit(self) -> None:
         if self._pairs or any(graph.has_effects() for graph in self.graphs):
             results = [[pair[side] for pair in self._pairs.values()] for side in (0, 1)]
-            self._chosen.update(zip(self._pairs, branch_results(self.condition, self.graphs, results)))
+            self._chosen.update(zip(self._pairs, branch_results(self.condition, self.graphs, results, self._scope)))
 
     def chosen(self, a: Any, b: Any) -> Any:
         if a is b:

@@ -127,7 +127,8 @@ class StagedLoop(Staged):
             if value is not UNDEFINED and value is not None:
                 self._carried[path] = _Carried(f"'{path}'", value, invariants)
         self._unset = {path: None if used.get(path, UNDEFINED) is None else UNDEFINED for path in self.before}
-        self._body = FuncGraph("while_body", inline=True)
+        with state.graph.name_scope("while") as self._scope:
+            self._body, self._test = FuncGraph("while_body", inline=True), FuncGraph("while_cond", inline=True)
         self._inputs = self._start(self._body)
         self.own = self._inputs["own"][0]
         frame.jumps = Jumps()
@@ -176,8 +177,7 @@ class StagedLoop(Staged):
 
     def close(self, own: Any, proceeds: Callable[[Any], Any], starts: Callable[[], Any]) -> None:
         """`own` is for the next iteration, `proceeds(own)` the condition, and `starts()` its first value."""
-        initialized = self._end_body(own)
-        test = FuncGraph("while_cond", inline=True)
+        initialized, test = self._end_body(own), self._test
         inputs = self._start(test)
         (own, count), stopped = inputs["own"], inputs.get("breaking")
         result = values.condition(proceeds(own), "a while loop")
@@ -186,9 +186,8 @@ class StagedLoop(Staged):
         self.leave()
         if initialized:
             require_an_iteration(starts() if count is None else ops.LogicalAnd(starts(), self._limit > 0), initialized)
-        with state.graph.name_scope("while") as scope:
-            tensors = [x for carried in self._carried.values() for x in carried.tensors]
-            outputs = iter(emit_loop(test, self._body, tensors, scope))
+        tensors = [x for carried in self._carried.values() for x in carried.tensors]
+        outputs = iter(emit_loop(test, self._body, tensors, self._scope))
         final = {key: carried.final(outputs) for key, carried in self._carried.items()}
         self.frame.write({path: final.get(path, unset) for path, unset in self._unset.items()})
         breaking = final.get("breaking", False)

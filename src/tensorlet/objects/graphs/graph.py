@@ -42,6 +42,8 @@ class Graph(GraphScopes):
     """Operations and the tensors between them. It only grows, and threads may build and run it at once."""
 
     building_function = False
+    _scope_outside = ""
+    """The name scope around a branch or a loop, if its nodes' names leave that out."""
 
     def __init__(self) -> None:
         super().__init__()

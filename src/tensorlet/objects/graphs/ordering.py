@@ -29,7 +29,8 @@ def _eager_name_scope(name: str) -> Iterator[str]:
 
 def get_current_name_scope() -> str:
     """The enclosing name scopes, joined by slashes."""
-    return (state.name_prefix if state.graph is None else state.graph._entered.prefix).removesuffix("/")
+    graph = state.graph
+    return (state.name_prefix if graph is None else graph._scope_outside + graph._entered.prefix).removesuffix("/")
 
 
 def control_dependencies(control_inputs: Iterable[Any] | None) -> AbstractContextManager[None]:

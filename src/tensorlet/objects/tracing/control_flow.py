@@ -121,12 +121,11 @@ def _branches(selector: Any, functions: Sequence[Callable[[], Any]], name: str, 
         return packed(results, emit_branches(selector, graphs, scope, is_case))
 
 
-def branch_results(pred: Tensor, graphs: Sequence[FuncGraph], results: Sequence[Any]) -> Any:
+def branch_results(pred: Tensor, graphs: Sequence[FuncGraph], results: Sequence[Any], scope: str) -> Any:
     """Chooses between the like results of two branches that have been traced."""
     for graph, result in zip(graphs, results):
         graph.outputs = tensors_of(graph, result)
-    with state.graph.name_scope("cond") as scope:
-        return packed(results, emit_branches(pred, graphs, scope, False))
+    return packed(results, emit_branches(pred, graphs, scope, False))
 
 
 def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:

@@ -60,6 +60,8 @@ class FuncGraph(Graph):
             self._collections = outer._collections
             if self._outside["graph"] is None or not (ControlFlow.version2 or self._in_function()):
                 self._entered.prefix = outer._entered.prefix
+            else:
+                self._scope_outside = outer._scope_outside + outer._entered.prefix
         self._is_inline = inline
         self.inputs: list[SymbolicTensor] = []
         self.outputs: list[SymbolicTensor] = []

@@ -164,7 +164,7 @@ def encode_jpeg(
     "EncodePng", shape=lambda c: c.shapes[0][:-3] if c.shapes[0].rank else UNKNOWN, lacks="Same pixels, other bytes."
 )
 def encode_png(context: Context, image: np.ndarray, *, compression: int) -> np.ndarray:
-    if image.ndim < 3 or not image.size or image.shape[-1] > 4:
+    if image.ndim < 3 or 0 in image.shape[-3:] or image.shape[-1] > 4:
         raise invalid(f"expected images with pixels and 1 to 4 channels, got shape {list(image.shape)}")
     if not -1 <= compression <= 9:
         raise invalid(f"compression must be from -1 to 9, got {compression}")
