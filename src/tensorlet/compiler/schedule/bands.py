@@ -19,7 +19,7 @@ from tensorlet.compiler.running import arena
 from tensorlet.compiler.schedule import layout, pieces, tiling
 from tensorlet.compiler.schedule.layout import Buffer, View
 from tensorlet.compiler.schedule.steps import Step, walk
-from tensorlet.compiler.schedule.terms import Loops, Product, loads
+from tensorlet.compiler.schedule.terms import Loops, Product, Term, loads, settle
 
 _MAX_CHAIN = 14
 _MAX_BANDS = 1024
@@ -39,14 +39,17 @@ class _Option(NamedTuple):
     bands: int
 
 
+def _terms(step: Step) -> list[Term]:
+    return [term for name in ("term", "inner") if (term := getattr(step.kernel, name, None))]
+
+
 def _is_cuttable(step: Step) -> bool:
     if not isinstance(step.kernel, Loops | Product):
         return False
     views = step.views()
     if not is_static(*(n for view in views for level in ((view.offset, 0), *view.levels) for n in level)):
         return False
-    terms = [term for term in (step.kernel.term, getattr(step.kernel, "inner", None)) if term]
-    looks_up = any(leaf.primitive == "lookup" for term in terms for leaf in loads(term))
+    looks_up = any(leaf.primitive == "lookup" for term in _terms(step) for leaf in loads(term))
     sized = all(view.buffer is None or is_static(view.buffer.size) for view in views)
     return sized and not looks_up and len(set(views)) == len(views) and pieces.rises(step.kernel.out)
 
@@ -95,6 +98,9 @@ def _placed(chain: Sequence[Step], sizes: dict[Buffer, int]) -> tuple[dict[Buffe
 class _Planner:
     def __init__(self, steps: Sequence[Step], machine: Machine, cycles: Callable[[Any], int]) -> None:
         self.steps, self.machine, self.cycles = steps, machine, cycles
+        for step in steps:
+            for term in _terms(step):
+                settle(term)
         self.cuttable = [_is_cuttable(step) for step in steps]
         self.users: defaultdict[Any, list[int]] = defaultdict(list)
         for position, step in enumerate(steps):

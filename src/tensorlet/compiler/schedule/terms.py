@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ class Term:
     args: tuple[Term, ...] = ()
     view: View | None = None
     data: Any = None
+    settled_loads: list[Term] | None = field(default=None, init=False)
 
 
 def walk(term: Term) -> list[Term]:
@@ -34,7 +35,12 @@ def walk(term: Term) -> list[Term]:
 
 
 def loads(term: Term) -> list[Term]:
-    return [found for found in walk(term) if found.view is not None]
+    return term.settled_loads or [found for found in walk(term) if found.view is not None]
+
+
+def settle(term: Term) -> None:
+    """Remembers the loads of a term that will not change again."""
+    term.settled_loads = loads(term)
 
 
 def view_of(term: Term) -> View:

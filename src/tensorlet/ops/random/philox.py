@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorlet.base import locks
+from tensorlet.compiler.routines.random import philox_blocks
 from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.numpy_arrays import NUMPY
@@ -58,9 +59,12 @@ class Stream(NamedTuple):
 
     def blocks(self, xp: Arrays, offsets: Array) -> Array:
         """The blocks at a uint64 vector of offsets from the counter, as the rows of a uint32 matrix."""
-        if xp is NUMPY:
+        if xp is not NUMPY:
+            return self._words(xp, offsets[:, None], np.arange(4, dtype=UINT64))
+        words, stream = np.empty((len(offsets), 2), INT64), np.concatenate(self).view(INT64)
+        if philox_blocks.run(len(offsets) // 64, stream, offsets.view(INT64), words.reshape(-1)) is None:
             return _blocks_by_pairs(int(self.key[0]), np.array(self.skip(xp, offsets)[1:]))
-        return self._words(xp, offsets[:, None], np.arange(4, dtype=UINT64))
+        return words.view(UINT32)
 
     def _words(self, xp: Arrays, offsets: Array, columns: Array) -> Array:
         """One word of each block. Computing a block four times over lets all the rounds stay in registers."""

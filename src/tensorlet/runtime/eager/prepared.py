@@ -23,7 +23,7 @@ MAX_SHAPES = 64
 COMPILING_COST = 40_000_000
 CALL_COST = 15_000
 """In units of one element's work on NumPy, about a nanosecond. No clock is read, so runs repeat exactly."""
-_HEAVY = ("Conv", "Pool", "MatMul", "Einsum", "Norm", "Softmax", "Resize", "Random")
+_HEAVY = ("Conv", "Pool", "MatMul", "Einsum", "Norm", "Softmax", "Resize")
 _PRIMITIVES = UNARY_PRIMITIVES | BINARY_PRIMITIVES
 _SMALL = 8
 """An integer operand of at most this many elements is taken for an axis or a shape, and compiled in."""
