@@ -8,6 +8,7 @@ import tf_keras as keras
 from tf_keras import layers
 
 from tests.saving.libraries.cases import TEXT, X, Y, arrays, keys, main, seeded
+from tests.saving.libraries.keras_columns import Columns, StoredEmbeddings
 
 
 class Scaled(layers.Layer):
@@ -146,7 +147,7 @@ class Hub:
         return results | {"again": arrays(keras.models.load_model(f"{folder}-again")(X))}
 
 
-CASES = [Functional, Custom, Text, Weights, Hub]
+CASES = [Functional, Custom, Text, Weights, Hub, Columns, StoredEmbeddings]
 
 if __name__ == "__main__":
     main(CASES)

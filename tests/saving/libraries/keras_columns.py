@@ -1,4 +1,4 @@
-"""tf-keras's layers of feature columns, in each of its formats."""
+"""More cases for `keras_2`: its layers of feature columns, in each of its formats."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from tests.saving.libraries.cases import Y, arrays, keys, main, seeded
+from tests.saving.libraries.cases import Y, arrays, keys, seeded
 
 columns = tf.feature_column
 FEATURES = {"age": Y[:, :1], "word": np.array([["a", "b"], ["c", ""], ["", ""], ["b", "b"]] * 2, object)}
@@ -54,9 +54,3 @@ class StoredEmbeddings:
         ids, name = columns.categorical_column_with_identity("id", 8), "table/.ATTRIBUTES/VARIABLE_VALUE"
         layer = keras.layers.DenseFeatures(columns.embedding_column(ids, 2, "sum", None, f"{folder}/table", name))
         return {"rows": arrays(layer({"id": tf.constant([[5, 1], [2, -1]])}))}
-
-
-CASES = [Columns, StoredEmbeddings]
-
-if __name__ == "__main__":
-    main(CASES)
