@@ -124,7 +124,7 @@ PRIVATE_NAMES = {
         "CompositeTensor": "tensorlet.core.type_specs:CompositeTensor",
         "EagerTensor": f"{_EXECUTION}:EagerTensor",
         "load_context": "tensorlet.dropin._thin.tracking:load_context",
-        "FuncGraph": "tensorlet.objects.tracing.func_graph:FuncGraph",
+        "FuncGraph": f"{_EXECUTION}:NamedGraph",
         "get_name_scope": "tensorlet:get_current_name_scope",
         **{
             f"register_{name}_function": _NO_EFFECT

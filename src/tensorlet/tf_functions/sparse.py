@@ -96,7 +96,12 @@ def concat(
     if expand_nonconcat_dims:
         longest, rank = ops.Max(shapes, 0), ops.Size(shapes[0])
         shapes = [ops.SelectV2(ops.Equal(ops.Range(0, rank, 1), axis % rank), shape, longest) for shape in shapes]
-    return SparseTensor(*ops.SparseConcat(indices, values, shapes, concat_dim=axis, name=name))
+    result = SparseTensor(*ops.SparseConcat(indices, values, shapes, concat_dim=axis, name=name))
+    if not expand_nonconcat_dims and all(x.shape.rank for x in sp_inputs):
+        shape, sizes = sp_inputs[0].shape.as_list(), [x.shape[axis] for x in sp_inputs]
+        shape[axis] = None if None in sizes else sum(sizes)
+        result.set_shape(shape)
+    return result
 
 
 def add(a: TensorLike, b: TensorLike, threshold: TensorLike = 0) -> Any:

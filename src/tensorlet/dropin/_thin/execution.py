@@ -9,6 +9,7 @@ import tensorlet as tf
 from tensorlet.core.dispatch import scoped, state
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
+from tensorlet.objects.tracing.func_graph import FuncGraph
 from tensorlet.objects.v1.control_flow import Behavior
 from tensorlet.runtime.eager.executor import execute
 
@@ -20,6 +21,19 @@ class _NotSymbolic(type):
 
 class EagerTensor(metaclass=_NotSymbolic):
     """For `isinstance`."""
+
+
+class _AnyTrace(type):
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, FuncGraph)
+
+
+class NamedGraph(FuncGraph, metaclass=_AnyTrace):
+    """`FuncGraph`. It gets no number, as tf-keras knows its own graph by the name."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
 
 
 class _Context:

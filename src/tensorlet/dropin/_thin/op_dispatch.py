@@ -17,6 +17,7 @@ from tensorlet.dropin import _dispatching, _modules
 from tensorlet.dropin._dispatching import NOT_SUPPORTED, ask, asking_first, named
 from tensorlet.dropin._thin.decorators import make_decorator
 from tensorlet.objects.ragged import RaggedTensor
+from tensorlet.tf_functions.array.creation import is_tensor
 
 _REFLECTED = {
     "add": "__operators__.add", "sub": "math.subtract", "mul": "math.multiply", "truediv": "math.truediv",
@@ -101,8 +102,8 @@ def _overload(owner: type, special: str, path: str, reflected: bool = False) -> 
     own = getattr(owner, name)
 
     def dispatched(self: Any, others: Sequence[Any]) -> Any:
-        if reflected and isinstance(others[0], int | float | list | tuple):  # a layer would pick its own dtype
-            others = (as_tensor(others[0], dtype_hint=self.dtype),)
+        if reflected and not is_tensor(others[0]):  # a layer would pick a dtype of its own for it
+            others = (as_tensor(others[0], self.dtype),)
         function = named(_ON_INTEGERS[special] if special in _ON_INTEGERS and not self.dtype.is_bool else path)
         return ask(function, (*others, self) if reflected else (self, *others), {})
 

@@ -142,7 +142,7 @@ def make_variable(
 ) -> Variable:
     """A variable in `collections` rather than among the global ones."""
     variable = Variable(initial_value, trainable, **options)
-    if collections is None:
+    if collections is None or not isinstance(variable, Variable):  # a creator may give anything
         return variable
     graph = getattr(variable.handle, "graph", None) or get_default_graph()._home
     if graph.building_function or hasattr(variable.handle, "graph"):

@@ -234,8 +234,8 @@ def timestamp(name: str | None = None) -> Tensor:
 
 
 def is_tensor(x: Any) -> bool:
-    """Whether this is a tensor, a variable, or a sparse or ragged tensor."""
-    return isinstance(x, AnyTensor) or is_composite(x)
+    """Whether this is a tensor, variable, sparse or ragged tensor, or another library's that `is_tensor_like`."""
+    return isinstance(x, AnyTensor) or is_composite(x) or bool(getattr(x, "is_tensor_like", False))
 
 
 def get_static_value(tensor: TensorLike, partial: bool = False) -> Any:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from collections import Counter
 from collections.abc import Callable
 from logging import DEBUG, ERROR, FATAL, INFO, WARN
 from typing import Any
@@ -11,7 +13,7 @@ from tensorlet.api._logs import get_logger as _get_logger
 
 __all__ = [
     "DEBUG", "ERROR", "FATAL", "INFO", "WARN", "debug", "error", "fatal", "get_verbosity", "info", "log",
-    "set_verbosity", "warn", "warning",
+    "log_first_n", "set_verbosity", "vlog", "warn", "warning",
 ]  # fmt: skip
 __getattr__ = _not_implemented(__name__)
 
@@ -26,6 +28,18 @@ def _at(level: int) -> Callable[..., None]:
 
 
 debug, info, warn, warning, error, fatal = map(_at, [DEBUG, INFO, WARN, WARN, ERROR, FATAL])
+
+
+vlog = log
+_calls: Counter[tuple[str, int]] = Counter()
+
+
+def log_first_n(level: int, msg: Any, n: int, *args: Any) -> None:
+    """Logs only the first `n` times that a line calls this."""
+    caller = sys._getframe(1)
+    _calls[line := (caller.f_code.co_filename, caller.f_lineno)] += 1
+    if _calls[line] <= n:
+        log(level, msg, *args, stacklevel=3)
 
 
 def set_verbosity(v: int | str) -> None:
