@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks import prepare, report
 from benchmarks.cpu import cpu_name
 from benchmarks.training.models import MODELS
+from benchmarks.training.turns import medians, started
 from benchmarks.training.worker import ENGINES, serve
-from benchmarks.turns import medians, started
 
 TOLERANCE = 1e-3
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from benchmarks.training.models import training_step
-from benchmarks.turns import take_turns
+from benchmarks.training.turns import take_turns
 
 ENGINES = {
     "Tensorlet": ("tensorlet", {}),

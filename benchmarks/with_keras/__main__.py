@@ -18,7 +18,7 @@ from PIL import Image
 
 from benchmarks import prepare, report
 from benchmarks.cpu import cpu_name
-from benchmarks.turns import medians, started
+from benchmarks.training.turns import medians, started
 from benchmarks.with_keras.worker import names, save_model, serve
 
 ENGINES = ("Tensorlet", "TensorFlow")

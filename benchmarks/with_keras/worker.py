@@ -26,7 +26,7 @@ def save_model(name: str, folder: Path) -> tuple[Path, Path]:
 
 
 def serve(connection: Any, engine: str, workload: str) -> None:
-    from benchmarks.turns import take_turns
+    from benchmarks.training.turns import take_turns
 
     work = start(engine).WORKLOADS[workload]()
     answer = work()

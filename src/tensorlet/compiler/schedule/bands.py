@@ -11,6 +11,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from tensorlet.compiler.ir.extents import is_static
@@ -58,7 +59,9 @@ def _bytes(buffer: Buffer, elements: int | None = None) -> int:
     return (buffer.size if elements is None else elements) * buffer.dtype.itemsize
 
 
-def _band(chain: Sequence[Step], number: int, count: int) -> tuple[Band, dict[Buffer, tuple[int, int]]] | None:
+def _band(
+    chain: Sequence[Step], number: int, count: int, covering: Callable[..., Any]
+) -> tuple[Band, dict[Buffer, tuple[int, int]]] | None:
     """A band, and the span of each inner buffer that it touches."""
     inner = {step.kernel.out.buffer for step in chain[:-1]}
     needed: dict[Any, tuple[int, int]] = {}
@@ -76,7 +79,7 @@ def _band(chain: Sequence[Step], number: int, count: int) -> tuple[Band, dict[Bu
             start, stop = (out.size * n // count for n in (number, number + 1))
         else:
             start, stop = (pieces.count_below(out, offset) for offset in needed.get(out.buffer, (0, 0)))
-        views = pieces.covering(step.kernel, start, stop) if start < stop else None
+        views = covering(step.kernel, start, stop) if start < stop else None
         if start < stop and (views is None or (step is chain[-1] and views[out].size != stop - start)):
             return None
         for old, new in (views or {}).items():
@@ -90,7 +93,8 @@ def _band(chain: Sequence[Step], number: int, count: int) -> tuple[Band, dict[Bu
 
 def _placed(chain: Sequence[Step], sizes: dict[Buffer, int]) -> tuple[dict[Buffer, int], int]:
     """Where each inner buffer lies in a thread's scratch memory, and how much of that there is."""
-    times = [[n for n, step in enumerate(chain) if any(v.buffer is b for v in step.views())] for b in sizes]
+    used = [{view.buffer for view in step.views()} for step in chain]
+    times = [[n for n, buffers in enumerate(used) if buffer in buffers] for buffer in sizes]
     offsets, total = arena.place([_bytes(b, n) for b, n in sizes.items()], [(t[0], t[-1]) for t in times], 0)
     return dict(zip(sizes, offsets)), total
 
@@ -101,6 +105,8 @@ class _Planner:
         for step in steps:
             for term in _terms(step):
                 settle(term)
+        self.covering = cache(pieces.covering)
+        """Chains that end at the same step cut their common kernels alike."""
         self.cuttable = [_is_cuttable(step) for step in steps]
         self.users: defaultdict[Any, list[int]] = defaultdict(list)
         for position, step in enumerate(steps):
@@ -147,7 +153,7 @@ class _Planner:
         fewest = max(threads, math.ceil(max(shares) * threads / room))
         options = []
         for count in [n for n in range(fewest, min(8 * fewest, _MAX_BANDS) + 1) if points % n == 0][:12]:
-            sample = _band(chain, min(1, count - 1), count)
+            sample = _band(chain, min(1, count - 1), count, self.covering)
             if sample is None or _placed(chain, {b: high - low for b, (low, high) in sample[1].items()})[1] > room:
                 continue
             done = [
@@ -160,7 +166,7 @@ class _Planner:
         return best if best and best.gain > _MIN_GAIN * apart else None
 
     def banded(self, chain: Sequence[Step], count: int) -> Step | None:
-        bands = [found for number in range(count) if (found := _band(chain, number, count))]
+        bands = [found for number in range(count) if (found := _band(chain, number, count, self.covering))]
         if len(bands) < count:
             return None
         # A band's buffer starts a whole number of cache lines into the real one, so that vectors stay aligned.
