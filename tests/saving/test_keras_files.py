@@ -24,8 +24,8 @@ X = np.random.default_rng(0).normal(size=(3, 5, 4)).astype(np.float32)
 WORDS = np.array([["a cat"], ["the dog sat"], ["cat cat bird"]], object)
 
 
-def recurrent(lib, **options):
-    layers = [lib.Input((5, 4), name="x"), lib.layers.LSTM(3, **options), lib.layers.Dense(2, "softmax", name="y")]
+def recurrent(lib):
+    layers = [lib.Input((5, 4), name="x"), lib.layers.LSTM(3), lib.layers.Dense(2, "softmax", name="y")]
     return lib.Sequential(layers)
 
 
@@ -71,8 +71,12 @@ def test_an_archive_gives_what_keras_gives(lib, tmp_path):
 
 def test_keras_2_with_and_without_tf_keras(tmp_path):
     x = tf_keras.Input((5, 4))
-    with_ops = tf_keras.Model(x, tensorflow.nn.relu(recurrent(tf_keras, recurrent_activation="hard_sigmoid")(x)[:, :1]))
+    states = tf_keras.layers.GRU(3, recurrent_activation="hard_sigmoid", reset_after=False)(x)
+    with_ops = tf_keras.Model(x, tensorflow.exp(states[:, :2]))
     with_ops.save(tmp_path / "ops.h5")
+    with h5py.File(tmp_path / "ops.h5", "r+") as file:  # as Keras 2.1 wrote it
+        file.attrs["model_config"] = file.attrs["model_config"].replace(', "reset_after": false', "")
+        assert "reset_after" not in file.attrs["model_config"]
     close(tf.load(tmp_path / "ops.h5")(X), with_ops(X))
 
     plain = tf_keras.Sequential([tf_keras.layers.Dense(2, "tanh", input_shape=(5, 4))])
@@ -86,7 +90,7 @@ def test_keras_2_with_and_without_tf_keras(tmp_path):
     environment.run(*run, tmp_path / "plain.h5", "--output", tmp_path / "y.npz")
     close(*np.load(tmp_path / "y.npz").values(), plain(X))
     said = environment.run(*run, tmp_path / "changed.h5", status=2)
-    assert 'pip install --no-deps "tf-keras==2.22.*"' in said and "hard_sigmoid" in said
+    assert 'pip install --no-deps "tf-keras==2.22.*" six wrapt' in said and "hard_sigmoid" in said
     (environment.folder / "borrowed/keras").unlink()
     assert "tensorlet[keras]" in environment.run(*run, tmp_path / "plain.h5", status=2)
 

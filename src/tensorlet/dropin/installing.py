@@ -139,10 +139,11 @@ def _requirements() -> list[str]:
     Tensorlet itself is not, as an installer that upgrades everything would look for it in an index.
     """
     try:
-        own = [line.partition(";") for line in metadata.requires("tensorlet") or ()]
+        own = metadata.requires("tensorlet") or []
     except metadata.PackageNotFoundError:
         own = []
-    return [*_BROUGHT.split(), *(name.strip() for name, _, condition in own if not condition or "image" in condition)]
+    with_images = (re.sub(r"(; | and )extra == .image.$", "", line) for line in own)
+    return [*_BROUGHT.split(), *(line for line in with_images if "extra ==" not in line)]
 
 
 def _distribution(name: str, version: str, fields: list[str], contents: dict[str, bytes]) -> dict[str, bytes]:

@@ -18,7 +18,8 @@ from tensorlet.saving.keras_files import contents as keras_contents
 from tensorlet.saving.keras_files.contents import Contents, dicts_in
 from tensorlet.saving.keras_files.screening import Confinement, refusal, screen
 
-_INSTALL_TF_KERAS = f'Install it with: pip install --no-deps "tf-keras=={TENSORFLOW_VERSION.rpartition(".")[0]}.*"'
+_INSTALL_TF_KERAS = f'pip install --no-deps "tf-keras=={TENSORFLOW_VERSION.rpartition(".")[0]}.*" six wrapt'
+"""It requires TensorFlow, and counts on that to bring those two and what the extra has."""
 _UNKNOWN = re.compile(
     r"(?:Unknown [\w ]+:|Could not locate \w+|Cannot deserialize object of type|Could not deserialize \w+|"
     r"Could not interpret [\w ]+:) ['`]?([\w>.]+)"
@@ -46,14 +47,18 @@ def _changed_meaning(config: Any) -> str | None:
 
 def _needs_tf_keras(contents: Contents, reason: str) -> ImportError:
     written = f"{contents.name} was written by Keras {contents.version or '2'}"
-    return ImportError(f"{written}, and needs tf-keras. {_INSTALL_TF_KERAS}\nKeras 3 {reason}")
+    return ImportError(f"{written}, and needs tf-keras. Install it with: {_INSTALL_TF_KERAS}\nKeras 3 {reason}")
 
 
 def _import_keras(contents: Contents) -> Any:
     """The Keras of the file's own generation, if that is there."""
     if not contents.is_from_keras_3 and find_spec("tf_keras"):
         os.environ["TF_USE_LEGACY_KERAS"] = "1"
-        return extras.require("tf_keras", f"Reading {contents.name}", "keras")
+        try:
+            return import_module("tf_keras")
+        except ImportError as error:
+            message = f"{contents.name} is for tf-keras, which cannot be imported ({error})."
+            raise ImportError(f"{message} {extras.advice('keras')}\nThen run: {_INSTALL_TF_KERAS}") from None
     keras = extras.require("keras", f"Reading {contents.name}", "keras")
     if not contents.is_from_keras_3 and (change := _changed_meaning(contents.config)):
         raise _needs_tf_keras(contents, f"{change}, and would give other answers.")

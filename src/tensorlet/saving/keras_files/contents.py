@@ -58,6 +58,7 @@ def dicts_in(config: Any) -> Iterator[dict[str, Any]]:
 
 
 def read(name: str, path: Path) -> Contents:
+    """`path` is a copy, which this may change."""
     if path.is_file() and LOCAL.read(str(path), len(HDF5_MARK)) != HDF5_MARK:
         (folder := path.with_name("unpacked")).mkdir()
         archives.unpack(LOCAL, str(path), str(folder))
@@ -80,7 +81,19 @@ def read(name: str, path: Path) -> Contents:
     if weight_bytes > (limit := archives.unpacked_limit(size)):
         message = f"{name} unpacks to more than {limit:,} bytes. If you trust it, raise {archives.LIMIT_VARIABLE}."
         raise errors.ResourceExhaustedError(None, None, message)
+    if not is_folder and _spell_out_old_defaults(config):
+        with _reading(name), h5py.File(path, "r+") as file:
+            file.attrs["model_config"] = json.dumps(config)
     return Contents(name, path, version[:40], config, weight_bytes, other_files)
+
+
+def _spell_out_old_defaults(config: Any) -> bool:
+    """Before Keras 2.1.5 a GRU had no `reset_after`, and worked as if it were false. Says whether it changed any."""
+    layers = [part.get("config") for part in dicts_in(config) if part.get("class_name") in ("GRU", "GRUCell")]
+    old = [settings for settings in layers if isinstance(settings, dict) and "reset_after" not in settings]
+    for settings in old:
+        settings["reset_after"] = False
+    return bool(old)
 
 
 @contextmanager
