@@ -90,7 +90,7 @@ def test_keras_2_with_and_without_tf_keras(tmp_path):
     environment.run(*run, tmp_path / "plain.h5", "--output", tmp_path / "y.npz")
     close(*np.load(tmp_path / "y.npz").values(), plain(X))
     said = environment.run(*run, tmp_path / "changed.h5", status=2)
-    assert 'pip install --no-deps "tf-keras==2.22.*" six wrapt' in said and "hard_sigmoid" in said
+    assert 'pip install --no-deps "tf-keras==2.22.*"' in said and "hard_sigmoid" in said
     (environment.folder / "borrowed/keras").unlink()
     assert "tensorlet[keras]" in environment.run(*run, tmp_path / "plain.h5", status=2)
 
@@ -128,6 +128,8 @@ def test_the_commands(saved, tmp_path, capsys):
         assert shown["signatures"]["serving_default"]["inputs"]["x"]["shape"] == [None, 5, 4]
         assert report("check", path)["ok"]
         tensors = report("freeze", path, "--output", tmp_path / "frozen.pb")
+        with pytest.raises(SystemExit, match="2"):
+            main(["freeze", str(path), "--output", str(path)])
     finally:
         tf.config.set_compiler_enabled(compiles)
     close(tf.load(tmp_path / "frozen.pb").run(tensors["outputs"]["y"]["tensor"], {"x": X}), expected)

@@ -10,6 +10,7 @@ from tensorlet import filesystem
 from tensorlet.cli.targets import choose, dimensions
 from tensorlet.cli.terminal import CommandError, Report, line, shape_text, size_text, table
 from tensorlet.core.resources import Variable
+from tensorlet.filesystem.access import resolve
 from tensorlet.objects import nest
 from tensorlet.ops.state.table_storage import Table
 from tensorlet.saving.frozen import FrozenGraph
@@ -29,6 +30,8 @@ def report(model: Model, signature: str | None, output: str) -> Report:
         )
     target = choose(model, signature, None)
     assert isinstance(target, SignatureTarget)
+    if resolve(path) == resolve(loader_of(target.signature).source):
+        raise CommandError(f"--output would overwrite the model itself, {output}.")
     frozen = freeze(target.computation(target.inputs), loader_of(target.signature).asset_paths)
     as_text = path.lower().endswith(".pbtxt")
     content = (

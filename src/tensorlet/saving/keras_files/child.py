@@ -18,8 +18,9 @@ from tensorlet.saving.keras_files import contents as keras_contents
 from tensorlet.saving.keras_files.contents import Contents, dicts_in
 from tensorlet.saving.keras_files.screening import Confinement, refusal, screen
 
-_INSTALL_TF_KERAS = f'pip install --no-deps "tf-keras=={TENSORFLOW_VERSION.rpartition(".")[0]}.*" six wrapt'
-"""It requires TensorFlow, and counts on that to bring those two and what the extra has."""
+_TF_KERAS = f"tf-keras=={TENSORFLOW_VERSION.rpartition('.')[0]}.*"
+_INSTALL_TF_KERAS = f'pip install requests six wrapt && pip install --no-deps "{_TF_KERAS}"'
+"""It imports those three without requiring them. What it does require is TensorFlow."""
 _UNKNOWN = re.compile(
     r"(?:Unknown [\w ]+:|Could not locate \w+|Cannot deserialize object of type|Could not deserialize \w+|"
     r"Could not interpret [\w ]+:) ['`]?([\w>.]+)"
