@@ -52,7 +52,7 @@ def _has_stranger(values: Iterable[Any]) -> bool:
         if isinstance(value, list | tuple):
             if not _ordinary.issuperset(map(type, value)) and _has_stranger(value):
                 return True
-        elif kind.__module__.partition(".")[0] in _OWN_PACKAGES and kind not in (dict, slice):
+        elif (kind.__module__ or "").partition(".")[0] in _OWN_PACKAGES and kind not in (dict, slice):
             _ordinary.add(kind)
         else:
             return True
