@@ -261,3 +261,27 @@ tf.scatter_nd(tf.constant([[1]], tf.int64), [2.0], (k[1],))
 """
 )
 CALLS = [call for line in TABLE.splitlines() if line for call in line.split(" ; ")]
+
+DERIVED |= {"n": "tf.shape(im)[0]", "wide": "tf.tile(im, [1, tf.shape(im)[0], tf.shape(im)[0], 1])"}
+PARTLY_KNOWN = r"""
+x == y ; tf.broadcast_to(x, [n, 3, n * 2]) ; tf.pad(im, [[0, 0], [n, 1], [1, 1], [0, 0]]) ; tf.pad(im, [[0, 0], [n, 1], [1, 1], [0, 0]], "REFLECT")
+tf.image.resize_with_crop_or_pad(wide, 4, 9) ; tf.image.resize_with_pad(wide, 5, 9) ; tf.image.rot90(im, n) ; tf.image.central_crop(wide, 0.5)
+tf.image.crop_to_bounding_box(wide, n, 0, 3, 4) ; tf.image.pad_to_bounding_box(wide, n, 0, 30, 40) ; tf.image.resize(wide, [n, 5]) ; tf.image.random_crop(wide, [n, 3, 3, 3])
+tf.image.resize(wide, [5, 5], antialias=True) ; tf.image.extract_patches(wide, [1, 2, 2, 1], [1] * 4, [1] * 4, "SAME") ; tf.image.random_flip_left_right(wide)
+tf.sparse.reshape(sp, [-1, 2]) ; tf.sparse.expand_dims(sp, 1) ; tf.sparse.concat(0, [sp, sp]) ; tf.sparse.add(sp, sp) ; tf.sparse.transpose(sp)
+tf.sparse.to_dense(tf.sparse.from_dense(x)) ; tf.sparse.sparse_dense_matmul(tf.sparse.from_dense(x), f1[0]) ; tf.sparse.retain(sp, v > 0)
+r.to_tensor() ; r[1:] ; rr.to_tensor(9, shape=[None, 2, 4])
+tf.tile(im, [1, n, 2, 1]) ; tf.reshape(im, [n, -1, 3]) ; tf.reshape(im, [n, -1]) ; tf.reshape(im, [n * 7, 6, 3]) ; tf.slice(im, [0, n, 0, 0], [-1, 2, -1, -1])
+tf.slice(im, [0, 0, 0, 1], [n, n, -1, -1]) ; im[:, :n, 1:] ; im[:, n] ; im[:, n : n + 2, ..., :2] ; tf.split(im, [n, 2, -1], 1) ; tf.split(wide, 3, -1)
+tf.zeros([n, 3]) ; tf.fill([n, 3], 1) ; tf.eye(3, batch_shape=[n]) ; tf.eye(n, 4) ; tf.eye(3, batch_shape=tf.shape(im)[:2]) ; tf.random.normal([n, 3]) ; tf.one_hot(k, n)
+tf.repeat(im, n, 1) ; tf.repeat(x, k, 0) ; tf.repeat(wide, 2, -1) ; tf.sequence_mask(k, 5) ; tf.linspace(v, v + 1, n) ; tf.linspace(0.0, p[0, 0], 5) ; tf.meshgrid(v, tf.range(3.0))
+tf.tensordot(wide, f[0, 0], 1) ; tf.einsum("...c,cd->...d", wide, f[0, 0]) ; tf.boolean_mask(t, t[:, 0, 0] > 0) ; tf.gather_nd(t, k[:2, None], 1) ; tf.gather(t, i[:2] * 0, batch_dims=1)
+tf.scatter_nd(k[:, None], x, [n + 1, 4]) ; tf.math.unsorted_segment_sum(x, k, n + 1) ; tf.math.unsorted_segment_mean(x, k, 5) ; tf.math.top_k(t, n) ; tf.sort(wide, 1) ; tf.roll(im, n, 1)
+tf.nn.conv2d_transpose(wide, np.ones([3, 3, 5, 3], np.float32), [n, n * 14, n * 12, 5], 2) ; tf.nn.conv1d_transpose(t, np.ones([3, 5, 4], np.float32), [n, 6, 5], 2)
+tf.nn.conv2d_transpose(im, np.ones([3, 3, 5, 3], np.float32), tf.shape(im) * [1, 2, 2, 0] + [0, 0, 0, 5], 2) ; tf.nn.convolution(wide, np.ones([3, 3, 3, 5], np.float32), dilations=2)
+tf.nn.depthwise_conv2d(wide, np.ones([3, 3, 3, 2], np.float32), [1] * 4, "SAME", dilations=[2, 2]) ; tf.nn.pool(wide, [2, 2], "MAX") ; tf.nn.space_to_depth(wide, 2)
+tf.space_to_batch(im, [1, 2], [[0, n], [0, 0]]) ; tf.nn.moments(wide, [0, 1, 2]) ; tf.nn.softmax_cross_entropy_with_logits(t, t) ; tf.nn.dropout(t, 0.5, [n, 1, 4])
+tf.signal.frame(w, 8, 4) ; tf.signal.frame(wide, 4, 2, True, axis=1) ; tf.signal.stft(tf.tile(w, [1, n]), 8, 4) ; tf.signal.overlap_and_add(t, 2) ; tf.signal.inverse_stft(c, 6, 2) ; tf.signal.irfft(c)
+tf.math.bincount(abs(i), minlength=9, maxlength=9, axis=-1) ; tf.math.confusion_matrix(k, k, 4) ; tf.linalg.diag(x) ; tf.linalg.band_part(m, n, 0) ; tf.norm(wide, axis=1) ; tf.searchsorted(x, y)
+"""
+"""Traced with an unknown `n`, each result's shape must be known at least as well as in TensorFlow."""

@@ -11,7 +11,7 @@ import pytest
 import tensorflow
 
 import tensorlet
-from tests.tf_functions.calls import ARRAYS, CALLS, DERIVED
+from tests.tf_functions.calls import ARRAYS, CALLS, DERIVED, PARTLY_KNOWN
 
 TRACEABLE = [call for call in CALLS if call[0] not in "!="]
 
@@ -211,3 +211,24 @@ def test_a_program_can_set_attributes_on_tensors():
         return x.mask
 
     assert marked(tensorlet.constant(1)) == tensorlet.function(marked)(tensorlet.constant(1)) == 2
+
+
+def static_shapes(tf, call):
+    arrays, found = inputs_of(call), []
+
+    def trace(*args):
+        result = tf.nest.flatten(evaluate(tf, call, dict(zip(arrays, args))))
+        found.extend(None if x.shape.rank is None else x.shape.as_list() for x in result)
+
+    specs = [tf.TensorSpec([None, *array.shape[1:]], array.dtype) for array in arrays.values()]
+    tf.function(trace, input_signature=specs, autograph=False).get_concrete_function()
+    return [*map(tensorlet.TensorShape, found)]
+
+
+@pytest.mark.parametrize("call", re.split(r" ; |\n", PARTLY_KNOWN.strip()))
+def test_static_shapes(call):
+    results = tensorlet.nest.flatten(eagerly(tensorlet, call))
+    for mine, theirs, result in zip(
+        static_shapes(tensorlet, call), static_shapes(tensorflow, call), results, strict=True
+    ):
+        assert result.shape.is_subtype_of(mine) and mine.is_subtype_of(theirs), (result.shape, mine, theirs)

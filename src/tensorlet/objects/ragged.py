@@ -291,9 +291,13 @@ class RaggedTensor(CompositeTensor):
         if isinstance(shape, list | tuple | TensorShape):
             shape = [-1 if size is None else size for size in shape]
         sizes, splits = cast(as_tensor(-1 if shape is None else shape), dtypes.int64), self.nested_row_splits
-        return ops.RaggedTensorToTensor(
+        dense = ops.RaggedTensorToTensor(
             sizes, self.flat_values, default_value, splits, row_partition_types=["ROW_SPLITS"] * len(splits), name=name
         )
+        if type(dense) is not Tensor and (shape is None or isinstance(shape, list)) and self.shape.rank is not None:
+            free = [True] * self.shape.rank if shape is None else [isinstance(n, int) and n < 0 for n in shape]
+            dense.set_shape([size if own else None for size, own in zip(self.shape, free)])
+        return dense
 
     def to_sparse(self, name: str | None = None) -> Any:
         return SparseTensor(*ops.RaggedTensorToSparse(self.nested_row_splits, self.flat_values, name=name))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 from tensorlet.core import dtypes
-from tensorlet.core.conversion import as_tensor
+from tensorlet.core.conversion import as_tensor, static_value
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
@@ -15,7 +16,7 @@ from tensorlet.objects.sparse import SparseTensor
 from tensorlet.objects.values import checked
 from tensorlet.tf_functions.array import creation
 from tensorlet.tf_functions.math.numbers import cast
-from tensorlet.tf_functions.operands import TensorLike, is_composite
+from tensorlet.tf_functions.operands import TensorLike, is_composite, known
 
 _DEFAULT_HASH_KEY = 0xDECAFCAFFE
 
@@ -24,6 +25,12 @@ def parts_of(sp_input: Any) -> list[Tensor]:
     if not isinstance(sp_input, SparseTensor):
         raise TypeError(f"Expected a SparseTensor, not {type(sp_input).__name__}.")
     return nest.components(sp_input)
+
+
+def _shaped(indices: Tensor, values: Tensor, dense_shape: Tensor, known_shape: Any) -> SparseTensor:
+    result = SparseTensor(indices, values, dense_shape)
+    result.set_shape(known_shape)
+    return result
 
 
 def from_dense(tensor: TensorLike, name: str | None = None) -> SparseTensor:
@@ -45,14 +52,19 @@ def to_dense(
 def reorder(sp_input: Any, name: str | None = None) -> SparseTensor:
     """Sorts the values by their indices."""
     indices, values = ops.SparseReorder(*parts_of(sp_input), name=name)
-    return SparseTensor(indices, values, sp_input.dense_shape)
+    return _shaped(indices, values, sp_input.dense_shape, sp_input.shape)
 
 
 def reshape(sp_input: Any, shape: TensorLike, name: str | None = None) -> SparseTensor:
     """The same values in another shape."""
     indices, values, old = parts_of(sp_input)
-    indices, new = ops.SparseReshape(indices, old, cast(shape, dtypes.int64), name=name)
-    return SparseTensor(indices, values, new)
+    shape = cast(shape, dtypes.int64)
+    indices, new = ops.SparseReshape(indices, old, shape, name=name)
+    if type(new) is Tensor or (sizes := static_value(shape)) is None:
+        return SparseTensor(indices, values, new)
+    count, given = sp_input.shape.num_elements(), math.prod(int(n) for n in sizes if n >= 0)
+    rest = None if count is None or not given else count // given
+    return _shaped(indices, values, new, [rest if n < 0 else n for n in sizes])
 
 
 def expand_dims(sp_input: Any, axis: Any = None, name: str | None = None) -> SparseTensor:
@@ -60,7 +72,10 @@ def expand_dims(sp_input: Any, axis: Any = None, name: str | None = None) -> Spa
     shape = parts_of(sp_input)[2]
     axis = -1 if axis is None else axis
     axis = axis + ops.Size(shape) + 1 if axis < 0 else axis
-    return reshape(sp_input, ops.ConcatV2([shape[:axis], [1], shape[axis:]], 0), name)
+    result = reshape(sp_input, ops.ConcatV2([shape[:axis], [1], shape[axis:]], 0), name)
+    if isinstance(place := known(axis), int):
+        result.set_shape(sp_input.shape[:place].concatenate([1]) + sp_input.shape[place:])
+    return result
 
 
 def transpose(sp_input: Any, perm: Any = None, name: str | None = None) -> SparseTensor:
@@ -73,7 +88,7 @@ def transpose(sp_input: Any, perm: Any = None, name: str | None = None) -> Spars
 def retain(sp_input: Any, to_retain: TensorLike) -> SparseTensor:
     """Keeps the values for which `to_retain` is true."""
     indices, values, shape = parts_of(sp_input)
-    return SparseTensor(indices[as_tensor(to_retain)], values[as_tensor(to_retain)], shape)
+    return _shaped(indices[as_tensor(to_retain)], values[as_tensor(to_retain)], shape, sp_input.shape)
 
 
 def slice(sp_input: Any, start: TensorLike, size: TensorLike, name: str | None = None) -> SparseTensor:
@@ -108,7 +123,8 @@ def add(a: TensorLike, b: TensorLike, threshold: TensorLike = 0) -> Any:
     """The sum, which is sparse if both operands are. Sums smaller than `threshold` are then dropped."""
     a, b = (a, b) if isinstance(a, SparseTensor) else (b, a)
     if isinstance(b, SparseTensor):
-        return SparseTensor(*ops.SparseAdd(*parts_of(a), *parts_of(b), as_tensor(threshold, b.dtype.real_dtype)))
+        indices, values, shape = ops.SparseAdd(*parts_of(a), *parts_of(b), as_tensor(threshold, b.dtype.real_dtype))
+        return _shaped(indices, values, shape, a.shape)
     return ops.SparseTensorDenseAdd(*parts_of(a), b)
 
 

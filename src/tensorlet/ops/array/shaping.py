@@ -17,7 +17,7 @@ from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import ints, rank_value, relay, shape_vector, shaped_like, unbroadcast
-from tensorlet.ops.rules import UNKNOWN, dims, fixed, from_value, like_input, scalar
+from tensorlet.ops.rules import UNKNOWN, dims, fixed, like_input, scalar
 
 INT32_MAX = 2**31 - 1
 
@@ -188,7 +188,15 @@ def invert_permutation(xp: Arrays, x: Array) -> Array:
     return inverse
 
 
-@op("BroadcastTo", shape=from_value(1))
+def _broadcast_to_shape(c: ShapeContext) -> TensorShape:
+    given, asked = c.shapes[0], c.as_shape(1)
+    if given.rank is None or asked.rank is None or given.rank > asked.rank:
+        return asked
+    kept = [None] * (asked.rank - given.rank) + [None if n == 1 else n for n in given]
+    return TensorShape([old if new is None else new for old, new in zip(kept, asked)])
+
+
+@op("BroadcastTo", shape=_broadcast_to_shape)
 def broadcast_to(xp: Arrays, x: Array, shape: Array) -> Array:
     return xp.broadcast(x, sizes_of(xp, shape))
 

@@ -28,13 +28,13 @@ def _known_ints(xp: Arrays, x: Array) -> list[Any]:
 
 
 def _slice_shape(c: ShapeContext) -> TensorShape:
-    starts, given, sizes = constant_ints(c, 1), constant_ints(c, 2), c.as_shape(2)
+    starts, given, sizes = c.as_shape(1), constant_ints(c, 2), c.as_shape(2)
     if sizes.rank is None:
         return unknown_shape(c.shapes[0].rank)
-    if starts is None or given is None:
+    if starts.rank != sizes.rank or given is None:
         return sizes
     spans = zip(starts, given, dims(c.shapes[0], sizes.rank))
-    return TensorShape([size if size >= 0 else None if n is None else n - start for start, size, n in spans])
+    return TensorShape([size if size >= 0 else None if n is None or at is None else n - at for at, size, n in spans])
 
 
 @op("Slice", shape=_slice_shape)

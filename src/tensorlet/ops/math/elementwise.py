@@ -323,6 +323,7 @@ _register_tables()
 
 
 def _equality_shape(c: ShapeContext) -> TensorShape:
+    """As in TensorFlow, two unknown extents are taken to fit each other."""
     if c.attrs["incompatible_shape_error"]:
         return broadcasting(c)
     try:
@@ -330,7 +331,7 @@ def _equality_shape(c: ShapeContext) -> TensorShape:
     except InvalidArgumentError:
         return SCALAR
     pairs = zip(*(given.as_list()[::-1] for given in c.shapes)) if shape.rank is not None else ()
-    return shape if all(None not in pair or 1 in pair for pair in pairs) else UNKNOWN
+    return shape if all(pair.count(None) != 1 or 1 in pair for pair in pairs) else UNKNOWN
 
 
 @op("Equal", "NotEqual", shape=_equality_shape)

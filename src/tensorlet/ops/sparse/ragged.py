@@ -191,7 +191,9 @@ def _gather(nested_splits: Sequence[np.ndarray], values: np.ndarray, rows: np.nd
 
 
 def _gather_shape(c: ShapeContext) -> list[TensorShape]:
-    return [VECTOR] * (c.num_outputs - 1) + [VECTOR + c.shapes[-2][1:]]
+    rows = c.shapes[-1][0] if c.shapes[-1].rank else None
+    splits = [VECTOR if rows is None or level else TensorShape([rows + 1]) for level in range(c.num_outputs - 1)]
+    return [*splits, VECTOR + c.shapes[-2][1:]]
 
 
 @host_op("RaggedGather", shape=_gather_shape)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core import dtypes
-from tensorlet.core.conversion import as_indices, as_tensor, as_tensors
+from tensorlet.core.conversion import as_indices, as_tensor, as_tensors, first_tensor
 from tensorlet.core.dispatch import dispatch
 from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
+from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import ragged, ragged_rows
 from tensorlet.objects.ragged import RaggedTensor
@@ -132,12 +133,18 @@ def pad(
     """Adds `[before, after]` elements along each axis: a constant, or a "REFLECT" or "SYMMETRIC" mirror image."""
     mode = mode.upper()
     if mode in ("REFLECT", "SYMMETRIC"):
-        return ops.MirrorPad(tensor, paddings, mode=mode, name=name)
-    if mode != "CONSTANT":
+        padded = ops.MirrorPad(tensor, paddings, mode=mode, name=name)
+    elif mode != "CONSTANT":
         raise ValueError(f"`mode` must be CONSTANT, REFLECT or SYMMETRIC, not {mode!r}.")
-    if isinstance(constant_values, int | float) and constant_values == 0:
-        return ops.Pad(tensor, paddings, name=name)
-    return ops.PadV2(tensor, paddings, constant_values, name=name)
+    elif isinstance(constant_values, int | float) and constant_values == 0:
+        padded = ops.Pad(tensor, paddings, name=name)
+    else:
+        padded = ops.PadV2(tensor, paddings, constant_values, name=name)
+    if type(padded) is not Tensor and isinstance(paddings, list | tuple) and first_tensor(paddings) is not None:
+        # The op's rule needs all of the paddings, but each axis needs only its own.
+        pairs = zip(TensorShape(getattr(tensor, "shape", None)).with_rank(len(paddings)), map(known, paddings))
+        padded.set_shape([None if n is None or isinstance(pair, Tensor) else n + sum(pair) for n, pair in pairs])
+    return padded
 
 
 def reverse(tensor: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:

@@ -122,7 +122,10 @@ def pad_to_bounding_box(
         [offset_width, target_width - offset_width - width],
     ]
     _require(ops.Min(margins, [0, 1]) >= 0, "The image must lie inside the target.")
-    return ops.Pad(x, [[0, 0]] * (len(x.shape) - 3) + margins + [[0, 0]])
+    padded = ops.Pad(x, [[0, 0]] * (len(x.shape) - 3) + margins + [[0, 0]])
+    sizes = [size if isinstance(size, int) else None for size in map(known, (target_height, target_width))]
+    padded.set_shape(x.shape[:-3] + sizes + x.shape[-1:])
+    return padded
 
 
 def resize_with_crop_or_pad(image: TensorLike, target_height: TensorLike, target_width: TensorLike) -> Tensor:
@@ -149,11 +152,7 @@ def resize_with_pad(
     new = old / ops.Max(old / target, 0)
     margin = cast(ops.Maximum(ops.Floor((target - new) / 2), 0), dtypes.int32)
     x = resize(x, cast(ops.Floor(new), dtypes.int32), method, antialias=antialias)
-    x = pad_to_bounding_box(x, margin[0], margin[1], target_height, target_width)
-    x.set_shape(
-        x.shape[:-3] + [size if isinstance(size, int) else None for size in (target_height, target_width, None)]
-    )
-    return x
+    return pad_to_bounding_box(x, margin[0], margin[1], target_height, target_width)
 
 
 def central_crop(image: TensorLike, central_fraction: TensorLike) -> Tensor:
@@ -192,7 +191,9 @@ def rot90(image: TensorLike, k: TensorLike = 1, name: str | None = None) -> Tens
         for axis, wanted in zip((-3, -2), ops.Unpack(ops.GatherV2(mirrored, turns, 0), num=2)):
             x = ops.SelectV2(wanted, ops.ReverseV2(x, [axis]), x)
         order = np.arange(len(x.shape), dtype=np.int32)
-        return ops.Transpose(x, ops.SelectV2(turns % 2 > 0, order[[*order[:-3], -2, -3, -1]], order), name=name)
+        turned = ops.Transpose(x, ops.SelectV2(turns % 2 > 0, order[[*order[:-3], -2, -3, -1]], order), name=name)
+        turned.set_shape([*x.shape[:-3], None, None, x.shape[-1]])
+        return turned
     x = ops.ReverseV2(x, np.array([-3, -2])[mirrored[turns]])
     return transpose(x, name) if turns % 2 else ops.Identity(x, name=name)
 
