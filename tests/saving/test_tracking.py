@@ -67,8 +67,9 @@ def test_a_module_keeps_its_own_containers(tmp_path):
     module.items, module.groups = (items := []), defaultdict(list)
     items.append(tf.Variable(1))
     module.groups["a"].append(tf.Variable(1))
+    vars(module)["cached"] = tf.Variable(1)
     copy.copy(module).extra = tf.Variable(1)
-    assert module.items is items and saved_keys(tf, module, tmp_path) == ["groups/a/0", "items/0"]
+    assert module.items is items and saved_keys(tf, module, tmp_path) == ["cached", "groups/a/0", "items/0"]
 
 
 @both

@@ -45,11 +45,14 @@ class AutoTrackable(Trackable):
 
     _self_keeps_containers = False
     """Whether lists and dicts stay the user's own objects. If not, they are wrapped, as Keras expects."""
+    _self_untracked: frozenset[str] = frozenset()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, NoDependency) or not self._self_setattr_tracking:
-            super().__setattr__(name, value.value if isinstance(value, NoDependency) else value)
-            return
+        if isinstance(value, NoDependency):
+            super().__setattr__(name, value.value)
+            return self._delete_tracking(name)
+        if not self._self_setattr_tracking:
+            return super().__setattr__(name, value)
         edges, value = self._self_tracked(), value if self._self_keeps_containers else wrap(value)
         super().__setattr__(name, value)
         if not self._self_is_child(value):
@@ -65,14 +68,10 @@ class AutoTrackable(Trackable):
     def _self_is_child(self, value: Any) -> bool:
         return is_tracked(value) if self._self_keeps_containers else isinstance(value, Trackable)
 
-    def _maybe_initialize_trackable(self) -> None:
-        """The attributes in the first release's pickles come without edges."""
-        if EDGES not in (fields := vars(self)):
-            unpickled = {} if "_self_setattr_tracking" in fields else fields
-            fields[EDGES] = {n: x for n, x in unpickled.items() if self._self_is_child(x) and n != "_self_watchers"}
-
     def _delete_tracking(self, name: str) -> None:
         self._self_tracked().pop(name, None)
+        if name in vars(self):
+            vars(self)["_self_untracked"] = self._self_untracked | {name}
 
     def _no_dependency(self, value: Any) -> NoDependency:
         return NoDependency(value)
@@ -85,7 +84,14 @@ class AutoTrackable(Trackable):
 
     def _trackable_children(self, save_type: str = CHECKPOINT, **kwargs: Any) -> dict[str, Any]:
         functions = self._self_functions() if save_type == SAVED_MODEL else {}
-        return super()._trackable_children(save_type, **kwargs) | functions
+        return super()._trackable_children(save_type, **kwargs) | self._self_unannounced() | functions
+
+    def _self_unannounced(self) -> dict[str, Any]:
+        """Attributes may bypass `__setattr__`, as from a cached property or an old pickle. Keras means its own to."""
+        if "_self_setattr_tracking" in vars(self):
+            return {}
+        skipped = self._self_untracked | {EDGES, "_self_watchers"}
+        return {name: value for name, value in vars(self).items() if name not in skipped and self._self_is_child(value)}
 
     def _self_functions(self) -> dict[str, Any]:
         """The attributes that are traced functions, or tuples of them. Its class or a property may give one."""

@@ -77,7 +77,7 @@ class RestoredObject(tracking.AutoTrackable):
         """A SavedModel keeps the tensors among its attributes too."""
         edges = self._self_edges().items()
         names = [name for name, n in edges if save_type == SAVED_MODEL or not self._self_loader.is_function(n)]
-        found = {name: self._self_child(name) for name in names} | self._self_tracked()
+        found = {name: self._self_child(name) for name in names} | super()._trackable_children()
         if save_type != SAVED_MODEL:
             return {name: value for name, value in found.items() if is_tracked(value)}
         found |= {name: x for name, x in vars(self).items() if isinstance(x, Tensor) or tracking.is_function(x)}

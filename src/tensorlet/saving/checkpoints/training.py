@@ -41,6 +41,7 @@ class Checkpoint(tracking.AutoTrackable):
 
     save_counter: Variable
     _self_keeps_containers = True
+    _self_untracked = frozenset({"_root"})
 
     def __init__(self, root: Any = None, **kwargs: Any) -> None:
         root = root() if isinstance(root, weakref.ref) else root
@@ -67,10 +68,7 @@ class Checkpoint(tracking.AutoTrackable):
 
     def _start(self) -> tuple[Any, dict[str, Any]]:
         """The checkpoint's root object, and its further children."""
-        return (self, {}) if self._root is None else (self._root, self._attached())
-
-    def _attached(self) -> dict[str, Any]:
-        return {name: child for name, child in tracking.children(self).items() if name != "_root"}
+        return (self, {}) if self._root is None else (self._root, tracking.children(self))
 
     def _objects(self) -> ObjectGraph:
         return ObjectGraph(*self._start())
