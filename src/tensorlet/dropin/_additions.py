@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorlet
-from tensorlet.base import stand_in
+from tensorlet.base import settings, stand_in
 
 _VERSION = stand_in.version()
 _GIT_VERSION = f"tensorlet-{tensorlet.__version__}"
@@ -50,21 +50,19 @@ def exists(path: Any) -> bool:
 
 
 class Determinism:
-    """Tensorlet's ops always are deterministic, so the switch is only remembered."""
-
-    is_on = False
+    """Tensorlet's ops always are deterministic, so the switch matters only to parallel maps."""
 
     @classmethod
     def enable(cls) -> None:
-        cls.is_on = True
+        settings.deterministic = True
 
     @classmethod
     def disable(cls) -> None:
-        cls.is_on = False
+        settings.deterministic = False
 
     @classmethod
     def is_enabled(cls) -> bool:
-        return cls.is_on
+        return settings.deterministic
 
 
 def get_build_info() -> dict[str, bool]:

@@ -116,6 +116,26 @@ def test_a_compiled_map_sees_assignments(monkeypatch):
     assert next(iterator).numpy().tolist() == [1, -5]
 
 
+def test_a_random_stream_goes_on_when_its_map_is_compiled(monkeypatch):
+    def drawn(tf):
+        return [*tf.data.Dataset.range(9).map(lambda _: tf.random.uniform([], seed=2) * 2).as_numpy_iterator()]
+
+    monkeypatch.setattr("tensorlet.runtime.eager.pipelines.COMPILING_COST", 100_000)
+    assert drawn(tensorlet) == drawn(tensorflow)
+
+
+@both
+def test_a_stage_s_function_may_use_python_s_control_flow(tf):
+    def steps(n):
+        count = 0
+        while n > 1:
+            n, count = n // 2 if n % 2 == 0 else 3 * n + 1, count + 1
+        return count
+
+    dataset = tf.data.Dataset.range(9).filter(lambda n: n > 2 and not n > 6).map(steps)
+    assert [*dataset.as_numpy_iterator()] == [7, 2, 5, 8]
+
+
 @both
 def test_iterators_in_a_session(tf):
     v1 = tf.compat.v1

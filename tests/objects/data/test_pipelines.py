@@ -117,6 +117,7 @@ PIPELINES = {
     "generator by types": lambda tf, D: D.from_generator(
         lambda: numbers(3, "é"), (tf.float32, {"v": tf.int64, "w": tf.string}), ([], {"v": [None], "w": None})
     ),
+    "generator of other numbers": lambda tf, D: D.from_generator(lambda: [[2.5], np.ones(1), [True]], tf.int32),
     "generator of composites": lambda tf, D: composites(tf),
     "generator that fails": lambda tf, D: D.from_generator(failing, tf.int32),
     "generator of a wrong shape": lambda tf, D: D.from_generator(lambda: [[1], [1, 2], [3]], tf.int32, [1]),
@@ -281,6 +282,26 @@ def test_files_agree(tmp_path, compression):
     agree(lambda tf, D: tf.data.TFRecordDataset([tmp_path / "a.bin", *paths("rec")], compression))
 
 
+def test_csv_files_agree(tmp_path):
+    good = b'n,word,x,big\r\n1,"a,""b""\nc",2.5,1\r\n,?,,9999999999\r3,"",1e3,\n'
+    (tmp_path / "a.csv").write_bytes(good)
+    (tmp_path / "b.csv").write_bytes(good + b"4,d,-1,0")
+    (bad := tmp_path / "bad").write_bytes(good + b'1,2\n\nx,y,1,2\n4,a"b,1,2\n5,e,6,7\n')
+    (tmp_path / "one.gz").write_bytes(gzip.compress(b"1\n\n3"))
+
+    def batches(tf, **options):
+        return tf.data.experimental.make_csv_dataset(str(tmp_path / "*.csv"), 3, shuffle_seed=1, **options)
+
+    def records(tf, path, *args, **options):
+        return tf.data.experimental.CsvDataset(str(path), *args, **options)
+
+    agree(lambda tf, D: records(tf, bad, [70, "-", 0.5, np.int64(0)], header=True, na_value="?"))
+    agree(lambda tf, D: records(tf, tmp_path / "a.csv", [tf.string, ""], exclude_cols=[1, 2]))
+    agree(lambda tf, D: records(tf, tmp_path / "one.gz", [90], "GZIP"))
+    agree(lambda tf, D: batches(tf, num_epochs=2, label_name="x", na_value="?"))
+    agree(lambda tf, D: batches(tf, num_epochs=1, shuffle=False, select_columns=["x", 0], num_parallel_reads=2))
+
+
 def test_a_long_line_spans_chunks(tmp_path):
     lines = [b"a" * 40_000_000, b"b"]
     (tmp_path / "long").write_bytes(b"\n".join(lines))
@@ -350,7 +371,7 @@ def test_a_mistake_raises_the_same(name):
 
 
 def test_an_unsupported_stage_says_what_it_is():
-    with pytest.raises(tensorlet.errors.UnimplementedError, match=r"tf\.data\.Dataset\.snapshot"):
+    with pytest.raises(tensorlet.errors.UnimplementedError, match=r"pipelines\.py, line \d+: .*Dataset\.snapshot"):
         tensorlet.data.Dataset.range(3).snapshot("folder")
 
 

@@ -85,6 +85,13 @@ def test_a_short_pipeline_starts_no_thread_and_compiles_nothing(monkeypatch):
     assert [*map(int, Dataset.range(1).map(lambda n: n + 1, 2).prefetch(1))] == [1]
 
 
+def test_determinism_keeps_a_map_with_state_off_threads(monkeypatch, all_slow):
+    monkeypatch.setattr("tensorlet.base.settings.deterministic", True)
+    monkeypatch.setattr(threads, "_Crew", None)
+    total = tf.Variable(np.int64(0))
+    assert [*map(int, Dataset.range(6).map(lambda n: total.assign_add(n), 2))] == [0, 1, 3, 6, 10, 15]
+
+
 def test_slow_elements_get_threads_which_end_with_the_iterator(all_slow):
     def pipeline(count):
         inner = lambda n: Dataset.range(n % 5).map(lambda m: 100 // (m - 3) + n)  # noqa: E731

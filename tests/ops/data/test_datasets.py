@@ -51,6 +51,11 @@ def record_file():
     return path
 
 
+def csv_file():
+    (path := Path(_folder.name, "csv")).write_bytes(b'n,word\n1,"a,\nb"\r\n,\n3,c')
+    return str(path)
+
+
 def source(op, spec=None, **arguments):
     made = getattr(raw, op)(**arguments)
     return tf.data.experimental.from_variant(made, spec or tf.TensorSpec([], tf.string)).with_options(options())
@@ -94,6 +99,7 @@ PIPELINES = {
     ],
     "FixedLengthRecordDataset": lambda: [fixed_records("FixedLengthRecordDataset")],
     "FixedLengthRecordDatasetV2": lambda: [fixed_records("FixedLengthRecordDatasetV2", compression_type="")],
+    "CSVDatasetV2": lambda: [tf.data.experimental.CsvDataset(csv_file(), [70, "-"], header=True)],
     "RandomDataset": lambda: [Dataset.random(3).take(3)],
     "RandomDatasetV2": lambda: [Dataset.random(3, True).take(3).repeat(2)],
     "ShuffleDataset": lambda: [pairs().shuffle(3, 1, flag).repeat(2) for flag in (False, True)],

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, NoReturn, TypeVar
 
 import numpy as np
 
-from tensorlet.base import errors
+from tensorlet.base import errors, settings
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor, static_value
 from tensorlet.core.dispatch import state
@@ -27,6 +27,8 @@ from tensorlet.objects.data.iterators import HasLayout, NumpyIterator, OwnedIter
 from tensorlet.objects.data.options import Options
 from tensorlet.objects.data.stage_functions import StageFunction, with_state
 from tensorlet.objects.graphs.seeds import seed_attrs
+from tensorlet.objects.graphs.symbolic import user_line
+from tensorlet.objects.tracing import effects
 from tensorlet.objects.values import checked
 
 T = TypeVar("T")
@@ -34,6 +36,8 @@ AUTOTUNE = -1
 INFINITE_CARDINALITY, UNKNOWN_CARDINALITY = -1, -2
 _INDEX, _FLAG = TensorSpec([], dtypes.int64), TensorSpec([], dtypes.bool)
 _INDICES = Layout(_INDEX)
+_KEEP_BATCHES = ("Cache", "Filter", "Map", "ParallelMap", "Prefetch", "Repeat", "Shard", "Shuffle", "Skip", "Take")
+"""How the names start of the ops that leave a batch's size as it is."""
 Name = str | None
 
 
@@ -64,7 +68,8 @@ def _datasets(values: Sequence[Any], where: str) -> list[DatasetV2]:
 
 def _not_implemented(name: str) -> Any:
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise errors.UnimplementedError(None, None, f"Tensorlet does not implement tf.data.Dataset.{name}")
+        place = "{}, line {}: ".format(*line) if (line := user_line()) else ""
+        raise errors.UnimplementedError(None, None, f"{place}Tensorlet does not implement tf.data.Dataset.{name}")
 
     return refuse
 
@@ -75,6 +80,8 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
     _plain: ClassVar[type[DatasetV2]]
     """The class of the datasets that this one's methods make."""
     _options: Options | None = None
+    _batch_size: Tensor | None = None
+    """That of the last stage to make batches, unless a later one may have changed them."""
 
     def __init__(self, variant_tensor: Tensor, layout: Layout) -> None:
         if not layout.types:
@@ -94,6 +101,10 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
 
         named = {"output_shapes": layout.shapes} if op.startswith(("Tensor", "Padded")) else layout.attrs
         made._variant_tensor = getattr(ops, op)(*tensor_of(list(inputs)), **named, **attrs)
+        if op.startswith(_KEEP_BATCHES):
+            made._batch_size = sources[0]._batch_size
+        elif op in ("BatchDatasetV2", "PaddedBatchDatasetV2", "RebatchDatasetV2"):
+            made._batch_size = inputs[1]
         if options := [source._options for source in sources if source._options is not None]:
             made._options = reduce(Options.merge, options)
         return made
@@ -160,7 +171,7 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
             if not isinstance(leaf, TypeSpec):
                 raise TypeError(f"`output_signature` must be tuples and dicts of `tf.TypeSpec`s, but is {spec}.")
         layout = Layout(spec)
-        return cls._plain(generated(generator, args, layout, output_signature is None), layout)
+        return cls._plain(generated(generator, args, layout), layout)
 
     @classmethod
     def list_files(cls, file_pattern: Any, shuffle: Any = None, seed: Any = None, name: Name = None) -> DatasetV2:
@@ -257,6 +268,8 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
         if synchronous and num_parallel_calls is not None:
             raise ValueError("A map with `num_parallel_calls` cannot be `synchronous`.")
         f = StageFunction(map_func, self._layout, "map")
+        if settings.deterministic and effects.of_function(f.form).stateful:
+            num_parallel_calls = None
         op, threads = (
             ("MapDataset", ()) if num_parallel_calls is None else ("ParallelMapDatasetV2", [num_parallel_calls])
         )
@@ -374,7 +387,7 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
 
     def _read_as(self, layout: Layout) -> DatasetV2:
         other = self._plain(self._variant_tensor, layout)
-        other._options = self._options
+        other._options, other._batch_size = self._options, self._batch_size
         return other
 
     def sparse_batch(self, batch_size: Any, row_shape: Any, name: Name = None) -> DatasetV2:
@@ -610,6 +623,12 @@ def _inner_layout(f: StageFunction, what: str) -> Layout:
     if not isinstance(f.result.spec, DatasetSpec):
         raise TypeError(f"`{what}` must return a dataset, not {f.result.spec}.")
     return Layout(f.result.spec.element_spec)
+
+
+def batch_size_of(dataset: DatasetV2) -> int | None:
+    """The size of a whole batch, if it is known."""
+    size = None if dataset._batch_size is None else static_value(dataset._batch_size)
+    return dataset._row_count() or (None if size is None or size.ndim else int(size))
 
 
 def assert_cardinality(expected_cardinality: Any) -> Callable[[DatasetV2], DatasetV2]:

@@ -36,11 +36,11 @@ def _calling(function: Callable[..., Any], takes: Sequence[DType], gives: Sequen
     return Function("from_generator", Graph({node.name: node for node in (*arguments, call)}), inputs, call.outputs)
 
 
-def _value(item: Any, spec: Any, loosely: bool) -> Any:
-    """With `loosely`, numbers are cast to any type, as they are for `output_types`."""
-    if loosely and spec.dtype is not dtypes.string:
-        item = np.asarray(item, spec.dtype.storage)
-    value = as_value(item, spec)
+def _value(item: Any, spec: Any) -> Any:
+    try:
+        value = as_value(item, spec)
+    except TypeError:  # as in TensorFlow, Python's numbers are cast as freely as NumPy's
+        value = as_value(np.asarray(item), spec)
     if type(value) is Tensor and type(spec) is TensorSpec:
         fits = spec.shape.is_compatible_with(value._value.shape)
     else:
@@ -51,7 +51,7 @@ def _value(item: Any, spec: Any, loosely: bool) -> Any:
     return value
 
 
-def generated(generator: Callable[..., Iterable[Any]], args: Any, layout: Layout, loosely: bool) -> Tensor:
+def generated(generator: Callable[..., Iterable[Any]], args: Any, layout: Layout) -> Tensor:
     """The variant of a dataset that calls `generator(*args)` for each pass."""
     if not callable(generator):
         raise TypeError(f"`generator` must be a Python callable, but is a {type(generator).__name__}.")
@@ -66,7 +66,7 @@ def generated(generator: Callable[..., Iterable[Any]], args: Any, layout: Layout
             item = next(values[0].items)
             try:
                 pairs = zip(leaves_like(layout.spec, item), layout.leaves)
-                return [x._value for x in layout.encode([_value(leaf, spec, loosely) for leaf, spec in pairs])]
+                return [x._value for x in layout.encode([_value(leaf, spec) for leaf, spec in pairs])]
             except (TypeError, ValueError) as error:
                 raise TypeError(f"`generator` yielded an element that does not fit {layout.spec}: {error}") from error
 

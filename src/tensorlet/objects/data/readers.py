@@ -15,8 +15,16 @@ from tensorlet.objects.data.datasets import AUTOTUNE, DatasetV2
 from tensorlet.objects.data.elements import Layout
 
 _STRINGS = Layout(TensorSpec([], dtypes.string))
-_BUFFER_BYTES = 256 << 10
+BUFFER_BYTES = 256 << 10
 """For TensorFlow, should it run the pipeline."""
+
+
+def as_paths(filenames: Any) -> Tensor:
+    """A vector of strings."""
+    paths = nest.map_structure(lambda x: os.fspath(x) if isinstance(x, os.PathLike) else x, filenames)
+    if (names := as_tensor(paths, dtype_hint=dtypes.string)).dtype is not dtypes.string:
+        raise TypeError(f"`filenames` must be strings, not {names.dtype.name}.")
+    return ops.Reshape(names, [-1])
 
 
 class _FileDataset(DatasetV2[Tensor]):
@@ -27,10 +35,7 @@ class _FileDataset(DatasetV2[Tensor]):
             return DatasetV2(read(names), _STRINGS)
 
         if not isinstance(filenames, DatasetV2):
-            paths = nest.map_structure(lambda x: os.fspath(x) if isinstance(x, os.PathLike) else x, filenames)
-            if (names := as_tensor(paths, dtype_hint=dtypes.string)).dtype is not dtypes.string:
-                raise TypeError(f"`filenames` must be strings, not {names.dtype.name}.")
-            filenames = ops.Reshape(names, [-1])
+            filenames = as_paths(filenames)
         elif not _STRINGS.spec.is_compatible_with(filenames.element_spec):
             raise TypeError(f"The elements of `filenames` must be scalar strings, not {filenames.element_spec}.")
         if threads is None:
@@ -55,7 +60,7 @@ class TFRecordDataset(_FileDataset):
         num_parallel_reads: Any = None,
         name: str | None = None,
     ) -> None:
-        settings = _or(compression_type, ""), _or(buffer_size, _BUFFER_BYTES)
+        settings = _or(compression_type, ""), _or(buffer_size, BUFFER_BYTES)
         self._open(lambda names: ops.TFRecordDataset(names, *settings), filenames, num_parallel_reads)
 
 
@@ -68,7 +73,7 @@ class TextLineDataset(_FileDataset):
         num_parallel_reads: Any = None,
         name: str | None = None,
     ) -> None:
-        settings = _or(compression_type, ""), _or(buffer_size, _BUFFER_BYTES)
+        settings = _or(compression_type, ""), _or(buffer_size, BUFFER_BYTES)
         self._open(lambda names: ops.TextLineDataset(names, *settings), filenames, num_parallel_reads)
 
 
@@ -84,6 +89,6 @@ class FixedLengthRecordDataset(_FileDataset):
         num_parallel_reads: Any = None,
         name: str | None = None,
     ) -> None:
-        sizes = _or(header_bytes, 0), record_bytes, _or(footer_bytes, 0), _or(buffer_size, _BUFFER_BYTES)
+        sizes = _or(header_bytes, 0), record_bytes, _or(footer_bytes, 0), _or(buffer_size, BUFFER_BYTES)
         settings = *sizes, _or(compression_type, "")
         self._open(lambda names: ops.FixedLengthRecordDatasetV2(names, *settings), filenames, num_parallel_reads)

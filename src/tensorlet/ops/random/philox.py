@@ -172,11 +172,11 @@ locks.after_fork(_count_fork)
 
 
 own_streams: ContextVar[Resources | None] = ContextVar("streams", default=None)
-"""While an iterator works, the places of the seeded nodes in its dataset's functions."""
+"""While an iterator works, the places of the random nodes in its dataset's functions."""
 
 
 def reserve(context: Context, seed: int, seed2: int, blocks: int) -> Stream:
     """The next `blocks` of the stream that the running node keeps from call to call."""
-    if (streams := own_streams.get()) is not None and (seed or seed2):
+    if (streams := own_streams.get()) is not None:
         return streams.get(context.identity, lambda: StreamPlace(seed, seed2)).reserve(blocks)
     return context.state(lambda: StreamPlace(seed, seed2, context.environment.config is None)).reserve(blocks)
