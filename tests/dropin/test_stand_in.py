@@ -110,7 +110,7 @@ def test_placeholders(run):
         from tensorflow.python.ops.anything import at_all
 
         def f(a: tf.data.Dataset | None, b: typing.Optional[Estimator], c: tf.data.Dataset[int]) -> list[Layer]: ...
-        assert typing.get_type_hints(f)["c"] is tf.data.Dataset and Layer is tf.keras.layers.Layer
+        assert typing.get_type_hints(f)["c"] == tf.data.Dataset[int] and Layer is tf.keras.layers.Layer
         assert not isinstance(tf.constant(1), (tf.keras.Model, lite.Interpreter)) and inspect.isclass(Layer)
 
         @tf.keras.utils.register_keras_serializable(package="mine")
@@ -124,7 +124,6 @@ def test_placeholders(run):
             (tf.keras.models.load_model, "model.export"),
             (tf.compat.v1.keras.Model, "Keras"),
             (lite.Interpreter, "ai-edge-litert"),
-            (tf.data.Dataset.range, "tf.data.Dataset.range is"),
             (at_all, "private"),
             (lambda: list(ModeKeys), "Estimators"),
         ]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from operator import methodcaller
 from typing import Any, Self
 
 import numpy as np
@@ -156,3 +157,7 @@ def lookup(name: str) -> Any:
     if name not in _named:
         raise ValueError(f"No TypeSpec has been registered with name {name!r}")
     return _named[name]
+
+
+serialization_of = methodcaller("_serialize")
+"""For other packages."""

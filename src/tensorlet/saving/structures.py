@@ -14,7 +14,7 @@ from tensorlet.base import errors, pickles
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec, to_array
-from tensorlet.core.type_specs import TypeSpec
+from tensorlet.core.type_specs import TypeSpec, serialization_of
 from tensorlet.formats import messages, tensor_proto
 from tensorlet.objects import nest
 from tensorlet.objects.composite import RaggedTensorSpec, SparseTensorSpec
@@ -102,7 +102,7 @@ def encode_structure(value: Any, proto: Any) -> None:
         spec = proto.type_spec_value
         spec.type_spec_class, spec.type_spec_class_name = kinds[type(value)], type(value).__name__
         spec.num_flat_components = 1
-        encode_structure(value._serialize(), spec.type_state)
+        encode_structure(serialization_of(value), spec.type_state)
     elif isinstance(value, TensorShape):
         tensor_proto.write_shape(value, proto.tensor_shape_value)
     elif isinstance(value, DType):

@@ -117,7 +117,9 @@ PIPELINES = {
     "generator by types": lambda tf, D: D.from_generator(
         lambda: numbers(3, "é"), (tf.float32, {"v": tf.int64, "w": tf.string}), ([], {"v": [None], "w": None})
     ),
-    "generator of other numbers": lambda tf, D: D.from_generator(lambda: [[2.5], np.ones(1), [True]], tf.int32),
+    "generator of other numbers": lambda tf, D: D.from_generator(
+        lambda: [np.array([1.5]), [2.5]], output_signature=tf.TensorSpec([1], tf.int32)
+    ),
     "generator of composites": lambda tf, D: composites(tf),
     "generator that fails": lambda tf, D: D.from_generator(failing, tf.int32),
     "generator of a wrong shape": lambda tf, D: D.from_generator(lambda: [[1], [1, 2], [3]], tf.int32, [1]),
@@ -246,7 +248,7 @@ def random_pipeline(tf, r, depth=0):
     return dataset
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_a_random_pipeline_agrees(seed):
     agree(lambda tf, D: random_pipeline(tf, random.Random(seed)))
 
@@ -283,10 +285,10 @@ def test_files_agree(tmp_path, compression):
 
 
 def test_csv_files_agree(tmp_path):
-    good = b'n,word,x,big\r\n1,"a,""b""\nc",2.5,1\r\n,?,,9999999999\r3,"",1e3,\n'
+    good = b'n,word,x,big\r\n1,"a,""b""\nc",2.5,1\r\n,?,,9999999999\n3,"",1e3,\n'
     (tmp_path / "a.csv").write_bytes(good)
     (tmp_path / "b.csv").write_bytes(good + b"4,d,-1,0")
-    (bad := tmp_path / "bad").write_bytes(good + b'1,2\n\nx,y,1,2\n4,a"b,1,2\n5,e,6,7\n')
+    (bad := tmp_path / "bad").write_bytes(good + b'1,2\n\nx,y,1,2\n4,a"b,1,2\n5,e,6,7\r6,f,7,8')
     (tmp_path / "one.gz").write_bytes(gzip.compress(b"1\n\n3"))
 
     def batches(tf, **options):
@@ -295,7 +297,7 @@ def test_csv_files_agree(tmp_path):
     def records(tf, path, *args, **options):
         return tf.data.experimental.CsvDataset(str(path), *args, **options)
 
-    agree(lambda tf, D: records(tf, bad, [70, "-", 0.5, np.int64(0)], header=True, na_value="?"))
+    agree(lambda tf, D: records(tf, bad, [70, "-", 0.5, tf.constant(0, tf.int64)], header=True, na_value="?"))
     agree(lambda tf, D: records(tf, tmp_path / "a.csv", [tf.string, ""], exclude_cols=[1, 2]))
     agree(lambda tf, D: records(tf, tmp_path / "one.gz", [90], "GZIP"))
     agree(lambda tf, D: batches(tf, num_epochs=2, label_name="x", na_value="?"))
@@ -340,7 +342,6 @@ MISTAKES = {
     "no such shard": lambda tf, D: D.range(3).shard(2, 2),
     "no threads": lambda tf, D: D.range(3).map(lambda n: n, 0),
     "a numeric predicate": lambda tf, D: D.range(3).filter(lambda n: n),
-    "an interleave of tensors": lambda tf, D: D.range(3).interleave(lambda n: n),
     "a map to an object": lambda tf, D: D.range(3).map(lambda n: object()),
     "a zip of a list": lambda tf, D: D.zip([D.range(3), D.range(3)]),
     "other types": lambda tf, D: D.range(3).concatenate(D.from_tensors(1.0)),

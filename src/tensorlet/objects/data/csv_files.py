@@ -20,7 +20,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.objects.data.datasets import AUTOTUNE, DatasetV2
-from tensorlet.objects.data.elements import Layout
+from tensorlet.objects.data.elements import ElementLayout
 from tensorlet.objects.data.readers import BUFFER_BYTES, as_paths
 
 _WIDENING = dtypes.int32, dtypes.int64, dtypes.float32, dtypes.float64
@@ -43,8 +43,10 @@ class CsvDataset(DatasetV2[tuple[Tensor, ...]]):
         exclude_cols: Any = None,
     ) -> None:
         defaults = [as_tensor([], x) if isinstance(x, DType) else as_tensor(x) for x in record_defaults]
-        layout = Layout(tuple(TensorSpec([], default.dtype) for default in defaults))
-        chosen, left_out = ([] if columns is None else columns for columns in (select_cols, exclude_cols))
+        layout = ElementLayout(tuple(TensorSpec([], default.dtype) for default in defaults))
+        chosen, left_out = (
+            np.zeros(0, np.int64) if columns is None else columns for columns in (select_cols, exclude_cols)
+        )
         file = as_paths(filenames), "" if compression_type is None else compression_type, buffer_size or BUFFER_BYTES
         form = header, field_delim, use_quote_delim, na_value, chosen, defaults, left_out
         super().__init__(ops.CSVDatasetV2(*file, *form, output_shapes=layout.shapes), layout)
@@ -108,7 +110,7 @@ def make_csv_dataset(
             raise ValueError(f"For {compression_type} files, give `column_names` and `column_defaults`.")
         with filesystem.for_path(path).open(path) as file:
             text = io.TextIOWrapper(gzip.GzipFile(fileobj=file) if compression_type else file, encoding, newline="")
-            quoting = csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
+            quoting: Any = csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
             yield from csv.reader(text, delimiter=field_delim, quoting=quoting)
 
     if column_names is None:

@@ -21,7 +21,7 @@ from tensorlet.objects import nest
 from tensorlet.objects.autograph.conversion import convert_unless_disabled
 from tensorlet.objects.composite import RaggedTensorSpec, SparseTensorSpec
 from tensorlet.objects.data import padding
-from tensorlet.objects.data.elements import Layout, from_legacy, map_leaves
+from tensorlet.objects.data.elements import ElementLayout, from_legacy, map_leaves
 from tensorlet.objects.data.generators import generated
 from tensorlet.objects.data.iterators import HasLayout, NumpyIterator, OwnedIterator
 from tensorlet.objects.data.options import Options
@@ -35,7 +35,7 @@ T = TypeVar("T")
 AUTOTUNE = -1
 INFINITE_CARDINALITY, UNKNOWN_CARDINALITY = -1, -2
 _INDEX, _FLAG = TensorSpec([], dtypes.int64), TensorSpec([], dtypes.bool)
-_INDICES = Layout(_INDEX)
+_INDICES = ElementLayout(_INDEX)
 _KEEP_BATCHES = ("Cache", "Filter", "Map", "ParallelMap", "Prefetch", "Repeat", "Shard", "Shuffle", "Skip", "Take")
 """How the names start of the ops that leave a batch's size as it is."""
 Name = str | None
@@ -83,13 +83,13 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
     _batch_size: Tensor | None = None
     """That of the last stage to make batches, unless a later one may have changed them."""
 
-    def __init__(self, variant_tensor: Tensor, layout: Layout) -> None:
+    def __init__(self, variant_tensor: Tensor, layout: ElementLayout) -> None:
         if not layout.types:
             raise ValueError(f"The elements of a dataset must have at least one tensor, but are {layout.spec}.")
         self._variant_tensor, self._layout = variant_tensor, layout
 
     @classmethod
-    def _make(cls, op: str, layout: Layout, *inputs: Any, **attrs: Any) -> DatasetV2:
+    def _make(cls, op: str, layout: ElementLayout, *inputs: Any, **attrs: Any) -> DatasetV2:
         """The datasets among the `inputs`, and in lists there, pass their options on."""
         made, sources = cls._plain(None, layout), []  # type: ignore[arg-type]
 
@@ -118,12 +118,12 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
     @classmethod
     def from_tensors(cls, tensors: Any, name: Name = None) -> DatasetV2:
         """A dataset of one element."""
-        return cls._make("TensorDataset", *Layout.of(tensors))
+        return cls._make("TensorDataset", *ElementLayout.of(tensors))
 
     @classmethod
     def from_tensor_slices(cls, tensors: Any, name: Name = None) -> DatasetV2:
         """The rows of a nest of tensors."""
-        whole, flat = Layout.of(tensors, batched=True)
+        whole, flat = ElementLayout.of(tensors, batched=True)
         layout = whole.unbatched()
         counts = {x.shape[0] for x in flat} - {None}
         if len(counts) > 1:
@@ -135,7 +135,7 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
         if not 1 <= len(args) <= 3:
             raise ValueError(f"`range` takes 1 to 3 arguments, but got {len(args)}.")
         bounds = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
-        layout = _INDICES if output_type is dtypes.int64 else Layout(TensorSpec([], output_type))
+        layout = _INDICES if output_type is dtypes.int64 else ElementLayout(TensorSpec([], output_type))
         return cls._make("RangeDataset", layout, *map(_int64, bounds))
 
     @classmethod
@@ -170,7 +170,7 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
         for leaf in nest.flatten(map_leaves(lambda leaf: None if isinstance(leaf, list) else leaf, spec)):
             if not isinstance(leaf, TypeSpec):
                 raise TypeError(f"`output_signature` must be tuples and dicts of `tf.TypeSpec`s, but is {spec}.")
-        layout = Layout(spec)
+        layout = ElementLayout(spec)
         return cls._plain(generated(generator, args, layout), layout)
 
     @classmethod
@@ -191,7 +191,7 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
         sources: list[Any] = []
         map_leaves(sources.append, nested)
         _datasets(sources, "zip")
-        return cls._make("ZipDataset", Layout(map_leaves(lambda source: source.element_spec, nested)), sources)
+        return cls._make("ZipDataset", ElementLayout(map_leaves(lambda source: source.element_spec, nested)), sources)
 
     @classmethod
     def choose_from_datasets(
@@ -201,7 +201,7 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
         choices, *sources = _datasets([choice_dataset], "choice_dataset") + _datasets(datasets, "choose_from_datasets")
         if not _INDEX.is_compatible_with(choices.element_spec):
             raise TypeError(f"The elements of `choice_dataset` must be int64 scalars, not {choices.element_spec}.")
-        layout = reduce(Layout.common, [source._layout for source in sources])
+        layout = reduce(ElementLayout.common, [source._layout for source in sources])
         stops = bool(stop_on_empty_dataset)
         return cls._make("DirectedInterleaveDataset", layout, choices, sources, stop_on_empty_dataset=stops)
 
@@ -241,7 +241,9 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
     @staticmethod
     def _stacked(datasets: Sequence[Any]) -> CompositeTensor:
         """A list of datasets as a component, which is a vector of them."""
-        layout = reduce(Layout.common, [dataset._layout for dataset in _datasets(datasets, "A list of datasets")])
+        layout = reduce(
+            ElementLayout.common, [dataset._layout for dataset in _datasets(datasets, "A list of datasets")]
+        )
         singles = [DatasetV2.from_tensors(DatasetV2(dataset._variant_tensor, layout)) for dataset in datasets]
         return reduce(DatasetV2.concatenate, singles).batch(len(singles), True).get_single_element()
 
@@ -252,7 +254,7 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
         f = StageFunction(function, self._layout, "map", convert=False, **options)
         layout = f.result
         if options.get("batched"):  # of which only the flat tensors mean anything
-            layout = Layout(tuple(TensorSpec(None, source.dtype) for source in f.form.outputs))
+            layout = ElementLayout(tuple(TensorSpec(None, source.dtype) for source in f.form.outputs))
         return self._make("MapDataset", layout, self, f.captured, f=f.form, preserve_cardinality=True)
 
     def map(
@@ -307,7 +309,7 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
     def scan(self, initial_state: Any, scan_func: Callable[..., Any], name: Name = None) -> DatasetV2:
         """`scan_func(state, element)` gives the next state and an element."""
         f, _, initial = with_state(scan_func, initial_state, self._layout, "scan", has_output=True)
-        layout = Layout(f.result.spec[1])
+        layout = ElementLayout(f.result.spec[1])
         return self._make("ScanDataset", layout, self, initial, f.captured, f=f.form, preserve_cardinality=True)
 
     def group_by_window(
@@ -325,7 +327,7 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
         size_of = convert_unless_disabled(window_size_func) if window_size_func else lambda _: window_size
         key = StageFunction(lambda *x: _int64(key_of(*x)), self._layout, "key", False).require(_INDEX, "key_func")
         size = StageFunction(lambda k: _int64(size_of(k)), _INDICES, "size", False).require(_INDEX, "window_size_func")
-        f = StageFunction(reduce_func, Layout((_INDEX, self._type_spec)), "group_by_window")
+        f = StageFunction(reduce_func, ElementLayout((_INDEX, self._type_spec)), "group_by_window")
         layout, captured = _inner_layout(f, "reduce_func"), (key.captured, f.captured, size.captured)
         functions = {"key_func": key.form, "reduce_func": f.form, "window_size_func": size.form}
         return self._make("GroupByWindowDataset", layout, self, *captured, **functions)
@@ -385,7 +387,7 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
         layout = self._layout.changed(loosened)
         return self._mapped(encoded)._read_as(layout).batch(batch_size, drop_remainder)
 
-    def _read_as(self, layout: Layout) -> DatasetV2:
+    def _read_as(self, layout: ElementLayout) -> DatasetV2:
         other = self._plain(self._variant_tensor, layout)
         other._options, other._batch_size = self._options, self._batch_size
         return other
@@ -396,7 +398,7 @@ class DatasetV2(HasLayout, CompositeTensor, Generic[T]):
             raise TypeError(f"`sparse_batch` takes elements of one dense tensor, not {self.element_spec}.")
         shape = padding.shape_vector(row_shape)
         spec = SparseTensorSpec(TensorShape([None]) + padding.known_shape(shape), self.element_spec.dtype)
-        return self._make("DenseToSparseBatchDataset", Layout(spec), self, _int64(batch_size), shape)
+        return self._make("DenseToSparseBatchDataset", ElementLayout(spec), self, _int64(batch_size), shape)
 
     def bucket_by_sequence_length(
         self,
@@ -610,7 +612,7 @@ class DatasetSpec(TypeSpec):
     def _from_components(self, components: Tensor) -> Any:
         if self._dataset_shape.rank:
             return _Several(components, self)
-        return DatasetV2(components, Layout(self.element_spec))
+        return DatasetV2(components, ElementLayout(self.element_spec))
 
     def _batch(self, batch_size: int | None) -> DatasetSpec:
         return DatasetSpec(self.element_spec, TensorShape([batch_size]) + self._dataset_shape)
@@ -619,10 +621,10 @@ class DatasetSpec(TypeSpec):
         return DatasetSpec(self.element_spec, self._dataset_shape.with_rank_at_least(1)[1:])
 
 
-def _inner_layout(f: StageFunction, what: str) -> Layout:
+def _inner_layout(f: StageFunction, what: str) -> ElementLayout:
     if not isinstance(f.result.spec, DatasetSpec):
         raise TypeError(f"`{what}` must return a dataset, not {f.result.spec}.")
-    return Layout(f.result.spec.element_spec)
+    return ElementLayout(f.result.spec.element_spec)
 
 
 def batch_size_of(dataset: DatasetV2) -> int | None:

@@ -164,7 +164,7 @@ def _builder(spec: Any) -> Callable[[Iterator[Tensor]], Any]:
     return lambda flat: nest.rebuilt(spec, [build(flat) for build in builders])
 
 
-class Layout:
+class ElementLayout:
     """Turns the elements of one spec into flat tensors, and back."""
 
     def __init__(self, spec: Any) -> None:
@@ -175,19 +175,19 @@ class Layout:
         self.attrs = {"output_types": self.types, "output_shapes": self.shapes}
 
     @classmethod
-    def of(cls, element: Any, batched: bool = False) -> tuple[Layout, list[Tensor]]:
+    def of(cls, element: Any, batched: bool = False) -> tuple[ElementLayout, list[Tensor]]:
         """For any element: its layout and its flat tensors."""
         values = map_leaves(as_value, element)
         layout = cls(specs_of(values))
         return layout, layout.encode(nest.flatten(values), batched)
 
-    def changed(self, change: Callable[[Any], Any]) -> Layout:
-        return Layout(map_leaves(change, self.spec))
+    def changed(self, change: Callable[[Any], Any]) -> ElementLayout:
+        return ElementLayout(map_leaves(change, self.spec))
 
-    def batched(self, size: int | None) -> Layout:
+    def batched(self, size: int | None) -> ElementLayout:
         return self.changed(lambda spec: _batchable(spec)._batch(size))
 
-    def unbatched(self) -> Layout:
+    def unbatched(self) -> ElementLayout:
         return self.changed(lambda spec: _batchable(spec)._unbatch())
 
     def encode(self, leaves: Sequence[Any], batched: bool = False) -> list[Tensor]:
@@ -204,7 +204,7 @@ class Layout:
         """An eager element, from what a kernel gave."""
         return self._build(map(Tensor, values, self.types))
 
-    def common(self, other: Layout) -> Layout:
+    def common(self, other: ElementLayout) -> ElementLayout:
         """The narrowest that fits the elements of both. Raises TypeError if there is none."""
         try:
             pairs = zip(self.leaves, leaves_like(self.spec, other.spec))
@@ -213,7 +213,7 @@ class Layout:
             specs = [None]
         if any(spec is None for spec in specs):
             raise TypeError(f"Incompatible elements: {self.spec} and {other.spec}")
-        return Layout(nest.pack_sequence_as(self.spec, specs))
+        return ElementLayout(nest.pack_sequence_as(self.spec, specs))
 
 
 def _batchable(spec: Any) -> Any:

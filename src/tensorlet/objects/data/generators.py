@@ -14,7 +14,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.graph.form import Function, Graph, new_node
-from tensorlet.objects.data.elements import Layout, as_value, leaves_like
+from tensorlet.objects.data.elements import ElementLayout, as_value, leaves_like
 from tensorlet.objects.tracing.py_functions import eagerly
 from tensorlet.ops.control.callbacks import Token
 
@@ -51,7 +51,7 @@ def _value(item: Any, spec: Any) -> Any:
     return value
 
 
-def generated(generator: Callable[..., Iterable[Any]], args: Any, layout: Layout) -> Tensor:
+def generated(generator: Callable[..., Iterable[Any]], args: Any, layout: ElementLayout) -> Tensor:
     """The variant of a dataset that calls `generator(*args)` for each pass."""
     if not callable(generator):
         raise TypeError(f"`generator` must be a Python callable, but is a {type(generator).__name__}.")

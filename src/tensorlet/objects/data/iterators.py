@@ -12,7 +12,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.dispatch import dispatch, state
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.core.type_specs import CompositeTensor, TypeSpec, register
-from tensorlet.objects.data.elements import Layout, legacy, map_leaves
+from tensorlet.objects.data.elements import ElementLayout, legacy, map_leaves
 from tensorlet.objects.data.optionals import OptionalValue
 from tensorlet.ops.control import list_values
 
@@ -22,7 +22,7 @@ T = TypeVar("T")
 class HasLayout:
     """What has elements."""
 
-    _layout: Layout
+    _layout: ElementLayout
 
     @property
     def element_spec(self) -> Any:
@@ -37,10 +37,10 @@ class HasLegacyTypes(HasLayout):
     output_classes = property(lambda self: legacy(self.element_spec, "value_type"))
 
 
-class Reader(HasLegacyTypes):
+class IteratorBase(HasLegacyTypes):
     """The handle of an iterator, in either version."""
 
-    def __init__(self, handle: Tensor, layout: Layout) -> None:
+    def __init__(self, handle: Tensor, layout: ElementLayout) -> None:
         self._iterator_resource, self._layout = handle, layout
 
     def get_next(self, name: str | None = None) -> Any:
@@ -59,11 +59,11 @@ class Reader(HasLegacyTypes):
         raise TypeError("An iterator over a dataset cannot be copied or pickled.")
 
 
-class OwnedIterator(Reader, CompositeTensor, Generic[T]):
+class OwnedIterator(IteratorBase, CompositeTensor, Generic[T]):
     """`tf.data.Iterator`, which `iter(dataset)` gives. Its threads end when the last reference to it goes."""
 
     @classmethod
-    def _over(cls, dataset: Tensor, layout: Layout) -> Self:
+    def _over(cls, dataset: Tensor, layout: ElementLayout) -> Self:
         (handle,) = dispatch("AnonymousIteratorV3", [], layout.attrs)
         dispatch("MakeIterator", [dataset, handle], {})
         return cls(handle, layout)
@@ -110,7 +110,7 @@ class IteratorSpec(TypeSpec):
         return (value._iterator_resource,)
 
     def _from_components(self, components: Sequence[Tensor]) -> OwnedIterator:
-        return OwnedIterator(components[0], Layout(self._element_spec))
+        return OwnedIterator(components[0], ElementLayout(self._element_spec))
 
 
 def _as_numpy(leaf: Any) -> Any:

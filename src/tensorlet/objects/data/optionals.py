@@ -12,7 +12,7 @@ from tensorlet.core.dispatch import dispatch, state
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.core.type_specs import CompositeTensor, TypeSpec, register
-from tensorlet.objects.data.elements import Layout
+from tensorlet.objects.data.elements import ElementLayout
 
 _ANSWERS = Tensor(np.array(False), dtypes.bool), Tensor(np.array(True), dtypes.bool)
 
@@ -20,12 +20,12 @@ _ANSWERS = Tensor(np.array(False), dtypes.bool), Tensor(np.array(True), dtypes.b
 class OptionalValue(CompositeTensor):
     """An element, or nothing. Make one with `from_value` or `empty`, or get it from an iterator."""
 
-    def __init__(self, variant: Tensor, element_spec: Any, layout: Layout | None = None) -> None:
+    def __init__(self, variant: Tensor, element_spec: Any, layout: ElementLayout | None = None) -> None:
         self._variant_tensor, self._element_spec, self._layout = variant, element_spec, layout
 
     @staticmethod
     def from_value(value: Any) -> OptionalValue:
-        layout, tensors = Layout.of(value)
+        layout, tensors = ElementLayout.of(value)
         return OptionalValue(ops.OptionalFromValue(tensors or [False]), layout.spec, layout)
 
     @staticmethod
@@ -49,10 +49,10 @@ class OptionalValue(CompositeTensor):
         """Raises InvalidArgumentError if there is none."""
         variant, layout = self._variant_tensor, self._layout
         if layout is None or layout.spec is not self._element_spec:
-            layout = Layout(self._element_spec)
+            layout = ElementLayout(self._element_spec)
         elif type(variant) is Tensor and state.graph is None and not state.tapes and variant._value.values:
             return layout.from_arrays(variant._value.values)
-        attrs = layout.attrs if layout.types else Layout(TensorSpec([], dtypes.bool)).attrs
+        attrs = layout.attrs if layout.types else ElementLayout(TensorSpec([], dtypes.bool)).attrs
         return layout.decode(dispatch("OptionalGetValue", [variant], attrs, name))
 
 

@@ -95,7 +95,7 @@ class ThreadingOptions(_Group):
     _TYPES: ClassVar = {"max_intra_op_parallelism": int, "private_threadpool_size": int}
 
 
-class Options(_Group):
+class DatasetOptions(_Group):
     _TYPES = _flags("deterministic experimental_slack experimental_symbolic_checkpoint experimental_warm_start") | {
         "autotune": AutotuneOptions,
         "dataset_name": str,
@@ -105,3 +105,6 @@ class Options(_Group):
         "framework_type": list,
         "threading": ThreadingOptions,
     }
+
+
+Options = DatasetOptions

@@ -13,7 +13,7 @@ from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.objects import nest
-from tensorlet.objects.data.elements import Layout, leaves_like, parts_of
+from tensorlet.objects.data.elements import ElementLayout, leaves_like, parts_of
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.values import checked
 
@@ -45,7 +45,7 @@ def known_shape(vector: Tensor) -> TensorShape:
     return TensorShape([None if n < 0 else n for n in vector.numpy().tolist()])
 
 
-def _shapes(layout: Layout, padded_shapes: Any) -> list[Any]:
+def _shapes(layout: ElementLayout, padded_shapes: Any) -> list[Any]:
     for spec in layout.leaves:
         if not isinstance(spec, TensorSpec):
             raise TypeError(f"`padded_batch` takes only dense tensors, but the elements have a {spec}.")
@@ -63,17 +63,17 @@ def _fill(value: Any, spec: TensorSpec) -> Tensor:
     return tensor
 
 
-def padding(layout: Layout, padded_shapes: Any, values: Any) -> tuple[Layout, list[Tensor], list[Tensor]]:
+def padding(layout: ElementLayout, padded_shapes: Any, values: Any) -> tuple[ElementLayout, list[Tensor], list[Tensor]]:
     """The layout of a padded element, and each component's shape and value."""
     vectors = [*map(shape_vector, _shapes(layout, padded_shapes))]
     specs = [TensorSpec(known_shape(vector), dtype) for vector, dtype in zip(vectors, layout.types)]
     for before, after in zip(layout.shapes, [spec.shape for spec in specs]):
         if None not in (before.rank, after.rank) and (
-            before.rank != after.rank or any(None not in (n, m) and n > m for n, m in zip(before, after))
+            before.rank != after.rank or any(m is not None and (n or 0) > m for n, m in zip(before, after))
         ):
             raise ValueError(f"The padded shape {after} is not compatible with the shape {before} of its component.")
     fills = [values] * len(specs) if parts_of(values) is None else leaves_like(layout.spec, values)
-    return Layout(nest.pack_sequence_as(layout.spec, specs)), vectors, [*map(_fill, fills, specs)]
+    return ElementLayout(nest.pack_sequence_as(layout.spec, specs)), vectors, [*map(_fill, fills, specs)]
 
 
 def bucket_of(length_of: Callable[..., Any], boundaries: Sequence[int]) -> Callable[..., Tensor]:
@@ -84,7 +84,7 @@ def bucket_of(length_of: Callable[..., Any], boundaries: Sequence[int]) -> Calla
     return bucket
 
 
-def boundary_shapes(layout: Layout, padded_shapes: Any, boundaries: Sequence[int], bucket: Tensor) -> Any:
+def boundary_shapes(layout: ElementLayout, padded_shapes: Any, boundaries: Sequence[int], bucket: Tensor) -> Any:
     """The padded shapes, with the longest length that a bucket takes in place of unknown extents."""
     message = "When pad_to_bucket_boundary=True, elements must have length < max(bucket_boundaries)."
     length = ops.GatherV2(_as_int64(list(boundaries)), checked(bucket, bucket < len(boundaries), message), 0) - 1

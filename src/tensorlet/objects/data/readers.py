@@ -12,9 +12,9 @@ from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.objects import nest
 from tensorlet.objects.data.datasets import AUTOTUNE, DatasetV2
-from tensorlet.objects.data.elements import Layout
+from tensorlet.objects.data.elements import ElementLayout
 
-_STRINGS = Layout(TensorSpec([], dtypes.string))
+_STRINGS = ElementLayout(TensorSpec([], dtypes.string))
 BUFFER_BYTES = 256 << 10
 """For TensorFlow, should it run the pipeline."""
 

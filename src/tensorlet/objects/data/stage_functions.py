@@ -10,7 +10,7 @@ from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.objects import nest
 from tensorlet.objects.autograph.conversion import convert_unless_disabled
 from tensorlet.objects.concrete import form_of
-from tensorlet.objects.data.elements import Layout, as_value, leaves_like, map_leaves, specs_of
+from tensorlet.objects.data.elements import ElementLayout, as_value, leaves_like, map_leaves, specs_of
 from tensorlet.objects.tracing.traces import trace
 
 _PARAMETERS = inspect.Signature([inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)])
@@ -22,9 +22,11 @@ class StageFunction:
     It takes flat tensors and then `captured`, and gives those of its `result`.
     """
 
-    result: Layout
+    result: ElementLayout
 
-    def __init__(self, function: Any, layout: Layout, stage: str, convert: bool = True, batched: bool = False) -> None:
+    def __init__(
+        self, function: Any, layout: ElementLayout, stage: str, convert: bool = True, batched: bool = False
+    ) -> None:
         if not callable(function):
             raise TypeError(f"The function of `{stage}` must be callable, but is {function!r}.")
         called = convert_unless_disabled(function) if convert else function
@@ -36,7 +38,7 @@ class StageFunction:
                 values = map_leaves(as_value, tuple(result) if isinstance(result, list) else result)
             except (TypeError, ValueError) as error:
                 raise TypeError(f"Unsupported return value from the function of `{stage}`: {error}") from error
-            self.result = Layout(specs_of(values))
+            self.result = ElementLayout(specs_of(values))
             return self.result.encode(nest.flatten(values), batched)
 
         specs = [TensorSpec(spec.shape, spec.dtype) for spec in layout.flat]
@@ -50,20 +52,20 @@ class StageFunction:
 
 
 def with_state(
-    function: Callable[..., Any], initial: Any, layout: Layout, stage: str, has_output: bool
-) -> tuple[StageFunction, Layout, Sequence[Tensor]]:
+    function: Callable[..., Any], initial: Any, layout: ElementLayout, stage: str, has_output: bool
+) -> tuple[StageFunction, ElementLayout, Sequence[Tensor]]:
     """Traces `function(state, element)` until the state's layout also fits the new state; with that layout and the
     flat initial state. The function gives the new state, or if it `has_output`, a pair that starts with it.
     """
-    state, tensors = Layout.of(initial)
+    state, tensors = ElementLayout.of(initial)
     while True:
-        traced = StageFunction(function, Layout((state.spec, layout.spec)), stage)
+        traced = StageFunction(function, ElementLayout((state.spec, layout.spec)), stage)
         new = traced.result.spec
         if has_output and not (isinstance(new, tuple) and len(new) == 2):
             raise TypeError(f"The function of `{stage}` must return a pair of the new state and an element, not {new}.")
         try:
             after = nest.pack_sequence_as(state.spec, leaves_like(state.spec, new[0] if has_output else new))
-            wider = state.common(Layout(after))
+            wider = state.common(ElementLayout(after))
         except (TypeError, ValueError) as error:
             raise TypeError(f"The new state of `{stage}` must have the types of the initial state. {error}") from None
         if wider.leaves == state.leaves:

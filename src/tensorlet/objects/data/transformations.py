@@ -9,7 +9,7 @@ from typing import Any
 
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.data.datasets import DatasetV2
-from tensorlet.objects.data.elements import Layout
+from tensorlet.objects.data.elements import ElementLayout
 
 Transformation = Callable[[DatasetV2], DatasetV2]
 
@@ -89,4 +89,4 @@ def to_variant(dataset: DatasetV2) -> Tensor:
 
 
 def from_variant(variant: Tensor, structure: Any) -> DatasetV2:
-    return DatasetV2(variant, Layout(structure))
+    return DatasetV2(variant, ElementLayout(structure))

@@ -12,20 +12,20 @@ from tensorlet.graph import form
 from tensorlet.graph.pruning import prune
 from tensorlet.objects.data import readers
 from tensorlet.objects.data.datasets import DatasetV2
-from tensorlet.objects.data.elements import Layout, from_legacy, legacy
-from tensorlet.objects.data.iterators import HasLegacyTypes, Reader
+from tensorlet.objects.data.elements import ElementLayout, from_legacy, legacy
+from tensorlet.objects.data.iterators import HasLegacyTypes, IteratorBase
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 
 _STATE = ("Placeholder", "Var", "HashTable", "MutableHashTable", "MutableDenseHashTable")
 
 
-class IteratorV1(Reader):
+class IteratorV1(IteratorBase):
     """`tf.compat.v1.data.Iterator`. Each run of what `get_next` gave takes an element."""
 
     _initializer: Any = None
 
     @classmethod
-    def _of(cls, layout: Layout, shared_name: str | None) -> IteratorV1:
+    def _of(cls, layout: ElementLayout, shared_name: str | None) -> IteratorV1:
         return cls(ops.IteratorV2(shared_name=shared_name or "", container="", **layout.attrs), layout)
 
     @classmethod
@@ -33,14 +33,14 @@ class IteratorV1(Reader):
         cls, output_types: Any, output_shapes: Any = None, shared_name: str | None = None, output_classes: Any = None
     ) -> IteratorV1:
         """An iterator that `make_initializer` can start on any dataset of these types."""
-        return cls._of(Layout(from_legacy(output_types, output_shapes, output_classes)), shared_name)
+        return cls._of(ElementLayout(from_legacy(output_types, output_shapes, output_classes)), shared_name)
 
     @classmethod
     def from_string_handle(
         cls, string_handle: Any, output_types: Any, output_shapes: Any = None, output_classes: Any = None
     ) -> IteratorV1:
         """The iterator whose `string_handle` is fed."""
-        layout = Layout(from_legacy(output_types, output_shapes, output_classes))
+        layout = ElementLayout(from_legacy(output_types, output_shapes, output_classes))
         return cls(ops.IteratorFromStringHandleV2(string_handle, **layout.attrs), layout)
 
     @property

@@ -17,7 +17,7 @@ from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
 from tensorlet.ops.checks import require_rank, scalar_item
 from tensorlet.ops.data.recipes import UNKNOWN, Element, Pull, Recipe, kept, listed, positive, pull_of, recipe, stage
-from tensorlet.ops.data.sources import Slices, row_count, rows
+from tensorlet.ops.data.sources import SlicedArrays, row_count, rows
 
 
 def _batch_count(count: int, size: int, drops: bool) -> int:
@@ -58,7 +58,7 @@ def _stacked(number: int, values: Sequence[Any]) -> np.ndarray:
 def batched(context: Context, source: Any, batch_size: np.ndarray, *rest: np.ndarray) -> Recipe:
     """The last of `rest` says whether to drop the remainder."""
     size, drops = positive(batch_size, "Batch size"), bool(rest) and scalar_item(rest[-1], "drop_remainder")
-    if isinstance(source, Slices):
+    if isinstance(source, SlicedArrays):
         count = _batch_count(source.count, size, drops)
 
         def cut(number: int) -> Element:
@@ -86,7 +86,7 @@ def padded_batched(
         limits.check_shape(shape := [len(values), *map(max, wanted, largest)])
         batch = np.full(shape, fill, fill.dtype)
         for row, x in enumerate(values):
-            batch[row, *map(slice, x.shape), ...] = x
+            batch[row, ...][(*map(slice, x.shape), ...)] = x
         return batch
 
     size = positive(batch_size, "Batch size")

@@ -46,7 +46,7 @@ class Recipe:
         """Whether a pass runs the user's Python code, which may block for any time."""
 
     def __iter__(self) -> Iterator[Element]:
-        return iter(self.start(), None)  # type: ignore[arg-type]
+        return iter(self.start(), None)
 
 
 def _calls_python(part: Any) -> bool:

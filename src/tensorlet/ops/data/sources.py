@@ -50,7 +50,7 @@ def rows(components: Element, types: Sequence[DType]) -> Iterator[Element]:
     return zip(*columns)
 
 
-class Slices(Recipe):
+class SlicedArrays(Recipe):
     """The rows of whole arrays, from which a batch can be cut at once."""
 
     def __init__(self, whole: Element, types: Sequence[DType]) -> None:
@@ -66,7 +66,7 @@ def from_tensors(context: Context, components: Element) -> Recipe:
 
 @stage("TensorSliceDataset")
 def from_tensor_slices(context: Context, components: Element, *, Toutput_types: Sequence[DType]) -> Recipe:
-    return Slices(kept(context, components), Toutput_types)
+    return SlicedArrays(kept(context, components), Toutput_types)
 
 
 @stage("RangeDataset")

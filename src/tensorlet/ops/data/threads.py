@@ -44,7 +44,7 @@ class Pace:
         self.is_slow = self._excess > _EVIDENCE
 
 
-class _Slot:
+class _Pending:
     """An element's place in the order. Once done, it has the element, an error, or None for the end."""
 
     __slots__ = ("is_done", "is_stuck", "outcome")
@@ -60,7 +60,7 @@ class _Crew:
     def __init__(self, pull: Pull, transform: Any, threads: int, room: int, calls_python: bool, gate: Any) -> None:
         self.pull, self.transform, self.room, self.calls_python = pull, transform, room, calls_python
         self.count, self.gate = threads, gate
-        self.slots: deque[_Slot] = deque()
+        self.slots: deque[_Pending] = deque()
         self.begun = 0
         self.is_over = False
         self.context = contextvars.copy_context()
@@ -98,7 +98,7 @@ class _Crew:
                         self.changed.wait()
                     if self.is_over:
                         return
-                    self.slots.append(slot := _Slot())
+                    self.slots.append(slot := _Pending())
                     self.begun += 1
                 with self.gate:
                     outcome = _attempt(self.pull)

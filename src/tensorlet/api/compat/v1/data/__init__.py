@@ -2,7 +2,7 @@
 
 from tensorlet import data as _version2
 
-from ._inheriting import inherit as _inherit
+from .._inheriting import inherit as _inherit
 
 _HOME = "tensorlet.objects.data.version1"
 _SOURCES = {
