@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -39,15 +38,16 @@ def place(sizes: Sequence[int], lifetimes: Sequence[Sequence[int]], start: int) 
 
     From the largest down, each takes the lowest gap that fits, which is also the likeliest to be in the cache.
     """
-    offsets, top = [0] * len(sizes), start
-    live: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-    for number in sorted(range(len(sizes)), key=lambda number: -sizes[number]):
-        size, offset, times = round_up(sizes[number]), start, range(lifetimes[number][0], lifetimes[number][1] + 1)
-        for low, high in sorted({span for time in times for span in live[time]}):
-            if low - offset >= size:
-                break
-            offset = max(offset, high)
-        for time in times:
-            live[time].append((offset, offset + size))
-        offsets[number], top = offset, max(top, offset + size)
-    return offsets, top
+    order = sorted(range(len(sizes)), key=lambda number: -sizes[number])
+    first, last = np.array([lifetimes[number] for number in order], np.int64).reshape(-1, 2).T.copy()
+    lows, highs = np.zeros((2, len(order)), np.int64)
+    offsets = [0] * len(sizes)
+    for count, number in enumerate(order):
+        size, (born, dead) = round_up(sizes[number]), lifetimes[number]
+        (others,) = ((first[:count] <= dead) & (last[:count] >= born)).nonzero()
+        others = others[lows[others].argsort(kind="stable")]
+        free_from = np.maximum.accumulate(np.concatenate(([start], highs[others])))
+        (gaps,) = (lows[others] - free_from[:-1] >= size).nonzero()
+        offsets[number] = offset = int(free_from[gaps[0] if len(gaps) else -1])
+        lows[count], highs[count] = offset, offset + size
+    return offsets, int(highs.max(initial=start))
