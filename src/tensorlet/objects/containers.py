@@ -178,7 +178,7 @@ def _forwarding(reads: str, changes: str) -> Callable[[Any], Any]:
     "__add__ __ge__ __gt__ __le__ __lt__ count index",
     "__iadd__ __imul__ __setitem__ extend insert remove reverse sort",
 )
-class ListWrapper(_Sharing, list):  # type: ignore[type-arg, misc]
+class ListWrapper(_Sharing, list):
     def __init__(self, wrapped_list: Iterable[Any] = ()) -> None:
         self._storage = wrapped_list if type(wrapped_list) is list else list(wrapped_list)
         self._self_changed()
@@ -199,7 +199,7 @@ class ListWrapper(_Sharing, list):  # type: ignore[type-arg, misc]
 
 
 @_forwarding("__or__ __ror__ get items keys values", "__ior__ popitem update")
-class DictWrapper(_Sharing, dict):  # type: ignore[type-arg, misc]
+class DictWrapper(_Sharing, dict):
     def __init__(self, wrapped_dict: Any = ()) -> None:
         self._storage = wrapped_dict if type(wrapped_dict) in (dict, OrderedDict) else dict(wrapped_dict)
         self._self_changed()

@@ -155,7 +155,7 @@ class RestoredResource(RestoredObject, tracking.TrackableResource):
     """A table or another resource. The model's functions use it; it has no methods of its own."""
 
     @property
-    def resource_handle(self) -> Tensor:  # type: ignore[override]
+    def resource_handle(self) -> Tensor:
         return self._self_loader.captured(self._self_number)
 
     def _self_handle_if_made(self) -> Tensor | None:
