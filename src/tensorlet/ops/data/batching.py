@@ -86,7 +86,8 @@ def padded_batched(
         limits.check_shape(shape := [len(values), *map(max, wanted, largest)])
         batch = np.full(shape, fill, fill.dtype)
         for row, x in enumerate(values):
-            batch[row, ...][(*map(slice, x.shape), ...)] = x
+            corner: Any = (row, *map(slice, x.shape), ...)
+            batch[corner] = x
         return batch
 
     size = positive(batch_size, "Batch size")
