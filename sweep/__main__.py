@@ -22,6 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--work", type=Path, default=Path("build/sweep"), help="where exports are kept")
     add("--only", nargs="+", default=[], metavar="TEXT", help="cases whose group/library/name holds one of these")
     add("--mode", choices=MODES, help="check only with the compiler on, or only with it off")
+    add("--keras", action="store_true", help="have Keras build, run and train each case, instead of checking exports")
     steps = parser.add_mutually_exclusive_group()
     steps.add_argument("--export-only", action="store_true", help="do not check")
     steps.add_argument("--check-only", action="store_true", help="use the exports as they are, without TensorFlow")
@@ -29,12 +30,18 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def export(work: Path, only: list[str]) -> None:
-    command = [sys.executable, "-m", "sweep.export", str(work), *only]
+def export(work: Path, only: list[str], module: str = "sweep.export") -> None:
+    command = [sys.executable, "-m", module, str(work), *only]
     environment = os.environ | QUIET | {"TF_ENABLE_ONEDNN_OPTS": "0"}
     with (work / "export.log").open("w") as log:
         if subprocess.run(command, cwd=ROOT, env=environment, stderr=log).returncode:
             sys.exit(f"The exporter stopped; see {log.name}")
+
+
+def check_keras(work: Path, only: list[str]) -> int:
+    export(work, only, "sweep.training")
+    command = [sys.executable, "-m", "tensorlet.dropin", "-m", "sweep.training", str(work), *only]
+    return subprocess.run(command, cwd=ROOT, env=os.environ | {"PYTHONWARNINGS": "ignore"}).returncode
 
 
 def cause(fault: str) -> str:
@@ -64,6 +71,8 @@ def main() -> int:
     options = parse_arguments()
     work = options.work.resolve()
     work.mkdir(parents=True, exist_ok=True)
+    if options.keras:
+        return check_keras(work, options.only)
     if not (options.check_only or options.failed):
         export(work, options.only)
     if not (work / "index.json").exists():

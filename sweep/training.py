@@ -1,10 +1,9 @@
 """Has Keras build, run and train each recipe: `python -m sweep.training WORK [TEXT...]`.
 
 On TensorFlow this records what happens in each case's `keras.npz`. On the stand-in it compares, each case in a process
-of its own, and prints a line of JSON for each.
+of its own, and lists the failures.
 """
 
-import json
 import multiprocessing
 import sys
 import traceback
@@ -96,22 +95,26 @@ def first_fault(name: str, folder: Path) -> str | None:
     return None
 
 
-def main(work: Path, only: list[str]) -> None:
-    for name in RECIPES:
-        folder = work / name
-        if only and not any(text in name for text in only):
-            continue
-        if is_stand_in():
-            job = partial(first_fault, name, folder)
-            fault = in_process(job, folder / "traceback-keras.txt", multiprocessing.get_context("fork"))
-            print(json.dumps([name, fault]), flush=True)
-        elif not (folder / "keras.npz").exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            try:
-                write_arrays(folder / "keras.npz", outcome(name))
-            except Exception:
-                (folder / "export-error.txt").write_text(traceback.format_exc())
+def record(name: str, folder: Path) -> None:
+    if not (folder / "keras.npz").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            write_arrays(folder / "keras.npz", outcome(name))
+        except Exception:
+            (folder / "export-error.txt").write_text(traceback.format_exc())
+
+
+def passes(name: str, folder: Path) -> bool:
+    job = partial(first_fault, name, folder)
+    fault = in_process(job, folder / "traceback-keras.txt", multiprocessing.get_context("fork"))
+    print(f"FAIL {name}: {fault}" if fault else f"pass {name}", flush=True)
+    return not fault
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    work, only = Path(sys.argv[1]), sys.argv[2:]
+    names = [name for name in RECIPES if not only or any(text in name for text in only)]
+    results = [(passes if is_stand_in() else record)(name, work / name) for name in names]
+    if is_stand_in():
+        print(f"{sum(results)} of {len(results)} pass")
+        sys.exit(not all(results))

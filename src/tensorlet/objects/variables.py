@@ -90,6 +90,7 @@ def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[Non
 class _Creating(type):
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         create: Callable[..., Any] = super().__call__
+        kwargs.pop("per_worker_variable", None)  # with one replica, every variable is its worker's own
         if cls is not Variable or not _creators.entered:
             return create(*args, **kwargs)
         arguments = inspect.signature(Variable.__init__).bind(None, *args, **kwargs)
