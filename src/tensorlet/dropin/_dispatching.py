@@ -28,7 +28,6 @@ _LEFT_TO_VERSION_1 = {
 }  # fmt: skip
 """In TensorFlow these call their namesakes in `compat.v1`, so that is what their layers are called."""
 _LEFT_TO = {name: f"compat.v1.{name}" for name in _LEFT_TO_VERSION_1} | {
-    "math.divide": "math.truediv",
     "math.floordiv": "compat.v1.floor_div",
     "nn.softmax_cross_entropy_with_logits": "compat.v1.nn.softmax_cross_entropy_with_logits_v2",
 }

@@ -111,7 +111,7 @@ class Variable(Operators, Trackable, metaclass=_Creating):
     def __init_subclass__(cls) -> None:
         """A subclass may say how it converts to a tensor, as one that wraps another variable does."""
         if "__tf_tensor__" in vars(cls):
-            cls._as_tensor = AnyTensor._as_tensor  # type: ignore[method-assign]
+            cls._as_tensor = AnyTensor._as_tensor
 
     def __init__(
         self,
@@ -198,7 +198,7 @@ class Variable(Operators, Trackable, metaclass=_Creating):
 
     @property
     def _in_graph_mode(self) -> bool:
-        return hasattr(self.handle, "graph") and not self.handle.graph.building_function  # type: ignore[attr-defined]
+        return hasattr(self.handle, "graph") and not self.handle.graph.building_function
 
     @property
     def _unique_id(self) -> str:

@@ -199,6 +199,6 @@ def fused_batch_norm(
     """The normalized `x`, and the mean and variance moved towards those of the batch."""
     if (not is_training or exponential_avg_factor != 1.0) and (mean is None or variance is None):
         raise ValueError("`mean` and `variance` must be given unless `is_training` and `exponential_avg_factor` is 1.")
-    moments = ([] if moment is None else moment for moment in (mean, variance))
+    moments: list[Any] = [[] if moment is None else moment for moment in (mean, variance)]
     attrs = {"epsilon": epsilon, "exponential_avg_factor": exponential_avg_factor, "data_format": data_format}
     return tuple(ops.FusedBatchNormV3(x, scale, offset, *moments, is_training=is_training, name=name, **attrs)[:3])

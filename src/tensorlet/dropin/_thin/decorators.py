@@ -8,9 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import update_wrapper
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 T = TypeVar("T")
 _Parameter = inspect.Parameter
+_of_methods: WeakKeyDictionary[Any, inspect.Signature] = WeakKeyDictionary()
 
 
 @dataclass
@@ -36,16 +38,24 @@ def make_decorator(
         vars(decorator_func).setdefault(name, value)
     decorator_func._tf_decorator = TFDecorator(decorator_name, target, decorator_doc, decorator_argspec)
     with suppress(TypeError, ValueError):  # some callables have no signature
-        signature = _signature(decorator_argspec) if decorator_argspec else inspect.signature(target)
-        if not decorator_argspec and "self" in signature.parameters and inspect.ismethod(unwrap(target)[1]):
-            signature = signature.replace(parameters=list(signature.parameters.values())[1:])
-        decorator_func.__signature__ = signature
+        decorator_func.__signature__ = _signature(decorator_argspec) if decorator_argspec else _signature_of(target)
     return decorator_func
+
+
+def _signature_of(target: Any) -> inspect.Signature:
+    """A method's is remembered, as tf-keras decorates a layer's `call` each time that it calls it."""
+    function = target.__func__ if inspect.ismethod(target) and inspect.isfunction(target.__func__) else None
+    if function in _of_methods:
+        return _of_methods[function]
+    signature = inspect.signature(target)
+    if "self" in signature.parameters and inspect.ismethod(unwrap(target)[1]):
+        signature = signature.replace(parameters=list(signature.parameters.values())[1:])
+    return _of_methods.setdefault(function, signature) if function else signature
 
 
 def _signature(spec: inspect.FullArgSpec) -> inspect.Signature:
     defaults = dict(zip(spec.args[::-1], (spec.defaults or ())[::-1])) | (spec.kwonlydefaults or {})
-    kinds = {
+    kinds: dict[Any, list[Any]] = {
         _Parameter.POSITIONAL_OR_KEYWORD: spec.args,
         _Parameter.VAR_POSITIONAL: [spec.varargs],
         _Parameter.KEYWORD_ONLY: spec.kwonlyargs,

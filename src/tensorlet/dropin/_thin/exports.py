@@ -51,6 +51,7 @@ def get_canonical_name_for_symbol(
     symbol: Any, api_name: str = TENSORFLOW_API_NAME, add_prefix_to_v1_names: bool = False
 ) -> str | None:
     marks = getattr(unwrap(symbol)[1], "__dict__", {})
+    name: str | None
     if names := marks.get(_MARKS[api_name]):
         return names[0]
     if names := marks.get(f"{_MARKS[api_name]}_v1"):

@@ -8,6 +8,7 @@ from typing import Any, Generic, NoReturn, Self, TypeVar
 import numpy as np
 
 from tensorlet.base import errors
+from tensorlet.base.internals import cached_property
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import dispatch, state
 from tensorlet.core.tensors import Tensor, TensorSpec
@@ -68,7 +69,7 @@ class OwnedIterator(IteratorBase, CompositeTensor, Generic[T]):
         dispatch("MakeIterator", [dataset, handle], {})
         return cls(handle, layout)
 
-    @property
+    @cached_property
     def _type_spec(self) -> IteratorSpec:
         return IteratorSpec(self.element_spec)
 
@@ -98,6 +99,14 @@ class IteratorSpec(TypeSpec):
 
     def __init__(self, element_spec: Any) -> None:
         self._element_spec = element_spec
+
+    @cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
+
+    def __hash__(self) -> int:
+        """Each step of Keras's loops asks for it."""
+        return self._hash
 
     @staticmethod
     def from_value(value: OwnedIterator) -> IteratorSpec:

@@ -172,6 +172,8 @@ class Graph(GraphScopes):
             item = getattr(item, "handle", getattr(item, "values", item))
         if item is None or (isinstance(item, Tensor) and not isinstance(item, SymbolicTensor)):
             return None
+        if self.building_function and isinstance(item, int | float | np.ndarray | np.generic):
+            return None
         if self.building_function and isinstance(item, SymbolicTensor) and item.graph is not self:
             item = self._capture(item)
         element = self.as_graph_element(item)

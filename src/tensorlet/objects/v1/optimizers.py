@@ -34,6 +34,11 @@ class _SlotOptimizer(GradientDescentOptimizer):
     def get_slot(self, var: Any, name: str) -> Any:
         return self._slots.get(var.ref(), {}).get(name)
 
+    def _create_or_restore_slot_variable(self, slot_variable_position: Any, slot_name: str, variable: Any) -> Any:
+        """The slot into which a checkpoint is to be read. Other state is restored when a subclass makes it."""
+        _SlotOptimizer._prepare(self, [variable])
+        return self.get_slot(variable, slot_name)
+
     def variables(self) -> list[Any]:
         return sorted((slot for slots in self._slots.values() for slot in slots.values()), key=stem)
 
@@ -153,6 +158,8 @@ class AdamOptimizer(_SlotOptimizer):
                     make_variable(partial(hyperparameter, beta, dtypes.float32), False, None, name=f"beta{n}_power")
                     for n, beta in enumerate(self._betas, 1)
                 ]
+            for n, power in enumerate(self._powers_by_graph[graph], 1):
+                self._track_trackable(power, f"beta{n}_power", overwrite=True)
         return self._powers_by_graph[graph]
 
     def _step(self, g: Tensor, *slots_and_settings: Any) -> list[Tensor]:

@@ -14,6 +14,7 @@ from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
+from tensorlet.objects.gradients.gradient_tape import GradientTape
 from tensorlet.objects.graphs.graph import Graph, building, get_default_graph
 from tensorlet.objects.graphs.graph_scopes import GraphKeys
 from tensorlet.objects.graphs.ordering import group
@@ -105,7 +106,13 @@ class OptimizerV1(Trackable):
     def compute_gradients(
         self, loss: Any, var_list: Sequence[Any] | None = None, *, grad_loss: Any = None
     ) -> list[Any]:
-        """Pairs of a gradient and its variable; by default for all the trainable ones."""
+        """Pairs of a gradient and its variable; by default for all the trainable ones. `loss` may be a function."""
+        if callable(loss):
+            with GradientTape() as tape:
+                tape.watch(list(var_list or ()))
+                value = loss()
+            variables = list(tape.watched_variables() if var_list is None else var_list)
+            return list(zip(tape.gradient(value, variables, grad_loss), variables))
         with building([loss]) as graph:
             variables = graph.get_collection(GraphKeys.TRAINABLE_VARIABLES) if var_list is None else list(var_list)
             if not variables:
@@ -117,6 +124,8 @@ class OptimizerV1(Trackable):
         pairs = [(gradient, variable) for gradient, variable in grads_and_vars if gradient is not None]
         if not pairs:
             raise ValueError("No gradients provided for any variable.")
+        if state.graph is None and not any(hasattr(x, "graph") for x in nest.flatten(pairs, True)):
+            return self._apply_now(pairs, global_step)
         with building(variables := [variable for _, variable in pairs]):
             self._prepare(variables)
         with building(variables) as graph, graph.name_scope(name or self._name) as scope:
@@ -129,6 +138,14 @@ class OptimizerV1(Trackable):
                     updates = [global_step.assign_add(1, read_value=False)]
             graph.add_to_collection(GraphKeys.TRAIN_OP, step := group(updates, name=scope))
             return step
+
+    def _apply_now(self, pairs: Sequence[tuple[Any, Any]], global_step: Any) -> None:
+        self._prepare([variable for _, variable in pairs])
+        for pair in pairs:
+            self._constrained(*pair)
+        self._finish()
+        if global_step is not None:
+            global_step.assign_add(1)
 
     def _prepare(self, variables: Sequence[Any]) -> None:
         """Makes the state that is kept for these variables."""

@@ -41,13 +41,13 @@ class _Initializer(Configured):
 class zeros(_Initializer, saved_as="Zeros"):
     """Gives zeros."""
 
-    _make = staticmethod(creation.zeros)  # type: ignore[assignment]
+    _make = staticmethod(creation.zeros)
 
 
 class ones(_Initializer, saved_as="Ones"):
     """Gives ones."""
 
-    _make = staticmethod(creation.ones)  # type: ignore[assignment]
+    _make = staticmethod(creation.ones)
 
 
 class constant(_Initializer, saved_as="Constant"):
@@ -137,7 +137,8 @@ class orthogonal(_Initializer, saved_as="Orthogonal"):
         self.gain, self.seed = gain, seed
 
     def _make(self, shape: Any, dtype: dtypes.DType) -> Tensor:
-        *leading, columns = TensorShape(shape).with_rank_at_least(2).as_list()
+        sizes: list[Any] = TensorShape(shape).with_rank_at_least(2).as_list()
+        *leading, columns = sizes
         rows = math.prod(leading)
         q, r = ops.Qr(sampling.normal([max(rows, columns), min(rows, columns)], dtype=dtype, seed=self.seed))
         q *= ops.Sign(ops.DiagPart(r))
