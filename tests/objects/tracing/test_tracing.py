@@ -231,3 +231,9 @@ def test_a_method_does_not_keep_its_object():
     gc.collect()
     gc.collect()
     assert storage() is None
+
+
+@alike
+def test_only_eager_tensors_have_numpy(tf):
+    has_it = tf.function(lambda x: [hasattr(x, "numpy"), hasattr(tf.constant(1) * 2, "numpy")])
+    return has_it(tf.ones(2)), hasattr(tf.ones(2), "numpy")

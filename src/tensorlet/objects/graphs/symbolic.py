@@ -272,6 +272,14 @@ class SymbolicTensor(Tensor):
             )
         return value
 
+    @property
+    def numpy(self) -> Any:
+        """Programs tell eager tensors from symbolic ones by whether they have this."""
+        try:
+            return Tensor(self._value, self._dtype).numpy
+        except NotImplementedError as error:
+            raise AttributeError(f"'SymbolicTensor' object has no attribute 'numpy'. {error}") from None
+
     def consumers(self) -> list[Operation]:
         return [user for user, _ in users(self)]
 
