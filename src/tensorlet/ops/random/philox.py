@@ -72,7 +72,7 @@ class Stream(NamedTuple):
         keys = xp.stack([self.key, self.key >> 32]) + _KEY_STEPS
         a, b, c, d = low, low >> 32, high, high >> 32  # only the low halves count
         for turn in range(10):
-            first, second = (a & _LOW_WORD) * 0xD2511F53, (c & _LOW_WORD) * 0xCD9E8D57
+            first, second = (a & 0xFFFFFFFF) * 0xD2511F53, (c & 0xFFFFFFFF) * 0xCD9E8D57
             a, b, c, d = second >> 32 ^ b ^ keys[turn, 0], second, first >> 32 ^ d ^ keys[turn, 1], first
         even = (columns & 1) == 0
         return xp.cast(xp.where(columns < 2, xp.where(even, a, b), xp.where(even, c, d)), UINT32)
