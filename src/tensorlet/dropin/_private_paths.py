@@ -127,6 +127,7 @@ PRIVATE_NAMES = {
         "load_context": "tensorlet.dropin._thin.tracking:load_context",
         "FuncGraph": f"{_EXECUTION}:NamedGraph",
         "get_name_scope": "tensorlet:get_current_name_scope",
+        **_from("tensorlet.dropin._thin.node_defs", "create_c_op record_gradient"),
         **{
             f"register_{name}_function": _NO_EFFECT
             for name in ("call_context", "clear_session", "get_session", "load_model")

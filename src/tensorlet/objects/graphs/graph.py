@@ -145,6 +145,10 @@ class Graph(GraphScopes):
                 device_names.merge(scope, op.device or "") if isinstance(scope, str) else str(scope(op) or "")
             )
 
+    def _create_op_from_tf_operation(self, operation: Any) -> Any:
+        """For tf-keras, which passes what `create_c_op` has added already."""
+        return operation
+
     def _get_control_flow_context(self) -> None:
         """For tf-keras. Branches and loops are always functions, so nothing is built inside a context."""
 

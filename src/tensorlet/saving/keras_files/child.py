@@ -83,7 +83,7 @@ def _input_specs(tf: Any, keras: Any, model: Any, config: Any) -> Any:
     is_stateful = any(part.get("stateful") for part in dicts_in(config))
 
     def spec(given: Any) -> Any:
-        shape = list(given.shape) if is_stateful or not len(given.shape) else [None, *given.shape[1:]]
+        shape = given.shape if is_stateful or not tf.TensorShape(given.shape).rank else [None, *given.shape[1:]]
         dtype, kind = tf.as_dtype(given.dtype), type(getattr(given, "type_spec", None))
         if kind is tf.RaggedTensorSpec:
             return given.type_spec
