@@ -161,7 +161,7 @@ def test_blocks_that_are_not_run(page):
             ast.parse(block.code)
         elif block.language == "sh" and os.name == "posix":
             subprocess.run(["bash", "-n", "-c", block.code], check=True)
-            for command, rest in re.findall(r"\b(tensorlet [a-z-]+) (.*)", block.code.replace("\\\n", "")):
+            for command, rest in re.findall(r"\b(tensorlet (?:dropin )?[a-z-]+) (.*)", block.code.replace("\\\n", "")):
                 assert set(re.findall(r"--[\w-]+", rest)) <= {flag.partition("=")[0] for flag in flags[command]}
 
 
