@@ -24,6 +24,8 @@ SAME_NAMES = {
     "Function": {"graph.form", "objects.functions"},  # released pickles name both
     "Graph": {"graph.form", "objects.graphs.graph"},  # released pickles name one, and the other is `tf.Graph`
     "ResizeMethod": {"tf_functions.image.images", "tf_functions.version1"},  # TensorFlow has both
+    "Server": {"distributed._server", "tf_functions.distribute.unsupported"},  # the manual's, and TensorFlow's
+    "Trace": {"api.profiler.experimental", "objects.v1.traces"},  # one is TensorFlow's
     "Variable": {"core.resources", "objects.variables"},  # released pickles name both
 }
 """The modules that may each have a class of one name."""

@@ -98,6 +98,7 @@ ADDITIONS: dict[str, dict[str, Any]] = {
     "keras.saving": {"register_keras_serializable": _leave_undecorated},
     "keras.utils": {"register_keras_serializable": _leave_undecorated},
     "io.gfile": {"exists": exists},
+    "python.pywrap_tensorflow": {"PyRecordReader_New": None},  # TensorBoard would use a placeholder
     "sysconfig": {"get_build_info": get_build_info},
     "test": {
         "gpu_device_name": gpu_device_name,

@@ -102,9 +102,8 @@ PRIVATE_NAMES = {
     | {"_get_default_variable_store": "tensorlet.objects.v1.variable_scopes:variable_store"},
     "python.pywrap_tfe": {"TF_ListPluggablePhysicalDevices": _NO_EFFECT},
     "python.saved_model.model_utils.mode_keys": _from(_KERAS_SUPPORT, "KerasModeKeys"),
-    "python.util.deprecation": _all(
-        f"{_DECORATORS}:leave_unchanged", "deprecated deprecated_args deprecated_endpoints"
-    ),
+    "python.util.deprecation": _all(f"{_DECORATORS}:leave_unchanged", "deprecated deprecated_args deprecated_endpoints")
+    | {"silence": "contextlib:nullcontext"},
     "python.util.dispatch": _DISPATCH,
     "python.util.tf_contextlib": _from("contextlib", "contextmanager"),
     "python.util.tf_decorator": _CHAINS,

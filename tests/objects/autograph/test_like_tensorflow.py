@@ -209,6 +209,15 @@ def test_datasets(tf):
 
     yield only_effects(), seen
 
+    @tf.function
+    def joined():
+        whole = tf.zeros([0], tf.int64)
+        for batch in data.batch(3):
+            whole = tf.concat([whole, batch * 2], 0)
+        return whole
+
+    yield joined()
+
 
 def relu(x):
     if x > 0:
@@ -313,6 +322,25 @@ def test_gradients(tf):
 
     yield over(tf, gradients, numbers(5, 3), numbers(4, 3, seed=1) + 0.6, numbers(6, 3, seed=2))
     yield gradients(tf.constant(numbers(5, 3)), tf.function(network))
+
+
+def test_tensorflow_loads_a_converted_function(tmp_path):
+    def search(x):
+        for i in range(len(x)):
+            if x[i] < 0:
+                continue
+            while x[i] > 1 and i > 0:
+                x /= 2
+            if x[i] > 0.6:
+                return i, x
+        return -1, x
+
+    module = tensorlet.Module()
+    module.search = tensorlet.function(search, [tensorlet.TensorSpec([None])])
+    tensorlet.saved_model.save(module, str(tmp_path))
+    loaded = tensorflow.saved_model.load(str(tmp_path))
+    for x, want in [([0.5, -1, 3], (2, [0.125, -0.25, 0.75])), ([0.5, 2.25], (-1, [0.125, 0.5625]))]:
+        assert tuple(y.numpy().tolist() for y in loaded.search(x)) == want
 
 
 def mistakes(tf):

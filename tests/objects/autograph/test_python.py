@@ -132,6 +132,13 @@ def changes_type_and_shape(x):
     return joined + total
 
 
+def extends_in_place(x):
+    found = []
+    for row in x:
+        found += [row * 2]
+    return tf.stack(found)
+
+
 def indexes_a_list(x):
     factors, position = [2.0, 3.0, 5.0], 0
     for _ in tf.range(3):
@@ -199,13 +206,17 @@ def assigns_through_an_inner_function(x):
 
 
 BEYOND = [
-    *(appends, changes_type_and_shape, indexes_a_list, starts_from_none, returns_from_a_loop, breaks_a_python_loop),
-    *(
-        assigns_items_in_an_inner_loop,
-        recovers_from_an_error,
-        assigns_in_a_condition,
-        assigns_through_an_inner_function,
-    ),
+    appends,
+    extends_in_place,
+    changes_type_and_shape,
+    indexes_a_list,
+    starts_from_none,
+    returns_from_a_loop,
+    breaks_a_python_loop,
+    assigns_items_in_an_inner_loop,
+    recovers_from_an_error,
+    assigns_in_a_condition,
+    assigns_through_an_inner_function,
 ]
 
 
@@ -213,6 +224,18 @@ BEYOND = [
 def test_what_tensorflow_refuses_gives_the_eager_result(function):
     x = tf.constant([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]])
     assert tf.function(function)(x).numpy().tolist() == function(x).numpy().tolist()
+
+
+def test_the_limit_on_iterations_counts_one_that_python_began():
+    def doubles(x):
+        while True:
+            tf.autograph.experimental.set_loop_options(maximum_iterations=3)
+            x *= 2
+            if x > 100:
+                break
+        return x
+
+    assert [int(tf.function(doubles)(tf.constant(x))) for x in (1, 30)] == [8, 120]
 
 
 def test_an_endless_python_loop_is_not_ended_by_a_tensor():

@@ -10,13 +10,13 @@ from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
 from tensorlet.objects.autograph import values
-from tensorlet.objects.autograph.frames import UNDEFINED, Frame, Jumps, Path, Site, Staged, located
+from tensorlet.objects.autograph.frames import UNDEFINED, Activation, Construct, Jumps, Path, Staged, located
 from tensorlet.objects.graphs.symbolic import Operation
 from tensorlet.objects.tracing.control_flow import branch_results
 from tensorlet.objects.tracing.func_graph import FuncGraph
 
 
-class _Choice:
+class _IfNode:
     """An If node in the making. `graphs` are those for true and for false, and so are all pairs here."""
 
     def __init__(self, condition: Tensor) -> None:
@@ -81,7 +81,7 @@ class _Choice:
 
 
 def choose(condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any], construct: str) -> Any:
-    choice, results = _Choice(values.condition(condition, construct)), []
+    choice, results = _IfNode(values.condition(condition, construct)), []
     for graph, function in zip(choice.graphs, (if_true, if_false)):
         with graph.tracing():
             results.append(function())
@@ -95,8 +95,8 @@ class Branch(Staged):
 
     first = True
 
-    def __init__(self, frame: Frame, site: Site, condition: Any, sides: Sequence[int] = (0, 1)) -> None:
-        self._choice, self._sides = _Choice(values.condition(condition, "an if statement")), sides
+    def __init__(self, frame: Activation, site: Construct, condition: Any, sides: Sequence[int] = (0, 1)) -> None:
+        self._choice, self._sides = _IfNode(values.condition(condition, "an if statement")), sides
         super().__init__(frame, site)
         self._ends: dict[int, tuple[dict[Path, Any], Jumps]] = {}
         self.enter(self._choice.graphs[sides[0]])
@@ -156,15 +156,14 @@ class Branch(Staged):
 class Unless(Branch):
     """A guard: its one block runs where `jumped` is false, and there no jump is pending."""
 
-    def __init__(self, frame: Frame, site: Site, jumped: Tensor) -> None:
+    def __init__(self, frame: Activation, site: Construct, jumped: Tensor) -> None:
         super().__init__(frame, site, jumped, (1, 0))
         frame.jumps = Jumps()
 
     def second(self) -> bool:
         super().second()
-        self.frame.jumps = Jumps(
-            *(True if x is self._choice.condition else x for x in self.jumps[:3]), self.jumps.value
-        )
+        known = {flag: True for flag, x in self.jumps._asdict().items() if x is self._choice.condition}
+        self.frame.jumps = self.jumps._replace(**known)
         return False
 
 
@@ -184,9 +183,9 @@ class Decided:
 _TAKEN, _NOT_TAKEN = Decided(True), Decided(False)
 
 
-def branch(frame: Frame, site: Site, test: Any) -> Branch | Decided:
+def branch(frame: Activation, site: Construct, test: Any) -> Branch | Decided:
     return Branch(frame, site, test) if values.is_symbolic(test) else _TAKEN if test else _NOT_TAKEN
 
 
-def guard(frame: Frame, site: Site, jumped: Any) -> Branch | Decided:
+def guard(frame: Activation, site: Construct, jumped: Any) -> Branch | Decided:
     return _TAKEN if jumped is False else _NOT_TAKEN if jumped is True else Unless(frame, site, jumped)

@@ -17,7 +17,6 @@ from tensorlet.objects.autograph.status import thread
 from tensorlet.objects.autograph.values import is_symbolic
 from tensorlet.objects.composite import RaggedTensor
 from tensorlet.objects.tensor_array import TensorArray
-from tensorlet.objects.tracing.py_functions import numpy_function
 
 OVERLOADS: dict[int, Callable[..., Any]] = {}
 """By the identity of the built-in."""
@@ -92,6 +91,7 @@ def _sorted(x: Any, *, key: Any = None, reverse: bool = False) -> Any:
 def _print(*args: Any, **kwargs: Any) -> None:
     if not thread.conversion.prints:
         return print(*args, **kwargs)
+    from tensorlet.objects.tracing.py_functions import numpy_function  # slow to import, and seldom needed
 
     def show(*given: Any) -> None:
         arrays = iter(given)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import dis
 import sys
-import warnings
 from collections.abc import Callable
 from functools import cache, partial, wraps
 from types import CellType, CodeType, FunctionType, MethodType
@@ -57,8 +56,7 @@ def _convert_code(function: FunctionType) -> tuple[CodeType, dict[str, CellType]
         if (found := _rewritten(function)) is None:
             return None
         added = {rewriting.OPERATORS: operators, rewriting.CALL: callee, rewriting.SITES: found[1]}
-        with warnings.catch_warnings(action="ignore"):
-            return sources.compiled(found[0], code, [*added]), {name: CellType(x) for name, x in added.items()}
+        return sources.compiled(found[0], code, [*added]), {name: CellType(x) for name, x in added.items()}
     except (SyntaxError, RecursionError):  # blocks are nested too deeply for Python
         return None
 

@@ -45,7 +45,7 @@ class Path(NamedTuple):
         return self.root + "".join(forms[kind].format(key) for kind, key in self.steps)
 
 
-class Site(NamedTuple):
+class Construct(NamedTuple):
     """What the source says about a branch or a loop. The sets are of variables."""
 
     paths: tuple[Path, ...]
@@ -67,7 +67,7 @@ class Site(NamedTuple):
     is_endless: bool = False
     """Whether it is `while True`."""
     only_returns: bool = False
-    test_assigns: frozenset[str] = frozenset()
+    test_assigns: bool = False
 
 
 class Jumps(NamedTuple):
@@ -79,7 +79,7 @@ class Jumps(NamedTuple):
     value: Any = UNDEFINED
 
 
-class Frame:
+class Activation:
     """`anchor` is a lambda that mentions the variables, so that its closure has their cells."""
 
     given: Any = None
@@ -95,7 +95,7 @@ class Frame:
     def skipping(self) -> Any:
         return self.jumps.skipping
 
-    def __enter__(self) -> Frame:
+    def __enter__(self) -> Activation:
         return self
 
     def __exit__(self, *raised: object) -> None:
@@ -173,10 +173,10 @@ class Frame:
                 self._put(path, values[path])
 
 
-class Block:
+class Unwinding:
     """Around a block whose exceptions the function itself may stop."""
 
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: Activation) -> None:
         self._frame, self._depth = frame, len(frame.staged)
 
     def __enter__(self) -> None:
@@ -186,7 +186,7 @@ class Block:
         self._frame.unwind(self._depth)
 
 
-class Finally(Block):
+class Finally(Unwinding):
     """Around a `finally` block, which runs whatever jumps are pending."""
 
     def __enter__(self) -> None:
@@ -200,7 +200,7 @@ class Finally(Block):
 class Staged:
     """A construct whose blocks are being traced. It is on its frame's list until it is closed or abandoned."""
 
-    def __init__(self, frame: Frame, site: Site) -> None:
+    def __init__(self, frame: Activation, site: Construct) -> None:
         self.frame, self.site = frame, site
         self.before, self.jumps = frame.read(site.paths), frame.jumps
         self._entered = ExitStack()

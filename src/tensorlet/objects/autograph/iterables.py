@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from tensorlet.core.conversion import as_tensor
@@ -24,14 +25,21 @@ def is_iterator(value: Any) -> bool:
     return hasattr(type(value), "get_next_as_optional")
 
 
-class Source:
+class Rows:
     """Counts through the rows of a tensor."""
 
     length: int | None = None
     """How many items there are, if that is known."""
+    widens_shapes = False
+    """Whether variables may change shape without `shape_invariants`, as TensorFlow allows for datasets."""
 
     def __init__(self, tensor: Any) -> None:
         self.tensor, self.length = tensor, tensor.shape[0]
+
+    def unrolled(self) -> Iterator[Any]:
+        if isinstance(self.tensor, RaggedTensor):
+            return map(self.tensor.__getitem__, range(self.length or 0))
+        return iter(self.tensor)
 
     def start(self) -> Any:
         tensor = self.tensor
@@ -52,7 +60,7 @@ class Source:
         return own + 1
 
 
-class _Range(Source):
+class _Range(Rows):
     """The counter is the item, so the range itself is never made."""
 
     def start(self) -> Any:
@@ -74,11 +82,12 @@ class _Range(Source):
         return own + (self._delta if self._stride is None else as_tensor(self._stride))
 
 
-class _Elements(Source):
+class _Elements(Rows):
     """The state is the iterator's next element, as an optional. None is taken after a `break`."""
 
     def __init__(self, iterable: Any) -> None:
-        self._iterator = iterable if is_iterator(iterable) else iter(iterable)
+        self.widens_shapes = is_dataset(iterable)
+        self._iterator = iter(iterable) if self.widens_shapes else iterable
 
     def start(self) -> Any:
         return self._iterator.get_next_as_optional()
@@ -95,14 +104,14 @@ class _Elements(Source):
         return choose(stopped, lambda: own, self.start, "a for loop")
 
 
-def source_of(iterable: Any) -> Source | None:
+def source_of(iterable: Any) -> Rows | None:
     """None for what only Python can go over."""
     if state.graph is None:
         return None
     if isinstance(iterable, SymbolicTensor) and iterable.op.type == "Range" and iterable.dtype.is_integer:
         return _Range(iterable)
     if isinstance(iterable, Tensor | Variable) and iterable.shape.rank != 0:
-        return Source(as_tensor(iterable))
+        return Rows(as_tensor(iterable))
     if isinstance(iterable, RaggedTensor):
-        return Source(iterable)
+        return Rows(iterable)
     return _Elements(iterable) if is_dataset(iterable) or is_iterator(iterable) else None

@@ -24,7 +24,7 @@ class Guard(ast.stmt):
 
 
 def _guard(body: list[ast.stmt], kinds: set[type], at: ast.AST) -> Guard:
-    guard = ast.copy_location(Guard(body), at)
+    guard = ast.copy_location(Guard(body=body), at)  # type: ignore[call-arg]
     guard.kinds = kinds
     return guard
 

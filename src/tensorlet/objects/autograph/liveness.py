@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from tensorlet.objects.autograph.frames import ATTRIBUTE, EVERY_KEY, KEY, KEY_IN, Path, Site
+from tensorlet.objects.autograph.frames import ATTRIBUTE, EVERY_KEY, KEY, KEY_IN, Construct, Path
 from tensorlet.objects.autograph.jumps import ITEM, Guard, jumps_in
 
 Names = frozenset[str]
@@ -14,7 +14,7 @@ _NONE: Names = frozenset()
 _COLLECTING = frozenset({"append", "appendleft", "extend", "insert", "pop", "popleft"})
 
 
-class Uses:
+class Mentions:
     """The variables of one scope that some code reads and writes. `owner` is the class that private names are in."""
 
     def __init__(self, owner: str, *nodes: Any) -> None:
@@ -70,7 +70,7 @@ class Uses:
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.Lambda() | ast.ClassDef():
                 self._scan_definition(node)
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
-                inner = Uses(self.owner, *ast.iter_child_nodes(node))
+                inner = Mentions(self.owner, *ast.iter_child_nodes(node))
                 self._scan(node.generators[0].iter)
                 self.reads |= inner.reads - (inner.writes - inner.named)
                 self.writes |= inner.named
@@ -89,7 +89,7 @@ class Uses:
 
     def _scan_definition(self, node: Any) -> None:
         is_class = isinstance(node, ast.ClassDef)
-        inner = Uses(node.name if is_class else self.owner, node.body)
+        inner = Mentions(node.name if is_class else self.owner, node.body)
         own = set() if is_class else {self._name(x.arg) for x in ast.walk(node.args) if isinstance(x, ast.arg)}
         free = inner.reads - own - (inner.writes - inner.declared)
         self.reads |= free
@@ -124,26 +124,28 @@ class _Targets(NamedTuple):
     after_continue: Names = _NONE
 
     def of(self, kinds: Iterable[type]) -> Names:
-        live = {ast.Break: self.after_break, ast.Continue: self.after_continue}
+        live: dict[type, Names] = {ast.Break: self.after_break, ast.Continue: self.after_continue}
         return _NONE.union(*(live.get(kind, _NONE) for kind in kinds))
 
 
 def _is_endless(loop: ast.stmt) -> bool:
+    if "maximum_iterations" in [given.arg for given in getattr(getattr(loop, "options", None), "keywords", ())]:
+        return False
     return isinstance(loop, ast.While) and isinstance(loop.test, ast.Constant) and bool(loop.test.value)
 
 
 class Liveness:
-    """The `Site` of each `if`, guard and loop of a function. A variable is live if its value may yet be read."""
+    """The `Construct` of each `if`, guard and loop of a function. A variable is live if its value may yet be read."""
 
     def __init__(self, body: Sequence[ast.stmt], owner: str) -> None:
         self._owner = owner
-        self._known: dict[ast.AST, Uses] = {}
-        self.uses = Uses(owner, body)
-        self.sites: dict[ast.stmt, Site] = {}
+        self._known: dict[ast.AST, Mentions] = {}
+        self.uses = Mentions(owner, body)
+        self.sites: dict[ast.stmt, Construct] = {}
         self._block(body, _NONE, _Targets(frozenset(self.uses.declared)))
 
-    def _uses(self, node: ast.AST) -> Uses:
-        return self._known.get(node) or self._known.setdefault(node, Uses(self._owner, node))
+    def _uses(self, node: ast.AST) -> Mentions:
+        return self._known.get(node) or self._known.setdefault(node, Mentions(self._owner, node))
 
     def _before(self, node: ast.AST | None, after: Names) -> Names:
         return after if node is None else after - self._uses(node).writes | self._uses(node).reads
@@ -183,7 +185,7 @@ class Liveness:
                 ]
                 return self._before(node.subject, after.union(*cases))
             case ast.Break() | ast.Continue() | ast.Return() | ast.Raise():
-                return self._before(node, targets.of([type(node)]))
+                return self._before(node, targets.of([type(node)]) | targets.always)
         return self._before(node, after)
 
     def _clause(self, body: Any, test: Any, binds: str | None, after: Names, targets: _Targets) -> Names:
@@ -206,20 +208,24 @@ class Liveness:
             stops=bool(kinds - {ast.Continue}),
             is_endless=_is_endless(node),
             only_returns=_is_endless(node) and ast.Break not in kinds,
-            test_assigns=frozenset(self._uses(test).named) if test else _NONE,
+            test_assigns=bool(test and self._assigned(self._uses(test))),
         )
         return head if test else self._before(node.iter, head)  # type: ignore[union-attr]
 
-    def _note(self, node: Any, before: Names, targets: _Targets, onward: Names, jumped: Names) -> Site:
+    def _assigned(self, uses: Mentions) -> set[str]:
+        """What some code assigns, itself or through the inner functions that it names."""
+        return uses.writes.union(*(self.uses.assigners.get(name, ()) for name in uses.reads))
+
+    def _note(self, node: Any, before: Names, targets: _Targets, onward: Names, jumped: Names) -> Construct:
         parts = [*node.body, *(node.orelse if isinstance(node, ast.If) else ())]
-        uses = Uses(self._owner, parts, node.test if isinstance(node, ast.While) else None)
-        uses.writes.update(*(self.uses.assigners.get(name, ()) for name in uses.reads))
+        uses = Mentions(self._owner, parts, node.test if isinstance(node, ast.While) else None)
+        uses.writes = self._assigned(uses)
         paths = [Path(name) for name in sorted(uses.writes - {ITEM})]
         for path in uses.paths:
             if path.root in before:
                 paths += path.within(uses.writes)
         captured = targets.caught.union(*(names for line, names in self.uses.closures if line < node.lineno))
-        self.sites[node] = site = Site(
+        self.sites[node] = site = Construct(
             tuple(dict.fromkeys(paths)), onward, jumped, targets.always, captured, frozenset(uses.reads), uses.collects
         )
         return site

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sized
+from itertools import islice
 from typing import Any
 
 from tensorlet.core.dispatch import state
 from tensorlet.objects.autograph import values
 from tensorlet.objects.autograph.branches import choose
-from tensorlet.objects.autograph.frames import Frame, Jumps, Path, Site, located
-from tensorlet.objects.autograph.iterables import Source, source_of
-from tensorlet.objects.autograph.staged_loops import LoopOptions, StagedLoop, require_an_iteration
+from tensorlet.objects.autograph.frames import Activation, Construct, Jumps, Path, located
+from tensorlet.objects.autograph.iterables import Rows, source_of
+from tensorlet.objects.autograph.staged_loops import LoopOptions, ShapeChanged, StagedLoop, require_an_iteration
+from tensorlet.objects.graphs.symbolic import Operation
 from tensorlet.objects.tracing import effects
 
 MAX_UNROLLED = 1024
@@ -22,14 +24,25 @@ _HARMLESS = (
 """Ops that a condition may run once more after a `break`."""
 
 
-class Loop:
+def _is_harmless(operation: Operation) -> bool:
+    is_extent = operation.type == "StridedSlice" and operation.inputs[0].op.type == "Shape"
+    return operation.type in _HARMLESS.split() or (is_extent and operation.inputs[1]._static_value() is not None)
+
+
+def _truth(test: Any) -> Any:
+    return values.condition(test, "a while loop") if values.is_symbolic(test) else bool(test)
+
+
+class PythonLoop:
     """A loop that Python decides. It is entered around each iteration."""
 
     stopped: Any = False
     """Once it is over, whether a noted jump ended it."""
     _staged: StagedLoop | None = None
+    _done = 0
+    """How many iterations Python has begun."""
 
-    def __init__(self, frame: Frame, site: Site, options: Callable[[], LoopOptions] | None) -> None:
+    def __init__(self, frame: Activation, site: Construct, options: Callable[[], LoopOptions] | None) -> None:
         self._frame, self._site, self._options, self._depth = frame, site, options, len(frame.staged)
 
     def _jumps(self, noted: Jumps) -> bool:
@@ -64,7 +77,10 @@ class Loop:
         return False
 
     def _stage(self, own: Any) -> StagedLoop:
-        self._staged = StagedLoop(self._frame, self._site, own, self._options() if self._options else LoopOptions())
+        options = self._options() if self._options else LoopOptions()
+        if self._done and options.maximum_iterations is not None:
+            options = options._replace(maximum_iterations=options.maximum_iterations - self._done)
+        self._staged = StagedLoop(self._frame, self._site, own, options, self._staged)
         return self._staged
 
     def _start_as_none(self) -> list[Path]:
@@ -74,7 +90,7 @@ class Loop:
         return [path for path, value in found.items() if value is None and path.root in live]
 
     def __enter__(self) -> None:
-        pass
+        self._done += self._staged is None
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool | None:
         if error is not None and self._staged and (path := self._staged.undefined(error)):
@@ -82,32 +98,27 @@ class Loop:
         return None
 
 
-class While(Loop):
-    def __init__(self, frame: Frame, site: Site, options: Any, test: Callable[[], Any]) -> None:
+class While(PythonLoop):
+    def __init__(self, frame: Activation, site: Construct, options: Any, test: Callable[[], Any]) -> None:
         super().__init__(frame, site, options)
-        self._test, self._is_first = test, True
+        self._test = test
 
     def _evaluate(self) -> Any:
         stopped = self._next_iteration()
         if isinstance(stopped, bool):
             return not stopped and self._test()
-        return choose(stopped, lambda: False, self._truth, "a while loop")
-
-    def _truth(self) -> Any:
-        test = self._test()
-        return values.condition(test, "a while loop") if values.is_symbolic(test) else bool(test)
+        return choose(stopped, lambda: False, lambda: _truth(self._test()), "a while loop")
 
     def proceeds(self) -> bool:
         if self._staged:
             self._close(self._staged)
             return self.finish()
-        is_first, self._is_first = self._is_first, False
         made = state.graph and state.graph.version
         test = self._evaluate()
         if not values.is_symbolic(test):
             return bool(test) or self.finish()
-        self._starts = values.condition(test, "a while loop")
-        if is_first and (unknown := self._start_as_none()):
+        self._starts = _truth(test)
+        if not self._done and (unknown := self._start_as_none()):
             require_an_iteration(self._starts, unknown)
             return True
         self._stage(None if self._can_repeat(state.graph.get_operations()[made:]) else self._starts)
@@ -121,19 +132,17 @@ class While(Loop):
         if self._site.test_assigns or self._frame.jumps.breaking is not False:
             return False
         if self._site.stops:
-            return all(operation.type in _HARMLESS.split() for operation in operations)
+            return all(map(_is_harmless, operations))
         return not any(effects.of_node(x._node, state.graph._form.library).stateful for x in operations)
 
     def _close(self, staged: StagedLoop) -> None:
         if staged.own is None:
-            staged.close(None, lambda _: self._truth(), lambda: self._starts)
+            staged.close(None, lambda _: _truth(self._test()), lambda: self._starts)
         else:
-            test = self._evaluate()
-            test = values.condition(test, "a while loop") if values.is_symbolic(test) else bool(test)
-            staged.close(test, lambda own: own, lambda: self._starts)
+            staged.close(_truth(self._evaluate()), lambda own: own, lambda: self._starts)
 
 
-class For(Loop):
+class For(PythonLoop):
     """A loop over a tensor of known length that cannot be staged is unrolled, as one over a list is."""
 
     _can_unroll = _failed = False
@@ -141,7 +150,7 @@ class For(Loop):
     def over(self, iterable: Any) -> Iterator[Any]:
         source = source_of(iterable)
         if source is None or (source.length is not None and (self._site.collects or not source.length)):
-            return self._unrolled(iterable, iter(iterable) if source is None else _items(source))
+            return self._unrolled(iterable, iter(iterable) if source is None else source.unrolled())
         return self._staging(source)
 
     def _unrolled(self, iterable: Any, items: Iterable[Any]) -> Iterator[Any]:
@@ -160,23 +169,33 @@ class For(Loop):
                 )
         self.finish()
 
-    def _staging(self, source: Source) -> Iterator[Any]:
+    def _staging(self, source: Rows) -> Iterator[Any]:
         own = source.start()
         if unknown := self._start_as_none():
             require_an_iteration(source.proceeds(own), unknown)
             yield source.item(own)
             own = source.advance(own, self._next_iteration())
         self._can_unroll = source.length is not None and source.length <= MAX_UNROLLED and not self._options
-        staged = self._stage(own)
-        yield source.item(staged.own)
-        if not self._failed:
-            with self:
-                after = source.advance(staged.own, self._next_iteration())
-                staged.close(after, source.proceeds, lambda: source.proceeds(own))
+        yield source.item(self._stage(own).own)
+        while not self._close(source, own):
+            yield source.item(self._stage(own).own)
         if self._failed and self._frame.jumps.breaking is not True:
-            yield from self._unrolled((), _items(source, int(bool(unknown))))
+            yield from self._unrolled((), islice(source.unrolled(), int(bool(unknown)), None))
         else:
             self.finish()
+
+    def _close(self, source: Rows, first: Any) -> bool:
+        """False if the body has to be traced again, with wider shapes."""
+        if staged := self._staged:
+            staged.may_widen = source.widens_shapes
+            with self:
+                after = source.advance(staged.own, self._next_iteration())
+                try:
+                    staged.close(after, source.proceeds, lambda: source.proceeds(first))
+                except ShapeChanged:
+                    staged.abandon()
+                    return False
+        return True
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool | None:
         if isinstance(error, Exception) and self._can_unroll:
@@ -184,7 +203,3 @@ class For(Loop):
             self._staged, self._can_unroll, self._failed = None, False, True
             return True
         return super().__exit__(kind, error, traceback)
-
-
-def _items(source: Source, start: int = 0) -> Iterator[Any]:
-    return map(source.tensor.__getitem__, range(start, source.length or 0))

@@ -7,16 +7,19 @@ from typing import Any
 
 from tensorlet.core.raw import ops
 from tensorlet.objects.autograph.branches import branch, choose, guard
-from tensorlet.objects.autograph.frames import Block, Finally, Frame, located
-from tensorlet.objects.autograph.loops import For, Loop, While
+from tensorlet.objects.autograph.frames import Activation, Finally, Unwinding, located
+from tensorlet.objects.autograph.loops import For, PythonLoop, While
 from tensorlet.objects.autograph.staged_loops import LoopOptions
 from tensorlet.objects.autograph.values import condition, is_symbolic
 
-__all__ = ["Block", "Finally", "For", "Frame", "Loop", "LoopOptions", "While", "branch", "guard"]
+__all__ = ["Activation", "Finally", "For", "LoopOptions", "PythonLoop", "Unwinding", "While", "branch", "guard"]
 
 
 def and_(left: Any, right: Callable[[], Any]) -> Any:
-    return choose(left, right, lambda: False, "`and`") if is_symbolic(left) else left and right()
+    if not is_symbolic(left):
+        return left and right()
+    both = choose(left := condition(left, "`and`"), right, lambda: False, "`and`")
+    return both if both is left or both is False else ops.LogicalAnd(left, both)  # where a gradient finds `i < n`
 
 
 def or_(left: Any, right: Callable[[], Any]) -> Any:

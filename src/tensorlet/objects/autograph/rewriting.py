@@ -20,9 +20,9 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
-from tensorlet.objects.autograph.frames import Site
+from tensorlet.objects.autograph.frames import Construct
 from tensorlet.objects.autograph.jumps import JUMPS, LOOPS, Guard, blocks_of, guarded, jumps_from_finally
-from tensorlet.objects.autograph.liveness import Liveness, Uses
+from tensorlet.objects.autograph.liveness import Liveness, Mentions
 
 OPERATORS, CALL, SITES, _FRAME = "ag__", "ag__call", "ag__sites", "ag__frame"
 _SUSPENDING = (ast.Yield, ast.YieldFrom, ast.Await)
@@ -62,7 +62,8 @@ class _Maker:
         return self(ast.Assign, [self(ast.Name, name, ast.Store())], value)
 
     def within(self, manager: Any, body: list[Any], name: str | None = None) -> Any:
-        return self(ast.With, [ast.withitem(self.value(manager), name and self(ast.Name, name, ast.Store()))], body)
+        target = self(ast.Name, name, ast.Store()) if name else None
+        return self(ast.With, [ast.withitem(self.value(manager), target)], body)
 
 
 def _can_wait(*expressions: Any, assigning: bool = False) -> bool:
@@ -106,7 +107,7 @@ class Rewriter(ast.NodeTransformer):
 
     def __init__(self, owner: str) -> None:
         self.owner = owner
-        self.sites: list[Site] = []
+        self.sites: list[Construct] = []
 
     def visit_FunctionDef(self, node: Any) -> Any:
         staged = isinstance(node, ast.FunctionDef) and _has_control_flow(node.body)
@@ -221,7 +222,7 @@ class _Statements:
         paths = [path for site in self._liveness.sites.values() for path in site.paths]
         names = sorted({name for path in paths for name in path.names()})
         anchor = make.function(make(ast.Tuple, [*map(make.value, names)], ast.Load()))
-        body = make.within(make.call(f"{OPERATORS}.Frame", anchor), self._block(self._body[start:]), _FRAME)
+        body = make.within(make.call(f"{OPERATORS}.Activation", anchor), self._block(self._body[start:]), _FRAME)
         return [*self._body[:start], body, make(ast.Return, make.call(f"{_FRAME}.result"))]
 
     def _block(self, block: Sequence[ast.stmt]) -> list[ast.stmt]:
@@ -261,7 +262,8 @@ class _Statements:
         ]
 
     def _loop(self, node: Any) -> list[ast.stmt]:
-        make, before = _Maker(node), []
+        make = _Maker(node)
+        before: list[ast.stmt] = []
         options = make.function(self._visit(node.options)) if hasattr(node, "options") else None
         if isinstance(node, ast.For):
             name, start = self._start(node, "For", options)
@@ -271,7 +273,7 @@ class _Statements:
             name, start = self._start(node, "While", options, test)
             node.test = make.call(f"{name}.proceeds")
         else:
-            name, start = self._start(node, "Loop", None)
+            name, start = self._start(node, "PythonLoop", None)
             test = make(ast.BoolOp, ast.And(), [make.call(f"{name}.goes_on"), self._visit(node.test)])
             node.test = make(ast.BoolOp, ast.Or(), [test, make.call(f"{name}.finish")])
         self._loops.append(name)
@@ -286,7 +288,7 @@ class _Statements:
 
     def _test(self, node: ast.While) -> tuple[Any, list[ast.stmt]]:
         """A function that evaluates a loop's condition, and the statements that define it."""
-        make, names = _Maker(node), sorted(Uses("", node.test).named)
+        make, names = _Maker(node), sorted(Mentions("", node.test).named)
         if not names:
             return make.function(self._visit(node.test)), []
         body: list[ast.stmt] = [
@@ -306,6 +308,6 @@ class _Statements:
         for part, field, block in blocks:
             unwinds = not isinstance(node, ast.If | ast.Match) and _has_control_flow(block)
             block = self._block(block)
-            around = make.call(f"{OPERATORS}.{'Finally' if field == 'finalbody' else 'Block'}", _FRAME)
+            around = make.call(f"{OPERATORS}.{'Finally' if field == 'finalbody' else 'Unwinding'}", _FRAME)
             setattr(part, field, [make.within(around, block)] if unwinds else block)
         return node

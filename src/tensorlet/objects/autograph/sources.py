@@ -9,15 +9,25 @@ import dis
 import linecache
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from types import CodeType
 from typing import Any
+
+from tensorlet.base import locks
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _TELLING = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare} | {
     dis.opmap[name] for name in ("BINARY_OP", "IS_OP", "CONTAINS_OP")
 }
+_lock = locks.new()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Python has already warned about the source. The filters are the process's, so threads take turns."""
+    with _lock, warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def definition_of(code: CodeType, module_globals: dict[str, Any]) -> Definition | None:
@@ -25,8 +35,10 @@ def definition_of(code: CodeType, module_globals: dict[str, Any]) -> Definition 
     linecache.checkcache(code.co_filename)
     lines = linecache.getlines(code.co_filename, module_globals)
     for text in (_own_lines(code, lines), "".join(lines)):
-        with suppress(SyntaxError), warnings.catch_warnings(action="ignore"):
-            for node in _candidates(ast.parse(text), code):
+        with suppress(SyntaxError):
+            with _quietly():
+                tree = ast.parse(text)
+            for node in _candidates(tree, code):
                 if _is_same(compiled(node, code), code):
                     return node
     return None
@@ -97,7 +109,8 @@ def compiled(node: Definition, like: CodeType, extra_names: Sequence[str] = ()) 
     declaration.names = [outermost]
     module.body[0].body = [statement] if outermost in free else [declaration, statement]
     flags = like.co_flags & __future__.annotations.compiler_flag
-    code = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
+    with _quietly():
+        code = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
     for _ in range(len(scopes) + 2):
         code = _inner(code)[0]
     return code.replace(co_qualname=like.co_qualname)

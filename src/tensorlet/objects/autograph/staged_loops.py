@@ -13,7 +13,7 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
 from tensorlet.objects.autograph import values
-from tensorlet.objects.autograph.frames import UNDEFINED, Frame, Jumps, Path, Site, Staged, located
+from tensorlet.objects.autograph.frames import UNDEFINED, Activation, Construct, Jumps, Path, Staged, located
 from tensorlet.objects.tracing.control_flow import emit_loop, invariant_shapes, packed
 from tensorlet.objects.tracing.func_graph import FuncGraph, fact_of
 
@@ -23,6 +23,10 @@ class LoopOptions(NamedTuple):
     swap_memory: Any = None
     maximum_iterations: Any = None
     shape_invariants: Any = ()
+
+
+class ShapeChanged(Exception):
+    """An iteration changed the shape of a variable that may be widened. It now is, for the next attempt."""
 
 
 def require_an_iteration(starts: Any, names: Sequence[Path]) -> None:
@@ -45,29 +49,27 @@ class _Carried:
         ]
         self.tensors: list[Tensor] = nest.flatten(self._initial, True)
         try:
-            self._shapes = [shape for pair in zip(self._initial, shapes) for shape in invariant_shapes(*pair)]
+            self.shapes = [shape for pair in zip(self._initial, shapes) for shape in invariant_shapes(*pair)]
         except ValueError as error:
             raise ValueError(located(f"{label}: {error}")) from None
 
     def allow(self, value: Any) -> None:
         """Widens the shapes to cover those of another value."""
         others = nest.flatten([leaf for leaf in nest.flatten(value) if values.is_traced(leaf)], True)
-        if len(others) == len(self._shapes):
-            self._shapes = [shape.most_specific_compatible_shape(x.shape) for shape, x in zip(self._shapes, others)]
+        if len(others) == len(self.shapes):
+            self.shapes = [shape.most_specific_compatible_shape(x.shape) for shape, x in zip(self.shapes, others)]
 
     def _with(self, traced: Sequence[Any]) -> Any:
-        if not traced:
-            return self._structure
         found = dict(zip(self._places, traced))
         return nest.pack_sequence_as(self._structure, [found.get(n, leaf) for n, leaf in enumerate(self._leaves)])
 
     def inside(self, graph: FuncGraph) -> Any:
         """Gives a graph inputs for it."""
-        facts = [replace(fact_of(x), shape=shape) for x, shape in zip(self.tensors, self._shapes)]
+        facts = [replace(fact_of(x), shape=shape) for x, shape in zip(self.tensors, self.shapes)]
         graph.inputs += (inputs := [graph.placeholder(x.dtype, fact) for x, fact in zip(self.tensors, facts)])
         return self._with(packed([self._initial], inputs))
 
-    def give(self, body: FuncGraph, value: Any) -> None:
+    def give(self, body: FuncGraph, value: Any, may_widen: bool = False) -> None:
         """Makes a value the one for the next iteration."""
         label = self._label
         if value is None and self._structure is not None:
@@ -85,8 +87,11 @@ class _Carried:
             if leaf is not old:
                 first, second = values.describe(old), values.describe(leaf)
                 raise TypeError(located(f"{label} has {first} before the loop, but {second} after one iteration."))
-        for shape, tensor in zip(self._shapes, nest.flatten(self._after, True)):
+        for shape, tensor in zip(self.shapes, nest.flatten(self._after, True)):
             if not tensor.shape.is_subtype_of(shape):
+                if may_widen:
+                    self.allow(self._after)
+                    raise ShapeChanged
                 raise ValueError(
                     located(
                         f"{label} has shape {shape} before the loop, but shape {tensor.shape} after one iteration. Use "
@@ -112,11 +117,16 @@ class StagedLoop(Staged):
     """Traces the body, and then the condition. `own` is the state of the loop itself, such as a counter.
 
     What has no value before the loop joins its state after the body has been traced, so that is done only once.
+    `attempt` is an earlier one that failed, and whose shapes have been widened since.
     """
 
-    def __init__(self, frame: Frame, site: Site, own: Any, options: LoopOptions) -> None:
+    may_widen = False
+
+    def __init__(
+        self, frame: Activation, site: Construct, own: Any, options: LoopOptions, attempt: StagedLoop | None
+    ) -> None:
         super().__init__(frame, site)
-        self._limit = None if options.maximum_iterations is None else as_tensor(options.maximum_iterations)
+        self._limit: Any = None if options.maximum_iterations is None else as_tensor(options.maximum_iterations)
         invariants = {id(value): shape for value, shape in options.shape_invariants}
         live = site.onward | site.jumped | site.always | site.captured
         used = {path: value for path, value in self.before.items() if path.steps or path.root in live}
@@ -126,6 +136,8 @@ class StagedLoop(Staged):
         for path, value in used.items():
             if value is not UNDEFINED and value is not None:
                 self._carried[path] = _Carried(f"'{path}'", value, invariants)
+                if attempt:
+                    self._carried[path].shapes = attempt._carried[path].shapes
         self._unset = {path: None if used.get(path, UNDEFINED) is None else UNDEFINED for path in self.before}
         with state.graph.name_scope("while") as self._scope:
             self._body, self._test = FuncGraph("while_body", inline=True), FuncGraph("while_cond", inline=True)
@@ -160,7 +172,7 @@ class StagedLoop(Staged):
         after["own"] = [own, count if count is None else count + 1]  # type: ignore[index]
         self.leave()
         for key, carried in self._carried.items():
-            carried.give(self._body, self._inputs[key] if after[key] is UNDEFINED else after[key])
+            carried.give(self._body, self._inputs[key] if after[key] is UNDEFINED else after[key], self.may_widen)
         late = [path for path in after if path not in self._carried and after[path] is not UNDEFINED]
         late = [path for path in late if path.steps or path.root in site.at_exit | site.jumped | site.always]
         late = [path for path in late if after[path] is not None or self._unset.get(path, UNDEFINED) is not None]
