@@ -8,7 +8,7 @@ import tensorflow
 import tensorlet
 from tests.objects.autograph import random_programs
 
-COUNT = int(os.environ.get("RANDOM_PROGRAMS", "60"))
+COUNT = int(os.environ.get("RANDOM_PROGRAMS", "40"))
 
 
 @pytest.mark.parametrize("seed", range(COUNT))

@@ -115,8 +115,11 @@ class Branch(Staged):
         """Whether the code that a side leads to may read it."""
         if path.steps or path.root in self.site.always:
             return True
-        goes_on, jumps_within = jumps.skipping is not True, jumps.skipping is not False and jumps.returning is not True
-        return (goes_on and path.root in self.site.onward) or (jumps_within and path.root in self.site.jumped)
+        return (
+            (jumps.skipping is not True and path.root in self.site.onward)
+            or (jumps.skipping is not jumps.breaking and path.root in self.site.after_continue)
+            or (jumps.breaking is not jumps.returning and path.root in self.site.after_break)
+        )
 
     def _add(self, label: str, pair: list[Any], needed: Sequence[bool]) -> list[Any]:
         for side in (0, 1):

@@ -52,8 +52,8 @@ class Construct(NamedTuple):
     """What it assigns."""
     onward: frozenset[str]
     """Live after the branch, or at the start of an iteration."""
-    jumped: frozenset[str]
-    """Live where its `break` and `continue` lead."""
+    after_break: frozenset[str]
+    after_continue: frozenset[str]
     always: frozenset[str]
     captured: frozenset[str]
     """Read by inner functions or exception handlers, which may never run."""

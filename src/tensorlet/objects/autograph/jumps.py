@@ -10,23 +10,22 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+ITEM = "ag__item"
+"""What a `for` assigns in place of its own target, which it then assigns inside the guard."""
 JUMPS = (ast.Break, ast.Continue, ast.Return)
 LOOPS = (ast.For, ast.While)
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 class Guard(ast.stmt):
-    """Runs its `body` unless a jump of one of its `kinds` has been noted."""
+    """Runs its `body` unless a jump has been noted."""
 
     _fields = ("body",)
     body: list[ast.stmt]
-    kinds: set[type]
 
 
-def _guard(body: list[ast.stmt], kinds: set[type], at: ast.AST) -> Guard:
-    guard = ast.copy_location(Guard(body=body), at)  # type: ignore[call-arg]
-    guard.kinds = kinds
-    return guard
+def _guard(body: list[ast.stmt], at: ast.AST) -> Guard:
+    return ast.copy_location(Guard(body=body), at)  # type: ignore[call-arg]
 
 
 def blocks_of(statement: Any) -> Iterator[tuple[Any, str]]:
@@ -67,7 +66,7 @@ def guarded(block: list[ast.stmt]) -> list[ast.stmt]:
             rest = []
         _guard_inside(statement)
         if kinds:
-            return block[: position + 1] + ([_guard(guarded(rest), kinds, rest[0])] if rest else [])
+            return block[: position + 1] + ([_guard(guarded(rest), rest[0])] if rest else [])
     return block
 
 
@@ -78,12 +77,8 @@ def _guard_inside(statement: Any) -> None:
     if isinstance(statement, LOOPS):
         kinds.discard(ast.Continue)
     if kinds and statement.orelse:
-        skips = kinds & {ast.Return} if isinstance(statement, LOOPS) else kinds
-        statement.orelse = [_guard(statement.orelse, skips, statement.orelse[0])]
+        statement.orelse = [_guard(statement.orelse, statement.orelse[0])]
     if isinstance(statement, ast.For):  # a Python loop goes on after a jump that is only noted
         item, target = (ast.copy_location(ast.Name(ITEM, use), statement.target) for use in (ast.Load(), ast.Store()))
         body = [ast.copy_location(ast.Assign([statement.target], item), item), *statement.body]
-        statement.target, statement.body = target, [_guard(body, kinds, statement)] if kinds else body
-
-
-ITEM = "ag__item"
+        statement.target, statement.body = target, [_guard(body, statement)] if kinds else body

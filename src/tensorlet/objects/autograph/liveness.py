@@ -159,11 +159,11 @@ class Liveness:
         match node:
             case ast.If():
                 sides = self._block(node.body, after, targets) | self._block(node.orelse, after, targets)
-                self._note(node, sides, targets, after, targets.of(jumps_in([node])))
+                self._note(node, sides, targets, after)
                 return self._before(node.test, sides)
             case Guard():
                 before = self._block(node.body, after, targets)
-                self._note(node, before, targets, after, targets.of(node.kinds | jumps_in([node])))
+                self._note(node, before, targets, after)
                 return before
             case ast.For() | ast.While():
                 return self._loop(node, after, targets)
@@ -174,7 +174,8 @@ class Liveness:
                 return live
             case ast.Try() | ast.TryStar():
                 final = self._block(node.finalbody, _NONE, targets)
-                self._block(node.finalbody, after | targets.of(jumps_in([node])), targets)
+                onward = self._block(node.finalbody, after | targets.of(jumps_in([node])), targets)
+                final |= onward & Mentions(self._owner, node.finalbody).writes
                 targets, after = targets._replace(always=targets.always | final), after | final
                 caught = _NONE.union(*(self._clause(x.body, x.type, x.name, after, targets) for x in node.handlers))
                 after = self._block(node.orelse, after, targets) | caught
@@ -202,8 +203,9 @@ class Liveness:
             inside = self._block(node.body, head, targets._replace(after_break=after, after_continue=head))
             head = self._before(test, at_exit | inside) | options
         kinds = jumps_in(node.body)
-        site = self._note(node, head, targets, head | at_exit | inside, after if ast.Break in kinds else _NONE)
+        site = self._note(node, head, targets, head | at_exit | inside)
         self.sites[node] = site._replace(
+            after_break=after if ast.Break in kinds else _NONE,
             at_exit=at_exit,
             stops=bool(kinds - {ast.Continue}),
             is_endless=_is_endless(node),
@@ -216,7 +218,7 @@ class Liveness:
         """What some code assigns, itself or through the inner functions that it names."""
         return uses.writes.union(*(self.uses.assigners.get(name, ()) for name in uses.reads))
 
-    def _note(self, node: Any, before: Names, targets: _Targets, onward: Names, jumped: Names) -> Construct:
+    def _note(self, node: Any, before: Names, targets: _Targets, onward: Names) -> Construct:
         parts = [*node.body, *(node.orelse if isinstance(node, ast.If) else ())]
         uses = Mentions(self._owner, parts, node.test if isinstance(node, ast.While) else None)
         uses.writes = self._assigned(uses)
@@ -225,7 +227,6 @@ class Liveness:
             if path.root in before:
                 paths += path.within(uses.writes)
         captured = targets.caught.union(*(names for line, names in self.uses.closures if line < node.lineno))
-        self.sites[node] = site = Construct(
-            tuple(dict.fromkeys(paths)), onward, jumped, targets.always, captured, frozenset(uses.reads), uses.collects
-        )
+        live = onward, targets.after_break, targets.after_continue, targets.always, captured
+        self.sites[node] = site = Construct(tuple(dict.fromkeys(paths)), *live, frozenset(uses.reads), uses.collects)
         return site

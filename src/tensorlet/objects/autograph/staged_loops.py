@@ -128,7 +128,7 @@ class StagedLoop(Staged):
         super().__init__(frame, site)
         self._limit: Any = None if options.maximum_iterations is None else as_tensor(options.maximum_iterations)
         invariants = {id(value): shape for value, shape in options.shape_invariants}
-        live = site.onward | site.jumped | site.always | site.captured
+        live = site.onward | site.after_break | site.always | site.captured
         used = {path: value for path, value in self.before.items() if path.steps or path.root in live}
         self._carried: dict[Any, _Carried] = {
             "own": _Carried("the loop's own state", [own, self._limit if self._limit is None else self._limit * 0])
@@ -174,7 +174,7 @@ class StagedLoop(Staged):
         for key, carried in self._carried.items():
             carried.give(self._body, self._inputs[key] if after[key] is UNDEFINED else after[key], self.may_widen)
         late = [path for path in after if path not in self._carried and after[path] is not UNDEFINED]
-        late = [path for path in late if path.steps or path.root in site.at_exit | site.jumped | site.always]
+        late = [path for path in late if path.steps or path.root in site.at_exit | site.after_break | site.always]
         late = [path for path in late if after[path] is not None or self._unset.get(path, UNDEFINED) is not None]
         for path in late:
             self._add_late(path, f"'{path}'", UNDEFINED, after[path])
