@@ -90,3 +90,10 @@ def test_version_1_adam_runs_eagerly_and_resumes_from_a_checkpoint(tmp_path):
     wanted, _ = trained(tensorflow, 5)
     for first, second in (tensorflow, tensorlet), (tensorlet, tensorflow):
         np.testing.assert_allclose(trained(second, 2, trained(first, 3)[1])[0], wanted, rtol=1e-4)
+
+
+@alike
+def test_the_name_of_a_generators_state(tf):
+    made = [tf.random.Generator.from_seed(1)]
+    tf.function(lambda: made.extend([] if made[1:] else [tf.random.Generator.from_seed(1)]))()
+    yield [generator.state.name for generator in made]

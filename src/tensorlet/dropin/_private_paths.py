@@ -178,7 +178,8 @@ PRIVATE_NAMES = {
         _V1,
         "Graph GraphKeys Operation Tensor convert_to_tensor device disable_eager_execution enable_eager_execution "
         "get_default_graph name_scope reset_default_graph",
-    ),
+    )
+    | _from(_KERAS_SUPPORT, "convert_to_tensor_or_composite"),
     "python.ops.linalg.sparse.sparse_csr_matrix_ops": _from(
         "tensorlet.dropin._thin.sparse_matrices",
         "csr_sparse_matrix_to_sparse_tensor sparse_matrix_sparse_mat_mul sparse_tensor_to_csr_sparse_matrix",

@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorlet as tf
 from tensorlet.core.dispatch import state
+from tensorlet.core.type_specs import CompositeTensor
 
 
 class KerasModeKeys:
@@ -49,6 +50,14 @@ def get_device_name() -> str:
 
 def is_resource_variable(value: Any) -> bool:
     return isinstance(value, tf.Variable) and value.handle.dtype is tf.resource
+
+
+def convert_to_tensor_or_composite(value: Any, dtype: Any = None, name: str | None = None) -> Any:
+    if not isinstance(value, CompositeTensor):
+        return tf.convert_to_tensor(value, dtype, name=name)
+    if dtype is not None and (own := getattr(value, "dtype", None)) != dtype:
+        raise ValueError(f"Tensor conversion requested dtype {dtype} for a composite tensor with dtype {own}")
+    return value
 
 
 def broadcast_weights(weights: Any, values: Any) -> Any:

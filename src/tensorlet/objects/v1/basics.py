@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from tensorlet.core.conversion import as_tensor
-from tensorlet.core.dispatch import State, state
+from tensorlet.core.dispatch import state
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
@@ -21,7 +21,7 @@ from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 
 
 def executing_eagerly_outside_functions() -> bool:
-    return State.graph is None and getattr(state.graph, "_outside", {"graph": state.graph})["graph"] is None
+    return getattr(state.graph, "_outside", {"graph": state.graph})["graph"] is None
 
 
 def convert_to_tensor(

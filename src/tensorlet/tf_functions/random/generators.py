@@ -18,6 +18,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.objects.tracking import AutoTrackable
 from tensorlet.objects.variables import Variable
 from tensorlet.ops.random.distributions import AUTO_SELECT, PHILOX, THREEFRY
+from tensorlet.tf_functions.inspection import executing_eagerly
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.operands import DTypeLike, TensorLike, extent
 from tensorlet.tf_functions.random import sampling
@@ -53,7 +54,8 @@ class Generator(AutoTrackable):
         self._alg = sampling.algorithm(alg)
         if not isinstance(state, Variable):
             TensorShape([len(state)]).assert_is_compatible_with([3])
-            state = Variable(_state(state), trainable=False, name="random_generator/StateVar")
+            scope = "" if executing_eagerly() else "random_generator/"
+            state = Variable(_state(state), trainable=False, name=f"{scope}StateVar")
         self._state_var = state
 
     @classmethod
