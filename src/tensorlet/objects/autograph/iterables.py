@@ -25,7 +25,7 @@ def is_iterator(value: Any) -> bool:
     return hasattr(type(value), "get_next_as_optional")
 
 
-class Rows:
+class TensorRows:
     """Counts through the rows of a tensor."""
 
     length: int | None = None
@@ -60,7 +60,7 @@ class Rows:
         return own + 1
 
 
-class _Range(Rows):
+class _Range(TensorRows):
     """The counter is the item, so the range itself is never made."""
 
     def start(self) -> Any:
@@ -82,7 +82,7 @@ class _Range(Rows):
         return own + (self._delta if self._stride is None else as_tensor(self._stride))
 
 
-class _Elements(Rows):
+class _Elements(TensorRows):
     """The state is the iterator's next element, as an optional. None is taken after a `break`."""
 
     def __init__(self, iterable: Any) -> None:
@@ -104,14 +104,14 @@ class _Elements(Rows):
         return choose(stopped, lambda: own, self.start, "a for loop")
 
 
-def source_of(iterable: Any) -> Rows | None:
+def source_of(iterable: Any) -> TensorRows | None:
     """None for what only Python can go over."""
     if state.graph is None:
         return None
     if isinstance(iterable, SymbolicTensor) and iterable.op.type == "Range" and iterable.dtype.is_integer:
         return _Range(iterable)
     if isinstance(iterable, Tensor | Variable) and iterable.shape.rank != 0:
-        return Rows(as_tensor(iterable))
+        return TensorRows(as_tensor(iterable))
     if isinstance(iterable, RaggedTensor):
-        return Rows(iterable)
+        return TensorRows(iterable)
     return _Elements(iterable) if is_dataset(iterable) or is_iterator(iterable) else None

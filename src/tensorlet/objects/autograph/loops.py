@@ -10,7 +10,7 @@ from tensorlet.core.dispatch import state
 from tensorlet.objects.autograph import values
 from tensorlet.objects.autograph.branches import choose
 from tensorlet.objects.autograph.frames import Activation, Construct, Jumps, Path, located
-from tensorlet.objects.autograph.iterables import Rows, source_of
+from tensorlet.objects.autograph.iterables import TensorRows, source_of
 from tensorlet.objects.autograph.staged_loops import LoopOptions, ShapeChanged, StagedLoop, require_an_iteration
 from tensorlet.objects.graphs.symbolic import Operation
 from tensorlet.objects.tracing import effects
@@ -169,7 +169,7 @@ class For(PythonLoop):
                 )
         self.finish()
 
-    def _staging(self, source: Rows) -> Iterator[Any]:
+    def _staging(self, source: TensorRows) -> Iterator[Any]:
         own = source.start()
         if unknown := self._start_as_none():
             require_an_iteration(source.proceeds(own), unknown)
@@ -184,7 +184,7 @@ class For(PythonLoop):
         else:
             self.finish()
 
-    def _close(self, source: Rows, first: Any) -> bool:
+    def _close(self, source: TensorRows, first: Any) -> bool:
         """False if the body has to be traced again, with wider shapes."""
         if staged := self._staged:
             staged.may_widen = source.widens_shapes
