@@ -129,7 +129,7 @@ PRIVATE_NAMES = {
         **_from("tensorlet.dropin._thin.node_defs", "create_c_op record_gradient"),
         **{
             f"register_{name}_function": _NO_EFFECT
-            for name in ("call_context", "clear_session", "get_session", "load_model")
+            for name in ("call_context", "clear_session", "get_session", "load_context", "load_model")
         },
     },
     "__internal__.eager_context": _from(_EXECUTION, "eager_mode"),
