@@ -251,7 +251,7 @@ tf.reverse(rr, [0, -1]) ; tf.tile(rr, [2, 0, 1]) ; tf.tile(rr, k + 1) ; tf.squee
 tf.squeeze(rr[2:, :1], 1) ; tf.where(tf.constant(True), r, 2 * r) ; tf.where(r > 0, r, 0.0)
 = tf.gather(rr[2], [[0, 0], [2, 1], [0, 0]], batch_dims=1).numpy().tolist() ; = tf.gather(x, rr[0], axis=1).to_list() ; = tf.gather(rr[::2], [1, 0], axis=1).to_list()
 = tf.gather(rr, rr[:, :, :1] * 0, batch_dims=2).to_list() ; = tf.gather(rr[2:], [[0, 0]], axis=2, batch_dims=1).to_list()
-tf.matmul(tf.RaggedTensor.from_row_lengths(x, [2, 1]), y, transpose_b=True) ; tf.matmul(tf.RaggedTensor.from_tensor(x), y, transpose_b=True)
+tf.matmul(tf.RaggedTensor.from_row_lengths(x, [2, 1]), t, transpose_b=True) ; ! tf.matmul(r[None], y) ; tf.matmul(tf.RaggedTensor.from_tensor(x), y, transpose_b=True)
 = tf.image.resize(tf.ragged.stack([one, one[:4, :5]]), [3, 4]) ; tf.map_fn(tf.sparse.to_dense, sp, fn_output_signature=tf.float32)
 tf.nn.ctc_loss([[1, 2, 0], [3, 3, -1]], tf.reshape(w, [10, 2, 4]), [3, 2], [10, 7]) ; tf.nn.ctc_loss([[1, 2], [3, 3]], t, [0, 2], [3, 3], False, blank_index=-1)
 tf.nn.ctc_loss([[1, 0, 2], [3, 3, 1]], tf.reshape(w, [10, 2, 4]), [3, 1], [4, 9], blank_index=2) ; ! tf.nn.ctc_loss([[1]] * 2, t, [1, 1], [3, 3], False, blank_index=4)

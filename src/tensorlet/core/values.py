@@ -26,7 +26,7 @@ class Tensor(Operators):
     value that is elsewhere: in a graph, on a device or still being computed. It overrides `_value` and `shape`.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_dtype", "_value")  # programs set attributes, as Keras does for masks
+    __slots__ = ("__dict__", "__weakref__", "_dtype", "_value", "assign")  # Keras sets attributes, such as masks
     assign: Any
     """Only a slice of a variable has this."""
     __dlpack__: Any

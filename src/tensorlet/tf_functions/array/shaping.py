@@ -41,7 +41,8 @@ def squeeze(input: TensorLike, axis: Any = None, name: str | None = None) -> Ten
     if isinstance(input, RaggedTensor):
         if axis is None:
             raise ValueError("Squeezing a ragged tensor needs an `axis`.")
-        return reduce(ragged_rows.squeeze, sorted(_ragged_axes(input, axis), reverse=True), input)
+        squeezed: Any = reduce(ragged_rows.squeeze, sorted(_ragged_axes(input, axis), reverse=True), input)
+        return squeezed
     return ops.Squeeze(input, squeeze_dims=None if axis is None else integers(axis, "axis"), name=name)
 
 

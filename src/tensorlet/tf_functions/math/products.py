@@ -29,14 +29,17 @@ from tensorlet.tf_functions.operands import (
 )
 
 
-def _innermost(x: Any, function: Callable[[Tensor], Tensor]) -> Any:
-    """Applies a function of matrices to a ragged tensor. If the last axis is ragged, its rows must be equally long."""
-    if not is_composite(x):
-        return function(x)
-    if x.shape.rank > 2:
-        return x.with_values(_innermost(x.values, function))
-    even = ops.Equal(ops.Size(x.values, out_type=x.row_splits.dtype), ops.Prod(x.bounding_shape(), 0))
-    return function(checked(x.to_tensor(), even, "The rows of a ragged matrix must be equally long"))
+def _ragged_product(a: Any, b: Tensor, multiply: Callable[[Tensor, Tensor], Tensor]) -> Any:
+    """Multiplies one ragged matrix, or a batch of them. The rows of a matrix must be equally long."""
+    if a.shape.rank != b.shape.rank:
+        raise ValueError(f"A ragged operand needs another of the same rank, not the shapes {a.shape} and {b.shape}.")
+    rows = a if a.shape.rank == 2 else a.values
+    if is_composite(rows):
+        even = ops.Equal(ops.Size(rows.values, out_type=rows.row_splits.dtype), ops.Prod(rows.bounding_shape(), 0))
+        rows = checked(rows.to_tensor(), even, "The rows of a ragged matrix must be equally long")
+    if a.shape.rank == 2:
+        return multiply(rows, b)
+    return a.with_values(multiply(rows[:, None], ops.GatherV2(b, a.value_rowids(), 0))[:, 0])
 
 
 def matmul(
@@ -57,10 +60,11 @@ def matmul(
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         raise ValueError("An operand can be transposed or adjoint, but not both.")
     if is_composite(a):
-        if transpose_a or adjoint_a or is_composite(b) or as_tensor(b).shape.rank != 2:
-            raise errors.UnimplementedError(None, None, "A ragged tensor can only be multiplied by one dense matrix")
+        if transpose_a or adjoint_a or is_composite(b) or a.shape.rank > 3:
+            message = "tf.matmul takes a ragged tensor only with up to 3 axes, untransposed, and before a dense one"
+            raise errors.UnimplementedError(None, None, message)
         options = {"transpose_b": transpose_b, "adjoint_b": adjoint_b, "output_type": output_type, "name": name}
-        return _innermost(a, lambda rows: matmul(rows, b, **options))
+        return _ragged_product(a, as_tensor(b, a.dtype), lambda left, right: matmul(left, right, **options))
     a, b = arithmetic.pair_of(a, b)
     flip_a, flip_b = bool(transpose_a or adjoint_a), bool(transpose_b or adjoint_b)
     widened = output_type is not None and not (a.dtype == output_type and b.dtype == output_type)

@@ -213,7 +213,7 @@ def _matching(labels: TensorLike, logits: TensorLike) -> tuple[Tensor, Tensor]:
 def sigmoid_cross_entropy_with_logits(labels: Any = None, logits: Any = None, name: str | None = None) -> Tensor:
     """The loss of each of several independent yes-or-no predictions."""
     if is_composite(labels) or is_composite(logits):
-        return combine(lambda *flat: sigmoid_cross_entropy_with_logits(*flat, name), labels, logits)
+        return combine(lambda a, b: sigmoid_cross_entropy_with_logits(a, b, name), labels, logits)
     labels, logits = _matching(labels, logits)
     positive = logits >= 0  # selecting, unlike `relu` and `abs`, has the right gradient at 0
     tail = ops.Log1p(ops.Exp(ops.SelectV2(positive, -logits, logits)))
