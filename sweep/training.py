@@ -20,6 +20,7 @@ from sweep.export import BATCHES, build
 from sweep.recipes import LIBRARIES, RECIPES
 
 TRAINING_BATCH = 8
+ROUNDING = 1e-6
 KEPT = 2048
 """About how many numbers of each weight are compared."""
 
@@ -89,8 +90,11 @@ def first_fault(name: str, folder: Path) -> str | None:
     if found.keys() != expected.keys():
         return f"wrong answer: the results are {sorted(found)} and not {sorted(expected)}"
     for key, want in expected.items():
-        tolerance = RECIPES[name].tolerance * (10 if key.startswith("change") else 1)
-        if fault := difference(found[key], want, tolerance):
+        is_change = key.startswith("change")
+        # Where the true gradient is zero, as for a layer that rescales its input, all that is left is rounding.
+        if is_change and np.abs([found[key], want]).max(initial=0) < ROUNDING * expected["loss"].item():
+            continue
+        if fault := difference(found[key], want, RECIPES[name].tolerance * (10 if is_change else 1)):
             return f"wrong answer: {key} {fault}"
     return None
 

@@ -7,6 +7,7 @@ from tensorlet.api import autograph as autograph
 from tensorlet.api import bitwise as bitwise
 from tensorlet.api import compat as compat
 from tensorlet.api import config as config
+from tensorlet.api import data as data
 from tensorlet.api import debugging as debugging
 from tensorlet.api import devices as devices
 from tensorlet.api import distribute as distribute
@@ -15,6 +16,7 @@ from tensorlet import dropin as dropin
 from tensorlet.api import dtypes as dtypes
 from tensorlet.api import errors as errors
 from tensorlet.api import experimental as experimental
+from tensorlet.api import feature_column as feature_column
 from tensorlet import filesystem as filesystem
 from tensorlet.api import image as image
 from tensorlet.api import initializers as initializers
@@ -27,6 +29,7 @@ from tensorlet.api import nest as nest
 from tensorlet.api import nn as nn
 from tensorlet.api import optimizers as optimizers
 from tensorlet.api import plugins as plugins
+from tensorlet.api import profiler as profiler
 from tensorlet.api import quantization as quantization
 from tensorlet.api import queue as queue
 from tensorlet.api import ragged as ragged
@@ -37,6 +40,7 @@ from tensorlet.api import sets as sets
 from tensorlet.api import signal as signal
 from tensorlet.api import sparse as sparse
 from tensorlet.api import strings as strings
+from tensorlet.api import summary as summary
 from tensorlet.api import train as train
 from tensorlet.api._logs import get_logger as get_logger
 from tensorlet.autodiff.registering import RegisterGradient as RegisterGradient
@@ -45,6 +49,7 @@ from tensorlet.base.pickles import _unpickle as _unpickle
 from tensorlet.base.timeouts import timeout as timeout
 from tensorlet.capi.plugins.libraries import load_library as load_library
 from tensorlet.capi.plugins.libraries import load_op_library as load_op_library
+from tensorlet.core.conversion import register_tensor_conversion_function as register_tensor_conversion_function
 from tensorlet.core.device_names import DeviceSpec as DeviceSpec
 from tensorlet.core.dtypes import DType as DType
 from tensorlet.core.dtypes import as_dtype as as_dtype
@@ -77,10 +82,13 @@ from tensorlet.core.indexed_slices import IndexedSlices as IndexedSlices
 from tensorlet.core.shapes import TensorShape as TensorShape
 from tensorlet.core.tensors import Tensor as Tensor
 from tensorlet.core.tensors import TensorSpec as TensorSpec
+from tensorlet.core.type_specs import TypeSpec as TypeSpec
+from tensorlet.objects.composite import IndexedSlicesSpec as IndexedSlicesSpec
 from tensorlet.objects.composite import RaggedTensor as RaggedTensor
 from tensorlet.objects.composite import RaggedTensorSpec as RaggedTensorSpec
 from tensorlet.objects.composite import SparseTensor as SparseTensor
 from tensorlet.objects.composite import SparseTensorSpec as SparseTensorSpec
+from tensorlet.objects.data.optionals import OptionalSpec as OptionalSpec
 from tensorlet.objects.functions import function as function
 from tensorlet.objects.gradients.gradient_tape import GradientTape as GradientTape
 from tensorlet.objects.gradients.gradient_tape import UnconnectedGradients as UnconnectedGradients
@@ -117,6 +125,7 @@ from tensorlet.objects.values import convert_to_tensor as convert_to_tensor
 from tensorlet.objects.variables import Variable as Variable
 from tensorlet.objects.variables import VariableAggregation as VariableAggregation
 from tensorlet.objects.variables import VariableSynchronization as VariableSynchronization
+from tensorlet.objects.variables import variable_creator_scope as variable_creator_scope
 from tensorlet.runtime.devices.device_scope import device as device
 from tensorlet.saving.loading import load as load
 from tensorlet.tf_functions.array.creation import broadcast_dynamic_shape as broadcast_dynamic_shape

@@ -1,4 +1,4 @@
-"""Each test runs programs in a virtual environment that has Tensorlet's dependencies, and no TensorFlow."""
+"""Each test runs programs in a virtual environment that has Tensorlet's dependencies, and no TensorFlow or Keras 3."""
 
 import os
 import subprocess
@@ -28,7 +28,7 @@ def make_environment(folder):
 def python(tmp_path_factory):
     python, packages = make_environment(tmp_path_factory.mktemp("environment"))
     for entry in Path(sysconfig.get_path("purelib")).iterdir():
-        if not entry.name.startswith(("tensorflow", "tensorlet")) and entry.suffix != ".pth":
+        if not entry.name.startswith(("tensorflow", "tensorlet", "keras")) and entry.suffix != ".pth":
             (packages / entry.name).symlink_to(entry)
     (packages / "tensorlet").symlink_to(Path(tensorlet.__file__).parent)
     return python
@@ -121,7 +121,7 @@ def test_placeholders(run):
 
         for use, words in [
             (Mine, "Mine cannot be made, as its base class tf.keras.layers.Layer is only a placeholder"),
-            (tf.keras.models.load_model, "model.export"),
+            (tf.keras.models.load_model, "pip install keras"),
             (tf.compat.v1.keras.Model, "Keras"),
             (lite.Interpreter, "ai-edge-litert"),
             (at_all, "private"),
@@ -132,7 +132,7 @@ def test_placeholders(run):
             except NotImplementedError as error:
                 print(words in str(error))
     """
-    assert run(*LAUNCHER, "-c", program) == ["True"] * 7
+    assert run(*LAUNCHER, "-c", program) == ["True"] * 6
 
 
 def test_the_tables_name_real_things(run):

@@ -15,6 +15,7 @@ from tensorlet.formats.messages import SequenceExample as SequenceExample
 from tensorlet.formats.messages import ServerDef as ServerDef
 from tensorlet.objects.cluster_spec import ClusterSpec as ClusterSpec
 from tensorlet.objects.moving_averages import ExponentialMovingAverage as ExponentialMovingAverage
+from tensorlet.objects.tracking import TrackableView as TrackableView
 from tensorlet.saving.checkpoints.checkpoint_state import get_checkpoint_state as get_checkpoint_state
 from tensorlet.saving.checkpoints.checkpoint_state import latest_checkpoint as latest_checkpoint
 from tensorlet.saving.checkpoints.reader import list_variables as list_variables

@@ -237,3 +237,14 @@ def test_a_method_does_not_keep_its_object():
 def test_only_eager_tensors_have_numpy(tf):
     has_it = tf.function(lambda x: [hasattr(x, "numpy"), hasattr(tf.constant(1) * 2, "numpy")])
     return has_it(tf.ones(2)), hasattr(tf.ones(2), "numpy")
+
+
+@alike
+def test_a_branch_may_be_for_other_sizes(tf):
+    @tf.function(input_signature=[tf.TensorSpec([None, 4, 4, 1])])
+    def middle(x):
+        spare = tf.shape(x)[1] - 6
+        start = tf.cast(spare / 2, tf.int32)
+        return tf.cond(spare >= 0, lambda: tf.image.crop_to_bounding_box(x, start, start, 3, 3), lambda: x)
+
+    return middle(tf.ones([2, 4, 4, 1]))

@@ -67,13 +67,6 @@ def _(g):
 
 
 gradient_departs(
-    "ImageProjectiveTransformV2",
-    "ImageProjectiveTransformV3",
-    why="TensorFlow warps the gradient by the inverse transform, which is not the transpose of the sampling",
-    when=lambda call, index: index == 0,
-)
-
-gradient_departs(
     "CropAndResize",
     why="At the image's edge, TensorFlow's gradient for a box may round a sample outside that its value has inside",
     when=lambda call, index: index == 1 and (call.inputs[1][:, 2:] == 1).all(),

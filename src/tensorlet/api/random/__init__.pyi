@@ -2,6 +2,7 @@
 # ruff: noqa
 # fmt: off
 from tensorlet.api.random import experimental as experimental
+from tensorlet.objects.graphs.seeds import set_seed as set_seed
 from tensorlet.tf_functions.nn.candidates import all_candidate_sampler as all_candidate_sampler
 from tensorlet.tf_functions.nn.candidates import log_uniform_candidate_sampler as log_uniform_candidate_sampler
 from tensorlet.tf_functions.nn.candidates import uniform_candidate_sampler as uniform_candidate_sampler
@@ -25,4 +26,3 @@ from tensorlet.tf_functions.random.sampling import stateless_truncated_normal as
 from tensorlet.tf_functions.random.sampling import stateless_uniform as stateless_uniform
 from tensorlet.tf_functions.random.sampling import truncated_normal as truncated_normal
 from tensorlet.tf_functions.random.sampling import uniform as uniform
-from tensorlet.objects.graphs.seeds import set_seed as set_seed

@@ -147,6 +147,16 @@ class FuncGraph(Graph):
             self._effects.add(operation._node, reads, [*writes, *[None] * found.anything], found.visible)
         return operation
 
+    def _adopt(self, node: Node, inputs: list[Fact]) -> Operation:
+        """A branch may be meant for other sizes than those worked out so far, so they count only if it runs."""
+        try:
+            return super()._adopt(node, inputs)
+        except ValueError:
+            if not self._is_inline:
+                raise
+        given = [fact if x.node.op == "Const" else fact.without_value() for x, fact in zip(node.inputs, inputs)]
+        return super()._adopt(node, given)
+
     def placeholder(self, dtype: DType, fact: Fact, name: str = "placeholder") -> SymbolicTensor:
         name = re.sub(r"[^\w.]", "_", name, flags=re.ASCII).lstrip("_") or "placeholder"
         with self._entered.set(control=(), prefix="", devices=(), colocated=()):

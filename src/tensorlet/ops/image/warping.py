@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import errors, limits
-from tensorlet.core import dtypes
 from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
@@ -17,7 +16,7 @@ from tensorlet.core.raw import ops
 from tensorlet.core.registry import ShapeContext, host_op, op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
-from tensorlet.ops.calculus import converted, extent_at, joined, numbered, relay, shape_vector, shaped_like
+from tensorlet.ops.calculus import converted, extent_at, joined, relay, shape_vector, shaped_like
 from tensorlet.ops.checks import require_rank, require_shape
 from tensorlet.ops.image.resizing import index_within, resized_shape, target_size
 from tensorlet.ops.math.elementwise import round_half_away
@@ -159,22 +158,13 @@ def _crop_backward(op: Applied, g: Tensor) -> Gradients:
 
 @gradient("ImageProjectiveTransformV2", "ImageProjectiveTransformV3")
 def _projective_gradient(op: Applied, g: Tensor) -> Gradients:
-    """The transpose of the sampling, which is found by sampling a probe.
-
-    The four pixels that an output mixes differ in whether their rows and columns are even. For each such class, an
-    image that is one on it gives the pixel's weight, and that image times the row or the column gives its place.
-    """
-    images, transforms, size, *fill = op.inputs
-    batch, height, width = (extent_at(images, axis) for axis in range(3))
-    rows, columns = numbered([height, 1, 1]), numbered([width, 1])
-    member = converted(ops.Equal(rows % 2 * 2 + columns % 2, [0, 1, 2, 3]), dtypes.int32)
-    probe = converted(ops.ConcatV2([member, member * rows, member * columns], -1), dtypes.float32)
-    probe = ops.BroadcastTo(probe, joined([batch, height, width, 12]))
-    weights, *sums = ops.Split(-1, relay(op, op.type, probe, transforms, size, *[0.0] * len(fill)), num_split=3)
-    row, column = (converted(ops.Round(ops.DivNoNan(total, weights)), dtypes.int32) for total in sums)
-    places = (numbered([batch, 1, 1, 1]) * height + row) * width + column
-    shares = converted(ops.StopGradient(weights), g.dtype)[..., None] * g[..., None, :]
-    return shaped_like(ops.UnsortedSegmentSum(shares, places, batch * height * width), images)
+    """As in TensorFlow, the inverse transform warps it back. That is only near the transpose of the sampling."""
+    images, transforms, _, *fill = op.inputs
+    a, b, c, d, e, f, p, q = ops.Unpack(transforms, num=8, axis=1)
+    adjugate = [e - f * q, c * q - b, b * f - c * e, f * p - d, a - c * p, c * d - a * f, d * q - e * p, b * p - a * q]
+    inverse = ops.Pack(adjugate, axis=1) / (a * e - b * d)[:, None]
+    size = joined([extent_at(images, 1), extent_at(images, 2)])
+    return shaped_like(relay(op, op.type, g, inverse, size, *[0.0] * len(fill)), images)
 
 
 def _fold(xp: Arrays, position: Array, extent: Any, fill_mode: str) -> Array:

@@ -13,6 +13,7 @@ from tensorlet.core.conversion import as_indices, as_tensor
 from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.ragged import RaggedTensor
 from tensorlet.objects.tracing.mapping import map_fn
 from tensorlet.tf_functions.math.numbers import cast
@@ -39,7 +40,8 @@ def _images(value: TensorLike) -> tuple[Tensor, Any, Any]:
 
 
 def _require(condition: TensorLike, message: str) -> None:
-    if known(condition) is False:
+    """One that a graph computes is checked when it runs, as it may be in a branch that never does."""
+    if not isinstance(condition, SymbolicTensor) and known(condition) is False:
         raise ValueError(message)
     if isinstance(condition, Tensor):
         ops.Assert(condition, [message])
