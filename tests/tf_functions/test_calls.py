@@ -188,7 +188,8 @@ def parameters(function):
 def test_every_function_is_called_and_has_tensorflows_parameters():
     functions = list(public_functions(tensorlet, tensorflow, "tf"))
     paths = set(re.findall(r"(tf[.\w]+)\(", " ".join([*CALLS, *DERIVED.values()])))
-    called = {function for path, function, _ in functions if path in paths}
+    with_own_tests = ("tf.distribute.", "tf.summary.", "tf.nn.compute_average_loss", "tf.nn.scale_regularization_loss")
+    called = {function for path, function, _ in functions if path in paths or path.startswith(with_own_tests)}
     assert len(functions) > 500
     assert [path for path, function, _ in functions if function not in called or not function.__doc__] == []
     assert [path for path, mine, theirs in functions if parameters(mine) != parameters(theirs)] == []

@@ -99,7 +99,8 @@ class TensorSpec(TypeSpec):
     def _to_components(self, value: Any) -> Any:
         return value
 
-    _from_components = _to_components
+    def _from_components(self, components: Any) -> Any:
+        return components
 
     def _batch(self, batch_size: int | None) -> TensorSpec:
         return TensorSpec(TensorShape([batch_size]) + self._shape, self._dtype)

@@ -36,14 +36,14 @@ class NamedGraph(FuncGraph, metaclass=_AnyTrace):
         self.name = name
 
 
-class _EagerContext:
+class _OnlyContext:
     executing_eagerly = staticmethod(tf.executing_eagerly)
 
     def clear_kernel_cache(self) -> None:
         """Tensorlet's caches are bounded, and keep no variable alive."""
 
 
-context = _EagerContext
+context = _OnlyContext
 
 
 def async_wait() -> None:

@@ -292,6 +292,7 @@ def _within(strategy: Strategy, replica: ReplicaContext | None) -> Iterator[None
 
 
 def get_strategy() -> Strategy:
+    """The strategy whose scope this thread is in, or else the default one."""
     return _thread.strategy
 
 
@@ -306,6 +307,7 @@ def get_replica_context() -> ReplicaContext | None:
 
 
 def in_cross_replica_context() -> bool:
+    """Whether this thread is in a strategy's scope, but not within its `run`."""
     return _thread.replica is None
 
 

@@ -65,4 +65,5 @@ def trace_export(name: str, step: Any = None, profiler_outdir: Any = None) -> No
 
 
 def trace_off() -> None:
+    """Stops noting the functions that are called, and forgets them."""
     functions.note_calls(False)

@@ -31,6 +31,7 @@ def write_for(
 
 
 def scalar(name: str, data: TensorLike, step: Any = None, description: str | None = None) -> Tensor:
+    """Writes one number, and gives whether it did."""
     assert_scalar(data)
     return write_for("scalars", name, lambda: cast(data, dtypes.float32), step, description)
 

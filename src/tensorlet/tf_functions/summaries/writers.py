@@ -43,6 +43,7 @@ def _as_step(step: Any) -> Tensor:
 
 
 def get_step() -> Any:
+    """The step that this thread's summaries have by default, or None."""
     return _thread.step
 
 
@@ -139,10 +140,12 @@ def create_file_writer(
 
 
 def create_noop_writer() -> SummaryWriter:
+    """A writer that drops what it is given."""
     return SummaryWriter()
 
 
 def flush(writer: SummaryWriter | None = None, name: str | None = None) -> Any:
+    """Only checks its argument, as every summary is written at once."""
     if not isinstance(writer, SummaryWriter | None):
         raise ValueError(f"Invalid argument to flush(): {writer!r}")
     return no_op()
@@ -165,6 +168,7 @@ def _records() -> Any:
 
 
 def should_record_summaries() -> Tensor:
+    """Whether there is a default writer, and `record_if` allows writing."""
     return as_tensor(_records(), dtypes.bool)
 
 

@@ -10,14 +10,12 @@ from ._inheriting import inherit as _inherit
 
 _WITHOUT = (
     "devices distributed dropin eig eigvals experimental filesystem inside_function load monitoring "
-    "autodiff get_current_name_scope optimizers plugins timeout"
+    "autodiff get_current_name_scope optimizers plugins profiler timeout"
 )
 _SOURCES = {
     __name__: (
-        "data "
-        "app debugging flags gfile graph_util image initializers io linalg logging math nn python_io ragged random "
-        "feature_column "
-        "saved_model sparse strings summary train"
+        "app data debugging distribute feature_column flags gfile graph_util image initializers io linalg logging math "
+        "nn python_io ragged random saved_model sparse strings summary train"
     ),
     "tensorlet.formats.messages": (
         "AttrValue ConfigProto GPUOptions GraphDef GraphOptions MetaGraphDef NameAttrList NodeDef OptimizerOptions "

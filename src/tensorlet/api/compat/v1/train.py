@@ -6,7 +6,7 @@ from tensorlet.api import lazy_names as _lazy_names
 __getattr__, __dir__, __all__ = _lazy_names(
     __name__,
     {
-        _train.__name__: " ".join(vars(_train)["__all__"]),
+        _train.__name__: " ".join(set(vars(_train)["__all__"]) - {"TrackableView"}),
         "tensorlet.formats.messages": "SaverDef",
         "tensorlet.objects.v1.optimizers": "AdagradOptimizer AdamOptimizer MomentumOptimizer RMSPropOptimizer",
         "tensorlet.objects.v1.training": (
