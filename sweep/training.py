@@ -21,6 +21,8 @@ from sweep.recipes import LIBRARIES, RECIPES
 
 TRAINING_BATCH = 8
 ROUNDING = 1e-6
+CHANGE_TOLERANCES = {"applications": 5e-2, "layers": 1e-3, "styles": 1e-3}
+"""In a deep network rounding flips some ReLUs, so that TensorFlow with oneDNN and without differ by up to 2.5e-2."""
 KEPT = 2048
 """About how many numbers of each weight are compared."""
 
@@ -94,7 +96,8 @@ def first_fault(name: str, folder: Path) -> str | None:
         # Where the true gradient is zero, as for a layer that rescales its input, all that is left is rounding.
         if is_change and np.abs([found[key], want]).max(initial=0) < ROUNDING * expected["loss"].item():
             continue
-        if fault := difference(found[key], want, RECIPES[name].tolerance * (10 if is_change else 1)):
+        tolerance = CHANGE_TOLERANCES[name.partition("/")[0]] if is_change else RECIPES[name].tolerance
+        if fault := difference(found[key], want, tolerance):
             return f"wrong answer: {key} {fault}"
     return None
 

@@ -15,7 +15,7 @@ from tensorlet.compat.v1._flat_names import FLAT_NAMES
 import tensorlet
 
 mine, theirs = tensorlet.compat.v1, tensorflow.compat.v1
-MADE_BY_THE_LIBRARY = {"DType", "Operation", "RaggedTensor", "Tensor", "VariableScope"}
+MADE_BY_THE_LIBRARY = {"DType", "Iterator", "Operation", "RaggedTensor", "StrategyExtended", "Tensor", "VariableScope"}
 
 
 def callables(module, other, prefix=""):

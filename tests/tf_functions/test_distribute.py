@@ -1,6 +1,7 @@
 import pickle
 
 import pytest
+import tensorflow
 
 import tensorlet
 from tests.objects.support import alike, compare, failure
@@ -10,6 +11,12 @@ STRATEGIES = {
     "one device": lambda distribute: distribute.OneDeviceStrategy("/cpu:0"),
     "mirrored": lambda distribute: distribute.MirroredStrategy(["CPU:0"]),
 }
+
+
+@pytest.fixture(autouse=True)
+def _no_caching_device():
+    """TensorFlow leaves one behind when a traced `map_fn` or `scan` fails, and then cannot enter a strategy's scope."""
+    tensorflow.compat.v1.get_variable_scope()._caching_device = None
 
 
 @pytest.mark.parametrize("name", STRATEGIES)

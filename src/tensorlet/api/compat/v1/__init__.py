@@ -14,8 +14,8 @@ _WITHOUT = (
 )
 _SOURCES = {
     __name__: (
-        "app data debugging distribute feature_column flags gfile graph_util image initializers io linalg logging math "
-        "nn python_io ragged random saved_model sparse strings summary train"
+        "app autograph data debugging distribute feature_column flags gfile graph_util image initializers io linalg "
+        "logging math nn python_io ragged random saved_model sparse strings summary train"
     ),
     "tensorlet.formats.messages": (
         "AttrValue ConfigProto GPUOptions GraphDef GraphOptions MetaGraphDef NameAttrList NodeDef OptimizerOptions "
