@@ -87,6 +87,7 @@ WORKLOADS: dict[str, Callable[[], Work]] = {
     "predict, MLP, 1 row": partial(predict, "mlp", 1),
     "predict, LSTM, 1 row": partial(predict, "lstm", 1),
     "predict, MobileNetV2, 1 row": partial(predict, "mobilenet_v2", 1),
+    "predict, ResNet50, 1 row": partial(predict, "resnet50", 1),
     "predict, MLP, 50,000 rows": partial(predict, "mlp", 50_000),
     "predict, LSTM, 1,000 rows": partial(predict, "lstm", 1000),
     "predict, MobileNetV2, 100 rows": partial(predict, "mobilenet_v2", 100),
