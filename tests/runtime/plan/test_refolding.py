@@ -92,3 +92,14 @@ def test_no_update_from_another_thread_is_missed():
     finally:
         done.set()
         other.join()
+
+
+def test_packed_weights_are_not_used_again_after_an_update_in_place():
+    weights = tf.Variable(np.zeros((128, 96), np.float32))
+    train, x = tf.function(lambda: weights.assign_add(tf.ones((128, 96)))), np.ones((16, 128), np.float32)
+    kept = []
+    for count in range(1, 6):
+        for _ in range(3):
+            train()
+        kept.append(tf.function(lambda x: x @ weights))
+        assert all((predict(x).numpy() == 384 * count).all() for predict in kept[::-1])

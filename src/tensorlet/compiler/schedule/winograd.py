@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -112,13 +112,16 @@ def choose(machine: Machine, shape: tuple[Extent, ...], channels: int, outputs: 
 
 def mark_convolutions(xp: Tracer, machine: Machine) -> None:
     """Gives each convolution that suits the algorithm its `choice`, and its `channel_weights` as a third operand."""
+    chosen: dict[Any, Choice | None] = {}
     for value in (value for value in in_order(xp.top) if value.primitive == "conv"):
         x, filters = value.operands
         plain = value.params["strides"] == value.params["dilations"] == (1, 1) and value.dtype == np.float32
         if not plain or not is_static(*filters.shape) or not same(filters.shape[:3], (3, 3, x.shape[-1])):
             continue
-        choice = choose(machine, value.shape[:3], filters.shape[2], filters.shape[3], filters.primitive == "const")
-        if choice is None or min(value.shape[1:3]) < choice.size:
+        problem = tuple(map(nominal, value.shape[:3])), filters.shape[2], filters.shape[3], filters.primitive == "const"
+        if problem not in chosen:
+            chosen[problem] = choose(machine, *problem)
+        if (choice := chosen[problem]) is None or min(value.shape[1:3]) < choice.size:
             continue
         xp.origin = value.origin
         with xp.inside(value.scope):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlet.base import locks
+from tensorlet.base import cancellation, limits, locks
 from tensorlet.compiler.routines.random import philox_blocks
 from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, invalid
 from tensorlet.core.context import Context
@@ -28,6 +28,7 @@ _MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
 _MULTIPLIERS = np.array([[0xD2511F53], [0xCD9E8D57]], UINT64)
 _KEY_STEPS = np.arange(10, dtype=UINT64)[:, None, None] * np.array([[0x9E3779B9], [0xBB67AE85]], UINT64)
 _WORD, _LOW_WORD = np.array(32, UINT64), np.array(0xFFFFFFFF, UINT64)
+_PIECE = 1 << 15
 _CHUNK = 4096
 """As many blocks as stay in the cache through the ten rounds."""
 
@@ -81,12 +82,28 @@ class Stream(NamedTuple):
         """The first `count` numbers that `convert`, one of `bits`, `uniform` and `normal`, makes of the stream."""
         rows = (count + per_block(dtype) - 1) // per_block(dtype)
         if xp is NUMPY:
-            blocks = self.blocks(xp, xp.iota(rows, UINT64))
+            numbers = self._in_pieces(convert, rows, dtype)
         else:
             places = xp.iota(4 * rows, UINT64)
-            blocks = xp.reshape(self._words(xp, places >> 2, places & 3), (rows, 4))
-        numbers = convert(xp, blocks, dtype)
+            numbers = convert(xp, xp.reshape(self._words(xp, places >> 2, places & 3), (rows, 4)), dtype)
         return xp.narrow(xp.reshape(numbers, (numbers.size,)), 0, 0, count)
+
+    def _in_pieces(self, convert: Any, rows: int, dtype: np.dtype) -> np.ndarray:
+        """A piece's words are converted while they are still in the cache."""
+
+        def piece(start: int) -> np.ndarray:
+            offsets = np.arange(start, min(start + _PIECE, rows), dtype=UINT64)
+            return convert(NUMPY, self.blocks(NUMPY, offsets), dtype)
+
+        first = piece(0)
+        if rows <= _PIECE:
+            return first
+        limits.check_shape((rows, *first.shape[1:]), first.itemsize)
+        numbers = np.empty((rows, *first.shape[1:]), first.dtype)
+        for start in range(0, rows, _PIECE):
+            cancellation.poll()
+            numbers[start : start + _PIECE] = piece(start) if start else first
+        return numbers
 
 
 def _blocks_by_pairs(key: int, counters: np.ndarray) -> np.ndarray:
