@@ -17,7 +17,7 @@ from tensorlet.dropin._additions import ADDITIONS
 from tensorlet.dropin._class_names import name_classes
 from tensorlet.dropin._keras import belongs_to_keras, keras_module
 from tensorlet.dropin._op_names import works_on_tensors
-from tensorlet.dropin._placeholders import OUT_OF_SCOPE, placeholder, scope_of
+from tensorlet.dropin._placeholders import OUT_OF_SCOPE, placeholder
 from tensorlet.dropin._private_paths import PRIVATE_MODULES, PRIVATE_NAMES, READ_DIRECTLY
 
 _MISSING = object()
@@ -34,7 +34,7 @@ def _unversioned(path: str) -> str:
 
 
 def _is_out_of_scope(path: str) -> bool:
-    return scope_of(_unversioned(path)) is not None
+    return _unversioned(path).partition(".")[0] in OUT_OF_SCOPE
 
 
 def _imported(reference: str) -> Any:

@@ -16,23 +16,18 @@ OUT_OF_SCOPE = {
     "estimator": "Estimators, although tf.saved_model.load runs the models that they exported",
     "layers": "version 1's layers. As in TensorFlow, they come from tf-keras, with TF_USE_LEGACY_KERAS=1",
     "mixed_precision": "model-building libraries",
-    **dict.fromkeys(["dtensor", "experimental.dtensor", "tpu"], "DTensor and TPUs"),
+    **dict.fromkeys(["dtensor", "tpu"], "DTensor and TPUs"),
     "types": "TensorFlow's classes for annotations",
     "__operators__": "TensorFlow's private modules",
     **dict.fromkeys(["python", "core", "compiler", "tools", "__internal__"], "TensorFlow's private modules"),
 }
-"""For each module, how to end the sentence "Tensorlet does not include"."""
-
-
-def scope_of(path: str) -> str | None:
-    parts = path.split(".")
-    return OUT_OF_SCOPE.get(parts[0]) or OUT_OF_SCOPE.get(".".join(parts[:2]))
+"""For each module right under `tf`, how to end the sentence "Tensorlet does not include"."""
 
 
 def refuse(path: str, user: str = "") -> NoReturn:
     raise NotImplementedError(
         f"{user}tf.{path} is only a placeholder: `tensorflow` here is Tensorlet's stand-in, and Tensorlet does not "
-        f"include {scope_of(path)}."
+        f"include {OUT_OF_SCOPE[path.partition('.')[0]]}."
     )
 
 

@@ -44,7 +44,7 @@ _SMART_COND = _from(_EXECUTION, "smart_cond smart_constant_value")
 _VERSION_2 = {"enabled": f"{_EXECUTION}:version2_enabled"}
 
 _KERAS_SUPPORT, _DECORATORS = "tensorlet.dropin._thin.keras_support", "tensorlet.dropin._thin.decorators"
-_NO_EFFECT = f"{_KERAS_SUPPORT}:no_effect"
+_NO_EFFECT = "tensorlet.dropin._additions:_no_effect"
 _SOURCE_KIND = f"{_KERAS_SUPPORT}:SourceKind"
 _CHAINS = _from(_DECORATORS, "TFDecorator make_decorator unwrap")
 _DISPATCH = _from(

@@ -39,10 +39,6 @@ def get_config() -> Any:
     return tf.compat.v1.ConfigProto()
 
 
-def no_effect(*args: Any, **kwargs: Any) -> None:
-    """For telling a part of TensorFlow that Tensorlet lacks, such as Estimators, about Keras; or asking it."""
-
-
 def get_device_name() -> str:
     """What `tf.device` has chosen for eager ops, if anything."""
     return "" if state.eager is None else tf.identity(0.0).device
