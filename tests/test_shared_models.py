@@ -10,7 +10,24 @@ import pytest
 import tensorlet as tf
 
 SHARED = Path(__file__).parents[2] / "shared"
-CASES = sorted(path.parent for kind in ("models", "traps") for path in SHARED.glob(f"{kind}/*/case.json"))
+
+
+def cases(*kinds):
+    return sorted(path.parent for kind in kinds for path in SHARED.glob(f"{kind}/*/case.json"))
+
+
+CASES = cases("models", "traps")
+"""Other tests use these too."""
+ALL_CASES = [*CASES, *cases("refused", "slow")]
+STILL_FAILING = [
+    "bert_tokenizer",
+    "decision_forest",
+    "ranking_example_lists",
+    # Models that need XLA's ops or its meaning.
+    "jit_indices_out_of_range",
+    "jit_seeded_sampling",
+    "old_jax_export",
+]
 
 
 def recorded(arrays, key):
@@ -51,11 +68,12 @@ def compiler(request):
 def test_the_models_are_there():
     if not CASES and not os.environ.get("CI"):
         pytest.skip(f"{SHARED} is absent")
-    assert {folder.parent.name for folder in CASES} == {"models", "traps"}
+    assert {folder.parent.name for folder in ALL_CASES} == {"models", "traps", "refused", "slow"}
 
 
-@pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
-def test_recorded_answers(folder, compiler):
+@pytest.mark.parametrize("folder", ALL_CASES, ids=lambda folder: folder.name)
+def test_recorded_answers(folder, compiler, request):
+    request.applymarker(pytest.mark.xfail(folder.name in STILL_FAILING, reason="not implemented", strict=True))
     case = json.loads((folder / "case.json").read_text())
     check_answers(folder, case, runner(folder, case))
 
