@@ -81,7 +81,8 @@ PRIVATE_NAMES = {
     "__internal__.train": _all(_NO_EFFECT, "is_mixed_precision_graph_rewrite_enabled set_using_mixed_precision_policy")
     | _from("tensorlet.dropin._thin.tracking", "update_checkpoint_state"),
     "python.data.experimental.ops.distribute": _from("tensorlet.dropin._thin.data", "compute_batch_size"),
-    "python.data.ops.dataset_ops": _from("tensorlet.objects.data.datasets", "AUTOTUNE DatasetSpec DatasetV2")
+    "python.data.ops.dataset_ops": _from("tensorlet.objects.data.datasets", "DatasetV2")
+    | _from("tensorlet.objects.data.dataset_base", "AUTOTUNE DatasetSpec")
     | _from("tensorlet.objects.data.version1", "DatasetV1 make_initializable_iterator make_one_shot_iterator")
     | {"Dataset": f"{_V1}:data.Dataset"},
     "python.data.ops.iterator_ops": _from("tensorlet.objects.data.iterators", "IteratorSpec OwnedIterator")

@@ -60,11 +60,11 @@ def decode_structure(proto: Any) -> Any:
 
 def _data_specs() -> dict[int, Any]:
     """Those of `tf.data`, which is imported only for a model that uses it."""
-    from tensorlet.objects.data import datasets, iterators, optionals
+    from tensorlet.objects.data import dataset_base, iterators, optionals
 
     kinds = messages.TypeSpecProto
     return {
-        kinds.DATA_DATASET_SPEC: datasets.DatasetSpec,
+        kinds.DATA_DATASET_SPEC: dataset_base.DatasetSpec,
         kinds.DATA_ITERATOR_SPEC: iterators.IteratorSpec,
         kinds.OPTIONAL_SPEC: optionals.OptionalSpec,
     }

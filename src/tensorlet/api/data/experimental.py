@@ -3,7 +3,7 @@
 from tensorlet.api import lazy_names as _lazy_names
 
 _NAMES = {
-    "tensorlet.objects.data.datasets": "AUTOTUNE INFINITE_CARDINALITY UNKNOWN_CARDINALITY assert_cardinality",
+    "tensorlet.objects.data.dataset_base": "AUTOTUNE INFINITE_CARDINALITY UNKNOWN_CARDINALITY assert_cardinality",
     "tensorlet.objects.data.csv_files": "CsvDataset make_csv_dataset",
     "tensorlet.objects.data.optionals": "Optional",
     "tensorlet.objects.data.options": (

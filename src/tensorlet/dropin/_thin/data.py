@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorlet.objects.data.datasets import batch_size_of
+from tensorlet.objects.data.batching import batch_size_of
 from tensorlet.objects.values import constant
 
 

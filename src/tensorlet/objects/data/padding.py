@@ -18,7 +18,7 @@ from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.values import checked
 
 
-def _as_int64(value: Any) -> Tensor:
+def _cast_to_int64(value: Any) -> Tensor:
     return ops.Cast(as_tensor(value, dtype_hint=dtypes.int64), DstT=dtypes.int64)
 
 
@@ -34,7 +34,7 @@ def shape_vector(shape: Any, otherwise: Any = -1) -> Tensor:
         raise ValueError("`padded_shapes` must be given for a component of unknown rank.")
     extents = [otherwise if n is None else n for n in (shape if np.iterable(shape) else [shape])]
     if any(isinstance(n, Tensor) for n in extents):
-        return ops.Pack([*map(_as_int64, extents)])
+        return ops.Pack([*map(_cast_to_int64, extents)])
     return as_tensor(np.array(extents, np.int64))
 
 
@@ -78,7 +78,7 @@ def padding(layout: ElementLayout, padded_shapes: Any, values: Any) -> tuple[Ele
 
 def bucket_of(length_of: Callable[..., Any], boundaries: Sequence[int]) -> Callable[..., Tensor]:
     def bucket(*element: Any) -> Tensor:
-        reached = ops.GreaterEqual(_as_int64(length_of(*element)), _as_int64(list(boundaries)))
+        reached = ops.GreaterEqual(_cast_to_int64(length_of(*element)), _cast_to_int64(list(boundaries)))
         return ops.Sum(ops.Cast(reached, DstT=dtypes.int64), 0)
 
     return bucket
@@ -87,5 +87,5 @@ def bucket_of(length_of: Callable[..., Any], boundaries: Sequence[int]) -> Calla
 def boundary_shapes(layout: ElementLayout, padded_shapes: Any, boundaries: Sequence[int], bucket: Tensor) -> Any:
     """The padded shapes, with the longest length that a bucket takes in place of unknown extents."""
     message = "When pad_to_bucket_boundary=True, elements must have length < max(bucket_boundaries)."
-    length = ops.GatherV2(_as_int64(list(boundaries)), checked(bucket, bucket < len(boundaries), message), 0) - 1
+    length = ops.GatherV2(_cast_to_int64(list(boundaries)), checked(bucket, bucket < len(boundaries), message), 0) - 1
     return nest.pack_sequence_as(layout.spec, [shape_vector(s, length) for s in _shapes(layout, padded_shapes)])

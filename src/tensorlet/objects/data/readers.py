@@ -11,7 +11,8 @@ from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.objects import nest
-from tensorlet.objects.data.datasets import AUTOTUNE, DatasetV2
+from tensorlet.objects.data.dataset_base import AUTOTUNE
+from tensorlet.objects.data.datasets import DatasetV2
 from tensorlet.objects.data.elements import ElementLayout
 
 _STRINGS = ElementLayout(TensorSpec([], dtypes.string))
