@@ -4,11 +4,12 @@ import os
 import platform
 import subprocess
 import sys
+from math import copysign, exp, log, sqrt
 
 import numpy as np
 import pytest
 
-from tensorlet.compiler.routines.dialect import Floats, Strings, Words, little_endian
+from tensorlet.compiler.routines.dialect import Doubles, Floats, Ints, Reals, Strings, Words, little_endian
 from tensorlet.compiler.routines.loading import native
 
 DECLINED = None
@@ -60,6 +61,16 @@ def share(texts: Strings, copies: Strings) -> None:
 
 def add(target: Floats, source: Floats) -> None:
     target[:] += source
+
+
+def mixed(x: Reals, counts: Ints, narrow: Reals, wide: Doubles) -> int:
+    total, least = 0.0, x[0]
+    for at in range(len(x)):
+        total, least = total + float(x[at]) / 3, min(least, x[at])
+        narrow[at] = -(x[at] * 0.1 - 2) if 0 < x[at] <= 1.5 else max(x[at], -0.25)
+        wide[at] = copysign(sqrt(abs(total)), least) + log(exp(total) + 1) + counts[at] / 2
+    narrow[1:] += least * x[1:]
+    return int(total * 100)
 
 
 def objects(*values):
@@ -124,6 +135,16 @@ def test_floats_add_at_every_length():
         assert run(target[:length], np.ones(length, np.float32)) == 0
         np.testing.assert_array_equal(target, np.arange(12) + (np.arange(12) < length))
     assert run(target, target[1:]) is DECLINED
+
+
+@pytest.mark.parametrize(("reals", "dtype"), [("Reals", np.float32), ("Doubles", np.float64)])
+def test_floats_are_numpys(reals, dtype):
+    x, counts = np.random.default_rng(0).normal(size=21).astype(dtype), np.arange(-9, 12, dtype=np.int32)
+    got, want = ([np.zeros(21, dtype), np.zeros(21)] for _ in range(2))
+    assert native(mixed, reals)(x, counts, *got) == mixed(x, counts, *want)
+    for ours, theirs in zip(got, want):
+        np.testing.assert_allclose(ours, theirs, atol=8 * np.finfo(ours.dtype).eps, rtol=0)
+    assert native(mixed, reals)(x.astype(np.float16), counts, *got) is DECLINED
 
 
 def test_only_a_large_batch_with_the_compiler_on_and_a_cold_cache_loads_llvm(tmp_path):

@@ -7,6 +7,7 @@ a plain way to the same answer, which is the one that raises errors.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from tensorlet.base import settings
@@ -18,9 +19,14 @@ SMALLEST_BATCH = 64
 class NativeRoutine:
     """Decorates a function that is written in the subset of Python which `dialect` describes."""
 
-    def __init__(self, source: Callable[..., int | None]) -> None:
-        self.source, self._tried = source, False
+    def __init__(self, source: Callable[..., int | None], reals: str = "Reals") -> None:
+        self.source, self.reals, self._tried = source, reals, False
         self._native: Callable[..., int | None] | None = None
+
+    @cached_property
+    def on_doubles(self) -> NativeRoutine:
+        """The same routine, whose `Reals` are `Doubles`."""
+        return NativeRoutine(self.source, "Doubles")
 
     def ready(self, size: int) -> Callable[..., int | None] | None:
         """The native function, if it is to be used on a batch of `size` elements."""
@@ -29,7 +35,7 @@ class NativeRoutine:
         if not self._tried and size >= SMALLEST_BATCH:
             from tensorlet.compiler.routines.loading import native
 
-            self._native, self._tried = native(self.source), True
+            self._native, self._tried = native(self.source, self.reals), True
         return self._native
 
     def run(self, size: int, *arguments: Any) -> int | None:

@@ -2,6 +2,9 @@
 
 - A value is a 64-bit integer that wraps, a tuple, or a view of a `bytes` or of an array. Comparisons are signed;
   `>>`, `//` and `%` are unsigned.
+- A value may also be a float, which has the precision of the `Reals` that it came from until it meets a float64. One
+  that is written out is a float64 once a loop assigns to it. A variable's type is the same on every path. Floats have
+  `/`, `abs`, and `sqrt`, `exp`, `log` and `copysign` from `math`, none of which fails. `float` and `int` convert.
 - There are `if`, `while`, `for` over a rising `range`, `len`, `min`, `max`, and calls to functions, which are inlined.
 - There are no pointers, and every index and slice is checked. One that is negative or past the end makes the routine
   decline, as do a failed `assert`, a zero divisor, and an argument or element of the wrong type. So no input, and no
@@ -22,6 +25,12 @@ Flags: TypeAlias = np.ndarray
 """bool."""
 Floats: TypeAlias = np.ndarray
 """float32, read and written as their bits. `a[i:j] += b[k:l]` adds them as numbers."""
+Ints: TypeAlias = np.ndarray
+"""int32."""
+Reals: TypeAlias = np.ndarray
+"""float32, or float64 in the routine's `on_doubles`. `a[i:j] += x * b[k:l]` works on several elements at a time."""
+Doubles: TypeAlias = np.ndarray
+"""float64."""
 Strings: TypeAlias = np.ndarray
 """Objects. Only `bytes` can be read, and only None can be overwritten."""
 

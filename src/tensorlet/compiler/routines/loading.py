@@ -11,7 +11,7 @@ from tensorlet.compiler.routines.translation import translate
 from tensorlet.compiler.routines.views import addresses
 
 
-def native(routine: Callable) -> Callable[..., int | None] | None:
+def native(routine: Callable, reals: str = "Reals") -> Callable[..., int | None] | None:
     """A built-in function. Unless `unlocked` it holds the interpreter's lock, so that no string it reads is released.
 
     None where routines cannot run: an unknown interpreter, or an application bundled without its source.
@@ -19,7 +19,7 @@ def native(routine: Callable) -> Callable[..., int | None] | None:
     if not binary.strings_are_readable():
         return None
     try:
-        address = code.address(binary.keep_for_good(code.load(translate(routine), machine.current())))
+        address = code.address(binary.keep_for_good(code.load(translate(routine, reals), machine.current())))
     except (OSError, code.LinkError):
         return None
     return binary.built_in(routine.__name__, address, addresses())

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from functools import cache, reduce
 from typing import Any
 
-from tensorlet.compiler.routines import dialect
-from tensorlet.compiler.routines.views import Memory, Span
+from tensorlet.compiler.routines import dialect, reals
+from tensorlet.compiler.routines.views import Memory, Scaled, Span
 
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "udiv", ast.Mod: "urem"}
 _BITWISE = {ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "shl", ast.RShift: "lshr"}
@@ -30,9 +30,10 @@ def _definition(function: Callable) -> ast.FunctionDef:
     return _definitions(function.__module__)[function.__name__]
 
 
-def translate(routine: Callable) -> str:
+def translate(routine: Callable, reals: str = "Reals") -> str:
     memory, parameters = Memory(), _definition(routine).args.args
-    arguments = memory.arguments(kinds := [ast.unparse(parameter.annotation or parameter) for parameter in parameters])
+    kinds = [ast.unparse(parameter.annotation or parameter).replace("Reals", reals) for parameter in parameters]
+    arguments = memory.arguments(kinds)
     if getattr(routine, "is_unlocked", False):
         assert "Strings" not in kinds
         memory.unlock()
@@ -93,7 +94,7 @@ class _Call:
             return None
         if isinstance(values[0], tuple):
             return tuple(self.merge(target, list(parts)) for parts in zip(*values, strict=True))
-        return self.memory.do(_phi(target, values))
+        return _like(self.memory.do(_phi(target, values)), *values)
 
     def branch(self, test: ast.expr, yes: _Target, no: _Target) -> None:
         match test:
@@ -115,7 +116,7 @@ class _Call:
         self.variables = {n: v for n, v in self.variables.items() if n not in assigned or not isinstance(v, tuple)}
         self.jump(head)
         self.land(head)
-        carried = {name: self.memory.name() for name in self.variables if name in assigned}
+        carried = {name: _like(self.memory.name(), x) for name, x in self.variables.items() if name in assigned}
         position = len(self.memory.lines)
         self.variables |= carried
         self.branch(test, body, after)
@@ -125,7 +126,7 @@ class _Call:
         self.loops.pop()
         self.jump(head)
         self.memory.lines[position:position] = [
-            f"{value} = {_phi(head, [variables[name] for variables in head.edges.values()])}"
+            f"{value} = {_phi(head, [variables[name] for variables in head.edges.values()], value)}"
             for name, value in carried.items()
         ]
         self.land(after)
@@ -197,11 +198,19 @@ class _Call:
         if not isinstance(node, ast.Compare):
             return self.memory.do(f"icmp ne i64 {self.value(node)}, 0")
         operands = [self.value(operand) for operand in (node.left, *node.comparators)]
-        pairs = zip(node.ops, operands, operands[1:])
-        tests = [self.memory.do(f"icmp {_COMPARISONS[type(operator)]} i64 {a}, {b}") for operator, a, b in pairs]
+        tests = list(map(self.compare, node.ops, operands, operands[1:]))
         return reduce(lambda a, b: self.memory.do(f"and i1 {a}, {b}"), tests)
 
-    def arithmetic(self, operator: ast.operator, a: Any, b: Any) -> str:
+    def compare(self, operator: ast.cmpop, a: Any, b: Any) -> str:
+        if reals.any_real(a, b):
+            return reals.compare(self.memory, operator, a, b)
+        return self.memory.do(f"icmp {_COMPARISONS[type(operator)]} i64 {a}, {b}")
+
+    def arithmetic(self, operator: ast.operator, a: Any, b: Any) -> Any:
+        if isinstance(b, Span) and isinstance(operator, ast.Mult):
+            return Scaled(a, b)
+        if reals.any_real(a, b) or isinstance(operator, ast.Div):
+            return reals.arithmetic(self.memory, operator, a, b)
         instruction = (_ARITHMETIC | _BITWISE)[type(operator)]
         if instruction in ("udiv", "urem"):
             self.memory.expect(f"ne i64 {b}, 0")
@@ -212,7 +221,7 @@ class _Call:
     def value(self, node: ast.expr) -> Any:
         memory = self.memory
         match node:
-            case ast.Constant(int(number)):
+            case ast.Constant(int(number) | float(number)):
                 return _signed(number)
             case ast.Name(name):
                 return self.variables[name] if name in self.variables else _signed(self.globals[name])
@@ -221,7 +230,8 @@ class _Call:
             case ast.BinOp(a, operator, b):
                 return self.arithmetic(operator, self.value(a), self.value(b))
             case ast.UnaryOp(ast.USub(), operand):
-                return self.arithmetic(ast.Sub(), 0, self.value(operand))
+                x = self.value(operand)
+                return reals.negated(memory, x) if reals.any_real(x) else self.arithmetic(ast.Sub(), 0, x)
             case ast.Compare():
                 return memory.do(f"zext i1 {self.truth(node)} to i64")
             case ast.IfExp(test, a, b):
@@ -237,21 +247,36 @@ class _Call:
             case ast.Call(ast.Name("len"), [operand], []):
                 return self.value(operand).count
             case ast.Call(ast.Name("min" | "max" as name), [a, b], []):
-                return memory.call("i64", f"llvm.s{name}.i64", *(("i64", self.value(x)) for x in (a, b)), pure=False)
+                if reals.any_real(*(pair := [self.value(a), self.value(b)])):
+                    return reals.extreme(memory, name, *pair)
+                return memory.call("i64", f"llvm.s{name}.i64", *(("i64", x) for x in pair), pure=False)
+            case ast.Call(ast.Name("float"), [operand], []):
+                return reals.converted(memory, self.value(operand), "double")
+            case ast.Call(ast.Name("int"), [operand], []):
+                return reals.truncated(memory, self.value(operand))
             case ast.Call(ast.Name(name), operands, []):
-                function, arguments = self.globals[name], list(map(self.value, operands))
+                function, arguments = abs if name == "abs" else self.globals[name], list(map(self.value, operands))
+                if function in reals.FUNCTIONS:
+                    return reals.call(memory, function, *arguments)
                 if function is dialect.little_endian:
                     return memory.read_bytes(*arguments)
                 return _Call(memory, function, arguments).result()
         raise _unsupported(node)
 
 
-def _phi(target: _Target, values: list[Any]) -> str:
-    return "phi i64 " + ", ".join(f"[{value}, %{block}]" for value, block in zip(values, target.edges))
+def _like(name: str, *values: Any) -> str:
+    """A new operand, of the values' type."""
+    return reals.Real(name, reals.kind_of(*values)) if reals.any_real(*values) else name
 
 
-def _signed(number: int) -> int:
-    return (number + 2**63) % 2**64 - 2**63
+def _phi(target: _Target, values: list[Any], *result: str) -> str:
+    kind = reals.kind_of(*(result or values))
+    operands = [reals.literal(x, kind) if kind != "i64" and isinstance(x, int | float) else x for x in values]
+    return f"phi {kind} " + ", ".join(f"[{value}, %{block}]" for value, block in zip(operands, target.edges))
+
+
+def _signed(number: float) -> float:
+    return number if isinstance(number, float) else (number + 2**63) % 2**64 - 2**63
 
 
 def _unsupported(node: ast.AST) -> Exception:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import ctypes
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorlet.base import binary
+from tensorlet.compiler.llvm import vectors
 from tensorlet.compiler.llvm.builder import Builder, Int
+from tensorlet.compiler.routines import reals
 
 _CODES = {"Words": "i8", "Bytes": "u1", "Flags": "?", "Floats": "f4", "Strings": "O"}
+_CODES |= {"Ints": "i4", "Reals": "f4", "Doubles": "f8"}
 ARRAYS = {name: np.dtype(code) for name, code in _CODES.items()}
 _OBJECTS = {"bytes": bytes, "ndarray": np.ndarray, "none": None}
 _FUNCTIONS = [
@@ -38,6 +42,18 @@ class Span(NamedTuple):
     writeable: str = "false"
     whole: str = ""
     """The `bytes` object, if this is all of one."""
+    real: str = ""
+    """The LLVM type of the elements, if they are read as floats."""
+
+
+class Scaled(NamedTuple):
+    """A float times a view, which can only be added to another view."""
+
+    factor: Any
+    view: Span
+
+
+_REALS = {"Reals": "float", "Doubles": "double"}
 
 
 class Memory(Builder):
@@ -58,8 +74,10 @@ class Memory(Builder):
             if kind == "int":
                 values[thing] = self.do(f"call i64 %PyLong_AsLongLong(ptr {thing})")
                 self.expect(f"eq ptr {self.do('call ptr %PyErr_Occurred()')}, null")
+            elif kind == "bytes":
+                values[thing] = self.text_of(thing)
             else:
-                values[thing] = self.text_of(thing) if kind == "bytes" else self.array_of(thing, ARRAYS[kind])
+                values[thing] = self.array_of(thing, ARRAYS[kind])._replace(real=_REALS.get(kind, ""))
         self._failure = "decline"
         return [values[thing] for thing in things]
 
@@ -129,12 +147,16 @@ class Memory(Builder):
         self.expect(f"ule i64 {start}, {stop}")
         self.expect(f"ule i64 {stop}, {view.count}")
         data = self._at(view.data, start, view.dtype.itemsize)
-        return Span(data, self.do(f"sub i64 {stop}, {start}"), view.dtype, view.writeable)
+        return view._replace(data=data, count=self.do(f"sub i64 {stop}, {start}"), whole="")
 
     def read(self, view: Span, index: Int) -> Int | Span:
         pointer = self._element(view, index)
         if view.dtype.hasobject:
             return self.text_of(self.field("ptr", pointer, 0))
+        if view.real:
+            return reals.Real(self.field(view.real, pointer, 0), view.real)
+        if view.dtype == ARRAYS["Ints"]:
+            return self.do(f"sext i32 {self.field('i32', pointer, 0)} to i64")
         return self._number(pointer, view.dtype.itemsize)
 
     def read_bytes(self, view: Span, at: Int, size: int) -> str:
@@ -146,6 +168,8 @@ class Memory(Builder):
         pointer, bits = self._element(view, index), 8 * view.dtype.itemsize
         if view.dtype.hasobject:
             self._write_string(pointer, value)
+        elif view.real:
+            self.void(f"store {view.real} {reals.converted(self, value, view.real)}, ptr {pointer}, align 1")
         else:
             value = value if bits == 64 else self.do(f"trunc i64 {value} to i{bits}")
             self.void(f"store i{bits} {value}, ptr {pointer}, align 1")
@@ -169,17 +193,21 @@ class Memory(Builder):
         size = self.do(f"mul i64 {source.count}, {source.dtype.itemsize}")
         self.do(f"call ptr %memmove(ptr {target.data}, ptr {source.data}, i64 {size})")
 
-    def accumulate(self, target: Span, source: Span) -> None:
-        assert target.dtype == source.dtype == ARRAYS["Floats"]
+    def accumulate(self, target: Span, addend: Span | Scaled) -> None:
+        factor, source = addend if isinstance(addend, Scaled) else (1.0, addend)
+        assert target.dtype == source.dtype and target.dtype.kind == "f"
         self.require(target.writeable)
         self.expect(f"eq i64 {target.count}, {source.count}")
+        dtype, factor = target.dtype, reals.converted(self, factor, target.real or "float")
 
-        def add(kind: str, index: Int) -> None:
-            place, other = self._at(target.data, index, 4), self._at(source.data, index, 4)
-            total = self.do(f"fadd {kind} {self.field(kind, place, 0)}, {self.field(kind, other, 0)}")
-            self.void(f"store {kind} {total}, ptr {place}, align 1")
+        def add(lanes: int, index: Int) -> None:
+            place, other = (self._at(view.data, index, dtype.itemsize) for view in (target, source))
+            old, more = (vectors.load(self, pointer, dtype, lanes, fresh=True) for pointer in (place, other))
+            vectors.store(more.times_plus(vectors.splat(self, factor, dtype, lanes), old), place)
 
         with self.nested():
-            whole = self.index(self.do(f"and i64 {target.count}, -4"))
-            self.each(0, whole, lambda index: add("<4 x float>", index), 4)
-            self.each(whole, self.index(target.count), lambda index: add("float", index))
+            done, lanes = 0, 32 // dtype.itemsize
+            for width in (lanes, 1):
+                stop = self.index(self.do(f"and i64 {target.count}, {-width}"))
+                self.each(done, stop, partial(add, width), width)
+                done = stop
