@@ -14,7 +14,7 @@ def test_compiled_agrees_with_numpy(seed, isa):
     program = RandomProgram(seed * len(ISAS) + ISAS.index(isa))
     arrays = program.inputs(VARYING)
     compiled = Compiled(program, arrays, isa, VARYING if seed % 2 else None, cache=[None, 1 << 13, 1 << 16][seed % 3])
-    for size in (VARYING, 2, 6, 16, 41) if seed % 2 else (VARYING,):
+    for size in (VARYING, 1, 2, 6, 16, 41) if seed % 2 else (VARYING,):
         if compiled.symbols.hold([size]):
             arrays = program.inputs(size)
             got = compiled(arrays, [size])

@@ -8,7 +8,11 @@ from __future__ import annotations
 
 import gc
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+_SELDOM = 200_000
+"""New objects between collections."""
 _LEAST = 16 << 20
 _BYTES_PER_SECOND = 500e6
 """About the speed of loading. The longer a collection takes, the more bytes must be at stake."""
@@ -29,3 +33,18 @@ class Ledger:
 
 
 loads, plans, released = Ledger(), Ledger(), Ledger()
+
+
+@contextmanager
+def seldom_collected() -> Iterator[None]:
+    """For work that makes many objects and keeps them, which Python would otherwise look through again and again."""
+    before = gc.get_threshold()
+    raised = _SELDOM, *before[1:]
+    is_first = 0 < before[0] < _SELDOM
+    try:
+        if is_first:
+            gc.set_threshold(*raised)
+        yield
+    finally:
+        if is_first and gc.get_threshold() == raised:
+            gc.set_threshold(*before)

@@ -42,6 +42,11 @@ def free_lock(lock: Any) -> None:
     lock._at_fork_reinit()
 
 
+def is_held(lock: Any) -> bool:
+    """Whether this thread has a re-entrant lock."""
+    return lock._is_owned()
+
+
 def _module_locks() -> dict[str, Any]:
     return getattr(sys.modules.get("importlib._bootstrap"), "_module_locks", {})
 

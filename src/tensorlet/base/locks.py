@@ -11,7 +11,8 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from operator import methodcaller
 from typing import Any, TypeVar
 
@@ -23,7 +24,7 @@ PATIENCE = 5.0
 """Seconds that a fork waits. A lock's holder may be running the user's code, which may be waiting for the fork."""
 
 planning = threading.RLock()
-"""Plans are prepared and code is compiled under it. A child cannot repair LLVM's locks, so a fork waits for it."""
+"""Plans are prepared and graphs are rewritten under it. A fork waits for it without limit."""
 
 _locks: set[weakref.ref[Any]] = set()
 _forking = threading.local()
@@ -51,6 +52,13 @@ def holding(locks: Iterable[Any], work: Callable[..., T], *arguments: Any) -> T:
         return work(*arguments)
     finally:
         any(releases)
+
+
+@contextmanager
+def turn(lock: Any) -> Iterator[None]:
+    """Holds a lock whose holder may need `planning`. So a thread that has `planning` goes ahead without its turn."""
+    with nullcontext() if internals.is_held(planning) else lock:
+        yield
 
 
 def _existing() -> list[Any]:

@@ -218,6 +218,30 @@ def bench(
         emit(bench.report(load, inputs or [], shapes or [], seconds, runs), bench.render, as_json)
 
 
+@app.command("compile")
+def compile_model(
+    model: Model,
+    inputs: Inputs = None,
+    shapes: Shapes = None,
+    signature: Signature = None,
+    fetches: Fetches = None,
+    tags: Tags = None,
+    allowed: AllowedPaths = None,
+    unsafe: Unsafe = False,
+    threads: Threads = 0,
+    as_json: Json = False,
+) -> None:
+    """Fill the compile cache, so that later processes need not compile.
+
+    It compiles for all the sizes that the inputs leave open. Inputs or shapes that are given get their own code too.
+    """
+    with reporting_errors(as_json):
+        from tensorlet.cli import compiling, targets
+
+        opened = targets.open_model(model, tags, allowed, unsafe, False, threads)
+        emit(compiling.report(opened, signature, fetches, inputs or [], shapes or []), compiling.render, as_json)
+
+
 @app.command()
 def verify(
     model: Model,

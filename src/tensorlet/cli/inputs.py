@@ -18,6 +18,7 @@ from tensorlet.cli.targets import dimensions, usage
 from tensorlet.cli.terminal import CommandError, Report, describe, line, listing, shape_text
 from tensorlet.core import dtypes
 from tensorlet.core.tensors import TensorSpec, to_array
+from tensorlet.saving.readying import made_up
 from tensorlet.saving.targets import SignatureTarget, Target
 
 MADE_UP_EXTENT = 64
@@ -122,7 +123,6 @@ def _to_input(name: str, spec: TensorSpec, value: Any) -> np.ndarray:
 
 
 def _make_up(name: str, spec: TensorSpec, shape: Sequence[int] | None) -> np.ndarray:
-    """Values that most models accept: 1 is an index but not padding, and an empty string is a valid tf.Example."""
     if shape is None:
         sizes = enumerate(dimensions(spec) or [])
         shape = [(MADE_UP_EXTENT if axis else 1) if size is None else size for axis, size in sizes]
@@ -131,10 +131,7 @@ def _make_up(name: str, spec: TensorSpec, shape: Sequence[int] | None) -> np.nda
             f"Cannot make up {spec.dtype.name} {shape_text(shape)} for the input {name!r}; the limit is "
             f"{MAX_MADE_UP_ELEMENTS:,} numbers or strings."
         )
-    if spec.dtype.is_floating or spec.dtype.is_complex:
-        return _to_input(name, spec, np.random.default_rng(0).random(shape, np.float32))
-    filler = b"" if spec.dtype is dtypes.string else not spec.dtype.is_bool
-    return _to_input(name, spec, np.full(shape, filler, spec.dtype.storage))
+    return _to_input(name, spec, made_up(spec.dtype, shape))
 
 
 def read_or_make_up(

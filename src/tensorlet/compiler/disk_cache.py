@@ -61,6 +61,15 @@ def _checksum(name: str, chunks: Sequence[Any]) -> int:
     return total
 
 
+def is_writable() -> bool:
+    return (place := folder()) is not None and os.access(place, os.W_OK)
+
+
+def has(name: str) -> bool:
+    """Whether there is such an entry, whole or not."""
+    return (place := folder()) is not None and os.path.isfile(place / f"{name}.tlc")
+
+
 def read(name: str) -> memoryview | None:
     """An entry's content, starting on a cache line. A large one is mapped."""
     place = folder()

@@ -73,15 +73,24 @@ def summing_type(dtype: np.dtype) -> np.dtype:
     return np.result_type(dtype, np.float64) if dtype.char in "fF" else dtype
 
 
+def is_always_zero(extent: Any) -> bool:
+    """For a shortcut that a symbol can do without. Asking a symbol would tie the code to the answer."""
+    return isinstance(extent, int | np.integer) and bool(extent == 0)
+
+
 def broadcast_shapes(*shapes: Sequence[int]) -> Shape:
     result: list[int] = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, extent in enumerate(shape, len(result) - len(shape)):
-            if extent == 1:
+            if (known := result[axis]) is extent or (type(extent) is int and extent == 1):
                 continue
-            if result[axis] == 1:
+            if type(known) is int and known == 1:  # a symbol is asked whether it is 1 only if that matters
                 result[axis] = extent
-            elif result[axis] != extent:
+            elif known == extent or extent == 1:
+                continue
+            elif known == 1:
+                result[axis] = extent
+            else:
                 raise invalid("Incompatible shapes: " + " vs. ".join(str(list(shape)) for shape in shapes))
     return tuple(result)
 
@@ -332,7 +341,7 @@ class Arrays:
         """Adds `widths[axis]` = (before, after) copies of the scalar `value`, zero by default."""
         if len(widths) != x.ndim or any(before < 0 or after < 0 for before, after in widths):
             raise invalid(f"cannot pad shape {list(x.shape)} by {[list(pair) for pair in widths]}")
-        if all(before == 0 and after == 0 for before, after in widths):
+        if all(is_always_zero(n) for pair in widths for n in pair):
             return x
         fill = self.zeros((), x.dtype) if value is None else self.reshape(self.scalar(value, x.dtype), ())
         shape = tuple(before + extent + after for extent, (before, after) in zip(x.shape, widths))

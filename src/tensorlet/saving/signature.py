@@ -70,9 +70,9 @@ class Signature:
         ]
         distinct = self._plan_inputs = list(dict.fromkeys(function.inputs))
         """Old signatures may give one tensor several names."""
-        self._plan = Plan(
-            Function(name, function.graph, distinct, function.outputs, function.targets), environment, bound
-        )
+        shapes = {tensor: spec.shape for tensor, spec in zip(function.inputs, parameters.values())}
+        request = Function(name, function.graph, distinct, function.outputs, function.targets)
+        self._plan = Plan(request, environment, bound, shapes=[shapes.get(tensor) for tensor in distinct])
         self._quick_count = len(parameters) if failure is None and len(distinct) == len(parameters) else -1
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import math
 import operator
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import combinations
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,6 +41,17 @@ class Symbols:
     def new(self, value: int) -> Sym:
         self.values.append(value)
         return Sym({(f"s[{len(self.values) - 1}]",): 1}, value, self)
+
+    def found_equal(self) -> dict[int, int]:
+        """The symbols that an equality has tied to an earlier one of the same value, each with the first such."""
+        firsts = list(range(len(self.values)))
+        for guard in (guard for guard in self.guards if guard.endswith("==0")):
+            numbers = sorted({*map(int, re.findall(r"s\[(\d+)\]", guard))})
+            for a, b in combinations(numbers, 2):
+                if self.values[a] == self.values[b]:
+                    low, high = sorted((firsts[a], firsts[b]))
+                    firsts = [low if first == high else first for first in firsts]
+        return {number: first for number, first in enumerate(firsts) if first != number}
 
     def hold(self, values: Sequence[int]) -> bool:
         try:
@@ -217,8 +230,10 @@ def quotient(a: Extent, b: Extent) -> Extent | None:
     """`a / b`, if that is whole for all values of the symbols."""
     if is_static(a, b):
         return None if a % b else a // b
-    exact = _exact_quotient(_terms(a), _terms(b))
-    return None if exact is None else _make(exact, now(a) // now(b), (a if isinstance(a, Sym) else b).symbols)
+    if (exact := _exact_quotient(_terms(a), _terms(b))) is None:
+        return None
+    symbols = (a if isinstance(a, Sym) else b).symbols
+    return _make(exact, now(a) // now(b) if now(b) else _function(_text(exact))(symbols.values), symbols)
 
 
 def ceil_div(a: Extent, b: int) -> Extent:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from tensorlet.compiler.ir.extents import is_static
+from tensorlet.compiler.ir.extents import is_static, same
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.schedule import layout, pieces
 from tensorlet.compiler.schedule.layout import View
@@ -49,7 +49,9 @@ def interleave(steps: Sequence[Step], machine: Machine) -> list[Step]:
     result: list[Step] = []
     for size, run in groupby(steps, _length):
         group = list(run)
-        touched = [{view.buffer for view in step.views() if view.buffer and view.buffer.size != 1} for step in group]
+        touched = [
+            {view.buffer for view in step.views() if view.buffer and not same(view.buffer.size, 1)} for step in group
+        ]
         start = 0
         for stop in range(1, len(group) + 1):
             if stop == len(group) or not size or touched[stop].isdisjoint(set().union(*touched[start:stop])):

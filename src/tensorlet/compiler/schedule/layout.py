@@ -144,7 +144,7 @@ def spread(view: View, shape: Sequence[Extent], target: Sequence[Extent]) -> Vie
     axes = split(view.levels, shape)
     if axes is None:
         return None
-    parts = [((extent, 0),) if old == 1 else axis for axis, old, extent in zip(axes, shape, target)]
+    parts = [axis if same(old, n) or old != 1 else ((n, 0),) for axis, old, n in zip(axes, shape, target)]
     return replace(view, levels=merged([level for part in parts for level in part]))
 
 
@@ -182,5 +182,6 @@ def common_shape(layouts: Sequence[Levels], size: Extent) -> list[Extent] | None
             left = quotient(extents.pop(), extent)
             extents += [] if same(left, 1) else [left]
         shape.insert(0, extent)
-    outer = size // math.prod(shape)
+    if (outer := quotient(size, math.prod(shape))) is None:
+        outer = size // math.prod(shape)
     return shape if is_static(outer) and outer == 1 else [outer, *shape]

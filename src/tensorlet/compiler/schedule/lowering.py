@@ -282,7 +282,7 @@ class Lowering:
             after = value.shape[axis] - start - extent
             sides = [(0, start, 2)] if same(start, after) else [(0, start, 1), (start + extent, after, 1)]
             for first, width, count in sides:
-                if width != 0:
+                if not same(width, 0):  # a symbol may be 0 in some calls, and the kernel then has no tasks
                     starts = [*before[:axis], first, *[0] * (len(before) - axis - 1)]
                     sizes = [*inside.shape[:axis], width, *value.shape[axis + 1 :]]
                     out = must(layout.sliced(self.home(value), value.shape, starts, sizes))

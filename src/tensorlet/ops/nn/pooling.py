@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import errors
-from tensorlet.core.arrays import INT64, Array, Arrays, identity_of, invalid, is_float
+from tensorlet.core.arrays import INT64, Array, Arrays, identity_of, invalid, is_always_zero, is_float
 from tensorlet.core.dtypes import finfo
 from tensorlet.core.gradients import Applied, Gradients, gradient
 from tensorlet.core.raw import ops
@@ -105,7 +105,7 @@ def _counts(xp: Arrays, window: Window, space: Sequence[Any], dtype: np.dtype) -
     """How many elements of each window are not padding, to broadcast over a pool's result."""
     total = xp.scalar(1, dtype)
     for axis, (count, (before, after)) in enumerate(zip(window.positions(space), window.margins(space))):
-        if before == 0 and after == 0:
+        if is_always_zero(before) and is_always_zero(after):
             total = total * xp.scalar(window.sizes[axis], dtype)
             continue
         starts = xp.iota(count) * window.strides[axis] - xp.scalar(before, INT64)

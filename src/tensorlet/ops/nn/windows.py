@@ -125,7 +125,9 @@ class Window:
         if self.explicit is not None:
             return self.explicit
         totals = [
-            self.reach(axis) - 1 if stride == 1 else max((count - 1) * stride + self.reach(axis) - extent, 0)
+            self.reach(axis) - 1
+            if 1 in (stride, self.reach(axis))
+            else max((count - 1) * stride + self.reach(axis) - extent, 0)
             for axis, (extent, count, stride) in enumerate(zip(space, counts, self.strides))
         ]
         return [(total // 2, total - total // 2) for total in totals]

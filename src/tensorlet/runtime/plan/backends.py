@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
+from tensorlet.base import locks
 from tensorlet.compiler.ir.tracer import Tracer
 from tensorlet.core.resources import Variable
 from tensorlet.runtime.plan.instructions import Instruction
 
 if TYPE_CHECKING:
-    from tensorlet.runtime.plan.regions import Region
+    from tensorlet.runtime.plan.regions import Position, Region
     from tensorlet.runtime.plan.stages import Stage
 
 
@@ -36,9 +37,20 @@ class Backend:
     shares_memory = True
     """Whether its arrays are the host's. If not, it never prefers NumPy, which would need the operands fetched."""
 
-    def build(self, stage: Stage, given: Mapping[Any, Any]) -> Region:
-        """The region for the values that the stage's slots and variables hold now."""
+    def new_lock(self) -> Any:
+        """What a stage holds while it makes a region."""
+        return locks.planning
+
+    def build(self, stage: Stage, given: Mapping[Any, Any], varying: Collection[Position]) -> Region:
+        """The region for the values that the stage's slots and variables hold now, with symbols for the `varying`."""
         raise NotImplementedError
+
+    def recall(self, stage: Stage, given: Sequence[Any], at_most: Collection[Position] | None) -> Region | None:
+        """A region from an earlier process. See `Stage.recall`."""
+        return None
+
+    def adopt(self, stage: Stage, region: Region) -> None:
+        """Called when a region joins its stage."""
 
     def runnable(self, region: Region, symbols: Sequence[int]) -> Runnable:
         return region.program

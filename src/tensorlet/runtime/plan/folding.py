@@ -18,7 +18,7 @@ from tensorlet.runtime.plan.listing import Listing, forwards_inputs
 READERS = frozenset({"ReadVariableOp", "_ReadVariablesOp", "ResourceGather", "ResourceGatherNd", "VariableShape"})
 """The ops that read a variable and do nothing else."""
 _VARIABLES = frozenset({"VarHandleOp", "VariableV2", "Variable"})
-_READ_FILES = frozenset({"ReadFile", "MatchingFiles", "WriteFile", "ImmutableConst"})
+READ_FILES = frozenset({"ReadFile", "MatchingFiles", "WriteFile", "ImmutableConst"})
 """Their results can change from run to run, though TensorFlow does not call them stateful."""
 
 
@@ -143,7 +143,7 @@ def _is_pure(instruction: Instruction, inputs: list[Any], frozen: Collection[Var
     if op in READERS:
         return all(value in frozen for value in inputs if isinstance(value, Variable))
     facts = signature(op)
-    if facts is None or instruction.functions or op.startswith("Placeholder") or op in _READ_FILES:
+    if facts is None or instruction.functions or op.startswith("Placeholder") or op in READ_FILES:
         return False
     by_reference = any(arg.is_ref or arg.type == dtypes.resource for arg in facts.inputs)
     return _names_resource(instruction) or not (facts.stateful or by_reference)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from tensorlet.base import settings
+from tensorlet.base import garbage, locks, settings
 from tensorlet.compiler import machine
 from tensorlet.compiler.running.program import Executable
 from tensorlet.core.resources import Variable
@@ -14,7 +14,7 @@ from tensorlet.monitoring import reports
 from tensorlet.runtime.plan import region_cache
 from tensorlet.runtime.plan.backends import Backend
 from tensorlet.runtime.plan.refolding import is_worth_refolding
-from tensorlet.runtime.plan.regions import Region
+from tensorlet.runtime.plan.regions import Position, Region
 
 if TYPE_CHECKING:
     from tensorlet.runtime.plan.stages import Stage
@@ -23,16 +23,32 @@ if TYPE_CHECKING:
 class Native(Backend):
     compiles = has_symbols = True
 
-    def build(self, stage: Stage, given: Mapping[Any, Any]) -> Region:
-        key = None if settings.dump or settings.skip else region_cache.key_for(stage, list(given.values()))
-        if key and (region := region_cache.read(key, list(given.values()))):
-            reports.cache_hit("region", "disk")
-        else:
-            region = _compile(stage, given)
-            if key and region.program and region_cache.may_hold(stage, region) and not region.symbols.values:
-                region_cache.write(key, region)
-        region.machine = machine.current() if region.program else None
+    def new_lock(self) -> Any:
+        return locks.new()
+
+    def build(self, stage: Stage, given: Mapping[Any, Any], varying: Collection[Position]) -> Region:
+        from tensorlet.compiler import pipeline
+
+        pipeline.check_switches()
+        with garbage.seldom_collected():
+            region, tracer = stage.trace(given, varying)
+            private = not region_cache.may_hold(stage, region)
+            region = region.compiled(tracer, lambda: pipeline.compile_trace(tracer, machine.current(), private))
+        if region.program and (key := region_cache.key_for(stage)) and region_cache.may_hold(stage, region):
+            region_cache.write(key, region)
         return region
+
+    def recall(self, stage: Stage, given: Sequence[Any], at_most: Collection[Position] | None) -> Region | None:
+        if region := (key := region_cache.key_for(stage)) and region_cache.read(key, given, at_most):
+            reports.cache_hit("region", "disk")
+        return region
+
+    def adopt(self, stage: Stage, region: Region) -> None:
+        region.machine = machine.current() if region.program else None
+        if region.program and region.symbols.values and region.is_plain and not stage.variables:
+            from tensorlet.runtime.plan.shapes.specialising import Watch
+
+            region.watch = Watch(stage, region)
 
     def may_fold(self, variable: Variable) -> bool:
         """Weights that have been assigned too, as the kernels for new ones are compiled already."""
@@ -40,13 +56,6 @@ class Native(Backend):
 
     def runnable(self, region: Region, symbols: Sequence[int]) -> Executable:
         target = replace(region.machine, threads=1) if machine.is_crowded.get() else region.machine
+        if region.watch and region.watch.times_left and not settings.deterministic:
+            return region.watch.executable(region, symbols, target)
         return Executable(region.program, symbols, target)
-
-
-def _compile(stage: Stage, given: Mapping[Any, Any]) -> Region:
-    from tensorlet.compiler import pipeline
-
-    pipeline.check_switches()
-    region, tracer = stage.trace(given)
-    private = not region_cache.may_hold(stage, region)
-    return region.compiled(tracer, lambda: pipeline.compile_trace(tracer, machine.current(), private))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -18,8 +18,10 @@ from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Variable
+from tensorlet.core.shapes import TensorShape
 from tensorlet.graph.form import Function, Graph, Node, Output
 from tensorlet.monitoring import reports
+from tensorlet.ops.control.functional import PLAIN_CALLS
 from tensorlet.runtime.plan import blas
 from tensorlet.runtime.plan.backends import Backend
 from tensorlet.runtime.plan.procedures import Procedure
@@ -67,7 +69,13 @@ def plan_of_op(
     node = Node(name, op, inputs, dict(attrs), tuple(types[1]))
     fed = [source for position, source in enumerate(inputs) if position not in fixed]
     function = Function(name or "eager", Graph({name: node}), fed, node.outputs, [node])
-    return Plan(function, environment, {inputs[position]: value for position, value in fixed.items()}, bool(name))
+    declared = _declared(attrs["f"].inputs) if op in PLAIN_CALLS and isinstance(attrs["f"], Function) else []
+    shapes = [shape for position, shape in enumerate(declared) if position not in fixed]
+    return Plan(function, environment, {inputs[n]: value for n, value in fixed.items()}, bool(name), shapes)
+
+
+def _declared(inputs: Sequence[Output]) -> list[Any]:
+    return [source.node.attrs.get("shape") for source in inputs]
 
 
 class Plan:
@@ -79,7 +87,10 @@ class Plan:
         environment: Environment,
         bound: Mapping[Output, Any] | None = None,
         optimize: bool = True,
+        shapes: Sequence[Any] | None = None,
     ) -> None:
+        """`shapes` are those that the inputs are declared to have, by default those of their placeholders."""
+        self._shapes = _declared(function.inputs) if shapes is None else shapes
         self._optimize = optimize
         """Whether plugins' optimizers are yet to be offered the function."""
         self.bound = list((bound or {}).values())
@@ -101,8 +112,7 @@ class Plan:
         if weight := next(self._turns):
             return self._run_timed(values, weight)
         if self._valid != Changes.count:
-            with planning:
-                self._prepare()
+            self._refresh()
         try:
             if (shortcut := self._top.shortcut) and (results := shortcut(values)):
                 return results
@@ -116,8 +126,7 @@ class Plan:
         start = perf_counter()
         try:
             if self._valid != Changes.count:
-                with planning:
-                    self._prepare()
+                self._refresh()
             try:
                 if (shortcut := self._top.shortcut) and (results := shortcut(values)):
                     return results
@@ -148,10 +157,23 @@ class Plan:
             for result in results
         ]
 
+    def _current_switches(self) -> tuple[Any, ...]:
+        return settings.compile, settings.isa, settings.threads, settings.jit, self._environment.jit
+
+    def _refresh(self) -> None:
+        """Most changes are to other models' variables, and then this one need not wait for their planning."""
+        count, top = Changes.count, self._top
+        holds = self._switches == self._current_switches() and top is not self._unfolded and not top.spoilt_by()
+        if holds and top is self._top:
+            self._valid = count
+        else:
+            with planning:
+                self._prepare()
+
     def _prepare(self) -> Procedure:
         """Builds the top procedure, or builds it again if the variables that it should fold are not those it did."""
         count, top, refolding = Changes.count, self._top, self._refolding
-        switches = settings.compile, settings.isa, settings.threads, settings.jit, self._environment.jit
+        switches = self._current_switches()
         if self._switches != switches:
             top = self._unfolded = None
         elif changed := top.spoilt_by():
@@ -180,12 +202,27 @@ class Plan:
             lacks = "; ".join(f"{lack} (node {nodes[0]!r})" for lack, nodes in missing.items())
             raise errors.UnimplementedError(None, None, f"Tensorlet does not implement {lacks}")
         top.never_folded = never_folded
+        known = {slot: s for slot, s in enumerate(self._shapes) if isinstance(s, TensorShape) and s.rank}
+        top.open_axes = {slot: [a for a, n in enumerate(s.as_list()) if n is None] for slot, s in known.items()}
         garbage.plans.bytes += _weight(top.prepared())
         return top
 
     def shortfalls(self) -> dict[str, list[str]]:
         """Each op, attr or dtype that the request needs and Tensorlet lacks, with the nodes that need it."""
         return Procedure(self.function, {}, self._environment).shortfalls()
+
+    def rehearse(self, calls: Iterable[Sequence[Any]]) -> int:
+        """Compiles for these arguments and for other shapes like theirs, and changes no state.
+
+        Gives how many of the calls it could follow to the end.
+        """
+        from tensorlet.runtime.plan.shapes.rehearsing import rehearse
+
+        with planning:
+            top = self._prepare()
+        with np.errstate(all="ignore"):
+            arguments = [[*values, *self.bound] for values in calls]
+            return rehearse(top, arguments) if top.first_stage else len(arguments)
 
     def explain(self, values: Sequence[Any]) -> Report:
         """Runs the request several times, and reports what ran where and for how long."""

@@ -53,6 +53,8 @@ class Procedure:
         self.frozen: dict[Variable, int] = {}
         """The variables that the plan holds as constants, each with its `thaws` then."""
         self.never_folded: Collection[Variable] = ()
+        self.open_axes: Mapping[int, Sequence[int]] = {}
+        """For each argument, the axes whose extents its signature leaves open."""
         self.assigns = False
         self.is_from_disk = False
         """Whether all its constants are from a model's local files, so that the compile cache may hold them."""

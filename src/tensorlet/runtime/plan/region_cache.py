@@ -7,13 +7,16 @@ import threading
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple
+from functools import cache
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from tensorlet.base import cancellation
+from tensorlet.base import cancellation, settings
 from tensorlet.base.digests import digest
 from tensorlet.compiler import disk_cache, machine
+from tensorlet.compiler.ir.extents import Sym, Symbols
 from tensorlet.compiler.ir.tracer import MAX_STEPS, STEPS_PER_FUNCTION, compilable
 from tensorlet.compiler.ir.values import compact
 from tensorlet.compiler.llvm import code
@@ -25,25 +28,34 @@ from tensorlet.core.resources import Variable
 from tensorlet.filesystem import mapped
 from tensorlet.runtime.plan import sources
 from tensorlet.runtime.plan.instructions import Instruction
-from tensorlet.runtime.plan.regions import Region, arrays_of, flat, form_of
+from tensorlet.runtime.plan.regions import Position, Region, flat, form_of
 
 if TYPE_CHECKING:
     from tensorlet.runtime.plan.stages import Stage
 
 _LARGE = 1 << 16
 _MAX_DEPTH = 8
+_MAX_LISTED = 64
 
 
 class _Uncacheable(Exception):
     pass
 
 
-def key_for(stage: Stage, given: Sequence[Any]) -> _Key | None:
-    """Only a region without symbols, of a model from local files, is cached whole. The kernels of any region are."""
-    if _is_from_disk(stage) and not stage.varying and disk_cache.folder() and sources.version():
-        with suppress(_Uncacheable):
-            return _Key(stage, given)
-    return None
+class _Missing(Exception):
+    """A part of a region has left the cache, or is damaged."""
+
+
+def key_for(stage: Stage) -> _Key | None:
+    """Only the regions of a model from local files are cached whole. The kernels of any region are."""
+    if settings.dump or settings.skip or not (_is_from_disk(stage) and disk_cache.folder() and sources.version()):
+        return None
+    if stage.kept is None:
+        try:
+            stage.kept = _Key(stage)
+        except _Uncacheable:
+            stage.kept = False
+    return stage.kept or None
 
 
 def _is_from_disk(stage: Stage) -> bool:
@@ -57,21 +69,22 @@ def may_hold(stage: Stage, region: Region) -> bool:
 
 
 class _Key:
-    """A digest of all that tracing and compiling a stage depend on, but for pinned inputs, which the entry lists."""
+    """A digest of all that tracing and compiling a stage depend on, but for its inputs. It names a list of regions."""
 
-    def __init__(self, stage: Stage, given: Sequence[Any]) -> None:
+    def __init__(self, stage: Stage) -> None:
         self.stage = stage
         self.large: list[np.ndarray] = []
         self._described = 0
-        inputs = [(form_of(value), *(x.shape for x in arrays_of(value) or ())) for value in given]
+        self.stored: WeakValueDictionary[tuple[str, int], np.ndarray] = WeakValueDictionary()
+        """The large arrays that are in an entry already, by its name and their offset. Later entries refer to them."""
         live = sorted(stage.live_after(stage.candidates))
         numbers = {instruction: number for number, instruction in enumerate(stage.candidates)}
         order = [sorted(map(numbers.__getitem__, needs)) for needs in stage.candidates.values()]
         work = self._instructions(stage.candidates, stage.procedure.constants, 0)
         target = machine.current()
         versions = sources.version(), np.__version__
-        facts = versions, astuple(target), inputs, live, order, work, _digests(self.large, target.threads)
-        self.name = "region-" + digest(repr(facts).encode())
+        facts = versions, astuple(target), stage.inputs, live, order, work, _digests(self.large, target.threads)
+        self.name = "regions-" + digest(repr(facts).encode())
 
     def _instructions(
         self, instructions: Collection[Instruction], constants: Mapping[int, Any], depth: int
@@ -145,7 +158,26 @@ def _digests(arrays: Sequence[np.ndarray], threads: int) -> list[str]:
     return digests
 
 
-# An entry is the length of a JSON description, the description, and then the arrays, each on a cache line.
+# A stage's list says which inputs each of its regions fits. A region's entry is the length of a JSON description, the
+# description, and then the arrays, each on a cache line. Its name is a digest of that, so its layout is fixed.
+
+
+def _text(value: Any) -> bytes:
+    return json.dumps(value, default=lambda n: {"terms": [*n.terms.items()], "value": n.value}).encode()
+
+
+def _parsed(text: Any, symbols: Symbols) -> Any:
+    def revive(item: dict[str, Any]) -> Any:
+        if "terms" not in item:
+            return item
+        return Sym({tuple(factors): n for factors, n in item["terms"]}, item["value"], symbols)
+
+    return json.loads(bytes(text), object_hook=revive)
+
+
+def _listed(key: _Key) -> dict[str, str]:
+    """For each entry's name, the text of what it fits."""
+    return json.loads(bytes(disk_cache.read(key.name) or b"{}"))
 
 
 def write(key: _Key, region: Region) -> None:
@@ -157,19 +189,28 @@ def write(key: _Key, region: Region) -> None:
     if any(model is not None for _, model, _ in region.results):
         return
     own = {(x.ctypes.data, x.nbytes): number for number, x in enumerate(key.large) if x.flags.c_contiguous}
+    known = dict(key.stored)
+    elsewhere = {id(array): place for place, array in known.items() if disk_cache.has(place[0])}
+    new: dict[int, np.ndarray] = {}
 
     def stored(array: np.ndarray) -> dict[str, Any]:
         """An array that is one of the model's own, such as an embedding, is not copied."""
         facts: dict[str, Any] = {"dtype": array.dtype.name, "shape": array.shape}
         if array.flags.c_contiguous and (array.ctypes.data, array.nbytes) in own:
             return {**facts, "source": own[array.ctypes.data, array.nbytes]}
-        facts["offset"] = sum(map(len, blobs))
+        if id(array) in elsewhere:
+            return {**facts, "entry": elsewhere[id(array)][0], "offset": elsewhere[id(array)][1]}
+        facts["offset"] = offset = sum(map(len, blobs))
+        new[offset] = array
         blobs.extend([_bytes(array), bytes(-array.nbytes % ALIGNMENT)])
         return facts
 
     numbers = {instruction: number for number, instruction in enumerate(stage.candidates)}
+    fits = _text(
+        [repr(region.forms), [*region.expected.items()], region.symbols.values, [*region.symbols.guards]]
+    ).decode()
     description = {
-        "expected": list(region.expected.items()),
+        "fits": fits,
         "instructions": [numbers[instruction] for instruction in region.instructions],
         "declined": [(numbers[instruction], reason) for instruction, reason in region.declined.items()],
         "results": [
@@ -185,43 +226,65 @@ def write(key: _Key, region: Region) -> None:
         "constants": [stored(array) for array in program.constants],
         "memory": (program.sizes, program.lifetimes, program.scratch, program.band_scratch, program.updates),
     }
-    text = json.dumps(description).encode()
+    text = _text(description)
     text += b" " * (-(8 + len(text)) % ALIGNMENT)
-    disk_cache.write(key.name, [len(text).to_bytes(8, "little"), text, *blobs])
+    name = "region-" + digest(key.name.encode() + text)
+    disk_cache.write(name, [len(text).to_bytes(8, "little"), text, *blobs])
+    if disk_cache.has(name):
+        key.stored.update({(name, offset): array for offset, array in new.items() if array.nbytes > _LARGE})
+        listed = {other: text for other, text in _listed(key).items() if text != fits} | {name: fits}
+        disk_cache.write(key.name, [_text(dict(list(listed.items())[-_MAX_LISTED:]))])
 
 
-def read(key: _Key, given: Sequence[Any]) -> Region | None:
-    stage, entry = key.stage, disk_cache.read(key.name)
-    if entry is None:
-        return None
-    start = 8 + int.from_bytes(entry[:8], "little")
-    found = json.loads(bytes(entry[8:start]))
+def read(key: _Key, given: Sequence[Any], at_most: Collection[Position] | None) -> Region | None:
+    """The region with the fewest symbols that fits. It may have them only at the positions `at_most`, if given."""
+    forms, arrays, fitting = tuple(map(form_of, given)), flat(given), {}
+    for name, fits in _listed(key).items():
+        described, expected, values, guards = _parsed(fits.encode(), symbols := Symbols())
+        symbols.values, symbols.guards = values, dict.fromkeys(guards)
+        region = Region(forms, {tuple(position): number for position, number in expected}, symbols)
+        is_allowed = described == repr(forms) and (at_most is None or region.varies_only_at(at_most))
+        if is_allowed and region.match(forms, arrays) is not None:
+            fitting[name] = region
+    for name in sorted(fitting, key=lambda name: len(fitting[name].symbols.values)):
+        with suppress(_Missing):
+            return _filled(key, name, fitting[name])
+    return None
+
+
+def _filled(key: _Key, name: str, region: Region) -> Region:
+    @cache
+    def opened(name: str) -> tuple[memoryview, int]:
+        """An entry, and where its arrays start."""
+        if (entry := disk_cache.read(name)) is None:
+            raise _Missing
+        return entry, 8 + int.from_bytes(entry[:8], "little")
 
     def array(facts: dict[str, Any]) -> np.ndarray:
         dtype, shape = as_dtype(facts["dtype"]).storage, facts["shape"]
         if "source" in facts:
             return key.large[facts["source"]].reshape(-1).view(dtype).reshape(shape)
-        return np.ndarray(shape, dtype, entry, start + facts["offset"])
+        place = facts.get("entry", name), facts["offset"]
+        if (known := key.stored.get(place)) is None:
+            entry, start = opened(place[0])
+            known = key.stored[place] = np.ndarray(shape, dtype, entry, start + place[1])
+        return known
 
+    stage, (entry, start) = key.stage, opened(name)
+    found = _parsed(entry[8:start], region.symbols)
     rows = [Row(**{**row, "places": [Place(*place) for place in row["places"]]}) for row in found["rows"]]
     inputs, outputs = (
         [(shape, as_dtype(name).storage) for shape, name in found[side]] for side in ("inputs", "outputs")
     )
     candidates = list(stage.candidates)
-    region = Region(
-        tuple(map(form_of, given)),
-        {tuple(position): number for position, number in found["expected"]},
-        instructions=[candidates[number] for number in found["instructions"]],
-        declined={candidates[number]: reason for number, reason in found["declined"]},
-        program=Program(rows, inputs, outputs, [*map(array, found["constants"])], *found["memory"]),
-    )
+    region.instructions = [candidates[number] for number in found["instructions"]]
+    region.declined = {candidates[number]: reason for number, reason in found["declined"]}
+    region.program = Program(rows, inputs, outputs, [*map(array, found["constants"])], *found["memory"])
     for owner, part in found["results"]:
         source = part if isinstance(part, int) else slice(part[0], None) if isinstance(part, list) else array(part)
         region.results.append((owner if owner >= 0 else stage.variables[~owner], None, [source]))
-    if region.match(region.forms, flat(given)) is None:
-        return None
     for row in (row for row in rows if row.code):
         if (loaded := code.recall(row.code)) is None:
-            return None
+            raise _Missing
         row.code = loaded
     return region

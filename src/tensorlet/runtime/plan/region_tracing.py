@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from tensorlet.base import cancellation, errors
-from tensorlet.compiler.ir.extents import Extent, Sym, same
+from tensorlet.compiler.ir.extents import Extent, same
 from tensorlet.compiler.ir.planning_values import objects
 from tensorlet.compiler.ir.traced import Traced
 from tensorlet.compiler.ir.tracer import Declined, Tracer, parts_of
@@ -16,23 +16,17 @@ from tensorlet.compiler.ir.values import Value
 from tensorlet.core.arrays import Composite, NotKnown
 from tensorlet.core.resources import Variable
 from tensorlet.runtime.plan.instructions import Instruction
-from tensorlet.runtime.plan.regions import FAULT, Position, Region, arrays_of, form_of, may_vary, number_at
+from tensorlet.runtime.plan.regions import FAULT, Position, Region, arrays_of, form_of, number_at
+from tensorlet.runtime.plan.shapes.opening import SymbolChoice
 
 
-def declare(tracer: Tracer, region: Region, given: Mapping[Any, Any], varying: Collection[Position]) -> dict[int, Any]:
+def declare(tracer: Tracer, region: Region, given: Mapping[Any, Any], choice: SymbolChoice) -> dict[int, Any]:
     """Makes inputs of what slots and variables hold now, and gives the slots'. The region learns what it expects."""
     arrays: list[np.ndarray] = []
-    symbols: dict[int, Sym] = {}
     values: dict[int, Any] = {}
 
     def expect(position: Position) -> Extent:
-        """Numbers that are equal now share a symbol, since they usually have to be equal."""
-        number = number_at(arrays, position)
-        if position in varying and may_vary(number):
-            if number not in symbols:
-                symbols[number] = tracer.symbols.new(number)
-            number = symbols[number]
-        return region.expected.setdefault(position, number)
+        return region.expected.setdefault(position, choice(tracer.symbols, position, number_at(arrays, position)))
 
     def new_input(array: np.ndarray) -> Any:
         arrays.append(array)

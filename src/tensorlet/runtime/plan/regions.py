@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,8 +54,8 @@ def number_at(arrays: Sequence[np.ndarray], position: Position) -> Any:
 
 
 def may_vary(number: Any) -> bool:
-    """0 and 1 change what broadcasts and what is empty, so they are never symbols."""
-    return isinstance(number, int) and 2 <= number < 1 << 31
+    """0 changes what is empty, so it is never a symbol."""
+    return isinstance(number, int) and 1 <= number < 1 << 31
 
 
 class CompilerWarning(RuntimeWarning):
@@ -75,6 +75,8 @@ class Region:
     program: Any = None
     """What the back end made of it. None if there is nothing to compute."""
     machine: Any = None
+    watch: Any = None
+    """What looks out for symbols that hardly vary."""
 
     # Its stage sets the rest.
     following: Any = None
@@ -102,6 +104,9 @@ class Region:
                 return None
         values = list(found.values())
         return values if self.symbols.hold(values) else None
+
+    def varies_only_at(self, positions: Collection[Position]) -> bool:
+        return all(position in positions for position, n in self.expected.items() if isinstance(n, Sym))
 
     def compiled(self, tracer: Tracer, build: Callable[[], Any], reported: Any = MemoryError) -> Region:
         """Gives it a program. If that fails, an answer from NumPy is better than none, but for `reported` errors."""

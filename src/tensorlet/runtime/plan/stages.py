@@ -6,8 +6,9 @@ the host ops that are ready, then a region made of all that can now be traced, w
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import repeat
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from itertools import accumulate, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +22,8 @@ from tensorlet.ops.control.functional import LOOPS
 from tensorlet.runtime.plan import region_tracing
 from tensorlet.runtime.plan.backends import Runnable
 from tensorlet.runtime.plan.instructions import Instruction, in_turn, run
-from tensorlet.runtime.plan.regions import ARRAYS, Position, Region, arrays_of, flat, form_of, number_at
+from tensorlet.runtime.plan.regions import ARRAYS, Position, Region, arrays_of, flat, form_of
+from tensorlet.runtime.plan.shapes import opening
 
 if TYPE_CHECKING:
     from tensorlet.runtime.plan.procedures import Procedure
@@ -89,6 +91,9 @@ class Stage:
         """The last of those, if its code's own look at the inputs is all that it takes to use it again."""
         self._strangers: Bounded[Any, list[None]] = Bounded(MAX_SHAPES)
         self._on_numpy: Region | None = None
+        self._building = procedure.backend.new_lock()
+        self.kept: Any = None
+        """The back end's notes on it."""
 
     def live_after(self, done: Any) -> set[int]:
         """The slots that are still needed once these instructions have run."""
@@ -174,44 +179,95 @@ class Stage:
         """The region for what the slots hold, its code for their shapes, and the key that those have."""
         given = self.given(slots)
         if (found := self._by_key.get(key := self._key(given))) is None:
-            with locks.planning:
-                found, key = self._find_region(given), self._key(given)
+            found, key = self._find_region(given), self._key(given)
         return *found, key
 
+    def named(self, given: Sequence[Any]) -> dict[Any, Any]:
+        return dict(zip([*self.inputs, *self.variables], given))
+
+    def fitting(self, given: Sequence[Any]) -> tuple[Region, list[int]] | None:
+        """The region with the fewest symbols that is right for these inputs, and the symbols' values."""
+        forms, arrays = tuple(map(form_of, given)), flat(given)
+        for region in sorted(self.regions, key=lambda region: len(region.symbols.values)):
+            if (symbols := region.match(forms, arrays)) is not None:
+                return region, symbols
+        return None
+
     def _find_region(self, given: list[Any]) -> tuple[Region, Runnable | None]:
-        backend, forms, arrays = self.procedure.backend, tuple(map(form_of, given)), flat(given)
-        matches = ((region, region.match(forms, arrays)) for region in self.regions)
-        region, symbols = next(((region, found) for region, found in matches if found is not None), (None, []))
-        if region is None:
-            if len(self.regions) >= backend.max_regions:
-                (visits := self._strangers.add(self._key(given), [])).append(None)
-                if backend.shares_memory and len(visits) < _RETURNS:
+        """Only a call that needs a new region waits, and only for this stage's compiling."""
+        backend = self.procedure.backend
+        if (found := self.fitting(given)) is None:
+            with locks.turn(self._building):
+                if (found := self.fitting(given)) is None and not self._make_room(given):
                     declined = dict.fromkeys(self.candidates, "its shapes vary too much")
                     self._on_numpy = self._on_numpy or self._linked(Region(declined=declined))
                     return self._on_numpy, None
-                del self.regions[0]
-                self._by_key.clear()
-            region = self._build(given, forms, arrays)
-            symbols = region.symbols.values
+                found = found or self._build(given)
+        region, symbols = found
         return self._by_key.add(self._key(given), (region, region.program and backend.runnable(region, symbols)))
 
-    def _build(self, given: list[Any], forms: Any, arrays: list[np.ndarray]) -> Region:
-        for other in self.regions if self.procedure.backend.has_symbols else ():
-            if other.forms == forms:
-                fixed = {p: n for p, n in other.expected.items() if isinstance(n, int) and ~p[1] < arrays[p[0]].size}
-                self.varying.update(position for position, n in fixed.items() if number_at(arrays, position) != n)
-        region = self.procedure.backend.build(self, dict(zip([*self.inputs, *self.variables], given)))
-        self.regions.append(self._linked(region))
+    def _make_room(self, given: list[Any]) -> bool:
+        if len(self.regions) >= self.procedure.backend.max_regions:
+            (visits := self._strangers.add(self._key(given), [])).append(None)
+            if self.procedure.backend.shares_memory and len(visits) < _RETURNS:
+                return False
+            del self.regions[0]
+            self._by_key.clear()
+        return True
+
+    def _build(self, given: list[Any]) -> tuple[Region, list[int]]:
+        backend, forms, arrays = self.procedure.backend, tuple(map(form_of, given)), flat(given)
+        if backend.has_symbols:
+            self.varying |= opening.seen_to_vary(self.regions, forms, arrays)
+            self.varying |= opening.bound_to_vary(self._declared(given), self.varying, arrays)
+        region = self.recall(given) or self._add(backend.build(self, self.named(given), self.varying))
+        if region.symbols.values and (symbols := region.match(forms, arrays)) is not None:
+            return region, symbols
+        if region.symbols.values:  # its kernels do not hold for an extent of 1, though its trace did
+            region = self._add(backend.build(self, self.named(given), opening.without_ones(self.varying, arrays)))
+        return region, region.symbols.values
+
+    def _declared(self, given: Sequence[Any]) -> set[Position]:
+        """The extents that the signature leaves open."""
+        numbers, axes = accumulate((len(arrays_of(x) or ()) for x in given), initial=0), self.procedure.open_axes
+        plain = ((n, slot, x) for n, slot, x in zip(numbers, self.inputs, given) if type(x) in ARRAYS and arrays_of(x))
+        return {(number, axis) for number, slot, x in plain for axis in axes.get(slot, ()) if axis < x.ndim}
+
+    def recall(self, given: Sequence[Any], at_most: Collection[Position] | None = None) -> Region | None:
+        """Adds a region that the back end has kept for such inputs. It has symbols `at_most` at those positions."""
+        with locks.turn(self._building):
+            region = self.procedure.backend.recall(self, given, at_most)
+            return region and self._add(region)
+
+    def specialise(self, given: Sequence[Any], varying: Collection[Position]) -> None:
+        """Adds a region for these inputs with no other symbols than `varying`. Later calls prefer it."""
+        with locks.turn(self._building):
+            found, backend = self.fitting(given), self.procedure.backend
+            is_wanted = found and not found[0].varies_only_at(varying) and len(self.regions) < backend.max_regions
+            if found and is_wanted and not self.recall(given, varying):
+                region = backend.build(self, self.named(given), varying)
+                if region.instructions == found[0].instructions:
+                    self._add(region)
+        self._by_key.clear()
+        self._recent = self.procedure.shortcut = None
+
+    def _add(self, region: Region) -> Region:
+        """Other threads may be looking, so keys tell its inputs apart before it can be found."""
         pinned = sorted({*self.pinned, *(number for number, index in region.expected if index < 0)})
         if pinned != self.pinned:
             self._by_key, self.pinned = Bounded(MAX_SHAPES), pinned
+        self.procedure.backend.adopt(self, self._linked(region))
+        self.regions.append(region)
         return region
 
-    def trace(self, given: Mapping[Any, Any]) -> tuple[Region, Tracer]:
+    def trace(self, given: Mapping[Any, Any], varying: Collection[Position] = ()) -> tuple[Region, Tracer]:
         """A new region for these values of its slots and variables, and the tracer that holds its IR."""
+        return opening.traced_widely(partial(self._trace, given), varying, flat(list(given.values())))
+
+    def _trace(self, given: Mapping[Any, Any], choice: opening.SymbolChoice) -> tuple[Region, Tracer]:
         procedure, region = self.procedure, Region()
         tracer = procedure.backend.tracer(procedure.frozen)
-        values = {**procedure.constants, **region_tracing.declare(tracer, region, given, self.varying)}
+        values = {**procedure.constants, **region_tracing.declare(tracer, region, given, choice)}
         before = dict(tracer.variables)
         region_tracing.record(tracer, region, values, self.candidates)
         tracer.pin = None  # which held the caller's arrays

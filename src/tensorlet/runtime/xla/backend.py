@@ -50,7 +50,7 @@ class Xla(Backend):
     def __init__(self, device: pjrt.XlaDevice | None = None) -> None:
         self.device = device or pjrt.device()
 
-    def build(self, stage: Stage, given: Mapping[Any, Any]) -> Region:
+    def build(self, stage: Stage, given: Mapping[Any, Any], varying: object) -> Region:
         region, tracer = stage.trace(given)
         self.add_outputs(region, tracer)
         reported = MemoryError, errors.ResourceExhaustedError

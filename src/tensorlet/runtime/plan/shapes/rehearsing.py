@@ -1,0 +1,99 @@
+"""Takes several made-up calls through a procedure's stages side by side, to compile for all shapes like theirs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from tensorlet.base import cancellation, errors
+from tensorlet.core import dtypes
+from tensorlet.core.signatures import signature
+from tensorlet.ops.control.functional import FUNCTIONAL
+from tensorlet.runtime.plan import folding
+from tensorlet.runtime.plan.instructions import Instruction, run
+from tensorlet.runtime.plan.procedures import Procedure
+from tensorlet.runtime.plan.regions import FAULT, flat, form_of
+from tensorlet.runtime.plan.shapes import opening
+from tensorlet.runtime.plan.stages import Stage
+
+Slots = list[Any]
+
+_PATIENCE = 30.0
+"""Seconds for running one stage, since a loop may never end on made-up values."""
+_DEEPEST = 12
+_HARMLESS = frozenset({*folding.READERS, "Assert", "VarIsInitializedOp", "LookupTableFindV2", "LookupTableSizeV2"})
+
+
+def rehearse(procedure: Procedure, calls: Iterable[Sequence[Any]]) -> int:
+    """Gives how many of the calls got to the end. A call is left where it fails, or where it would change anything.
+
+    Extents that differ between the calls become symbols. The first call with a 1 among those gets code of its own too.
+    """
+    waiting: dict[Stage | None, list[Slots]] = {procedure.first_stage: [*map(procedure.slots, calls)]}
+    while stage := max(filter(None, waiting), key=lambda stage: len(stage.remaining), default=None):
+        arrived = waiting.pop(stage)
+        is_last = not stage.candidates
+        if not is_last:
+            harmless = _change_nothing(stage.on_host)
+            arrived = [slots for slots in arrived if harmless and _succeeds(run, stage.turns, slots)]
+            arrived = _compile(stage, arrived)
+        for slots in arrived:
+            region = None if is_last else stage.find(slots)[0]
+            following = region and region.following
+            if not following or (_change_nothing(region.instructions) and _succeeds(stage.run_region, slots)):
+                waiting.setdefault(following, []).append(slots)
+    return len(waiting.get(None, ()))
+
+
+def _compile(stage: Stage, arrived: list[Slots]) -> list[Slots]:
+    """Gives the calls that now have a region. None is made for shapes that an op refuses."""
+    backend, samples = stage.procedure.backend, [stage.given(slots) for slots in arrived]
+    if backend.has_symbols:
+        shapes: dict[Any, list[Any]] = {}
+        for given in samples:
+            arrays = flat(given)
+            for number, first in enumerate(shapes.setdefault(tuple(map(form_of, given)), arrays)):
+                pairs = enumerate(zip(first.shape, arrays[number].shape))
+                stage.varying.update((number, axis) for axis, (a, b) in pairs if a != b)
+
+    def fits(given: list[Any]) -> bool:
+        if stage.fitting(given) is None and not stage.recall(given):
+            declined = stage.trace(stage.named(given), stage.varying)[0].declined
+            return not any(reason.startswith(FAULT) for reason in declined.values())
+        return True
+
+    ready = [slots for slots, given in zip(arrived, samples) if fits(given) and _succeeds(stage.find, slots)]
+    for given in map(stage.given, ready):
+        arrays = flat(given)
+        if any(axis == 0 and arrays[n].shape[:1] == (1,) for n, axis in stage.varying if n < len(arrays)):
+            stage.specialise(given, opening.without_ones(stage.varying, arrays))
+            break
+    return ready
+
+
+def _succeeds(step: Callable[..., Any], *arguments: Any) -> bool:
+    try:
+        with cancellation.CancelToken(_PATIENCE, cancellation.current.get()).entered():
+            step(*arguments)
+    except (errors.OpError, MemoryError):
+        cancellation.poll()
+        return False
+    return True
+
+
+def _change_nothing(instructions: Iterable[Instruction]) -> bool:
+    return all(map(_changes_nothing, instructions))
+
+
+def _changes_nothing(instruction: Instruction) -> bool:
+    op, facts = instruction.op, signature(instruction.op)
+    if instruction.functions:
+        inner = [each for f in instruction.functions.values() for each in (f if isinstance(f, tuple) else [f])]
+        return op in FUNCTIONAL and all(
+            each.depth < _DEEPEST and each.prepared().dead_tokens is None and _change_nothing(each.instructions)
+            for each in inner
+        )
+    if op in _HARMLESS or facts is None:
+        return op in _HARMLESS
+    by_reference = any(arg.is_ref or arg.type == dtypes.resource for arg in facts.inputs)
+    return not (facts.stateful or by_reference or op in folding.READ_FILES or "PyFunc" in op)

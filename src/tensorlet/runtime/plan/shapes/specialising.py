@@ -1,0 +1,109 @@
+"""Compiles a region again in the background, without the symbols that turn out to have one value in most calls."""
+
+from __future__ import annotations
+
+import atexit
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorlet.base import cancellation, errors, locks
+from tensorlet.compiler.ir.extents import Sym, evaluate
+from tensorlet.compiler.machine import Machine
+from tensorlet.compiler.running.program import Executable
+from tensorlet.runtime.plan.regions import Position, Region, number_at
+
+if TYPE_CHECKING:
+    from tensorlet.runtime.plan.stages import Stage
+
+CYCLES_PER_KERNEL = 200_000_000
+"""How much a region must have run, for each kernel that it has: about three times the cost of compiling one."""
+MOST_TIMES = 3
+"""For one region."""
+_FEWEST_CALLS = 16
+_CALL_CYCLES = 10_000
+_CYCLES_PER_REPORT = 500_000
+_STEADY = 2 / 3
+
+_running: dict[threading.Thread, cancellation.CancelToken] = {}
+
+
+class Watch:
+    """Adds up the work that a region does at each value of each symbol. Threads may lose counts, which is harmless."""
+
+    def __init__(self, stage: Stage, region: Region) -> None:
+        self._stage, self.times_left = stage, MOST_TIMES
+        self._symbols = {position: n for position, n in region.expected.items() if isinstance(n, Sym)}
+        self._worth = CYCLES_PER_KERNEL * len({row.code for row in region.program.rows if row.code})
+        self._restart()
+
+    def _restart(self) -> None:
+        self._work: Counter[tuple[Position, int]] = Counter()
+        self._calls = self._total = 0
+
+    def executable(self, region: Region, symbols: Sequence[int], machine: Machine) -> Executable:
+        return _Watched(region, symbols, machine, self)
+
+    def report(self, inputs: Sequence[np.ndarray], calls: int, cycles: int) -> None:
+        now = {position: number_at(inputs, position) for position in self._symbols}
+        self._work.update(dict.fromkeys(now.items(), cycles))
+        self._calls += calls
+        self._total += cycles
+        if self._total < self._worth or self._calls < _FEWEST_CALLS:
+            return
+        steady = dict(pair for pair, work in list(self._work.items()) if work > _STEADY * self._total)
+        if steady.items() <= now.items():  # or else wait for a call that is typical
+            self._restart()
+            if steady and self.times_left and not _running:
+                self.times_left -= 1
+                _start(self._stage, list(inputs), now.keys() - steady.keys())
+
+
+class _Watched(Executable):
+    def __init__(self, region: Region, symbols: Sequence[int], machine: Machine, watch: Watch) -> None:
+        super().__init__(region.program, symbols, machine)
+        self._watch = watch
+        self._cycles = _CALL_CYCLES + sum(evaluate(row.cycles, symbols) for row in region.program.rows)
+        self._left = self._stride = max(1, _CYCLES_PER_REPORT // self._cycles)
+
+    def attempt(self, inputs: Sequence[Any], table: np.ndarray | None = None, outputs: Any = None) -> list | None:
+        if (outputs := Executable.attempt(self, inputs, table, outputs)) is not None:
+            self._left -= 1
+            if self._left <= 0:
+                self._left = self._stride
+                self._watch.report(inputs, self._stride, self._stride * self._cycles)
+        return outputs
+
+
+def _start(stage: Stage, given: list[Any], varying: set[Position]) -> None:
+    token = cancellation.CancelToken()
+
+    def work() -> None:
+        try:
+            with suppress(errors.OpError, MemoryError), token.entered(), np.errstate(all="ignore"):
+                stage.specialise(given, varying)
+        finally:
+            del _running[thread]
+
+    thread = threading.Thread(target=work, name="tensorlet-compiler", daemon=True)
+    _running[thread] = token
+    try:
+        thread.start()
+    except RuntimeError:  # no thread can be had, and the general code will do
+        del _running[thread]
+
+
+@atexit.register
+def _stop() -> None:
+    """LLVM must not be at work while the process takes it apart."""
+    for thread, token in list(_running.items()):
+        token.cancel()
+        with suppress(RuntimeError):  # it has not started yet
+            thread.join()
+
+
+locks.after_fork(_running.clear)
