@@ -27,7 +27,7 @@ _HARMLESS = frozenset({*folding.READERS, "Assert", "VarIsInitializedOp", "Lookup
 def rehearse(procedure: Procedure, calls: Iterable[Sequence[Any]]) -> int:
     """Gives how many of the calls got to the end. A call is left where it fails, or where it would change anything.
 
-    Extents that differ between the calls become symbols. The first call with a 1 among those gets code of its own too.
+    Extents that differ between the calls become symbols. A lone call, and a batch of one, get code of their own too.
     """
     waiting: dict[Stage | None, list[Slots]] = {procedure.first_stage: [*map(procedure.slots, calls)]}
     while stage := max(filter(None, waiting), key=lambda stage: len(stage.remaining), default=None):
@@ -65,7 +65,9 @@ def _compile(stage: Stage, arrived: list[Slots]) -> list[Slots]:
     ready = [slots for slots, given in zip(arrived, samples) if fits(given) and _succeeds(stage.find, slots)]
     for given in map(stage.given, ready):
         arrays = flat(given)
-        if any(axis == 0 and arrays[n].shape[:1] == (1,) for n, axis in stage.varying if n < len(arrays)):
+        if len(samples) == 1:
+            stage.specialise(given, ())
+        elif any(axis == 0 and arrays[n].shape[:1] == (1,) for n, axis in stage.varying if n < len(arrays)):
             stage.specialise(given, opening.without_ones(stage.varying, arrays))
             break
     return ready
