@@ -1,0 +1,1 @@
+"""Every op and every shared model, beside TensorFlow."""
