@@ -27,6 +27,7 @@ planning = threading.RLock()
 """Plans are prepared and graphs are rewritten under it. A fork waits for it without limit."""
 
 _locks: set[weakref.ref[Any]] = set()
+_for_libraries: list[Any] = []
 _forking = threading.local()
 _ACQUIRE, _RELEASE = methodcaller("acquire"), methodcaller("release")
 
@@ -34,6 +35,15 @@ _ACQUIRE, _RELEASE = methodcaller("acquire"), methodcaller("release")
 def new() -> threading.RLock:
     lock = threading.RLock()
     _locks.add(weakref.ref(lock, _locks.discard))
+    return lock
+
+
+def for_library() -> threading.RLock:
+    """For calls into a library whose own locks a child cannot repair, so a fork waits for it without limit.
+
+    Its holder waits for no lock but later ones of this kind. It lasts as long as the process.
+    """
+    _for_libraries.append(lock := threading.RLock())
     return lock
 
 
@@ -82,6 +92,7 @@ def _gather() -> None:
                 break
         else:
             if last or not internals.imports_of_other_threads("tensorlet."):
+                held.extend(filter(_ACQUIRE, _for_libraries))
                 return
         _release()
         time.sleep(0.005)

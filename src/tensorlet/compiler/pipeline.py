@@ -13,10 +13,12 @@ from tensorlet.compiler import printing
 from tensorlet.compiler.ir.extents import nominal
 from tensorlet.compiler.ir.tracer import Tracer
 from tensorlet.compiler.ir.values import in_order
+from tensorlet.compiler.llvm import code
 from tensorlet.compiler.llvm.assembly import Assembler
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.passes import canonical, layers, subsampling, tidying, transposes
 from tensorlet.compiler.passes.rewrites import rewrite
+from tensorlet.compiler.running import pool
 from tensorlet.compiler.running.program import Program
 from tensorlet.compiler.schedule import bands, fusion, interleaving, overwriting, products, tiling, winograd
 from tensorlet.compiler.schedule.lowering import Lowering
@@ -77,9 +79,15 @@ def _show(name: str, lines: Callable[..., Iterable[str]], *what: Any) -> None:
         print(f"== {name}", *lines(*what), sep="\n", file=sys.stderr)
 
 
-@interruptible
 def compile_trace(tracer: Tracer, machine: Machine, private: bool = False) -> Program:
     """The program that computes `tracer.top.results`. Its code, which is cached, holds no `private` constants."""
+    with code.side_by_side(machine.threads):
+        pool.expect(machine)
+        return _passes(tracer, machine, private)
+
+
+@interruptible
+def _passes(tracer: Tracer, machine: Machine, private: bool) -> Program:
     top = tracer.top
     _show("trace", printing.values, top)
 

@@ -41,11 +41,20 @@ class Assembler:
         self._bands: list[tuple[Row, list[list[Row]]]] = []
         self._numbers: dict[Any, int] = {}
         self._generated: dict[Any, Kernel] = {}
+        self._forms: dict[Any, tuple[Kernel, list[View]]] = {}
 
     def generate(self, spec: Any) -> Kernel:
         if spec not in self._generated:
-            self._generated[spec] = GENERATORS[type(spec)](spec, self.machine)
+            self._generated[spec] = self._generate_once(spec, self.machine)
         return self._generated[spec]
+
+    def _generate_once(self, spec: Any, machine: Machine) -> Kernel:
+        """A model's layers repeat, and kernels that differ only in their buffers have the same text."""
+        form, views = terms.form_of(spec)
+        if (form := (form, machine.threads)) not in self._forms:
+            self._forms[form] = GENERATORS[type(spec)](spec, machine), views
+        kernel, moved = self._forms[form][0], dict(zip(self._forms[form][1], views))
+        return replace(kernel, arguments=[moved[x] if isinstance(x, View) else x for x in kernel.arguments])
 
     def finish(self) -> Program:
         """Adds the rows that are only reached by number."""
@@ -113,7 +122,7 @@ class Assembler:
             """Pieces that differ only in where their views start are generated once."""
             form = part.whole, *(view.levels for view in part.views())
             if form not in made:
-                kernel = GENERATORS[type(part.kernel)](part.kernel, alone)
+                kernel = self._generate_once(part.kernel, alone)
                 made[form] = kernel, code.load(kernel.text, alone), part.views()
             kernel, name, views = made[form]
             moved = dict(zip(views, part.views()))

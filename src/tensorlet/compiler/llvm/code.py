@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from queue import SimpleQueue
+from typing import Any
 from weakref import WeakValueDictionary
 
 import llvmlite
@@ -13,8 +18,10 @@ from tensorlet.base.binary import keep_for_good
 from tensorlet.base.digests import digest
 from tensorlet.compiler import disk_cache
 from tensorlet.compiler.llvm import elf
-from tensorlet.compiler.machine import Machine
+from tensorlet.compiler.machine import Machine, is_crowded
 from tensorlet.monitoring import reports
+
+_MAX_THREADS = 16
 
 
 class Code(str):
@@ -33,8 +40,7 @@ class LinkError(Exception):
     """The code cannot be loaded into this process."""
 
 
-def _link(name: str, image: bytes, symbols: Sequence[str]) -> Code:
-    code = Code(name)
+def _link(code: Code, image: bytes, symbols: Sequence[str]) -> Code:
     if (found := elf.load(image, symbols)) is not None:
         code.addresses, code.memory = found
     else:
@@ -46,7 +52,7 @@ def _link(name: str, image: bytes, symbols: Sequence[str]) -> Code:
             except RuntimeError as error:
                 raise LinkError(str(error)) from None
         keep_for_good(code)  # LLVM's linker never unloads it
-    _loaded[name] = code
+    _loaded[str(code)] = code
     _recent.append(code)
     return code
 
@@ -56,25 +62,93 @@ def recall(name: str, symbols: Sequence[str] = ("kernel",)) -> Code | None:
     if (code := _loaded.get(name)) is not None:
         reports.cache_hit("kernel", "memory")
     elif (image := disk_cache.read(name)) is not None:
-        code = _link(name, bytes(image), symbols)
+        code = _link(Code(name), bytes(image), symbols)
         reports.cache_hit("kernel", "disk")
     return code
+
+
+class _Batch:
+    """Kernels that LLVM compiles on other threads, while this one goes on writing the next."""
+
+    def __init__(self, threads: int) -> None:
+        self.waiting: dict[str, Code] = {}
+        self._threads, self._has_compiled = threads, False
+        self._running: dict[Any, tuple[Code, Sequence[str]]] = {}
+        self._done: SimpleQueue[Any] = SimpleQueue()
+
+    def start(self, code: Code, text: str, machine: Machine, symbols: Sequence[str]) -> None:
+        def run() -> None:
+            try:
+                with reports.compiling("kernel"):
+                    job.run()
+            finally:
+                self._done.put(job)
+
+        self.collect(self._threads - 1)
+        with interrupts.deferred():
+            from tensorlet.compiler.llvm import jit
+
+            job, self._has_compiled = jit.Job(text, *machine.target), True
+            self._running[job], self.waiting[code] = (code, symbols), code
+            with suppress(RuntimeError):  # if no thread can be had
+                if self._threads > 1:
+                    return threading.Thread(target=run, name="tensorlet-llvm").start()
+            run()
+
+    def collect(self, leaving: int = 0) -> None:
+        """Loads the kernels that are done, and waits until no more than so many are left."""
+        while len(self._running) > leaving or not self._done.empty():
+            with interrupts.deferred():
+                code, symbols = self._running.pop(job := self._done.get())
+                del self.waiting[code]
+                image = job.finish()
+            disk_cache.write(code, [image])
+            _link(code, image, symbols)
+
+    def close(self) -> None:
+        """After an error too, as LLVM must be left to finish what it has begun."""
+        with interrupts.deferred():
+            while self._running:
+                del self._running[job := self._done.get()]
+                with suppress(RuntimeError):
+                    job.finish()
+            if self._has_compiled:
+                from tensorlet.compiler.llvm import jit
+
+                jit.release_pages()
+
+
+_batch: ContextVar[_Batch | None] = ContextVar("batch", default=None)
+
+
+@contextmanager
+def side_by_side(threads: int) -> Iterator[None]:
+    """Inside, `load` does not wait for LLVM, and the code that it gives is ready at the end."""
+    batch, outer = _Batch(1 if is_crowded.get() else min(threads, _MAX_THREADS)), _batch.get()
+    try:
+        _batch.set(batch)
+        yield
+        batch.collect()
+    finally:
+        _batch.set(outer)
+        batch.close()
 
 
 def load(text: str, machine: Machine, symbols: Sequence[str] = ("kernel",)) -> Code:
     """Makes the text's functions callable."""
     cancellation.poll()
-    name = digest("\n".join([llvmlite.__version__, *machine.target, text]).encode())
-    if (code := recall(name, symbols)) is not None:
+    name, batch = digest("\n".join([llvmlite.__version__, *machine.target, text]).encode()), _batch.get()
+    if (code := (batch and batch.waiting.get(name)) or recall(name, symbols)) is not None:
         return code
-    with reports.compiling("kernel"), interrupts.deferred():
-        from tensorlet.compiler.llvm import jit
-
-        image = jit.emit(text, *machine.target)
-    disk_cache.write(name, [image])
-    return _link(name, image, symbols)
+    if batch is None:
+        with side_by_side(1):
+            return load(text, machine, symbols)
+    batch.start(code := Code(name), text, machine, symbols)
+    return code
 
 
 def address(name: str, symbol: str = "kernel") -> int:
     """Good for as long as the `Code` of that name is held."""
+    if (batch := _batch.get()) is not None and name in batch.waiting:
+        batch.collect()
     return (name if isinstance(name, Code) else _loaded[name]).addresses[symbol]

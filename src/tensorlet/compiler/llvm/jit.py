@@ -2,33 +2,38 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
+from tensorlet.base import locks
 from tensorlet.base.binary import keep_for_good
-from tensorlet.base.locks import planning
 from tensorlet.filesystem import mapped
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 llvm.initialize_native_asmparser()
 
+_EMIT = getattr(ffi.lib.LLVMPY_TargetMachineEmitToMemory, "_cfn", ffi.lib.LLVMPY_TargetMachineEmitToMemory)
+"""Without llvmlite's one lock around it. LLVM itself allows a thread for each context and target machine."""
+_lock = locks.for_library()
+_idle_targets: dict[tuple[str, str, str], list[tuple[Any, Any, str]]] = {}
 
-def _release_pages() -> None:
-    """LLVM's library is large, and what one kernel needed of it would otherwise stay resident for good."""
+
+def release_pages() -> None:
+    """LLVM's library is large, and what compiling needed of it would otherwise stay resident for good."""
     mapped.release_library("libllvmlite")
-
-
-_release_pages()
 
 
 def host() -> tuple[str, str, dict[str, bool]]:
     """The triple, the processor's name and its features."""
-    with planning:
+    with _lock:
         try:
             features = dict(llvm.get_host_cpu_features())
         except RuntimeError:
@@ -48,22 +53,49 @@ def _object_triple(triple: str) -> str:
     return triple + "-elf" * _is_windows(triple)
 
 
-@cache
-def _target(triple: str, cpu: str, features: str) -> Any:
+def _new_target(triple: str, cpu: str, features: str) -> tuple[Any, Any, str]:
+    """A target machine, the lock of whoever is using it, and its data layout."""
     model = {"reloc": "static", "codemodel": "large"} if _is_windows(triple) else {"reloc": "pic", "codemodel": "small"}
-    return llvm.Target.from_triple(_object_triple(triple)).create_target_machine(cpu, features, opt=2, **model)
+    target = llvm.Target.from_triple(_object_triple(triple)).create_target_machine(cpu, features, opt=2, **model)
+    return target, locks.for_library(), str(target.target_data)
+
+
+class Job:
+    """One text on its way to machine code. It has an LLVM context and a target machine to itself, so jobs overlap.
+
+    Only `run` takes long, and may be called on any thread. `finish` must follow, whether or not it was called.
+    """
+
+    def __init__(self, text: str, triple: str, cpu: str, features: str, assembly: bool = False) -> None:
+        self._assembly, self._buffer = assembly, None
+        with _lock, ExitStack() as owned:
+            self._module = owned.enter_context(llvm.parse_assembly(text, owned.enter_context(llvm.create_context())))
+            self._module.verify()
+            self._idle = _idle_targets.setdefault((triple, cpu, features), [])
+            self._target = self._idle.pop() if self._idle else _new_target(triple, cpu, features)
+            self._module.triple, self._module.data_layout = _object_triple(triple), self._target[2]
+            self._error = owned.enter_context(ffi.OutputString())
+            self._owned = owned.pop_all()
+
+    def run(self) -> None:
+        target, lock, _ = self._target
+        with lock:
+            self._buffer = _EMIT(target, self._module, not self._assembly, self._error)
+
+    def finish(self) -> bytes:
+        with _lock, self._owned:
+            self._idle.append(self._target)
+            if not (buffer := self._buffer):
+                raise RuntimeError(str(self._error))
+            self._owned.callback(ffi.lib.LLVMPY_DisposeMemoryBuffer, buffer)
+            return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
 
 
 def emit(text: str, triple: str, cpu: str, features: str, assembly: bool = False) -> Any:
     """The text as an object file, or as assembly."""
-    with planning:
-        target = _target(triple, cpu, features)
-        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-            module.triple, module.data_layout = _object_triple(triple), str(target.target_data)
-            module.verify()
-            result = target.emit_assembly(module) if assembly else target.emit_object(module)
-        _release_pages()
-        return result
+    job = Job(text, triple, cpu, features, assembly)
+    job.run()
+    return job.finish().decode() if assembly else job.finish()
 
 
 @cache
@@ -73,7 +105,7 @@ def _linker() -> Any:
 
 def link(code: bytes, symbols: Sequence[str]) -> dict[str, int]:
     """The symbols' addresses, good until the process ends. A function that the process lacks is a RuntimeError."""
-    with planning:
+    with _lock:
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for symbol in symbols:
             library.export_symbol(symbol)

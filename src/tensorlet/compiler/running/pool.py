@@ -6,12 +6,12 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from tensorlet.base import binary, interrupts, locks
 from tensorlet.base.binary import address_of
-from tensorlet.base.locks import planning
 from tensorlet.compiler.llvm import code, driver
 from tensorlet.compiler.machine import MAX_THREADS, Machine
 from tensorlet.compiler.schedule import weights
@@ -25,17 +25,31 @@ _PYTHON_FUNCTIONS = {
 }
 
 
+@cache
+def _driver_text(machine: Machine) -> str:
+    return driver.generate(machine)
+
+
+def _driver_code(machine: Machine) -> code.Code:
+    return code.load(_driver_text(machine), machine, ("call", "worker"))
+
+
+def expect(machine: Machine) -> None:
+    """Lets the driver be compiled along with a process's first kernels."""
+    if not _pools:
+        _driver_code(machine)
+
+
 class Pool:
     def __init__(self, machine: Machine) -> None:
         if not binary.arrays_are_readable():
             raise code.LinkError("this Python or NumPy lays its arrays out in an unknown way")
-        name = binary.keep_for_good(code.load(driver.generate(machine), machine, ("call", "worker")))
+        name = binary.keep_for_good(_driver_code(machine))
         self._worker = code.address(name, "worker")
         self.call: Callable[..., int] = binary.built_in("run", code.address(name, "call"))
         self._words = weights.aligned((driver.SLOTS + MAX_THREADS * driver.SLOT,), np.dtype(np.int64))
         self.address: int = self._words.ctypes.data
         self._growing = locks.new()
-        """Not the planning lock, whose holder may be waiting to read a variable that the caller is updating."""
         self._reset()
         binary.keep_for_good(self._words)  # workers may still spin while the interpreter exits
         locks.after_fork(self._reset)
@@ -66,11 +80,12 @@ class Pool:
 
 
 _pools: list[Pool] = []
+_making = locks.new()
 
 
 def get(machine: Machine) -> Pool:
     if not _pools:
-        with planning:
+        with _making:
             if not _pools:
                 _pools.append(Pool(machine))
     return _pools[0]

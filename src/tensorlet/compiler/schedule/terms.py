@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from tensorlet.base.walking import post_order
-from tensorlet.compiler.ir.extents import Extent
+from tensorlet.compiler.ir.extents import Extent, key
 from tensorlet.compiler.schedule.layout import View
 from tensorlet.compiler.schedule.winograd import Choice
 
@@ -46,6 +46,23 @@ def settle(term: Term) -> None:
 def view_of(term: Term) -> View:
     assert term.view is not None
     return term.view
+
+
+def form_of(kernel: Any) -> tuple[Hashable, list[View]]:
+    """All of a kernel but which buffers its views are of and where they start, and those views in order."""
+    views: dict[View, int] = {}
+    numbers: dict[Term, int] = {}
+
+    def of(part: Any) -> Hashable:
+        if isinstance(part, View):
+            memory = part.buffer and (part.buffer.kind == "scratch", part.buffer.dtype, key(part.buffer.size))
+            return views.setdefault(part, len(views)), key(part.levels), memory
+        if isinstance(part, Term):
+            found = [(numbers.setdefault(term, len(numbers)), term) for term in walk(part)]
+            return tuple((n, t.primitive, t.dtype, of(t.view), of(t.data), *map(numbers.get, t.args)) for n, t in found)
+        return part.tobytes() if isinstance(part, np.generic | np.ndarray) else key(part)
+
+    return (type(kernel), *map(of, vars(kernel).values())), list(views)
 
 
 @dataclass(eq=False)

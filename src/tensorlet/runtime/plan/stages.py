@@ -243,10 +243,10 @@ class Stage:
         """Adds a region for these inputs with no other symbols than `varying`. Later calls prefer it."""
         with locks.turn(self._building):
             found, backend = self.fitting(given), self.procedure.backend
-            is_wanted = found and not found[0].varies_only_at(varying) and len(self.regions) < backend.max_regions
-            if found and is_wanted and not self.recall(given, varying):
+            is_wanted = not (found and found[0].varies_only_at(varying)) and len(self.regions) < backend.max_regions
+            if is_wanted and not self.recall(given, varying):
                 region = backend.build(self, self.named(given), varying)
-                if region.instructions == found[0].instructions:
+                if not found or len(region.instructions) >= len(found[0].instructions):
                     self._add(region)
         self._by_key.clear()
         self._recent = self.procedure.shortcut = None

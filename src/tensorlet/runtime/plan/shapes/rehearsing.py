@@ -62,12 +62,18 @@ def _compile(stage: Stage, arrived: list[Slots]) -> list[Slots]:
             return not any(reason.startswith(FAULT) for reason in declined.values())
         return True
 
-    ready = [slots for slots, given in zip(arrived, samples) if fits(given) and _succeeds(stage.find, slots)]
+    def is_made(slots: Slots, given: list[Any]) -> bool:
+        try:
+            if len(samples) == 1:
+                stage.specialise(given, ())
+            return bool(stage.find(slots))
+        except errors.ResourceExhaustedError:  # the made-up sizes are too large for it
+            return False
+
+    ready = [slots for slots, given in zip(arrived, samples) if fits(given) and is_made(slots, given)]
     for given in map(stage.given, ready):
         arrays = flat(given)
-        if len(samples) == 1:
-            stage.specialise(given, ())
-        elif any(axis == 0 and arrays[n].shape[:1] == (1,) for n, axis in stage.varying if n < len(arrays)):
+        if any(axis == 0 and arrays[n].shape[:1] == (1,) for n, axis in stage.varying if n < len(arrays)):
             stage.specialise(given, opening.without_ones(stage.varying, arrays))
             break
     return ready

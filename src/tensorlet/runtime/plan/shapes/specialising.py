@@ -13,7 +13,7 @@ import numpy as np
 
 from tensorlet.base import cancellation, errors, locks
 from tensorlet.compiler.ir.extents import Sym, evaluate
-from tensorlet.compiler.machine import Machine
+from tensorlet.compiler.machine import Machine, is_crowded
 from tensorlet.compiler.running.program import Executable
 from tensorlet.runtime.plan.regions import Position, Region, number_at
 
@@ -83,6 +83,7 @@ def _start(stage: Stage, given: list[Any], varying: set[Position]) -> None:
     token = cancellation.CancelToken()
 
     def work() -> None:
+        is_crowded.set(True)  # the other cores are the callers'
         try:
             with suppress(errors.OpError, MemoryError), token.entered(), np.errstate(all="ignore"):
                 stage.specialise(given, varying)
