@@ -17,7 +17,9 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pyarrow
 import pyarrow.parquet as pq
+from PIL import Image
 
 from benchmarks import prepare
 from benchmarks.cases import CASES, TOLERANCE, read_arrays, relative_error
@@ -142,6 +144,43 @@ def memory(scratch: Path, fewer: int) -> str:
     return f"Peak memory, from one CSV file to Parquet\n\n{table(header, rows)}"
 
 
+def write_table(kind: str, place: Path, count: int) -> list[object]:
+    """Files whose `x` is the row's number modulo 200, and the arguments that score them."""
+    place.mkdir()
+    rows = np.arange(count)
+    if kind == "Partitioned Parquet":
+        for part in np.split(rows, range(50_000, count, 50_000)):
+            (folder := place / f"first={part[0]:09}").mkdir()
+            pq.write_table(pyarrow.table({"id": part, "x": part % 200}), folder / "a.parquet")
+        return [place, "--keep=*"]
+    if kind == "CSV without a header":
+        (place / "a.csv").write_text("".join(f"row {row},{row % 200 or ''}\n" for row in rows))
+        return [place, "--names=id,x", "--fill=0", "--keep=*"]
+    if kind == "JSON Lines with quoted numbers":
+        (place / "a.jsonl").write_text("".join(f'{{"id": {row}, "x": "{row % 200}"}}\n' for row in rows))
+        return [place, "--keep=*"]
+    for row in rows:
+        Image.new("L", (32, 32), int(row % 200)).save(place / f"{row:07}.png")
+    return [place, "--image-size=1,1", "--pixel-range=0,255"]
+
+
+def one_file_memory(scratch: Path, fewer: int) -> str:
+    (model := scratch / "doubling.pbtxt").write_text(DOUBLING)
+    rows = []
+    for kind in ("Partitioned Parquet", "CSV without a header", "JSON Lines with quoted numbers", "Images"):
+        counts, peaks = [n // 50 if kind == "Images" else n for n in (fewer, 10 * fewer)], []
+        for count in counts:
+            arguments = [model, "--fetch=y", *write_table(kind, scratch / f"{kind} {count}", count), "--overwrite"]
+            for _ in range(1 if peaks else 2):  # The first run compiles.
+                run = predict(arguments, output := scratch / "scores.parquet", None)
+            doubled = np.array(pq.read_table(output)["y"].to_pylist()).reshape(count, -1)[:, 0]
+            assert np.array_equal(doubled, np.arange(count) % 200 * 2), "wrong answers"
+            peaks.append(run.client_peak)
+        rows.append([kind, f"{counts[0]:,}", *map(megabytes, peaks), ratio(peaks[1] / peaks[0])])
+    header = ["Input", "Rows", "Peak", "With ten times the rows", "Ratio"]
+    return f"Peak memory, into one Parquet file\n\n{table(header, rows)}"
+
+
 def task_cost(scratch: Path, count: int) -> str:
     """Two jobs of one-row tasks, whose difference leaves out what a job costs once."""
     (model := scratch / "doubling.pbtxt").write_text(DOUBLING)
@@ -172,7 +211,8 @@ def main() -> None:
         np.save(scratch / "few.npy", np.zeros(300, np.float32))
         print(f"\n{mobilenet((arguments.work or scratch).resolve(), scratch, arguments.files)}", flush=True)
         print(f"\n{task_cost(scratch, arguments.tasks)}", flush=True)
-        print(f"\n{memory(scratch, arguments.rows)}")
+        print(f"\n{memory(scratch, arguments.rows)}", flush=True)
+        print(f"\n{one_file_memory(scratch, arguments.rows // 5)}")
 
 
 if __name__ == "__main__":

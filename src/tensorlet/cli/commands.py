@@ -305,15 +305,28 @@ def predict(
     model: Model,
     files: Annotated[
         list[str],
-        Argument(metavar="INPUT...", help="TFRecord, Parquet, CSV, JSON Lines or .npy files, patterns or folders."),
+        Argument(
+            metavar="INPUT...", help="CSV, Parquet, JSON Lines, TFRecord, .npy or image files, patterns or folders."
+        ),
     ],
-    output: Annotated[str, Option("--output", "-o", metavar="DIR", help="The folder for the shards. A rerun resumes.")],
+    output: Annotated[
+        str, Option("--output", "-o", metavar="PATH", help="A .csv, .jsonl or .parquet file, or a folder for shards.")
+    ],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the results of another job.")] = False,
     output_format: Annotated[
         str | None, Option("--format", metavar="NAME", help="jsonl, csv or parquet; by default the input's, or jsonl.")
     ] = None,
     keys: Annotated[
         list[str] | None,
         Option("--key", "-k", metavar="COLUMN", help="A column to carry through, not the file and row. Repeatable."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option("--keep", metavar="COLUMN", help="Copy this column with its type, or all with '*'. Repeatable."),
+    ] = None,
+    fills: Annotated[
+        list[str] | None,
+        Option("--fill", metavar="[COLUMN=]VALUE", help="What an empty number stands for. Repeatable."),
     ] = None,
     columns: Annotated[
         list[str] | None,
@@ -327,7 +340,7 @@ def predict(
         list[str] | None, Option("--select", metavar="OUTPUT", help="Write only this output. Repeatable.")
     ] = None,
     on_error: Annotated[
-        str, Option("--on-error", metavar="ACTION", help="At a bad row: stop, or reject it into DIR/_rejects.")
+        str, Option("--on-error", metavar="ACTION", help="At a bad row: stop, or reject it and go on.")
     ] = "stop",
     batch_size: Annotated[
         int | None, Option("--batch-size", min=1, metavar="N", help="Rows in a call; by default up to 256, by size.")
@@ -336,7 +349,15 @@ def predict(
         int, Option("--shard-rows", min=1, metavar="N", help="Rows in a task and its shard.")
     ] = 50_000,
     input_format: Annotated[
-        str | None, Option("--input-format", metavar="NAME", help="tfrecord, parquet, csv, jsonl or npy.")
+        str | None, Option("--input-format", metavar="NAME", help="tfrecord, parquet, csv, jsonl, npy or image.")
+    ] = None,
+    no_header: Annotated[bool, Option("--no-header", help="CSV starts with data. Its columns are 1, 2, 3...")] = False,
+    names: Annotated[str | None, Option("--names", metavar="A,B", help="The columns of CSV without a header.")] = None,
+    pixel_range: Annotated[
+        str | None, Option("--pixel-range", metavar="LOW,HIGH", help="What the model takes for black and white.")
+    ] = None,
+    image_size: Annotated[
+        str | None, Option("--image-size", metavar="H,W", help="Resize images to this; by default the model's size.")
     ] = None,
     delimiter: Annotated[str | None, Option("--delimiter", metavar="CHAR", help="Of CSV, where it is unclear.")] = None,
     decimal: Annotated[str | None, Option("--decimal", metavar="CHAR", help="The decimal mark of CSV.")] = None,
@@ -370,9 +391,22 @@ def predict(
         chosen = predict.ModelOptions(
             model, signature, fetches or [], tags, allowed or [], unsafe, threads, selected or []
         )
-        given = Options({}, keys or [], output_format, input_format, delimiter, decimal, encoding, shard_rows)
-        options = predict.checked_options(columns or [], given)
-        done = predict.report(chosen, constants or [], files, output, options, batch_size, on_error, scheduler)
+        given = Options(
+            {},
+            keys or [],
+            output_format,
+            input_format,
+            delimiter,
+            decimal,
+            encoding,
+            shard_rows,
+            keep or [],
+            no_header=no_header,
+        )
+        options = predict.checked_options(given, columns or [], fills or [], names, pixel_range, image_size)
+        done = predict.report(
+            chosen, constants or [], files, output, options, batch_size, on_error, overwrite, scheduler
+        )
         emit(done, predict.render, as_json)
 
 

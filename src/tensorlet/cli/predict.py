@@ -5,10 +5,12 @@ from __future__ import annotations
 import codecs
 import csv
 import hashlib
+import math
+import re
 import sys
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,12 +18,12 @@ import numpy as np
 
 from tensorlet import filesystem
 from tensorlet.cli import inputs, targets
-from tensorlet.cli.batch import digests, driver, sources
+from tensorlet.cli.batch import digests, driver, single_file, sources
 from tensorlet.cli.batch.cluster import Scheduler
 from tensorlet.cli.batch.folder import REJECTS
 from tensorlet.cli.batch.job import BatchJob, Model, Options
 from tensorlet.cli.batch.readers import READERS
-from tensorlet.cli.batch.writers import WRITERS
+from tensorlet.cli.batch.writers import FORMATS
 from tensorlet.cli.terminal import CommandError, Report, line, listing, time_text
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.filesystem.access import allowing
@@ -100,11 +102,33 @@ def _columns(options: Sequence[str]) -> dict[str, list[str]]:
         name, _, names = option.partition("=")
         if not name.strip() or not names.strip() or "\n" in names:
             raise CommandError(f"--column takes an input and its columns, as in x=width,height, not {option!r}.")
-        columns.setdefault(name.strip(), []).extend(map(str.strip, next(csv.reader([names], skipinitialspace=True))))
+        columns.setdefault(name.strip(), []).extend(_names(names))
     return columns
 
 
-def checked_options(columns: Sequence[str], given: Options) -> Options:
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])]
+
+
+def _pair(flag: str, text: str | None, kind: type, example: str) -> list[Any]:
+    if text is None:
+        return []
+    with suppress(ValueError):
+        first, second = map(kind, re.split("[,x]", text))
+        if min(first, second) > 0 if kind is int else first != second and math.isfinite(first - second):
+            return [first, second]
+    raise CommandError(f"{flag} takes two numbers, as in {example}, not {text!r}.")
+
+
+def checked_options(
+    given: Options,
+    columns: Sequence[str],
+    fills: Sequence[str],
+    names: str | None,
+    pixel_range: str | None,
+    image_size: str | None,
+) -> Options:
+    """`given` has the options that need no parsing."""
     delimiter = "\t" if given.delimiter in ("tab", r"\t") else given.delimiter
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise CommandError(f"--delimiter takes one character, or the word tab, not {delimiter!r}.")
@@ -116,11 +140,18 @@ def checked_options(columns: Sequence[str], given: Options) -> Options:
     return replace(
         given,
         column=_columns(columns),
-        format=_choice("--format", given.format, WRITERS),
+        format=_choice("--format", given.format, FORMATS),
         input_format=_choice("--input-format", given.input_format, READERS),
         decimal=_choice("--decimal", given.decimal, (".", ",")),
         delimiter=delimiter,
         encoding=encoding,
+        fill={
+            name.strip(): value for name, value in (fill.split("=", 1) if "=" in fill else ("", fill) for fill in fills)
+        },
+        no_header=given.no_header or bool(names),
+        names=_names(names or ""),
+        pixel_range=_pair("--pixel-range", pixel_range, float, "0,1"),
+        image_size=_pair("--image-size", image_size, int, "224,224"),
     )
 
 
@@ -148,10 +179,15 @@ def report(
     options: Options,
     batch_size: int | None,
     on_error: str,
+    overwrite: bool,
     scheduler: Scheduler | None,
 ) -> Report:
     started = time.perf_counter()
     rejects = _choice("--on-error", on_error, ("stop", "reject")) == "reject"
+    folder, single, rejects_path = sources.absolute(output), None, filesystem.join(output, REJECTS)
+    if file_format := single_file.format_of(output, options.format):
+        single = single_file.SingleFile(folder, overwrite)
+        folder, options, rejects_path = single.parts, replace(options, format=file_format), single.rejects
     threads = chosen.threads or (1 if scheduler else 0)  # Dask already runs a task on each core.
     allowed = [sources.absolute(path) for path in chosen.allowed]
     chosen = replace(chosen, path=sources.absolute(chosen.path), allowed=allowed, threads=threads)
@@ -165,10 +201,11 @@ def report(
         "input": chosen.constants_digest,
     }
     model = chosen.model(opened, target)
-    job = BatchJob(chosen, model.digest, options, sources.absolute(output), batch_size, rejects)
+    job = BatchJob(chosen, model.digest, options, folder, batch_size, rejects, overwrite)
     with _progress_bar() as watch:
-        tally = driver.predict(job, model, repeated, files, scheduler, watch)
-    return {"output": output, **vars(tally), "seconds": time.perf_counter() - started}
+        tally = driver.predict(job, model, repeated, files, single, scheduler, watch)
+    places = {"output": output, "one_file": single is not None, "rejects": rejects_path if tally.rejected else None}
+    return {**places, **vars(tally), "seconds": time.perf_counter() - started}
 
 
 def _counted(number: int, noun: str) -> str:
@@ -178,9 +215,18 @@ def _counted(number: int, noun: str) -> str:
 def render(report: Report) -> None:
     for name, columns in report["columns"].items():
         line(f"Input {name}: {listing(columns, 8)}")
-    written = f"{_counted(report['rows'], 'row')} in {_counted(report['shards'], 'shard')}"
-    line(f"Wrote {written} to {report['output']} in {time_text(report['seconds'])}")
+    shards = "" if report["one_file"] else f" in {_counted(report['shards'], 'shard')}"
+    line(f"Wrote {_counted(report['rows'], 'row')}{shards} to {report['output']} in {time_text(report['seconds'])}")
     if report["kept_shards"]:
         line(f"Kept {_counted(report['kept_shards'], 'shard')} from an earlier run")
+    if report["filled"]:
+        line(f"Filled {_counted(report['filled'], 'empty value')}")
+    if report["marked"]:
+        cells = _counted(report["marked"], "cell")
+        line(f"Put ' in front of {cells}, for spreadsheets. To undo it, take one ' off each cell that starts with one")
+    if totals := [f"{each['file']} line {each['line']}" for each in report["totals"]]:
+        line(f"Left out {_counted(len(totals), 'row')} of totals: {listing(totals, 3)}")
+    if others := report["left_out"]:
+        line(f"Left out {_counted(len(others), 'file')} other than images: {listing(others, 3)}")
     if report["rejected"]:
-        line(f"Rejected {_counted(report['rejected'], 'row')}: see {filesystem.join(report['output'], REJECTS)}")
+        line(f"Rejected {_counted(report['rejected'], 'row')}: see {report['rejects']}")

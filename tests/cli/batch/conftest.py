@@ -38,6 +38,10 @@ def model(tmp_path_factory):
         "lookup": signature(lambda index: {"y": tf.gather(root.weights, index)}, index=numbers),
         "sums": signature(lambda ids: {"sums": tf.cumsum(ids, 1)}, ids=([None, None], tf.int64)),
         "scaled": signature(lambda x, scale: {"y": x * scale, "all": root.weights + 0}, x=rows, scale=([], tf.float32)),
+        "pixels": signature(lambda image: {"same": image}, image=([None, 4, 6, 3], tf.float32)),
+        "grey": signature(lambda image: {"same": image}, image=([None, None, None], tf.uint8)),
+        "planes": signature(lambda image: {"same": image}, image=([None, 3, 5, 6], tf.uint8)),
+        "encoded": signature(lambda data: {"size": tf.shape(tf.io.decode_png(data))}, data=([], tf.string)),
         "two": signature(lambda x, index: {"y": dot(x)["y"] + tf.cast(index, tf.float32)}, x=rows, index=numbers),
     }
     path = tmp_path_factory.mktemp("batch") / "model"

@@ -80,7 +80,7 @@ BAD_LINES = {
     "a.jsonl": {
         '{"x": [1, 2': "not valid JSON",
         '{"x": [1, 2]}': "shape [3]",
-        '{"x": [1, "2", 3]}': "'2' is not a number",
+        '{"x": [1, "two", 3]}': "'two' is not a number",
         '{"x": [1, null, 3]}': "None is not a number",
         '{"x": [1, [2], 3]}': "unequal",
         '{"x": 1, "x": 2}': "twice",
@@ -141,7 +141,7 @@ def test_a_truncated_file_always_stops_the_job(predict, name, words):
     [
         ("a.csv", b"a,b\n1,2\n", [], ["no column for the input 'x'", "'a', 'b'", "--column"]),
         ("a.csv", b"a,b\n1,2\nx,3\n", [], ["no column for the input 'x'", "line 1"]),
-        ("a.csv", b"1,2,3\n4,5,6\n", ["-c", "x=*"], ["first row must name"]),
+        ("a.csv", b"1,2,3\n4,5,6\n", ["-c", "x=*"], ["--no-header"]),
         ("a.csv", b"x0,x1,x2,X2\n1,2,3,4\n", [], ["2 columns that could be"]),
         ("a.csv", b"x0,x1,x3\n1,2,3\n", [], ["none numbered 2"]),
         ("a.csv", b'x0,x1,x2\n1,2,3\n1,"2,3\n1,2,3\n', ["--on-error", "reject"], ["line 3", "not closed"]),

@@ -109,6 +109,8 @@ def test_workers_name_bad_rows_and_keep_the_model(predict, cluster):
     for worker, models in cluster.client.run(loaded_models).items():
         assert len(models) <= 1 and loaded[worker] in (models, [])
     assert any(loaded.values())
+    kept = predict(*arguments, "--on-error", "reject", "--keep", "id", "--fill", 0, output="kept")
+    assert kept.column("id") == [*range(100, 123), *range(100, 123), None]
 
 
 def test_a_folder_that_workers_cannot_see_is_refused(cli, model, cluster, tmp_path):

@@ -1,4 +1,4 @@
-"""Numbers from the text of CSV cells."""
+"""Numbers from text, such as the cells of CSV."""
 
 from __future__ import annotations
 
@@ -20,8 +20,20 @@ _NUMBERS = {
     )
     for mark, other in (".,", ",.")
 }
+NO_NUMBER = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
+"""How spreadsheets, R, pandas and databases write a missing number."""
 _WORDS = {"true": True, "false": False, "yes": True, "no": False}
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)")
+_PLAIN = {mark: re.compile(rf"-?(?:0|[1-9][0-9]*)([{mark}][0-9]+)?([eE][-+]?[0-9]{{1,3}})?") for mark in ".,"}
+_BOOLS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False, "": None}
+
+
+def typed(cell: str, mark: str | None) -> Any:
+    """What a cell plainly is, with none of its digits lost. So `007`, `+4420` and `1,200.5` are text."""
+    text = cell.strip()
+    if (number := _PLAIN[mark or "."].fullmatch(text)) is None or len(text) > 100 or (number[1] and not mark):
+        return _BOOLS.get(text, cell)
+    return Decimal(text.replace(",", ".")) if number.lastindex else int(text)
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
@@ -34,9 +46,16 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     return marks
 
 
-def numbers(cells: Sequence[str], mark: str | None, stated: bool, whole: bool) -> list[Any]:
-    """`mark` is the decimal mark, if known, and `stated` says that the user gave it. `whole` keeps integers exact."""
-    text = "".join(cells)
+def numbers(cells: Sequence[Any], mark: str | None, stated: bool, whole: bool) -> list[Any]:
+    """`mark` is the decimal mark, if known, and `stated` says that the user gave it. `whole` keeps integers exact.
+
+    What is not text stays as it is.
+    """
+    try:
+        text = "".join(cells)
+    except TypeError:
+        parsed = iter(numbers([cell for cell in cells if isinstance(cell, str)], mark, stated, whole))
+        return [next(parsed) if isinstance(cell, str) else cell for cell in cells]
     if "_" not in text and ("." not in text or mark == ".") and ("," not in text or mark == ","):
         with suppress(ValueError):
             return list(
@@ -64,4 +83,5 @@ def _number(cell: str, mark: str | None, stated: bool, whole: bool) -> Any:
             return int(value) if whole and value == value.to_integral_value() else float(value)
     if decimal_marks([cell]):
         raise RowError(f"{brief(cell)} does not have {mark!r} as its decimal mark; see --decimal")
-    raise RowError(f"{brief(cell)} is not a number" if cell else "the cell is empty")
+    advice = "; see --fill" if cell.lower() in NO_NUMBER else ""
+    raise RowError(f"{brief(cell)} is not a number{advice}" if cell else f"the cell is empty{advice}")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -12,12 +14,14 @@ import numpy as np
 
 from tensorlet.cli.batch import cells
 from tensorlet.cli.batch.job import RowError, brief
-from tensorlet.cli.batch.readers.base import Column, Reader
-from tensorlet.cli.batch.readers.text import ENCODING_ADVICE
+from tensorlet.cli.batch.readers.base import ENCODING_ADVICE, Column, Reader
 from tensorlet.cli.terminal import shape_text
 from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.tensors import TensorSpec, to_array
+
+_NOT_LIKE_TEXT = re.compile(r"-?(\d+(\.\d+)?(e[-+]\d+)?|inf)|nan|True|False|\[.*\]|\{.*\}|b'.*'", re.DOTALL)
+"""How a key that is not text may be spelled."""
 
 
 def row_shape(spec: TensorSpec) -> list[int | None] | None:
@@ -29,7 +33,10 @@ def to_input(reader: Reader, name: str, spec: TensorSpec, columns: Mapping[str, 
     names, shape, parts = reader.selection.inputs[name], row_shape(spec), []
     for column in names:
         try:
-            parts.append(_array(reader, columns[column], spec.dtype, listed=bool(shape) and shape != [1]))
+            values = columns[column]
+            if column in reader.selection.partitions and spec.dtype is dtypes.string:
+                values = [value if value is None else str(value) for value in values]
+            parts.append(_array(reader, values, spec.dtype, listed=bool(shape) and shape != [1]))
         except (ValueError, TypeError, OverflowError, RecursionError) as error:
             reason = f"it has bytes that are not text. {ENCODING_ADVICE}" if isinstance(error, UnicodeError) else error
             raise RowError(f"column {column!r}, for the {spec.dtype.name} input {name!r}: {reason}") from None
@@ -64,14 +71,14 @@ def _fitted(given: Sequence[int], wanted: Sequence[int | None]) -> list[int] | N
 
 def _array(reader: Reader, column: Column, dtype: DType, listed: bool) -> np.ndarray:
     if isinstance(column, list) and None in column:
-        raise RowError("it has no value")
+        raise RowError("it has no value; see --fill")
     if dtype is dtypes.string:
         if reader.cells_are_text and listed:
             column = [json.loads(cell) if cell.startswith('["') else cell for cell in column]
         return _strings(column)
     if reader.cells_are_text and isinstance(column, list):
         column = cells.numbers(column, reader.decimal, bool(reader.options.decimal), not dtype.is_floating)
-    return _numbers(column, dtype)
+    return _numbers(column, dtype, reader.options.decimal)
 
 
 def _strings(column: Column) -> np.ndarray:
@@ -82,7 +89,7 @@ def _strings(column: Column) -> np.ndarray:
     return np.array([item.encode() if isinstance(item, str) else item for item in items], object).reshape(array.shape)
 
 
-def _numbers(column: Column, dtype: DType) -> np.ndarray:
+def _numbers(column: Column, dtype: DType, mark: str | None) -> np.ndarray:
     try:
         array = np.asarray(column)
     except ValueError:
@@ -90,12 +97,12 @@ def _numbers(column: Column, dtype: DType) -> np.ndarray:
     if array.dtype.kind in "mM":
         raise RowError("a time is not a number")
     if array.dtype.kind not in "biufc":
-        items = np.array(column, object).ravel().tolist()
+        items = cells.numbers(np.array(column, object).ravel().tolist(), mark or ".", bool(mark), not dtype.is_floating)
         if strange := [item for item in items if not isinstance(item, int | float | Decimal)]:
             raise RowError(f"{brief(strange[0])} is not a number")
         if not (dtype.is_floating or dtype.is_complex):  # A decimal has more digits than a float.
             return _whole(items, dtype).reshape(array.shape)
-        array = array.astype(np.float64)
+        array = np.array(items, np.float64).reshape(array.shape)
     if array.dtype == dtype.storage:
         return array
     if (dtype.is_floating or dtype.is_complex) and array.dtype.kind != "c":
@@ -130,10 +137,28 @@ def to_key(reader: Reader, name: str, column: Column) -> np.ndarray:
     if None in items:
         raise RowError(f"the key {name!r} has no value")
     if name not in reader.integers:
-        return np.array([_key_text(name, item) for item in items], object)
+        return np.fromiter(_keys_as_text(reader, name, items), object, len(items))
     if strange := [item for item in items if type(item) is not int or not -(2**63) <= item < 2**63]:
         raise RowError(f"the key {name!r} is {brief(strange[0])}, but in the file's first rows it is an int64")
     return np.array(items, np.int64)
+
+
+def _keys_as_text(reader: Reader, name: str, items: Sequence[Any]) -> Iterator[Any]:
+    """In a column that mixes types, 1 and "1" must not come out alike. Only JSON Lines can hold both."""
+    classes = reader.key_classes.get(name) if reader.options.version > 1 else None
+    for item in items:
+        text = _key_text(name, item)
+        if classes is not None:
+            is_text, had_others = isinstance(item, str | bytes), any(kind not in (str, bytes) for kind in classes)
+            if reader.options.format == "jsonl" and (str in classes or bytes in classes):
+                text = text if is_text else item
+            elif _NOT_LIKE_TEXT.fullmatch(os.fsdecode(text)) if is_text and had_others else not (is_text or had_others):
+                raise RowError(
+                    f"the key {name!r} is {brief(item)}, but the file's first rows have "
+                    f"{'numbers' if is_text else 'only text'} there, and 1 and '1' would be written alike. "
+                    "If that does no harm, copy it with --keep"
+                )
+        yield text
 
 
 def _key_text(name: str, item: Any) -> str | bytes:

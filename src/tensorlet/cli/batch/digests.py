@@ -13,10 +13,11 @@ from tensorlet.saving.model import SavedModel
 from tensorlet.saving.targets import loader_of, path_of
 
 _PARSING_OP = re.compile(rb"Parse(Single)?(Sequence)?Example|DecodeProto")
+_DECODING_OP = re.compile(rb"Decode(AndCropJpeg|Bmp|Gif|Image|Jpeg|Png|WebP)")
 
 
-def examine(model: SavedModel | FrozenGraph) -> tuple[str, bool]:
-    """A digest of the model's files, wherever they are, and whether its graph has an op that parses records."""
+def examine(model: SavedModel | FrozenGraph) -> tuple[str, bool, bool]:
+    """A digest of the model's files, wherever they are, and whether it parses records and decodes images."""
     main = path_of(model)
     graph = filesystem.for_path(main).read(main)
     digest = hashlib.sha256(graph)
@@ -27,7 +28,7 @@ def examine(model: SavedModel | FrozenGraph) -> tuple[str, bool]:
             digest.update(b"\0")
             for chunk in filesystem.for_path(path).chunks(path):
                 digest.update(chunk)
-    return digest.hexdigest(), _PARSING_OP.search(graph) is not None
+    return digest.hexdigest(), bool(_PARSING_OP.search(graph)), bool(_DECODING_OP.search(graph))
 
 
 def _other_files(folder: str) -> Iterator[str]:

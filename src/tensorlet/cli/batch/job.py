@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import os
+import zlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from tensorlet.base import extras
 from tensorlet.base.redaction import RedactedError
+from tensorlet.cli.batch.kinds import Kind
 from tensorlet.core.tensors import TensorSpec
+from tensorlet.filesystem.paths import split_name
+
+VERSION = 2
+"""Of the output folder. Version 1 left most text that starts with an apostrophe unmarked in CSV, and wrote the keys 1
+and "1" alike. A job that it began goes on in that way, so that one rule holds for all its shards."""
 
 
 class JobError(RedactedError, ValueError):
@@ -33,6 +41,7 @@ class Model:
     digest: str
     """Changes when the graph, the weights or an asset does."""
     parses_records: bool
+    decodes_images: bool
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,17 @@ class Options:
     decimal: str | None
     encoding: str | None
     shard_rows: int
+    keep: Sequence[str] = ()
+    fill: Mapping[str, str] = field(default_factory=dict)
+    """By the name or pattern that it is for. The empty name is for all other numbers."""
+    no_header: bool = False
+    names: Sequence[str] = ()
+    pixel_range: Sequence[float] = ()
+    image_size: Sequence[int] = ()
+
+    # The job itself finds these two.
+    version: int = VERSION
+    kept: Mapping[str, Kind] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -58,18 +78,31 @@ class BatchJob:
     output: str
     batch_size: int | None
     rejects: bool
+    overwrite: bool
     token: str = ""
     """Tells this job's output folder from any other, once it has claimed that."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """An input file, as it was when the job started."""
+    """An input file, or some images of one folder, as it was when the job started."""
 
     number: int
     path: str
     size: int
     modified: int
+    """For images, a digest of their names, sizes and times."""
+    partitions: Mapping[str, Any] = field(default_factory=dict)
+    """The columns that folders such as `year=2024` give to all its rows."""
+    images: bytes = b""
+    """Their names, compressed, as a job may have millions. `path` is the first image."""
+
+    @property
+    def files(self) -> list[str]:
+        if not self.images:
+            return [self.path]
+        folder = self.path.removesuffix(split_name(self.path)[1])
+        return [folder + os.fsdecode(name) for name in zlib.decompress(self.images).split(b"\0")]
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import numpy as np
 
 from tensorlet.base import errors
 from tensorlet.base.redaction import distinct
-from tensorlet.cli.batch import conversion
-from tensorlet.cli.batch.job import JobError, Model, RowError
+from tensorlet.cli.batch import conversion, filling
+from tensorlet.cli.batch.job import JobError, Model, Options, RowError
 from tensorlet.cli.batch.readers.base import Chunk, Column, Reader
 from tensorlet.core.tensors import TensorSpec
 
@@ -21,8 +21,8 @@ BATCH_BYTES = 4 << 20
 _ASSUMED_EXTENT = 64
 _CAUSED_BY_DATA = (errors.InvalidArgumentError, errors.OutOfRangeError, errors.NotFoundError, errors.DataLossError)
 
-Results = dict[str, Column]
-"""Arrays with the rows along the first axis, or lists of arrays where the rows' shapes differ."""
+Results = dict[str, Any]
+"""Arrays with the rows along the first axis, or lists of arrays where the rows' shapes differ; and kept columns."""
 
 
 class Batching:
@@ -66,32 +66,55 @@ def _not_by_row(name: str, shape: Sequence[int | None]) -> JobError:
     return JobError(f"{problem}. Choose the other outputs with --select.")
 
 
+def kept_names(model: Model, options: Options) -> dict[str, str]:
+    """What each kept column is called in the results. A label often has the name of the model's output."""
+    names, taken = {}, {*model.outputs, *options.key}
+    for column in options.kept:
+        name = column
+        while name in taken or (name != column and name in options.kept):
+            name = f"input_{name}"
+        names[column] = name
+        taken.add(name)
+    return names
+
+
 class Scorer:
     def __init__(self, model: Model, batching: Batching, reader: Reader) -> None:
         self._model, self._batching, self._reader = model, batching, reader
+        self._kept = kept_names(model, reader.options)
         shapes = {name: conversion.row_shape(spec) for name, spec in model.inputs.items()}
         open_ended = [name for name, shape in shapes.items() if shape is None or None in shape]
         self._varying = [column for name in open_ended for column in reader.selection.inputs[name]]
+        self.filled = 0
+        """How many gaps the good rows have had."""
 
     def score(self, chunk: Chunk) -> Results | None:
         """The keys and outputs of the good rows, in order. The others are added to the chunk's faults."""
         pieces: list[tuple[list[int], Results]] = []
-        for rows in self._groups(chunk):
-            self._attempt(chunk, rows, pieces)
+        inputs, gaps = filling.filled(chunk, self._reader.selection.fills)
+        for rows in self._groups(chunk, inputs):
+            self._attempt(chunk, inputs, rows, pieces)
+        self.filled += sum(count for place, count in gaps.items() if place not in chunk.faults)
         if not pieces:
             return None
         places = np.array([place for rows, _ in pieces for place in rows])
         order = np.argsort(places)
         results = {name: _joined([piece[name] for _, piece in pieces], order) for name in pieces[0][1]}
+        good = places[order]
+        if chunk.kept:
+            kept = _taken(chunk.kept, good.tolist()) if chunk.faults else chunk.kept
+            return results | {name: kept[column] for column, name in self._kept.items()}
         if self._reader.selection.keys:
             return results
+        if chunk.files:
+            return {"file": np.array(chunk.files, object)[good], "row": np.ones(len(good), np.int64), **results}
         path = distinct(self._reader.path).encode(errors="backslashreplace").decode()
-        return {"file": np.full(len(order), path, object), "row": places[order] + chunk.first, **results}
+        return {"file": np.full(len(good), path, object), "row": good + chunk.first, **results}
 
-    def _groups(self, chunk: Chunk) -> list[list[int]]:
+    def _groups(self, chunk: Chunk, inputs: Mapping[str, Column]) -> list[list[int]]:
         """Rows of equal length go together. Padding them would change what most models answer."""
         rows = [place for place in range(chunk.count) if place not in chunk.faults]
-        lists = [chunk.columns[name] for name in self._varying if isinstance(chunk.columns[name], list)]
+        lists = [inputs[name] for name in self._varying if isinstance(inputs[name], list)]
         if not lists:
             return [rows] if rows else []
         groups = defaultdict(list)
@@ -99,24 +122,27 @@ class Scorer:
             groups[tuple(_length(column[place], self._reader.cells_are_text) for column in lists)].append(place)
         return list(groups.values())
 
-    def _attempt(self, chunk: Chunk, rows: list[int], pieces: list[tuple[list[int], Results]]) -> None:
+    def _attempt(
+        self, chunk: Chunk, inputs: Mapping[str, Column], rows: list[int], pieces: list[tuple[list[int], Results]]
+    ) -> None:
         """Halves a batch that fails until the rows to blame stand alone."""
-        whole = len(rows) == chunk.count
+        keys = {name: chunk.columns[name] for name in self._reader.selection.keys.values()}
+        taken = [columns if len(rows) == chunk.count else _taken(columns, rows) for columns in (keys, inputs)]
         try:
-            pieces.append((rows, self._run(chunk.columns if whole else _taken(chunk.columns, rows), len(rows))))
+            pieces.append((rows, self._run(taken[0], taken[1], len(rows))))
         except RowError as error:
             if len(rows) == 1:
                 chunk.faults[rows[0]] = str(error)
                 return
         else:
             return
-        self._attempt(chunk, rows[: len(rows) // 2], pieces)
-        self._attempt(chunk, rows[len(rows) // 2 :], pieces)
+        self._attempt(chunk, inputs, rows[: len(rows) // 2], pieces)
+        self._attempt(chunk, inputs, rows[len(rows) // 2 :], pieces)
 
-    def _run(self, columns: Mapping[str, Column], count: int) -> Results:
+    def _run(self, keys: Mapping[str, Column], columns: Mapping[str, Column], count: int) -> Results:
         reader, batching = self._reader, self._batching
         results: Results = {
-            key: conversion.to_key(reader, name, columns[name]) for key, name in reader.selection.keys.items()
+            key: conversion.to_key(reader, name, keys[name]) for key, name in reader.selection.keys.items()
         }
         feeds = {name: conversion.to_input(reader, name, spec, columns) for name, spec in self._model.inputs.items()}
         size = batching.fixed or count
@@ -137,14 +163,18 @@ class Scorer:
 
 
 def _length(value: Any, is_text: bool) -> int:
-    if is_text:
+    if is_text and isinstance(value, str):
         return value.count(",") if value.startswith("[") else -1
     return len(value) if isinstance(value, list) else -1
 
 
-def _taken(columns: Mapping[str, Column], rows: list[int]) -> dict[str, Column]:
+def _taken(columns: Mapping[str, Any], rows: list[int]) -> dict[str, Any]:
     return {
-        name: column[rows] if isinstance(column, np.ndarray) else [column[row] for row in rows]
+        name: [column[row] for row in rows]
+        if isinstance(column, list)
+        else column[rows]
+        if isinstance(column, np.ndarray)
+        else column.take(rows)
         for name, column in columns.items()
     }
 

@@ -1,23 +1,24 @@
-"""The two kinds of task. Both read and write the files themselves, and are safe to run twice."""
+"""The kinds of task. Each reads and writes the files itself, and is safe to run twice."""
 
 from __future__ import annotations
 
 import json
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import IO
 
 from tensorlet import filesystem
 from tensorlet.base import locks
 from tensorlet.base.redaction import distinct
-from tensorlet.cli.batch import conversion, folder, matching, sources
+from tensorlet.cli.batch import conversion, folder, kinds, matching, sources, writers
 from tensorlet.cli.batch.job import BatchJob, JobError, Model, Options, RowError, RowSpan, Source
 from tensorlet.cli.batch.readers import open_reader
 from tensorlet.cli.batch.readers.base import Chunk, Reader
-from tensorlet.cli.batch.scoring import Batching, Results, Scorer
-from tensorlet.cli.batch.writers import WRITERS, Field, Fields, json_texts
+from tensorlet.cli.batch.scoring import Batching, Results, Scorer, kept_names
+from tensorlet.cli.batch.writers import Field, Fields, Kept, json_texts
 from tensorlet.filesystem.handles import CHUNK_SIZE
 
 KEPT_MODELS = 2
@@ -39,15 +40,39 @@ def model_of(job: BatchJob) -> Model:
 
 
 def inspect(source: Source, model: Model, options: Options) -> Reader:
-    return open_reader(source.path, options, partial(matching.match, model, options, source.path))
+    return open_reader(source, options, partial(matching.match, model, options, source))
 
 
-def output_fields(model: Model, batching: Batching, reader: Reader) -> Fields:
+def output_fields(model: Model, batching: Batching, reader: Reader, options: Options) -> Fields:
     keys = {key: Field("int64" if name in reader.integers else str) for key, name in reader.selection.keys.items()}
-    keys = keys or {"file": Field(str), "row": Field("int64")}
+    if not keys and not options.kept:
+        keys = {"file": Field(str), "row": Field("int64")}
     if shared := sorted(keys.keys() & model.outputs.keys()):
         raise JobError(f"{shared[0]!r} names both a key and an output. Choose another --key, or outputs with --select.")
-    return keys | {name: Field(spec.dtype.storage, batching.shapes[name]) for name, spec in model.outputs.items()}
+    kept = {name: Kept(options.kept[column]) for column, name in kept_names(model, options).items()}
+    outputs = {name: Field(spec.dtype.storage, batching.shapes[name]) for name, spec in model.outputs.items()}
+    return {**keys, **kept, **outputs}
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Finds the columns of a file that `--keep` asks for, and their kinds."""
+
+    job: BatchJob
+    source: Source
+
+    def __call__(self, model: Model) -> dict[str, kinds.Kind]:
+        options = self.job.options
+        reader = inspect(self.source, model, options)
+
+        @cache
+        def wanted(name: str) -> bool:
+            return name not in reader.selection.keys.values() and any(matching.fits(name, at) for at in options.keep)
+
+        return reader.survey(wanted) if reader.selection.inputs else {}
+
+    def __str__(self) -> str:
+        return self.source.path
 
 
 @dataclass(frozen=True)
@@ -72,8 +97,8 @@ class Score:
     span: RowSpan
     stem: str
 
-    def __call__(self, model: Model, advance: Callable[[int], None] = lambda rows: None) -> int:
-        """Writes the shard, and returns how many rows it has. `advance` hears of the rows as they are read."""
+    def __call__(self, model: Model, advance: Callable[[int], None] = lambda rows: None) -> Counter[str]:
+        """Writes the shard, and returns its counts for the summary. `advance` hears of the rows as they are read."""
         job, written = self.job, 0
         batching = Batching(model, job.batch_size)
         scorer = Scorer(model, batching, self.reader)
@@ -93,22 +118,26 @@ class Score:
             self._write_rejects(rejects)
 
         assert job.options.format is not None
-        path, encode = filesystem.join(job.output, f"{self.stem}.{job.options.format}"), WRITERS[job.options.format]
+        path = filesystem.join(job.output, f"{self.stem}.{job.options.format}")
+        fields, marker = output_fields(model, batching, self.reader, job.options), writers.Marker(job.options.version)
         with tempfile.SpooledTemporaryFile(CHUNK_SIZE) as rejects:
-            filesystem.for_path(path).write(path, encode(output_fields(model, batching, self.reader), results(rejects)))
-        return written
+            filesystem.for_path(path).write(path, writers.encode(job.options.format, fields, results(rejects), marker))
+        return Counter(rows=written, shards=1, filled=scorer.filled, marked=marker.count)
 
     def _reject(self, chunk: Chunk, place: int) -> bytes:
         """A line of the rejects file, unless bad rows are to stop the job."""
         row, line = chunk.first + place, chunk.lines[place] if chunk.lines else 0
+        file, where = self.source.path, f", row {row}{f' (line {line})' if line else ''}"
+        if chunk.files:
+            file, row, where = chunk.files[place], 1, ""
         if not self.job.rejects:
             raise RowError(
-                f"{self.source.path}, row {row}{f' (line {line})' if line else ''}: {chunk.faults[place]}\n"
+                f"{file}{where}: {chunk.faults[place]}\n"
                 "To set bad rows aside and go on, run the command again with --on-error reject."
             )
         keys = {key: self._key(name, chunk, place) for key, name in self.reader.selection.keys.items()}
         entry = {
-            "file": distinct(self.source.path),
+            "file": distinct(file),
             "row": row,
             "line": line or None,
             "key": keys,
@@ -136,7 +165,7 @@ class Score:
         return f"{self.source.path}, from row {self.span.first}"
 
 
-Task = Divide | Score
+Task = Survey | Divide | Score
 
 
 def run_on_worker(task: Task) -> object:

@@ -9,8 +9,9 @@ from contextlib import closing
 import numpy as np
 
 from tensorlet import filesystem
+from tensorlet.cli.batch import kinds
 from tensorlet.cli.batch.job import JobError, RowSpan
-from tensorlet.cli.batch.readers.base import CHUNK_BYTES, WHOLE_ROW, Chunk, Matcher, Reader
+from tensorlet.cli.batch.readers.base import CHUNK_BYTES, WHOLE_ROW, Chunk, Matcher, Reader, Wanted
 
 
 class NpyReader(Reader):
@@ -38,14 +39,28 @@ class NpyReader(Reader):
             )
         names = self._dtype.names
         self.selection = matcher(names or [WHOLE_ROW])
-        types = {name: self._dtype[name] for name in names} if names else {WHOLE_ROW: self._dtype}
+        types = self._types = {name: self._dtype[name] for name in names} if names else {WHOLE_ROW: self._dtype}
         self.integers = [name for name, dtype in types.items() if dtype.kind in "iu" and np.can_cast(dtype, np.int64)]
+
+    def _survey(self, wanted: Wanted) -> dict[str, kinds.Kind]:
+        found = {}
+        for name in filter(wanted, self._types):
+            dtype = self._types[name].base
+            kind = {"S": kinds.BYTES, "b": kinds.BOOL, "f": kinds.FLOAT, "i": kinds.LONG}.get(dtype.kind, kinds.TEXT)
+            if self.options.format == "parquet" and dtype.kind in "fiuM":
+                import pyarrow
+
+                kind = pyarrow.from_numpy_dtype(dtype)
+            for _ in (*self._row_shape, *self._types[name].shape):
+                kind = (kind,)
+            found[name] = kind
+        return found
 
     def divide(self) -> list[RowSpan]:
         step = self._part_rows(self._row_bytes)
         return [RowSpan(start + 1, min(step, self._rows - start)) for start in range(0, self._rows, step)]
 
-    def chunks(self, span: RowSpan, rows: int) -> Iterator[Chunk]:
+    def _chunks(self, span: RowSpan, rows: int) -> Iterator[Chunk]:
         end = span.first - 1 + (span.count or 0)
         step = rows * max(1, CHUNK_BYTES // (rows * self._row_bytes)) if self._by_column else rows
         with closing(filesystem.for_path(self.path).new_random_access_file(self.path)) as file:
@@ -53,8 +68,9 @@ class NpyReader(Reader):
                 block = self._read(file, start, min(step, end - start))
                 for skip in range(0, len(block), rows):
                     array = block[skip : skip + rows]
-                    columns = {name: array[name] if array.dtype.names else array for name in self.selection.names}
-                    yield Chunk(start + skip + 1, len(array), columns)
+                    every = {name: array[name] if array.dtype.names else array for name in self._types}
+                    columns = {name: every[name] for name in self.selection.names}
+                    yield Chunk(start + skip + 1, len(array), columns, kept=every)
 
     def _read(self, file: filesystem.RandomAccessFile, start: int, count: int) -> np.ndarray:
         shape, size = (count, *self._row_shape), self._dtype.itemsize

@@ -54,6 +54,13 @@ def column(name: str, array: Any, faults: dict[int, str]) -> Column:
     return values
 
 
+def for_text(name: str, array: Any, faults: dict[int, str]) -> Column:
+    """As `column`. Beside nulls a float32 becomes a Python float, which must not show more digits than it has."""
+    if types.is_float32(array.type) and array.null_count:
+        array = array.cast(pyarrow.string()).cast(pyarrow.float64())
+    return column(name, array, faults)
+
+
 def _dense(array: Any) -> np.ndarray | None:
     """Numbers, or lists of them that are all of one length, without going through Python objects."""
     kind = array.type

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import csv
+import math
 import re
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from tensorlet.cli.batch import cells
+from tensorlet.cli.batch import cells, kinds
 from tensorlet.cli.batch.job import AmbiguousColumnError, JobError, RowError, RowSpan
-from tensorlet.cli.batch.readers.base import Matcher, Record, Selection
+from tensorlet.cli.batch.readers.base import Matcher, Record, Selection, Wanted
 from tensorlet.cli.batch.readers.text import MAX_ROW_CHARACTERS, TextReader
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_ROWS = 20
+_TOTAL = re.compile(r"\b((grand )?tota(l|ls|le|al)|sum|summe|somme|gesamt\w*)\b", re.IGNORECASE)
 
 
 class _HeaderLine(NamedTuple):
@@ -39,11 +43,90 @@ class CsvReader(TextReader):
             declared = re.fullmatch(r'"?sep=(.)"?\s*', next(iter(lines), ""), re.IGNORECASE)  # as Excel knows it
             start = lines.tell() if declared else None
         delimiters = self.options.delimiter or (declared[1] if declared else DELIMITERS)
-        if (found := self._find_header(delimiters, start, matcher)) is None:
+        find = self._without_header if self.options.no_header else self._find_header
+        if (found := find(delimiters, start, matcher)) is None:
             return
         (_, self._delimiter, self._spaced, names, self._start), self.selection = found
         self._width, self._places = len(names), [names.index(name) for name in self.selection.names]
+        self._names = [name or f"@{place}" for place, name in enumerate(names, 1)]
         self.decimal = self.options.decimal or self._evident_decimal()
+
+    def _without_header(self, delimiters: str, start: Any, matcher: Matcher) -> tuple[_HeaderLine, Selection] | None:
+        """The delimiter divides most of the first rows alike. A comma is the last choice, as numbers have them too."""
+        choices = []
+        for self._delimiter in delimiters:
+            rows = []
+            with suppress(_QuoteError):
+                for record, _ in islice(self._scan(RowSpan(position=start)), 100):
+                    rows += [record.content] if isinstance(record.content, list) else []
+            for width, count in Counter(map(len, rows)).most_common(1):
+                used = max(len(_names(row, False)) for row in rows if len(row) == width)
+                spaced = width > 1 and all(cell.startswith(" ") for row in rows for cell in row[1:])
+                merit = width > 1, count, self._delimiter != ("," if width > 1 else ";")
+                choices.append((merit, self._delimiter, spaced, used, width))
+        if not choices:
+            return self._find_header(delimiters, start, matcher)  # which tells an empty file from a damaged one
+        _, delimiter, spaced, used, width = max(choices, key=lambda choice: choice[0])
+        names = list(self.options.names) or [str(place + 1) for place in range(used)]
+        if not used <= len(names) <= width:
+            raise JobError(f"--names has {len(names)} names, but the rows of {self.path} have {used} cells.")
+        return _HeaderLine(0, delimiter, spaced, names, start), matcher(names)
+
+    def divide(self) -> list[RowSpan]:
+        spans = super().divide()
+        if spans and self.selection.numeric and (rows := self._rows_above_totals(spans[-1])) is not None:
+            spans[-1] = replace(spans[-1], count=rows + 1 - spans[-1].first)
+        return spans
+
+    def _rows_above_totals(self, last: RowSpan) -> int | None:
+        """The last row has totals if a cell says so, and a number that the model takes is the sum of those above it."""
+        with self._lines(last.position or self._start) as lines:
+            ending = deque((line for line in lines if line.strip(f'{self._delimiter} "\r\n')), 1)
+        if not ending or not _TOTAL.search(ending[0]):
+            return None
+        places = [place for place, name in zip(self._places, self.selection.names) if name in self.selection.numeric]
+        sums, latest, record, rows = [0.0] * len(places), [0.0] * len(places), Record([], 0, 0), -1
+        for record in self._records(RowSpan()):
+            sums, rows = [total + number for total, number in zip(sums, latest)], rows + 1
+            row = record.content if isinstance(record.content, list) else []
+            latest = [self._amount(row[place]) if place < len(row) else 0.0 for place in places]
+        is_labelled = rows > 1 and any(_TOTAL.match(cell.strip()) for cell in row)
+        if is_labelled and any(
+            total and math.isclose(total, given, rel_tol=1e-3) for total, given in zip(sums, latest)
+        ):
+            self.totals_line = record.line
+            return rows
+        return None
+
+    def _amount(self, cell: str) -> float:
+        number = self._number(cell)
+        return number if isinstance(number, float) and math.isfinite(number) else 0.0
+
+    def _number(self, cell: str) -> Any:
+        """As the model would get it, or None."""
+        with suppress(RowError):
+            return cells.numbers([cell], self.decimal, bool(self.options.decimal), False)[0]
+        return None
+
+    def _survey(self, wanted: Wanted) -> dict[str, kinds.Kind]:
+        names = list(filter(wanted, self._names))
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            raise JobError(f"{self.path} has two columns called {twice[0]!r}, so --keep cannot copy both.")
+        return dict.fromkeys(names) | super()._survey(wanted)
+
+    def _typed(self, content: Any, wanted: Wanted) -> dict[str, Any]:
+        self._values(content, ())
+        row = {}
+        for name, cell in zip(self._names, content):
+            if not wanted(name):
+                continue
+            if self.options.kept.get(name) == kinds.TEXT:
+                row[name] = cell
+            elif isinstance(value := cells.typed(cell, self.decimal), str) and name in self.selection.numeric:
+                row[name] = self._number(cell)  # If it is none, it is filled or its row is bad.
+            else:
+                row[name] = value
+        return row
 
     def _evident_decimal(self) -> str | None:
         """The mark that the first rows' numbers agree on. Semicolons are a reason not to assume a point."""
@@ -104,7 +187,8 @@ class CsvReader(TextReader):
         if len(content) != self._width and (len(content) < self._width or "".join(content[self._width :]).strip()):
             commas = len(content) > self._width and self._delimiter == ","
             advice = "; quote cells that hold commas, or give --delimiter" if commas else ""
-            raise RowError(f"it has {len(content)} cells, and the header has {self._width}{advice}")
+            model = "most rows have" if self.options.no_header else "the header has"
+            raise RowError(f"it has {len(content)} cells, and {model} {self._width}{advice}")
         return [content[place] for place in self._places]
 
 

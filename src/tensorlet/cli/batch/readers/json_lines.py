@@ -9,8 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from tensorlet.cli.batch.job import JobError, RowError, RowSpan
-from tensorlet.cli.batch.readers.base import WHOLE_ROW, Matcher, Record
+from tensorlet.cli.batch.readers.base import WHOLE_ROW, Matcher, Record, Wanted
 from tensorlet.cli.batch.readers.text import TextReader
+
+MAX_KEPT_DEPTH = 32
 
 
 def _object(pairs: list[tuple[str, Any]]) -> Any:
@@ -50,7 +52,7 @@ class JsonLinesReader(TextReader):
             raise JobError(f"{self.path} is not JSON Lines: neither row 1 nor the rows after it are valid JSON.")
         names = list(dict.fromkeys(name for row in rows for name in row))
         self.selection = matcher([name for name in names if name != WHOLE_ROW] or names)
-        self._note_integers(rows)
+        self._note_keys(rows)
 
     def _scan(self, span: RowSpan) -> Iterator[tuple[Record, Callable[[], Any]]]:
         with self._lines(span.position) as lines:
@@ -60,3 +62,13 @@ class JsonLinesReader(TextReader):
 
     def _values(self, content: Any, names: Sequence[str]) -> Sequence[Any]:
         return list(map(_parse(content).get, names))
+
+    def _typed(self, content: Any, wanted: Wanted) -> dict[str, Any]:
+        row = _parse(content)
+        level = [row] if content.count("[") + content.count("{") > MAX_KEPT_DEPTH else []
+        for _ in range(MAX_KEPT_DEPTH + 1):
+            if not level:
+                return {name: value for name, value in row.items() if wanted(name)}
+            inside = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
+            level = [item for item in inside if isinstance(item, dict | list)]
+        raise RowError(f"it is nested more than {MAX_KEPT_DEPTH} deep, which is the limit of --keep")

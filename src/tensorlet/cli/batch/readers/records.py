@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from tensorlet.base import errors
 from tensorlet.cli.batch.job import JobError, RowError, RowSpan
-from tensorlet.cli.batch.readers.base import WHOLE_ROW, Matcher, Record, SequentialReader
+from tensorlet.cli.batch.readers.base import WHOLE_ROW, Matcher, Record, SequentialReader, Wanted
 from tensorlet.formats import messages
 from tensorlet.formats.checksums import masked_crc
 from tensorlet.formats.records import FRAMING_BYTES, read_records
@@ -48,7 +48,7 @@ class RecordReader(SequentialReader):
             with suppress(RowError):
                 rows.append(_features(record))
         self.selection = matcher([*dict.fromkeys(name for row in rows for name in row), WHOLE_ROW])
-        self._note_integers(rows)
+        self._note_keys(rows)
 
     def _scan(self, span: RowSpan) -> Iterator[tuple[Record, Callable[[], Any]]]:
         offset, row = span.position or 0, span.first
@@ -69,3 +69,6 @@ class RecordReader(SequentialReader):
             return [content]
         features = _features(content, names)
         return [content if name == WHOLE_ROW else features.get(name) for name in names]
+
+    def _typed(self, content: Any, wanted: Wanted) -> dict[str, Any]:
+        return {name: value for name, value in _features(content).items() if wanted(name)}

@@ -12,10 +12,9 @@ from typing import Any
 
 from tensorlet import filesystem
 from tensorlet.cli.batch.job import JobError
-from tensorlet.cli.batch.readers.base import SequentialReader
+from tensorlet.cli.batch.readers.base import ENCODING_ADVICE, SequentialReader
 
 MAX_ROW_CHARACTERS = 1 << 26
-ENCODING_ADVICE = "Name the file's encoding with --encoding, such as cp1252 or utf-16-le."
 
 
 class Lines:
