@@ -138,6 +138,24 @@ def test_the_commands(saved, tmp_path, capsys):
     close([json.loads(line)["y"] for line in shard.read_text().splitlines()], expected)
 
 
+@pytest.mark.parametrize(("lib", "suffix"), [(keras, "keras"), (tf_keras, "h5")])
+def test_verify_has_keras_on_tensorflow_read_the_file(lib, suffix, tmp_path, capsys, monkeypatch):
+    """The second time, Tensorlet's reading of the file gives another model's weights."""
+    recurrent(lib).save(path := tmp_path / f"model.{suffix}")
+    if is_misread := lib is tf_keras:
+        recurrent(lib).save(tmp_path / "other.h5")
+        convert = opening._convert
+
+        def misread(name, work, *more):
+            shutil.copy(tmp_path / "other.h5", f"{work}/given")
+            return convert(name, work, *more)
+
+        monkeypatch.setattr(opening, "_convert", misread)
+    with pytest.raises(SystemExit, match=str(int(is_misread))):
+        main(["verify", str(path), "--json"])
+    assert json.loads(capsys.readouterr().out)["cause"] == ("conversion" if is_misread else None)
+
+
 def test_code_runs_only_on_request(tmp_path, monkeypatch):
     (tmp_path / "own_layers.py").write_text(
         "import keras, pathlib\n"

@@ -277,7 +277,7 @@ def verify(
                 targets.open_model(model, tags, allowed, unsafe, no_compile, threads), signature, fetches
             )
 
-        found = verify.report(load, inputs or [], shapes or [], python, rtol, atol)
+        found = verify.report(load, inputs or [], shapes or [], python, rtol, atol, not unsafe)
         emit(found, verify.render, as_json)
     raise typer.Exit(0 if found["ok"] else 1)
 

@@ -27,6 +27,7 @@ _CAUSES = {
     "kernel": "The fault is in an op's kernel: given the same inputs, it differs from TensorFlow's.",
     "compiled": "The fault is only in compiled code: it differs from NumPy's result. --no-compile avoids it.",
     "rounding": "The cause is accumulated rounding: each op that was compared agrees when given the same inputs.",
+    "conversion": "The fault is in reading the Keras file: TensorFlow too differs from Keras on what Tensorlet read.",
     "unknown": "No op that TensorFlow can run alone departs. The cause is in loading, or in an op with state.",
 }
 
@@ -64,7 +65,7 @@ def _environment(theirs: dict[str, str]) -> Report:
 
 def report(
     load: Callable[[], Target], options: Sequence[str], shapes: Sequence[str], python: str | None,
-    rtol: float | None, atol: float | None,
+    rtol: float | None, atol: float | None, safe_mode: bool,
 ) -> Report:  # fmt: skip
     if not all(math.isfinite(number or 0) for number in (rtol, atol)):
         raise CommandError("--rtol and --atol must be finite numbers.")
@@ -78,12 +79,18 @@ def report(
             got = diagnosis.run(computation, values)
         environment = _environment(tensorflow.versions())
         model = target.signature if isinstance(target, SignatureTarget) else target.graph
-        want = tensorflow.run(model, computation.function, values)
+        exported = tensorflow.export_keras(model, safe_mode)
+        want = tensorflow.run(model, computation.function, values, exported)
         pairs = zip(got, want, computation.function.outputs, strict=True)
         differences = [compare(ours, theirs, output.dtype, tolerance) for ours, theirs, output in pairs]
         found = diagnosis.Diagnosis(None)
         if any(difference.departs for difference in differences):
             found = diagnosis.diagnose(lambda: load().computation(given), values, got, want, tensorflow, tolerance)
+        if exported and found.cause not in (None, "kernel"):
+            converted = zip(tensorflow.run(model, computation.function, values), want, computation.function.outputs)
+            departs = [compare(ours, theirs, output.dtype, tolerance).departs for ours, theirs, output in converted]
+            if any(wrong and index not in found.random for index, wrong in enumerate(departs)):
+                found = diagnosis.Diagnosis("conversion", None, found.random)
     outputs = {}
     for index, (name, difference) in enumerate(zip(computation.outputs, differences)):
         random = found.random.get(index, []) if difference.departs else []

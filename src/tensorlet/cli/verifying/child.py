@@ -10,6 +10,7 @@ import importlib
 import os
 import pickle
 import platform
+import runpy
 import sys
 from typing import Any
 
@@ -63,6 +64,13 @@ class Oracle:
         model = self.tf.saved_model.load(folder, tags)
         results = model.signatures[name](**{key: self._tensor(data) for key, data in inputs.items()})
         return self._packed(self.tf.nest.flatten(results, expand_composites=True))
+
+    def export_keras(self, script: str, library: str, *arguments: Any) -> None:
+        """Up to TensorFlow 2.15, `keras` is what `tf_keras` is later."""
+        if library == "tf_keras" and tuple(map(int, self.tf.__version__.split(".")[:2])) <= (2, 15):
+            library = "keras"
+        os.environ["TF_USE_LEGACY_KERAS"] = str(int(library == "tf_keras"))
+        runpy.run_path(script)["export"](importlib.import_module(library), *arguments)
 
     def op(self, node_def: bytes, inputs: list[bytes], reads_variable: bool) -> list[bytes]:
         """Runs one node by itself. If it reads a variable, its first input is the variable's value."""

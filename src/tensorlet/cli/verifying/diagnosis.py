@@ -27,7 +27,7 @@ Fresh = Callable[[], Computation]
 @dataclass
 class Diagnosis:
     cause: str | None
-    """`kernel`, `compiled`, `rounding` or `unknown`; None if only random outputs differ."""
+    """`kernel`, `compiled`, `rounding`, `conversion` or `unknown`; None if only random outputs differ."""
     departure: Departure | None = None
     random: dict[int, list[str]] = field(default_factory=dict)
     """For each output that unseeded random nodes feed, those nodes."""

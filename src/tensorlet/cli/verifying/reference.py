@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.core.dtypes import DType
+from tensorlet.filesystem.archives import TemporaryFolder
 from tensorlet.formats import messages, tensor_proto
 from tensorlet.formats.reading import read_message
 from tensorlet.graph.exporting import Exporter
@@ -47,18 +48,22 @@ class TensorFlow:
     def __init__(self, python: str | None = None) -> None:
         self.python, self._log = _interpreter(python), tempfile.TemporaryFile()  # noqa: SIM115
         command = [self.python, str(Path(__file__).with_name("child.py"))]
-        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "-1"}
+        self._work = TemporaryFolder()
+        keras = {"KERAS_BACKEND": "tensorflow", "KERAS_HOME": self._work.path, "HDF5_PLUGIN_PRELOAD": "::"}
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "-1"} | keras
         try:
             pipe = subprocess.PIPE
             self._process: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._log, env=environment)
         except OSError as error:
             self._log.close()
+            self._work.delete()
             raise OSError(f"Cannot start {self.python} as a Python: {error.strerror}.") from None
 
     def close(self) -> None:
         self._process.kill()
         with suppress(OSError), self._log, self._process:
             pass
+        self._work.delete()
 
     def _ask(self, method: str, *arguments: Any) -> Any:
         try:
@@ -86,15 +91,33 @@ class TensorFlow:
     def versions(self) -> dict[str, str]:
         return self._ask("versions")
 
-    def run(self, model: Signature | FrozenGraph, function: Function, values: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The outputs of `function`, which TensorFlow computes from the model's own files."""
+    def export_keras(self, model: Signature | FrozenGraph, safe_mode: bool) -> str | None:
+        """For a model from a Keras file, the folder of the SavedModel that Keras on TensorFlow makes of the file."""
+        if isinstance(model, FrozenGraph) or (origin := (loader := loader_of(model)).keras_origin) is None:
+            return None
+        from tensorlet.saving.keras_files import exporting, opening
+
+        contents = opening.read_again(loader.source, origin, self._work.path, safe_mode)
+        library, folder = "tf_keras" if contents.is_for_tf_keras else "keras", os.path.join(self._work.path, "exported")
+        path = str(contents.path_for(library))
+        self._ask("export_keras", exporting.__file__, library, path, contents.config, folder, safe_mode)
+        return folder
+
+    def run(
+        self,
+        model: Signature | FrozenGraph,
+        function: Function,
+        values: Sequence[np.ndarray],
+        folder: str | None = None,
+    ) -> list[np.ndarray]:
+        """The outputs of `function`, which TensorFlow computes from the model's own files, or those in `folder`."""
         packed = {source: _packed(value, source.dtype) for source, value in zip(function.inputs, values)}
         feeds, fetches = {source.name: data for source, data in packed.items()}, [o.name for o in function.outputs]
         if isinstance(model, FrozenGraph):
             graph_def = read_message(path_of(model), messages.GraphDef)
             return self._arrays("graph", graph_def.SerializeToString(), feeds, fetches)
         loader = loader_of(model)
-        place = loader.folder, list(loader.meta_graph.meta_info_def.tags)
+        place = folder or loader.folder, list(loader.meta_graph.meta_info_def.tags)
         if isinstance(model, GraphSignature):
             for index, (node, _) in enumerate(function.outputs):
                 if function.graph.nodes.get(node.name) is not node:  # it stands for an op to run

@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from tensorlet.base import errors, extras
 from tensorlet.filesystem import archives
 from tensorlet.filesystem.local import LOCAL
 from tensorlet.formats.diagnosis import HDF5_MARK, KERAS_WEIGHTS, corrupt
+from tensorlet.saving.keras_files.exporting import dicts_in
 
 
 @dataclass
@@ -34,6 +36,11 @@ class Contents:
     def is_from_keras_3(self) -> bool:
         return self.version[:2] not in ("", "0.", "1.", "2.")
 
+    @property
+    def is_for_tf_keras(self) -> bool:
+        """A file is read by the Keras of its own generation, if that is there."""
+        return not self.is_from_keras_3 and find_spec("tf_keras") is not None
+
     def path_for(self, keras: str) -> Path:
         """Keras goes by suffixes, and tf-keras reads no folders."""
         if self.path.is_file():
@@ -45,16 +52,6 @@ class Contents:
                 if part.is_file():
                     archive.write(part, part.relative_to(self.path))
         return packed
-
-
-def dicts_in(config: Any) -> Iterator[dict[str, Any]]:
-    pending = [config]
-    while pending:
-        if isinstance(value := pending.pop(), dict):
-            yield value
-            pending += value.values()
-        elif isinstance(value, list):
-            pending += value
 
 
 def read(name: str, path: Path) -> Contents:

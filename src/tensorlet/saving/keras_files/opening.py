@@ -23,6 +23,7 @@ from tensorlet.filesystem.paths import is_local
 from tensorlet.formats.diagnosis import KERAS_PARTS
 from tensorlet.runtime.plan import sources
 from tensorlet.saving import saved_model
+from tensorlet.saving.keras_files import contents
 from tensorlet.saving.model import KerasOrigin, SavedModel
 from tensorlet.saving.writing.folders import copy_files, files_under
 
@@ -57,13 +58,7 @@ def _fill(path: str, folder: str, safe_mode: bool, cached: bool) -> KerasOrigin:
         return _unpack_entry(entry, folder)
     work = TemporaryFolder()
     try:
-        # The copy cannot change between being digested, screened and read.
-        parts = _parts(path, "given")
-        for name, part in parts:
-            if safe_mode and name.startswith("given/assets"):
-                FileAccess([path]).check(part)
-        copy_files(parts, work.path)
-        given = os.path.join(work.path, "given")
+        given = _copied(path, work.path, safe_mode)
         digest, size = _digest(given), sum(os.path.getsize(part) for _, part in _parts(given))
         origin = KerasOrigin(digest, size, _convert(redacted(path), work.path, folder, safe_mode))
     finally:
@@ -71,6 +66,23 @@ def _fill(path: str, folder: str, safe_mode: bool, cached: bool) -> KerasOrigin:
     if key and origin.size < disk_cache.MAX_BYTES:
         disk_cache.write(f"keras-{key}-{digest}", _entry(origin, folder))
     return origin
+
+
+def _copied(path: str, work: str, safe_mode: bool) -> str:
+    """The copy cannot change between being digested, screened and read."""
+    parts = _parts(path, "given")
+    for name, part in parts:
+        if safe_mode and name.startswith("given/assets"):
+            FileAccess([path]).check(part)
+    copy_files(parts, work)
+    return os.path.join(work, "given")
+
+
+def read_again(path: str, origin: KerasOrigin, work: str, safe_mode: bool) -> contents.Contents:
+    """A copy of the very bytes that gave a model, which in `safe_mode` have passed the screen and the confinement."""
+    if _digest(given := _copied(path, work, safe_mode)) != origin.digest:
+        raise errors.AbortedError(None, None, f"{redacted(path)} has changed since it was loaded.")
+    return contents.read(redacted(path), Path(given))
 
 
 def _parts(path: str, name: str = "") -> list[tuple[str, str]]:

@@ -12,7 +12,8 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from tensorlet.base import PACKAGE, errors
-from tensorlet.saving.keras_files.contents import Contents, dicts_in
+from tensorlet.saving.keras_files.contents import Contents
+from tensorlet.saving.keras_files.exporting import dicts_in
 
 _KERAS_MODULE = re.compile(r"builtins|__main__|(tf_)?keras(\.\w+)*")
 _SPEC_MODULE = re.compile(r"tensorflow\.python(\.\w+)+|tensorlet\.(core|objects)\.\w+")
