@@ -24,11 +24,13 @@ class Environment:
         (borrowed / "tensorlet").symlink_to(Path(tensorlet.__file__).parent)
         (self.packages / "borrowed.pth").write_text(str(borrowed))
 
-    def run(self, *arguments, status=0):
-        """Gives what Python printed, or its errors if it is expected to fail."""
+    def run(self, *arguments, status=0, cwd=None, path=None, quietly=False):
+        """Gives what Python printed, or its errors if it is expected to fail. `quietly` allows no warning."""
         variables = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHONPATH", "PIP_"))}
         command = [self.python, *(dedent(str(argument)) for argument in arguments)]
-        variables["PIP_CONFIG_FILE"] = os.devnull
-        done = subprocess.run(command, capture_output=True, text=True, cwd=self.folder, env=variables, timeout=300)
-        assert done.returncode == status, done.stdout + done.stderr
+        variables |= {"PIP_CONFIG_FILE": os.devnull} | ({"PYTHONPATH": str(path)} if path else {})
+        done = subprocess.run(
+            command, capture_output=True, text=True, cwd=cwd or self.folder, env=variables, timeout=300
+        )
+        assert done.returncode == status and (status or not (quietly and done.stderr)), done.stdout + done.stderr
         return done.stderr if status else done.stdout.strip()

@@ -1,48 +1,30 @@
 """Each test runs programs in a virtual environment that has Tensorlet's dependencies, and no TensorFlow or Keras 3."""
 
 import os
-import subprocess
-import sysconfig
-import venv
 from pathlib import Path
 from textwrap import dedent
 
 import pytest
 
-import tensorlet
 from tensorlet.dropin._additions import ADDITIONS
 from tensorlet.dropin._private_paths import PRIVATE_MODULES, PRIVATE_NAMES
+from tests.dropin.environments import Environment
 
 PROJECT = Path(__file__).parents[2]
 LAUNCHER = ("-m", "tensorlet.dropin")
 IS_STAND_IN = "import tensorflow as tf, tensorlet; print(getattr(tf, 'Tensor', None) is tensorlet.Tensor)"
 
 
-def make_environment(folder):
-    venv.create(folder, symlinks=os.name != "nt")
-    paths = sysconfig.get_paths("venv", {"base": folder, "platbase": folder})
-    return Path(paths["scripts"], "python"), Path(paths["purelib"])
-
-
 @pytest.fixture(scope="module")
-def python(tmp_path_factory):
-    python, packages = make_environment(tmp_path_factory.mktemp("environment"))
-    for entry in Path(sysconfig.get_path("purelib")).iterdir():
-        if not entry.name.startswith(("tensorflow", "tensorlet", "keras")) and entry.suffix != ".pth":
-            (packages / entry.name).symlink_to(entry)
-    (packages / "tensorlet").symlink_to(Path(tensorlet.__file__).parent)
-    return python
+def environment(tmp_path_factory):
+    return Environment(tmp_path_factory.mktemp("environment"), without=["keras"])
 
 
 @pytest.fixture
-def run(python, tmp_path):
+def run(environment, tmp_path):
     def run(*arguments, path=None, status=0):
-        variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        variables |= {"PYTHONPATH": str(path)} if path else {}
-        command = [python, *(dedent(str(argument)) for argument in arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=variables, timeout=120)
-        assert done.returncode == status and (status or not done.stderr), done.stderr
-        return done.stderr if status else done.stdout.split()
+        printed = environment.run(*arguments, status=status, cwd=tmp_path, path=path, quietly=True)
+        return printed if status else printed.split()
 
     return run
 
@@ -108,6 +90,10 @@ def test_placeholders(run):
         from tensorflow.estimator import Estimator, ModeKeys
         from tensorflow.keras.layers import Layer
         from tensorflow.python.ops.anything import at_all
+        from tensorflow.compat.v1.profiler import ProfileOptionBuilder
+        from tensorflow.data.experimental import SqlDataset, service
+        from tensorflow.distribute.experimental.partitioners import Partitioner
+        assert not hasattr(tf.data.experimental, "absent") and not hasattr(tf.profiler, "profile")
 
         def f(a: tf.data.Dataset | None, b: typing.Optional[Estimator], c: tf.data.Dataset[int]) -> list[Layer]: ...
         assert typing.get_type_hints(f)["c"] == tf.data.Dataset[int] and Layer is tf.keras.layers.Layer
@@ -125,6 +111,8 @@ def test_placeholders(run):
             (tf.compat.v1.keras.Model, "Keras"),
             (lite.Interpreter, "ai-edge-litert"),
             (at_all, "private"),
+            (tf.compat.v1.profiler.profile, "tf.compat.v1.profiler.profile is only a placeholder"),
+            (service.distribute, "tf.data.experimental.service.distribute is only a placeholder"),
             (lambda: list(ModeKeys), "Estimators"),
         ]:
             try:
@@ -132,7 +120,7 @@ def test_placeholders(run):
             except NotImplementedError as error:
                 print(words in str(error))
     """
-    assert run(*LAUNCHER, "-c", program) == ["True"] * 6
+    assert run(*LAUNCHER, "-c", program) == ["True"] * 8
 
 
 def test_the_tables_name_real_things(run):
@@ -202,9 +190,9 @@ def test_an_existing_sitecustomize_still_runs_once(run, tmp_path):
 
 
 def test_another_python_is_left_alone(run, tmp_path):
-    other, _ = make_environment(tmp_path / "other")
+    (other := Environment(tmp_path / "other")).packages.joinpath("borrowed.pth").unlink()
     probe = "import importlib.util; print(importlib.util.find_spec('tensorflow'))"
-    assert run(*LAUNCHER, "-c", CHILD.format(repr(str(other)), probe)) == ["None"]
+    assert run(*LAUNCHER, "-c", CHILD.format(repr(str(other.python)), probe)) == ["None"]
 
 
 def test_a_real_tensorflow_is_hidden_only_on_request(run, real):

@@ -17,7 +17,7 @@ from tensorlet.dropin._additions import ADDITIONS
 from tensorlet.dropin._class_names import name_classes
 from tensorlet.dropin._keras import belongs_to_keras, keras_module
 from tensorlet.dropin._op_names import works_on_tensors
-from tensorlet.dropin._placeholders import OUT_OF_SCOPE, placeholder
+from tensorlet.dropin._placeholders import OUT_OF_SCOPE, is_absent, placeholder
 from tensorlet.dropin._private_paths import PRIVATE_MODULES, PRIVATE_NAMES, READ_DIRECTLY
 
 _MISSING = object()
@@ -63,7 +63,9 @@ def is_module(name: str) -> bool:
     path = _path_of(name)
     if belongs_to_keras(path):
         return keras_module(path) is not None
-    return _unversioned(path) in ADDITIONS or _is_out_of_scope(path) or _is_namespace(_source(path))
+    if _unversioned(path) in ADDITIONS or _is_out_of_scope(path):
+        return True
+    return _is_namespace(source := _source(path)) or (source is None and is_absent(path))
 
 
 def foreign_module(name: str) -> ModuleType | None:
@@ -126,6 +128,8 @@ class StandIn(ModuleType):
         below = _unversioned(_path_of(full_name))
         if _is_out_of_scope(path) and not _leads_to_real_names(below):
             return placeholder(below)
+        if value is _MISSING and is_absent(_path_of(full_name)):
+            return placeholder(_path_of(full_name))
         if is_module(full_name):
             return import_module(full_name)
         if value is _MISSING:

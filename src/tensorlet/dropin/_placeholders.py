@@ -23,11 +23,42 @@ OUT_OF_SCOPE = {
 }
 """For each module right under `tf`, how to end the sentence "Tensorlet does not include"."""
 
+_ABSENT = {
+    "compat.v1": "profiler",
+    "data.experimental": (
+        "DatasetInitializer DatasetStructure OptionalStructure RaggedTensorStructure Reducer SHARD_HINT ServiceOptions "
+        "SparseTensorStructure SqlDataset Structure TFRecordWriter TensorArrayStructure TensorStructure at "
+        "copy_to_device distributed_save enable_debug_mode get_model_proto group_by_reducer index_table_from_dataset "
+        "load make_batched_features_dataset make_saveable_from_iterator map_and_batch_with_legacy_function "
+        "pad_to_cardinality parse_example_dataset rejection_resample save service snapshot table_from_dataset"
+    ),
+    "distribute": "get_loss_reduction",
+    "distribute.cluster_resolver": (
+        "ClusterResolver GCEClusterResolver KubernetesClusterResolver KubernetesExecutableLocation "
+        "SlurmClusterResolver UnionResolver"
+    ),
+    "distribute.coordinator": "PerWorkerValue experimental_get_current_worker_index",
+    "distribute.experimental": (
+        "CollectiveCommunication CollectiveHints CommunicationImplementation CommunicationOptions PreemptionWatcher "
+        "TerminationConfig partitioners rpc"
+    ),
+    "distribute.experimental.coordinator": "PerWorkerValues",
+    "profiler.experimental": "client server",
+    "summary": "FileWriterCache SessionLog SummaryDescription get_summary_description initialize tensor_summary",
+}
+"""What Tensorlet lacks of modules that it has in part."""
+_ABSENT_PATHS = tuple(f"{module}.{name}." for module, names in _ABSENT.items() for name in names.split())
+
+
+def is_absent(path: str) -> bool:
+    """Whether it is one of those, or below one."""
+    return any(f"{form}.".startswith(_ABSENT_PATHS) for form in (path, path.removeprefix("compat.v1.")))
+
 
 def refuse(path: str, user: str = "") -> NoReturn:
     raise NotImplementedError(
         f"{user}tf.{path} is only a placeholder: `tensorflow` here is Tensorlet's stand-in, and Tensorlet does not "
-        f"include {OUT_OF_SCOPE[path.partition('.')[0]]}."
+        f"include {OUT_OF_SCOPE.get(path.partition('.')[0], 'it')}."
     )
 
 
