@@ -9,7 +9,7 @@ _PACKAGES = {
     "cluster": "dask distributed",
     "gcs": "gcsfs",
     "http": "aiohttp",
-    "image": "pillow simplejpeg",
+    "image": "isal pillow simplejpeg",
     "keras": "keras",
     "metrics": "prometheus-client",
     "s3": "s3fs",

@@ -9,9 +9,6 @@ from __future__ import annotations
 import io
 import struct
 import zlib
-from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -127,17 +124,12 @@ def _png_chunks(data: bytes) -> dict[bytes, bytes]:
     return {name: b"".join(bodies) for name, bodies in parts.items()}
 
 
-@cache
-def _inflater() -> Any:
-    """ISA-L takes half of zlib's time, but is installed only on the processors that it has wheels for."""
-    return import_module("isal.isal_zlib") if find_spec("isal") else zlib
-
-
 def _unfiltered(stream: bytes, height: int, width: int, channels: int, unfilter: Any) -> np.ndarray | None:
     """Samples of 8 bits, sooner than by Pillow. None for a damaged stream, of which Pillow makes what it can."""
+    inflating = _library("isal.isal_zlib")  # which takes less than half of zlib's time
     try:
-        lines = _inflater().decompressobj().decompress(stream, height * (width * channels + 1))
-    except _inflater().error:
+        lines = inflating.decompressobj().decompress(stream, height * (width * channels + 1))
+    except inflating.error:
         return None
     rows = np.zeros((height + 1, width, channels), np.uint8)
     return None if unfilter(lines, width * channels, channels, rows.reshape(-1)) is None else rows[1:]
@@ -170,6 +162,7 @@ def _png_grey(colour: np.ndarray, chunks: dict[bytes, bytes]) -> np.ndarray:
 
 def decode_png(data: bytes, channels: int, unfilter: Any = None) -> np.ndarray:
     """Gives uint16 for a file with 16 bits a sample, otherwise uint8. `unfilter` is the native routine, if any."""
+    _library("isal.isal_zlib")  # Only later images need it, and a pipeline should not fail half way.
     chunks = _png_chunks(data)
     width, height, bits, kind, interlaced = _unpack(">IIBBxxB", chunks.get(b"IHDR", b""), 0)
     if kind not in _PNG_CHANNELS or bits not in {0: (1, 2, 4, 8, 16), 3: (1, 2, 4, 8)}.get(kind, (8, 16)):
