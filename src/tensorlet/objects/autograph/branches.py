@@ -10,8 +10,8 @@ from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
 from tensorlet.objects.autograph import values
-from tensorlet.objects.autograph.frames import UNDEFINED, Activation, Construct, Jumps, Path, Staged, located
-from tensorlet.objects.graphs.symbolic import Operation
+from tensorlet.objects.autograph.frames import UNDEFINED, Activation, Construct, Jumps, Path, Staged
+from tensorlet.objects.graphs.symbolic import Operation, located
 from tensorlet.objects.tracing.control_flow import branch_results
 from tensorlet.objects.tracing.func_graph import FuncGraph
 

@@ -11,11 +11,11 @@ from tensorlet.core.conversion import as_tensor, as_tensors
 from tensorlet.core.raw import ops
 from tensorlet.objects import nest
 from tensorlet.objects.autograph.branches import choose
-from tensorlet.objects.autograph.frames import located
 from tensorlet.objects.autograph.iterables import is_dataset, is_iterator
 from tensorlet.objects.autograph.status import thread
 from tensorlet.objects.autograph.values import is_symbolic
 from tensorlet.objects.composite import RaggedTensor
+from tensorlet.objects.graphs.symbolic import located
 from tensorlet.objects.tensor_array import TensorArray
 
 OVERLOADS: dict[int, Callable[..., Any]] = {}

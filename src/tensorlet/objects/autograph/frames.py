@@ -6,16 +6,12 @@ from collections.abc import Callable, Collection, Iterable, MutableMapping
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
-from tensorlet.objects.graphs.symbolic import user_line
+from tensorlet.objects.graphs.symbolic import located
 from tensorlet.objects.tracing.func_graph import FuncGraph
 
 UNDEFINED: Any = object()
 ATTRIBUTE, KEY, KEY_IN, EVERY_KEY = range(4)
 """The steps of a `Path`: `.name`, `[constant]`, `[variable]`, and `[anything else]`, which stands for all keys."""
-
-
-def located(message: str) -> str:
-    return "{}, line {}: {}".format(*line, message) if (line := user_line()) else message
 
 
 class Path(NamedTuple):

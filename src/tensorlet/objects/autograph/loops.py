@@ -9,10 +9,10 @@ from typing import Any
 from tensorlet.core.dispatch import state
 from tensorlet.objects.autograph import values
 from tensorlet.objects.autograph.branches import choose
-from tensorlet.objects.autograph.frames import Activation, Construct, Jumps, Path, located
+from tensorlet.objects.autograph.frames import Activation, Construct, Jumps, Path
 from tensorlet.objects.autograph.iterables import TensorRows, source_of
 from tensorlet.objects.autograph.staged_loops import LoopOptions, ShapeChanged, StagedLoop, require_an_iteration
-from tensorlet.objects.graphs.symbolic import Operation
+from tensorlet.objects.graphs.symbolic import Operation, located
 from tensorlet.objects.tracing import effects
 
 MAX_UNROLLED = 1024

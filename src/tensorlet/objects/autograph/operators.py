@@ -7,10 +7,11 @@ from typing import Any
 
 from tensorlet.core.raw import ops
 from tensorlet.objects.autograph.branches import branch, choose, guard
-from tensorlet.objects.autograph.frames import Activation, Finally, Unwinding, located
+from tensorlet.objects.autograph.frames import Activation, Finally, Unwinding
 from tensorlet.objects.autograph.loops import For, PythonLoop, While
 from tensorlet.objects.autograph.staged_loops import LoopOptions
 from tensorlet.objects.autograph.values import condition, is_symbolic
+from tensorlet.objects.graphs.symbolic import located
 
 __all__ = ["Activation", "Finally", "For", "LoopOptions", "PythonLoop", "Unwinding", "While", "branch", "guard"]
 

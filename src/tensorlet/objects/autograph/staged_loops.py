@@ -13,7 +13,8 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
 from tensorlet.objects.autograph import values
-from tensorlet.objects.autograph.frames import UNDEFINED, Activation, Construct, Jumps, Path, Staged, located
+from tensorlet.objects.autograph.frames import UNDEFINED, Activation, Construct, Jumps, Path, Staged
+from tensorlet.objects.graphs.symbolic import located
 from tensorlet.objects.tracing.control_flow import emit_loop, invariant_shapes, packed
 from tensorlet.objects.tracing.func_graph import FuncGraph, fact_of
 

@@ -13,8 +13,7 @@ from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.core.type_specs import CompositeTensor
 from tensorlet.objects import nest
-from tensorlet.objects.autograph.frames import located
-from tensorlet.objects.graphs.symbolic import SymbolicTensor
+from tensorlet.objects.graphs.symbolic import SymbolicTensor, located
 from tensorlet.objects.tensor_array import TensorArray
 from tensorlet.objects.variables import Variable
 

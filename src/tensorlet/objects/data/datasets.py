@@ -27,15 +27,14 @@ from tensorlet.objects.data.elements import ElementLayout
 from tensorlet.objects.data.iterators import NumpyIterator, OwnedIterator
 from tensorlet.objects.data.options import Options
 from tensorlet.objects.data.stage_functions import with_state
-from tensorlet.objects.graphs.symbolic import user_line
+from tensorlet.objects.graphs.symbolic import located
 
 T = TypeVar("T")
 
 
 def _not_implemented(name: str) -> Any:
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        place = "{}, line {}: ".format(*line) if (line := user_line()) else ""
-        raise errors.UnimplementedError(None, None, f"{place}Tensorlet does not implement tf.data.Dataset.{name}")
+        raise errors.UnimplementedError(None, None, located(f"Tensorlet does not implement tf.data.Dataset.{name}"))
 
     return refuse
 

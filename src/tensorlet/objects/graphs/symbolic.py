@@ -39,6 +39,11 @@ def user_line() -> tuple[str, int] | None:
     return frame and (frame.f_code.co_filename, frame.f_lineno)
 
 
+def located(message: str) -> str:
+    """With the user's file and line in front."""
+    return "{}, line {}: {}".format(*line, message) if (line := user_line()) else message
+
+
 class Operation:
     """A node of a `Graph`. An imported one has its NodeDef, and is converted when something needs more than that."""
 

@@ -5,19 +5,15 @@ from __future__ import annotations
 from typing import Any, NoReturn
 
 from tensorlet.base import errors
-from tensorlet.objects.graphs.symbolic import user_line
-
-
-def _place() -> str:
-    return "{}, line {}: ".format(*line) if (line := user_line()) else ""
+from tensorlet.objects.graphs.symbolic import located
 
 
 def refuse(what: str) -> NoReturn:
     message = (
-        f"{_place()}Tensorlet does not implement tf.distribute's {what}. It runs one replica: use "
+        f"Tensorlet does not implement tf.distribute's {what}. It runs one replica: use "
         "tf.distribute.get_strategy(), OneDeviceStrategy, or MirroredStrategy with one device."
     )
-    raise errors.UnimplementedError(None, None, message)
+    raise errors.UnimplementedError(None, None, located(message))
 
 
 class _Refused:
@@ -75,4 +71,4 @@ class TPUClusterResolver:
 
     @staticmethod
     def connect(*args: Any, **kwargs: Any) -> NoReturn:
-        raise ValueError(f"{_place()}There is no TPU to connect to: Tensorlet does not run on TPUs.")
+        raise ValueError(located("There is no TPU to connect to: Tensorlet does not run on TPUs."))
