@@ -57,7 +57,7 @@ def assert_close(got, want, tolerance=2e-5):
     assert got is not None, "a check failed"
     for g, w in zip(got, want, strict=True):
         assert (g.shape, g.dtype) == (w.shape, w.dtype)
-        if w.dtype.kind == "f":
+        if w.dtype.kind in "fc":
             scale = np.abs(w[np.isfinite(w)]).max(initial=1.0)
             np.testing.assert_allclose(g, w, rtol=0, atol=tolerance * scale)
         else:

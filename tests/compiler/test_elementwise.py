@@ -4,33 +4,49 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from tensorlet.compiler.llvm import transcendental, trigonometry
 from tests.compiler.support import ISAS, Compiled, check, on_numpy
 
 EXACT = {
-    "exp": np.exp,
-    "expm1": np.expm1,
-    "log": np.log,
-    "log1p": np.log1p,
-    "tanh": np.tanh,
+    **{name: getattr(np, name) for name in (*transcendental.FUNCTIONS, *trigonometry.FUNCTIONS) if name != "atan2"},
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "erf": np.vectorize(math.erf),
     "erfc": np.vectorize(math.erfc),
 }
 
 
+def assert_within_ulps(got, exact, ulps=8):
+    with np.errstate(all="ignore"):
+        want = exact.astype(got.dtype)
+    finite = np.isfinite(want)
+    np.testing.assert_array_equal(got[~finite], want[~finite])
+    np.testing.assert_array_equal(np.signbit(got[exact == 0]), np.signbit(exact[exact == 0]))
+    room = (ulps * np.spacing(np.abs(np.where(finite, want, 0))))[finite] + 2.5 * np.finfo(got.dtype).tiny
+    assert (np.abs(got[finite] - exact[finite]) <= room).all()
+
+
 @pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", EXACT)
-def test_polynomials_are_within_a_few_ulp(name, isa):
-    sizes = np.concatenate([np.geomspace(1e-30, 1e30, 20_000), np.linspace(0, 10, 40_000), np.linspace(10, 100, 9_000)])
-    x = np.concatenate([sizes, -sizes, [np.inf, -np.inf, np.nan]]).astype(np.float32)
+def test_polynomials_are_within_a_few_ulp(name, dtype, isa):
+    near_one = 1 + np.outer([1, -1], np.geomspace(1e-16, 1, 500)).ravel()
+    turns = np.geomspace(1, 1e6, 2000).round() * np.pi / 2
+    ranges = [np.geomspace(1e-30, 1e30, 20_000), np.linspace(0, 10, 40_000), np.linspace(10, 720, 20_000)]
+    sizes = np.concatenate([*ranges, near_one, turns])
+    x = np.concatenate([sizes, -sizes, [np.inf, -np.inf, np.nan]]).astype(dtype)
     (got,) = Compiled(lambda xp, x: [xp.map(name, x)], [x], isa)([x])
     with np.errstate(all="ignore"):
         want = EXACT[name](x.astype(np.float64))
-        finite = np.isfinite(want.astype(np.float32))
-        np.testing.assert_array_equal(got[~finite], want.astype(np.float32)[~finite])
-    x, got, want = x[finite], got[finite], want[finite]
-    ulps = 8 + (np.minimum(np.abs(x), 10) ** 2 if name == "erfc" else 0)  # erfc rounds its exponent, x^2
-    assert (np.abs(got - want) <= ulps * np.spacing(np.abs(want).astype(np.float32)) + 3e-38).all()
+    assert_within_ulps(got, want, 8 + (np.fmin(np.abs(x), 10) ** 2 if name == "erfc" else 0))  # erfc rounds x^2
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize(("name", "dtype"), [("atan2", np.float32), ("atan2", np.float64), ("pow", np.float32)])
+def test_functions_of_two_have_the_special_cases_of_c(name, dtype, isa):
+    sizes = np.concatenate([[0, 0.5, 1, 2, 3, 2**24 - 1, 3e38, np.inf, np.nan], np.geomspace(1e-9, 1e9, 200)])
+    arrays = [np.ascontiguousarray(x) for x in np.meshgrid(*[np.concatenate([sizes, -sizes]).astype(dtype)] * 2)]
+    (got,) = Compiled(lambda xp, *x: [xp.map(name, *x)], arrays, isa)(arrays)
+    assert_within_ulps(got, *on_numpy(lambda xp, *x: [xp.map(name, *x)], [x.astype(np.float64) for x in arrays]))
 
 
 @pytest.mark.parametrize("isa", ISAS)

@@ -80,7 +80,7 @@ def _stablehlo_runs(checked, sample):
 
 def _llvm_runs(checked, sample):
     modes = [(isa, symbolic) for symbolic in (False, True) for isa in machine.instruction_sets()]
-    checked = [entry for entry in checked if all(x.dtype.kind != "c" for x in entry[0].inputs)]
+    checked = [entry for entry in checked if all(x.dtype != np.complex128 for x in entry[0].inputs)]
     rng = random.Random(len(checked))
     if sample is None:
         return [(entry, mode) for entry in checked for mode in modes]

@@ -103,7 +103,7 @@ def _passes(tracer: Tracer, machine: Machine, private: bool) -> Program:
 
     # From values to steps: a kernel for each stored value, and a register tile for each product.
     product = partial(products.lower_product, choose_tile=tiling.choose_tile if _on("tile") else lambda *_: (1, 1))
-    lowering = Lowering(top, fused, machine, lambda number: not private or float(number) in tracer.own_numbers, product)
+    lowering = Lowering(top, fused, machine, lambda number: not private or number.item() in tracer.own_numbers, product)
     steps, aliases = lowering.steps(order), lowering.aliases
     _show("lower", printing.steps, steps, aliases)
 

@@ -63,8 +63,8 @@ def steps(top: Sequence[Step], aliases: dict[Buffer, Buffer]) -> Iterator[str]:
 
     def kernel(work: Any) -> Iterator[str]:
         kind = type(work).__name__.lower()
-        if isinstance(work, terms.Scatter | terms.Scan):
-            yield f"{view(work.out)} = {kind} {work.kind} {' '.join(map(view, work.reads()))}"
+        if isinstance(work, terms.Scatter | terms.Scan | terms.Fourier | terms.Philox):
+            yield f"{view(work.out)} = {kind} {getattr(work, 'kind', 'of')} {' '.join(map(view, work.reads()))}"
             return
         yield f"{view(work.out)} = {formula(work.term)}"
         if isinstance(work, terms.Product):

@@ -122,6 +122,9 @@ def _elementwise(name: str) -> Callable[..., Array]:
 class Arrays:
     """A few dozen primitives, and conveniences made of them. Python scalars take the other operands' type."""
 
+    is_native = False
+    """Whether the primitives are to become machine code."""
+
     def apply(self, primitive: str, operands: Sequence[Array], shape: Shape, dtype: np.dtype, **params: Any) -> Array:
         raise NotImplementedError
 

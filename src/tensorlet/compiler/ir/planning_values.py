@@ -31,7 +31,7 @@ def work_out(root: Value, pin: Callable[[Value], np.ndarray] | None) -> np.ndarr
 
     def needs(value: Value) -> tuple[Value, ...]:
         small = is_static(*value.shape) and value.size <= _SMALL
-        if value.primitive in ("carried", "result") or not (small or value.primitive == "const"):
+        if value.primitive in ("carried", "result", "fft", "philox") or not (small or value.primitive == "const"):
             raise NotKnown(_UNKNOWN)
         return value.operands
 

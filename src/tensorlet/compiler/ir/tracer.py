@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import limits
+from tensorlet.compiler.ir import complexes
 from tensorlet.compiler.ir.extents import Extent, Sym, Symbols, is_static, key, now
 from tensorlet.compiler.ir.planning_values import work_out
 from tensorlet.compiler.ir.traced import Traced
@@ -84,6 +85,8 @@ def _require_alike(these: Sequence[Any], those: Sequence[Any], what: str) -> Non
 
 
 class Tracer(Arrays):
+    is_native = True
+
     def __init__(self, frozen: Collection[Variable] = ()) -> None:
         self.symbols = Symbols()
         self.top = self.scope = Scope()
@@ -107,7 +110,7 @@ class Tracer(Arrays):
 
     @staticmethod
     def accepts(dtype: np.dtype) -> bool:
-        return compilable(dtype) and dtype.kind != "c"
+        return compilable(dtype) and dtype != np.complex128
 
     def generates(self, primitive: str, dtype: np.dtype, params: dict) -> bool:
         """Whether the back end has code for the primitive. With `accepts`, all that differs between back ends."""
@@ -181,6 +184,11 @@ class Tracer(Arrays):
         values = [self.value(x) for x in operands]
         if not self.accepts(dtype):
             raise Declined(f"{dtype} tensors are not compiled")
+        if self.is_native and any(each.kind == "c" for each in (dtype, *(value.dtype for value in values))):
+            if (result := complexes.in_parts(self, primitive, operands, shape, dtype, params)) is not None:
+                return result
+            if primitive not in complexes.NATIVE or params.get("kind", "set") != "set":
+                raise Declined(f"there is no generated code for this {primitive} of complex numbers")
         if not self.generates(primitive, dtype, params) or len(shape) > _MAX_RANK:
             raise Declined(f"there is no generated code for this {primitive}")
         size, is_tensor = math.prod(map(now, shape)), self._within_op and primitive != "windows"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tensorlet.compiler.ir.extents import Extent
-from tensorlet.compiler.llvm import code, driver, loops, matmul, sequential, winograd
+from tensorlet.compiler.llvm import code, driver, fourier, loops, matmul, philox, sequential, winograd
 from tensorlet.compiler.llvm.kernel import Kernel
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.running.program import Place, Program, Row
@@ -22,6 +22,8 @@ GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
     terms.Winograd: winograd.generate,
     terms.Scatter: sequential.scatter,
     terms.Scan: sequential.scan,
+    terms.Fourier: fourier.generate,
+    terms.Philox: philox.generate,
 }
 
 

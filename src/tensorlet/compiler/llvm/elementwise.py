@@ -5,26 +5,19 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from tensorlet.compiler.llvm import transcendental
-from tensorlet.compiler.llvm.vectors import INT32, INT64, Vector, element, is_real
+from tensorlet.compiler.llvm import transcendental, trigonometry
+from tensorlet.compiler.llvm.transcendental import library
+from tensorlet.compiler.llvm.vectors import INT32, INT64, Vector, is_real
 from tensorlet.core.arrays import BOOL, FLOAT32, HALVES
 
-_UINT32 = np.dtype(np.uint32)
+_UINT32, _UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
+LIBRARY_COST = 200
 _NAN = re.compile(r"0x[7f]ff0*[1-9a-f]")
-
-
-def _library(name: str, *operands: Vector) -> Vector:
-    """Calls the C library once for each lane."""
-    first = operands[0]
-    builder, kind = first.builder, element(first.dtype)
-    result = "poison"
-    for lane in range(first.lanes):
-        value = builder.call(kind, name + "f" * (kind == "float"), *((kind, x.lane(lane)) for x in operands))
-        result = builder.op(f"insertelement {first.type} {result}, {kind} {value}, i32 {lane}")
-    return first.renamed(result)
 
 
 def _extreme(a: Vector, b: Vector, largest: bool) -> Vector:
@@ -47,7 +40,7 @@ def _truncated(a: Vector, b: Vector) -> tuple[Vector, Vector]:
 
 
 def _rem(a: Vector, b: Vector) -> Vector:
-    return _library("fmod", a, b) if is_real(a.dtype) else _truncated(a, b)[1]
+    return library("fmod", a, b) if is_real(a.dtype) else _truncated(a, b)[1]
 
 
 def _rounds_up(remainder: Vector, b: Vector) -> Vector:
@@ -119,6 +112,15 @@ def cast(x: Vector, dtype: np.dtype) -> Vector:
     return x.converted("sitofp" if x.dtype.kind == "i" else "uitofp", dtype) if is_real(dtype) else x.resized(dtype)
 
 
+def _part(z: Vector, shift: int) -> Vector:
+    return (z.bits(_UINT64) >> shift).resized(_UINT32).bits(FLOAT32)
+
+
+def _joined(real: Vector, imag: Vector) -> Vector:
+    low, high = (part.bits(_UINT32).resized(_UINT64) for part in (real, imag))
+    return (low | high << 32).bits(np.complex64)
+
+
 def _rounding(name: str) -> Callable[[Vector], Vector]:
     return lambda x: x.intrinsic(name) if is_real(x.dtype) else x
 
@@ -134,7 +136,14 @@ _DIRECT: dict[str, Callable[..., Vector]] = {
     "eq": Vector.equals, "ne": Vector.differs, "lt": operator.lt, "le": operator.le, "gt": operator.gt,
     "ge": operator.ge, "sqrt": lambda x: x.intrinsic("sqrt"), "floor": _rounding("floor"), "ceil": _rounding("ceil"),
     "rint": _rounding("rint"), "sigmoid": lambda x: 1.0 / (apply("exp", [-x], x.dtype) + 1.0),
+    "real": lambda z: _part(z, 0), "imag": lambda z: _part(z, 32), "complex": _joined,
 }  # fmt: skip
+
+
+@cache
+def _polynomials(dtype: np.dtype) -> dict[str, Callable[..., Vector]]:
+    found: dict[str, Any] = {**transcendental.FUNCTIONS, **trigonometry.FUNCTIONS} if is_real(dtype) else {}
+    return found | transcendental.FLOAT32_ONLY if dtype == FLOAT32 else found
 
 
 def apply(primitive: str, operands: Sequence[Vector], dtype: np.dtype) -> Vector:
@@ -148,16 +157,15 @@ def apply(primitive: str, operands: Sequence[Vector], dtype: np.dtype) -> Vector
         return _DIRECT[primitive](*operands)
     if not is_real(dtype):
         return cast(apply(primitive, [cast(x, np.dtype(np.float64)) for x in operands], np.dtype(np.float64)), dtype)
-    if dtype == FLOAT32 and primitive in transcendental.FLOAT32:
-        return transcendental.FLOAT32[primitive](first)
-    return _library(primitive, *operands)
+    function = _polynomials(dtype).get(primitive)
+    return function(*operands) if function else library(primitive, *operands)
 
 
 def cost(primitive: str, dtype: np.dtype) -> int:
     """Roughly, the cycles that one vector takes."""
-    if dtype == FLOAT32 and (primitive in transcendental.FLOAT32 or primitive == "sigmoid"):
-        return 16
+    if primitive in _polynomials(dtype) or primitive == "sigmoid":
+        return 80 if primitive == "pow" else 32 if dtype != FLOAT32 or primitive in trigonometry.FUNCTIONS else 16
     if primitive in ("div", "sqrt"):
         return 10
-    slow = primitive in ("floordiv", "mod", "rem", "sigmoid")
-    return 1 if primitive in ("cast", "bitcast") or (primitive in _DIRECT and not slow) else 200
+    slow = primitive in ("floordiv", "mod", "rem")
+    return 1 if primitive in ("cast", "bitcast") or (primitive in _DIRECT and not slow) else LIBRARY_COST

@@ -174,8 +174,8 @@ def lanes_for(machine: Machine, terms: Sequence[Term | None], extent: Extent) ->
     parts = [part for term in terms if term for part in walk(term)]
     indices = {part.args[0] for part in parts if part.primitive == "lookup"}
     lanes = machine.lanes(max(part.dtype.itemsize for part in parts if part not in indices))
-    if any(cycles_per_vector(term) >= 200 for term in terms):  # library calls take a lane at a time anyway
-        lanes = min(lanes, 4)
+    if any(elementwise.cost(x.primitive, x.dtype) == elementwise.LIBRARY_COST for x in parts if x.args and not x.view):
+        lanes = min(lanes, 4)  # library calls take a lane at a time anyway
     while lanes >= 2 * nominal(extent) and is_static(extent) and lanes > 1:
         lanes //= 2
     return lanes

@@ -1,13 +1,20 @@
-"""Float32 functions as vector polynomials. The coefficients are minimax fits in relative error, lowest power first."""
+"""Exponentials, logarithms and their kin as vector polynomials, whose coefficients come lowest power first.
+
+Those for float32 are minimax fits in relative error, and those for float64 are Taylor's.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
-from tensorlet.compiler.llvm.vectors import INT32, Vector
+from tensorlet.compiler.llvm.vectors import INT32, Vector, element
+
+FLOAT64, _UINT64 = np.dtype(np.float64), np.dtype(np.uint64)
+_Choice = TypeVar("_Choice")
 
 _EXPM1 = (1.0, 0.499999981, 0.16666506, 0.0416671362, 0.00836909595, 0.00138889322)
 """(exp(x) - 1) / x for |x| <= log(2) / 2."""
@@ -46,40 +53,73 @@ _ERFC = (
     0.014507667,
 )
 """erfc(x) exp(x^2) / t in powers of t - 1/2, where t = 2 / (2 + x), for 0 <= x <= 9.3."""
-_LOG2_HIGH = 0.693359375
-_LOG2_LOW = math.log(2) - _LOG2_HIGH
-_ROUNDER = 1.5 * 2**23 + 126
-"""Adding it leaves a rounded value, plus 126, in the low bits."""
+_WIDE_EXPM1 = [1 / math.factorial(k) for k in range(1, 14)]
+_WIDE_ATANH = [2 / (2 * k + 1) for k in range(1, 11)]
+"""(2 atanh(s) / s - 2) / s^2 in powers of s^2."""
+_LOG2 = {4: (0.693359375, -2.1219444005469057e-4), 8: (0.6931471803691238, 1.9082149292705877e-10)}
+"""For each width, as a sum whose first part has few enough bits to be multiplied by an exponent exactly."""
 
 
-def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
+def library(name: str, *operands: Vector) -> Vector:
+    """Calls the C library once for each lane."""
+    first = operands[0]
+    builder, kind = first.builder, element(first.dtype)
+    result = "poison"
+    for lane in range(first.lanes):
+        value = builder.call(kind, name + "f" * (kind == "float"), *((kind, x.lane(lane)) for x in operands))
+        result = builder.op(f"insertelement {first.type} {result}, {kind} {value}, i32 {lane}")
+    return first.renamed(result)
+
+
+def terms(x: Vector, narrow: _Choice, wide: _Choice) -> _Choice:
+    """Whichever suits the width of `x`."""
+    return wide if x.dtype == FLOAT64 else narrow
+
+
+def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total.times_plus(x, coefficient)
     return total
 
 
+def _expm1_series(x: Vector) -> Sequence[float]:
+    return _WIDE_EXPM1 if x.dtype == FLOAT64 else _EXPM1
+
+
 def exp(x: Vector) -> Vector:
-    """Results below 2^-125.5, which are all but denormal, are zero."""
-    x = x.at_least(-87.4).at_most(89.0)
-    rounded = x.times_plus(1 / math.log(2), _ROUNDER)
-    power = rounded - _ROUNDER
-    rest = power.times_plus(-_LOG2_LOW, power.times_plus(-_LOG2_HIGH, x))
-    half_scale = (rounded.bits(INT32) << 23).bits(x.dtype)
-    return _polynomial(rest, [2.0, *(2 * c for c in _EXPM1)]) * half_scale
+    """Results below 2^-125.5, or 2^-1021.5, which are all but denormal, are zero."""
+    facts, (high, low) = np.finfo(x.dtype), _LOG2[x.dtype.itemsize]
+    x = x.at_least(terms(x, -87.4, -708.5)).at_most(terms(x, 89.0, 710.0))
+    rounder = 1.5 * 2**facts.nmant + facts.maxexp - 2  # adding it leaves the exponent of half the power in the low bits
+    rounded = x.times_plus(1 / math.log(2), rounder)
+    power = rounded - rounder
+    rest = power.times_plus(-low, power.times_plus(-high, x))
+    half_scale = (rounded.bits(f"i{x.dtype.itemsize}") << facts.nmant).bits(x.dtype)
+    return polynomial(rest, [2.0, *(2 * c for c in _expm1_series(x))]) * half_scale
 
 
 def expm1(x: Vector) -> Vector:
-    return (abs(x) < 0.3466).choose(_polynomial(x, _EXPM1) * x, exp(x) - 1.0)
+    return (abs(x) < 0.3466).choose(polynomial(x, _expm1_series(x)) * x, exp(x) - 1.0)
 
 
 def log(x: Vector) -> Vector:
-    bits = x.bits(INT32)
-    power = (bits - int(np.float32(math.sqrt(0.5)).view(np.int32))) >> 23
-    rest = (bits - (power << 23)).bits(x.dtype) - 1.0
-    scale = power.converted("sitofp", x.dtype)
-    small = (_polynomial(rest, _LOG1P) * rest).times_plus(rest, scale * _LOG2_LOW)
-    result = scale.times_plus(_LOG2_HIGH, small + rest)
+    """`x` is a power of two times `1 + rest`, which is between the roots of 1/2 and 2."""
+    high, low = _LOG2[x.dtype.itemsize]
+    if x.dtype == FLOAT64:  # few processors shift or convert vectors of signed 64-bit integers
+        bits = x.bits(_UINT64)
+        biased = (bits + ((1023 << 52) - int(np.float64(math.sqrt(0.5)).view(np.int64)))) >> 52
+        rest = (bits - (biased << 52) + (1023 << 52)).bits(FLOAT64) - 1.0
+        scale = (biased | 1075 << 52).bits(FLOAT64) - (2.0**52 + 1023)
+        s = rest / (rest + 2.0)
+        small = (polynomial(s * s, _WIDE_ATANH) * (s * s) - rest).times_plus(s, scale * low)
+    else:
+        bits = x.bits(INT32)
+        power = (bits - int(np.float32(math.sqrt(0.5)).view(np.int32))) >> 23
+        rest = (bits - (power << 23)).bits(x.dtype) - 1.0
+        scale = power.converted("sitofp", x.dtype)
+        small = (polynomial(rest, _LOG1P) * rest).times_plus(rest, scale * low)
+    result = scale.times_plus(high, small + rest)
     unusual = x.equals(0.0).choose(-math.inf, (x < 0.0).choose(math.nan, x))
     return ((x > 0.0) & (x < math.inf)).choose(result, unusual)
 
@@ -93,12 +133,15 @@ def log1p(x: Vector) -> Vector:
 def _saturating(x: Vector, fit: tuple[Sequence[float], Sequence[float]], limit: float) -> Vector:
     """An odd function that is -1 or 1 past `limit`."""
     square = x * x
-    ratio = _polynomial(square, fit[0]) * x / _polynomial(square, fit[1])
+    ratio = polynomial(square, fit[0]) * x / polynomial(square, fit[1])
     return (square > limit * limit).choose(x.like(1.0).intrinsic("copysign", x), ratio.at_least(-1.0).at_most(1.0))
 
 
 def tanh(x: Vector) -> Vector:
-    return _saturating(x, _TANH, 9.0)
+    if x.dtype != FLOAT64:
+        return _saturating(x, _TANH, 9.0)
+    excess = expm1(abs(x).at_most(20.0) * 2.0)
+    return (excess / (excess + 2.0)).intrinsic("copysign", x)
 
 
 def erf(x: Vector) -> Vector:
@@ -108,8 +151,19 @@ def erf(x: Vector) -> Vector:
 def erfc(x: Vector) -> Vector:
     size = abs(x).at_most(9.5)
     t = 2.0 / (size + 2.0)
-    tail = _polynomial(t - 0.5, _ERFC) * t * exp(-size * size)
+    tail = polynomial(t - 0.5, _ERFC) * t * exp(-size * size)
     return (x < 0.0).choose(2.0 - tail, tail)
 
 
-FLOAT32 = {function.__name__: function for function in (exp, expm1, log, log1p, tanh, erf, erfc)}
+def power(x: Vector, y: Vector) -> Vector:
+    """Of float32, through float64, with C's special cases."""
+    base, exponent = (each.converted("fpext", FLOAT64) for each in (abs(x), y))
+    size = exp(log(base) * exponent).converted("fptrunc", x.dtype)
+    size = (y.equals(0.0) | x.equals(1.0) | (x.equals(-1.0) & y.equals(y))).choose(1.0, size)
+    whole, even = (each.intrinsic("floor").equals(each) for each in (y, y * 0.5))
+    signed = (whole & ~even).choose(size.intrinsic("copysign", x), size)
+    return ((x < 0.0) & (x > -math.inf) & ~whole).choose(math.nan, signed)
+
+
+FUNCTIONS = {function.__name__: function for function in (exp, expm1, log, log1p, tanh)}
+FLOAT32_ONLY: dict[str, Callable[..., Vector]] = {"erf": erf, "erfc": erfc, "pow": power}

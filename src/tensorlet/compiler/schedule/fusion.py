@@ -13,6 +13,8 @@ ANCHORS = frozenset({"dot", "conv", "reduce"})
 """A kernel has at most one of these; the elementwise work after it is its epilogue."""
 _INLINABLE = POINTWISE | {"gather"}
 _PLACEABLE = _INLINABLE | ANCHORS | {"concat", "pad"}
+_WHOLE = ("scatter", "scan", "fft", "philox")
+"""Their kernels write dense memory."""
 _MAX_USES = 8
 _MAX_KERNEL_VALUES = 160
 _MIN_RUN = 16
@@ -60,7 +62,7 @@ def fuse(order: Sequence[Value], top: Scope, joins: bool = True) -> Fusion:
         base, dense = value, isinstance(owner, Scope)
         while base.primitive == "reshape" and (dense or same(_squeezed(base), _squeezed(base.operands[0]))):
             base = base.operands[0]
-        place = place and (base.primitive in _PLACEABLE or (dense and base.primitive in ("scatter", "scan")))
+        place = place and (base.primitive in _PLACEABLE or (dense and base.primitive in _WHOLE))
         if place and base.scope is scope and base not in result.places:
             result.places[base] = owner, index
             uses[value][Use(None, (), scope)] = None

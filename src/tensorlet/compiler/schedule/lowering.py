@@ -17,7 +17,7 @@ from tensorlet.compiler.schedule.fusion import ANCHORS, Fusion
 from tensorlet.compiler.schedule.layout import Buffer, View, merged, must, whole
 from tensorlet.compiler.schedule.overwriting import update_in_place
 from tensorlet.compiler.schedule.steps import Step
-from tensorlet.compiler.schedule.terms import Loops, Scan, Scatter, Term, loads, view_of, walk
+from tensorlet.compiler.schedule.terms import Fourier, Loops, Philox, Scan, Scatter, Term, loads, view_of, walk
 from tensorlet.core.arrays import INT64
 
 
@@ -302,6 +302,15 @@ class Lowering:
         self.emit(
             Scatter(self.home(value), *operands, value.params["kind"], value.shape[0], math.prod(value.shape[1:]))
         )
+
+    def _fft_steps(self, value: Value) -> None:
+        kind, length = value.params["kind"], value.params["length"]
+        roots = np.exp((2j if kind.startswith("i") else -2j) * np.pi / length * np.arange(length)).round(15)
+        table, source = self.constant(roots.astype(np.complex64).view(np.float32)), self.dense_memory(value.operands[0])
+        self.emit(Fourier(self.home(value), source, table, kind, math.prod(value.shape[:-1]), length))
+
+    def _philox_steps(self, value: Value) -> None:
+        self.emit(Philox(self.home(value), self.dense_memory(value.operands[0]), value.shape[0]))
 
     def _scan_steps(self, value: Value) -> None:
         axis = value.params["axis"]

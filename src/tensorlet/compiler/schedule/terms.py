@@ -156,3 +156,30 @@ class Scan:
 
     def reads(self) -> list[View]:
         return [self.source]
+
+
+@dataclass(eq=False)
+class Fourier:
+    """The transform of each row of the dense `source`. `roots` has the parts of the `length` roots of unity."""
+
+    out: View
+    source: View
+    roots: View
+    kind: str
+    rows: Extent
+    length: int
+
+    def reads(self) -> list[View]:
+        return [self.source, self.roots]
+
+
+@dataclass(eq=False)
+class Philox:
+    """The first `rows` blocks of a random stream, given as its key and the halves of its counter."""
+
+    out: View
+    stream: View
+    rows: Extent
+
+    def reads(self) -> list[View]:
+        return [self.stream]

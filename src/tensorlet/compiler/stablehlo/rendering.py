@@ -23,7 +23,7 @@ _LARGEST_LITERAL = 256
 class StableHloTracer(Tracer):
     """StableHLO has every primitive, for every numeric type. Its extents must be numbers."""
 
-    accepts = staticmethod(compilable)
+    accepts, is_native = staticmethod(compilable), False
 
     def generates(self, primitive: str, dtype: np.dtype, params: dict) -> bool:
         return True

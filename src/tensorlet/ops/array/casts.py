@@ -87,8 +87,12 @@ def bitcast(xp: Arrays, x: Array, *, type: DType) -> Array:
     old, new = x.dtype.itemsize, type.size
     if old == new:
         return xp.bitcast(x, type.storage)
-    if old > new:
+    if old > new and not isinstance(x, np.ndarray):
         return xp.bitcast(_split(xp, x, new), type.storage)
+    if old > new:
+        return np.ascontiguousarray(x[..., None]).view(type.storage)
     if x.ndim == 0 or x.shape[-1] != new // old:
         raise invalid(f"Cannot bitcast {x.dtype} of shape {list(x.shape)} to {type.name}: it must end in {new // old}")
-    return _join(xp, x, type.storage)
+    return (
+        np.ascontiguousarray(x).view(type.storage)[..., 0] if isinstance(x, np.ndarray) else _join(xp, x, type.storage)
+    )

@@ -1,4 +1,4 @@
-"""Bessel functions of order 0 and 1, in float64: power series near zero, an integral or an expansion beyond."""
+"""Bessel functions of order 0 and 1, from power series near zero, an integral or an expansion beyond."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from functools import partial
 
 import numpy as np
 
+from tensorlet.core.arrays import Array, Arrays
 from tensorlet.core.gradients import gradient
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import chain
-from tensorlet.ops.math.special_functions import Vector, piecewise, register, series
+from tensorlet.ops.math.fitting import Vector, fitted, piecewise, register, series
 
 _NEAR = 2
 _STEP = 0.2
@@ -72,12 +73,33 @@ def _y(order: int, x: Vector) -> Vector:
     return piecewise((x,), (x <= 0, -np.inf), near, (x >= _NEAR, lambda x: _hankel(order, x).imag))
 
 
-for _order in (0, 1):
-    register(f"BesselJ{_order}", partial(_j, _order))
-    register(f"BesselY{_order}", partial(_y, _order))
-    for _suffix in ("", "e"):
-        register(f"BesselI{_order}{_suffix}", partial(_i, _order, bool(_suffix)))
-        register(f"BesselK{_order}{_suffix}", partial(_k, _order, bool(_suffix)))
+def _register(order: int) -> None:
+    def start(x: Array) -> Array:
+        return x if order else 1
+
+    def singular(xp: Arrays, x: Array) -> tuple[Array, Array]:
+        return 1 / start(x), start(x) * xp.log(x)
+
+    def waves(xp: Arrays, x: Array) -> tuple[Array, ...]:
+        return 1 / x, xp.cos(x) / xp.sqrt(x), xp.sin(x) / xp.sqrt(x)
+
+    def settling(xp: Arrays, x: Array) -> tuple[Array, Array]:
+        return 1 / (x + 5), start(x / (x + 1)) / xp.sqrt(x + 1)
+
+    j, y, parity = partial(_j, order), partial(_y, order), (-1) ** order
+    register(f"BesselJ{order}", j, fitted(j, (4, lambda xp, x: (x * x, start(x))), (1e6, waves), parity=parity))
+    register(f"BesselY{order}", y, fitted(y, (4, lambda xp, x: (x * x, *singular(xp, x))), (1e6, waves)))
+    i = fitted(partial(_i, order, True), (1e6, settling), parity=parity)
+    register(f"BesselI{order}e", partial(_i, order, True), i)
+    register(f"BesselI{order}", partial(_i, order, False), lambda xp, x: i(xp, x) * xp.exp(abs(x)))
+    near, far = (2, lambda xp, x: (x, *singular(xp, x))), (1e6, lambda xp, x: (1 / x, 1 / xp.sqrt(x)))
+    k = fitted(partial(_k, order, True), near, far)
+    register(f"BesselK{order}e", partial(_k, order, True), k)
+    register(f"BesselK{order}", partial(_k, order, False), lambda xp, x: k(xp, x) * xp.exp(-x))
+
+
+_register(0)
+_register(1)
 
 
 def _first_order(zeroth: Tensor, x: Tensor, y: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ from tensorlet.ops.rules import SCALAR, UNKNOWN, broadcasting, like_input
 UNARY_PRIMITIVES = {
     "Abs": "abs", "Acos": "acos", "Acosh": "acosh", "Asin": "asin", "Asinh": "asinh", "Atan": "atan", "Atanh": "atanh",
     "Ceil": "ceil", "ComplexAbs": "abs", "Conj": "conj", "Cos": "cos", "Cosh": "cosh", "Erf": "erf", "Erfc": "erfc",
-    "Exp": "exp", "Expm1": "expm1", "Floor": "floor", "Imag": "imag", "Invert": "not", "Lgamma": "lgamma",
+    "Exp": "exp", "Expm1": "expm1", "Floor": "floor", "Imag": "imag", "Invert": "not",
     "Log": "log", "Log1p": "log1p", "LogicalNot": "not", "Neg": "neg", "Real": "real", "Rint": "rint",
     "Sigmoid": "sigmoid", "Sin": "sin", "Sinh": "sinh", "Sqrt": "sqrt", "Tan": "tan", "Tanh": "tanh",
 }  # fmt: skip
@@ -230,7 +230,6 @@ UNARY_GRADIENTS: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
     "Expm1": lambda g, x, y: g * ops.Exp(conj(x)),
     "Imag": lambda g, x, y: _complex(ops.ZerosLike(g), g),
     "Inv": lambda g, x, y: ops.ReciprocalGrad(y, g),
-    "Lgamma": lambda g, x, y: g * ops.Digamma(x),
     "Log": lambda g, x, y: g / conj(x),
     "Log1p": lambda g, x, y: g / (1 + conj(x)),
     "Neg": lambda g, x, y: -g,

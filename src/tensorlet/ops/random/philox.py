@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorlet.base import cancellation, limits, locks
-from tensorlet.compiler.routines.random import philox_blocks
+from tensorlet.compiler.ir.extents import now
+from tensorlet.compiler.routines.random import block, philox_blocks
 from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.numpy_arrays import NUMPY
@@ -25,12 +26,9 @@ BLOCKS_PER_OUTPUT = 256
 """How much of the stream TensorFlow sets aside for each number drawn."""
 
 _MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
-_MULTIPLIERS = np.array([[0xD2511F53], [0xCD9E8D57]], UINT64)
-_KEY_STEPS = np.arange(10, dtype=UINT64)[:, None, None] * np.array([[0x9E3779B9], [0xBB67AE85]], UINT64)
-_WORD, _LOW_WORD = np.array(32, UINT64), np.array(0xFFFFFFFF, UINT64)
 _PIECE = 1 << 15
-_CHUNK = 4096
-"""As many blocks as stay in the cache through the ten rounds."""
+_FEW = 12
+"""Up to so many blocks are quicker in Python's integers than in NumPy's."""
 
 
 def _joined(xp: Arrays, low: Array, high: Array) -> Array:
@@ -61,31 +59,34 @@ class Stream(NamedTuple):
     def blocks(self, xp: Arrays, offsets: Array) -> Array:
         """The blocks at a uint64 vector of offsets from the counter, as the rows of a uint32 matrix."""
         if xp is not NUMPY:
-            return self._words(xp, offsets[:, None], np.arange(4, dtype=UINT64))
-        words, stream = np.empty((len(offsets), 2), INT64), np.concatenate(self).view(INT64)
-        if philox_blocks.run(len(offsets) // 64, stream, offsets.view(INT64), words.reshape(-1)) is None:
-            return _blocks_by_pairs(int(self.key[0]), np.array(self.skip(xp, offsets)[1:]))
+            return self._word_by_word(xp, offsets)
+        words, stream = np.empty((len(offsets), 2), UINT64), np.concatenate(self)
+        arguments = (x.reshape(-1).view(INT64) for x in (stream, offsets, words))
+        if philox_blocks.run(len(offsets) // 64, *arguments) is not None:
+            return words.view(UINT32)
+        if 0 < len(offsets) <= _FEW:
+            key, low, high = stream.tolist()
+            words[:] = [block(key, low + offset, high + (low + offset >> 64)) for offset in offsets.tolist()]
+        else:
+            words[:, 0], words[:, 1] = block(*self.skip(xp, offsets))
         return words.view(UINT32)
 
-    def _words(self, xp: Arrays, offsets: Array, columns: Array) -> Array:
-        """One word of each block. Computing a block four times over lets all the rounds stay in registers."""
-        _, low, high = self.skip(xp, offsets)
-        keys = xp.stack([self.key, self.key >> 32]) + _KEY_STEPS
-        a, b, c, d = low, low >> 32, high, high >> 32  # only the low halves count
-        for turn in range(10):
-            first, second = (a & 0xFFFFFFFF) * 0xD2511F53, (c & 0xFFFFFFFF) * 0xCD9E8D57
-            a, b, c, d = second >> 32 ^ b ^ keys[turn, 0], second, first >> 32 ^ d ^ keys[turn, 1], first
-        even = (columns & 1) == 0
-        return xp.cast(xp.where(columns < 2, xp.where(even, a, b), xp.where(even, c, d)), UINT32)
+    def _word_by_word(self, xp: Arrays, offsets: Array) -> Array:
+        """Computing each block four times over makes all the rounds one elementwise formula."""
+        shape, columns = (offsets.shape[0], 4), np.arange(4, dtype=UINT64)
+        front, back = block(*(xp.broadcast(x[:, None], shape) for x in self.skip(xp, offsets)))
+        return xp.cast(xp.where(columns < 2, front, back) >> columns % 2 * 32, UINT32)
 
-    def draw(self, xp: Arrays, convert: Any, count: Any, dtype: np.dtype) -> Array:
+    def draw(self, xp: Any, convert: Any, count: Any, dtype: np.dtype) -> Array:
         """The first `count` numbers that `convert`, one of `bits`, `uniform` and `normal`, makes of the stream."""
         rows = (count + per_block(dtype) - 1) // per_block(dtype)
         if xp is NUMPY:
             numbers = self._in_pieces(convert, rows, dtype)
+        elif xp.is_native and rows != 0:
+            limits.check_shape((now(rows), 4), 4)
+            numbers = convert(xp, xp.record("philox", [xp.value(xp.concat(self, 0))], (rows, 4), UINT32), dtype)
         else:
-            places = xp.iota(4 * rows, UINT64)
-            numbers = convert(xp, xp.reshape(self._words(xp, places >> 2, places & 3), (rows, 4)), dtype)
+            numbers = convert(xp, self.blocks(xp, xp.iota(rows, UINT64)), dtype)
         return xp.narrow(xp.reshape(numbers, (numbers.size,)), 0, 0, count)
 
     def _in_pieces(self, convert: Any, rows: int, dtype: np.dtype) -> np.ndarray:
@@ -104,20 +105,6 @@ class Stream(NamedTuple):
             cancellation.poll()
             numbers[start : start + _PIECE] = piece(start) if start else first
         return numbers
-
-
-def _blocks_by_pairs(key: int, counters: np.ndarray) -> np.ndarray:
-    """`Stream.blocks` in a third of the NumPy calls, which are most of what a small draw costs."""
-    keys = (np.array([[key & 0xFFFFFFFF], [key >> 32]], UINT64) + _KEY_STEPS) & _LOW_WORD
-    result = np.empty((counters.shape[1], 4), UINT32)
-    for start in range(0, len(result), _CHUNK):
-        part = counters[:, start : start + _CHUNK]
-        even, odd = part & _LOW_WORD, part >> _WORD
-        for round_key in keys:
-            products = (even * _MULTIPLIERS)[::-1]
-            even, odd = (products >> _WORD) ^ odd ^ round_key, products & _LOW_WORD
-        result[start : start + _CHUNK, ::2], result[start : start + _CHUNK, 1::2] = even.T, odd.T
-    return result
 
 
 def per_block(dtype: np.dtype) -> int:

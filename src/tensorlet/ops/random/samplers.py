@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from tensorlet.base import limits
 from tensorlet.base.timeouts import interruptible
+from tensorlet.compiler.routines.random import swap_in_turn
 from tensorlet.core import special
 from tensorlet.core.arrays import invalid
 from tensorlet.core.numpy_arrays import NUMPY
@@ -40,6 +41,9 @@ def truncated_normal(stream: Stream, count: int, dtype: np.dtype) -> np.ndarray:
         offsets = waiting * (width * BLOCKS_PER_OUTPUT // 4) + attempt
         values = normal(NUMPY, stream.blocks(NUMPY, offsets.astype(UINT64)), dtype)
         inside = np.abs(values) < 2
+        if not attempt:  # which most blocks pass whole
+            result[:], waiting = values, np.flatnonzero(~reduce(np.logical_and, inside.T))
+            values, inside = values[waiting], inside[waiting]
         places = filled[waiting, None] + np.cumsum(inside, axis=1)
         rows, columns = np.nonzero(inside & (places <= width))
         result[waiting[rows], places[rows, columns] - 1] = values[rows, columns]
@@ -76,10 +80,10 @@ def shuffled(stream: Stream, x: np.ndarray) -> np.ndarray:
     """The rows of `x`, after a Fisher-Yates shuffle from the front."""
     places = np.arange(len(x) - 1)
     partners = places + stream.draw(NUMPY, bits, places.size, UINT32) % (len(x) - places)
-    order = list(range(len(x)))
-    for place, partner in enumerate(partners.tolist()):
-        order[place], order[partner] = order[partner], order[place]
-    return x[order]
+    order = np.arange(len(x))
+    if swap_in_turn.run(len(x) // 64, partners, order) is None:
+        swap_in_turn.source(partners.tolist(), order)
+    return x.take(order, 0)
 
 
 @interruptible
