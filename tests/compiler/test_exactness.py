@@ -134,3 +134,19 @@ def test_filters_of_small_integers_are_exact(fixed):
     run, is_used = by_winograd(4, ISAS[0], x, filters, fixed)
     assert is_used != fixed
     np.testing.assert_array_equal(run(x)[..., 5], exactly(convolve, [x, filters])[..., 5])
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_sparse_and_spoilt_images_are_right_without_direct_sums(size, isa):
+    rng, filters = np.random.default_rng(size), sample("noise", 0, (3, 3, 19, 24))
+    x = sample("noise", 1, (3, 14, 15, 19)) * (rng.random((3, 14, 15, 1)) < 0.06)
+    x[2, ..., 4] = np.nan
+    want = exactly(convolve, [x, filters])
+    with mock.patch.object(winograd, "choose", return_value=winograd.Choice(size, (3, 1), 6, 2)):
+        compiled = Compiled(lambda xp, x: convolve(xp, x, filters), [x], isa)
+    (for_direct_sums,) = (array for array in compiled.program.constants if array.shape == filters.shape)
+    for_direct_sums[...] = 1e9
+    (got,) = compiled([x])
+    np.testing.assert_allclose(got, want, atol=1e-4)
+    assert (want == 0).any() and ((got == 0) == (want == 0)).all()

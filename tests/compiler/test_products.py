@@ -66,9 +66,8 @@ def test_narrow_convolutions(outputs, taps, stride, isa):
         x = noise(width, (1, 4, width, 3))
         assert compiled.symbols.hold([width])
         assert_close(compiled([x], [width]), on_numpy(function, [x]))
-    x[0, 1, 50, 0] = np.inf
-    if (got := compiled([x], [77])) is not None:
-        assert_close(got, on_numpy(function, [x]))
+    for x[0, 1, 50, 0] in (np.inf, np.nan):
+        assert_close(compiled([x], [77]), on_numpy(function, [x]))
 
 
 @pytest.mark.parametrize("shape", [(45, 600, 70), (1, 1024, 300), (300, 96, 33), (29, 1031, 50)])

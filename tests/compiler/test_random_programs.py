@@ -17,6 +17,4 @@ def test_compiled_agrees_with_numpy(seed, isa):
     for size in (VARYING, 1, 2, 6, 16, 41) if seed % 2 else (VARYING,):
         if compiled.symbols.hold([size]):
             arrays = program.inputs(size)
-            got = compiled(arrays, [size])
-            if got is not None or not program.special:  # some kernels hand NaN and infinity over to NumPy
-                assert_close(got, on_numpy(program, arrays), 1e-4)
+            assert_close(compiled(arrays, [size]), on_numpy(program, arrays), 1e-4)

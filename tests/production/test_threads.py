@@ -1,5 +1,6 @@
 """No more threads than were asked for, and none of them busy while there is nothing to do."""
 
+import contextvars
 import itertools
 import os
 import sys
@@ -14,6 +15,8 @@ from threadpoolctl import threadpool_info
 
 import tensorlet as tf
 from tensorlet.compiler import machine
+from tensorlet.compiler.llvm import driver
+from tensorlet.compiler.running import pool
 from tests.absences import needs_linux
 from tests.production.support import check, output_of, run, start_python
 
@@ -99,8 +102,8 @@ def test_importing_starts_no_thread():
 def share_a_model(path):
     tf.config.threading.set_intra_op_parallelism_threads(3)
     model = tf.saved_model.load(path)
-    with ThreadPoolExecutor(8) as pool:
-        return len(list(pool.map(lambda n: check(model, 1 + n * 7 % 64), range(200))))
+    with ThreadPoolExecutor(8) as threads:
+        return len(list(threads.map(lambda n: check(model, 1 + n * 7 % 64), range(200))))
 
 
 def test_threads_share_a_model_while_it_compiles(model_path):
@@ -135,16 +138,40 @@ def test_an_assignment_comes_before_or_after_an_update_and_is_never_lost(size):
     assert set(run(assign_during_updates, size)) in ({1000, 1001}, {1000})
 
 
+def workers_used():
+    """Whether the pool's worker is woken: by a crowded thread, by another with the same code, and after a crowd."""
+    tf.config.threading.set_intra_op_parallelism_threads(2)
+    x, product = np.ones((96, 96), np.float32), tf.function(lambda x: x @ x)
+
+    def uses_pool():
+        words = pool.get(machine.current())._words
+        words[driver.JOB_ROW] = 0
+        for _ in range(50):
+            assert product(x).numpy().min() == 96
+        return bool(words[driver.JOB_ROW])
+
+    crowded = contextvars.copy_context()
+    crowded.run(machine.is_crowded.set, True)
+    used = [crowded.run(uses_pool), uses_pool(), crowded.run(uses_pool)]
+    with ThreadPoolExecutor(8) as callers:
+        assert all(callers.map(lambda _: product(x).numpy().min() == 96, range(400)))
+    return [*used, uses_pool(), int(pool.get(machine.current())._words[driver.CALLERS])]
+
+
+def test_a_crowd_keeps_only_its_own_calls_off_the_pool():
+    assert run(workers_used) == [False, True, False, True, 0]
+
+
 def idle_cpu_seconds(path):
     """Over half a second, after the pool, BLAS and an async executor have worked, and while a run waits at a queue."""
     tf.config.threading.set_intra_op_parallelism_threads(4)
     check(tf.saved_model.load(path))
     with tf.experimental.async_scope():
         tf.matmul(*np.ones((2, 300, 300), np.float32))
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session, ThreadPoolExecutor() as pool:
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session, ThreadPoolExecutor() as threads:
         queue = tf.queue.FIFOQueue(1, tf.int32)
         enqueue, dequeue = queue.enqueue(7), queue.dequeue()
-        waiting = pool.submit(session.run, dequeue)
+        waiting = threads.submit(session.run, dequeue)
         for _ in range(10):  # spinning briefly before sleep is allowed, and takes longer on a busy machine
             before = time.process_time()
             time.sleep(0.5)

@@ -79,7 +79,7 @@ def core_count() -> int:
 
 
 is_crowded: ContextVar[bool] = ContextVar("crowded", default=False)
-"""Whether this thread is one of enough to fill the cores, so that the code made for it should not use the pool."""
+"""Whether this thread is one of enough to fill the cores, so that its calls should not use the pool."""
 
 
 def thread_count() -> int:

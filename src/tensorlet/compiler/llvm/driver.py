@@ -15,6 +15,8 @@ from tensorlet.compiler.machine import Machine
 
 # The table is a header, rows, their arguments, and each input's dtype, rank and extents, all as 64-bit words.
 BASES, POOL, THREADS, SCRATCH, SCRATCH_SIZE, PROFILE, ARENA_SIZE, INPUTS, CHECKS, BRIEF, HEADER = range(11)
+TAKES_TURNS, FREES_LOCK, KEEPS_LOCK = range(3)
+"""BRIEF: what a call does for other threads, from the longest calls to the briefest."""
 KIND, FUNCTION, TASKS, GRAIN, WANTED, COST, ARGUMENTS, SPAN, ROW = range(9)
 TARGET, FLAG_BASE, FLAG_OFFSET = FUNCTION, TASKS, GRAIN
 RUN, JUMP, JUMP_UNLESS, RETURN = range(4)
@@ -29,14 +31,20 @@ RESUME, FIRST_BASE = range(2)
 # The pool, in words. What different threads write lies on different pairs of cache lines.
 BUSY, STARTED, ACQUIRE, RELEASE, YIELD, GET_CPU, GET_AFFINITY, SET_AFFINITY = range(8)
 ARRAY_TYPE, MAKE_INT, UNLOCK_PYTHON, LOCK_PYTHON = range(8, 12)
+READ_CONTEXT, DROP_OBJECT, IS_CROWDED, TRUE = range(12, 16)
 JOB_ROW, JOB_BASES, JOB_TABLE, JOB_THREADS, JOB_BEGIN, JOB_END = range(16, 22)
-FINISHED, SLOTS, SLOT = 32, 48, 48
+FINISHED, SLOTS, SLOT = 32, 64, 48
+CALLERS, CROWD, TURN, CORES = range(48, 52)
+"""The calls under way; the cycles for which the cores count as full of them; and whether one is back in Python."""
 CLAIM, ASLEEP, LOCK, NUMBER, OWNER, THREAD, STEERED, AFFINITY = 0, 16, 17, 18, 19, 20, 21, 32
 _MASK_WORDS = 16
 
 SLICE_CYCLES = 100_000_000
 _ROWS = 1 << 24
 _SPINS, _SPINS_PER_YIELD = 12_000, 1_024
+_SPINS_FOR_TURN = 1_000
+_CROWD_CYCLES = 300_000
+"""A kernel that is shorter than this for each thread gains nothing from the pool while other callers want the cores."""
 _LOW = (1 << 32) - 1
 
 
@@ -229,6 +237,63 @@ def _share(c: _DriverBuilder, pool: str, row: str, bases: str, begin: Int, end: 
     c.repeat(lambda: c.compare("ne", c.get(pool, FINISHED, "acquire"), chunks), lambda: c.spin(pool, spins))
 
 
+def _must_run_alone(c: _DriverBuilder, table: str, pool: str) -> str:
+    """Whether `machine.is_crowded` is set for the calling thread."""
+    value = c.cell(0)
+    with c.when(c.compare("ugt", c.get(table, THREADS), 1)):
+        operands = f"ptr {c.get_pointer(pool, IS_CROWDED)}, ptr null, ptr {value}"
+        c.do(f"call i32 {c.get_pointer(pool, READ_CONTEXT)}({operands})")
+        c.void(f"call void {c.get_pointer(pool, DROP_OBJECT)}(ptr {c.get_pointer(value)})")
+    return c.compare("eq", c.get(value), c.get(pool, TRUE))
+
+
+def _fill_the_cores(c: _DriverBuilder, table: str, callers: Int) -> str:
+    return c.compare("ugt", 2 * callers, c.get(table, THREADS) + 1)
+
+
+def _leave_python(c: _DriverBuilder, table: str, pool: str, state: str) -> None:
+    """Callers that outnumber the cores take turns call by call, or the system would keep some waiting for long."""
+    callers = c.change("add", pool, CALLERS, 1) + 1
+    with c.when(_fill_the_cores(c, table, callers)):
+        c.put(pool, CROWD, _CROWD_CYCLES, "monotonic")
+    c.put(state, 0, c.do(f"call ptr {c.get_pointer(pool, UNLOCK_PYTHON)}()"))
+    c.put(pool, TURN, 0, "release")
+    is_long = c.compare("eq", c.get(table, BRIEF), TAKES_TURNS)
+    with c.when(c.op(f"and i1 {is_long}, {c.compare('ugt', callers, c.get(pool, CORES))}")):
+        c.void(f"call void {c.get_pointer(pool, YIELD)}()")
+
+
+def _return_to_python(c: _DriverBuilder, pool: str, state: str) -> None:
+    """Sleeping on the interpreter's lock costs more than a short call. So this spins while another caller has it."""
+    spins = c.cell(0)
+
+    def must_wait() -> str:
+        taken = c.cell(c.get(pool, TURN, "monotonic"))
+        with c.when(c.compare("eq", c.get(taken), 0)):
+            c.put(taken, 0, c.change("xchg", pool, TURN, 1))
+        return c.op(f"and i1 {c.compare('ne', c.get(taken), 0)}, {c.compare('ult', c.get(spins), _SPINS_FOR_TURN)}")
+
+    c.repeat(must_wait, lambda: c.spin(pool, spins))
+    c.void(f"call void {c.get_pointer(pool, LOCK_PYTHON)}(ptr {c.get_pointer(state)})")
+    c.put(pool, TURN, 1, "monotonic")
+    c.change("add", pool, CALLERS, -1)
+
+
+def _wants_pool(c: _DriverBuilder, pool: str, row: str) -> str:
+    """A crowd is forgotten as work is done without one."""
+    wanted = c.cell(0)
+    with c.when(c.op(f"select i1 %alone, i1 false, i1 {c.compare('ugt', c.get(row, WANTED), 1)}")):
+        crowd, cost = c.get(pool, CROWD, "monotonic"), c.get(row, COST)
+        is_short = c.compare("ult", cost - 1, _CROWD_CYCLES)  # a cost of 0 is unknown
+        c.put(wanted, 0, 1)
+        with c.when(c.compare("sgt", crowd, 0)):
+            with c.when(is_short):
+                c.put(wanted, 0, 0)
+            with c.when(c.op(f"xor i1 {_fill_the_cores(c, '%table', c.get(pool, CALLERS, 'monotonic'))}, true")):
+                c.put(pool, CROWD, crowd - cost * c.get(row, WANTED), "monotonic")
+    return c.compare("ne", c.get(wanted), 0)
+
+
 def _call(machine: Machine) -> str:
     """A Python function of (table, arena, *inputs, *outputs), all NumPy arrays, whose fields it reads directly."""
     c = _DriverBuilder(machine)
@@ -264,12 +329,12 @@ def _call(machine: Machine) -> str:
     refuse_if(c.compare("ult", c.get(c.get_pointer(field(1, SHAPE))), c.get(table, ARENA_SIZE)), NEEDS_ARENA)
     refuse_if(c.compare("ult", c.get(pool, STARTED, "acquire"), c.get(table, THREADS)), NEEDS_WORKERS)
     c.each(1, c.index("%count"), lambda number: c.put(arena, FIRST_BASE + number, c.get_pointer(field(number, DATA))))
-    lengthy, state = c.compare("eq", c.get(table, BRIEF), 0), c.cell(0)
+    lengthy, state, alone = c.compare("ne", c.get(table, BRIEF), KEEPS_LOCK), c.cell(0), _must_run_alone(c, table, pool)
     with c.when(lengthy):
-        c.put(state, 0, c.do(f"call ptr {c.get_pointer(pool, UNLOCK_PYTHON)}()"))
-    status = c.do(f"call i64 @run(ptr {table}, ptr {arena})")
+        _leave_python(c, table, pool, state)
+    status = c.do(f"call i64 @run(ptr {table}, ptr {arena}, i1 {alone})")
     with c.when(lengthy):
-        c.void(f"call void {c.get_pointer(pool, LOCK_PYTHON)}(ptr {c.get_pointer(state)})")
+        _return_to_python(c, pool, state)
     c.void(f"ret ptr {c.do(f'call ptr {c.get_pointer(pool, MAKE_INT)}(i64 {status})')}")
     return c.text("ptr @call(ptr %self, ptr %arrays, i64 %count)")
 
@@ -301,7 +366,7 @@ def _run(machine: Machine) -> str:
         end = c.smaller(begin + c.get(row, SPAN), c.get(row, TASKS))
         with c.when(profiling):
             c.put(started, 0, c.clock())
-        wanted = c.compare("ugt", c.get(row, WANTED), 1)
+        wanted = _wants_pool(c, pool, row)
         with c.when(c.op(f"and i1 {wanted}, {c.compare('eq', c.get(owner), 0)}")):  # another caller may have the pool
             c.put(owner, 0, 1 - c.change("xchg", pool, BUSY, 1))
         shared = c.do(f"and i1 {wanted}, {c.compare('ne', c.get(owner), 0)}")
@@ -340,7 +405,7 @@ def _run(machine: Machine) -> str:
 
     c.repeat(lambda: "true", step)
     c.void("unreachable")
-    return c.text("i64 @run(ptr %table, ptr %arena)")
+    return c.text("i64 @run(ptr %table, ptr %arena, i1 %alone)")
 
 
 def bands(machine: Machine) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import reduce
-from operator import add, or_
+from operator import add
 
 import numpy as np
 
@@ -19,12 +19,17 @@ from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.schedule import layout, winograd
 from tensorlet.compiler.schedule.layout import View
 from tensorlet.compiler.schedule.terms import Winograd, loads, view_of
-from tensorlet.core.arrays import BOOL, FLOAT32
+from tensorlet.core.arrays import FLOAT32
 
 _UNEVENNESS = 1024
 """How many times the energy of its weakest window a tile may have. Equal inputs count as 4 to 9."""
 _LEAST_ENERGY = 1e-30
 """Below this, squares that were flushed to zero could matter."""
+_DIRECT = 1 << 30
+
+
+def _is_even(energy: Vector, weakest: Vector) -> Vector:
+    return (energy <= weakest * _UNEVENNESS) & (energy < math.inf) & (weakest > _LEAST_ENERGY)
 
 
 def _weighted(pairs: Sequence[tuple[float, Vector]]) -> Vector:
@@ -66,7 +71,8 @@ def generate(spec: Winograd, machine: Machine) -> Kernel:
 class _Blocks:
     """Scratch holds transformed inputs [points, block, channels], then a panel's products [points, block, width].
 
-    After them comes a flag for each tile of the block, which is set if the tile is too uneven for the algorithm.
+    After them comes a flag for each tile of the block. It has `_DIRECT` if the tile is too uneven for the algorithm,
+    and otherwise a bit for each output that must be exactly 0, as its window is.
     """
 
     def __init__(self, spec: Winograd, machine: Machine) -> None:
@@ -168,21 +174,57 @@ class _Blocks:
         self._flag_if_uneven(corner, self.scratch(self.flags + slot), reduce(add, totals), totals[:-1])
 
     def _flag_if_uneven(self, corner: Sequence[Int], flag: str, energy: Vector, squares: Sequence[Vector]) -> None:
-        """A NaN anywhere makes the energy NaN, which fails each test. A tile of zeros is even."""
-        b, weakest = self.b, reduce(Vector.at_most, squares)
-        is_even = (energy <= weakest * _UNEVENNESS) & (energy < math.inf) & (weakest > _LEAST_ENERGY)
-        vectors.store(is_even.like(False), flag)
+        """A NaN anywhere makes the energy NaN, which fails each test. A tile that fails is looked at closely."""
+        b = self.b
+        vectors.store(vectors.literal(b, 0, INT32, 1), flag)
+        with b.when((~_is_even(energy, reduce(Vector.at_most, squares))).lane(0)):
+            places = b.at_entry(f"alloca float, i32 {self.side**2}")
+            b.each(0, self.side**2, lambda n: vectors.store(self._energy(corner, n), b.address(places, n, 4)))
+            vectors.store(self._verdict(places, energy), flag)
 
-        def look(y: Int, x: Int) -> None:
-            def part(channel: Int, count: Int | None) -> None:
-                found = self._input(corner, y, x, channel, count).differs(0).resized(INT32).folded(or_).differs(0)
-                vectors.store(found | vectors.load(b, flag, BOOL, 1, fresh=True), flag)
+    def _energy(self, corner: Sequence[Int], number: Int) -> Vector:
+        """Of one place of a tile. It is 0 only if all its inputs are, and minus infinity if one is NaN."""
+        b, lanes = self.b, self.lanes
+        cells = [(b.at_entry(f"alloca <{lanes} x float>"), dtype) for dtype in (FLOAT32, INT32)]
+        for cell, dtype in cells:
+            vectors.store(vectors.literal(b, 0, dtype, lanes), cell)
 
-            with b.when((~vectors.load(b, flag, BOOL, 1, fresh=True)).lane(0)):
-                b.in_vectors(0, self.spec.channels, self.lanes, part)
+        def so_far() -> list[Vector]:
+            return [vectors.load(b, cell, dtype, lanes, fresh=True) for cell, dtype in cells]
 
-        with b.when((~is_even).lane(0)):
-            b.each(0, self.side, lambda y: b.each(0, self.side, lambda x: look(y, x)))
+        def part(channel: Int, count: Int | None) -> None:
+            value, (total, largest) = (
+                self._input(corner, number // self.side, number % self.side, channel, count),
+                so_far(),
+            )
+            weights = vectors.load(b, b.at(self.spec.channel_weights, channel), FLOAT32, lanes, 1, count)
+            vectors.store((value * value).times_plus(weights, total), cells[0][0])
+            vectors.store(largest.at_least(abs(value).bits(INT32)), cells[1][0])
+
+        b.in_vectors(0, self.spec.channels, lanes, part)
+        total, largest = so_far()
+        total, largest = total.folded(add).at_least(_LEAST_ENERGY / 1024), largest.folded(Vector.at_least).bits(FLOAT32)
+        return largest.differs(largest).choose(-math.inf, largest.differs(0).choose(total, 0))
+
+    def _verdict(self, places: str, energy: Vector) -> Vector:
+        """A tile's flag. Each window must be even, or hold a NaN as its output then does, or hold only zeros."""
+        b, size = self.b, self.size
+
+        def total(start: Int, side: int) -> Vector:
+            def term(n: Int, state: list[Vector]) -> list[Vector]:
+                place = b.address(places, start + n // side * self.side + n % side, 4)
+                return [state[0] + vectors.load(b, place, FLOAT32, 1, fresh=True)]
+
+            return b.fold(0, side**2, 1, [vectors.literal(b, 0, FLOAT32, 1)], term)[0]
+
+        def window(number: Int, state: list[Vector]) -> list[Vector]:
+            (flag, bit), own = state, total(number // size * self.side + number % size, 3)
+            is_zero = own.equals(0) & (energy < math.inf)
+            is_right = _is_even(energy, own * 0.25) | own.equals(-math.inf) | is_empty  # as strict as for a square
+            return [flag | is_right.choose(bit.like(0), is_zero.choose(bit, _DIRECT)), bit << 1]
+
+        is_empty = total(0, self.side).equals(0)
+        return b.fold(0, size**2, 1, [vectors.literal(b, n, INT32, 1) for n in (0, 1)], window)[0]
 
     def _convolve_directly(self, corner: Sequence[Int], column: Int, count: Int | None, stack: str) -> None:
         """One vector of a tile's output channels, a few rows at a time."""
@@ -243,8 +285,13 @@ class _Blocks:
     def _transform_output(self, tile: Int, slot: Int, column: Int) -> None:
         b, spec, lanes, matrix = self.b, self.spec, self.lanes, winograd.matrices(self.size)[2]
         (image, top, left), (skip_y, skip_x) = self._corner(tile)
-        is_uneven = vectors.load(b, self.scratch(self.flags + slot), BOOL, 1, fresh=True).lane(0)
+        flag = vectors.load(b, self.scratch(self.flags + slot), INT32, 1, fresh=True)
         stack = b.at_entry(f"alloca <{lanes} x float>, i32 {self.size**2}, align 64")
+
+        def clear(number: Int, state: list[Vector]) -> list[Vector]:
+            with b.when((state[0] & 1).differs(0).lane(0)):
+                vectors.store(vectors.literal(b, 0, FLOAT32, lanes), b.address(stack, number * lanes, 4))
+            return [state[0] >> 1]
 
         def part(position: Int, count: Int | None) -> None:
             def element(y: int, x: int) -> Vector:
@@ -255,8 +302,10 @@ class _Blocks:
             values = [value for row in zip(*columns) for value in _transform(matrix, row)]
             for number, value in enumerate(values):
                 vectors.store(value, b.address(stack, number * lanes, 4))
-            with b.when(is_uneven):
-                self._convolve_directly((image, top, left), column + position, count, stack)
+            with b.when(flag.differs(0).lane(0)):
+                b.fold(0, self.size**2, 1, [flag], clear)
+                with b.when((flag >= _DIRECT).lane(0)):
+                    self._convolve_directly((image, top, left), column + position, count, stack)
 
             def finish(y: Int, x: Int) -> None:
                 def locate(view: View) -> tuple[Int, Int]:

@@ -35,10 +35,13 @@ def widen_narrow_convolution(m: Match) -> Array | None:
     count = ceil_div(length, together)
     missing = (count - 1) * together * strides[-1] + span - x.shape[-2]
     spare = max(missing, 0) if is_static(missing) else (together - 1) * strides[-1]
-    x = xp.pad(x, [(0, 0)] * (x.ndim - 2) + [(0, spare), (0, 0)])
-    result = xp.conv(x, wide.reshape(*window, span, depth, -1), (*strides[:-1], together * strides[-1]), dilations)
-    xp.check(abs(result) < math.inf, ArithmeticError)  # the added zeros would spread a NaN or an infinity
-    return xp.narrow(xp.reshape(result, (*outer, result.shape[-2] * together, outputs)), -2, 0, length)
+    padded = xp.pad(x, [(0, 0)] * (x.ndim - 2) + [(0, spare), (0, 0)])
+    result = xp.conv(padded, wide.reshape(*window, span, depth, -1), (*strides[:-1], together * strides[-1]), dilations)
+    is_finite = xp.reduce("min", abs(result) < math.inf)  # or the added zeros may have spread a NaN or an infinity
+    result = xp.narrow(xp.reshape(result, (*outer, result.shape[-2] * together, outputs)), -2, 0, length)
+    return xp.case(xp.cast(is_finite, np.int64), [lambda: [xp.conv(x, filters, strides, dilations)], lambda: [result]])[
+        0
+    ]
 
 
 @rule("conv")

@@ -13,7 +13,7 @@ import numpy as np
 from tensorlet.base import binary, interrupts, locks
 from tensorlet.base.binary import address_of
 from tensorlet.compiler.llvm import code, driver
-from tensorlet.compiler.machine import MAX_THREADS, Machine
+from tensorlet.compiler.machine import MAX_THREADS, Machine, core_count, is_crowded
 from tensorlet.compiler.schedule import weights
 
 _PYTHON_FUNCTIONS = {
@@ -22,6 +22,8 @@ _PYTHON_FUNCTIONS = {
     driver.MAKE_INT: "PyLong_FromLongLong",
     driver.UNLOCK_PYTHON: "PyEval_SaveThread",
     driver.LOCK_PYTHON: "PyEval_RestoreThread",
+    driver.READ_CONTEXT: "PyContextVar_Get",
+    driver.DROP_OBJECT: "Py_DecRef",
 }
 
 
@@ -51,6 +53,7 @@ class Pool:
         self.address: int = self._words.ctypes.data
         self._growing = locks.new()
         self._reset()
+        binary.keep_for_good(is_crowded)
         binary.keep_for_good(self._words)  # workers may still spin while the interpreter exits
         locks.after_fork(self._reset)
 
@@ -60,8 +63,8 @@ class Pool:
         self._words[[driver.STARTED, driver.JOB_THREADS]] = 1
         for word, name in _PYTHON_FUNCTIONS.items():
             self._words[word] = address_of(name)
-        self._words[driver.ARRAY_TYPE] = id(np.ndarray)
-        self._words[driver.YIELD] = address_of(system)
+        self._words[[driver.ARRAY_TYPE, driver.IS_CROWDED, driver.TRUE]] = id(np.ndarray), id(is_crowded), id(True)
+        self._words[[driver.YIELD, driver.CORES]] = address_of(system), core_count()
         if sys.platform == "linux":
             names = "sched_getcpu", "pthread_getaffinity_np", "pthread_setaffinity_np"
             if all(functions := [getattr(ctypes.CDLL(None), name, None) for name in names]):

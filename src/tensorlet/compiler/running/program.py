@@ -31,7 +31,9 @@ _SPLIT_CYCLES = driver.SLICE_CYCLES
 """A kernel that keeps each thread busy for longer than this runs in parts, with pauses between them."""
 _CYCLES_PER_BYTE = 16
 """One task cannot be split, so it may take no longer than a slow pass over the largest tensor allowed."""
-_BRIEF_CYCLES = 20_000
+_SHORT_CYCLES = 150_000
+"""Less work than this is not worth a switch of threads, to give other callers their turn."""
+_BRIEF_CYCLES = 50_000
 """Less work than this takes less time than handing the interpreter's lock to another thread would."""
 
 
@@ -164,7 +166,7 @@ class Executable:
             for n in (id(dtype), len(shape), *(evaluate(e, symbols) for e in shape))
         ]
         straight = all(row.kind != driver.JUMP for row in program.rows)
-        brief = straight and total < _BRIEF_CYCLES
+        brief = driver.TAKES_TURNS + straight * ((total < _SHORT_CYCLES) + (total < _BRIEF_CYCLES))
         header = [bases, self._pool.address, self._threads, scratch, each_thread, 0]
         header += [self.arena_bytes, len(program.inputs), first_argument + len(arguments), brief]
         self._table = np.array([*header, *rows, *arguments, *checks], np.int64)

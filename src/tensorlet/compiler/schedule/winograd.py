@@ -3,7 +3,8 @@
 An m x m tile of outputs takes (m + 2)^2 multiplications for each pair of channels, instead of 9 m^2.
 
 Its rounding errors are relative to the whole tile of inputs. So a tile in which some output's window is much weaker
-than the rest, or which is not finite, is computed directly.
+than the rest, or which is not finite, is computed directly. Windows of zeros, and tiles with a NaN in each window, need
+no such help.
 """
 
 from __future__ import annotations

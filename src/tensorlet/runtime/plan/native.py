@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.base import garbage, locks, settings
@@ -55,7 +54,6 @@ class Native(Backend):
         return not variable.thaws or (variable.resident is None and is_worth_refolding(variable))
 
     def runnable(self, region: Region, symbols: Sequence[int]) -> Executable:
-        target = replace(region.machine, threads=1) if machine.is_crowded.get() else region.machine
         if region.watch and region.watch.times_left and not settings.deterministic:
-            return region.watch.executable(region, symbols, target)
-        return Executable(region.program, symbols, target)
+            return region.watch.executable(region, symbols, region.machine)
+        return Executable(region.program, symbols, region.machine)
