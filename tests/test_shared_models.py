@@ -23,10 +23,6 @@ STILL_FAILING = [
     "bert_tokenizer",
     "decision_forest",
     "ranking_example_lists",
-    # Models that need XLA's ops or its meaning.
-    "jit_indices_out_of_range",
-    "jit_seeded_sampling",
-    "old_jax_export",
 ]
 
 

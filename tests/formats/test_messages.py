@@ -4,14 +4,16 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 from google.protobuf import descriptor_pool, text_format
-from tensorflow.core.protobuf import tensor_bundle_pb2  # noqa: F401 - adds the bundle's messages to the default pool
+from tensorflow.compiler.xla import xla_data_pb2
+from tensorflow.core.framework import reader_base_pb2  # noqa: F401 - these add their messages to the default pool
+from tensorflow.core.protobuf import composite_tensor_variant_pb2, tensor_bundle_pb2  # noqa: F401
 
 from tensorlet import errors
 from tensorlet.formats import messages
 from tensorlet.formats.reading import read_message
 
 SOURCE = Path(messages.__file__).with_name("messages.proto").read_text()
-NOT_IN_PYTHON = {"SavedTensorSlices", "SavedTensorSliceMeta", "SavedSliceMeta", "SavedSlice"}
+NOT_IN_PYTHON = {"SavedTensorSlices", "SavedTensorSliceMeta", "SavedSliceMeta", "SavedSlice", "ChunkMetadata"}
 ONLY_WRITTEN = {"Event", "OpInfo"}
 """These are never read, so they declare just the fields that are set."""
 
@@ -27,7 +29,8 @@ def facts(message):
 
 def test_fields_are_tensorflows():
     for name in set(re.findall(r"^message (\w+)", SOURCE, re.MULTILINE)) - NOT_IN_PYTHON:
-        theirs = descriptor_pool.Default().FindMessageTypeByName(f"tensorflow.{name}")
+        package = xla_data_pb2.DESCRIPTOR.package if name.endswith("DimensionNumbers") else "tensorflow"
+        theirs = descriptor_pool.Default().FindMessageTypeByName(f"{package}.{name}")
         ours, theirs = facts(getattr(messages, name).DESCRIPTOR), facts(theirs)
         if name in ONLY_WRITTEN:
             theirs = tuple({key: whole.get(key) for key in part} for part, whole in zip(ours, theirs))

@@ -133,8 +133,8 @@ def test_jit_compile_allows_a_training_step():
     for size in (2, 3, 4):
         step(tf.ones([size, 2, 4]), tf.constant(1))
     assert int(optimizer.iterations) == 3
-    with pytest.raises(tf.errors.InvalidArgumentError, match="9"):
-        step(tf.ones([2, 2, 4]), tf.constant(9))
+    step(tf.ones([2, 2, 4]), tf.constant(9))  # as under XLA, the row is clamped
+    assert int(optimizer.iterations) == 4
 
 
 def test_a_signature_lays_out_a_filled_tensor_once(tmp_path, monkeypatch):

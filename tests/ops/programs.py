@@ -84,12 +84,16 @@ def variables(op):
         np.testing.assert_allclose(differentiated(tensorlet, gather, tensorlet.Variable(X))[0], want[0], 1e-5)
 
 
-@checks("AccumulateNV2", "XlaSharding", "RefIdentity", "ApproxTopK")
+@checks("AccumulateNV2", "XlaSharding", "XlaEinsum", "RefIdentity", "ApproxTopK")
 def by_an_equal(op):
     """TensorFlow runs these only in a graph or under XLA, so it differentiates another op that does the same."""
     ours, theirs = {
         "AccumulateNV2": (lambda x: ops.AccumulateNV2([x, x * x], shape=X.shape), lambda x: x + x * x),
         "XlaSharding": (ops.XlaSharding, tensorflow.identity),
+        "XlaEinsum": (
+            lambda x: ops.XlaEinsum(x, x * x, equation="abc,dbc->da"),
+            lambda x: tensorflow.einsum("abc,dbc->da", x, x * x),
+        ),
         "RefIdentity": (ops.RefIdentity, tensorflow.identity),
         "ApproxTopK": (
             lambda x: ops.ApproxTopK(x, k=2, reduction_dimension=1)[0],

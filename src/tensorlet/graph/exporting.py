@@ -11,7 +11,7 @@ from tensorlet.core.arrays import invalid
 from tensorlet.core.signatures import FuncRef, signature
 from tensorlet.formats import messages
 from tensorlet.graph import attr_values
-from tensorlet.graph.form import Function, Graph, Node, Output
+from tensorlet.graph.form import JIT_ATTR, Function, Graph, Node, Output
 from tensorlet.graph.pruning import needed_nodes
 
 
@@ -101,6 +101,8 @@ class Exporter:
         node_def.op, node_def.device = node.op, node.device
         for key, value in (node.attrs | (node.hints or {})).items():
             attr_values.encode(self.attr(value, library), node_def.attr[key])
+        if node.op.endswith("PartitionedCall") and _is_jit(node.attrs["f"], library):  # TensorFlow asks the call
+            node_def.attr[JIT_ATTR].b = True
         if node.op in ("Const", "HostConst"):  # an array does not know that it is quantized
             node_def.attr["value"].tensor.dtype = node.dtypes[0].as_datatype_enum
 
@@ -115,6 +117,8 @@ class Exporter:
     ) -> Any:
         """`body` defaults to what the function needs. `original` gives the NodeDef of a node that has one."""
         result = messages.FunctionDef(signature={"name": name})
+        if function.graph.jit:
+            result.attr[JIT_ATTR].b = result.attr["_noinline"].b = True
         body = needed_nodes(function) if body is None else body
         names = Names(output_names or ())
         output_names = output_names or [names.argument(source.node.name) for source in function.outputs]
@@ -155,6 +159,11 @@ class Exporter:
             node_def.input[:] = [*(spell(s, user) for s in node.inputs), *(f"^{wait(n, user)}" for n in node.control)]
             result.signature.is_stateful |= getattr(signature(node.op), "stateful", True)
         return result
+
+
+def _is_jit(callee: Function | FuncRef, library: Mapping[str, Function]) -> bool:
+    found = callee if isinstance(callee, Function) else library.get(callee.name)
+    return found is not None and found.graph.jit
 
 
 def _port_name(source: Output, node_def: Any, library: Any) -> str:

@@ -31,6 +31,7 @@ class Output(NamedTuple):
 
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
+JIT_ATTR = "_XlaMustCompile"
 GRADIENT_ATTR = "_gradient_op_type"
 UNSAVED_GRADIENT = "CustomGradient-unsaved"
 
@@ -102,6 +103,8 @@ class Graph:
     nodes: dict[str, Node] = field(default_factory=dict)
     library: Mapping[str, Function] = field(default_factory=dict)
     producer: int = 0
+    jit: bool = False
+    """Whether it is the body of a function with `jit_compile=True`. Its ops then mean what they do under XLA."""
 
     def node(self, name: str) -> Node:
         if name not in self.nodes:

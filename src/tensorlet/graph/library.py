@@ -15,7 +15,7 @@ from tensorlet.core.signatures import Arg, Attr, FuncRef, OpSignature, signature
 from tensorlet.formats.tensor_proto import read_dtype
 from tensorlet.graph import attr_values
 from tensorlet.graph.conversion import Converter, parse_index
-from tensorlet.graph.form import Function, Graph, Node, Output
+from tensorlet.graph.form import JIT_ATTR, Function, Graph, Node, Output
 from tensorlet.graph.v1.editing import predecessors, reachable
 
 _WITHOUT_EFFECTS = (
@@ -56,6 +56,7 @@ class _FunctionImporter(Converter):
         self._name, self._def = name, function_def
         self._facts = library.signature(function_def.signature.name)
         super().__init__(function_def.node_def, library, self._facts.complete_attrs(attrs), f" in function {name}")
+        self.graph.jit = JIT_ATTR in function_def.attr and function_def.attr[JIT_ATTR].b
         self._lists: dict[str, list[str]] = {}
         self._unknown_ports: dict[Node, list[str]] = {}
 

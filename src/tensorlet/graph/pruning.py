@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from tensorlet.base import errors
 from tensorlet.base.timeouts import interruptible
 from tensorlet.base.walking import post_order
-from tensorlet.graph.form import Function, Graph, Node, Output
+from tensorlet.graph.form import Function, Node, Output
 
 
 def in_order(function: Function) -> list[Node]:
@@ -61,6 +62,6 @@ def copy_of(function: Function, nodes: Iterable[Node], arguments: Mapping[Output
         copy.inputs = [copied(source) for source in node.inputs]
         copy.control = [copies[other] for other in node.control if other in copies]
     named = {node.name: node for node in (*arguments.values(), *copies.values())}
-    graph = Graph(named, function.graph.library, function.graph.producer)
+    graph = replace(function.graph, nodes=named)
     targets = [copies[node] for node in function.targets if node in copies]
     return Function(function.name, graph, [*map(copied, function.inputs)], [*map(copied, function.outputs)], targets)

@@ -321,6 +321,7 @@ class Function:
         concrete = trace(function, self.__name__, signature, self._parameters, passed)
         if self._jit_compile:
             require_compilable(concrete._function)
+            concrete._function.graph.jit = concrete.graph._form.jit = True
         return concrete
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:

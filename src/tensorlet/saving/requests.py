@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tensorlet.core.context import Environment
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.graph.exporting import Names
-from tensorlet.graph.form import Function, Graph, Node, callees
+from tensorlet.graph.form import Function, Node, callees
 from tensorlet.graph.pruning import in_order, prune
 from tensorlet.ops.control.functional import PLAIN_CALLS
 from tensorlet.runtime.plan.inlining import Body, Inliner, Made, functions_of
@@ -62,7 +62,7 @@ class _Flattener(Inliner):
 
     def body(self, function: Function) -> Body | None:
         pruned = prune(function)
-        return None if has_dead_tokens(pruned) else (pruned, in_order(pruned))
+        return None if has_dead_tokens(pruned) or function.graph.jit else (pruned, in_order(pruned))
 
     def waits(self, node: Node, gate: list[Any], own: list[Any]) -> list[Any]:
         """Only a function's first nodes get control inputs from its call, as the rest come after those anyway."""
@@ -87,7 +87,8 @@ class _Flattener(Inliner):
 def inlined(function: Function) -> Function:
     """A pruned copy with the nodes of calls in place of the calls. Unlike a listing, it can still be exported.
 
-    A call stays if it is recursive, or if version 1 control flow is on either side of it.
+    A call stays if it is recursive, if its function has `jit_compile=True`, or if version 1 control flow is on
+    either side of it.
     """
     top, flat = prune(function), _Flattener()
     if has_dead_tokens(top) or not any(node.op in PLAIN_CALLS for node in top.graph.nodes.values()):
@@ -95,4 +96,4 @@ def inlined(function: Function) -> Function:
     for source in top.inputs:
         flat.add(source.node.name, source.node, [], [], {})
     outputs, targets = flat.inline((top, in_order(top)), "", top.inputs, [], [function])
-    return Function(top.name, Graph(flat.nodes, top.graph.library, top.graph.producer), top.inputs, outputs, targets)
+    return Function(top.name, replace(top.graph, nodes=flat.nodes), top.inputs, outputs, targets)

@@ -69,7 +69,7 @@ class Backward(FuncGraph):
         self, forward: TraceView, residual: Callable[[Backward, SymbolicTensor], SymbolicTensor] | None = None
     ):
         super().__init__(f"{forward.graph.name}_backward")
-        self.forward, self._residual = forward, residual
+        self.forward, self._residual, self._form.jit = forward, residual, forward.graph._form.jit
         self._seen: dict[SymbolicTensor, SymbolicTensor] = {}
 
     def differentiate(self, seeds: dict[int, Any], needs: Sequence[bool]) -> list[Any]:

@@ -14,7 +14,6 @@ from tensorlet.core import gradients
 from tensorlet.core.context import Environment
 from tensorlet.core.gradients import Gradient
 from tensorlet.core.signatures import as_text
-from tensorlet.graph import form
 from tensorlet.graph.facts import NOTHING, Fact
 from tensorlet.graph.form import GRADIENT_ATTR, Function, Node, callees
 from tensorlet.graph.pruning import copy_of
@@ -37,7 +36,7 @@ class TraceView:
     @cached_property
     def function(self) -> Function:
         inputs, outputs = [x._output for x in self.inputs], [y._output for y in self.outputs]
-        graph = form.Graph({}, self.graph._form.library or {}, self.graph._form.producer)
+        graph = replace(self.graph._form, nodes={}, library=self.graph._form.library or {})
         live = Function(self.graph.name + self.suffix, graph, inputs, outputs, self.graph._targets)
         function = copy_of(live, post_order([*(source.node for source in inputs), *live.ends()], predecessors), {})
         function.derived["view"] = self
@@ -99,7 +98,7 @@ def _retraced(function: Function, facts: Sequence[Fact]) -> TraceView:
         message = f"Tensorlet cannot differentiate {function.name!r}, whose version 1 control flow has no structure"
         raise errors.UnimplementedError(None, None, message)
     graph = FuncGraph(function.name)
-    graph.around = None
+    graph.around, graph._form.jit = None, function.graph.jit
     graph._names_in_use.update(dict.fromkeys(map(str.lower, plain.graph.nodes), 1))
     for source, fact in zip(function.inputs, facts, strict=True):
         graph.inputs.append(graph.placeholder(source.dtype, fact, source.node.name))

@@ -61,7 +61,7 @@ def _check_extents(operands: Sequence[Labels], shapes: Sequence[Sequence[Any]]) 
     return extents
 
 
-def _einsum_shape(c: ShapeContext) -> TensorShape:
+def einsum_shape(c: ShapeContext) -> TensorShape:
     parsed = _parse(c.attrs["equation"], tuple(shape.rank for shape in c.shapes))
     if parsed is None:
         return UNKNOWN
@@ -125,7 +125,7 @@ def _inflate(xp: Arrays, x: Array, output: Labels) -> Array:
     return x
 
 
-@op("Einsum", shape=_einsum_shape)
+@op("Einsum", shape=einsum_shape)
 def einsum(xp: Arrays, inputs: list[Array], *, equation: str) -> Array:
     parsed = _parse(equation, tuple(x.ndim for x in inputs))
     assert parsed is not None
@@ -142,7 +142,7 @@ def einsum(xp: Arrays, inputs: list[Array], *, equation: str) -> Array:
 
 
 @gradient("Einsum")
-def _einsum_gradient(op: Applied, g: Tensor) -> Gradients:
+def einsum_gradient(op: Applied, g: Tensor) -> Gradients:
     left, _, output = op.attrs["equation"].partition("->")
     terms = list(zip(left.split(","), op.inputs))
     return [

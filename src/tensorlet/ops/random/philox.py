@@ -22,6 +22,8 @@ from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Resources
 
 UINT32, UINT64, FLOAT64 = np.dtype(np.uint32), np.dtype(np.uint64), np.dtype(np.float64)
+SEED_MIXER = 0x02461E293EC8F720
+"""The key with which a stateless op scrambles its seeds."""
 BLOCKS_PER_OUTPUT = 256
 """How much of the stream TensorFlow sets aside for each number drawn."""
 
@@ -48,7 +50,7 @@ class Stream(NamedTuple):
         if seed.shape != (2,):
             raise invalid(f"seed must have shape [2], not {list(seed.shape)}")
         seed = xp.bitcast(xp.cast(seed, INT64), UINT64)
-        mixer = cls(np.array([0x02461E293EC8F720], UINT64), seed[:1], seed[1:])
+        mixer = cls(np.array([SEED_MIXER], UINT64), seed[:1], seed[1:])
         words = mixer.blocks(xp, np.zeros(1, UINT64))
         return cls(_joined(xp, words[:, 0], words[:, 1]), np.zeros(1, UINT64), _joined(xp, words[:, 2], words[:, 3]))
 

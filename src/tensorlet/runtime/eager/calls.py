@@ -12,12 +12,12 @@ from tensorlet.core import dtypes
 from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
 from tensorlet.core.raw import settle_attrs
-from tensorlet.graph.form import callees
+from tensorlet.graph.form import JIT_ATTR, callees
 from tensorlet.runtime.plan.plans import Plan, plan_of_op
 
 MAX_PLANS = 64
 """For each op. A plan keeps its resources alive, so the oldest are dropped."""
-ON_XLA = "_XlaMustCompile"
+ON_XLA = JIT_ATTR
 """An attr that sends the op's regions to XLA, whatever the settings say."""
 
 

@@ -8,12 +8,11 @@ from typing import Any
 
 from tensorlet.base import limits
 from tensorlet.base.walking import post_order
-from tensorlet.core import registry
 from tensorlet.core.dtypes import DType
 from tensorlet.graph.form import Function, Node
 from tensorlet.graph.pruning import in_order, prune
 from tensorlet.ops.array.identity import PASS_THROUGH
-from tensorlet.ops.control.functional import CALLS
+from tensorlet.ops.control.functional import CALLS, FUNCTIONAL
 from tensorlet.runtime.plan.inlining import INLINED, MAX_CALL_DEPTH, Body, Inliner, Made, functions_of
 from tensorlet.runtime.plan.instructions import Instruction
 
@@ -59,8 +58,7 @@ def structured(function: Function) -> Function | None:
 
 def forwards_inputs(instruction: Instruction) -> bool:
     """Whether its functions take its own inputs, as in calls, loops and branches, and not what a host op gives them."""
-    found = registry.find(instruction.op) if instruction.functions else None
-    return found is not None and not found.host
+    return instruction.op in FUNCTIONAL
 
 
 class _Lister(Inliner):
@@ -78,6 +76,10 @@ class _Lister(Inliner):
     def body(self, function: Function) -> Body | None:
         if function not in self._structured:
             found = structured(function)
+            if found is not None and function.graph.jit:
+                from tensorlet.runtime.plan.xla_meaning import give_xla_meaning
+
+                give_xla_meaning(found)
             if found is not None and any(node.op.startswith("Random") for node in found.graph.nodes.values()):
                 from tensorlet.runtime.plan.draws import split_draws
 

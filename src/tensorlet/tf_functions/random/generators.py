@@ -109,7 +109,8 @@ class Generator(AutoTrackable):
     def _draw(self, op: str, shape: TensorLike, *rest: Any, **attrs: Any) -> Tensor:
         shape = as_indices(shape)
         words = ops.Bitcast(self.skip(ops.Prod(shape, 0)), type=dtypes.uint64)
-        return sampling.keyed(words[2:], words[:2], self._alg)(op, shape, *rest, **attrs)
+        size = 1 if self._alg == THREEFRY else 2
+        return sampling.keyed(words[size : size + 1], words[:size], self._alg)(op, shape, *rest, **attrs)
 
     def normal(
         self,

@@ -19,6 +19,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.objects.graphs.seeds import seed_attrs
 from tensorlet.objects.ragged import map_values
 from tensorlet.ops.random.distributions import AUTO_SELECT, PHILOX, THREEFRY
+from tensorlet.ops.random.philox import SEED_MIXER
 from tensorlet.tf_functions.operands import DTypeLike, TensorLike, extent, is_composite
 
 Draw = Callable[..., Tensor]
@@ -55,8 +56,14 @@ def algorithm(alg: Any) -> int:
 
 
 def _stateless(seed: TensorLike, alg: Any = None) -> Draw:
-    key, counter = ops.StatelessRandomGetKeyCounter(seed)
-    return keyed(key, counter, algorithm(alg))
+    if (number := algorithm(alg)) == THREEFRY:  # which only a function with `jit_compile=True` can draw from
+        key = ops.Bitcast(ops.Cast(seed, DstT=dtypes.uint32)[None], type=dtypes.uint64)
+        return keyed(key, as_tensor([0], dtypes.uint64), number)
+    if number == PHILOX:  # unlike the op below, this takes all of a seed's bits under XLA too
+        mixer = keyed(as_tensor([SEED_MIXER], dtypes.uint64), ops.Cast(seed, DstT=dtypes.uint64), number)
+        words = mixer("StatelessRandomUniformFullIntV2", [2], dtype=dtypes.uint64)
+        return keyed(words[:1], words * np.array([0, 1], np.uint64), number)
+    return keyed(*ops.StatelessRandomGetKeyCounter(seed), number)
 
 
 def repeatable(seed: int | None) -> Draw:

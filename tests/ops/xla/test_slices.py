@@ -1,15 +1,14 @@
 """TensorFlow has these kernels only under XLA, so each scenario is a function with `jit_compile=True`."""
 
-import jax
 import numpy as np
 import pytest
 import tensorflow as tf
-from jax.experimental import jax2tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops as xla
 
 import tensorlet
 from tests.ops.harness import suite
-from tests.ops.records import record, scenario
+from tests.ops.records import SPECIALS, record, scenario
+from tests.ops.xla.support import FEW_DTYPES, compiled, each_type
 
 STARTS = [[0, 1, 1], [1, 3, 0], [-4, 99, 2]]
 BLOCKS = [(2, 1, 4), (1, 3, 2), (2, 5, 4), (2, 0, 4)]
@@ -58,21 +57,34 @@ def _(g):
     yield at_each_start(g, lambda x, at, block: xla.xla_optimization_barrier([x, at]))
 
 
-@record("XlaCallModule")
+@record("XlaPad", untestable=FEW_DTYPES)
 def _(g):
-    def calls(function, feeds, fails=False, **options):
-        def build():
-            x = tf.compat.v1.placeholder(feeds[0].dtype, [None, *feeds[0].shape[1:]])
-            results = jax2tf.convert(function, with_gradient=False, **{"polymorphic_shapes": ["b, ..."], **options})(x)
-            return [(results, {x: feed}) for feed in feeds]
+    def pads(x):
+        value = tf.ones([], x.dtype)
+        plans = [([1, 0], [0, 2], [0, 0]), ([-1, 2], [1, -3], [1, 2]), ([0, -5], [0, 3], [0, 0])]
+        return [xla.xla_pad(y, value, *plan) for plan in plans for y in (x, x[:1])]
 
-        return scenario(build, fails)
+    yield compiled(pads, *each_type(g, (3, 4)))
 
-    weights, batches = g.array((4, 3)), [g.array((2, 4)), g.array((5, 4))]
-    yield calls(lambda x: (jax.nn.softmax(x @ weights), x.argmax(1), x.sum() / x.shape[0]), batches)
-    yield calls(lambda x: x[::-1] * 2, [g.array((3,), np.int32)], native_serialization_platforms=["cuda", "cpu"])
-    yield calls(lambda x: x + 1, batches, fails=True, polymorphic_shapes=["2 * b, 4"])
-    yield calls(lambda x: x + 1, batches[:1], fails=True, native_serialization_platforms=["tpu"])
+
+@record("XlaBroadcastHelper", untestable=FEW_DTYPES)
+def _(g):
+    yield compiled(
+        lambda x: [
+            xla.xla_broadcast_helper(x, x[:, 0], [0, 2]),
+            xla.xla_broadcast_helper(x[0, :, 0], x, [1]),
+            xla.xla_broadcast_helper(x, x[0, 0, 0], tf.zeros([0], tf.int32)),
+            xla.xla_broadcast_helper(x, x[0], tf.constant([1, 2], tf.int64)),
+        ],
+        *each_type(g, (2, 3, 4)),
+    )
+
+
+@record("XlaReducePrecision", untestable=FEW_DTYPES)
+def _(g):
+    values = np.concatenate([SPECIALS, g.array(40) * 10.0 ** g.array(40, np.int32), [1.125, 1.375, 65520]])
+    formats = [(5, 10), (8, 7), (4, 2), (11, 52), (2, 1)]
+    yield compiled(lambda x: [xla.xla_reduce_precision(x, *bits) for bits in formats], np.float32(values), values)
 
 
 def test_a_block_must_fit():
