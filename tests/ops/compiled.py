@@ -11,6 +11,7 @@ from tensorlet.core.signatures import signature
 from tensorlet.core.tensors import Tensor
 from tensorlet.graph.form import Function, Graph, Node, Output
 from tensorlet.runtime.devices.context import current_context
+from tensorlet.runtime.eager.prepared import EagerOp
 from tensorlet.runtime.plan.plans import Plan
 from tensorlet.runtime.plan.regions import FAULT
 from tests.ops import harness
@@ -64,6 +65,17 @@ def check_compiled(checked, sample):
         assert case.fails or not any(reason.startswith(FAULT) for reason in reasons), f"{what}: {reasons}"
         if isa == STABLEHLO and harness.ON_GPU:
             assert_same(run_on_gpu(call), want, case, f"{call} run eagerly on the GPU")
+
+
+def check_replayed(checked):
+    """Each case as a repeated eager op that is not compiled yet."""
+    for call, case, want in checked:
+        with mock.patch.multiple("tensorlet.runtime.eager.prepared", _TRACING_COST=0, COMPILING_COST=10**15):
+            try:
+                got = list(EagerOp(call.op, call.attrs, call.dtypes, environment()).run(call.inputs))
+            except errors.OpError as error:
+                got = error
+        assert_same(got, want, case, f"{call} replayed")
 
 
 def _stablehlo_runs(checked, sample):

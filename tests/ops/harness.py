@@ -231,9 +231,10 @@ def check_record(op, everything):
 
     check_gradients(op, checked, everything)
     if not registry.find(op).host:
-        from tests.ops.compiled import check_compiled
+        from tests.ops.compiled import check_compiled, check_replayed
 
         check_compiled(checked, None if everything else COMPILED_SAMPLE)
+        check_replayed(checked)
 
 
 def suite(module):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 from weakref import WeakSet
@@ -18,21 +16,10 @@ from tensorlet.core.dispatch import set_default_handler
 from tensorlet.core.dtypes import DType
 from tensorlet.core.tensors import Tensor
 from tensorlet.filesystem.access import FileAccess
-from tensorlet.runtime.eager.prepared import EagerOp
+from tensorlet.runtime.eager.prepared import EagerOp, quiet
 
 MAX_PREPARED = 4096
 _SMALL = 1 << 14
-
-
-class _Quiet(threading.local):
-    """`run` calls a function with NumPy's floating-point warnings off, at a twentieth of the cost of `np.errstate`."""
-
-    def __init__(self) -> None:
-        self.run = contextvars.Context().run
-        self.run(np.seterr, all="ignore")
-
-
-_quiet = _Quiet()
 
 
 _executors: WeakSet[OpRunner] = WeakSet()
@@ -81,7 +68,7 @@ class OpRunner:
                 a, b = x._value, y._value
                 if a.size < _SMALL > b.size:
                     try:
-                        result = _quiet.run(ufunc, a, b) if count == 2 else _quiet.run(ufunc, a)
+                        result = quiet.run(ufunc, a, b) if count == 2 else quiet.run(ufunc, a)
                         return (Tensor(result if type(result) is ndarray else np.asarray(result), dtype),)
                     except (ValueError, MemoryError):
                         pass  # the kernel words the error

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,19 @@ from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
 from tensorlet.graph.form import Function
 from tensorlet.runtime.eager.calls import FunctionalOp
-from tensorlet.runtime.eager.prepared import CALL_COST, COMPILING_COST, EagerOp, weight_of
+from tensorlet.runtime.eager.prepared import CALL_COST, EagerOp
 from tensorlet.runtime.plan.instructions import Instruction
 from tensorlet.runtime.plan.procedures import Procedure
+
+COMPILING_COST = 40_000_000
+"""Of a whole function, in the nanoseconds that an element's work on NumPy is taken for."""
+_HEAVY = ("Conv", "Pool", "MatMul", "Einsum", "Norm", "Softmax", "Resize")
+
+
+@cache
+def _weight_of(op: str) -> int:
+    """The op's work for each element."""
+    return 16 if any(word in op for word in _HEAVY) else 1
 
 
 class _Warming:
@@ -43,7 +54,7 @@ class _Warming:
         if instruction.functions and not instruction.host:  # a loop may do any amount of work
             self._work += COMPILING_COST // 16
         elif not instruction.host:
-            self._work += CALL_COST + weight_of(instruction.op) * sum([getattr(y, "size", 0) for y in outputs])
+            self._work += CALL_COST + _weight_of(instruction.op) * sum([getattr(y, "size", 0) for y in outputs])
         return outputs
 
 

@@ -1,15 +1,19 @@
-"""An op prepared for eager calls. It runs on NumPy until the same shapes have come often enough to repay compiling."""
+"""An op prepared for eager calls. For each set of shapes it runs on NumPy until that has cost what compiling does."""
 
 from __future__ import annotations
 
+import contextvars
+import math
+import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 
 from tensorlet.base import cancellation, settings
 from tensorlet.core import kernels
+from tensorlet.core.arrays import NotKnown
 from tensorlet.core.context import Context, Environment
 from tensorlet.core.dtypes import DType, float32, float64, int32, int64, uint64
 from tensorlet.core.numpy_arrays import ELEMENTWISE, NUMPY
@@ -20,19 +24,40 @@ from tensorlet.runtime.plan import blas
 from tensorlet.runtime.plugins import extensions
 
 MAX_SHAPES = 64
-COMPILING_COST = 40_000_000
+COMPILING_COST = 12_000_000
 CALL_COST = 15_000
-"""In units of one element's work on NumPy, about a nanosecond. No clock is read, so runs repeat exactly."""
-_HEAVY = ("Conv", "Pool", "MatMul", "Einsum", "Norm", "Softmax", "Resize")
+"""Estimates in nanoseconds. No clock is read, so runs repeat exactly."""
+_TRACING_COST = 8 * CALL_COST
+_VALUES_PER_COMPILATION = 32
+"""A trace with so many more values takes as long again to compile."""
+_LARGEST_REPLAYED = 1 << 14
 _PRIMITIVES = UNARY_PRIMITIVES | BINARY_PRIMITIVES
 _SMALL = 8
 """An integer operand of at most this many elements is taken for an axis or a shape, and compiled in."""
 
 
-@cache
-def weight_of(op: str) -> int:
-    """The op's work for each element."""
-    return 16 if any(word in op for word in _HEAVY) else 1
+class _Quiet(threading.local):
+    """`run` calls a function with NumPy's floating-point warnings off, at a twentieth of the cost of `np.errstate`."""
+
+    def __init__(self) -> None:
+        self.run = contextvars.Context().run
+        self.run(np.seterr, all="ignore")
+
+
+quiet = _Quiet()
+
+
+@dataclass(slots=True)
+class _Use:
+    """The calls of an op with one set of shapes."""
+
+    cost: int
+    """Of each: a guess from the sizes, until the kernel has been traced."""
+    spent: int = 0
+    budget: float = _TRACING_COST
+    """What is to be spent before the next step: tracing, and then compiling."""
+    is_traced: bool = False
+    replay: Callable[[Sequence[Any]], Sequence[Any]] | None = None
 
 
 def _ufunc(op: str, given: Sequence[DType], results: Sequence[DType]) -> np.ufunc | None:
@@ -56,12 +81,14 @@ class EagerOp:
         self._kernel, host = extensions.bind(op, self.attrs)
         self._first: Any = Context(environment, "", (op, repr(self.attrs) if facts.stateful else "")) if host else NUMPY
         self.ufunc = None if host else _ufunc(op, given, self.dtypes)
-        numeric = all(dtype.is_floating or dtype.is_integer or dtype.is_bool for dtype in (*given, *self.dtypes))
+        numeric = all(
+            dtype.is_floating or dtype.is_integer or dtype.is_bool or dtype.is_complex
+            for dtype in (*given, *self.dtypes)
+        )
         self._compilable = numeric and bool(given) and not (host or facts.stateful or op in PASS_THROUGH)
         self._integers = [position for position, dtype in enumerate(given) if dtype in (int32, int64)]
-        self._weight = weight_of(op)
         self._uses: dict[Any, Any] = {}
-        """For each set of shapes, the work done on NumPy so far, or what runs it from now on."""
+        """For each set of shapes, its `_Use` so far, or what runs it from now on."""
         if op in ("RandomUniform", "RandomStandardNormal"):
             from tensorlet.runtime.plan.draws import STATELESS, eager_draw
 
@@ -80,15 +107,50 @@ class EagerOp:
         for position in self._integers:
             if values[position].size <= _SMALL:
                 key.append(values[position].tobytes())
-        use = self._uses.get(shapes := tuple(key), 0)
-        if type(use) is not int:
+        use = self._uses.get(shapes := tuple(key))
+        if use is None:
+            use = self._first_use(shapes, values)
+        elif type(use) is not _Use:
             return use(values)
-        results = self._on_numpy(values)
-        use += CALL_COST + self._weight * sum([x.size for x in (*values, *results)])
-        if len(self._uses) >= MAX_SHAPES and shapes not in self._uses:
+        use.spent += use.cost
+        if use.spent >= use.budget and settings.compile:
+            if not use.is_traced:
+                self._trace(use, values)
+            if use.spent >= use.budget:
+                self._uses[shapes] = run = self._compiled(values)
+                return run(values)
+        if use.replay is not None:
+            try:
+                return quiet.run(use.replay, values)
+            except kernels.KERNEL_FAULTS:
+                pass  # the kernel words the error
+        return self._on_numpy(values)
+
+    def _first_use(self, shapes: Any, values: Sequence[Any]) -> _Use:
+        if len(self._uses) >= MAX_SHAPES:
             self._uses.pop(min(self._uses.copy().items(), key=lambda item: _worth(item[1]))[0], None)
-        self._uses[shapes] = use if use < COMPILING_COST or not settings.compile else self._faster(values, results)
-        return results
+        use = self._uses[shapes] = _Use(CALL_COST + sum([x.size for x in values]) // 4)
+        use.budget = min(use.budget, COMPILING_COST)
+        return use
+
+    def _fixed(self, values: Sequence[Any]) -> dict[int, Any]:
+        return {position: values[position].copy() for position in self._integers if values[position].size <= _SMALL}
+
+    def _trace(self, use: _Use, values: Sequence[Any]) -> None:
+        from tensorlet.runtime.eager.replays import Replay
+
+        use.is_traced, use.budget = True, COMPILING_COST
+        try:
+            replay = Replay(self._kernel, values, self._fixed(values))
+            is_small = replay.largest <= _LARGEST_REPLAYED
+            if is_small and not self.op.startswith("Stateless"):  # the random stream has quicker ways on NumPy
+                use.replay = replay.function()
+        except (NotKnown, *kernels.KERNEL_FAULTS):
+            return
+        use.spent = use.cost = replay.cost
+        use.budget += COMPILING_COST * replay.size // _VALUES_PER_COMPILATION
+        if not (is_small or replay.size):  # NumPy makes a view or a constant, which compiled code would have to copy
+            use.budget = math.inf
 
     def _on_numpy(self, values: Sequence[Any]) -> Sequence[Any]:
         cancellation.poll()
@@ -98,17 +160,14 @@ class EagerOp:
         except kernels.KERNEL_FAULTS as error:
             raise kernels.blame(error, self.op, "") from error
 
-    def _faster(self, values: Sequence[Any], results: Sequence[Any]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-        """A plan of this one op, unless NumPy only makes a view, which compiled code would have to copy."""
+    def _compiled(self, values: Sequence[Any]) -> Callable[[Sequence[Any]], Sequence[Any]]:
         from tensorlet.runtime.plan.plans import plan_of_op
 
-        if any(y.size > 1024 and (0 in y.strides or np.may_share_memory(x, y)) for x in values for y in results):
-            return self._on_numpy
-        fixed = {position: values[position].copy() for position in self._integers if values[position].size <= _SMALL}
+        fixed = self._fixed(values)
         free = [position for position in range(len(values)) if position not in fixed]
         run = plan_of_op(self.op, self.attrs, (self._given, self.dtypes), fixed, self._environment).run
         return (lambda values: run([values[position] for position in free])) if fixed else run
 
 
 def _worth(use: Any) -> int:
-    return use if type(use) is int else COMPILING_COST
+    return min(use.spent, COMPILING_COST) if type(use) is _Use else COMPILING_COST + 1

@@ -1,0 +1,130 @@
+"""Traces an op's kernel for one set of shapes, to learn what it costs on NumPy and to repeat just its NumPy calls.
+
+On small arrays, most of a kernel's time goes on checking shapes and on tables that depend only on them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from operator import itemgetter, methodcaller
+from typing import Any
+
+import numpy as np
+
+from tensorlet.compiler.ir.tracer import Tracer, compilable
+from tensorlet.compiler.ir.values import MOVES, POINTWISE, Value, in_order
+from tensorlet.core import kernels
+from tensorlet.core.arrays import is_float
+from tensorlet.core.numpy_arrays import COMBINE, ELEMENTWISE, NUMPY, STRUCTURAL
+
+_STEP_COST = 2000
+_ELEMENT_COSTS = {
+    **dict.fromkeys(("erf", "erfc", "lgamma", "argsort"), 40),
+    **dict.fromkeys(("asin", "acos", "atan", "atan2", "tan", "sinh", "cosh", "asinh", "acosh", "atanh", "pow"), 8),
+    **dict.fromkeys(("expm1", "log1p", "floordiv", "mod", "rem", "scatter"), 5),
+    **dict.fromkeys(("exp", "log", "sin", "cos", "tanh", "sigmoid", "gather", "scan", "fft"), 2),
+    **dict.fromkeys(("where", "cast", "reduce"), 1),
+    **dict.fromkeys((*MOVES, "input", "const", "bitcast", "result", "carried"), 0),
+}
+"""Roughly the nanoseconds that NumPy takes for each element. Other primitives take a third of one."""
+_TURNS = 8
+"""What a loop is assumed to take."""
+
+
+class _AnyTracer(Tracer):
+    accepts, is_native = staticmethod(compilable), False
+
+    def generates(self, primitive: str, dtype: np.dtype, params: dict) -> bool:
+        return True
+
+
+def _work(value: Value) -> float:
+    """A product counts only by its result, as the library that does it is about as quick as compiled code."""
+    size = value.operands[-1].size if value.primitive in ("reduce", "scatter") else value.size
+    return _ELEMENT_COSTS.get(value.primitive, 1 / 3) * size * (_TURNS if value.scope.is_loop else 1)
+
+
+def _require(ok: np.ndarray) -> None:
+    if not ok:
+        raise ValueError("a check failed")
+
+
+def _function(value: Value) -> Callable[..., Any]:
+    """What computes the value from its operands, with as little around it as the types allow."""
+    name, shape, dtype, params = value.primitive, value.shape, value.dtype, value.params
+    given = value.operands[0].dtype
+    if name == "check":
+        return _require
+    if isinstance(function := ELEMENTWISE.get(name), np.ufunc):
+        if function.resolve_dtypes((*(x.dtype for x in value.operands), None))[-1] == dtype:
+            return function
+    elif name == "where":
+        return np.where
+    elif name == "reshape":
+        return methodcaller("reshape", shape)
+    elif name == "cast" and given.kind in "biuf" and dtype.kind in ("f" if is_float(given) else "biuf"):
+        return methodcaller("astype", dtype)
+    elif name == "reduce" and (params["kind"] in ("min", "max") or dtype.kind in "iu"):
+        return partial(COMBINE[params["kind"]].reduce, axis=params["axes"], dtype=dtype)
+    elif name in STRUCTURAL and all(x.shape for x in value.operands):
+        structural = partial(STRUCTURAL[name], shape, dtype, **params)
+        return lambda *operands: np.asarray(structural(*operands), dtype)
+    return lambda *operands: NUMPY.apply(name, operands, shape, dtype, **params)
+
+
+def _operands(value: Value) -> Sequence[Value]:
+    """Without the broadcasts that NumPy makes for itself."""
+    bare = [x.operands[0] if x.primitive == "broadcast" else x for x in value.operands]
+    spreads = value.primitive in POINTWISE and np.broadcast_shapes(*(x.shape for x in bare)) == value.shape
+    return bare if spreads else value.operands
+
+
+class Replay:
+    """The inputs at the positions `fixed` are taken to keep their values."""
+
+    def __init__(self, kernel: kernels.Bound, values: Sequence[np.ndarray], fixed: Mapping[int, np.ndarray]) -> None:
+        tracer = _AnyTracer()
+        inputs = [tracer.input(x.shape, x.dtype) for x in values]
+        with np.errstate(all="ignore"):
+            results = kernel(tracer, [fixed.get(position, x) for position, x in enumerate(inputs)])
+        tracer.top.results = [*map(tracer.value, results)]
+        self._tracer, self._order = tracer, in_order(tracer.top)
+        self.size = sum(value.primitive not in ("input", "const", *MOVES) for value in self._order)
+        self.largest = max((value.size for value in self._order), default=0)
+        self.cost = int(_STEP_COST * max(self.size, 1) + sum(map(_work, self._order)))
+        """The nanoseconds of a call that compiling could save."""
+
+    def function(self) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]] | None:
+        """Raises `ValueError` on data that the op refuses. None if the kernel has a loop or a branch."""
+        if any(value.scopes for value in self._order):
+            return None
+        top, places = self._tracer.top, {value: number for number, value in enumerate(self._tracer.inputs)}
+        constants = [value for value in self._order if value.primitive == "const"]
+        places.update({value: number for number, value in enumerate(constants, len(places))})
+        arrays, steps = [value.params["array"] for value in constants], []
+
+        def place(value: Value) -> int:
+            if value not in places:
+                sources = [*map(place, _operands(value))]
+                steps.append(
+                    (
+                        _function(value),
+                        itemgetter(*sources) if sources[1:] else itemgetter(slice(sources[0], sources[0] + 1)),
+                    )
+                )
+                places[value] = len(places)
+            return places[value]
+
+        for value in self._order:
+            if value.primitive != "broadcast":
+                place(value)
+        outputs = [(place(value), np.array if value.primitive == "const" else np.asarray) for value in top.results]
+
+        def run(values: Sequence[np.ndarray]) -> list[np.ndarray]:
+            held = [*values, *arrays]
+            for function, pick in steps:
+                held.append(function(*pick(held)))
+            return [finish(held[number]) for number, finish in outputs]
+
+        return run
