@@ -18,7 +18,6 @@ from tensorlet.compiler.llvm.assembly import Assembler
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.passes import canonical, layers, subsampling, tidying, transposes
 from tensorlet.compiler.passes.rewrites import rewrite
-from tensorlet.compiler.running import pool
 from tensorlet.compiler.running.program import Program
 from tensorlet.compiler.schedule import bands, fusion, interleaving, overwriting, products, tiling, winograd
 from tensorlet.compiler.schedule.lowering import Lowering
@@ -82,7 +81,6 @@ def _show(name: str, lines: Callable[..., Iterable[str]], *what: Any) -> None:
 def compile_trace(tracer: Tracer, machine: Machine, private: bool = False) -> Program:
     """The program that computes `tracer.top.results`. Its code, which is cached, holds no `private` constants."""
     with code.side_by_side(machine.threads):
-        pool.expect(machine)
         return _passes(tracer, machine, private)
 
 

@@ -40,15 +40,21 @@ def _unchanged_segments(library: str) -> list[tuple[int, int]]:
     """The start and size of each read-only segment of a loaded library that is still exactly as in its file."""
     try:
         with open("/proc/self/smaps", errors="replace") as file:
-            entries = re.split(r"(?m)^(?=[0-9a-f]+-)", file.read())
+            text = file.read()
     except OSError:
         return []
-    heads = (re.match(rf"(\w+)-(\w+) r-.p .*{re.escape(library)}", entry) for entry in entries if _is_clean(entry))
-    return [(int(head[1], 16), int(head[2], 16) - int(head[1], 16)) for head in heads if head]
+    found = []
+    for named in re.finditer(re.escape(library) + ".*", text):
+        span, rights = text[text.rfind("\n", 0, named.start()) + 1 :][:80].split()[:2]
+        start, end = (int(address, 16) for address in span.split("-"))
+        if rights[:2] + rights[3] == "r-p" and _is_clean(text[named.end() : text.find("VmFlags", named.end())]):
+            found.append((start, end - start))
+    return found
 
 
-def _is_clean(entry: str) -> bool:
-    return all(re.search(rf"(?m)^{field}: +0 kB", entry) for field in ("Anonymous", "Swap"))
+def _is_clean(fields: str) -> bool:
+    words = " ".join(fields.split())
+    return " Anonymous: 0 kB" in words and " Swap: 0 kB" in words
 
 
 def release_library(library: str) -> None:

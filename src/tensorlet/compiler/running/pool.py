@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 
 import numpy as np
@@ -36,10 +37,13 @@ def _driver_code(machine: Machine) -> code.Code:
     return code.load(_driver_text(machine), machine, ("call", "worker"))
 
 
-def expect(machine: Machine) -> None:
-    """Lets the driver be compiled along with a process's first kernels."""
-    if not _pools:
-        _driver_code(machine)
+@contextmanager
+def expected(machine: Machine) -> Iterator[None]:
+    """Has the driver compiled meanwhile, if it is yet to be. A failure to load it shows when it is needed."""
+    with suppress(code.LinkError), code.side_by_side(machine.threads):
+        if not _pools:
+            _driver_code(machine)
+        yield
 
 
 class Pool:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tensorlet.base import garbage, locks, settings
 from tensorlet.compiler import machine
+from tensorlet.compiler.running import pool
 from tensorlet.compiler.running.program import Executable
 from tensorlet.core.resources import Variable
 from tensorlet.monitoring import reports
@@ -26,10 +27,10 @@ class Native(Backend):
         return locks.new()
 
     def build(self, stage: Stage, given: Mapping[Any, Any], varying: Collection[Position]) -> Region:
-        from tensorlet.compiler import pipeline
+        with garbage.seldom_collected(), pool.expected(machine.current()):
+            from tensorlet.compiler import pipeline
 
-        pipeline.check_switches()
-        with garbage.seldom_collected():
+            pipeline.check_switches()
             region, tracer = stage.trace(given, varying)
             private = not region_cache.may_hold(stage, region)
             region = region.compiled(tracer, lambda: pipeline.compile_trace(tracer, machine.current(), private))

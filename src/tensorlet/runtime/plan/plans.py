@@ -186,7 +186,8 @@ class Plan:
             top = None
         if top is None:
             restless = refolding.restless if refolding and refolding.calls_left else set()
-            top = self._built(restless)
+            with garbage.seldom_collected():
+                top = self._built(restless)
             self._unfolded = top if restless else self._unfolded
         self._top, self._valid, self._switches = top, count, switches
         return top
