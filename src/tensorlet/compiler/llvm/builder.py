@@ -119,6 +119,12 @@ class Builder:
     def integer(self, instruction: str, a: Int, b: Int) -> Index:
         return self.index(self.op(f"{instruction} i64 {a}, {b}"))
 
+    def settled(self, offset: Int) -> Int:
+        """The same number. LLVM forgets its terms, which it would take long to regroup for a loop that uses it."""
+        if not isinstance(offset, Index):
+            return offset
+        return self.index(self.op(f"freeze i64 {offset - offset.constant}")) + offset.constant
+
     def smaller(self, a: Int, b: Int) -> Int:
         if not isinstance(a - b, Index):
             return a if a - b < 0 else b

@@ -160,7 +160,7 @@ class _Tiles:
                     (extent - 1) * step for extent, step in inner[:-1]
                 )  # a window's other lines were just used
                 start = b.offset(batch, batches) + b.offset((tile + 1) * self.height, rows) + newest
-                found.append((b.at(view, start), self.height * stride * itemsize))
+                found.append((b.at(view, b.settled(start)), self.height * stride * itemsize))
         return found
 
     def _row(self, view: View, batch: Int, tile: Int, row: Int) -> Int:
@@ -185,16 +185,17 @@ class _Tiles:
         column = panel * self.width
         left_over = b.number(p.columns) - column
         skipped = b.offset(chunk * steps, self.axes[p.a][2]) if self.chunked else 0
-        starts = [self._row(p.a, batch, tile, row) + skipped for row in range(self.height)]
+        starts = [b.settled(self._row(p.a, batch, tile, row) + skipped) for row in range(self.height)]
         rows = [(b.at(p.a, start - _constant(start)), _constant(start)) for start in starts]
         if p.packed:
             batches = must(split(p.b.levels, (p.batch, self.panels * p.depth * self.width)))[0]
             stride = self.width
-            weights = b.at(p.b, b.offset(batch, batches) + (panel * b.number(p.depth) + chunk * steps) * stride)
+            within = (panel * b.number(p.depth) + chunk * steps) * stride
         else:
             batches, depth, _ = must(split(p.b.levels, (p.batch, p.depth, p.columns)))
             stride = b.number(depth[0][1]) if depth else 0
-            weights = b.at(p.b, b.offset(batch, batches) + column + (chunk * steps * stride if self.chunked else 0))
+            within = column + (chunk * steps * stride if self.chunked else 0)
+        weights = b.at(p.b, b.settled(b.offset(batch, batches) + within))
         stretches = (
             self._next_rows(batch, tile)
             if self.block == 1 and not self.chunked and is_static(p.depth, self.panels)
