@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import threading
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -27,13 +26,12 @@ MOST_TIMES = 3
 _FEWEST_CALLS = 16
 _CALL_CYCLES = 10_000
 _CYCLES_PER_REPORT = 500_000
-_STEADY = 2 / 3
 
 _running: dict[threading.Thread, cancellation.CancelToken] = {}
 
 
 class Watch:
-    """Adds up the work that a region does at each value of each symbol. Threads may lose counts, which is harmless."""
+    """Finds the value that each of a region's symbols has for most of its work. Threads may lose counts, harmlessly."""
 
     def __init__(self, stage: Stage, region: Region) -> None:
         self._stage, self.times_left = stage, MOST_TIMES
@@ -42,7 +40,8 @@ class Watch:
         self._restart()
 
     def _restart(self) -> None:
-        self._work: Counter[tuple[Position, int]] = Counter()
+        self._leaders = dict.fromkeys(self._symbols, (0, 0))
+        """A value for each, and its lead over all other values, as in Boyer and Moore's majority vote."""
         self._calls = self._total = 0
 
     def executable(self, region: Region, symbols: Sequence[int], machine: Machine) -> Executable:
@@ -50,12 +49,15 @@ class Watch:
 
     def report(self, inputs: Sequence[np.ndarray], calls: int, cycles: int) -> None:
         now = {position: number_at(inputs, position) for position in self._symbols}
-        self._work.update(dict.fromkeys(now.items(), cycles))
+        leaders = self._leaders
+        for position, (leader, lead) in leaders.items():
+            lead += cycles if now[position] == leader else -cycles
+            leaders[position] = (leader, lead) if lead > 0 else (now[position], -lead)
         self._calls += calls
         self._total += cycles
         if self._total < self._worth or self._calls < _FEWEST_CALLS:
             return
-        steady = dict(pair for pair, work in list(self._work.items()) if work > _STEADY * self._total)
+        steady = {position: leader for position, (leader, lead) in leaders.items() if 2 * lead > self._total}
         if steady.items() <= now.items():  # or else wait for a call that is typical
             self._restart()
             if steady and self.times_left and not _running:
