@@ -150,3 +150,19 @@ def test_sparse_and_spoilt_images_are_right_without_direct_sums(size, isa):
     (got,) = compiled([x])
     np.testing.assert_allclose(got, want, atol=1e-4)
     assert (want == 0).any() and ((got == 0) == (want == 0)).all()
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize(("taps", "stride"), [(256, 2), (101, 1), (700, 3)])
+def test_a_long_filter_is_as_exact_as_a_sum_in_lanes(taps, stride, isa):
+    """That is how TensorFlow sums it, where it does not use oneDNN."""
+    weights = (np.sinc((np.arange(taps) - taps / 2) / 2) * np.hanning(taps)).astype(np.float32)
+    x = sample("noise", taps, (1, 1, 6000, 1))
+
+    def function(xp, x):
+        return [xp.conv(x, weights.reshape(1, taps, 1, 1).astype(x.dtype), (1, stride), (1, 1))]
+
+    terms = np.lib.stride_tricks.sliding_window_view(x.ravel(), taps)[::stride] * weights
+    in_lanes = sum(terms[:, lane::8].cumsum(1)[:, -1] for lane in range(8))
+    exact = exactly(function, [x]).ravel()
+    assert (Compiled(function, [x], isa)([x])[0].ravel() - exact).std() < 1.2 * (in_lanes - exact).std()

@@ -39,7 +39,9 @@ def basic_pitch(ours: Environment, theirs: Environment, work: Path, repeats: int
         [side.run("transcribe", work, sound, file) for side, file in ((ours, "ours.npz"), (theirs, "theirs.npz"))]
         for _ in range(max(repeats, 1))
     ]
-    mine, real = (run["notes"] for run in runs[-1])
+    # With oneDNN, which it uses on some CPUs, TensorFlow is four times as far from the results in float64.
+    real = theirs.run("transcribe", work, sound, "theirs.npz", TF_ENABLE_ONEDNN_OPTS="0")["notes"]
+    mine = runs[-1][0]["notes"]
     agree(mine, real)
     for index, pitch in enumerate(melody):
         assert any(note[2] == pitch and note[0] < index / 2 + 0.25 < note[1] for note in mine), f"note {index} is lost"

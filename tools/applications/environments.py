@@ -63,9 +63,10 @@ class Environment:
         files = (path for path in self.folder.rglob("*") if path.is_file() and not path.is_symlink())
         return sum(path.stat().st_size for path in files if path.suffix != ".pyc") / 1e6
 
-    def run(self, program: str, work: Path, *arguments: object) -> dict:
+    def run(self, program: str, work: Path, *arguments: object, **more_variables: str) -> dict:
         """Runs one of `programs/` in the folder `work`. Gives the JSON on its last line, and the seconds it took."""
         variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+        variables |= more_variables
         variables["TENSORLET_CACHE_DIR"] = str(self.folder.with_name("compile-cache"))
         variables["TF_USE_LEGACY_KERAS"] = str(int("tf-keras" in self.application.packages))
         start = time.perf_counter()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 from tensorlet.compiler.ir.extents import ceil_div, is_static, nominal, same
 from tensorlet.compiler.llvm import vectors
@@ -65,6 +66,26 @@ def multiply(
 
     shape = [extent for extent, _ in levels]
     return in_runs(b, shape, zeros, lambda box, totals: nest(box, 0, 0, totals), LONG_SUM, _PLAIN_RUNS)
+
+
+def _in_strands(
+    b: KernelBuilder,
+    count: int,
+    depth: Levels,
+    left: Callable[[Int], Iterable[Vector]],
+    right: Callable[[Int], Sequence[Vector]],
+    zeros: list[Vector],
+) -> list[Vector]:
+    """As `multiply` over one level, with every `count`th step in the same partial sum."""
+    ((extent, stride),) = depth
+    length, longer = divmod(nominal(extent), count)
+
+    def strand(steps: int, first: Int, totals: list[Vector]) -> list[Vector]:
+        operands = lambda at: left(at + first * b.number(stride)), lambda step: right(step * count + first)
+        return add_run(totals, multiply(b, ((steps, stride * count),), *operands, zeros, lambda *_: None))
+
+    totals = b.fold(0, longer, 1, zeros, partial(strand, length + 1))
+    return b.fold(longer, count, 1, totals, partial(strand, length))
 
 
 def prefetch_share(b: KernelBuilder, start: str, size: int, steps: int, step: Int, count: int) -> None:
@@ -232,7 +253,10 @@ class _Tiles:
         if self.block > 1 and not self.chunked:
             self._fetch_for_epilogue(batch, tile, column)
         zeros = [vectors.literal(b, 0, p.dtype, lanes)] * (self.height * self.vectors)
-        totals = multiply(b, self.depth, left, right, zeros, ahead)
+        if p.strands > 1 and len(self.depth) == 1 and not self.chunked:
+            totals = _in_strands(b, p.strands, self.depth, left, right, zeros)
+        else:
+            totals = multiply(b, self.depth, left, right, zeros, ahead)
         if not self.chunked:
             self._epilogue(totals, batch, tile, column, left_over)
             return

@@ -14,6 +14,9 @@ from tensorlet.compiler.schedule import layout, tiling, weights, winograd
 from tensorlet.compiler.schedule.layout import View, must
 from tensorlet.compiler.schedule.lowering import Lowering
 from tensorlet.compiler.schedule.terms import Product, Term, Winograd, loads, view_of
+from tensorlet.core.arrays import LONG_SUM
+
+_STRANDS = 8
 
 
 def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choose_tile: Callable[..., Any]) -> None:
@@ -67,9 +70,23 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choo
         packed = True
     else:
         b = _right(lowering.memory(right), anchor, shape, depth) or _right(lowering.dense(right), anchor, shape, depth)
-    lowering.emit(Product(must(arranged(target)), term, a, must(b), *shape, depth, anchor.dtype, tile, packed))
+    strands = _STRANDS if anchor.primitive == "conv" and _filters_a_signal(anchor, depth) else 1
+    operands = must(arranged(target)), term, a, must(b)
+    lowering.emit(Product(*operands, *shape, depth, anchor.dtype, tile, packed, strands=strands))
     if target is not out:
         lowering.loops(out, Term("load", term.dtype, view=target), anchor.size)
+
+
+def _filters_a_signal(conv: Value, depth: Extent) -> bool:
+    """Whether it is a long filter along one axis, which gives at most one value for each that it steps over.
+
+    Its large taps lie together, and in one sum each later tap would be rounded at their size. TensorFlow sums such a
+    filter in the lanes of a vector.
+    """
+    filters, strides = conv.operands[1].shape, conv.params["strides"]
+    if not strides or not is_static(depth, *filters, strides[-1]):
+        return False
+    return depth == filters[-3] and 8 * _STRANDS <= depth <= _STRANDS * LONG_SUM and filters[-1] <= strides[-1]
 
 
 def _lower_winograd(lowering: Lowering, out: View, term: Term, anchor: Value) -> bool:

@@ -103,6 +103,8 @@ class Product:
     packed: bool = False
     in_place: bool = False
     """Whether `term` reads the memory of `out`, so that no row may be finished twice."""
+    strands: int = 1
+    """The steps of the depth are dealt out in turn to this many sums, which are added at the end."""
 
     def reads(self) -> list[View]:
         return [self.a, self.b, *map(view_of, loads(self.term))]
