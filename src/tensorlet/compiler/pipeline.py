@@ -13,14 +13,15 @@ from tensorlet.compiler import printing
 from tensorlet.compiler.ir.extents import nominal
 from tensorlet.compiler.ir.tracer import Tracer
 from tensorlet.compiler.ir.values import in_order
-from tensorlet.compiler.llvm import code
+from tensorlet.compiler.llvm import code, sizing
 from tensorlet.compiler.llvm.assembly import Assembler
 from tensorlet.compiler.machine import Machine
-from tensorlet.compiler.passes import canonical, layers, subsampling, tidying, transposes
+from tensorlet.compiler.passes import canonical, layers, strings, subsampling, tidying, transposes
 from tensorlet.compiler.passes.rewrites import rewrite
 from tensorlet.compiler.running.program import Program
 from tensorlet.compiler.schedule import bands, fusion, interleaving, overwriting, products, tiling, winograd
 from tensorlet.compiler.schedule.lowering import Lowering
+from tensorlet.core.arrays import INT64
 
 RULES = (
     tidying.merge_equal_moves,
@@ -88,6 +89,12 @@ def compile_trace(tracer: Tracer, machine: Machine, private: bool = False) -> Pr
 def _passes(tracer: Tracer, machine: Machine, private: bool) -> Program:
     top = tracer.top
     _show("trace", printing.values, top)
+    inputs, outputs = ([(value.shape, value.dtype) for value in values] for values in (tracer.inputs, top.results))
+    texts = strings.as_addresses(top) if tracer.takes_routines else None
+
+    def embeds(number: Any) -> bool:
+        is_address = texts is not None and number.dtype == INT64 and number >= 1 << 32
+        return not is_address and (not private or number.item() in tracer.own_numbers)
 
     # On values: simplify them, pick the convolutions for Winograd's algorithm, and decide which values get memory.
     rewrite(tracer, machine, [rule for rule in RULES if rule.name in NEEDED or (_on("rewrite") and _on(rule.name))])
@@ -101,7 +108,7 @@ def _passes(tracer: Tracer, machine: Machine, private: bool) -> Program:
 
     # From values to steps: a kernel for each stored value, and a register tile for each product.
     product = partial(products.lower_product, choose_tile=tiling.choose_tile if _on("tile") else lambda *_: (1, 1))
-    lowering = Lowering(top, fused, machine, lambda number: not private or number.item() in tracer.own_numbers, product)
+    lowering = Lowering(top, fused, machine, embeds, product)
     steps, aliases = lowering.steps(order), lowering.aliases
     _show("lower", printing.steps, steps, aliases)
 
@@ -125,10 +132,12 @@ def _passes(tracer: Tracer, machine: Machine, private: bool) -> Program:
     _show("interleave", printing.steps, steps, aliases)
 
     # From steps to machine code, and the table that says when to run which.
+    assembler.program.inputs, assembler.program.outputs = inputs, outputs
     assembler.block(steps)
     program = assembler.finish()
-    program.inputs = [(value.shape, value.dtype) for value in tracer.inputs]
-    program.outputs = [(value.shape, value.dtype) for value in top.results]
+    if assembler.measurements or texts is not None or any(dtype.hasobject for _, dtype in inputs):
+        program.sizing = sizing.write(program, assembler.measurements, assembler.heap, tracer.symbols.checks)
+        program.sizing.strings = texts or ()
     _show("program", printing.rows, program)
     _show("llvm", printing.kernels, assembler.texts, None)
     _show("assembly", printing.kernels, assembler.texts, machine)

@@ -14,6 +14,7 @@ import numpy as np
 
 from tensorlet.base import errors, limits
 from tensorlet.core.resources import Variable
+from tensorlet.core.sizes import is_empty, is_measured
 
 Array: TypeAlias = Any
 """A NumPy array or a traced one. Both have `shape`, `ndim`, `size`, `dtype`, operators and basic indexing."""
@@ -95,6 +96,15 @@ def broadcast_shapes(*shapes: Sequence[int]) -> Shape:
     return tuple(result)
 
 
+def _fits(start: Any, size: Any, step: int, extent: Any) -> bool:
+    """Whether a slice lies inside an axis."""
+    last = start + (size - 1) * step
+    if type(last) is type(extent) is int or not is_measured(start, size, extent):
+        return size == 0 or (size > 0 and step != 0 and 0 <= start < extent and 0 <= last < extent)
+    low, high = (start, last) if step > 0 else (last, start)
+    return is_empty(size) or (size >= 0 and step != 0 and low >= 0 and extent - 1 - high >= 0)
+
+
 def normal_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise invalid(f"axis {axis} is out of range [{-rank}, {rank}) for a tensor of rank {rank}")
@@ -134,8 +144,11 @@ class Arrays:
         """The value of `x`. Compiled code is specialised on it, so ask only for small operands that rarely change."""
         raise NotImplementedError
 
-    def ints(self, x: Array) -> list[int]:
-        """The elements of an integer operand, flat: axes, permutations, sizes. They may be symbols."""
+    def ints(self, x: Array, measure: bool = True) -> list[int]:
+        """The elements of an integer operand, flat: axes, permutations, sizes. They may be symbols.
+
+        A program that calls routines can `measure` those that depend on data, if they are not negative.
+        """
         raise NotImplementedError
 
     def one_int(self, x: Array) -> Any:
@@ -323,10 +336,7 @@ class Arrays:
     def slice(self, x: Array, starts: Sequence[Any], sizes: Sequence[Any], steps: Sequence[Any] | None = None) -> Array:
         """Takes `sizes[axis]` elements from `starts[axis]` on, `steps[axis]` apart. A step may be negative."""
         steps = (1,) * x.ndim if steps is None else tuple(step.__index__() for step in steps)
-        if not len(starts) == len(sizes) == len(steps) == x.ndim or not all(
-            size == 0 or (size > 0 and step != 0 and 0 <= start < extent and 0 <= start + (size - 1) * step < extent)
-            for start, size, step, extent in zip(starts, sizes, steps, x.shape)
-        ):
+        if not len(starts) == len(sizes) == len(steps) == x.ndim or not all(map(_fits, starts, sizes, steps, x.shape)):
             raise invalid(f"a slice of size {list(sizes)} at {list(starts)} does not fit in shape {list(x.shape)}")
         return self.apply("slice", (x,), tuple(sizes), x.dtype, starts=tuple(starts), steps=steps)
 
@@ -384,7 +394,7 @@ class Arrays:
     def gather(self, x: Array, indices: Array, axis: Any = 0) -> Array:
         """Replaces `axis` by the axes of `indices`. Indices are clamped into range: `check` them first."""
         axis = normal_axis(axis, x.ndim)
-        if x.shape[axis] == 0 and indices.size != 0:
+        if is_empty(x.shape[axis]) and indices.size != 0:
             raise invalid(f"cannot gather from the empty axis {axis} of shape {list(x.shape)}")
         shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
         return self.apply("gather", (x, indices), shape, x.dtype, axis=axis)

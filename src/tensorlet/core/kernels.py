@@ -73,13 +73,13 @@ def _changes_nothing(op: str) -> bool:
 
 
 @interruptible
-def bind(op: str, attrs: Mapping[str, Any]) -> Bound:
+def bind(op: str, attrs: Mapping[str, Any], traced: bool = False) -> Bound:
     """Prepares `op` for complete `attrs`. The result groups list inputs, and gives outputs their declared types."""
     if missing := shortfalls(op, attrs):
         raise errors.UnimplementedError(None, None, f"Tensorlet does not implement {', '.join(missing)}")
     found, facts = registry.OPS[op], signature(op)
     assert facts is not None
-    kernel = found.kernel
+    kernel = registry.TRACED[op] if traced else found.kernel
     if _changes_nothing(op):
         interruptible(kernel)
     keywords = {name: attrs[name] for name in _keywords(kernel) if name in attrs}

@@ -265,7 +265,7 @@ class NumpyArrays(Arrays):
     def known(self, x: Array) -> np.ndarray:
         return np.asarray(x)
 
-    def ints(self, x: Array) -> list[int]:
+    def ints(self, x: Array, measure: bool = True) -> list[int]:
         return x.reshape(-1).tolist()
 
     def extents(self, values: Any, dtype: Any) -> Array:

@@ -52,6 +52,7 @@ class OpEntry:
 
 
 OPS: dict[str, OpEntry] = {}
+TRACED: dict[str, Callable[..., Any]] = {}
 _loaders: list[Callable[[str | None], None]] = []
 
 
@@ -63,6 +64,16 @@ def op(*names: str, shape: ShapeRule, **options: Any) -> Callable[[Kernel], Kern
 def host_op(*names: str, shape: ShapeRule, **options: Any) -> Callable[[Kernel], Kernel]:
     """Registers `kernel(context, *inputs, **attrs)`, written in plain NumPy."""
     return _register(names, shape, True, options)
+
+
+def traced(*names: str) -> Callable[[Kernel], Kernel]:
+    """Registers `kernel(xp, *inputs, **attrs)` for host ops, as their form in compiled code. It may call routines."""
+
+    def register(kernel: Kernel) -> Kernel:
+        TRACED.update(dict.fromkeys(names, kernel))
+        return kernel
+
+    return register
 
 
 def _register(names: Sequence[str], shape: ShapeRule, host: bool, options: dict) -> Callable[[Kernel], Kernel]:

@@ -2,6 +2,9 @@
 
 A symbol also has the value of the call being traced. Any question that its algebra cannot settle is answered from that
 value and recorded as a guard, so the compiled code is right for exactly those calls on which the guards hold.
+
+A measured symbol stands for a number from 0 up that the program itself finds, such as how many elements are true. It
+has no value yet, so a question about it gets the likeliest answer, and the program checks that answer as it runs.
 """
 
 from __future__ import annotations
@@ -9,7 +12,7 @@ from __future__ import annotations
 import math
 import operator
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import combinations
@@ -17,18 +20,21 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tensorlet.core.arrays import NotKnown
+
 Extent: TypeAlias = Any
 """An int or a `Sym`."""
 _Terms: TypeAlias = dict[tuple[str, ...], int]
-"""Sorted factors to their coefficient. A factor is a symbol, or a quotient that does not simplify."""
+"""Sorted factors to their coefficient. A factor is a symbol, or a quotient, minimum or maximum that does not simplify."""
 
 _NOMINAL = 96
 """The value of each symbol that code is tuned for."""
+_NAMES = {"__builtins__": {}, "min": min, "max": max, "r": defaultdict(lambda: _NOMINAL)}
 
 
 @lru_cache(maxsize=4096)
 def _function(text: str) -> Callable[[Sequence[int]], Any]:
-    return eval(f"lambda s: {text}", {"__builtins__": {}})  # the text is made here, from ints and operators alone
+    return eval(f"lambda s: {text}", _NAMES)  # the text is made here, from ints and operators alone
 
 
 class Symbols:
@@ -37,10 +43,64 @@ class Symbols:
     def __init__(self) -> None:
         self.values: list[int] = []
         self.guards: dict[str, None] = {}
+        self.measured = 0
+        self.checks: dict[str, None] = {}
+        """The guards that speak of measured symbols."""
+        self.equal: dict[str, Extent] = {}
+        """For a measured symbol, the extent from before it that a check makes it equal to."""
+        self.assumes_one = False
+        """Whether a measured extent is taken to be 1, if a kernel asks."""
+        self.unsigned: set[str] = set()
+        """The minima, maxima and quotients that are never negative."""
 
     def new(self, value: int) -> Sym:
         self.values.append(value)
         return Sym({(f"s[{len(self.values) - 1}]",): 1}, value, self)
+
+    def new_measured(self) -> Sym:
+        self.measured += 1
+        return Sym({(f"r[{self.measured - 1}]",): 1}, _NOMINAL, self)
+
+    def simplified(self, x: Extent) -> Extent:
+        """With each measured symbol replaced by what it is `equal` to."""
+        if not isinstance(x, Sym) or self.equal.keys().isdisjoint(f for factors in x.terms for f in factors):
+            return x
+        parts = (
+            math.prod((self.equal[f] if f in self.equal else self._of({(f,): 1}) for f in factors), start=coefficient)
+            for factors, coefficient in x.terms.items()
+        )
+        return self.simplified(sum(parts))
+
+    def _of(self, terms: _Terms) -> Extent:
+        return _make(terms, evaluate_text(_text(terms), self.values), self)
+
+    def least(self, terms: _Terms) -> float:
+        """A lower bound."""
+        factors = {f for factors in terms for f in factors} - self.unsigned
+        is_rising = all(c > 0 or not f for f, c in terms.items()) and all(f[1] == "[" for f in factors)
+        return terms.get((), 0) if is_rising else -math.inf
+
+    def assume(self, plain: Callable[[Any, Any], bool], a: Extent, b: Extent, holds: str, fails: str) -> bool:
+        """Compares a measured extent. It is taken to be more than 1, and to equal whatever else it is asked to."""
+        difference = _sum(_terms(a), _terms(b), -1)
+        low, high, text = self.least(difference), -self.least(_sum({}, difference, -1)), _text(difference)
+        outcomes = {plain(n, 0) for n in (-1, 0, 1) if min(low, 1) <= n <= max(high, -1)}
+        if len(outcomes) == 1:
+            return outcomes.pop()
+        is_equality, is_small = holds in ("==", "!="), not isinstance(b, Sym) and b <= 1
+        if f"{text}==0" in self.checks or (is_equality and (not is_small or (b == 1 and self.assumes_one))):
+            self.checks[f"{text}==0"] = None
+            self._note_equal(difference)
+            return plain(0, 0)
+        result = plain(1, 0) if is_small else plain(now(a), now(b))
+        self.checks[f"{text}{holds if result else fails}0"] = None
+        return result
+
+    def _note_equal(self, difference: _Terms) -> None:
+        last = f"r[{max(measured_in(_text(difference)))}]"
+        rest = {factors: c for factors, c in difference.items() if factors != (last,)}
+        if difference.get((last,)) in (1, -1) and last not in _text(rest):
+            self.equal[last] = self._of(_sum({}, rest, -difference[last,]))
 
     def found_equal(self) -> dict[int, int]:
         """The symbols that an equality has tied to an earlier one of the same value, each with the first such."""
@@ -129,21 +189,26 @@ def _multiply(a: Extent, b: Extent, symbols: Symbols) -> Extent:
 def _floor_divide(a: Extent, b: Extent, symbols: Symbols) -> Extent:
     if b == 0:
         raise ZeroDivisionError("integer division by zero")
-    value, top, bottom = now(a) // now(b), _terms(a), _terms(b)
+    value, top, bottom = now(a) // (now(b) or 1), _terms(a), _terms(b)
     if (exact := _exact_quotient(top, bottom)) is not None:
         return _make(exact, value, symbols)
     whole: _Terms = {}
     if not isinstance(b, Sym):
         whole = {factors: c // b for factors, c in top.items() if c // b and (c % b == 0 or not factors)}
         top = _sum(top, _product(whole, bottom), -1)
-    return _make(
-        _sum(whole, {(f"({_text(top)}//{_text(bottom)})",): 1}) if any(top) or any(bottom) else whole, value, symbols
-    )
+    factor = f"({_text(top)}//{_text(bottom)})"
+    if min(symbols.least(top), symbols.least(bottom)) >= 0:
+        symbols.unsigned.add(factor)
+    return _make(_sum(whole, {(factor,): 1}) if any(top) or any(bottom) else whole, value, symbols)
 
 
 def _comparison(plain: Callable[[Any, Any], bool], holds: str, fails: str) -> Any:
     def compare(a: Extent, b: Extent, symbols: Symbols) -> bool:
+        if symbols.measured:
+            a, b = symbols.simplified(a), symbols.simplified(b)
         result, difference = plain(now(a), now(b)), _sum(_terms(a), _terms(b), -1)
+        if symbols.measured and "r[" in _text(difference):
+            return symbols.assume(plain, a, b, holds, fails)
         if any(difference):
             symbols.guards[f"{_text(difference)}{holds if result else fails}0"] = None
         return result
@@ -182,7 +247,24 @@ class Sym:
     def __bool__(self) -> bool:
         return self != 0
 
+    @property
+    def is_measured(self) -> bool:
+        return "r[" in self.text
+
+    def extreme(self, name: str, other: Extent) -> Extent:
+        """The `min` or `max`, without asking which is which."""
+        symbols, a, b = self.symbols, self.terms, _terms(other)
+        for low, high, difference in ((self, other, _sum(b, a, -1)), (other, self, _sum(a, b, -1))):
+            if symbols.least(difference) >= 0:
+                return low if name == "min" else high
+        factor, pick = f"{name}({','.join(sorted(map(_text, (a, b))))})", min if name == "min" else max
+        if pick(symbols.least(a), symbols.least(b)) >= 0:
+            symbols.unsigned.add(factor)
+        return Sym({(factor,): 1}, pick(self.value, now(other)), symbols)
+
     def __index__(self) -> int:
+        if self.is_measured:
+            raise NotKnown("it needs a size that depends on data when planning")
         self.symbols.guards[f"{self.text}=={self.value}"] = None
         return self.value
 
@@ -190,7 +272,7 @@ class Sym:
         return hash(self.__index__())
 
     def __repr__(self) -> str:
-        return str(self.value)
+        return self.text if self.is_measured else str(self.value)
 
 
 def now(x: Extent) -> int:
@@ -199,17 +281,26 @@ def now(x: Extent) -> int:
 
 
 def evaluate(x: Extent, values: Sequence[int]) -> int:
-    return _function(x.text)(values) if isinstance(x, Sym) else x
+    return evaluate_text(x.text, values) if isinstance(x, Sym) else x
+
+
+def evaluate_text(text: str, values: Sequence[int]) -> int:
+    """A measured symbol counts as a typical number."""
+    try:
+        return _function(text)(values)
+    except ZeroDivisionError:
+        return 0
+
+
+def measured_in(*extents: Extent | str) -> set[int]:
+    """The numbers of their measured symbols."""
+    texts = (x if isinstance(x, str) else x.text for x in extents if isinstance(x, str | Sym))
+    return {int(number) for text in texts for number in re.findall(r"r\[(\d+)\]", text)}
 
 
 def nominal(x: Extent) -> int:
     """A typical value, for choices that affect only speed."""
-    if not isinstance(x, Sym):
-        return x
-    try:
-        return max(evaluate(x, [_NOMINAL] * len(x.symbols.values)), 1)
-    except ZeroDivisionError:
-        return _NOMINAL
+    return max(evaluate(x, [_NOMINAL] * len(x.symbols.values)), 1) if isinstance(x, Sym) else x
 
 
 def key(x: Any) -> Any:

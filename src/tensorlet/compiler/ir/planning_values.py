@@ -13,8 +13,9 @@ from tensorlet.compiler.ir.extents import Sym, is_static
 from tensorlet.compiler.ir.values import MOVES, Value
 from tensorlet.core.arrays import NotKnown
 from tensorlet.core.numpy_arrays import COMBINE, NUMPY, STRUCTURAL
+from tensorlet.core.sizes import is_measured, larger, smaller
 
-_SMALL = 256
+SMALL = 256
 _ON_SYMBOLS: dict[str, Callable[..., Any]] = {
     "add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg, "abs": abs,
     "floordiv": lambda a, b: a // b if b else 0, "mod": lambda a, b: a % b if b else 0, "max": max, "min": min,
@@ -23,6 +24,9 @@ _ON_SYMBOLS: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 _ON_INPUTS = frozenset({*MOVES, "concat", "pad", "cast", "add", "sub", "mul", "neg"})
 """What may lie between an input and its use. Anything else is computed, and its result is known to the next region."""
+_ON_MEASURED: dict[str, Callable[..., Any]] = {name: _ON_SYMBOLS[name] for name in ("add", "sub", "mul", "neg")}
+_ON_MEASURED |= {"min": smaller, "max": larger}
+"""Any other would have to assume something of a measured extent, so the program computes it."""
 _UNKNOWN = "it needs the value of an operand when planning"
 
 
@@ -30,8 +34,12 @@ def work_out(root: Value, pin: Callable[[Value], np.ndarray] | None) -> np.ndarr
     """The value of `root`, as an object array if it holds symbols. `pin` gives an input's value, and guards it."""
 
     def needs(value: Value) -> tuple[Value, ...]:
-        small = is_static(*value.shape) and value.size <= _SMALL
-        if value.primitive in ("carried", "result", "fft", "philox") or not (small or value.primitive == "const"):
+        small = is_static(*value.shape) and value.size <= SMALL
+        if (
+            value.primitive in ("carried", "result", "fft", "philox")
+            or value.dtype.hasobject
+            or not (small or value.primitive == "const")
+        ):
             raise NotKnown(_UNKNOWN)
         return value.operands
 
@@ -75,10 +83,11 @@ def _apply(value: Value, operands: list[np.ndarray]) -> np.ndarray:
     if name == "gather" and operands[1].dtype != object:
         return np.asarray(STRUCTURAL[name](value.shape, object, *operands, **params), object)
     boxed = [operand.astype(object) for operand in operands]
-    if name in _ON_SYMBOLS:
-        return objects(map(_ON_SYMBOLS[name], *(operand.flat for operand in boxed)), value.shape)
+    measured = any(is_measured(*operand.flat) for operand in boxed)
+    if name in (functions := _ON_MEASURED if measured else _ON_SYMBOLS):
+        return objects(map(functions[name], *(operand.flat for operand in boxed)), value.shape)
     if name in ("reshape", "transpose", "slice", "broadcast", "concat", "pad"):
         return STRUCTURAL[name](value.shape, np.dtype(object), *boxed, **params)
-    if name == "reduce":
+    if name == "reduce" and (not measured or params["kind"] in ("sum", "prod")):
         return objects(COMBINE[params["kind"]].reduce(boxed[0], params["axes"], keepdims=True).flat, value.shape)
     raise NotKnown(_UNKNOWN)

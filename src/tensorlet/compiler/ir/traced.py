@@ -9,6 +9,7 @@ import numpy as np
 from tensorlet.compiler.ir.extents import Extent
 from tensorlet.compiler.ir.values import Value
 from tensorlet.core.arrays import Arrays, NotKnown
+from tensorlet.core.sizes import larger, smaller
 
 
 def _operator(name: str) -> tuple[Any, Any]:
@@ -16,7 +17,7 @@ def _operator(name: str) -> tuple[Any, Any]:
 
 
 def _bound(index: Extent, extent: Extent, lowest: int, highest: Extent) -> Extent:
-    return max(index + extent, lowest) if index < 0 else min(index, highest)
+    return larger(index + extent, lowest) if index < 0 else smaller(index, highest)
 
 
 class Traced:
@@ -95,4 +96,4 @@ class Traced:
         start = first if part.start is None else _bound(part.start, extent, *limits)
         stop = last if part.stop is None else _bound(part.stop, extent, *limits)
         span = stop - start if step > 0 else start - stop
-        return start, max((span + abs(step) - 1) // abs(step), 0), step
+        return start, larger((span + abs(step) - 1) // abs(step), 0), step

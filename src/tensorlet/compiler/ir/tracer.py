@@ -30,6 +30,7 @@ from tensorlet.core.arrays import (
 )
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Variable
+from tensorlet.core.sizes import is_empty
 
 _MAX_RANK, _MAX_SIZE = 24, 1 << 44
 MAX_STEPS = 100_000
@@ -59,33 +60,14 @@ def _form(value: Any) -> Any:
     return value.form() if isinstance(value, Composite) else None
 
 
-def _is_data(part: Any) -> bool:
-    """Whether a part of a loop's state or a branch's result needs memory."""
-    return isinstance(part, Traced | np.ndarray) and compilable(part.dtype) and part.size != 0
-
-
-def _data(values: Sequence[Any]) -> list[Array]:
-    return [part for value in values for part in parts_of(value) if _is_data(part)]
-
-
-def _with_data(values: Sequence[Any], data: Sequence[Array]) -> list[Any]:
-    rest, result = iter(data), []
-    for value in values:
-        parts = [next(rest) if _is_data(part) else part for part in parts_of(value)]
-        result.append(value.with_parts(parts) if isinstance(value, Composite) else parts[0])
-    return result
-
-
-def _require_alike(these: Sequence[Any], those: Sequence[Any], what: str) -> None:
-    for this, that in zip(these, those, strict=True):
-        for a, b in zip(parts_of(this), parts_of(that)):
-            arrays = all(isinstance(x, Traced | np.ndarray) and compilable(x.dtype) for x in (a, b))
-            if _form(this) != _form(that) or not (a is b or (arrays and a.dtype == b.dtype and a.shape == b.shape)):
-                raise Declined(f"a value's shape or kind differs between {what}")
+def is_text(array: np.ndarray) -> bool:
+    """Whether it holds strings, rather than handles or variants."""
+    return array.dtype.hasobject and (not array.size or type(array.flat[0]) is bytes)
 
 
 class Tracer(Arrays):
     is_native = True
+    takes_routines = False
 
     def __init__(self, frozen: Collection[Variable] = ()) -> None:
         self.symbols = Symbols()
@@ -151,6 +133,10 @@ class Tracer(Arrays):
 
     # Recording.
 
+    def floor(self, extents: Sequence[Any]) -> Scope:
+        """The outermost scope that a value with these extents may be made in."""
+        return self.scope.floor
+
     def value(self, x: Array) -> Value:
         if isinstance(x, Traced):
             return x.value
@@ -166,7 +152,8 @@ class Tracer(Arrays):
 
     def record(self, primitive: str, operands: Sequence[Value], shape: Shape, dtype: np.dtype, **params: Any) -> Array:
         """The value, made in the outermost scope that has its operands, unless an equal one is there."""
-        scope = max((self.scope.floor, *(operand.scope for operand in operands)), key=lambda scope: scope.depth)
+        floor = self.floor([*shape, *(n for value in params.values() if isinstance(value, tuple) for n in value)])
+        scope = max((floor, *(operand.scope for operand in operands)), key=lambda scope: scope.depth)
         identity = primitive, tuple(operands), key(shape), dtype, key(list(params.values())), scope
         if identity not in self._seen:
             self._seen[identity] = Value(primitive, tuple(operands), tuple(shape), dtype, params, scope, self.origin)
@@ -194,12 +181,12 @@ class Tracer(Arrays):
         size, is_tensor = math.prod(map(now, shape)), self._within_op and primitive != "windows"
         if size > _MAX_SIZE or (is_tensor and size * dtype.itemsize > limits.tensor_bytes):
             raise Declined("its result is too large")
-        if any(extent == 0 for extent in shape):
+        if any(map(is_empty, shape)):
             empty = is_static(*shape)
             return (
                 np.zeros(shape, dtype) if empty else self.record("broadcast", [self.value(dtype.type(0))], shape, dtype)
             )
-        if any(value.size == 0 for value in values):
+        if any(is_empty(value.size) for value in values):
             return self._from_empty(primitive, operands, shape, dtype, params)
         if primitive in POINTWISE:
             return self._pointwise(primitive, operands, shape, dtype)
@@ -227,7 +214,7 @@ class Tracer(Arrays):
         self, primitive: str, operands: Sequence[Array], shape: Shape, dtype: np.dtype, params: dict
     ) -> Array:
         if primitive == "concat":
-            return self.concat([x for x in operands if x.size != 0], params["axis"])
+            return self.concat([x for x in operands if not is_empty(x.size)], params["axis"])
         if primitive in ("pad", "scatter"):
             return self.broadcast(operands[1], shape) if primitive == "pad" else operands[0]
         return self.full(shape, identity_of(params.get("kind", "sum"), dtype), dtype)
@@ -264,14 +251,14 @@ class Tracer(Arrays):
     def known(self, x: Array) -> np.ndarray:
         if not isinstance(x, Traced):
             return np.asarray(x)
-        if x.size == 0:
+        if is_empty(x.size):
             return np.zeros(x.shape, x.dtype)
         return work_out(x.value, self.pin).astype(x.dtype)
 
-    def ints(self, x: Array) -> list[int]:
+    def ints(self, x: Array, measure: bool = True) -> list[int]:
         if not isinstance(x, Traced):
             return NUMPY.ints(x)
-        return [] if x.size == 0 else work_out(x.value, self.pin).reshape(-1).tolist()
+        return [] if is_empty(x.size) else work_out(x.value, self.pin).reshape(-1).tolist()
 
     def _settled(self, x: Array) -> Array:
         """`x` as a NumPy array if it depends on shapes alone."""
@@ -312,6 +299,37 @@ class Tracer(Arrays):
         finally:
             self.scope = outer
 
+    def _is_array(self, part: Any) -> bool:
+        if isinstance(part, np.ndarray) and part.dtype.hasobject:
+            return self.accepts(part.dtype) and is_text(part)
+        return isinstance(part, Traced | np.ndarray)
+
+    def _is_data(self, part: Any) -> bool:
+        """Whether a part of a loop's state or a branch's result needs memory."""
+        return self._is_array(part) and not is_empty(part.size)
+
+    def _data(self, values: Sequence[Any]) -> list[Array]:
+        return [part for value in values for part in parts_of(value) if self._is_data(part)]
+
+    def _with_data(self, values: Sequence[Any], data: Sequence[Array]) -> list[Any]:
+        rest, result = iter(data), []
+        for value in values:
+            parts = [next(rest) if self._is_data(part) else part for part in parts_of(value)]
+            result.append(value.with_parts(parts) if isinstance(value, Composite) else parts[0])
+        return result
+
+    def _require_alike(self, these: Sequence[Any], those: Sequence[Any], what: str) -> None:
+        for this, that in zip(these, those, strict=True):
+            for a, b in zip(parts_of(this), parts_of(that)):
+                alike = a is b or (
+                    self._is_array(a) and self._is_array(b) and a.dtype == b.dtype and a.shape == b.shape
+                )
+                if _form(this) != _form(that) or not alike:
+                    raise Declined(f"a value's shape or kind differs between {what}")
+
+    def _end(self, scope: Scope, results: Sequence[Any], model: Sequence[Any]) -> None:
+        scope.results = [self.value(part) for part in self._data(results)]
+
     def _results(self, primitive: str, operands: Sequence[Array], scopes: list[Scope]) -> list[Array]:
         whole = Value(
             primitive, tuple(map(self.value, operands)), (), BOOL, {"scopes": scopes}, self.scope, self.origin
@@ -341,10 +359,10 @@ class Tracer(Arrays):
         for scope, outcome in zip(scopes, outcomes):
             with self.inside(scope):
                 outcome = self._densified(outcome, model)
-            _require_alike(outcome, model, "branches")
-            scope.results = [self.value(part) for part in _data(outcome)]
+            self._require_alike(outcome, model, "branches")
+            self._end(scope, outcome, model)
         chosen = [index == number for number in range(len(branches) - 1)]
-        return self._assign_last(list(assigned), _with_data(model, self._results("case", chosen, scopes)))
+        return self._assign_last(list(assigned), self._with_data(model, self._results("case", chosen, scopes)))
 
     def _assigned_since(self, before: dict[Variable, Array]) -> list[Variable]:
         return [variable for variable, value in before.items() if self.variables[variable] is not value]
@@ -368,8 +386,8 @@ class Tracer(Arrays):
         assigned: list[Variable] = []
         for _ in range(4):  # the body shows which variables it assigns, and gives a list its final form
             scope = Scope(self.scope, is_loop=True)
-            scope.carried = [Value("carried", (), x.shape, x.dtype, {}, scope) for x in _data(state)]
-            current = _with_data(state, [Traced(self, value) for value in scope.carried])
+            scope.carried = [Value("carried", (), x.shape, x.dtype, {}, scope) for x in self._data(state)]
+            current = self._with_data(state, [Traced(self, value) for value in scope.carried])
             self.variables = before
             own = self._assign_last(assigned, current)
             entry = dict(self.variables)
@@ -385,10 +403,10 @@ class Tracer(Arrays):
             state = [*self._densified(state[:count], following), *(before[variable] for variable in assigned)]
         else:
             raise Declined("a value's shape or kind differs between iterations")
-        _require_alike(current, following, "iterations")
-        scope.results = [self.value(part) for part in _data(following)]
+        self._require_alike(following, current, "iterations")
+        self._end(scope, following, current)
         self.variables = before
-        return self._assign_last(assigned, _with_data(state, self._results("loop", _data(state), [scope])))
+        return self._assign_last(assigned, self._with_data(state, self._results("loop", self._data(state), [scope])))
 
 
 def _plain(numbers: Sequence[Any]) -> tuple[Extent, ...]:

@@ -1,8 +1,8 @@
 """The primitive IR: a graph of pure values, in nested scopes for loops and branches.
 
 Besides the primitives of the array interface there are `const`, `input` and `extents` (leaves), `carried` (a loop's
-state), `loop` and `case` with a `result` for each output, `fma`, and the effects `check` and `while`. The operands of
-an elementwise value all have its shape.
+state), `loop` and `case` with a `result` for each output, `fma`, and the effects `check`, `while`, `measure` and
+`routine`, which has results too. The operands of an elementwise value all have its shape.
 """
 
 from __future__ import annotations
@@ -64,6 +64,12 @@ class Value:
     @property
     def scopes(self) -> Sequence[Scope]:
         return self.params.get("scopes", ())
+
+    @property
+    def extents(self) -> list[Extent]:
+        """Those of its shape, of its operands' and in its parameters."""
+        numbers = (n for value in self.params.values() if isinstance(value, tuple) for n in value)
+        return [*self.shape, *(n for operand in self.operands for n in operand.shape), *numbers]
 
     def needs(self) -> Sequence[Value]:
         if not self.scopes:

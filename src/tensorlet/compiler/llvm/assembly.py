@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from tensorlet.compiler.ir.extents import Extent
-from tensorlet.compiler.llvm import code, driver, fourier, loops, matmul, philox, sequential, winograd
+from tensorlet.compiler.llvm import code, driver, fourier, loops, matmul, philox, sequential, sizing, winograd
 from tensorlet.compiler.llvm.kernel import Kernel
 from tensorlet.compiler.machine import Machine
+from tensorlet.compiler.routines import NativeRoutine, Result, registers
+from tensorlet.compiler.routines.rows import kernel_text
+from tensorlet.compiler.routines.translation import parameter_kinds
+from tensorlet.compiler.routines.views import ARRAYS
 from tensorlet.compiler.running.program import Place, Program, Row
 from tensorlet.compiler.schedule import layout, terms
-from tensorlet.compiler.schedule.layout import Buffer, View
+from tensorlet.compiler.schedule.layout import Buffer, View, must
 from tensorlet.compiler.schedule.overwriting import root
 from tensorlet.compiler.schedule.steps import Step
+from tensorlet.core.arrays import INT64
+from tensorlet.core.sizes import is_measured, smaller
 
 GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
     terms.Loops: loops.generate,
@@ -44,6 +51,10 @@ class Assembler:
         self._numbers: dict[Any, int] = {}
         self._generated: dict[Any, Kernel] = {}
         self._forms: dict[Any, tuple[Kernel, list[View]]] = {}
+        self.measurements: list[sizing.Measurement] = []
+        self.heap: list[sizing.HeapBuffer] = []
+        self._measured: sizing.Measurement | None = None
+        """The last measurement that has certainly run."""
 
     def generate(self, spec: Any) -> Kernel:
         if spec not in self._generated:
@@ -81,6 +92,12 @@ class Assembler:
         if buffer.kind == "scratch":
             program.band_scratch = max(program.band_scratch, buffer.index + buffer.size * itemsize)
             return Place("scratch", 0, buffer.index + argument.offset * itemsize)
+        if is_measured(buffer.size):
+            if (number := self._numbers.setdefault(buffer, len(self.heap))) == len(self.heap):
+                output = buffer.index if buffer.kind == "output" else None
+                self.heap.append(sizing.HeapBuffer(buffer.size * itemsize, [now, now], output))
+            self.heap[number].lifetime[1] = now
+            return Place("heap", number, argument.offset * itemsize)
         if buffer.kind == "const":
             number = self._numbers.setdefault(id(buffer.array), len(program.constants))
             if number == len(program.constants):
@@ -99,11 +116,13 @@ class Assembler:
         return self.program.rows[-1]
 
     def block(self, steps: Sequence[Step]) -> None:
+        outer = self._measured
         for step in steps:
             if step.kind in ("check", "while"):
                 (self._checks if step.kind == "check" else self._exits).append(self.jump(step.flags))
             else:
                 getattr(self, step.kind)(step)
+        self._measured = outer
 
     def _row(self, kernel: Kernel, name: str, arguments: Sequence[View | Extent]) -> Row:
         self.texts[kernel.text] = kernel.description
@@ -115,7 +134,49 @@ class Assembler:
         row = self._row(kernel, code.load(kernel.text, self.machine), kernel.arguments)
         row.description, row.origin = kernel.description, step.origin
         row.multiply_adds, row.touched = kernel.multiply_adds, _touched([step])
+        if is_measured(size := step.kernel.out.size):
+            row.tasks *= smaller(size, 1)  # so it is skipped if there is nothing to write
         self.program.rows.append(row)
+
+    def _own(self, number: int) -> Place:
+        """One of the arrays that `running.measuring` passes after the outputs."""
+        return Place("output", len(self.program.outputs) + number, 0)
+
+    def _call(self, routine: NativeRoutine, modes: Sequence[str], places: list[Place], makes_strings: bool) -> Row:
+        text = kernel_text(routine, tuple(modes), makes_strings)
+        self.texts[text] = name = f"routine {routine.source.__name__}"
+        places += [self._own(0)] * makes_strings
+        self.program.rows.append(row := Row(driver.RUN, code.load(text, self.machine), places, 1, 100, 0, name))
+        return row
+
+    def routine(self, step: Step) -> None:
+        facts, arrays, results = step.call.params, zip(step.call.operands, step.flags), iter(step.results)
+        routine, modes, arguments = facts["routine"], [], []
+        kinds = [kind for kind in parameter_kinds(routine.source, routine.reals) if kind not in ("Begin", "End")]
+        for kind, given in zip(kinds, facts["arguments"], strict=True):
+            if isinstance(given, Result):
+                mode, view, size = "clear" if given.is_cleared else "fill", next(results), math.prod(given.shape)
+            elif given is None:
+                mode, (operand, view) = "scalar" if kind == "int" else "read", next(arrays)
+                size = operand.size
+            else:
+                modes, arguments = [*modes, "number"], [*arguments, given]
+                continue
+            wanted = {"int": INT64, "Strings": INT64, "bytes": ARRAYS["Bytes"]}.get(kind) or ARRAYS[kind]
+            assert must(view.buffer).dtype == wanted, f"{routine.source.__name__} takes {kind}"
+            modes, arguments = [*modes, mode], [*arguments, view, *[size] * (mode != "scalar")]
+        makes_strings = any(isinstance(given, Result) and given.is_text for given in facts["arguments"])
+        row = self._call(routine, modes, [*map(self.place, [*arguments, next(results)])], makes_strings)
+        row.tasks, row.cycles, row.origin, row.touched = facts["tasks"], facts["cycles"], step.origin, _touched([step])
+
+    def measure(self, step: Step) -> None:
+        unbounded = Place("number", 0, 1 << 40)
+        places = [self.place(step.flags[0]), self.place(len(step.call)), unbounded, unbounded]
+        places += [place for number in range(3) for place in (self._own(number), unbounded)]
+        places.append(self.place(layout.whole(Buffer("arena", INT64, 1))))
+        row = self._call(registers.calculate, ["read", "read", "fill", "fill", "read"], places, False)
+        row.origin, self._measured = step.origin, sizing.Measurement(row, step.call, self._measured)
+        self.measurements.append(self._measured)
 
     def bands(self, step: Step) -> None:
         alone, made = replace(self.machine, threads=1), {}
@@ -146,8 +207,8 @@ class Assembler:
         self.block(step.blocks[0])
         self.jump().target = head
         self._exits.pop().target = len(rows)
-        for lifetime in self.program.lifetimes:  # what the loop takes from outside must last through every iteration
-            if lifetime[0] < head <= lifetime[1]:
+        for lifetime in (*self.program.lifetimes, *(buffer.lifetime for buffer in self.heap)):
+            if lifetime[0] < head <= lifetime[1]:  # what the loop takes from outside must last through every iteration
                 lifetime[1] = len(rows)
 
     def case(self, step: Step) -> None:

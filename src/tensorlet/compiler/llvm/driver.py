@@ -19,14 +19,17 @@ TAKES_TURNS, FREES_LOCK, KEEPS_LOCK = range(3)
 """BRIEF: what a call does for other threads, from the longest calls to the briefest."""
 KIND, FUNCTION, TASKS, GRAIN, WANTED, COST, ARGUMENTS, SPAN, ROW = range(9)
 TARGET, FLAG_BASE, FLAG_OFFSET = FUNCTION, TASKS, GRAIN
-RUN, JUMP, JUMP_UNLESS, RETURN = range(4)
+RUN, JUMP, JUMP_UNLESS, RETURN, SKIP = range(5)
 DONE, FAILED, PAUSED, NEEDS_WORKERS, NEEDS_ARENA, OTHER_INPUTS = range(6)
 """What `call` returns. A long run pauses now and then, so that Python sees signals; calling again resumes it.
 
 A kernel does SPAN of its tasks at a time, at the given COST. There is no pause after one whose cost is 0.
 """
 RESUME, FIRST_BASE = range(2)
-"""An arena starts with the row and task to resume at, in one word. The bases follow: 0 and the arrays' addresses."""
+"""An arena starts with the row and task to resume at, in one word. The bases follow: 0 and the arrays' addresses.
+
+While a program runs that word is 0, until a routine that declines puts FAILED there.
+"""
 
 # The pool, in words. What different threads write lies on different pairs of cache lines.
 BUSY, STARTED, ACQUIRE, RELEASE, YIELD, GET_CPU, GET_AFFINITY, SET_AFFINITY = range(8)
@@ -391,6 +394,9 @@ def _run(machine: Machine) -> str:
         c.put(spent, 0, c.get(spent) + c.get(row, COST))
         with c.when(c.compare("eq", kind, RUN)):
             kernel(number, row)
+            with c.when(c.compare("ne", c.get("%arena", RESUME, "monotonic"), 0)):
+                c.put("%arena", RESUME, 0)
+                leave(FAILED)
             with c.when(c.compare("ne", c.get(row, COST), 0)):
                 pause_if_due()
         with c.when(c.compare("eq", kind, JUMP_UNLESS)):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from tensorlet.compiler.ir.extents import Extent, ceil_div, is_static, nominal, nominal_size, same
+from tensorlet.compiler.ir.extents import Extent, ceil_div, is_static, key, nominal, nominal_size, same
 from tensorlet.compiler.ir.values import COMBINERS
 from tensorlet.compiler.llvm import elementwise, vectors
 from tensorlet.compiler.llvm.builder import Int
@@ -49,7 +49,7 @@ class _Nest:
         if loops.generic:
             self.lanes = lanes_for(machine, [loops.term], 64)
         self.steps = {
-            view: [self.b.argument(n) if loops.generic and n not in (0, 1) else self.b.number(n) for n in strides]
+            view: [self.b.argument(n) if loops.generic and key(n) not in (0, 1) else self.b.number(n) for n in strides]
             for view, strides in self.strides.items()
         }
 

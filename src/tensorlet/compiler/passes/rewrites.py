@@ -10,6 +10,7 @@ from tensorlet.compiler.ir.tracer import Tracer
 from tensorlet.compiler.ir.values import Value, count_uses, in_order
 from tensorlet.compiler.machine import Machine
 from tensorlet.core.arrays import Array
+from tensorlet.core.sizes import is_measured
 
 _MAX_ROUNDS = 10
 
@@ -55,7 +56,8 @@ def rewrite(xp: Tracer, machine: Machine, rules: Sequence[Rule]) -> None:
             for scope in value.scopes:
                 scope.results = [replaced.get(result, result) for result in scope.results]
             xp.origin = value.origin
-            for function in by_primitive.get(value.primitive, ()):
+            is_left = xp.symbols.measured and is_measured(*value.extents)  # as a rule's questions would become checks
+            for function in () if is_left else by_primitive.get(value.primitive, ()):
                 with xp.inside(value.scope):
                     result = function(Match(xp, value, uses, machine))
                 if result is not None and (new := xp.value(result)) is not value:

@@ -6,14 +6,31 @@ a plain way to the same answer, which is the one that raises errors.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from tensorlet.base import settings
+import numpy as np
+
+from tensorlet.base import limits, settings
+from tensorlet.core.arrays import NotKnown
 
 SMALLEST_BATCH = 64
 """Fewer elements than this do not pay for loading a routine, though they use one that is there."""
+
+
+class Result(NamedTuple):
+    """In a call of a routine, an array for it to fill."""
+
+    shape: Sequence[Any]
+    dtype: Any
+    is_cleared: bool = True
+    """Whether it starts as zeros. Strings must, and what is divided into tasks cannot."""
+
+    @property
+    def is_text(self) -> bool:
+        return np.dtype(self.dtype).hasobject
 
 
 class NativeRoutine:
@@ -38,7 +55,42 @@ class NativeRoutine:
             self._native, self._tried = native(self.source, self.reals), True
         return self._native
 
+    @cached_property
+    def has_source(self) -> bool:
+        """False in an application that was bundled without it."""
+        from tensorlet.compiler.routines.translation import parameter_kinds
+
+        try:
+            return parameter_kinds(self.source, self.reals) is not None
+        except OSError:
+            return False
+
+    def __call__(self, xp: Any, *arguments: Any, tasks: Any = None, cycles: Any = None) -> list[Any]:
+        """Gives each `Result` among the arguments, filled, and last the returned number as an int64 scalar.
+
+        Traced, it is a row of the program, which is redone on NumPy if it declines. On NumPy it raises `NotKnown`.
+        Arrays may have any shape. While tracing, an `int` may be a scalar array. A routine that starts with the parameters `Begin`
+        and `End` does that range of its `tasks`, which threads then share if they take enough `cycles` in all.
+        """
+        if hasattr(xp, "routine"):
+            assert tasks is None or not any(isinstance(x, Result) and x.is_cleared for x in arguments)
+            sizes = (math.prod(x.shape) for x in arguments if hasattr(x, "shape") and getattr(x, "is_cleared", True))
+            return xp.routine(self, arguments, 1 if tasks is None else tasks, sum(sizes) if cycles is None else cycles)
+        results = {n: _made(x) for n, x in enumerate(arguments) if isinstance(x, Result)}
+        given = [
+            x.ravel() if isinstance(x, np.ndarray) else x for x in map(results.get, range(len(arguments)), arguments)
+        ]
+        returned = self.run(SMALLEST_BATCH, *(() if tasks is None else (0, tasks)), *given)
+        if returned is None:
+            raise NotKnown("its routine declines")
+        return [*results.values(), np.array(returned, np.int64)]
+
     def run(self, size: int, *arguments: Any) -> int | None:
         """Gives a count, or None if the routine is not to be used on a batch of `size` elements, or declines."""
         native = self.ready(size)
         return None if native is None else native(*arguments)
+
+
+def _made(result: Result) -> np.ndarray:
+    limits.check_shape(result.shape, np.dtype(result.dtype).itemsize)
+    return (np.zeros if result.is_cleared and not result.is_text else np.empty)(result.shape, result.dtype)

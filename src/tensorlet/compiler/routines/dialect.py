@@ -33,6 +33,11 @@ Doubles: TypeAlias = np.ndarray
 """float64."""
 Strings: TypeAlias = np.ndarray
 """Objects. Only `bytes` can be read, and only None can be overwritten."""
+Addresses: TypeAlias = np.ndarray
+"""int64, read as the strings that a program has left there. Nothing can check these."""
+Begin: TypeAlias = int
+End: TypeAlias = int
+"""A range of tasks."""
 
 
 def unlocked(routine: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ _LOW_HALF = 0xFFFFFFFF
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
-def _equal(a: bytes, b: bytes) -> int:
+def are_equal(a: bytes, b: bytes) -> int:
     if len(a) != len(b):
         return 0
     for at in range(0, len(a) - 7, 8):
@@ -25,7 +25,7 @@ def _equal(a: bytes, b: bytes) -> int:
 def _string_slot(keys: Strings, slots: Words, text: bytes, hashed: int) -> int:
     """The slot that has `text`, or else the free one where it belongs."""
     at, step = hashed & len(slots) - 1, 0
-    while slots[at] and ((slots[at] ^ hashed) >> 32 or not _equal(keys[(slots[at] & _LOW_HALF) - 1], text)):
+    while slots[at] and ((slots[at] ^ hashed) >> 32 or not are_equal(keys[(slots[at] & _LOW_HALF) - 1], text)):
         step += 1
         assert step < _LONGEST_SEARCH
         at = at + step & len(slots) - 1

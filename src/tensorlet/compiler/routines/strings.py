@@ -1,7 +1,8 @@
 """Routines that measure, cut, split, join and parse strings."""
 
 from tensorlet.compiler.routines import NativeRoutine
-from tensorlet.compiler.routines.dialect import Bytes, Strings, Words
+from tensorlet.compiler.routines.dialect import Addresses, Bytes, Flags, Strings, Words
+from tensorlet.compiler.routines.lookups import are_equal
 
 _MINUS, _POINT, _ZERO = b"-.0"
 _QUOTE, _RETURN, _NEWLINE = b'"\r\n'
@@ -12,6 +13,26 @@ _MOST_DIGITS = 18
 def sizes(texts: Strings, lengths: Words) -> None:
     for row in range(len(texts)):
         lengths[row] = len(texts[row])
+
+
+@NativeRoutine
+def check(texts: Strings) -> None:
+    """Declines unless all are `bytes`."""
+    for row in range(len(texts)):
+        assert len(texts[row]) >= 0
+
+
+@NativeRoutine
+def copy_out(addresses: Addresses, texts: Strings) -> None:
+    for row in range(len(texts)):
+        texts[row] = addresses[row]
+
+
+@NativeRoutine
+def equal(a: Strings, b: Strings, result: Flags) -> None:
+    """Either may be one string for all rows."""
+    for row in range(len(result)):
+        result[row] = are_equal(a[row * (len(a) > 1)], b[row * (len(b) > 1)])
 
 
 @NativeRoutine

@@ -30,14 +30,25 @@ def _definition(function: Callable) -> ast.FunctionDef:
     return _definitions(function.__module__)[function.__name__]
 
 
+def parameter_kinds(routine: Callable, reals: str) -> list[str]:
+    parameters = _definition(routine).args.args
+    return [ast.unparse(parameter.annotation or parameter).replace("Reals", reals) for parameter in parameters]
+
+
+def inline(memory: Memory, routine: Callable, arguments: list[Any]) -> Any:
+    """Writes the routine's body, and gives what it returns."""
+    return _Call(memory, routine, arguments).result()
+
+
 def translate(routine: Callable, reals: str = "Reals") -> str:
-    memory, parameters = Memory(), _definition(routine).args.args
-    kinds = [ast.unparse(parameter.annotation or parameter).replace("Reals", reals) for parameter in parameters]
+    """As a built-in function of Python."""
+    memory = Memory()
+    kinds = ["int" if kind in ("Begin", "End") else kind for kind in parameter_kinds(routine, reals)]
     arguments = memory.arguments(kinds)
     if getattr(routine, "is_unlocked", False):
         assert "Strings" not in kinds
         memory.unlock()
-    return memory.returning(_Call(memory, routine, arguments).result())
+    return memory.returning(inline(memory, routine, arguments))
 
 
 @dataclass

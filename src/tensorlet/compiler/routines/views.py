@@ -14,7 +14,7 @@ from tensorlet.compiler.llvm.builder import Builder, Int
 from tensorlet.compiler.routines import reals
 
 _CODES = {"Words": "i8", "Bytes": "u1", "Flags": "?", "Floats": "f4", "Strings": "O"}
-_CODES |= {"Ints": "i4", "Reals": "f4", "Doubles": "f8"}
+_CODES |= {"Ints": "i4", "Reals": "f4", "Doubles": "f8", "Addresses": "i8"}
 ARRAYS = {name: np.dtype(code) for name, code in _CODES.items()}
 _OBJECTS = {"bytes": bytes, "ndarray": np.ndarray, "none": None}
 _FUNCTIONS = [
@@ -44,6 +44,7 @@ class Span(NamedTuple):
     """The `bytes` object, if this is all of one."""
     real: str = ""
     """The LLVM type of the elements, if they are read as floats."""
+    are_addresses: bool = False
 
 
 class Scaled(NamedTuple):
@@ -53,7 +54,7 @@ class Scaled(NamedTuple):
     view: Span
 
 
-_REALS = {"Reals": "float", "Doubles": "double"}
+REALS = {"Reals": "float", "Doubles": "double"}
 
 
 class Memory(Builder):
@@ -77,7 +78,9 @@ class Memory(Builder):
             elif kind == "bytes":
                 values[thing] = self.text_of(thing)
             else:
-                values[thing] = self.array_of(thing, ARRAYS[kind])._replace(real=_REALS.get(kind, ""))
+                values[thing] = self.array_of(thing, ARRAYS[kind])._replace(
+                    real=REALS.get(kind, ""), are_addresses=kind == "Addresses"
+                )
         self._failure = "decline"
         return [values[thing] for thing in things]
 
@@ -128,8 +131,11 @@ class Memory(Builder):
     def text_of(self, thing: str) -> Span:
         self.expect(f"ne ptr {thing}, null")
         self.expect(f"eq ptr {self.field('ptr', thing, binary.TYPE)}, %bytes")
-        data, size = self._at(thing, binary.BYTES_DATA), self.field("i64", thing, binary.BYTES_SIZE)
-        return Span(data, size, ARRAYS["Bytes"], whole=thing)
+        return self.content_of(thing)._replace(whole=thing)
+
+    def content_of(self, thing: str) -> Span:
+        self.expect(f"ne ptr {thing}, null")
+        return Span(self._at(thing, binary.BYTES_DATA), self.field("i64", thing, binary.BYTES_SIZE), ARRAYS["Bytes"])
 
     def array_of(self, thing: str, dtype: np.dtype) -> Span:
         self.expect(f"eq ptr {self.field('ptr', thing, binary.TYPE)}, %ndarray")
@@ -153,6 +159,8 @@ class Memory(Builder):
         pointer = self._element(view, index)
         if view.dtype.hasobject:
             return self.text_of(self.field("ptr", pointer, 0))
+        if view.are_addresses:
+            return self.content_of(self.field("ptr", pointer, 0))
         if view.real:
             return reals.Real(self.field(view.real, pointer, 0), view.real)
         if view.dtype == ARRAYS["Ints"]:
@@ -190,8 +198,10 @@ class Memory(Builder):
         assert target.dtype == source.dtype and not target.dtype.hasobject
         self.require(target.writeable)
         self.expect(f"eq i64 {target.count}, {source.count}")
-        size = self.do(f"mul i64 {source.count}, {source.dtype.itemsize}")
-        self.do(f"call ptr %memmove(ptr {target.data}, ptr {source.data}, i64 {size})")
+        self.move(target.data, source.data, self.do(f"mul i64 {source.count}, {source.dtype.itemsize}"))
+
+    def move(self, target: str, source: str, size: Int) -> None:
+        self.do(f"call ptr %memmove(ptr {target}, ptr {source}, i64 {size})")
 
     def accumulate(self, target: Span, addend: Span | Scaled) -> None:
         factor, source = addend if isinstance(addend, Scaled) else (1.0, addend)

@@ -41,6 +41,7 @@ class Place(NamedTuple):
     """`kind` is arena, input, output or const, with a buffer's `number` and an offset in bytes.
 
     Or it is scratch (an offset in a thread's own memory), row (the row `number`) or number (the offset itself).
+    One in the heap, which is the rest of the arena, is only known once its buffer's size has been measured.
     """
 
     kind: str
@@ -64,6 +65,19 @@ class Row:
 
 
 @dataclass
+class Sizing:
+    """What a program with measured extents or strings needs besides."""
+
+    registers: int
+    presets: list[tuple[int, str]] = field(default_factory=list)
+    """The registers that hold constants and the inputs' extents, with a formula for each."""
+    outputs: dict[int, tuple[int, list[int]]] = field(default_factory=dict)
+    """For each output in the heap, the registers of its place and its extents."""
+    strings: Sequence[np.ndarray] = ()
+    """The constants have their addresses."""
+
+
+@dataclass
 class Program:
     rows: list[Row] = field(default_factory=list)
     inputs: list[tuple[Sequence[Extent], np.dtype]] = field(default_factory=list)
@@ -77,6 +91,7 @@ class Program:
     """The bytes that each thread needs for a kernel's own use, and after them for the buffers of a band."""
     updates: list[tuple[int, int]] = field(default_factory=list)
     """Pairs of an output and an input that may be one array. Either all of a call's updates are made, or none."""
+    sizing: Sizing | None = None
 
 
 def _first_update(program: Program) -> int:
@@ -118,6 +133,8 @@ class Executable:
             offset = evaluate(place.offset, symbols)
             if place.kind == "arena":
                 return 1, offsets[place.number] + offset
+            if place.kind == "heap":
+                return 1, 0
             if place.kind == "scratch":
                 return 0, arena.round_up(program.scratch) + offset
             if place.kind == "row":

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tensorlet.compiler.ir.extents import nominal_size, same
 from tensorlet.compiler.ir.values import MOVES, POINTWISE, Scope, Value, count_uses, literal
+from tensorlet.core.sizes import is_measured
 
 ANCHORS = frozenset({"dot", "conv", "reduce"})
 """A kernel has at most one of these; the elementwise work after it is its epilogue."""
@@ -63,6 +64,8 @@ def fuse(order: Sequence[Value], top: Scope, joins: bool = True) -> Fusion:
         while base.primitive == "reshape" and (dense or same(_squeezed(base), _squeezed(base.operands[0]))):
             base = base.operands[0]
         place = place and (base.primitive in _PLACEABLE or (dense and base.primitive in _WHOLE))
+        if is_measured(*getattr(owner, "extents", () if same(base.size, value.size) else (base.size, value.size))):
+            place = False  # its place may not have been measured yet when it is computed
         if place and base.scope is scope and base not in result.places:
             result.places[base] = owner, index
             uses[value][Use(None, (), scope)] = None

@@ -12,6 +12,7 @@ import numpy as np
 from tensorlet.compiler.ir.extents import Extent, nominal, same
 from tensorlet.compiler.ir.values import MOVES, Scope, Value, compact, literal
 from tensorlet.compiler.machine import Machine
+from tensorlet.compiler.routines import Result
 from tensorlet.compiler.schedule import layout, weights
 from tensorlet.compiler.schedule.fusion import ANCHORS, Fusion
 from tensorlet.compiler.schedule.layout import Buffer, View, merged, must, whole
@@ -19,6 +20,7 @@ from tensorlet.compiler.schedule.overwriting import update_in_place
 from tensorlet.compiler.schedule.steps import Step
 from tensorlet.compiler.schedule.terms import Fourier, Loops, Philox, Scan, Scatter, Term, loads, view_of, walk
 from tensorlet.core.arrays import INT64
+from tensorlet.core.sizes import is_empty, is_measured
 
 
 class _Unfoldable(Exception):
@@ -94,6 +96,8 @@ class Lowering:
             return whole(Buffer("input", value.dtype, value.size, value.params["index"]))
         if value.primitive == "result":
             owner = value.operands[0]
+            if owner.primitive == "routine":
+                return whole(self._results[owner][value.params["index"]])
             if owner.primitive == "loop":
                 return self.home(owner.scopes[0].carried[value.params["index"]])
             return whole(self._buffers(owner, owner.scopes[0].results)[value.params["index"]])
@@ -318,22 +322,39 @@ class Lowering:
         self.emit(Scan(self.home(value), self.dense_memory(value.operands[0]), value.params["kind"], shape))
 
     def _check_steps(self, value: Value) -> None:
-        self.add(Step(value.primitive, value.origin, flags=[self.memory(value.operands[0])]))
+        self.add(Step(value.primitive, value.origin, flags=[self._flag(value.operands[0])]))
 
     _while_steps = _check_steps
+
+    def _flag(self, value: Value) -> View:
+        """A jump reads it from a fixed place."""
+        view = self.memory(value)
+        return self.dense(value) if is_measured(view.offset, must(view.buffer).size) else view
+
+    def _measure_steps(self, value: Value) -> None:
+        flags = [self.dense_memory(value.operands[0])]
+        self.add(Step("measure", value.origin, flags=flags, call=value.params["symbols"]))
+
+    def _routine_steps(self, value: Value) -> None:
+        given = [self.temporary(x.dtype, 0) if same(x.size, 0) else self.dense_memory(x) for x in value.operands]
+        made = [x for x in value.params["arguments"] if isinstance(x, Result)]
+        results = [self.temporary(INT64 if x.is_text else np.dtype(x.dtype), math.prod(x.shape)) for x in made]
+        results.append(self.temporary(INT64, 1))
+        self._results[value] = [must(view.buffer) for view in results]
+        self.add(Step("routine", value.origin, flags=given, results=results, call=value))
 
     def _finish(self, scope: Scope) -> list[Step]:
         """Ends a scope's block by putting its results in their places."""
         outer, self._scope = self._scope, scope
         for index, result in enumerate(scope.results):
-            if result.size != 0:
+            if not is_empty(result.size):
                 self._origin = result.origin or self._origin
                 self.store(result, self._part(scope, index))
         self._scope = outer
         return self._blocks.setdefault(scope, [])
 
     def _case_steps(self, value: Value) -> None:
-        flags = [self.memory(flag) for flag in value.operands]
+        flags = [self._flag(flag) for flag in value.operands]
         for scope in value.scopes:
             self._results[scope] = self._buffers(value, value.scopes[0].results)
         self.add(Step("case", value.origin, flags=flags, blocks=[self._finish(scope) for scope in value.scopes]))

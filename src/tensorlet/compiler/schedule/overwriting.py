@@ -62,16 +62,17 @@ def updates_last(steps: Sequence[Step], updates: Collection[Buffer], aliases: di
 
     A product stays, since its operands would have to be kept.
     """
-    early, late = [], []
+    early, late, is_unmeasured = [], [], False
     read: set[Buffer | None] = set()
     written: set[Buffer | None] = set()
     for step in steps:
         reads, writes = _buffers(step, aliases, Step.reads), _buffers(step, aliases, Step.writes)
         updating = isinstance(step.kernel, Loops) and step.kernel.out.buffer in updates
-        if updating or not (written.isdisjoint(reads | writes) and read.isdisjoint(writes)):
+        if updating or is_unmeasured or not (written.isdisjoint(reads | writes) and read.isdisjoint(writes)):
             late.append(step)
             read |= reads
             written |= writes
+            is_unmeasured |= step.kind == "measure"  # any later step may need its extents
         else:
             early.append(step)
     return early + late

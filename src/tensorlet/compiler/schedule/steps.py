@@ -11,7 +11,8 @@ from tensorlet.compiler.schedule.layout import View
 
 @dataclass(eq=False)
 class Step:
-    """`kind` is kernel; check (stop unless `flag`); while (leave the loop unless `flag`); loop; case; or bands.
+    """`kind` is kernel; check (stop unless `flag`); while (leave the loop unless `flag`); loop; case; bands;
+    or routine or measure, which make a `call` on the views in `flags` and `results`.
 
     A loop has one block. A case runs the first block whose flag is set, or else its last. The blocks of
     bands are independent, and each of their kernels is a piece of a `whole` step.
@@ -23,12 +24,14 @@ class Step:
     flags: Sequence[View] = ()
     blocks: Sequence[list[Step]] = field(default_factory=list)
     whole: Step | None = None
+    results: Sequence[View] = ()
+    call: Any = None
 
     def reads(self) -> list[View]:
         return self.kernel.reads() if self.kernel else list(self.flags)
 
     def writes(self) -> list[View]:
-        return [self.kernel.out] if self.kernel else []
+        return [self.kernel.out] if self.kernel else list(self.results)
 
     def views(self) -> list[View]:
         return [*self.reads(), *self.writes()]

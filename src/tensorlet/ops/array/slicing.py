@@ -11,6 +11,7 @@ from tensorlet.core.gradients import Applied, Gradients, gradient
 from tensorlet.core.raw import ops
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape, unknown_shape
+from tensorlet.core.sizes import is_empty, is_measured, larger, smaller
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.array.shaping import constant_ints, sizes_of, vector
 from tensorlet.ops.calculus import converted, ints, placed, relay, shape_vector, unbroadcast
@@ -20,7 +21,7 @@ from tensorlet.ops.rules import UNKNOWN, dims, from_value, like_input
 def _known_ints(xp: Arrays, x: Array) -> list[Any]:
     """A vector's elements, with None for any that is only known at run time, such as a loop's counter."""
     try:
-        return xp.ints(x)
+        return xp.ints(x, measure=False)
     except NotKnown:
         if x.shape[0] == 1:
             return [None]
@@ -44,11 +45,11 @@ def slice_(xp: Arrays, x: Array, begin: Array, size: Array) -> Array:
         raise invalid(f"begin must be a vector of length {x.ndim}, got shape {list(begin.shape)}")
     starts = _known_ints(xp, begin)
     for axis, (start, extent) in enumerate(zip(starts, x.shape)):
+        if start is None and (sizes[axis] < 0 or is_measured(sizes[axis])):
+            start = starts[axis] = xp.one_int(begin[axis])
         if start is None:
-            if sizes[axis] < 0:
-                raise NotKnown("the size of its slice depends on a value that is only known at run time")
             x, starts[axis] = _narrow_at_run_time(xp, x, axis, xp.cast(begin[axis], INT64), sizes[axis]), 0
-        elif not 0 <= start <= extent:
+        elif start < 0 or extent - start < 0:
             raise invalid(f"Expected begin[{axis}] in [0, {extent}], but got {start}")
         elif sizes[axis] == -1:
             sizes[axis] = extent - start
@@ -64,7 +65,7 @@ def _narrow_at_run_time(xp: Arrays, x: Array, axis: int, start: Array, size: Any
     last = x.shape[axis] - size
     fits = (start >= 0) & (start <= xp.scalar(last, INT64))
     xp.check(fits, lambda: invalid(f"Expected begin[{axis}] in [0, {last}], but got {start}"))
-    return x if last == 0 else xp.gather(x, xp.iota(size) + start, axis)
+    return x if is_empty(last) else xp.gather(x, xp.iota(size) + start, axis)
 
 
 class Masks(NamedTuple):
@@ -100,12 +101,12 @@ class Masks(NamedTuple):
                 return default
             if value is None:
                 raise NotKnown("the size of its slice depends on a value that is only known at run time")
-            return max(value + extent, low) if value < 0 else min(value, high)
+            return larger(value + extent, low) if value < 0 else smaller(value, high)
 
         start = bound(begin, self.begin_mask, low if step > 0 else high)
         stop = bound(end, self.end_mask, high if step > 0 else low)
         distance, stride = (stop - start, step) if step > 0 else (start - stop, -step)
-        return start, max(distance if stride == 1 else (distance + stride - 1) // stride, 0)
+        return start, larger(distance if stride == 1 else (distance + stride - 1) // stride, 0)
 
 
 class Strided(NamedTuple):
@@ -134,6 +135,9 @@ def _resolve(xp: Arrays, shape: Sequence[Any], begin: Array, end: Array, strides
         start, size, step = 0, shape[axis], 1
         if kind == "range":
             step = steps[entry]
+            for found, given, mask in ((begins, begin, masks.begin_mask), (ends, end, masks.end_mask)):
+                if found[entry] is None and not mask >> entry & 1:
+                    found[entry] = xp.one_int(given[entry])
             start, size = masks.span(entry, begins[entry], ends[entry], step, shape[axis])
         if kind != "shrink":
             region.shape.append(size)
@@ -141,7 +145,7 @@ def _resolve(xp: Arrays, shape: Sequence[Any], begin: Array, end: Array, strides
             raise invalid(f"a single index needs a positive stride, got strides[{entry}] = {steps[entry]}")
         elif (index := begins[entry]) is None:
             region.late.append((axis, entry))
-        elif -size <= index < size:
+        elif (size + index if index < 0 else size - 1 - index) >= 0:
             start, size = index + size if index < 0 else index, 1
         else:
             raise invalid(f"slice index {index} of dimension {axis} out of bounds.")

@@ -11,6 +11,7 @@ from tensorlet.core.resources import Variable
 from tensorlet.runtime.plan.instructions import Instruction
 
 if TYPE_CHECKING:
+    from tensorlet.runtime.plan.procedures import Procedure
     from tensorlet.runtime.plan.regions import Position, Region
     from tensorlet.runtime.plan.stages import Stage
 
@@ -36,6 +37,9 @@ class Backend:
     """For each stage. Inputs that fit none run on NumPy at first; if they keep coming, the oldest is replaced."""
     shares_memory = True
     """Whether its arrays are the host's. If not, it never prefers NumPy, which would need the operands fetched."""
+
+    def tracer_for(self, procedure: Procedure) -> type[Tracer]:
+        return self.tracer
 
     def new_lock(self) -> Any:
         """What a stage holds while it makes a region."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorlet.base import errors
 from tensorlet.base.cancellation import poll
-from tensorlet.core import kernels
+from tensorlet.core import kernels, registry
 from tensorlet.core.context import Context, Environment
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.signatures import signature
@@ -32,6 +32,8 @@ class Instruction:
     first: Any = NUMPY
     """The kernel's first argument when it runs on the host."""
     host: bool = False
+    has_traced_form: bool = False
+    """Whether it is a host op that a program with routines can do."""
 
     @property
     def op(self) -> str:
@@ -43,6 +45,7 @@ class Instruction:
         attrs = {**node.attrs, **procedures} if procedures else node.attrs
         self.kernel, self.host = extensions.bind(node.op, attrs, self.name, node.device)
         if self.host:
+            self.has_traced_form = node.op in registry.TRACED and not extensions.is_plugged(node.op, attrs, node.device)
             self.first = Context(node.environment or environment, node.name, (node.op, self.name), node)
         return self
 
@@ -50,6 +53,8 @@ class Instruction:
         """Computes the outputs, or with a tracer as `first`, records how to."""
         poll()
         try:
+            if first and self.host:
+                return kernels.bind(self.op, self.node.attrs, traced=True)(first, inputs)
             return self.kernel(first or self.first, inputs)
         except kernels.KERNEL_FAULTS as error:
             raise kernels.blame(error, self.op, self.name, self.node.origin) from error

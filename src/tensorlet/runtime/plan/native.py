@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tensorlet.base import garbage, locks, settings
+from tensorlet.base import binary, garbage, locks, settings
 from tensorlet.compiler import machine
+from tensorlet.compiler.ir.tracer import Tracer
 from tensorlet.compiler.running import pool
 from tensorlet.compiler.running.program import Executable
 from tensorlet.core.resources import Variable
@@ -17,11 +18,19 @@ from tensorlet.runtime.plan.refolding import is_worth_refolding
 from tensorlet.runtime.plan.regions import Position, Region
 
 if TYPE_CHECKING:
+    from tensorlet.runtime.plan.procedures import Procedure
     from tensorlet.runtime.plan.stages import Stage
 
 
 class Native(Backend):
     compiles = has_symbols = True
+
+    def tracer_for(self, procedure: Procedure) -> type[Tracer]:
+        if not (procedure.has_traced_host_ops() and binary.strings_are_readable()):
+            return Tracer
+        from tensorlet.compiler.ir.routine_tracer import RoutineTracer
+
+        return RoutineTracer
 
     def new_lock(self) -> Any:
         return locks.new()
@@ -34,7 +43,12 @@ class Native(Backend):
             region, tracer = stage.trace(given, varying)
             private = not region_cache.may_hold(stage, region)
             region = region.compiled(tracer, lambda: pipeline.compile_trace(tracer, machine.current(), private))
-        if region.program and (key := region_cache.key_for(stage)) and region_cache.may_hold(stage, region):
+        if (
+            region.program
+            and not region.program.sizing
+            and (key := region_cache.key_for(stage))
+            and region_cache.may_hold(stage, region)
+        ):
             region_cache.write(key, region)
         return region
 
@@ -45,7 +59,12 @@ class Native(Backend):
 
     def adopt(self, stage: Stage, region: Region) -> None:
         region.machine = machine.current() if region.program else None
-        if region.program and region.symbols.values and region.is_plain and not stage.variables:
+        if (
+            region.program
+            and region.symbols.values
+            and region.is_plain
+            and not (stage.variables or region.program.sizing)
+        ):
             from tensorlet.runtime.plan.shapes.specialising import Watch
 
             region.watch = Watch(stage, region)
@@ -55,6 +74,10 @@ class Native(Backend):
         return not variable.thaws or (variable.resident is None and is_worth_refolding(variable))
 
     def runnable(self, region: Region, symbols: Sequence[int]) -> Executable:
+        if region.program.sizing:
+            from tensorlet.compiler.running.measuring import MeasuringExecutable
+
+            return MeasuringExecutable(region.program, symbols, region.machine)
         if region.watch and region.watch.times_left and not settings.deterministic:
             return region.watch.executable(region, symbols, region.machine)
         return Executable(region.program, symbols, region.machine)

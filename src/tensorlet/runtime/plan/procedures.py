@@ -9,8 +9,9 @@ import numpy as np
 
 from tensorlet.base import errors
 from tensorlet.base.locks import planning
+from tensorlet.base.walking import post_order
 from tensorlet.compiler.ir.tracer import STEPS_PER_FUNCTION, Tracer
-from tensorlet.core import kernels
+from tensorlet.core import kernels, registry
 from tensorlet.core.arrays import NotKnown
 from tensorlet.core.context import Environment
 from tensorlet.core.numpy_arrays import NUMPY
@@ -85,6 +86,19 @@ class Procedure:
                 pending += [callee for callee in callees(instruction.functions) if callee not in seen]
                 seen.update(callees(instruction.functions))
         return missing
+
+    def has_traced_host_ops(self) -> bool:
+        """Whether it, or a function that it calls, has a host op that a program can do itself."""
+
+        def inside(function: Function) -> list[Instruction]:
+            return listing.instructions if (listing := self.listing_of(function)) else []
+
+        def called(instructions: Sequence[Instruction]) -> list[Function]:
+            return [f for i in instructions for f in callees(functions_of(i.node, self.function.graph.library))]
+
+        functions = post_order(called([i for i in self.instructions if i.functions]), lambda f: called(inside(f)))
+        nested = (i.op in registry.TRACED for f in functions for i in inside(f) if registry.find(i.op))
+        return any(each.has_traced_form for each in self.instructions) or any(nested)
 
     def prepared(self) -> Procedure:
         if not self._is_prepared:
@@ -205,7 +219,7 @@ class Procedure:
         tracer.count_steps(STEPS_PER_FUNCTION)
 
         def record(instruction: Instruction, inputs: list[Any]) -> list[Any]:
-            if instruction.host:
+            if instruction.host and not (instruction.has_traced_form and tracer.takes_routines):
                 raise NotKnown(f"its function has the host op {instruction.op}")
             return tracer.run(instruction, instruction.name, inputs)
 

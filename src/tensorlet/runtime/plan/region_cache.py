@@ -24,7 +24,7 @@ from tensorlet.compiler.running.program import Place, Program, Row
 from tensorlet.compiler.schedule.weights import ALIGNMENT
 from tensorlet.core.arrays import Composite
 from tensorlet.core.dtypes import as_dtype
-from tensorlet.core.resources import Variable
+from tensorlet.core.resources import Resource, Variable
 from tensorlet.filesystem import mapped
 from tensorlet.runtime.plan import sources
 from tensorlet.runtime.plan.instructions import Instruction
@@ -83,7 +83,16 @@ class _Key:
         work = self._instructions(stage.candidates, stage.procedure.constants, 0)
         target = machine.current()
         versions = sources.version(), np.__version__
-        facts = versions, astuple(target), stage.inputs, live, order, work, _digests(self.large, target.threads)
+        facts = (
+            versions,
+            astuple(target),
+            stage.tracer.__name__,
+            stage.inputs,
+            live,
+            order,
+            work,
+            _digests(self.large, target.threads),
+        )
         self.name = "regions-" + digest(repr(facts).encode())
 
     def _instructions(
@@ -120,6 +129,8 @@ class _Key:
             if value in self.stage.procedure.frozen:
                 return "frozen", self._value(value.value)
             return "variable", value in self.stage.variables and self.stage.variables.index(value)
+        if isinstance(value, Resource):  # such as a table, whose content a program may hold
+            raise _Uncacheable
         if isinstance(value, Composite):
             return value.form(), [self._value(part) for part in value.parts()]
         if isinstance(value, tuple | list):  # whose text would leave out most of a large array

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorlet.base import cancellation, errors
 from tensorlet.compiler.ir.extents import Sym, Symbols
-from tensorlet.compiler.ir.tracer import Tracer, compilable, parts_of
+from tensorlet.compiler.ir.tracer import Tracer, compilable, is_text, parts_of
 from tensorlet.core.arrays import Composite
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.residents import Resident
@@ -29,7 +29,9 @@ Position = tuple[int, int]
 def arrays_of(value: Any) -> list[np.ndarray] | None:
     """The arrays that a value would enter compiled code as, or None if it cannot."""
     parts = parts_of(value)
-    fits = len(parts) <= _MAX_PARTS and all(isinstance(x, ARRAYS) and compilable(x.dtype) for x in parts)
+    fits = len(parts) <= _MAX_PARTS and all(
+        isinstance(x, ARRAYS) and (compilable(x.dtype) or is_text(x)) for x in parts
+    )
     return parts if fits else None
 
 

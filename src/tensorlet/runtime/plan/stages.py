@@ -32,39 +32,45 @@ MAX_SHAPES = 1024
 """How many sets of input shapes a stage remembers."""
 _RETURNS = 4
 """How often shapes come before they may take the place of a region."""
+_MISSES, _CALLS_PER_MISS = 4, 8
 
 Needs = Mapping[Instruction, set[Instruction]]
 """What must run before each."""
 
 
-def _host_reason(instruction: Instruction, procedure: Procedure, has_loop: bool) -> str:
-    if instruction.host:
+def _host_reason(instruction: Instruction, procedure: Procedure, tracer: type[Tracer], has_loop: bool) -> str:
+    if instruction.host and not (instruction.has_traced_form and tracer.takes_routines):
         return "host op"
     for slot in (*instruction.inputs, *instruction.outputs):
         dtype = procedure.listing.dtypes[slot]
         if dtype == dtypes.variant and not has_loop:  # on NumPy, setting an item copies nothing
             return "lists are compiled only along with a loop"
         opaque = dtype in (dtypes.variant, dtypes.resource)
-        if slot not in procedure.constants and not opaque and not procedure.backend.tracer.accepts(dtype.storage):
+        if slot not in procedure.constants and not opaque and not tracer.accepts(dtype.storage):
             return f"{dtype.name} tensors are not compiled"
     return ""
 
 
 class Stage:
     @classmethod
-    def first(cls, procedure: Procedure) -> Stage | None:
-        every = procedure.instructions
+    def first(cls, procedure: Procedure, tracer: type[Tracer] | None = None) -> Stage | None:
+        every, tracer = procedure.instructions, tracer or procedure.backend.tracer_for(procedure)
         producers = {slot: each for each in every for slot in each.outputs}
         needs = {each: {*(producers[slot] for slot in each.inputs if slot in producers), *each.after} for each in every}
         has_loop = any(each.op in LOOPS for each in every)
-        declined = {each: reason for each in every if (reason := _host_reason(each, procedure, has_loop))}
-        return cls(procedure, needs, declined, {}) if every else None
+        declined = {each: reason for each in every if (reason := _host_reason(each, procedure, tracer, has_loop))}
+        return cls(procedure, tracer, needs, declined, {}) if every else None
 
     def __init__(
-        self, procedure: Procedure, needs: Needs, declined: dict[Instruction, str], stages: dict[Any, Stage]
+        self,
+        procedure: Procedure,
+        tracer: type[Tracer],
+        needs: Needs,
+        declined: dict[Instruction, str],
+        stages: dict[Any, Stage],
     ) -> None:
         """The keys of `needs` are what is left to do. `declined` says why some of it cannot be compiled."""
-        self.procedure, self.declined, self._stages = procedure, declined, stages
+        self.procedure, self.tracer, self.declined, self._stages = procedure, tracer, declined, stages
         self.remaining, self.on_host = dict(needs), []
         for instruction in needs:
             if instruction in declined and self.remaining.keys().isdisjoint(needs[instruction]):
@@ -141,6 +147,8 @@ class Stage:
         except CheckFailed:
             outputs = None
         region.deliver(slots, given, outputs)
+        if outputs is None:
+            self._missed(code)
         return True
 
     def _run_in_any_layout(self, region: Region, code: Runnable | None, key: Any, slots: list[Any]) -> None:
@@ -154,6 +162,16 @@ class Stage:
         except CheckFailed:
             outputs = None
         region.deliver(slots, arrays, outputs)
+        if outputs is None:
+            self._missed(code)
+
+    def _missed(self, code: Any) -> None:
+        """NumPy has done what the code could not. If that is common, its host ops are better left to NumPy."""
+        if hasattr(code, "misses"):
+            code.misses += 1
+            if code.misses >= _MISSES and code.misses * _CALLS_PER_MISS > code.calls:
+                procedure = self.procedure
+                procedure.first_stage, procedure.shortcut = Stage.first(procedure, procedure.backend.tracer), None
 
     def shortcut(self, values: Sequence[Any]) -> Callable[[Sequence[Any]], Any] | None:
         """If a call like this one is a single region from the feeds to the fetches, its code's `attempt`."""
@@ -217,6 +235,8 @@ class Stage:
 
     def _build(self, given: list[Any]) -> tuple[Region, list[int]]:
         backend, forms, arrays = self.procedure.backend, tuple(map(form_of, given)), flat(given)
+        if not self.tracer.takes_routines and (texts := self._readers_of_strings(given)):
+            return self._add(Region(forms, declined=dict.fromkeys(texts, "string tensors are not compiled"))), []
         if backend.has_symbols:
             self.varying |= opening.seen_to_vary(self.regions, forms, arrays)
             self.varying |= opening.bound_to_vary(self._declared(given), self.varying, arrays)
@@ -226,6 +246,12 @@ class Stage:
         if region.symbols.values:  # its kernels do not hold for an extent of 1, though its trace did
             region = self._add(backend.build(self, self.named(given), opening.without_ones(self.varying, arrays)))
         return region, region.symbols.values
+
+    def _readers_of_strings(self, given: Sequence[Any]) -> list[Instruction]:
+        """A list or a variable may turn out to hold some."""
+        texts = {owner for owner, x in self.named(given).items() if any(a.dtype.hasobject for a in arrays_of(x) or ())}
+        held = {slot for slot, x in self.procedure.constants.items() if isinstance(x, Variable) and x in texts}
+        return [each for each in self.candidates if not (texts | held).isdisjoint(each.inputs)]
 
     def _declared(self, given: Sequence[Any]) -> set[Position]:
         """The extents that the signature leaves open."""
@@ -266,7 +292,7 @@ class Stage:
 
     def _trace(self, given: Mapping[Any, Any], choice: opening.SymbolChoice) -> tuple[Region, Tracer]:
         procedure, region = self.procedure, Region()
-        tracer = procedure.backend.tracer(procedure.frozen)
+        tracer = self.tracer(procedure.frozen)
         values = {**procedure.constants, **region_tracing.declare(tracer, region, given, choice)}
         before = dict(tracer.variables)
         region_tracing.record(tracer, region, values, self.candidates)
@@ -285,7 +311,7 @@ class Stage:
         declined = {each: reasons[each] for each in left if each in reasons}
         key = frozenset(left), frozenset(declined)
         if left and key not in self._stages:
-            self._stages[key] = Stage(self.procedure, left, declined, self._stages)
+            self._stages[key] = Stage(self.procedure, self.tracer, left, declined, self._stages)
         region.following = self._stages.get(key)
         region.turns = in_turn(region.instructions, live)
         region.spent = [slot for slot in self.inputs if slot not in live]

@@ -23,6 +23,10 @@ shapeless: set[str] = set()
 """The ops that were defined without a shape function."""
 
 
+def is_plugged(op: str, attrs: Mapping[str, Any], device: str) -> bool:
+    return find_kernel is not None and find_kernel(op, attrs, device) is not None
+
+
 def bind(op: str, attrs: Mapping[str, Any], name: str = "", device: str = "") -> tuple[Bound, bool]:
     """A plugin's kernel or else the registry's, and whether it is a host kernel."""
     try:
