@@ -25,7 +25,7 @@ from tensorlet.core.arrays import NotKnown
 Extent: TypeAlias = Any
 """An int or a `Sym`."""
 _Terms: TypeAlias = dict[tuple[str, ...], int]
-"""Sorted factors to their coefficient. A factor is a symbol, or a quotient, minimum or maximum that does not simplify."""
+"""Sorted factors to their coefficient. A factor is a symbol, or a quotient or extreme that does not simplify."""
 
 _NOMINAL = 96
 """The value of each symbol that code is tuned for."""

@@ -69,8 +69,8 @@ class NativeRoutine:
         """Gives each `Result` among the arguments, filled, and last the returned number as an int64 scalar.
 
         Traced, it is a row of the program, which is redone on NumPy if it declines. On NumPy it raises `NotKnown`.
-        Arrays may have any shape. While tracing, an `int` may be a scalar array. A routine that starts with the parameters `Begin`
-        and `End` does that range of its `tasks`, which threads then share if they take enough `cycles` in all.
+        Arrays may have any shape. While tracing, an `int` may be a scalar array. A routine whose first parameters are a
+        `Begin` and an `End` does that range of its `tasks`, which threads share if they take enough `cycles` in all.
         """
         if hasattr(xp, "routine"):
             assert tasks is None or not any(isinstance(x, Result) and x.is_cleared for x in arguments)

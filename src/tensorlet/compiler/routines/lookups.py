@@ -90,6 +90,29 @@ def number_keys(firsts: Words, starts: Words, numbers: Words) -> None:
             numbers[row] = numbers[firsts[row]]
 
 
+def _slots(room: Words) -> Words:
+    """The longest power of two."""
+    size = 1
+    while 2 * size <= len(room):
+        size *= 2
+    return room[:size]
+
+
+@NativeRoutine
+def unique_integers(keys: Words, room: Words, firsts: Words, starts: Words, numbers: Words) -> int:
+    """`number_keys`, given `room` for the slots."""
+    distinct = index_integers(keys, _slots(room), firsts)
+    number_keys(firsts, starts, numbers)
+    return distinct
+
+
+@NativeRoutine
+def unique_strings(keys: Strings, room: Words, firsts: Words, starts: Words, numbers: Words) -> int:
+    distinct = index_strings(keys, _slots(room), firsts)
+    number_keys(firsts, starts, numbers)
+    return distinct
+
+
 @NativeRoutine
 def find_integers(keys: Words, slots: Words, numbers: Words, places: Words) -> None:
     for row in range(len(numbers)):

@@ -1,7 +1,7 @@
 """Routines for the sparse tensors that features become. Their indices are flattened matrices."""
 
 from tensorlet.compiler.routines import NativeRoutine
-from tensorlet.compiler.routines.dialect import Flags, Floats, Words
+from tensorlet.compiler.routines.dialect import Flags, Words, little_endian
 
 
 @NativeRoutine
@@ -59,14 +59,37 @@ def fill_empty_rows(indices: Words, rank: int, empty: Flags, filled: Words, plac
 
 
 @NativeRoutine
-def sum_segments(data: Floats, width: int, rows: Words, ids: Words, totals: Floats, sizes: Words) -> None:
-    """Adds the `rows` of a matrix to the rows `ids` of `totals`, and counts them in `sizes`."""
-    last, height = 0, len(data) // width
+def row_lengths(splits: Words, total: int, lengths: Words) -> None:
+    assert splits[0] == 0 and splits[len(lengths)] == total
+    for row in range(len(lengths)):
+        assert splits[row] <= splits[row + 1]
+        lengths[row] = splits[row + 1] - splits[row]
+
+
+@NativeRoutine
+def count_rows(ids: Words, lengths: Words) -> None:
+    """From the row of each value, which must not fall."""
     for at in range(len(ids)):
-        assert ids[at] >= last and 0 <= rows[at] < height
-        last, start = ids[at], rows[at] * width
-        if sizes[last]:
-            totals[last * width : (last + 1) * width] += data[start : start + width]
-        else:
-            totals[last * width : (last + 1) * width] = data[start : start + width]
-        sizes[last] += 1
+        assert not at or ids[at - 1] <= ids[at]
+        lengths[ids[at]] += 1
+
+
+@NativeRoutine
+def padded_places(lengths: Words, width: int, places: Words) -> None:
+    """For a matrix that is filled from the left: each element's place among the values, counted from 1."""
+    start = 1
+    for row in range(min(len(lengths), len(places) // max(width, 1))):
+        for column in range(min(lengths[row], width)):
+            places[row * width + column] = start + column
+        start += lengths[row]
+
+
+@NativeRoutine
+def nonzero(flags: Flags, found: Words) -> int:
+    count = 0
+    for start in range(0, len(flags), 8):
+        if start + 8 > len(flags) or little_endian(flags, start, 8):
+            for at in range(start, min(start + 8, len(flags))):
+                found[count] = at
+                count += flags[at] != 0
+    return count

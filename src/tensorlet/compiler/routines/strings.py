@@ -5,14 +5,16 @@ from tensorlet.compiler.routines.dialect import Addresses, Bytes, Flags, Strings
 from tensorlet.compiler.routines.lookups import are_equal
 
 _MINUS, _POINT, _ZERO = b"-.0"
-_QUOTE, _RETURN, _NEWLINE = b'"\r\n'
+_QUOTE, _RETURN, _NEWLINE, _SPACE, _TAB = b'"\r\n \t'
 _MOST_DIGITS = 18
 
 
 @NativeRoutine
-def sizes(texts: Strings, lengths: Words) -> None:
+def sizes(texts: Strings, lengths: Words) -> int:
+    total = 0
     for row in range(len(texts)):
-        lengths[row] = len(texts[row])
+        lengths[row], total = len(texts[row]), total + len(texts[row])
+    return total
 
 
 @NativeRoutine
@@ -49,33 +51,35 @@ def substrings(texts: Strings, position: int, length: int, pieces: Strings) -> N
         pieces[row] = rest[: len(rest) if length < 0 else min(length, len(rest))]
 
 
+def _is_space(byte: int) -> int:
+    return (byte == _SPACE) | (_TAB <= byte <= _RETURN)
+
+
 @NativeRoutine
-def count_tokens(texts: Strings, is_mark: bytes, keep_empty: int, counts: Words) -> int:
-    """`is_mark` is 1 for each byte that separates tokens, and 0 for the others."""
-    total = 0
+def strip(texts: Strings, stripped: Strings) -> None:
     for row in range(len(texts)):
-        text, count, in_token = texts[row], 0, keep_empty
+        text, start, stop = texts[row], 0, len(texts[row])
+        while start < stop and _is_space(text[start]):
+            start += 1
+        while start < stop and _is_space(text[stop - 1]):
+            stop -= 1
+        stripped[row] = text[start:stop]
+
+
+@NativeRoutine
+def translate(texts: Strings, table: bytes, scratch: Bytes, results: Strings) -> None:
+    for row in range(len(texts)):
+        text = texts[row]
         for at in range(len(text)):
-            mark = is_mark[text[at]]
-            count, in_token = count + (mark & in_token), mark ^ 1 | keep_empty
-        counts[row] = count + in_token
-        total += counts[row]
-    return total
+            scratch[at] = table[text[at]]
+        results[row] = scratch[: len(text)]
 
 
 @NativeRoutine
-def split(texts: Strings, is_mark: bytes, keep_empty: int, tokens: Strings) -> None:
-    count = 0
+def pad_bytes(texts: Strings, width: int, rows: Bytes) -> None:
     for row in range(len(texts)):
-        text, start = texts[row], 0
-        while start <= len(text):
-            stop = start
-            while stop < len(text) and not is_mark[text[stop]]:
-                stop += 1
-            if stop > start or keep_empty:
-                tokens[count] = text[start:stop]
-                count += 1
-            start = stop + 1
+        size = min(len(texts[row]), width)
+        rows[row * width : row * width + size] = texts[row][:size]
 
 
 def append(scratch: Bytes, size: int, text: bytes) -> int:

@@ -271,7 +271,7 @@ class _Call:
                     return reals.call(memory, function, *arguments)
                 if function is dialect.little_endian:
                     return memory.read_bytes(*arguments)
-                return _Call(memory, function, arguments).result()
+                return _Call(memory, getattr(function, "source", function), arguments).result()
         raise _unsupported(node)
 
 

@@ -20,6 +20,7 @@ from tensorlet.core.raw import ops
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.resources import Variable
 from tensorlet.core.shapes import TensorShape, unknown_shape
+from tensorlet.core.sizes import is_empty
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.array.shaping import constant_axis
 from tensorlet.ops.calculus import (
@@ -93,7 +94,7 @@ def _gather(xp: Arrays, x: Array, indices: Array, axis: Any, batch_dims: int) ->
         raise invalid(f"{shapes} must share their first {batch_dims} extents (batch_dims), before axis {axis}")
     extent, inner = x.shape[axis], x.shape[axis + 1 :]
     shape = (*x.shape[:axis], *indices.shape[batch_dims:], *inner)
-    if math.prod(shape) == 0:
+    if is_empty(math.prod(shape)):
         return xp.zeros(shape, x.dtype)
     indices = checked_indices(xp, indices, extent)
     if batch_dims == 0:
@@ -162,7 +163,7 @@ def gather_nd(xp: Arrays, x: Array, indices: Array, *, bad_indices_policy: str) 
     if x.ndim == 0 or indices.ndim == 0 or indices.shape[-1] > x.ndim:
         raise invalid(f"indices of shape {list(indices.shape)} do not fit params of shape {list(x.shape)}")
     depth = int(indices.shape[-1])
-    if x.size == 0 and math.prod(indices.shape[:-1]) != 0:
+    if is_empty(x.size) and math.prod(indices.shape[:-1]) != 0:
         raise invalid(f"Requested more than 0 entries, but params is empty. Params shape: {list(x.shape)}")
     rows, inner = flat_indices(xp, indices, x.shape, bad_indices_policy), x.shape[depth:]
     found = xp.gather(xp.reshape(x, (math.prod(x.shape[:depth]), *inner)), rows)

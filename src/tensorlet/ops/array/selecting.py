@@ -6,26 +6,36 @@ import math
 
 import numpy as np
 
-from tensorlet.compiler.routines.lookups import number_keys
-from tensorlet.core.arrays import invalid, normal_axis
+from tensorlet.compiler.routines import Result
+from tensorlet.compiler.routines.lookups import number_keys, unique_integers, unique_strings
+from tensorlet.core.arrays import INT64, Array, Arrays, NotKnown, invalid, normal_axis
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import Applied, Gradients, gradient
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.raw import ops
-from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.array.gathering import checked_indices
 from tensorlet.ops.array.shaping import constant_ints
 from tensorlet.ops.calculus import numbered, relay, shape_vector, shaped_like
 from tensorlet.ops.rules import UNKNOWN, dims, fixed
+from tensorlet.ops.sparse import traced_rows
 from tensorlet.ops.sparse.rearranging import unravel
 from tensorlet.ops.state.key_index import key_index
+
+_MOST_TRACED_PARTITIONS = 8
+"""Each takes a pass over the labels."""
 
 
 @host_op("Where", shape=lambda c: TensorShape([None, c.shapes[0].rank]))
 def where(context: Context, x: np.ndarray) -> np.ndarray:
     return unravel(x.astype(bool, copy=False).ravel().nonzero()[0], x.shape)
+
+
+@traced("Where")
+def _(xp: Arrays, x: Array) -> Array:
+    return traced_rows.unravel(xp, traced_rows.nonzero(xp, x if x.dtype == bool else x != 0), x.shape)
 
 
 def _numbered(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -75,6 +85,20 @@ def unique(context: Context, x: np.ndarray, axes: np.ndarray | None = None, *, o
     return [*results, np.bincount(numbers)] if "Counts" in op_name else results
 
 
+@traced("Unique", "UniqueWithCounts")
+def _(xp: Arrays, x: Array, *, op_name: str) -> list[Array]:
+    if x.ndim != 1 or x.dtype.kind not in "Oiu":
+        raise NotKnown("only vectors of integers and strings have a routine")
+    routine, keys = (unique_strings, x) if x.dtype.hasobject else (unique_integers, xp.cast(x, INT64))
+    each = Result(x.shape, INT64, False)
+    _, _, starts, numbers, distinct = routine(xp, keys, Result([4 * x.size + 1], INT64), each, each, each)
+    count = xp.one_int(distinct)
+    results = [xp.gather(x, xp.narrow(starts, 0, 0, count)), numbers]
+    if "Counts" in op_name:
+        results.append(xp.scatter("sum", xp.zeros([count], INT64), numbers, xp.full(x.shape, 1, INT64)))
+    return results
+
+
 @host_op("ListDiff", shape=fixed([None]))
 def list_diff(context: Context, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if x.ndim != 1 or y.ndim != 1:
@@ -101,6 +125,15 @@ def dynamic_partition(
     labels = checked_indices(NUMPY, partitions, num_partitions).reshape(-1)
     rows = data.reshape(labels.size, *data.shape[partitions.ndim :])[np.argsort(labels, kind="stable")]
     return np.split(rows, np.cumsum(np.bincount(labels, minlength=num_partitions))[:-1])
+
+
+@traced("DynamicPartition")
+def _(xp: Arrays, data: Array, partitions: Array, *, num_partitions: int) -> list[Array]:
+    if data.shape[: partitions.ndim] != partitions.shape or num_partitions > _MOST_TRACED_PARTITIONS:
+        raise NotKnown("it has many partitions, or they do not fit its data")
+    labels = checked_indices(xp, partitions, num_partitions)
+    rows = xp.reshape(data, (labels.size, *data.shape[partitions.ndim :]))
+    return [xp.gather(rows, traced_rows.nonzero(xp, labels == label)) for label in range(num_partitions)]
 
 
 @gradient("DynamicPartition")

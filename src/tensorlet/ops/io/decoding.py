@@ -10,12 +10,13 @@ from itertools import repeat
 import numpy as np
 
 from tensorlet.base import errors, limits
-from tensorlet.compiler.routines.strings import split_csv
-from tensorlet.core.arrays import invalid
+from tensorlet.compiler.routines import Result
+from tensorlet.compiler.routines.strings import pad_bytes, split_csv
+from tensorlet.core.arrays import Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
 from tensorlet.core.gradients import not_differentiable
-from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.formats import messages, tensor_proto
@@ -142,6 +143,13 @@ def decode_padded_raw(
     limits.check_shape([max(x.size, 1), fixed_length], 1)
     data = x.astype(f"S{fixed_length}").tobytes()
     return _numbers(data, x.shape, int(fixed_length), out_type.storage, little_endian)
+
+
+@traced("DecodePaddedRaw")
+def _(xp: Arrays, x: Array, fixed_length: Array, *, out_type: DType) -> Array:
+    if (width := scalar_item(xp.known(fixed_length), "fixed_length")) <= 0 or out_type.storage != np.uint8:
+        raise NotKnown("only bytes have a routine")
+    return pad_bytes(xp, x, width, Result((*x.shape, width), np.uint8))[0]
 
 
 @host_op("EncodeBase64", shape=like_input)

@@ -17,9 +17,9 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
 from tensorlet.formats import messages
 from tensorlet.ops.io.example_wire import Column, Irregular, Request, Steps, scan_examples, scan_sequence_examples
-from tensorlet.ops.sparse.partitions import largest, padded
+from tensorlet.ops.sparse.partitions import largest, padded, ranges, row_indices, splits_of
 from tensorlet.ops.sparse.rearranging import sparse_rows
-from tensorlet.ops.text.bytestrings import sizes, strings
+from tensorlet.ops.text.bytestrings import items, sizes
 
 _LISTS = {dtypes.string: "bytes_list", dtypes.float32: "float_list", dtypes.int64: "int64_list"}
 
@@ -74,16 +74,16 @@ def request(*groups: tuple) -> Request:
     return tuple(keys), tuple(types)
 
 
-def read_examples(records: list[bytes], wanted: Request) -> list[Column]:
+def read_examples(records: np.ndarray, wanted: Request) -> list[Column]:
     with suppress(Irregular):
-        return scan_examples(strings(records), wanted)
-    return columns_of([example.features.feature for example in parse(messages.Example, records)], *wanted)
+        return scan_examples(records.ravel(), wanted)
+    return columns_of([example.features.feature for example in parse(messages.Example, items(records))], *wanted)
 
 
-def read_sequence_examples(records: list[bytes], context: Request, lists: Request) -> tuple[list[Column], list[Steps]]:
+def read_sequence_examples(records: np.ndarray, context: Request, lists: Request) -> tuple[list[Column], list[Steps]]:
     with suppress(Irregular):
-        return scan_sequence_examples(strings(records), context, lists)
-    examples = parse(messages.SequenceExample, records)
+        return scan_sequence_examples(records.ravel(), context, lists)
+    examples = parse(messages.SequenceExample, items(records))
     maps = [example.feature_lists.feature_list for example in examples]
     columns = columns_of([example.context.feature for example in examples], *context)
     return columns, [steps_of(maps, key, dtype) for key, dtype in zip(*lists)]
@@ -134,3 +134,27 @@ def refuse_lengths(wrong: np.ndarray, lengths: np.ndarray, key: bytes, shape: Te
     if np.count_nonzero(wrong):
         at = wrong.nonzero()[0][0]
         raise invalid(f"Key: {shown(key)}, Index: {at}. Its {lengths[at]} value(s) do not fit the shape {shape}")
+
+
+row_splits = splits_of
+
+
+def steps_as_sparse(steps: Steps, batched: bool) -> tuple[np.ndarray, ...]:
+    counts, _, (lengths, _, values) = steps
+    indices = np.column_stack([row_indices(counts).repeat(lengths, 0), ranges(0, lengths)])
+    shape = np.array([len(counts), largest(counts), largest(lengths)])
+    return (indices, values, shape) if batched else (indices[:, 1:], values, shape[1:])
+
+
+def steps_as_dense(steps: Steps, batched: bool, key: bytes, shape: Any, optional: bool) -> tuple[np.ndarray, ...]:
+    counts, missing, (lengths, _, values) = steps
+    if not shape.is_fully_defined():
+        raise invalid(f"Key: {shown(key)}. The shape of a step must be known, got {shape}")
+    if not optional and missing.any():
+        raise invalid(
+            f"Feature list '{shown(key)}' is required but example {missing.argmax()} lacks it. Did you mean to include "
+            "it in feature_list_dense_missing_assumed_empty or feature_list_dense_defaults?"
+        )
+    refuse_lengths(lengths != math.prod(shape), lengths, key, shape)
+    result = padded(counts, values.reshape(len(lengths), *shape), largest(counts))
+    return (result, counts) if batched else (result[0], counts[0])

@@ -17,7 +17,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.ops.state.key_index import KeyIndex, key_index
 from tensorlet.ops.text.bytestrings import strings
 
-_LISTS = {
+LISTS = {
     dtypes.string: (1, examples.read_strings),
     dtypes.float32: (2, examples.read_floats),
     dtypes.int64: (3, examples.read_integers),
@@ -25,7 +25,7 @@ _LISTS = {
 """Each type's field number in a `Feature`, and its routine."""
 _RECORD_WEIGHT = 8
 """A record is about as much work as this many elements of another op."""
-_SPAN = 3
+SPAN = 3
 """How many words say where a message is."""
 
 Request = tuple[tuple[bytes, ...], tuple[DType, ...]]
@@ -60,23 +60,23 @@ def _run(routine: NativeRoutine, records: np.ndarray, *arguments: Any) -> int:
 
 
 @lru_cache(64)
-def _index(keys: tuple[bytes, ...]) -> KeyIndex | None:
+def index_of(keys: tuple[bytes, ...]) -> KeyIndex | None:
     index = key_index(strings(keys), SMALLEST_BATCH)
     return index if index is not None and index.distinct == len(keys) else None
 
 
 def _locate(records: np.ndarray, keys: tuple[bytes, ...], fields: int, wanted: int) -> np.ndarray:
     """For each key, where its value is in each record."""
-    index = _index(keys) if examples.locate.ready(len(records) * _RECORD_WEIGHT) else None
+    index = index_of(keys) if examples.locate.ready(len(records) * _RECORD_WEIGHT) else None
     if index is None:
         raise Irregular
-    spans = np.zeros((len(keys), len(records) * _SPAN), np.int64)
+    spans = np.zeros((len(keys), len(records) * SPAN), np.int64)
     _run(examples.locate, records, fields, wanted, index.keys, index.slots, spans.ravel())
     return spans
 
 
 def _column(records: np.ndarray, spans: np.ndarray, dtype: DType) -> Column:
-    (kind, reader), rows = _LISTS[dtype], len(spans) // _SPAN
+    (kind, reader), rows = LISTS[dtype], len(spans) // SPAN
     lengths, missing = np.empty(rows, np.int64), np.empty(rows, bool)
     values = np.empty(_run(examples.measure, records, spans, kind, lengths, missing), dtype.storage)
     _run(reader, records, spans, values)
@@ -85,9 +85,9 @@ def _column(records: np.ndarray, spans: np.ndarray, dtype: DType) -> Column:
 
 def _steps(records: np.ndarray, spans: np.ndarray, dtype: DType) -> Steps:
     counts = np.empty(len(records), np.int64)
-    steps = np.empty(_run(examples.list_steps, records, spans, counts, spans[:0]) * _SPAN, np.int64)
+    steps = np.empty(_run(examples.list_steps, records, spans, counts, spans[:0]) * SPAN, np.int64)
     _run(examples.list_steps, records, spans, counts, steps)
-    return Steps(counts, spans[_SPAN - 1 :: _SPAN] == 0, _column(records, steps, dtype))
+    return Steps(counts, spans[SPAN - 1 :: SPAN] == 0, _column(records, steps, dtype))
 
 
 def scan_examples(records: np.ndarray, wanted: Request, fields: int = 1) -> list[Column]:

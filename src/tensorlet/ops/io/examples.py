@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import Array, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
-from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.formats import messages
 from tensorlet.ops.checks import require_rank, scalar_item
-from tensorlet.ops.io.example_features import as_dense, as_sparse, read_examples, request
+from tensorlet.ops.io import example_features, traced_features
+from tensorlet.ops.io.example_features import request
 from tensorlet.ops.io.example_wire import Column
 from tensorlet.ops.rules import SCALAR, UNKNOWN, like_input
-from tensorlet.ops.sparse.partitions import sparse_shapes, splits_of
+from tensorlet.ops.sparse.partitions import sparse_shapes
 from tensorlet.ops.text.bytestrings import items, strings
 
 Types = tuple[DType, ...]
@@ -29,11 +30,17 @@ Shapes = tuple[TensorShape, ...]
 def check_batch(serialized: np.ndarray, names: np.ndarray) -> None:
     if serialized.ndim > 1:
         raise invalid(f"serialized must be a scalar or a vector, got shape {list(serialized.shape)}")
-    if names.size and names.size != serialized.size:
+    if names.size != 0 and names.size != serialized.size:
         raise invalid(f"Expected as many names as serialized examples, got {names.size} and {serialized.size}")
 
 
+def reader_of(serialized: Array) -> Any:
+    """The module that reads such records and makes tensors of their features."""
+    return example_features if isinstance(serialized, np.ndarray) else traced_features
+
+
 def features(
+    reader: Any,
     read: list[Column],
     batched: bool,
     sparse: tuple[Sequence[bytes], Types],
@@ -42,14 +49,14 @@ def features(
 ) -> list[list[np.ndarray]]:
     """Sparse indices, values and shapes, dense values, and ragged values and splits; each a list over the keys."""
     columns = iter(read)
-    triples = [as_sparse(next(columns), batched) for _ in sparse[0]]
-    arrays = [as_dense(next(columns), key, shape, default) for key, _, shape, default in zip(*dense)]
+    triples = [reader.as_sparse(next(columns), batched) for _ in sparse[0]]
+    arrays = [reader.as_dense(next(columns), key, shape, default) for key, _, shape, default in zip(*dense)]
     rest = list(columns)
     return [
         *([triple[part] for triple in triples] for part in range(3)),
         arrays if batched else [array[0, ...] for array in arrays],
         [column.values for column in rest],
-        [splits_of(column.lengths) if batched else np.zeros(0, np.int64) for column in rest],
+        [reader.row_splits(column.lengths) if batched else np.zeros(0, np.int64) for column in rest],
     ]
 
 
@@ -78,6 +85,7 @@ def _shape(c: ShapeContext) -> list[TensorShape]:
     return shapes + ragged_shapes(batch, len(c.attrs.get("ragged_value_types", ())))
 
 
+@traced("ParseExampleV2", "ParseExample", "ParseSingleExample")
 @host_op("ParseExampleV2", "ParseExample", "ParseSingleExample", shape=_shape)
 def parse_example(
     context: Context,
@@ -95,16 +103,17 @@ def parse_example(
     ragged: list[bytes] = []
     if op_name == "ParseExampleV2":
         check_batch(serialized, inputs[0])
-        sparse, dense, ragged = map(items, inputs[1:4])
+        sparse, dense, ragged = (items(np.asarray(keys)) for keys in inputs[1:4])
     elif op_name == "ParseExample":
         require_rank(serialized, 1, "serialized")
         check_batch(serialized, inputs[0])
-        sparse, dense = ([scalar_item(key, "a key") for key in group] for group in inputs[1:3])
+        sparse, dense = ([scalar_item(np.asarray(key), "a key") for key in group] for group in inputs[1:3])
     else:
         require_rank(serialized, 0, "serialized")
         sparse, dense = (list(map(as_bytes, group)) for group in (sparse_keys, dense_keys))
     groups = (sparse, sparse_types), (dense, Tdense, dense_shapes, inputs[-1]), (ragged, ragged_value_types)
-    results = features(read_examples(items(serialized), request(*groups)), serialized.ndim == 1, *groups)
+    reader = reader_of(serialized)
+    results = features(reader, reader.read_examples(serialized, request(*groups)), serialized.ndim == 1, *groups)
     return results if op_name == "ParseExampleV2" else results[:4]
 
 

@@ -2,49 +2,34 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
-from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.ops.checks import require_rank, scalar_item
-from tensorlet.ops.io.example_features import read_sequence_examples, refuse_lengths, request, shown
+from tensorlet.ops.io.example_features import request
 from tensorlet.ops.io.example_wire import Steps
-from tensorlet.ops.io.examples import Shapes, Types, batch_shape, check_batch, feature_shapes, features, ragged_shapes
-from tensorlet.ops.sparse.partitions import largest, padded, ranges, row_indices, splits_of
+from tensorlet.ops.io.examples import (
+    Shapes,
+    Types,
+    batch_shape,
+    check_batch,
+    feature_shapes,
+    features,
+    ragged_shapes,
+    reader_of,
+)
 from tensorlet.ops.text.bytestrings import items
 
 
-def _as_sparse(steps: Steps, batched: bool) -> tuple[np.ndarray, ...]:
-    counts, _, (lengths, _, values) = steps
-    indices = np.column_stack([row_indices(counts).repeat(lengths, 0), ranges(0, lengths)])
-    shape = np.array([len(counts), largest(counts), largest(lengths)])
-    return (indices, values, shape) if batched else (indices[:, 1:], values, shape[1:])
-
-
-def _as_dense(steps: Steps, batched: bool, key: bytes, shape: Any, optional: bool) -> tuple[np.ndarray, ...]:
-    counts, missing, (lengths, _, values) = steps
-    if not shape.is_fully_defined():
-        raise invalid(f"Key: {shown(key)}. The shape of a step must be known, got {shape}")
-    if not optional and missing.any():
-        raise invalid(
-            f"Feature list '{shown(key)}' is required but example {missing.argmax()} lacks it. Did you mean to include "
-            "it in feature_list_dense_missing_assumed_empty or feature_list_dense_defaults?"
-        )
-    refuse_lengths(lengths != math.prod(shape), lengths, key, shape)
-    result = padded(counts, values.reshape(len(lengths), *shape), largest(counts))
-    return (result, counts) if batched else (result[0], counts[0])
-
-
-def _as_ragged(steps: Steps, batched: bool) -> tuple[np.ndarray, ...]:
-    counts, _, (lengths, _, values) = steps
-    return values, splits_of(counts) if batched else counts[:0], splits_of(lengths)
+def _as_ragged(reader: Any, steps: Steps, batched: bool) -> tuple[np.ndarray, ...]:
+    counts, _, column = steps
+    return column.values, reader.row_splits(counts) if batched else counts[:0], reader.row_splits(column.lengths)
 
 
 def _by_part(results: list[tuple[np.ndarray, ...]], parts: int) -> list[list[np.ndarray]]:
@@ -64,6 +49,7 @@ def _shape(c: ShapeContext) -> list[TensorShape]:
     return shapes + ragged_shapes(batch, ragged) + [TensorShape([None])] * ragged
 
 
+@traced("ParseSequenceExampleV2", "ParseSequenceExample", "ParseSingleSequenceExample")
 @host_op(
     "ParseSequenceExampleV2",
     "ParseSequenceExample",
@@ -95,8 +81,10 @@ def parse_sequence_example(
     ragged_lists: list[bytes] = []
     if op_name == "ParseSequenceExampleV2":
         names, *key_inputs, flags, defaults = inputs
-        sparse_keys, dense_keys, ragged_keys, sparse_lists, dense_lists, ragged_lists = map(items, key_inputs)
-        optional = flags.ravel().tolist()
+        sparse_keys, dense_keys, ragged_keys, sparse_lists, dense_lists, ragged_lists = (
+            items(np.asarray(x)) for x in key_inputs
+        )
+        optional = np.ravel(np.asarray(flags)).tolist()
     elif op_name == "ParseSequenceExample":
         require_rank(serialized, 1, "serialized")
         names, defaults = inputs
@@ -107,9 +95,9 @@ def parse_sequence_example(
         require_rank(serialized, 0, "serialized")
         assumed_empty, *key_inputs, defaults, names = inputs
         sparse_keys, dense_keys, sparse_lists, dense_lists = (
-            [scalar_item(key, "a key") for key in group] for group in key_inputs
+            [scalar_item(np.asarray(key), "a key") for key in group] for group in key_inputs
         )
-        optional = [key in items(assumed_empty) for key in dense_lists]
+        optional = [key in items(np.asarray(assumed_empty)) for key in dense_lists]
     check_batch(serialized, names)
     groups: tuple[Any, ...] = (
         (sparse_keys, context_sparse_types),
@@ -121,12 +109,13 @@ def parse_sequence_example(
         (dense_lists, feature_list_dense_types, feature_list_dense_shapes, optional),
         (ragged_lists, feature_list_ragged_value_types),
     )
-    columns, found = read_sequence_examples(items(serialized), request(*groups), wanted_lists)
+    reader = reader_of(serialized)
+    columns, found = reader.read_sequence_examples(serialized, request(*groups), wanted_lists)
     batched, lists = serialized.ndim == 1, iter(found)
-    contexts = features(columns, batched, *groups)
-    sparse = _by_part([_as_sparse(next(lists), batched) for _ in sparse_lists], 3)
+    contexts = features(reader, columns, batched, *groups)
+    sparse = _by_part([reader.steps_as_sparse(next(lists), batched) for _ in sparse_lists], 3)
     dense_facts = zip(dense_lists, feature_list_dense_shapes, optional)
-    dense = _by_part([_as_dense(next(lists), batched, *facts) for facts in dense_facts], 2)
+    dense = _by_part([reader.steps_as_dense(next(lists), batched, *facts) for facts in dense_facts], 2)
     if op_name != "ParseSequenceExampleV2":
         return contexts[:4] + sparse + (dense if batched else dense[:1])
-    return contexts + sparse + dense + _by_part([_as_ragged(steps, batched) for steps in lists], 3)
+    return contexts + sparse + dense + _by_part([_as_ragged(reader, steps, batched) for steps in lists], 3)

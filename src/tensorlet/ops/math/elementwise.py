@@ -16,6 +16,7 @@ from tensorlet.core.gradients import Applied, Gradients, gradient, not_different
 from tensorlet.core.raw import ops
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
+from tensorlet.core.sizes import is_empty
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import broadcast_partials, chain, conj, converted, masked, unbroadcast
 from tensorlet.ops.control.list_values import Optional, TensorList
@@ -98,7 +99,7 @@ def _integer_division(xp: Arrays, x: Array, y: Array) -> bool:
     """Whether the operands are integers, in which case a zero divisor is an error."""
     if x.dtype.kind not in "iu":
         return False
-    if x.size != 0:
+    if not is_empty(x.size):
         xp.check(y != 0, lambda: invalid("Integer division by zero"))
     return True
 
@@ -129,7 +130,7 @@ def _truncate_mod(xp: Arrays, x: Array, y: Array) -> Array:
 
 
 def _pow(xp: Arrays, x: Array, y: Array) -> Array:
-    if x.dtype.kind == "i" and x.size != 0:
+    if x.dtype.kind == "i" and not is_empty(x.size):
         xp.check(y >= 0, lambda: invalid("Integers to negative integer powers are not allowed"))
     return xp.pow(x, y)
 

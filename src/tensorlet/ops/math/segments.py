@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from tensorlet.base import limits
-from tensorlet.compiler.routines.sparse import sum_segments
+from tensorlet.compiler.routines import Result, segments
 from tensorlet.core import dtypes
-from tensorlet.core.arrays import INT64, LONG_SUM, Array, Arrays, identity_of, invalid, is_float, summing_type
+from tensorlet.core.arrays import INT64, LONG_SUM, Array, Arrays, NotKnown, identity_of, invalid, is_float, summing_type
 from tensorlet.core.context import Context
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dtypes import finfo
@@ -18,8 +19,9 @@ from tensorlet.core.gradients import Applied, Gradients, gradient
 from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.numpy_arrays import COMBINE, NUMPY
 from tensorlet.core.raw import ops
-from tensorlet.core.registry import ShapeContext, host_op, op
+from tensorlet.core.registry import ShapeContext, host_op, op, traced
 from tensorlet.core.shapes import TensorShape
+from tensorlet.core.sizes import is_empty, may_exceed
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.array.gathering import checked_indices
 from tensorlet.ops.array.shaping import counted
@@ -71,15 +73,15 @@ def unsorted_segments(xp: Arrays, data: Array, ids: Array, num_segments: Array, 
     count, kind = scalar_count(xp, num_segments, "num_segments"), _kind(op_name)
     if data.shape[: ids.ndim] != ids.shape:
         raise invalid(f"data.shape = {list(data.shape)} does not start with segment_ids.shape = {list(ids.shape)}")
-    if op_name.startswith("Unsorted") and data.size != 0:
+    if op_name.startswith("Unsorted") and not is_empty(data.size):
         inside = xp.cast(ids, INT64) < xp.scalar(count, INT64)
         xp.check(inside, lambda: invalid(f"the segment id {ids.max()} is out of range [0, {count})"))
     start = identity_of(kind, data.dtype)
     if is_float(data.dtype) and math.isinf(start):
         start = math.copysign(float(finfo(data.dtype).max), start)
     dtype = xp.widen(data).dtype
-    if kind == "sum" and ids.size > LONG_SUM and ids.size > 4 * count:  # a large, sparse result is too costly to widen
-        dtype = summing_type(dtype)
+    if kind == "sum" and may_exceed(ids.size, LONG_SUM) and may_exceed(ids.size, 4 * count):
+        dtype = summing_type(dtype)  # a large, sparse result is too costly to widen
     return xp.scatter(kind, xp.full((count, *data.shape[ids.ndim :]), start, dtype), ids, data)
 
 
@@ -87,23 +89,22 @@ def _check_sorted(xp: Arrays, ids: Array) -> None:
     xp.check(ids[:-1] <= ids[1:], lambda: invalid("segment ids are not increasing"))
 
 
+def _summed(xp: Arrays, data: Array, rows: Array, ids: Array, op_name: str) -> Array:
+    width, inner = math.prod(data.shape[1:]), data.shape[1:]
+    if data.dtype not in (np.float32, np.float64) or _kind(op_name) != "sum" or width == 0:
+        raise NotKnown("only sums of float32 and float64 have a routine")
+    rows, ids = xp.cast(rows, INT64), xp.cast(ids, INT64)
+    totals = Result((xp.one_int(segments.count(xp, ids)[0]), *inner), data.dtype)
+    kind = segments.SQRT_N if "SqrtN" in op_name else segments.MEAN if "Mean" in op_name else segments.SUM
+    routine = segments.add_rows if data.dtype == np.float32 else segments.add_rows.on_doubles
+    return routine(xp, data, rows, ids, kind, totals, Result([width], np.float64))[0]
+
+
 def _summed_natively(data: np.ndarray, rows: np.ndarray, ids: np.ndarray, op_name: str) -> np.ndarray | None:
-    suitable = data.dtype == np.float32 and data.flags.c_contiguous and ids.size
-    if not suitable or not sum_segments.ready(ids.size):
-        return None
-    count, rows, ids = max(int(ids[-1]) + 1, 0), rows.astype(np.int64).ravel(), ids.astype(np.int64).ravel()
-    limits.check_shape([count, *data.shape[1:]], 4)
-    totals, sizes = np.zeros((count, *data.shape[1:]), np.float32), np.zeros(count, np.int64)
-    arguments = data.ravel(), math.prod(data.shape[1:]), rows, ids, totals.ravel(), sizes
-    if sum_segments.run(ids.size, *arguments) is None:
-        return None
-    for segment in np.flatnonzero(sizes > LONG_SUM):
-        start = ids.searchsorted(segment)
-        totals[segment] = NUMPY.reduce("sum", data.take(rows[start : start + sizes[segment]], 0), [0])
-    if _averages(op_name):
-        divisors = np.maximum(sizes, 1, dtype=np.float32)
-        np.divide(totals.T, np.sqrt(divisors) if "SqrtN" in op_name else divisors, out=totals.T)
-    return totals
+    with suppress(NotKnown):
+        if data.flags.c_contiguous and segments.add_rows.ready(ids.size):
+            return _summed(NUMPY, data, rows, ids, op_name)
+    return None
 
 
 def _reduce_runs(kind: str, data: np.ndarray, rows: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -145,8 +146,14 @@ def sorted_segments(context: Context, data: np.ndarray, ids: np.ndarray, *, op_n
     if data.ndim == 0 or ids.shape != data.shape[:1]:
         raise invalid(f"segment_ids must have an id for each row of shape {list(data.shape)}, got {list(ids.shape)}")
     rows = np.arange(len(ids))
-    totals = _summed_natively(data, rows, ids, op_name) if _kind(op_name) == "sum" else None
+    totals = _summed_natively(data, rows, ids, op_name)
     return _sorted_segments(data, rows, ids, op_name) if totals is None else totals
+
+
+@traced("SegmentSum", "SegmentMean")
+def _(xp: Arrays, data: Array, ids: Array, *, op_name: str) -> Array:
+    _check_sparse(data, rows := xp.iota(data.shape[0]), ids)
+    return _summed(xp, data, rows, ids, op_name)
 
 
 def _per_row(y: Tensor, ids: Tensor) -> Tensor:
@@ -194,6 +201,12 @@ def sparse_segments(
     return _sorted_segments(data, checked_indices(NUMPY, indices, len(data)), ids, op_name)
 
 
+@traced(*_SPARSE)
+def _(xp: Arrays, data: Array, indices: Array, ids: Array, *, op_name: str) -> Array:
+    _check_sparse(data, indices, ids)
+    return _summed(xp, data, indices, ids, op_name)
+
+
 @op(*(name + "WithNumSegments" for name in _SPARSE), shape=_given_rows, ignores=["sparse_gradient"])
 def counted_sparse_segments(
     xp: Arrays, data: Array, indices: Array, ids: Array, num_segments: Array, *, op_name: str
@@ -203,7 +216,7 @@ def counted_sparse_segments(
     ids = checked_indices(xp, ids, count)
     _check_sorted(xp, ids)
     picked = xp.widen(xp.gather(data, checked_indices(xp, indices, data.shape[0])))
-    dtype = summing_type(picked.dtype) if ids.size > LONG_SUM else picked.dtype
+    dtype = summing_type(picked.dtype) if may_exceed(ids.size, LONG_SUM) else picked.dtype
     totals = xp.scatter("sum", xp.zeros((count, *data.shape[1:]), dtype), ids, picked)
     return _averaged(xp, totals, _sizes(xp, ids, count), op_name) if _averages(op_name) else totals
 

@@ -10,13 +10,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tensorlet.base import limits
-from tensorlet.core.arrays import invalid
+from tensorlet.compiler.routines import Result, sparse
+from tensorlet.core.arrays import INT64, Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
 from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
-from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import (
@@ -29,7 +30,9 @@ from tensorlet.ops.calculus import (
     shaped_like,
     unbroadcast,
 )
+from tensorlet.ops.checks import scalar_count
 from tensorlet.ops.rules import SCALAR, UNKNOWN, from_value
+from tensorlet.ops.sparse import traced_rows
 from tensorlet.ops.sparse.partitions import extent, filled, largest, lengths_of, padded, ranges, splits_of
 
 VECTOR = TensorShape([None])
@@ -115,6 +118,27 @@ def ragged_to_tensor(
     return result.reshape(extents)
 
 
+@traced("RaggedTensorToTensor")
+def _(
+    xp: Arrays, shape: Array, values: Array, default: Array, partitions: list[Array], *, row_partition_types: tuple
+) -> Array:
+    asked = xp.ints(shape) * (1 if shape.ndim else values.ndim + 1)
+    if not values.ndim or len(asked) != values.ndim + 1 or default.ndim >= values.ndim:
+        raise NotKnown("only one ragged axis has a routine")
+    if row_partition_types == ("ROW_SPLITS",) and len(partitions) == 1:
+        lengths = traced_rows.lengths_of(xp, partitions[0], values.shape[0])
+    elif row_partition_types == ("FIRST_DIM_SIZE", "VALUE_ROWIDS") and partitions[-1].shape == values.shape[:1]:
+        rows, ids = partitions
+        lengths, _ = sparse.count_rows(xp, xp.cast(ids, INT64), Result([scalar_count(xp, rows, "nrows")], INT64))
+    else:
+        raise NotKnown("only one ragged axis has a routine")
+    natural = [lengths.shape[0], traced_rows.largest(xp, lengths) if asked[1] == -1 else 0, *values.shape[1:]]
+    extents = [have if want == -1 else want for want, have in zip(asked, natural)]
+    if any(n < 0 for n in extents) or tuple(extents[2:]) != values.shape[1:]:
+        raise invalid(f"the shape {asked} does not fit values of shape {list(values.shape)}")
+    return traced_rows.padded(xp, lengths, values, extents[:2], default)
+
+
 @gradient("RaggedTensorToTensor")
 def _to_tensor_gradient(op: Applied, g: Tensor) -> Gradients:
     shape, values, default, *partitions = op.inputs
@@ -139,6 +163,13 @@ def ragged_to_sparse(context: Context, nested_splits: list[np.ndarray], values: 
     for lengths in nested:
         columns = [*(column.repeat(lengths) for column in columns), ranges(0, lengths)]
     return np.column_stack(columns), values.ravel(), shape
+
+
+@traced("RaggedTensorToSparse")
+def _(xp: Arrays, nested_splits: list[Array], values: Array) -> tuple:
+    if len(nested_splits) != 1 or values.ndim != 1:
+        raise NotKnown("only a ragged matrix has a routine")
+    return traced_rows.sparse_rows(xp, traced_rows.lengths_of(xp, nested_splits[0], values.shape[0]), values)
 
 
 @gradient("RaggedTensorToSparse")

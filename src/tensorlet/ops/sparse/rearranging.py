@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from tensorlet.base import limits
-from tensorlet.compiler.routines import sparse
-from tensorlet.core.arrays import invalid, normal_axis
+from tensorlet.compiler.ir.extents import same
+from tensorlet.compiler.routines import Result, sparse
+from tensorlet.core.arrays import BOOL, INT64, Array, Arrays, invalid, normal_axis
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
 from tensorlet.core.raw import ops
-from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
+from tensorlet.ops.array.shaping import sizes_of, vector
 from tensorlet.ops.calculus import numbered, relay, shape_vector, unbroadcast
-from tensorlet.ops.checks import require_rank, scalar_item
+from tensorlet.ops.checks import require_rank, require_shape, scalar_item
 from tensorlet.ops.rules import SCALAR, from_value, like
+from tensorlet.ops.sparse import traced_rows
 from tensorlet.ops.sparse.partitions import (
     check_ordered,
     check_sparse,
@@ -91,6 +95,24 @@ def sparse_to_dense(
     return result.reshape(extents)
 
 
+def _sparse_extents(xp: Arrays, indices: Array, values: Array | None, shape: Array) -> list[Any]:
+    """`check_sparse` while tracing."""
+    extents = sizes_of(xp, shape)
+    require_shape(indices, (*(indices.shape[:1] if values is None else values.shape), len(extents)), "indices")
+    require_rank(indices, 2, "indices")
+    return extents
+
+
+@traced("SparseToDense")
+def _(xp: Arrays, indices: Array, shape: Array, values: Array, default: Array, *, validate_indices: bool) -> Array:
+    indices = xp.reshape(indices, (indices.size, 1)) if indices.ndim < 2 else indices
+    values = values if values.ndim else xp.broadcast(values, indices.shape[:1])
+    extents = _sparse_extents(xp, indices, values, shape)
+    require_rank(default, 0, "default_value")
+    flat = traced_rows.positions(xp, indices, extents, validate_indices)
+    return xp.reshape(xp.scatter("set", xp.broadcast(default, [math.prod(extents)]), flat, values), extents)
+
+
 @gradient("SparseToDense")
 def _sparse_to_dense_gradient(op: Applied, g: Tensor) -> Gradients:
     indices, shape, values, default = op.inputs
@@ -129,6 +151,19 @@ def sparse_reshape(context: Context, indices: np.ndarray, shape: np.ndarray, new
         for column, count in zip(indices.T, old):
             positions = positions * count + column
     return unravel(positions, new), new
+
+
+@traced("SparseReshape")
+def _(xp: Arrays, indices: Array, shape: Array, new_shape: Array) -> tuple[Array, Array]:
+    old, new = _sparse_extents(xp, indices, None, shape), vector(xp, new_shape, "new_shape")
+    limits.check_rank(new)
+    if new.count(-1) == 1 and (rest := -math.prod(new)) != 0:
+        new[new.index(-1)] = math.prod(old) // rest
+    if any(n < 0 for n in new) or math.prod(new) != math.prod(old) or not new:
+        raise invalid(f"cannot reshape a sparse tensor of shape {old} to {new}")
+    if not same(new, old):
+        indices = traced_rows.unravel(xp, traced_rows.positions(xp, indices, old, False), new)
+    return indices, xp.extents(new, INT64)
 
 
 def reorder(indices: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -197,6 +232,22 @@ def sparse_fill_empty_rows(
     if not shape.size:
         raise invalid("Dense shape cannot be empty")
     return _fill_empty_rows(indices, values, int(shape[0]), default)
+
+
+@traced("SparseFillEmptyRows")
+def _(xp: Arrays, indices: Array, values: Array, shape: Array, default: Array) -> tuple:
+    rows, *_ = _sparse_extents(xp, indices, values, shape)
+    require_rank(default, 0, "default_value")
+    given, rank = indices.shape
+    made = Result([rows], BOOL), Result([given + rows, rank], INT64), Result([given], INT64)
+    empty, room, places, total = sparse.fill_empty_rows(xp, indices, rank, *made)
+    count = xp.one_int(total)
+    return (
+        xp.narrow(room, 0, 0, count),
+        xp.scatter("set", xp.broadcast(default, [count]), places, values),
+        empty,
+        places,
+    )
 
 
 @host_op("RaggedFillEmptyRows", shape=_fill_shape)

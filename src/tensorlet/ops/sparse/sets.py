@@ -8,12 +8,13 @@ from itertools import count
 import numpy as np
 
 from tensorlet.base import limits
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import INT64, Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
-from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.ops.rules import UNKNOWN
+from tensorlet.ops.sparse import traced_rows
 from tensorlet.ops.sparse.partitions import (
     check_ordered,
     check_sparse,
@@ -28,6 +29,7 @@ from tensorlet.ops.text.bytestrings import strings
 
 _SELECT = {"a-b": (1,), "b-a": (2,), "intersection": (3,), "union": (1, 2, 3)}
 """Which members each operation keeps: 1 is in the first set only, 2 in the second only, 3 in both."""
+_FEW_MEMBERS = 16
 
 Members = tuple[list[int], np.ndarray, np.ndarray]
 """The shape of the tensor of sets, the flat position in it of each value's set, and the values."""
@@ -98,6 +100,29 @@ def set_operation(context: Context, *inputs: np.ndarray, set_operation: str, val
     sets, values = sets[keep], values[keep]
     lengths = np.diff(_run_starts(sets), append=len(sets))
     return np.column_stack([*np.unravel_index(sets, shape), ranges(0, lengths)]), values, [*shape, largest(lengths)]
+
+
+@traced("DenseToDenseSetOperation")
+def _(xp: Arrays, a: Array, b: Array, *, set_operation: str) -> tuple:
+    """For the few integers that a check of shapes compares. Each value is compared with each other of its row."""
+    fits = a.ndim == b.ndim == 2 and a.shape[0] == b.shape[0] and set_operation.lower() in _SELECT
+    if not fits or a.dtype.kind not in "iu" or not 0 < int(a.shape[1] + b.shape[1]) <= _FEW_MEMBERS:
+        raise NotKnown("only small sets of integers are compiled")
+    both = xp.concat([a, b], 1)
+    equal, order = both[..., None] == both[:, None], np.arange(both.shape[1])
+    in_a, in_b, before = order < a.shape[1], order >= a.shape[1], order < order[:, None]
+    flags, seen = (
+        sum(xp.cast(xp.reduce("max", equal & x, [2]), INT64) * n for n, x in ((1, in_a), (2, in_b))),
+        equal & before,
+    )
+    keep = xp.gather(np.isin(range(4), _SELECT[set_operation.lower()]), flags) & ~xp.reduce("max", seen, [2])
+    lengths = xp.reduce("sum", xp.cast(keep, INT64), [1])
+    ranks = xp.reduce("sum", xp.cast(keep[:, None] & (both[:, None] < both[..., None]), INT64), [2])
+    splits = traced_rows.splits_of(xp, lengths)
+    values = xp.zeros([xp.one_int(splits[-1])], a.dtype)
+    return traced_rows.sparse_rows(
+        xp, lengths, xp.scatter("set", values, xp.where(keep, splits[:-1, None] + ranks, -1), both)
+    )
 
 
 def _without_last_axis(c: ShapeContext) -> TensorShape:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlet.base import pickles
-from tensorlet.compiler.routines import lookups
+from tensorlet.compiler.routines import Result, lookups
+from tensorlet.core.arrays import INT64, Array, Arrays
 
 
 def _as_keys(x: np.ndarray) -> np.ndarray:
@@ -27,6 +28,10 @@ class KeyIndex(NamedTuple):
         find = lookups.find_strings if x.dtype.kind == "O" else lookups.find_integers
         places = np.empty(x.size, np.int64)
         return None if find.run(x.size, self.keys, self.slots, _as_keys(x), places) is None else places
+
+    def traced_find(self, xp: Arrays, x: Array) -> Array:
+        find, wanted = (lookups.find_strings, x) if x.dtype.kind == "O" else (lookups.find_integers, xp.cast(x, INT64))
+        return find(xp, self.keys, self.slots, wanted, Result(x.shape, INT64, False))[0]
 
 
 def key_index(keys: np.ndarray, size: int) -> KeyIndex | None:

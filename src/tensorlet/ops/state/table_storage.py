@@ -12,7 +12,7 @@ import numpy as np
 from tensorlet.base import errors, locks, settings
 from tensorlet.base.interrupts import one_change
 from tensorlet.compiler import routines
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import INT64, Array, Arrays, NotKnown, invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.core.resources import Resource
 from tensorlet.core.shapes import TensorShape
@@ -165,10 +165,25 @@ class StaticTable(Table):
         if self._direct is not None:
             below, rows = self._direct
             return rows.take(keys.ravel() - np.int64(below), mode="clip")
-        if self._unindexed is not None and settings.compile and keys.size >= routines.SMALLEST_BATCH:
-            self._index, self._unindexed = key_index(self._unindexed, keys.size), None
-        found = None if self._index is None else self._index.find(keys)
+        found = None if (index := self._indexed(keys.size)) is None else index.find(keys)
         return super()._locate(keys) if found is None else found
+
+    def _indexed(self, size: int) -> KeyIndex | None:
+        if self._unindexed is not None and settings.compile and size >= routines.SMALLEST_BATCH:
+            self._index, self._unindexed = key_index(self._unindexed, size), None
+        return self._index
+
+    def traced_find(self, xp: Arrays, keys: Array, default: Array) -> Array:
+        """A table that has been filled never changes, so its content is a constant of the program."""
+        with self.lock:
+            index = self._indexed(routines.SMALLEST_BATCH)
+        if self._direct is not None:
+            rows = xp.gather(self._direct[1], xp.cast(keys, INT64) - self._direct[0])
+        elif index is not None:
+            rows = index.traced_find(xp, keys)
+        else:
+            raise NotKnown("its keys have no native index")
+        return xp.where(rows == 0, default, xp.gather(self._values[1:], rows - 1))
 
     def find(self, keys: np.ndarray, default: np.ndarray) -> np.ndarray:
         if not self.initialized:

@@ -11,11 +11,11 @@ import numpy as np
 from tensorlet import filesystem
 from tensorlet.base import errors
 from tensorlet.core import dtypes
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
 from tensorlet.core.gradients import not_differentiable
-from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.ops.checks import of_kind, require_rank, scalar_item
@@ -98,6 +98,18 @@ def find(context: Context, handle: Any, keys: np.ndarray, default: np.ndarray, *
     return _table(handle, Tin, Tout).find(keys, default)
 
 
+def _filled(table: Table) -> StaticTable:
+    if not isinstance(table, StaticTable) or not table.initialized:
+        raise NotKnown("its table may change")
+    return table
+
+
+@traced("LookupTableFind", "LookupTableFindV2")
+def _(xp: Arrays, handle: Any, keys: Array, default: Array, *, Tin: DType, Tout: DType) -> Array:
+    require_rank(default, 0, "the default value")
+    return _filled(_table(handle, Tin, Tout)).traced_find(xp, keys, default)
+
+
 @_both("LookupTableInsert", shape=scalar)
 def insert(context: Context, handle: Any, keys: np.ndarray, values: np.ndarray, *, Tin: DType, Tout: DType) -> None:
     _table(handle, Tin, Tout).insert(keys, values)
@@ -111,6 +123,9 @@ def remove(context: Context, handle: Any, keys: np.ndarray, *, Tin: DType) -> No
 @_both("LookupTableSize", shape=scalar)
 def size(context: Context, handle: Any) -> int:
     return len(_table(handle))
+
+
+traced("LookupTableSize", "LookupTableSizeV2")(lambda xp, handle: len(_filled(_table(handle))))
 
 
 @_both("LookupTableImport", shape=scalar)

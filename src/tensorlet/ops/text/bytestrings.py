@@ -10,6 +10,7 @@ from decimal import Decimal
 import numpy as np
 
 from tensorlet.base import limits
+from tensorlet.compiler.routines import Result
 from tensorlet.compiler.routines import strings as native
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import invalid
@@ -17,7 +18,8 @@ from tensorlet.core.arrays import invalid
 PLAIN_TYPES = tuple(dtype for dtype in dtypes.ALL if dtype.is_numpy_compatible)
 """Numbers and strings, which can be printed, stored and serialized, but not resources and variants."""
 
-_SCRATCH_BYTES = 1 << 20
+SCRATCH = Result([1 << 20], np.uint8, is_cleared=False)
+"""Room for a routine to build one string in. It declines a batch that has a longer one."""
 _HEX_FLOAT = re.compile(rb"\s*[-+]?0x([0-9a-f]+\.?[0-9a-f]*|\.[0-9a-f]+)(p[-+]?\d+)?\s*", re.IGNORECASE)
 _NAN_WITH_PAYLOAD = re.compile(rb"\s*[-+]?nan\(\w*\)\s*", re.IGNORECASE)
 
@@ -64,8 +66,7 @@ def join(texts: np.ndarray, firsts: np.ndarray, count: int, step: int, glue: byt
 
 
 def scratch() -> np.ndarray:
-    """Room for a routine to build one string in. It declines a batch that has a longer one."""
-    return np.empty(_SCRATCH_BYTES, np.uint8)
+    return np.empty(SCRATCH.shape, SCRATCH.dtype)
 
 
 def parse_numbers(texts: list[bytes], dtype: np.dtype) -> np.ndarray:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
+from tensorlet.compiler.routines import Result
 from tensorlet.compiler.routines.strings import write_integers
 from tensorlet.core import dtypes
-from tensorlet.core.arrays import invalid, is_float
+from tensorlet.core.arrays import Array, Arrays, NotKnown, invalid, is_float
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
-from tensorlet.core.registry import host_op
+from tensorlet.core.registry import host_op, traced
 from tensorlet.core.signatures import as_bytes
 from tensorlet.ops.printing import element
 from tensorlet.ops.rules import like_input, scalar
 from tensorlet.ops.text.bytestrings import PLAIN_TYPES, items, parse_numbers, scratch, strings
 
 MAX_WIDTH = 1_000_000
+_LONGEST_INTEGER = 20
 _TRUTH = strings([b"false", b"true"])
 
 
@@ -56,6 +58,13 @@ def as_string(
         return strings(_print_floats(form, x, flag, width), x.shape)
     parts = (_print_floats(form, part, flag, width) for part in (x.real, x.imag))
     return strings(map(b"(%s,%s)".__mod__, zip(*parts)), x.shape)
+
+
+@traced("AsString")
+def _(xp: Arrays, x: Array, *, precision: int, scientific: bool, shortest: bool, width: int, fill: str) -> Array:
+    if x.dtype.kind != "i" or scientific or shortest or precision >= 0 or width > 0 or fill:
+        raise NotKnown("only plain integers have a routine")
+    return write_integers(xp, xp.cast(x, np.int64), Result([_LONGEST_INTEGER], np.uint8), Result(x.shape, object))[1]
 
 
 def _print_all(form: str, x: np.ndarray) -> list[bytes]:

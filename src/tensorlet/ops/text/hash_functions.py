@@ -40,10 +40,13 @@ def murmur64(x: np.ndarray) -> np.ndarray:
     return _hash(hashes.murmur64, x)
 
 
+def sip_start(key: Sequence[int]) -> list[int]:
+    return (_SIP_START ^ np.array([k % 2**64 for k in key] * 2, U64)).view(np.int64).tolist()
+
+
 def sip_hash(x: np.ndarray, key: Sequence[int]) -> np.ndarray:
     """SipHash-2-4 under a key of two words."""
-    start = _SIP_START ^ np.array([k % 2**64 for k in key] * 2, U64)
-    return _hash(hashes.sip_hash, x, *start.view(np.int64).tolist())
+    return _hash(hashes.sip_hash, x, *sip_start(key))
 
 
 def concatenate_fingerprints(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -9,18 +9,27 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlet.base import limits
+from tensorlet.compiler.routines import Result
+from tensorlet.compiler.routines import hashes as native
 from tensorlet.core import dtypes
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
-from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.checks import require_rank, scalar_item
 from tensorlet.ops.rules import fixed, like_input
 from tensorlet.ops.sparse.partitions import check_sparse, extent, largest, lengths_of, ranges, splits_of
 from tensorlet.ops.sparse.rearranging import sparse_rows
 from tensorlet.ops.text.bytestrings import items, strings
-from tensorlet.ops.text.hash_functions import U64, concatenate_fingerprints, fingerprint64, murmur64, sip_hash
+from tensorlet.ops.text.hash_functions import (
+    U64,
+    concatenate_fingerprints,
+    fingerprint64,
+    murmur64,
+    sip_hash,
+    sip_start,
+)
 
 _sparse_matrix = fixed([None, 2], [None], [2])
 
@@ -34,6 +43,17 @@ def _buckets(hashes: np.ndarray, count: int) -> np.ndarray:
 def string_to_hash_bucket(context: Context, x: np.ndarray, *, num_buckets: int, op_name: str) -> np.ndarray:
     function = fingerprint64 if op_name == "StringToHashBucketFast" else murmur64
     return _buckets(function(x), num_buckets).reshape(x.shape)
+
+
+@traced("StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong")
+def _(xp: Arrays, x: Array, *, num_buckets: int, op_name: str, key: tuple[int, ...] = (0, 0)) -> Array:
+    if len(key) != 2 or num_buckets < 1:
+        raise NotKnown("its key or its number of buckets is unusual")
+    routine = {"Fast": native.fingerprint64, "Strong": native.sip_hash}.get(
+        op_name.partition("Bucket")[2], native.murmur64
+    )
+    hashes, _ = routine(xp, x, Result(x.shape, np.int64, False), *(sip_start(key) if "Strong" in op_name else ()))
+    return xp.bitcast(hashes, U64) % num_buckets
 
 
 @host_op("StringToHashBucketStrong", shape=like_input)

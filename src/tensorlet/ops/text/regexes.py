@@ -14,15 +14,15 @@ from typing import Any
 import numpy as np
 
 from tensorlet.compiler import routines
-from tensorlet.compiler.routines import NativeRoutine, regexes
-from tensorlet.core.arrays import invalid
+from tensorlet.compiler.routines import NativeRoutine, Result, regexes
+from tensorlet.core.arrays import Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
-from tensorlet.core.registry import host_op
+from tensorlet.core.registry import host_op, traced
 from tensorlet.core.signatures import as_bytes
 from tensorlet.ops.checks import scalar_item
 from tensorlet.ops.rules import like_input
-from tensorlet.ops.text.bytestrings import items, scratch, strings
+from tensorlet.ops.text.bytestrings import SCRATCH, items, scratch, strings
 from tensorlet.ops.text.regex_automata import CHARACTER, PLAIN, Automaton, automaton
 
 _LITERAL = re.compile(rf"{PLAIN}+")
@@ -81,8 +81,7 @@ class Regex:
         return matched
 
     def replace(self, x: np.ndarray, rewrite: bytes, everywhere: bool) -> np.ndarray:
-        parts, whole = _rewrite_parts(rewrite)
-        highest = max(map(int, filter(bytes.isdigit, re.findall(rb"\\(.)", rewrite, re.DOTALL))), default=0)
+        (parts, whole), highest = _rewrite_parts(rewrite), _highest_group(rewrite)
         if highest > self.groups or not (whole or everywhere):
             return x
         count, results = None, np.empty(len(x), object)
@@ -96,6 +95,28 @@ class Regex:
             left = np.equal(results, None)  # type: ignore[call-overload]
             results[left] = strings(self._replace(items(x[left]), parts, everywhere))
         return results
+
+    def traced_full_match(self, xp: Arrays, x: Array) -> Array:
+        flags = Result(x.shape, bool)
+        matched, _, left = regexes.full_match(xp, x, self._traced_automaton(True).moves, flags, flags)
+        xp.check(left == 0, ValueError)
+        return matched
+
+    def traced_replace(self, xp: Arrays, x: Array, rewrite: bytes, everywhere: bool) -> Array:
+        (parts, whole), highest = _rewrite_parts(rewrite), _highest_group(rewrite)
+        if not whole or highest > self.groups or (highest and self.members is None):
+            raise NotKnown("its rewrite needs RE2")
+        given = *self._traced_automaton(False), _around_match(parts), everywhere
+        _, results, left = regexes.replace(xp, x, *given, SCRATCH, Result(x.shape, object))
+        xp.check(left == 0, ValueError)
+        return results
+
+    def _traced_automaton(self, whole: bool) -> Automaton:
+        if whole not in self._automata:
+            self._automata[whole] = automaton(self._pattern, _members, whole)
+        if (found := self._automata[whole]) is None:
+            raise NotKnown("its pattern needs RE2")
+        return found
 
     def _replace(self, texts: list[bytes], parts: tuple[bytes | int, ...], everywhere: bool) -> list[bytes]:
         if self.literal is not None:
@@ -174,6 +195,10 @@ def _rewrite_parts(rewrite: bytes) -> tuple[tuple[bytes | int, ...], bool]:
     return tuple(parts), True
 
 
+def _highest_group(rewrite: bytes) -> int:
+    return max(map(int, filter(bytes.isdigit, re.findall(rb"\\(.)", rewrite, re.DOTALL))), default=0)
+
+
 def _around_match(parts: tuple[bytes | int, ...]) -> np.ndarray:
     """The literal text before, between and after the places where a rewrite has the whole match."""
     pieces = [b""]
@@ -202,6 +227,16 @@ def regex_replace(
 ) -> np.ndarray:
     old, new = map(scalar_item, given, ("pattern", "rewrite")) if given else (as_bytes(pattern), as_bytes(rewrite))
     return _compile(old).replace(x.ravel(), new, replace_global).reshape(x.shape)
+
+
+@traced("StaticRegexFullMatch")
+def _(xp: Arrays, x: Array, *, pattern: str) -> Array:
+    return _compile(as_bytes(pattern)).traced_full_match(xp, x)
+
+
+@traced("StaticRegexReplace")
+def _(xp: Arrays, x: Array, *, replace_global: bool, pattern: str, rewrite: str) -> Array:
+    return _compile(as_bytes(pattern)).traced_replace(xp, x, as_bytes(rewrite), replace_global)
 
 
 not_differentiable("RegexReplace")

@@ -6,20 +6,22 @@ import math
 from collections.abc import Callable
 from functools import reduce
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from tensorlet.base import errors
-from tensorlet.compiler.routines.strings import substrings
-from tensorlet.core.arrays import broadcast_shapes, invalid, normal_axis
+from tensorlet.compiler.routines import Result
+from tensorlet.compiler.routines import strings as native
+from tensorlet.core.arrays import INT64, Array, Arrays, NotKnown, broadcast_shapes, invalid, normal_axis
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
-from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.ops.rules import SCALAR, UNKNOWN, broadcast_partial, like_input
 from tensorlet.ops.sparse.partitions import splits_of
-from tensorlet.ops.text.bytestrings import byte_lengths, cut, items, join, sizes, strings
+from tensorlet.ops.text.bytestrings import SCRATCH, byte_lengths, cut, items, join, sizes, strings
 
 
 def _join_shape(c: ShapeContext) -> TensorShape:
@@ -42,6 +44,17 @@ def string_join(context: Context, inputs: list[np.ndarray], *, separator: str) -
     return join(texts.ravel(), np.arange(size), len(inputs), size, as_bytes(separator)).reshape(shape)
 
 
+def _traced_join(xp: Arrays, texts: Array, firsts: Array, count: Any, step: Any, separator: str) -> Array:
+    return native.join(xp, texts, firsts, count, step, as_bytes(separator), SCRATCH, Result(firsts.shape, object))[1]
+
+
+@traced("StringJoin")
+def _(xp: Arrays, inputs: list[Array], *, separator: str) -> Array:
+    shape = max((x.shape for x in inputs), key=len)
+    texts, size = xp.stack([x if x.ndim else xp.broadcast(x, shape) for x in inputs]), math.prod(shape)
+    return _traced_join(xp, texts, xp.reshape(xp.iota(size), shape), len(inputs), size, separator)
+
+
 def _reduce_join_shape(c: ShapeContext) -> TensorShape:
     shape, axes, keep_dims = c.shapes[0], c.value(1), c.attrs["keep_dims"]
     if shape.rank is None or axes is None:
@@ -50,8 +63,8 @@ def _reduce_join_shape(c: ShapeContext) -> TensorShape:
     return TensorShape([1 if i in reduced else n for i, n in enumerate(shape) if keep_dims or i not in reduced])
 
 
-@host_op("ReduceJoin", shape=_reduce_join_shape)
-def reduce_join(context: Context, x: np.ndarray, axes: np.ndarray, *, keep_dims: bool, separator: str) -> np.ndarray:
+def _joined_axes(x: Array, axes: np.ndarray, keep_dims: bool) -> tuple[list[int], Any, list[Any]]:
+    """An order of the axes that puts each result's parts together, how many those are, and the result's shape."""
     if not all(-x.ndim <= axis < x.ndim for axis in axes.flat):
         raise errors.OutOfRangeError(None, None, f"Invalid reduction dimension in {axes} for input of rank {x.ndim}")
     reduced = (axes.ravel() % max(x.ndim, 1)).tolist()
@@ -59,8 +72,21 @@ def reduce_join(context: Context, x: np.ndarray, axes: np.ndarray, *, keep_dims:
         raise invalid(f"Duplicate reduction dimension in {axes.tolist()}")
     kept = [axis for axis in range(x.ndim) if axis not in reduced]
     shape = [1 if axis in reduced else n for axis, n in enumerate(x.shape) if keep_dims or axis in kept]
-    texts, count = x.transpose(kept + reduced[::-1]).ravel(), math.prod(x.shape[axis] for axis in reduced)
-    return join(texts, np.arange(math.prod(shape)) * count, count, 1, as_bytes(separator)).reshape(shape)
+    return kept + reduced[::-1], math.prod(x.shape[axis] for axis in reduced), shape
+
+
+@host_op("ReduceJoin", shape=_reduce_join_shape)
+def reduce_join(context: Context, x: np.ndarray, axes: np.ndarray, *, keep_dims: bool, separator: str) -> np.ndarray:
+    order, count, shape = _joined_axes(x, axes, keep_dims)
+    firsts = np.arange(math.prod(shape)) * count
+    return join(x.transpose(order).ravel(), firsts, count, 1, as_bytes(separator)).reshape(shape)
+
+
+@traced("ReduceJoin")
+def _(xp: Arrays, x: Array, axes: Array, *, keep_dims: bool, separator: str) -> Array:
+    order, count, shape = _joined_axes(x, xp.known(axes), keep_dims)
+    firsts = xp.reshape(xp.iota(math.prod(shape)) * xp.scalar(count, INT64), shape)
+    return _traced_join(xp, xp.transpose(x, order), firsts, count, 1, separator)
 
 
 def _segment_join_shape(c: ShapeContext) -> TensorShape:
@@ -99,6 +125,9 @@ def string_strip(context: Context, x: np.ndarray) -> np.ndarray:
     return strings(map(bytes.strip, items(x)), x.shape)
 
 
+traced("StringStrip")(lambda xp, x: native.strip(xp, x, Result(x.shape, object))[0])
+
+
 @host_op("StringLower", "StringUpper", shape=like_input)
 def change_case(context: Context, x: np.ndarray, *, encoding: str, op_name: str) -> np.ndarray:
     if encoding not in ("", "utf-8"):
@@ -113,6 +142,14 @@ def change_case(context: Context, x: np.ndarray, *, encoding: str, op_name: str)
     return strings(map(bytes.lower if lower else bytes.upper, texts), x.shape)
 
 
+@traced("StringLower", "StringUpper")
+def _(xp: Arrays, x: Array, *, encoding: str, op_name: str) -> Array:
+    if encoding:
+        raise NotKnown("only ASCII has a routine")
+    change = bytes.lower if op_name == "StringLower" else bytes.upper
+    return native.translate(xp, x, change(bytes(range(256))), SCRATCH, Result(x.shape, object))[1]
+
+
 def _starts_character(data: bytes) -> np.ndarray:
     return np.frombuffer(data, np.uint8) & 0xC0 != 0x80
 
@@ -125,6 +162,20 @@ def string_length(context: Context, x: np.ndarray, *, unit: str) -> np.ndarray:
     return lengths.reshape(x.shape)
 
 
+@traced("StringLength")
+def _(xp: Arrays, x: Array, *, unit: str) -> Array:
+    if unit != "BYTE":
+        raise NotKnown("only bytes have a routine")
+    return native.sizes(xp, x, Result(x.shape, INT64))[0]
+
+
+@traced("Substr")
+def _(xp: Arrays, x: Array, pos: Array, length: Array, *, unit: str) -> Array:
+    if unit != "BYTE" or pos.ndim or length.ndim:
+        raise NotKnown("only one range of bytes has a routine")
+    return native.substrings(xp, x, xp.cast(pos, INT64), xp.cast(length, INT64), Result(x.shape, object))[0]
+
+
 @host_op("Substr", shape=lambda c: broadcast_partial(c.shapes[0], c.shapes[1]))
 def substr(context: Context, x: np.ndarray, pos: np.ndarray, length: np.ndarray, *, unit: str) -> np.ndarray:
     if pos.shape != length.shape:
@@ -134,7 +185,7 @@ def substr(context: Context, x: np.ndarray, pos: np.ndarray, length: np.ndarray,
         raise errors.UnimplementedError(None, None, f"Substr broadcast not implemented for {len(shape)} dimensions")
     if unit == "BYTE" and not pos.ndim:
         pieces = np.empty(x.size, object)
-        if substrings.run(x.size, x.ravel(), int(pos), int(length), pieces) is not None:
+        if native.substrings.run(x.size, x.ravel(), int(pos), int(length), pieces) is not None:
             return pieces.reshape(shape)
     texts = items(x)
     data, splits = b"".join(texts), splits_of(sizes(texts))

@@ -94,9 +94,9 @@ class Procedure:
             return listing.instructions if (listing := self.listing_of(function)) else []
 
         def called(instructions: Sequence[Instruction]) -> list[Function]:
-            return [f for i in instructions for f in callees(functions_of(i.node, self.function.graph.library))]
+            return [callee for each in instructions for callee in callees(each.functions)]
 
-        functions = post_order(called([i for i in self.instructions if i.functions]), lambda f: called(inside(f)))
+        functions = post_order(called(inside(self.function)), lambda function: called(inside(function)))
         nested = (i.op in registry.TRACED for f in functions for i in inside(f) if registry.find(i.op))
         return any(each.has_traced_form for each in self.instructions) or any(nested)
 
