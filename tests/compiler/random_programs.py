@@ -163,14 +163,14 @@ MAKERS += [index, broadcast, pad, concat, reduce, softmax, product, pool, indexe
 
 
 class RandomProgram:
-    def __init__(self, seed, length=12):
+    def __init__(self, seed, length=12, makers=MAKERS):
         r = random.Random(seed)
         self.seed, self.special = seed, r.random() < 0.3
         self.shape = [r.choice(EXTENTS) for _ in range(r.randint(2, 4))]
         self.shape[r.randrange(len(self.shape) - 1)] = VARYING
         values, self.steps = self.inputs(VARYING), []
         while len(self.steps) < length:
-            maker = r.choice(MAKERS)
+            maker = r.choice(makers)
             count = maker.__code__.co_argcount - 1
             picks = [len(values) - 1 if r.random() < 0.6 else r.randrange(len(values)) for _ in range(count)]
             operands = [values[pick] for pick in picks]

@@ -228,6 +228,7 @@ def check_record(op, everything):
         checked.append((call, case, want))
     check_dtypes_covered(op, tried)
     from tests.ops.differentiation import check_gradients
+    from tests.ops.measured import check_measured, check_traced_form
 
     check_gradients(op, checked, everything)
     if not registry.find(op).host:
@@ -235,6 +236,9 @@ def check_record(op, everything):
 
         check_compiled(checked, None if everything else COMPILED_SAMPLE)
         check_replayed(checked)
+        check_measured(checked, everything)
+    elif op in registry.TRACED:
+        check_traced_form(checked, everything)
 
 
 def suite(module):

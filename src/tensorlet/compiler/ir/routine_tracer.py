@@ -20,6 +20,7 @@ from tensorlet.core.arrays import BOOL, INT64, Array, NotKnown, Shape
 from tensorlet.core.resources import Variable
 from tensorlet.core.sizes import is_measured, smaller
 
+_ARRAYS = Traced, np.ndarray, np.generic
 _ON_STRINGS = frozenset({*MOVES, "concat", "pad", "gather", "where", "scatter"})
 _HEAVY = frozenset({"dot", "conv", "windows", "fft", "philox"})
 """These wait for the next region, which knows their extents before it runs and so can plan for them."""
@@ -109,8 +110,8 @@ class RoutineTracer(Tracer):
             raise Declined("routines need Tensorlet's source files")
         self.count_steps(1)
         given = [np.frombuffer(x, np.uint8) if isinstance(x, bytes) else x for x in arguments]
-        arrays = [self.value(x) for x in given if isinstance(x, Traced | np.ndarray)]
-        given = [None if isinstance(x, Traced | np.ndarray) else int(x) if isinstance(x, bool) else x for x in given]
+        arrays = [self.value(x) for x in given if isinstance(x, _ARRAYS)]
+        given = [None if isinstance(x, _ARRAYS) else int(x) if isinstance(x, bool) else x for x in given]
         params = {"routine": routine, "arguments": tuple(given), "tasks": tasks, "cycles": cycles}
         call = self._once(
             (routine, tuple(arrays), key(given)),

@@ -42,7 +42,7 @@ class MeasuringExecutable(Executable):
         self._texts_in = [number for number, (_, dtype) in enumerate(program.inputs) if dtype.hasobject]
         self._texts_out = [number for number, (_, dtype) in enumerate(program.outputs) if dtype.hasobject]
         self._table[driver.THREADS] = self._threads = machine.threads
-        self._table[driver.BRIEF] = 0
+        self._table[driver.BRIEF] = min(self._table[driver.BRIEF], driver.FREES_LOCK)
         self._registers = np.zeros(sizing.registers, np.int64)
         self._registers[[r.HEAP, r.MOST_BYTES, r.THREADS]] = self.arena_bytes, limits.tensor_bytes, machine.threads
         for register, text in sizing.presets:

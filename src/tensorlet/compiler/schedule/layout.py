@@ -128,8 +128,10 @@ def sliced(
     offset = view.offset
     levels: list[tuple[Extent, Extent]] = []
     for axis, extent, start, size, step in zip(axes, shape, starts, sizes, steps or [1] * len(shape)):
-        if same((start, size, step), (0, extent, 1)) or not axis:
+        if same((start, size, step), (0, extent, 1)):
             levels += axis
+        elif not axis:  # of one element, of which a symbol may take none
+            levels.append((size, 0))
         elif len(axis) == 1:
             offset += start * axis[0][1]
             levels.append((size, axis[0][1] * step))
