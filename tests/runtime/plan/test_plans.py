@@ -63,14 +63,14 @@ def test_shapes_that_defeat_symbols_stop_being_compiled(monkeypatch):
     assert len(first_stage(plan).regions) == 2
 
 
-def test_regions_resume_after_a_host_op():
+def test_a_product_of_a_measured_size_starts_a_region():
     def function(x):
         return tf.tanh(tf.boolean_mask(x, tf.reduce_sum(x, 1) > 0) @ WEIGHTS)
 
     plan = plan_of(function, tf.TensorSpec([None, 8]))
     for rows in (9, 30, 0, 1, 17):
         assert_agrees(plan, function, noise(rows, 8))
-    assert on_numpy(plan, noise(30, 8)) == ["Where"]
+    assert [step.kind for step in plan.explain([noise(30, 8)]).steps] == ["region", "region"]
 
 
 def test_a_recurrent_loop_compiles_whole_at_any_length():

@@ -46,7 +46,7 @@ class RoutineTracer(Tracer):
             raise Declined("only tensors of numbers and strings are compiled")
         return super().value(x)
 
-    def floor(self, extents: Sequence[Any]) -> Scope:
+    def outermost(self, extents: Sequence[Any]) -> Scope:
         found = [self._scopes[number] for number in measured_in(*extents)]
         return max([self.scope.floor, *found], key=lambda scope: scope.depth)
 

@@ -133,7 +133,7 @@ class Tracer(Arrays):
 
     # Recording.
 
-    def floor(self, extents: Sequence[Any]) -> Scope:
+    def outermost(self, extents: Sequence[Any]) -> Scope:
         """The outermost scope that a value with these extents may be made in."""
         return self.scope.floor
 
@@ -152,7 +152,7 @@ class Tracer(Arrays):
 
     def record(self, primitive: str, operands: Sequence[Value], shape: Shape, dtype: np.dtype, **params: Any) -> Array:
         """The value, made in the outermost scope that has its operands, unless an equal one is there."""
-        floor = self.floor([*shape, *(n for value in params.values() if isinstance(value, tuple) for n in value)])
+        floor = self.outermost([*shape, *(n for value in params.values() if isinstance(value, tuple) for n in value)])
         scope = max((floor, *(operand.scope for operand in operands)), key=lambda scope: scope.depth)
         identity = primitive, tuple(operands), key(shape), dtype, key(list(params.values())), scope
         if identity not in self._seen:
