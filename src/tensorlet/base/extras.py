@@ -13,6 +13,7 @@ _PACKAGES = {
     "keras": "keras",
     "metrics": "prometheus-client",
     "s3": "s3fs",
+    "serve": "grpcio aiohttp orjson prometheus-client",
     "tables": "pyarrow",
 }
 

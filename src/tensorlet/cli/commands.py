@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 import tensorlet
+from tensorlet.cli.serve import ServeCommand, serve
 from tensorlet.cli.terminal import CommandError, emit, reporting_errors
 
 app = typer.Typer(
@@ -408,6 +409,9 @@ def predict(
             chosen, constants or [], files, output, options, batch_size, on_error, overwrite, scheduler
         )
         emit(done, predict.render, as_json)
+
+
+app.command(cls=ServeCommand)(serve)
 
 
 @app.command("c-library")

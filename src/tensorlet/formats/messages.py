@@ -22,9 +22,9 @@ __all__ = ["POOL", "DecodeError"]
 SHARED_FILE = "tensorlet/messages.proto"
 
 
-def _files() -> list[bytes]:
-    """The serialized descriptors. That of `messages.proto` is last, after those that it imports."""
-    with open(os.path.join(os.path.dirname(__file__), "messages.binpb"), "rb") as file:
+def descriptors(path: str = "") -> list[bytes]:
+    """The serialized files of a descriptor set. By default that of `messages.proto` is last, after its imports."""
+    with open(path or os.path.join(os.path.dirname(__file__), "messages.binpb"), "rb") as file:
         data = file.read()
     files, position = [], 0
     while position < len(data):  # a descriptor set is, for each file, a one-byte tag, a length and the content
@@ -41,7 +41,7 @@ def share() -> bool:
 
     renaming = bytes([10, len(SHARED_FILE)]) + SHARED_FILE.encode()  # field 1, of which the last counts
     try:
-        descriptor_pool.Default().AddSerializedFile(_files()[-1] + renaming)
+        descriptor_pool.Default().AddSerializedFile(descriptors()[-1] + renaming)
     except TypeError:
         return False
     return True
@@ -51,7 +51,7 @@ def _load_pool() -> descriptor_pool.DescriptorPool:
     if stand_in.is_certain() and share():
         return descriptor_pool.Default()
     pool = descriptor_pool.DescriptorPool()
-    for file in _files():
+    for file in descriptors():
         pool.AddSerializedFile(file)
     return pool
 

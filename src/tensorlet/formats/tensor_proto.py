@@ -12,6 +12,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
 from tensorlet.formats import messages
+from tensorlet.formats.varints import varint
 
 MAX_FILLED_BYTES = 2**31
 """A proto may list a few values and have the last repeated. This bounds how much memory that can claim."""
@@ -100,7 +101,7 @@ def listed_values(proto: Any, dtype: DType) -> np.ndarray:
     if dtype.is_floating and dtype.size == 1:
         return np.frombuffer(proto.float8_val, dtype.storage)
     field, item = _FIELDS.get(dtype, ("int_val", np.int32))
-    values = np.array(getattr(proto, field)[:], item)
+    values = np.array(getattr(proto, field), item)
     if dtype.is_complex:
         return values[: len(values) // 2 * 2].view(dtype.storage)
     return values.astype(dtype.storage, copy=False)
@@ -115,6 +116,8 @@ def list_values(array: np.ndarray, dtype: DType, proto: Any) -> None:
         proto.half_val.extend(flat.view(np.uint16).tolist())
     elif dtype.is_floating and dtype.size == 1:
         proto.float8_val = flat.tobytes()
+    elif dtype is dtypes.float32:  # the wire's form of `float_val` is the array's own
+        proto.MergeFromString(b"\x2a" + varint(flat.size * 4) + flat.astype("<f4", copy=False).tobytes())
     else:
         field, item = _FIELDS.get(dtype, ("int_val", np.int32))
         getattr(proto, field).extend((flat.view(item) if dtype.is_complex else flat.astype(item)).tolist())

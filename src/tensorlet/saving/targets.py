@@ -68,6 +68,14 @@ class SignatureTarget:
         function = replace(function, inputs=[t for name, t in zip(self.inputs, function.inputs) if name in kept])
         return Signature(whole.name, function, kept, whole._results, whole._environment, whole._bound, whole._failure)
 
+    def declaring(self, shapes: Mapping[str, Any]) -> Signature:
+        """The same signature and compiled code, with other shapes declared for these inputs."""
+        whole = self.signature
+        specs = {key: TensorSpec(shapes.get(key, s.shape), s.dtype, s.name) for key, s in self.inputs.items()}
+        other = Signature(whole.name, whole._function, specs, whole._results, whole._environment, {}, whole._failure)
+        other._plan, other._bound, other._origin = whole._plan, whole._bound, whole._origin
+        return other
+
     def caller(self, values: Values) -> Callable[[], dict[str, Any]]:
         """A function that makes the call as a user of the Python API would."""
         signature = self.signature
