@@ -122,6 +122,16 @@ def _span(xp: Arrays, x: Array, axis: int, start: Any, size: Any) -> Array:
     return x if x.shape[axis] == size else xp.narrow(x, axis, max(start, 0), size)
 
 
+def _spread_one(xp: Arrays, y: Array, filters: Array) -> Array:
+    """From a single position, as for a global pool. Each place meets one tap, and a convolution would try all."""
+    *sizes, depth, outputs = filters.shape
+    groups, taps = y.shape[-1] // depth, math.prod(sizes)
+    filters = xp.transpose(xp.reshape(filters, (taps, depth, groups, outputs // groups)), (1, 2, 0, 3))
+    x = xp.conv(y, xp.reshape(filters, (*[1] * len(sizes), depth, taps * outputs)), *[(1,) * len(sizes)] * 2)
+    x = xp.transpose(xp.reshape(x, (y.shape[0], groups, taps, outputs // groups)), (0, 2, 1, 3))
+    return xp.reshape(x, (y.shape[0], *sizes, outputs))
+
+
 def spread(xp: Arrays, y: Array, filters: Array, window: Window, space: Sequence[Any]) -> Array:
     """The transposed convolution onto `space`. `filters` map the channels of `y` to those of the result.
 
@@ -132,6 +142,11 @@ def spread(xp: Arrays, y: Array, filters: Array, window: Window, space: Sequence
     if y.size == 0:
         return xp.zeros((y.shape[0], *space, outputs), y.dtype)
     befores = [before for before, _ in window.margins(space)]
+    if all(type(n) is int and n == 1 for n in (*y.shape[1:-1], *window.dilations)):
+        x = _spread_one(xp, y, filters)
+        for axis, (before, extent) in enumerate(zip(befores, space), 1):
+            x = _span(xp, x, axis, before, extent)
+        return x
     firsts = [before // stride for before, stride in zip(befores, window.strides)]
     counts = [(b % stride + extent + stride - 1) // stride for b, extent, stride in zip(befores, space, window.strides)]
     gaps = [dilation // math.gcd(stride, dilation) for stride, dilation in zip(window.strides, window.dilations)]

@@ -347,10 +347,12 @@ def sparse_split(
     if num_split > shape[axis]:
         raise invalid(f"num_split should be between 1 and the extent of the axis, {shape[axis]}, got {num_split}")
     flat_indices(indices[:, axis, None], [shape[axis]])
+    sizes = shape[axis] // num_split + (np.arange(num_split) < shape[axis] % num_split)
+    owners = np.searchsorted(sizes.cumsum(), indices[:, axis], "right")
+    order, ends = np.argsort(owners, kind="stable"), np.bincount(owners, minlength=num_split).cumsum()
     start, size, pieces = np.zeros_like(shape), shape.copy(), []
-    for piece in range(num_split):
-        size[axis] = shape[axis] // num_split + (piece < shape[axis] % num_split)
-        pieces.append(sparse_slice(context, indices, values, shape, start, size))
+    for size[axis], own in zip(sizes, np.split(order, ends[:-1])):
+        pieces.append(sparse_slice(context, indices[own], values[own], shape, start, size))
         start[axis] += size[axis]
     return list(zip(*pieces))
 
