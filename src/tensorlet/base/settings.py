@@ -36,7 +36,8 @@ map_weights: bool = _is_on("TENSORLET_MAP_WEIGHTS")
 """Whether the tensors of a checkpoint are views of its mapped files, and not copies."""
 
 deterministic: bool = False
-"""Whether a dataset's parallel map makes its calls in turn if its function has state, such as a random stream."""
+"""Whether every run must give the same bits. A parallel map with state then makes its calls in turn, and neither
+timing nor the compile cache decides which code a call runs."""
 
 threads: int = 0
 """How many threads compiled code may use; 0 takes the number from the environment and the machine."""

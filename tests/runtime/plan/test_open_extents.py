@@ -135,6 +135,21 @@ def test_what_follows_a_host_op_is_readied_too(tmp_path):
     assert compiled() == before
 
 
+def test_the_body_of_a_loop_that_python_runs_is_readied_too(tmp_path):
+    def looped(x):
+        def step(n, x):
+            return n + 1, tf.tanh(x) + tf.linalg.det(tf.eye(2) * tf.reduce_mean(x))
+
+        return tf.while_loop(lambda n, _: n < 2, step, [0, x])[1]
+
+    signature = saved(tmp_path, looped, [tf.TensorSpec([None], name="x")])
+    assert ready(signature)
+    before = compiled()
+    for rows in (1, 7, 40):
+        assert_agrees(lambda x: signature(x=x)["output_0"], looped, noise(rows))
+    assert compiled() == before
+
+
 @pytest.mark.parametrize("is_last", [True, False])
 def test_readying_changes_no_state(tmp_path, is_last):
     module = tf.Module()
@@ -181,9 +196,20 @@ def test_only_what_hardly_varies_is_specialised_in_the_background(tmp_path, monk
     for shape in shapes * (24 // len(shapes)):
         call(*tokens(*shape))
     finish_compiling()
-    assert_agrees(call, transformer, *tokens(*shapes[0]))
+    got = call(*(arrays := tokens(*shapes[0])))
     assert threading.current_thread() not in builders
-    assert [step.symbols for step in signature._plan.explain(tokens(*shapes[0])).steps] == [symbols]
+    assert len(signature._plan._top.first_stage._recent[1].symbols) == symbols
+    assert_agrees(lambda *_: got, transformer, *arrays)
+
+
+def test_determinism_keeps_the_code_that_a_call_runs(monkeypatch):
+    monkeypatch.setattr(specialising, "CYCLES_PER_KERNEL", 0)
+    monkeypatch.setattr(settings, "deterministic", True)
+    function, before = tf.function(tf.tanh, [tf.TensorSpec([None])]), compiled()
+    for size in (2, *[3] * 2000):
+        function(np.ones(size, np.float32))
+    finish_compiling()
+    assert compiled() - before == 2
 
 
 def test_no_model_waits_for_another_to_be_planned_or_compiled(monkeypatch):

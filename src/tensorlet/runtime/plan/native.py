@@ -53,6 +53,10 @@ class Native(Backend):
         return region
 
     def recall(self, stage: Stage, given: Sequence[Any], at_most: Collection[Position] | None) -> Region | None:
+        if settings.deterministic:  # what earlier processes were asked must not decide which code runs
+            if stage.varying:
+                return None
+            at_most = ()
         if region := (key := region_cache.key_for(stage)) and region_cache.read(key, given, at_most):
             reports.cache_hit("region", "disk")
         return region
@@ -78,6 +82,6 @@ class Native(Backend):
             from tensorlet.compiler.running.measuring import MeasuringExecutable
 
             return MeasuringExecutable(region.program, symbols, region.machine)
-        if region.watch and region.watch.times_left and not settings.deterministic:
+        if region.watch and region.watch.times_left:
             return region.watch.executable(region, symbols, region.machine)
         return Executable(region.program, symbols, region.machine)

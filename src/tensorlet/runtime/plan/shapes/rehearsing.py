@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from tensorlet.base import cancellation, errors
@@ -12,14 +14,14 @@ from tensorlet.ops.control.functional import FUNCTIONAL
 from tensorlet.runtime.plan import folding
 from tensorlet.runtime.plan.instructions import Instruction, run
 from tensorlet.runtime.plan.procedures import Procedure
-from tensorlet.runtime.plan.regions import FAULT, flat, form_of
+from tensorlet.runtime.plan.regions import FAULT, Region, flat, form_of
 from tensorlet.runtime.plan.shapes import opening
 from tensorlet.runtime.plan.stages import Stage
 
 Slots = list[Any]
 
 _PATIENCE = 30.0
-"""Seconds for running one stage, since a loop may never end on made-up values."""
+"""Seconds for all the calls to take one step, since a loop may never end on made-up values."""
 _DEEPEST = 12
 _HARMLESS = frozenset({*folding.READERS, "Assert", "VarIsInitializedOp", "LookupTableFindV2", "LookupTableSizeV2"})
 
@@ -32,16 +34,20 @@ def rehearse(procedure: Procedure, calls: Iterable[Sequence[Any]]) -> int:
     waiting: dict[Stage | None, list[Slots]] = {procedure.first_stage: [*map(procedure.slots, calls)]}
     while stage := max(filter(None, waiting), key=lambda stage: len(stage.remaining), default=None):
         arrived = waiting.pop(stage)
-        is_last = not stage.candidates
-        if not is_last:
-            harmless = _change_nothing(stage.on_host)
-            arrived = [slots for slots in arrived if harmless and _succeeds(run, stage.turns, slots)]
-            arrived = _compile(stage, arrived)
-        for slots in arrived:
-            region = None if is_last else stage.find(slots)[0]
-            following = region and region.following
-            if not following or (_change_nothing(region.instructions) and _succeeds(stage.run_region, slots)):
-                waiting.setdefault(following, []).append(slots)
+        if _change_nothing(stage.on_host):
+            arrived = _surviving(partial(run, stage.turns), arrived)
+        elif stage.candidates or any(each.functions for each in stage.on_host):
+            continue
+        if not stage.candidates:
+            waiting.setdefault(None, []).extend(arrived)
+            continue
+        sharing: dict[Region, list[Slots]] = {}
+        for slots in _compile(stage, arrived):
+            sharing.setdefault(stage.find(slots)[0], []).append(slots)
+        for region, group in sharing.items():
+            if region.following:
+                group = _surviving(stage.run_region, group) if _change_nothing(region.instructions) else []
+            waiting.setdefault(region.following, []).extend(group)
     return len(waiting.get(None, ()))
 
 
@@ -79,14 +85,14 @@ def _compile(stage: Stage, arrived: list[Slots]) -> list[Slots]:
     return ready
 
 
-def _succeeds(step: Callable[..., Any], *arguments: Any) -> bool:
-    try:
-        with cancellation.CancelToken(_PATIENCE, cancellation.current.get()).entered():
-            step(*arguments)
-    except (errors.OpError, MemoryError):
+def _surviving(step: Callable[[Slots], Any], calls: Iterable[Slots]) -> list[Slots]:
+    token, left = cancellation.CancelToken(_PATIENCE, cancellation.current.get()), []
+    for slots in calls:
+        with suppress(errors.OpError, MemoryError), token.entered():
+            step(slots)
+            left.append(slots)
         cancellation.poll()
-        return False
-    return True
+    return left
 
 
 def _change_nothing(instructions: Iterable[Instruction]) -> bool:

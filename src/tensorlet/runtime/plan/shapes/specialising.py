@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.base import cancellation, errors, locks
+from tensorlet.base import cancellation, errors, locks, settings
 from tensorlet.compiler.ir.extents import Sym, evaluate
 from tensorlet.compiler.machine import Machine, is_crowded
 from tensorlet.compiler.running.program import Executable
@@ -60,7 +60,7 @@ class Watch:
         steady = {position: leader for position, (leader, lead) in leaders.items() if 2 * lead > self._total}
         if steady.items() <= now.items():  # or else wait for a call that is typical
             self._restart()
-            if steady and self.times_left and not _running:
+            if steady and self.times_left and not (_running or settings.deterministic):
                 self.times_left -= 1
                 _start(self._stage, list(inputs), now.keys() - steady.keys())
 
