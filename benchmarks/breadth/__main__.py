@@ -19,7 +19,7 @@ from benchmarks.cpu import cpu_name
 from benchmarks.report import duration, ratio, table
 from tests.test_shared_models import SHARED
 
-SIZES = ("small", "large", "scenario", "model", "tenfold")
+SIZES = ("small", "large", "model", "scenario", "tenfold")
 WAYS = ("eager", "function", "session", "signature", "C", "predict")
 
 
@@ -101,7 +101,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", default=["*"], help="ops or models, with wildcards")
-    add("--sizes", nargs="+", choices=SIZES, default=SIZES[:-1])
+    add("--sizes", nargs="+", choices=SIZES, default=SIZES[:3])
     add("--ways", nargs="+", choices=WAYS, default=WAYS)
     add("--rows", type=int, default=30, help="of each table")
     add("--work", type=Path, default=Path("build/benchmarks/breadth"), help="where the inputs and results are kept")

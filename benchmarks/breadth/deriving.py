@@ -43,7 +43,9 @@ def _is_factorised(op: str) -> bool:
 
 
 def _target(sample: Sample) -> int:
-    if sample.op in ("AsString", "StringFormat") or any(x.dtype == object for x in sample.inputs):
+    if "JSON" in sample.op:
+        return 1 << 10
+    if sample.op == "StringFormat" or any(x.dtype == object for x in sample.inputs):
         return 1 << 14
     return 1 << (16 if _is_factorised(sample.op) or _module(sample.op).startswith("sparse") else 20)
 
@@ -146,10 +148,8 @@ def _samples(op: str, cases: list[Any]) -> dict[str, Sample]:
         attrs = {name: value for name, value in case.arguments.items() if name not in counts}
         attrs = tf.nest.map_structure(lambda value: value.name if isinstance(value, tf.DType) else value, attrs)
         attrs |= {name: [] for name, count in counts.items() if count == 0}
-        types = [dtype.name for dtype in call.dtypes]
-        found.append(
-            (_plainness(call, case), call, Sample(op, names, call.inputs, types, attrs, lists, not case.compare))
-        )
+        types, is_unique = [dtype.name for dtype in call.dtypes], not case.compare and op not in written.UNSETTLED
+        found.append((_plainness(call, case), call, Sample(op, names, call.inputs, types, attrs, lists, is_unique)))
     sound = (
         (call, sample)
         for _, call, given in sorted(found, key=lambda each: each[0])
@@ -172,11 +172,13 @@ def _scenario(op: str, case: Any) -> Job:
     with tf.Graph().as_default() as graph:
         steps = [step if isinstance(step, tuple) else (step, {}) for step in case.build()[: -1 if case.fails else None]]
     named = [([x.name for x in tf.nest.flatten(step)], {x.name: v for x, v in feeds.items()}) for step, feeds in steps]
-    return ScenarioJob(op, "scenario", "session", graph.as_graph_def().SerializeToString(), named)
+    return ScenarioJob(
+        op, "scenario", "session", graph.as_graph_def().SerializeToString(), named, not (case.compare or case.tolerance)
+    )
 
 
 def jobs_of(op: str, record: Any) -> list[Job]:
-    if _module(op).startswith(_OUTSIDE) or op.startswith("Print"):
+    if _module(op).startswith(_OUTSIDE) or op.startswith(("Print", "GenerateVocab")):
         raise Untimed("it reads or writes files, prints, or calls out")
     if op in written.SAMPLES:
         samples: dict[str, Any] = dict.fromkeys(written.SCALES, written.sample)

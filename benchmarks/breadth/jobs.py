@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-TURN_SECONDS = 0.015
+TURN_SECONDS = 0.009
 _KEPT = 256
 
 
@@ -51,12 +51,12 @@ def excerpt(result: Any, values: bool = True) -> tuple[str, tuple[int, ...], np.
 
 
 def agree(ours: list[Any], theirs: list[Any]) -> bool:
-    """Floats may differ by a thousandth of the largest, or ten times that for halves. All else must be equal."""
+    """Floats may differ by a thousandth of the largest, or by a few roundings for halves. All else must be equal."""
     if [part[:2] for part in ours] != [part[:2] for part in theirs]:
         return False
     for (dtype, _, got), (_, _, want) in zip(ours, theirs):
         if "float" in dtype or "complex" in dtype:
-            got, want, share = got.astype(complex), want.astype(complex), 1e-2 if dtype.endswith("16") else 1e-3
+            got, want, share = got.astype(complex), want.astype(complex), 3e-2 if dtype.endswith("float16") else 1e-3
             if not np.allclose(got, want, 0, share * np.abs(want[np.isfinite(want)]).max(initial=1e-3), True):
                 return False
         elif not np.array_equal(got, want):

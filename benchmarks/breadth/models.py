@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.breadth.jobs import Job, Untimed, excerpt, median_seconds
 from tests.test_shared_models import ALL_CASES, check_answers, recorded
 
-TURN_SECONDS = 0.08
+TURN_SECONDS = 0.06
 PREDICTED_BYTES, PREDICTED_ROWS = 1 << 23, 20_000
 Run = Callable[[dict[str, Any], dict[str, np.ndarray]], list[Any]]
 """From one of a case's calls and its inputs to the outputs that it names."""
@@ -98,8 +98,8 @@ class ModelJob(Job):
         command = [program, self.folder / "model", *nodes, scratch / "input", *x.shape]
         with started(command, scratch, LD_LIBRARY_PATH=str(library)) as process:
             process.ask("time 0")
-            seconds = float(process.ask(f"time {TURN_SECONDS}"))
-        return seconds, [excerpt(np.fromfile(scratch / "output", np.float32))]
+            answer = excerpt(np.fromfile(scratch / "output", np.float32))
+            return float(process.ask(f"time {TURN_SECONDS}")), [answer]
 
     def _predict(self, tf: Any, call: dict[str, Any], x: np.ndarray, scratch: Path) -> tuple[float, list[Any]]:
         """From a file of rows to a file of JSON lines, loading included. TensorFlow has a plain loop over batches."""
@@ -113,7 +113,7 @@ class ModelJob(Job):
             if tf.__name__ == "tensorlet":
                 from tensorlet.cli import main
 
-                options = ["--signature", call["signature"], "--fetch", output, "--format", "jsonl", "--json"]
+                options = ["--signature", call["signature"], "--format", "jsonl", "--json"]
                 with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
                     main(["predict", model, str(source), "--output", str(folder), *options])
             else:

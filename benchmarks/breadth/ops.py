@@ -12,7 +12,7 @@ from benchmarks.breadth.jobs import Job, Untimed, excerpt, median_seconds
 from tensorlet.core.signatures import signature
 
 EAGER_CALLS = {"small": 1000, "large": 30, "tenfold": 3}
-EAGER_SECONDS = 0.25
+EAGER_SECONDS = 0.15
 
 
 class Growth(NamedTuple):
@@ -155,6 +155,7 @@ class ScenarioJob(Job):
 
     graph: bytes
     steps: list[tuple[list[str], dict[str, Any]]]
+    is_unique: bool = True
 
     def run(self, tf: Any) -> tuple[float, list[Any]]:
         v1 = tf.compat.v1
@@ -165,8 +166,10 @@ class ScenarioJob(Job):
             def call() -> list[Any]:
                 return [value for step in self.steps for value in session.run(*step) if value is not None]
 
-            answers = [*map(excerpt, call())]
+            answers = [excerpt(value, self.is_unique) for value in call()]
             try:
+                for _ in range(4):  # assigning a variable has its plans prepared again, the first times
+                    call()
                 return median_seconds(call), answers
             except tf.errors.OpError:
                 raise Untimed("its scenario cannot be repeated") from None

@@ -148,6 +148,19 @@ SAMPLES: dict[str, Callable[[int], Arguments]] = {
 }
 
 
+UNSETTLED = {
+    **dict.fromkeys(["BlockLSTM", "BlockLSTMV2"], "TensorFlow leaves the steps past `seq_len_max` uninitialised"),
+    "CropAndResizeGradImage": "TensorFlow's threads race where boxes overlap",
+    **dict.fromkeys(["ExtractGlimpse", "ExtractGlimpseV2"], "what is outside the image is noise"),
+    **dict.fromkeys(["InplaceAdd", "InplaceSub"], "TensorFlow's later calls write to the first one's result"),
+    "IsotonicRegression": "rounding decides which near-equal neighbours are pooled",
+    **dict.fromkeys(["MaxPool3DGradGrad", "MaxPoolGradGrad", "MaxPoolGradGradV2"], "the grown maxima are not real"),
+    **dict.fromkeys(["Multinomial", "StatelessMultinomial"], "TensorFlow's draws depend on its threads"),
+    "SparseAddGrad": "the grown indices are out of order",
+}
+"""The ops of which only the results' types and shapes are compared, besides those whose records compare specially."""
+
+
 def sample(op: str, size: str) -> Sample:
     arguments = SAMPLES[op](SCALES[size])
     attrs = {name: value for name, value in arguments.items() if type(value) in (str, int, float)}

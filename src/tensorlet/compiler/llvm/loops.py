@@ -17,18 +17,26 @@ from tensorlet.compiler.llvm.vectors import Vector
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.schedule import layout
 from tensorlet.compiler.schedule.layout import View
-from tensorlet.compiler.schedule.terms import Loops, Term, loads, view_of
+from tensorlet.compiler.schedule.terms import Loops, Term, loads, view_of, walk
 from tensorlet.core.arrays import identity_of
 
 _TASK_CYCLES = 600
 """A task is at least about this long, so that finding its place costs little."""
 _UNROLLED_STEPS = 9
+_LONG_CHAIN = 31
 _RUN = 128
 """The most terms that a sum adds in a row."""
 
 
 def generate(loops: Loops, machine: Machine) -> Kernel:
     return _Nest(loops, machine).generate()
+
+
+def _is_long_chain(term: Term) -> bool:
+    """Whether each vector's steps wait for each other for so long that several vectors should go side by side."""
+    parts = [part for part in walk(term) if part.args and not part.view]
+    costs = [elementwise.cost(part.primitive, part.dtype) for part in parts]
+    return sum(costs) > _LONG_CHAIN and elementwise.LIBRARY_COST not in costs and len(loads(term)) <= 4
 
 
 class _Nest:
@@ -46,6 +54,8 @@ class _Nest:
         extent = (self.reduced if self.across else self.shape)[-1]
         self.lanes = lanes_for(machine, [loops.inner] if self.across else [loops.term, loops.inner], extent)
         self.numbers = [self.b.argument(n) if loops.generic else self.b.number(n) for n in self.shape]
+        if loops.inner is None and self.lanes > 2 and nominal(extent) >= 32 * self.lanes and _is_long_chain(loops.term):
+            self.lanes *= 2 if self.lanes == machine.lanes(4) else 4
         if loops.generic:
             self.lanes = lanes_for(machine, [loops.term], 64)
         self.steps = {

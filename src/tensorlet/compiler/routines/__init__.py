@@ -6,6 +6,7 @@ a plain way to the same answer, which is the one that raises errors.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -18,6 +19,8 @@ from tensorlet.core.arrays import NotKnown
 
 SMALLEST_BATCH = 64
 """Fewer elements than this do not pay for loading a routine, though they use one that is there."""
+_SMALL_CALLS = 200
+"""So many smaller batches do."""
 
 
 class Result(NamedTuple):
@@ -39,6 +42,7 @@ class NativeRoutine:
     def __init__(self, source: Callable[..., int | None], reals: str = "Reals") -> None:
         self.source, self.reals, self._tried = source, reals, False
         self._native: Callable[..., int | None] | None = None
+        self._calls = itertools.count()
 
     @cached_property
     def on_doubles(self) -> NativeRoutine:
@@ -49,7 +53,7 @@ class NativeRoutine:
         """The native function, if it is to be used on a batch of `size` elements."""
         if not settings.compile:
             return None
-        if not self._tried and size >= SMALLEST_BATCH:
+        if not self._tried and (size >= SMALLEST_BATCH or next(self._calls) >= _SMALL_CALLS):
             from tensorlet.compiler.routines.loading import native
 
             self._native, self._tried = native(self.source, self.reals), True
@@ -65,12 +69,13 @@ class NativeRoutine:
         except OSError:
             return False
 
-    def __call__(self, xp: Any, *arguments: Any, tasks: Any = None, cycles: Any = None) -> list[Any]:
+    def __call__(self, xp: Any, *arguments: Any, tasks: Any = None, cycles: Any = None, size: Any = None) -> list[Any]:
         """Gives each `Result` among the arguments, filled, and last the returned number as an int64 scalar.
 
         Traced, it is a row of the program, which is redone on NumPy if it declines. On NumPy it raises `NotKnown`.
         Arrays may have any shape. While tracing, an `int` may be a scalar array. A routine whose first parameters are a
         `Begin` and an `End` does that range of its `tasks`, which threads share if they take enough `cycles` in all.
+        A routine that is the only statement of its op is given the batch's `size`, and on NumPy can then run as Python.
         """
         if hasattr(xp, "routine"):
             assert tasks is None or not any(isinstance(x, Result) and x.is_cleared for x in arguments)
@@ -80,9 +85,12 @@ class NativeRoutine:
         given = [
             x.ravel() if isinstance(x, np.ndarray) else x for x in map(results.get, range(len(arguments)), arguments)
         ]
-        returned = self.run(SMALLEST_BATCH, *(() if tasks is None else (0, tasks)), *given)
+        given = given if tasks is None else [0, tasks, *given]
+        returned = self.run(SMALLEST_BATCH if size is None else size, *given)
         if returned is None:
-            raise NotKnown("its routine declines")
+            if size is None:
+                raise NotKnown("its routine declines")
+            returned = self.source(*given) or 0
         return [*results.values(), np.array(returned, np.int64)]
 
     def run(self, size: int, *arguments: Any) -> int | None:

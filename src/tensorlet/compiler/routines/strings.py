@@ -1,10 +1,10 @@
 """Routines that measure, cut, split, join and parse strings."""
 
 from tensorlet.compiler.routines import NativeRoutine
-from tensorlet.compiler.routines.dialect import Addresses, Bytes, Flags, Strings, Words
+from tensorlet.compiler.routines.dialect import Addresses, Bytes, Flags, Ints, Strings, Words
 from tensorlet.compiler.routines.lookups import are_equal
 
-_MINUS, _POINT, _ZERO = b"-.0"
+_MINUS, _POINT, _ZERO, _EQUALS = b"-.0="
 _QUOTE, _RETURN, _NEWLINE, _SPACE, _TAB = b'"\r\n \t'
 _MOST_DIGITS = 18
 
@@ -126,6 +126,57 @@ def write_integers(numbers: Words, scratch: Bytes, texts: Strings) -> None:
         if numbers[row] < 0:
             scratch[at - 1], at = _MINUS, at - 1
         texts[row] = scratch[at:]
+
+
+@NativeRoutine
+def write_fixed(numbers: Words, negative: Flags, places: int, scratch: Bytes, texts: Strings) -> None:
+    """The last `places` digits of each number, which is not negative, go after the point."""
+    for row in range(len(numbers)):
+        rest, at, digits = numbers[row], len(scratch), 0
+        while rest or digits <= places:
+            if digits == places > 0:
+                scratch[at - 1], at = _POINT, at - 1
+            scratch[at - 1], rest, at, digits = _ZERO + rest % 10, rest // 10, at - 1, digits + 1
+        scratch[at - 1] = _MINUS
+        texts[row] = scratch[at - negative[row] :]
+
+
+@NativeRoutine
+def read_base64(texts: Strings, values: bytes, scratch: Bytes, results: Strings) -> None:
+    """`values` has each character's six bits, or 64 if it has none."""
+    for row in range(len(texts)):
+        text, size, held, bits = texts[row], 0, 0, 0
+        length = len(text)
+        while length and text[length - 1] == _EQUALS:
+            length -= 1
+        assert length & 3 != 1 and (length == len(text) or len(text) == length + 3 & -4)
+        for at in range(length):
+            assert values[text[at]] < 64
+            held, bits = held << 6 | values[text[at]], bits + 6
+            if bits >= 8:
+                scratch[size], size, bits = held >> bits - 8 & 255, size + 1, bits - 8
+        results[row] = scratch[:size]
+
+
+@NativeRoutine
+def decode_utf8(texts: Strings, mark: int, splits: Words, codes: Ints) -> int:
+    """Bad bytes that could begin one character become one code: `mark` plus their number."""
+    count = 0
+    for row in range(len(texts)):
+        text, at, splits[row] = texts[row], 0, count
+        while at < len(text):
+            code, start, at = text[at], at, at + 1
+            if code >= 0x80:
+                more = 1 + (code >= 0xE0) + (code >= 0xF0)
+                low = 0xA0 if code == 0xE0 else 0x90 if code == 0xF0 else 0x80
+                high = 0x9F if code == 0xED else 0x8F if code == 0xF4 else 0xBF if 0xC2 <= code < 0xF4 else 0
+                code &= 0x3F >> more
+                while more and at < len(text) and low <= text[at] <= high:
+                    code, more, at, low, high = code << 6 | text[at] & 0x3F, more - 1, at + 1, 0x80, 0xBF
+                code = mark + at - start if more else code
+            codes[count], count = code, count + 1
+    splits[len(texts)] = count
+    return count
 
 
 @NativeRoutine

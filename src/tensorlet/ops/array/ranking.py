@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from tensorlet.compiler.routines import Result, sorting
 from tensorlet.core import dtypes
-from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, identity_of, invalid, is_float, normal_axis
+from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, NotKnown, invalid, is_float, normal_axis
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import Applied, Gradients, gradient
+from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.raw import ops
 from tensorlet.core.registry import ShapeContext, host_op, op
 from tensorlet.core.shapes import TensorShape
+from tensorlet.core.sizes import is_empty, may_exceed, smaller
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.array.shaping import constant_ints
 from tensorlet.ops.calculus import (
@@ -34,7 +38,7 @@ from tensorlet.ops.checks import require_scalar, scalar_int
 from tensorlet.ops.math.reductions import place_of_extreme
 from tensorlet.ops.rules import UNKNOWN, dims, like, like_input
 
-_BLOCK = 32
+_WORTH_A_ROUTINE = 1 << 13
 _LINEAR_SEARCH = 16
 """Up to this many entries, comparing with all of them beats a binary search."""
 
@@ -46,21 +50,32 @@ def _take(xp: Arrays, x: Array, places: Array) -> Array:
     return xp.gather(xp.reshape(x, (x.size,)), starts + xp.cast(places, INT64))
 
 
+def _ordered_integers(xp: Arrays, x: Array) -> Array:
+    """Signed integers of 32 or 64 bits that are in the order of `x`. NaN is last, and the two zeros are equal."""
+    signed = np.dtype(np.int64 if x.dtype.itemsize == 8 else np.int32)
+    if x.dtype.itemsize < 4:
+        return xp.cast(x, signed)
+    bits, highest = xp.bitcast(x, signed), int(np.iinfo(signed).max)
+    if x.dtype.kind != "f":
+        return bits ^ ~highest if x.dtype.kind == "u" else bits
+    return xp.where(x != x, highest, xp.where(bits < 0, -(bits & highest), bits))
+
+
 def _smallest(xp: Arrays, keys: Array, k: Any) -> Array:
-    """The places of each row's `k` smallest keys. Of a long row, only the `k` most promising blocks are sorted."""
-    *rows, length = keys.shape
+    """The places of each row's `k` smallest keys, in order."""
+    *batch, length = keys.shape
     if k == 1:
         return place_of_extreme(xp, "min", keys, keys.ndim - 1)[..., None]
-    if k == 0 or length < 4 * _BLOCK * k:
-        return xp.narrow(xp.argsort(keys), -1, 0, k)
-    last, count = identity_of("min", keys.dtype), (length + _BLOCK - 1) // _BLOCK
-    if is_float(keys.dtype):
-        keys = xp.where(keys == keys, keys, last)
-    keys = xp.pad(keys, [*[(0, 0)] * len(rows), (0, count * _BLOCK - length)], last)
-    blocks = xp.cast(_smallest(xp, xp.reduce("min", xp.reshape(keys, (*rows, count, _BLOCK)), [-1]), k), INT64)
-    blocks = _take(xp, blocks, xp.argsort(blocks))  # back in their order, which settles ties
-    candidates = xp.reshape(blocks[..., None] * _BLOCK + xp.iota(_BLOCK), (*rows, k * _BLOCK))
-    return _take(xp, candidates, _smallest(xp, _take(xp, keys, candidates), k))
+    if not (is_empty(k) or is_empty(keys.size)) and (
+        keys.size >= _WORTH_A_ROUTINE if xp is NUMPY else hasattr(xp, "routine")
+    ):
+        rows, room = math.prod(batch), smaller(length, 2 * k + 32)
+        work = Result([rows, 4 * room + sorting.DIGITS * may_exceed(room, sorting.FEW)], INT64, False)
+        routine = sorting.smallest_words if keys.dtype.itemsize == 8 else sorting.smallest_ints
+        arguments = _ordered_integers(xp, keys), rows, room, work, Result([*batch, k], INT64, False)
+        with suppress(NotKnown):
+            return routine(xp, *arguments, tasks=rows, cycles=rows * (length + 40 * room))[1]
+    return xp.narrow(xp.argsort(keys), -1, 0, k)
 
 
 def _best(xp: Arrays, x: Array, k: Any, largest: bool = True) -> tuple[Array, Array]:
@@ -108,7 +123,8 @@ def nth_element(xp: Arrays, x: Array, n: Array, *, reverse: bool) -> Array:
     rank = scalar_int(xp, n, "n")
     if x.ndim == 0 or not 0 <= rank < x.shape[-1]:
         raise invalid(f"the last axis of shape {list(x.shape)} has no element {rank}")
-    return _take(xp, x, xp.narrow(xp.argsort(x), -1, x.shape[-1] - 1 - rank if reverse else rank, 1))[..., 0]
+    count = x.shape[-1] - rank if reverse else rank + 1
+    return _take(xp, x, xp.narrow(_smallest(xp, xp.widen(x), count), -1, count - 1, 1))[..., 0]
 
 
 @gradient("NthElement")

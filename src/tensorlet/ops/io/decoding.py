@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import binascii
 import re
+import string
 import zlib
 from itertools import repeat
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from tensorlet.base import errors, limits
 from tensorlet.compiler.routines import Result
-from tensorlet.compiler.routines.strings import pad_bytes, split_csv
+from tensorlet.compiler.routines.strings import pad_bytes, read_base64, split_csv
 from tensorlet.core.arrays import Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
@@ -23,12 +24,14 @@ from tensorlet.formats import messages, tensor_proto
 from tensorlet.ops.checks import scalar_item
 from tensorlet.ops.rules import like_input, scalar, unknown
 from tensorlet.ops.sparse.partitions import filled, splits_of
-from tensorlet.ops.text.bytestrings import PLAIN_TYPES, cut, items, parse_numbers, scratch, sizes, strings
+from tensorlet.ops.text.bytestrings import PLAIN_TYPES, SCRATCH, cut, items, parse_numbers, scratch, sizes, strings
 
 MAX_DECOMPRESSED_BYTES = 1 << 30
 """The most that one DecodeCompressed node may produce in one run."""
 
 _WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
+_WEB_SAFE = (string.ascii_uppercase + string.ascii_lowercase + string.digits + "-_").encode()
+_SIX_BITS = bytes(_WEB_SAFE.find(code) % 65 for code in range(256))
 _TO_WEB_SAFE, _FROM_WEB_SAFE = bytes.maketrans(b"+/", b"-_"), bytes.maketrans(b"-_+/=", b"+/!!!")
 
 
@@ -173,6 +176,11 @@ def decode_base64(context: Context, x: np.ndarray) -> np.ndarray:
     except binascii.Error:
         raise invalid("Invalid character found in base64; it must be web-safe, with - and _ for + and /") from None
     return strings(cut(data, splits_of(lengths + lacking)[:-1] // 4 * 3, lengths * 3 // 4), x.shape)
+
+
+@traced("DecodeBase64")
+def _(xp: Arrays, x: Array) -> Array:
+    return read_base64(xp, x, _SIX_BITS, SCRATCH, Result(x.shape, object))[1]
 
 
 @host_op(

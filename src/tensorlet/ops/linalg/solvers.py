@@ -31,6 +31,7 @@ from tensorlet.ops.calculus import (
     unbroadcast,
 )
 from tensorlet.ops.checks import scalar_item
+from tensorlet.ops.linalg import small_matrices  # noqa: F401  (registers the compiled forms)
 from tensorlet.ops.linalg.matmul import batch_product
 from tensorlet.ops.rules import broadcast_partial, dims, like
 

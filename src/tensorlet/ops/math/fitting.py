@@ -60,12 +60,12 @@ class _Fit:
     def _found(self) -> tuple[float, float, list[list[float]]]:
         """The variable's middle and scale, and the shortest polynomials whose error is small beside the factors."""
         spans = (self.low, self.high), (max(self.low, 0.01), min(self.high, 200))
-        x = np.concatenate([np.geomspace(*span, 300) for span in spans])
+        x = np.concatenate([np.geomspace(*span, 100) for span in spans])
         variable, *factors = np.broadcast_arrays(*self.form(NUMPY, x))
         middle, scale = (variable.max() + variable.min()) / 2, 2 / np.ptp(variable)
         envelope = np.abs(factors).sum(0)
         wanted = self.function(x) / envelope
-        for count in range(2, _MAX_TERMS):
+        for count in range(3, _MAX_TERMS, 2):
             powers = np.vander((variable - middle) * scale, count, increasing=True)
             basis = np.hstack([powers * (factor / envelope)[:, None] for factor in factors])
             solution = np.linalg.lstsq(basis, wanted, 1e-13)[0]

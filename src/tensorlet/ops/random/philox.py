@@ -20,6 +20,7 @@ from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Resources
+from tensorlet.core.sizes import is_empty
 
 UINT32, UINT64, FLOAT64 = np.dtype(np.uint32), np.dtype(np.uint64), np.dtype(np.float64)
 SEED_MIXER = 0x02461E293EC8F720
@@ -84,7 +85,7 @@ class Stream(NamedTuple):
         rows = (count + per_block(dtype) - 1) // per_block(dtype)
         if xp is NUMPY:
             numbers = self._in_pieces(convert, rows, dtype)
-        elif xp.is_native and rows != 0:
+        elif xp.is_native and not is_empty(rows):
             limits.check_shape((now(rows), 4), 4)
             numbers = convert(xp, xp.record("philox", [xp.value(xp.concat(self, 0))], (rows, 4), UINT32), dtype)
         else:

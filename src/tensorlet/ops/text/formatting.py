@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
-from tensorlet.compiler.routines import Result
-from tensorlet.compiler.routines.strings import write_integers
+from tensorlet.compiler.routines import SMALLEST_BATCH, Result
+from tensorlet.compiler.routines.strings import write_fixed, write_integers
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import Array, Arrays, NotKnown, invalid, is_float
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
+from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.registry import host_op, traced
 from tensorlet.core.signatures import as_bytes
 from tensorlet.ops.printing import element
@@ -18,6 +21,7 @@ from tensorlet.ops.text.bytestrings import PLAIN_TYPES, items, parse_numbers, sc
 
 MAX_WIDTH = 1_000_000
 _LONGEST_INTEGER = 20
+_EXACT_PLACES = 12
 _TRUTH = strings([b"false", b"true"])
 
 
@@ -51,6 +55,9 @@ def as_string(
         numbers, texts = x.astype(np.int64, copy=False).ravel(), np.empty(x.size, object)
         if write_integers.run(x.size, numbers, scratch(), texts) is not None:
             return texts.reshape(x.shape)
+    if kind == "f" and x.size >= SMALLEST_BATCH and not (scientific or shortest or width > 0 or fill):
+        with suppress(NotKnown):
+            return _fixed(NUMPY, x, precision)
     if kind not in "fc":
         return strings(_print_all(f"{start}d", x), x.shape)
     form = start + ("g" if shortest else "e" if scientific else "f")
@@ -60,8 +67,21 @@ def as_string(
     return strings(map(b"(%s,%s)".__mod__, zip(*parts)), x.shape)
 
 
+def _fixed(xp: Arrays, x: Array, precision: int) -> Array:
+    """A float32 times a small power of ten is exact in float64, so this rounds just as C does."""
+    places = 6 if precision < 0 else precision
+    if x.dtype.itemsize > 4 or places > _EXACT_PLACES:
+        raise NotKnown("only float32 with few decimals has a routine")
+    scaled = xp.rint(abs(wide := xp.cast(x, np.float64)) * 10.0**places)
+    xp.check(scaled < 2.0**63, lambda: NotKnown("a number is too large"))
+    room = Result([_LONGEST_INTEGER + 2], np.uint8)
+    return write_fixed(xp, xp.cast(scaled, np.int64), xp.signbit(wide), places, room, Result(x.shape, object))[1]
+
+
 @traced("AsString")
 def _(xp: Arrays, x: Array, *, precision: int, scientific: bool, shortest: bool, width: int, fill: str) -> Array:
+    if is_float(x.dtype) and not (scientific or shortest or width > 0 or fill):
+        return _fixed(xp, x, precision)
     if x.dtype.kind != "i" or scientific or shortest or precision >= 0 or width > 0 or fill:
         raise NotKnown("only plain integers have a routine")
     return write_integers(xp, xp.cast(x, np.int64), Result([_LONGEST_INTEGER], np.uint8), Result(x.shape, object))[1]

@@ -11,14 +11,17 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base.errors import UnimplementedError
-from tensorlet.core.arrays import invalid
+from tensorlet.compiler.routines import Result
+from tensorlet.compiler.routines import strings as native
+from tensorlet.core.arrays import INT64, Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
-from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.numpy_arrays import NUMPY
+from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.checks import require_rank
 from tensorlet.ops.rules import like_input
 from tensorlet.ops.sparse.partitions import extent, lengths_of, splits_of
-from tensorlet.ops.text.bytestrings import cut, items, sizes, strings
+from tensorlet.ops.text.bytestrings import byte_lengths, cut, items, sizes, strings
 
 _ENCODINGS = "Reads only UTF-8, UTF-16, UTF-32, ASCII, ISO 8859 and Windows-1250 to 1252"
 _LACKS = f"{_ENCODINGS}. Each string has its own byte order mark, where TensorFlow carries the first one over"
@@ -62,9 +65,20 @@ def _widths(codes: np.ndarray, codec: str) -> np.ndarray:
     return np.full(len(codes), 4 if codec.startswith("utf-32") else 1)
 
 
+def _decode_utf8(xp: Arrays, x: Array, total: Any) -> tuple[Array, Array]:
+    """`total` is the number of bytes in `x`."""
+    results = Result([x.size + 1], INT64, False), Result([total], np.int32, False)
+    splits, codes, count = native.decode_utf8(xp, x, _SURROGATES, *results)
+    return splits, xp.narrow(codes, 0, 0, xp.one_int(count))
+
+
 def _decode(x: np.ndarray, encoding: str, offsets: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row splits, the code points with bad bytes marked, and if asked for, where each starts in its string."""
-    texts, codec = items(x), _codec(encoding)
+    codec = _codec(encoding)
+    if codec == "utf-8" and not offsets and native.decode_utf8.ready(x.size):
+        splits, codes = _decode_utf8(NUMPY, x, byte_lengths(x).sum())
+        return splits, codes, codes
+    texts = items(x)
     skipped = np.zeros(len(texts), np.int64)
     if codec in ("utf-16", "utf-32"):  # big-endian unless a byte order mark says otherwise
         orders = {"\ufeff".encode(codec + order): codec + order for order in ("-le", "-be")}
@@ -134,6 +148,16 @@ def unicode_decode(
         bad |= codes < 0x20
     result = _mend(splits, codes, bad, errors, replacement_char)
     return (*result, starts[~bad] if errors == "ignore" else starts) if with_offsets else result
+
+
+@traced("UnicodeDecode")
+def _(
+    xp: Arrays, x: Array, *, input_encoding: str, errors: str, replacement_char: int, replace_control_characters: bool
+) -> tuple[Array, Array]:
+    if _codec(input_encoding) != "utf-8" or errors != "replace" or not 0 <= replacement_char <= _LAST_CODE_POINT:
+        raise NotKnown("only UTF-8 with replacement has a routine")
+    splits, codes = _decode_utf8(xp, x, xp.one_int(native.sizes(xp, x, Result(x.shape, INT64, False))[1]))
+    return splits, xp.where(_is_surrogate(codes) | (codes < 0x20 * replace_control_characters), replacement_char, codes)
 
 
 @host_op("UnicodeTranscode", shape=like_input, lacks=_LACKS)

@@ -12,10 +12,10 @@ from typing import Any, cast
 import numpy as np
 
 from tensorlet.base import cancellation, settings
-from tensorlet.core import kernels
+from tensorlet.core import kernels, registry
 from tensorlet.core.arrays import NotKnown
 from tensorlet.core.context import Context, Environment
-from tensorlet.core.dtypes import DType, float32, float64, int32, int64, uint64
+from tensorlet.core.dtypes import DType, float32, float64, int32, int64, string, uint64
 from tensorlet.core.numpy_arrays import ELEMENTWISE, NUMPY
 from tensorlet.core.raw import settle_attrs
 from tensorlet.ops.array.identity import PASS_THROUGH
@@ -28,8 +28,8 @@ COMPILING_COST = 12_000_000
 CALL_COST = 15_000
 """Estimates in nanoseconds. No clock is read, so runs repeat exactly."""
 _TRACING_COST = 8 * CALL_COST
-_VALUES_PER_COMPILATION = 32
-"""A trace with so many more values takes as long again to compile."""
+_HOST_PACE, _HOST_EFFORT = 3, 5
+"""For a host op with a traced form: its time on NumPy, and the time to compile it, over those of a simple op."""
 _LARGEST_REPLAYED = 1 << 14
 _PRIMITIVES = UNARY_PRIMITIVES | BINARY_PRIMITIVES
 _SMALL = 8
@@ -81,11 +81,12 @@ class EagerOp:
         self._kernel, host = extensions.bind(op, self.attrs)
         self._first: Any = Context(environment, "", (op, repr(self.attrs) if facts.stateful else "")) if host else NUMPY
         self.ufunc = None if host else _ufunc(op, given, self.dtypes)
-        numeric = all(
-            dtype.is_floating or dtype.is_integer or dtype.is_bool or dtype.is_complex
-            for dtype in (*given, *self.dtypes)
+        plain = all(dtype.is_numpy_compatible for dtype in (*given, *self.dtypes))
+        numeric = plain and string not in (*given, *self.dtypes)
+        has_code = (
+            plain and op in registry.TRACED and not extensions.is_plugged(op, self.attrs, "") if host else numeric
         )
-        self._compilable = numeric and bool(given) and not (host or facts.stateful or op in PASS_THROUGH)
+        self._is_host, self._compilable = host, has_code and bool(given) and not (facts.stateful or op in PASS_THROUGH)
         self._integers = [position for position, dtype in enumerate(given) if dtype in (int32, int64)]
         self._uses: dict[Any, Any] = {}
         """For each set of shapes, its `_Use` so far, or what runs it from now on."""
@@ -131,6 +132,8 @@ class EagerOp:
             self._uses.pop(min(self._uses.copy().items(), key=lambda item: _worth(item[1]))[0], None)
         use = self._uses[shapes] = _Use(CALL_COST + sum([x.size for x in values]) // 4)
         use.budget = min(use.budget, COMPILING_COST)
+        if self._is_host:
+            use.cost, use.budget, use.is_traced = use.cost * _HOST_PACE, COMPILING_COST * _HOST_EFFORT, True
         return use
 
     def _fixed(self, values: Sequence[Any]) -> dict[int, Any]:
@@ -148,7 +151,7 @@ class EagerOp:
         except (NotKnown, *kernels.KERNEL_FAULTS):
             return
         use.spent = use.cost = replay.cost
-        use.budget += COMPILING_COST * replay.size // _VALUES_PER_COMPILATION
+        use.budget *= replay.effort
         if not (is_small or replay.size):  # NumPy makes a view or a constant, which compiled code would have to copy
             use.budget = math.inf
 

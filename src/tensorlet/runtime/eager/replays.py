@@ -28,6 +28,8 @@ _ELEMENT_COSTS = {
     **dict.fromkeys((*MOVES, "input", "const", "bitcast", "result", "carried"), 0),
 }
 """Roughly the nanoseconds that NumPy takes for each element. Other primitives take a third of one."""
+_COMPILING_SHARES = {"fft": 6, "conv": 3, "dot": 2, "loop": 2, "reduce": 0.5, "gather": 0.25, "concat": 0.5, "pad": 0.5}
+"""The time to compile each, over that of the simplest program. Others take a thirtieth."""
 _TURNS = 8
 """What a loop is assumed to take."""
 
@@ -90,7 +92,9 @@ class Replay:
             results = kernel(tracer, [fixed.get(position, x) for position, x in enumerate(inputs)])
         tracer.top.results = [*map(tracer.value, results)]
         self._tracer, self._order = tracer, in_order(tracer.top)
-        self.size = sum(value.primitive not in ("input", "const", *MOVES) for value in self._order)
+        steps = [value.primitive for value in self._order if value.primitive not in ("input", "const", *MOVES)]
+        self.size, self.effort = len(steps), 1 + sum(_COMPILING_SHARES.get(step, 1 / 30) for step in steps)
+        """The primitives that compute, and the time to compile them over that of the simplest program."""
         self.largest = max((value.size for value in self._order), default=0)
         self.cost = int(_STEP_COST * max(self.size, 1) + sum(map(_work, self._order)))
         """The nanoseconds of a call that compiling could save."""
