@@ -67,7 +67,10 @@ def host_op(*names: str, shape: ShapeRule, **options: Any) -> Callable[[Kernel],
 
 
 def traced(*names: str) -> Callable[[Kernel], Kernel]:
-    """Registers `kernel(xp, *inputs, **attrs)` for host ops, as their form in compiled code. It may call routines."""
+    """Registers `kernel(xp, *inputs, **attrs)` for host ops, as their form in compiled code. It may call routines.
+
+    A numeric op whose own kernel calls routines says so in the same way.
+    """
 
     def register(kernel: Kernel) -> Kernel:
         TRACED.update(dict.fromkeys(names, kernel))

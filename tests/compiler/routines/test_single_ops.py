@@ -1,19 +1,25 @@
 """The routines for sorting, small matrices and text, against NumPy and Python, on more than the ops' records hold."""
 
 import base64
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import tensorlet as tf
 from tensorlet.ops.text.bytestrings import strings
+from tensorlet.runtime.plan.regions import Region
 
 
 def compiled(op, **arguments):
     """The op's results in a traced function that is fed its first argument."""
     (name, x), *rest = arguments.items()
     function = tf.function(lambda x: getattr(tf.raw_ops, op)(**{name: x}, **dict(rest)), autograph=False)
-    return [part.numpy() for part in tf.nest.flatten(function(x))]
+    with mock.patch.object(Region, "deliver", autospec=True, side_effect=Region.deliver) as deliver:
+        results = tf.nest.flatten(function(x))
+    ((region, _, _, outputs),) = (call.args for call in deliver.call_args_list)
+    assert outputs is not None and op in [each.op for each in region.instructions], "it was not compiled"
+    return [part.numpy() for part in results]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.uint32, np.int64, np.uint64])

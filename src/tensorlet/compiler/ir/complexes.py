@@ -93,11 +93,24 @@ def _fitted(xp: Arrays, x: Array, lengths: Sequence[int]) -> Array:
     return xp.pad(x, [(0, wanted - extent) for wanted, extent in zip(shape, x.shape)])
 
 
+def _has_kernel(points: int) -> bool:
+    return points <= _LONGEST and math.prod(radices(points)) == points
+
+
+def spectrum_parts(xp: Any, x: Array, length: int) -> Parts:
+    """The parts of a real transform along the last axis. Unlike a complex128 spectrum, those of float64 compile."""
+    if not (xp.is_native and isinstance(x, Traced) and length % 2 == 0 and _has_kernel(length // 2) and x.size != 0):
+        return _parts(xp, xp.fft("rfft", x, [length]))
+    shape = (*x.shape[:-1], length // 2 + 1, 2)
+    pairs = xp.record("fft", [xp.value(_fitted(xp, x, [length]))], shape, x.dtype, kind="rfft", length=length)
+    return pairs[..., 0], pairs[..., 1]
+
+
 def _transform(xp: Any, x: Array, kind: str, lengths: Shape) -> Array | None:
     """One axis at a time, if the kernel takes all the lengths."""
     is_real, plain = "r" in kind, kind.replace("r", "")
     points = [*lengths[:-1], lengths[-1] // 2 if is_real else lengths[-1]]
-    if (is_real and lengths[-1] % 2) or any(n > _LONGEST or math.prod(radices(n)) != n for n in points):
+    if (is_real and lengths[-1] % 2) or not all(map(_has_kernel, points)):
         return None
 
     def last_axis(x: Array, kind: str, length: int) -> Array:

@@ -19,9 +19,8 @@ from tensorlet.compiler.llvm.builder import Int
 from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder
 from tensorlet.compiler.llvm.vectors import Vector
 from tensorlet.compiler.machine import Machine
-from tensorlet.compiler.schedule.layout import View
+from tensorlet.compiler.schedule.layout import View, must
 from tensorlet.compiler.schedule.terms import Fourier
-from tensorlet.core.arrays import FLOAT32
 
 
 @dataclass
@@ -68,7 +67,8 @@ def _butterfly(x: list[_Pair], sign: int) -> list[_Pair]:
 
 class _Transform:
     def __init__(self, spec: Fourier, machine: Machine) -> None:
-        self.spec, self.b, self.lanes = spec, KernelBuilder(machine), machine.lanes(4)
+        self.spec, self.b, self.dtype = spec, KernelBuilder(machine), must(spec.roots.buffer).dtype
+        self.lanes = machine.lanes(self.dtype.itemsize)
         self.sign = 1 if spec.kind.startswith("i") else -1
         self.points = spec.length // 2 if "r" in spec.kind else spec.length
         self.room = (2 * self.points + 2) // self.lanes * self.lanes + self.lanes
@@ -76,10 +76,10 @@ class _Transform:
         self.current, self.spare = 0, self.room
 
     def _place(self, number: Int) -> str:
-        return self.b.address("%scratch", number * self.lanes, 4)
+        return self.b.address("%scratch", number * self.lanes, self.dtype.itemsize)
 
     def _vector(self, number: Int) -> Vector:
-        return vectors.load(self.b, self._place(self.current + number), FLOAT32, self.lanes, fresh=True)
+        return vectors.load(self.b, self._place(self.current + number), self.dtype, self.lanes, fresh=True)
 
     def _get(self, index: Int) -> _Pair:
         return _Pair(self._vector(2 * index), self._vector(2 * index + 1))
@@ -93,17 +93,22 @@ class _Transform:
 
     def _root(self, index: Int) -> _Pair:
         places = (self.b.at(self.spec.roots, 2 * index + part) for part in (0, 1))
-        return _Pair(*(vectors.load(self.b, place, FLOAT32, self.lanes, 0) for place in places))
+        return _Pair(*(vectors.load(self.b, place, self.dtype, self.lanes, 0) for place in places))
 
     def _squares(self, view: View, floats: int, group: Int, move: Callable[[list[str], Int, Int | None], None]) -> None:
         """Calls `move` with the rows' addresses for each square. Past the last row, lanes repeat it."""
         b = self.b
         rows = [b.smaller(group * self.lanes + lane, b.number(self.spec.rows) - 1) for lane in range(self.lanes)]
-        starts = [b.address(b.pointer(view), row * floats, 4) for row in rows]
-        b.in_vectors(0, floats, self.lanes, lambda at, count: move([b.address(s, at, 4) for s in starts], at, count))
+        starts = [b.address(b.pointer(view), row * floats, self.dtype.itemsize) for row in rows]
+        b.in_vectors(
+            0,
+            floats,
+            self.lanes,
+            lambda at, count: move([b.address(s, at, self.dtype.itemsize) for s in starts], at, count),
+        )
 
     def _take(self, rows: list[str], at: Int, count: Int | None) -> None:
-        square = [vectors.load(self.b, row, FLOAT32, self.lanes, 1, count) for row in rows]
+        square = [vectors.load(self.b, row, self.dtype, self.lanes, 1, count) for row in rows]
         for number, column in enumerate(vectors.transposed(square)):
             vectors.store(column, self._place(self.current + at + number))
 
@@ -165,5 +170,5 @@ def generate(spec: Fourier, machine: Machine) -> Kernel:
     b.each(b.begin, b.end, transform.task)
     cycles = tasks * transform.points * (4 + sum(radices(transform.points)))
     return b.finish(
-        f"{spec.kind} of {spec.rows} rows of {spec.length}", tasks, cycles, 0, 8 * transform.room * transform.lanes
+        f"{spec.kind} of {spec.rows} rows of {spec.length}", tasks, cycles, 0, 2 * transform.room * machine.vector_bytes
     )

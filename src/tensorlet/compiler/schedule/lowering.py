@@ -310,8 +310,11 @@ class Lowering:
     def _fft_steps(self, value: Value) -> None:
         kind, length = value.params["kind"], value.params["length"]
         roots = np.exp((2j if kind.startswith("i") else -2j) * np.pi / length * np.arange(length)).round(15)
-        table, source = self.constant(roots.astype(np.complex64).view(np.float32)), self.dense_memory(value.operands[0])
-        self.emit(Fourier(self.home(value), source, table, kind, math.prod(value.shape[:-1]), length))
+        table, source = (
+            self.constant(roots.view(np.float64).astype(np.finfo(value.dtype).dtype)),
+            self.dense_memory(value.operands[0]),
+        )
+        self.emit(Fourier(self.home(value), source, table, kind, math.prod(value.operands[0].shape[:-1]), length))
 
     def _philox_steps(self, value: Value) -> None:
         self.emit(Philox(self.home(value), self.dense_memory(value.operands[0]), value.shape[0]))

@@ -17,7 +17,7 @@ from tensorlet.core.context import Context
 from tensorlet.core.gradients import Applied, Gradients, gradient
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.raw import ops
-from tensorlet.core.registry import ShapeContext, host_op, op
+from tensorlet.core.registry import ShapeContext, host_op, op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.sizes import is_empty, may_exceed, smaller
 from tensorlet.core.tensors import Tensor
@@ -96,11 +96,13 @@ def _top_k_shape(c: ShapeContext) -> TensorShape:
     return TensorShape(extents)
 
 
+@traced("TopK", "TopKV2")
 @op("TopK", "TopKV2", shape=_top_k_shape, ignores=["sorted"], lacks="The result is always sorted, and NaN ranks last.")
 def top_k(xp: Arrays, x: Array, count: Array = None, *, k: int = 0) -> tuple[Array, Array]:
     return _best(xp, x, k if count is None else scalar_int(xp, count, "k"))
 
 
+@traced("ApproxTopK")
 @op("ApproxTopK", shape=_top_k_shape, ignores=["recall_target", "reduction_input_size_override"])
 def approximate_top_k(xp: Arrays, x: Array, *, k: int, reduction_dimension: int, is_max_k: bool) -> list[Array]:
     """Exact, as it is in TensorFlow on a CPU."""
@@ -118,6 +120,7 @@ def _top_k_gradient(op: Applied, g: Tensor, _: None) -> Gradients:
     return reshaped(ops.UnsortedSegmentSum(shaped_like(g, places), places, element_count(shape)), shape)
 
 
+@traced("NthElement")
 @op("NthElement", shape=lambda c: c.shapes[0].with_rank_at_least(1)[:-1])
 def nth_element(xp: Arrays, x: Array, n: Array, *, reverse: bool) -> Array:
     rank = scalar_int(xp, n, "n")

@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from tensorlet.base import limits
+from tensorlet.compiler.ir.complexes import spectrum_parts
 from tensorlet.core.arrays import Array, Arrays, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.registry import ShapeContext, host_op, op
@@ -100,8 +101,7 @@ def spectrogram(xp: Arrays, audio: Array, *, window_size: int, stride: int, magn
     signals = xp.cast(xp.transpose(audio, (1, 0)), np.float64)[..., None]
     limits.check_shape([length])
     hann = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(window_size) / window_size)
-    spectrum = xp.fft("rfft", xp.windows(signals, [window_size], [stride], [1])[..., 0] * hann, [length])
-    real, imaginary = xp.real(spectrum), xp.imag(spectrum)
+    real, imaginary = spectrum_parts(xp, xp.windows(signals, [window_size], [stride], [1])[..., 0] * hann, length)
     power = real * real + imaginary * imaginary
     return power if magnitude_squared else xp.sqrt(power)
 

@@ -88,7 +88,7 @@ class Procedure:
         return missing
 
     def has_traced_host_ops(self) -> bool:
-        """Whether it, or a function that it calls, has a host op that a program can do itself."""
+        """Whether it, or a function that it calls, has an op that a program does with routines."""
 
         def inside(function: Function) -> list[Instruction]:
             return listing.instructions if (listing := self.listing_of(function)) else []
@@ -98,7 +98,8 @@ class Procedure:
 
         functions = post_order(called(inside(self.function)), lambda function: called(inside(function)))
         nested = (i.op in registry.TRACED for f in functions for i in inside(f) if registry.find(i.op))
-        return any(each.has_traced_form for each in self.instructions) or any(nested)
+        own = (each.has_traced_form if each.host else each.op in registry.TRACED for each in self.instructions)
+        return any(own) or any(nested)
 
     def prepared(self) -> Procedure:
         if not self._is_prepared:
