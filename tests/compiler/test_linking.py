@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tensorlet.compiler import machine
-from tensorlet.compiler.llvm import jit
+from tensorlet.compiler.llvm import code, jit
 from tensorlet.compiler.running.program import Executable
 from tests.absences import needs_linux
 from tests.compiler.support import ISAS, Compiled, check
@@ -25,7 +25,7 @@ define double @kernel(double %x) {
 
 def among_large_arrays():
     """An object has two sections, its code and a constant. In time, free pages for them are left far apart."""
-    code, arrays, pages, results = jit.emit(SCALE, *machine.current().target), [], [], set()
+    image, arrays, pages, results = jit.emit(SCALE, *machine.current().target), [], [], set()
     for number in range(600):
         if number % 10 == 0:
             arrays.append(mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE, mmap.PROT_READ))
@@ -33,7 +33,7 @@ def among_large_arrays():
             pages.append(mmap.mmap(-1, mmap.PAGESIZE))
         if number % 7 == 6:
             pages.pop(0).close()
-        results.add(ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(jit.link(code, ["kernel"])["kernel"])(2))
+        results.add(ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(jit.link(image, ["kernel"])["kernel"])(2))
     return [*results]
 
 
@@ -57,3 +57,13 @@ def test_the_profilers_clock_advances():
     x = np.linspace(0, 3, 100_000)
     compiled = Compiled(lambda xp, x: [xp.sin(x)], [x])
     assert Executable(compiled.program, [], compiled.machine).profile([x])[0, 0] > 0
+
+
+def test_kernels_compiled_side_by_side_are_each_their_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("TENSORLET_CACHE_DIR", str(tmp_path))
+    texts = [f"define i64 @kernel() nounwind {{\nret i64 {n % 30}\n}} ; {tmp_path}" for n in range(40)]
+    with pytest.raises(RuntimeError, match="parsing error"), code.side_by_side(4):
+        [code.load(text, machine.current()) for text in (*texts[:9], "not LLVM")]
+    with code.side_by_side(4):
+        loaded = [code.load(text, machine.current()) for text in texts]
+    assert [ctypes.CFUNCTYPE(ctypes.c_int64)(code.address(each))() for each in loaded] == [n % 30 for n in range(40)]

@@ -50,10 +50,9 @@ def ready(target: Target | Signature, example: Values | None = None) -> bool:
 def _calls(specs: Mapping[str, TensorSpec], has_words: bool) -> Iterator[dict[str, Any]]:
     if any(spec.shape.rank is None or not spec.dtype.is_numpy_compatible for spec in specs.values()):
         return
-    seen, has_image = (
-        [],
-        any(spec.shape.as_list()[1:3] == [None] * 2 and spec.shape[-1] for spec in specs.values() if spec.shape.rank),
-    )
+    declared = [spec.shape.as_list() for spec in specs.values()]
+    has_image = any(len(shape) > 3 and shape[1:3] == [None, None] and shape[-1] for shape in declared)
+    seen = []
     for batch, length in (pair for pair in _SIZES if pair[1] >= _SMALLEST_IMAGE or not has_image):
         shapes = {
             name: [(length if axis else batch) if n is None else n for axis, n in enumerate(spec.shape.as_list())]

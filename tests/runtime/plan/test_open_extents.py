@@ -1,5 +1,6 @@
 """Shapes that vary are compiled for once. These tests count regions, and need no clock."""
 
+import os
 import threading
 
 import numpy as np
@@ -11,7 +12,7 @@ from tensorlet.monitoring import reports
 from tensorlet.runtime.plan.native import Native
 from tensorlet.runtime.plan.shapes import specialising
 from tensorlet.saving.readying import ready
-from tests.production.support import in_thread, run
+from tests.production.support import in_child, in_thread, run
 
 pytestmark = pytest.mark.usefixtures("compiler_on")
 
@@ -200,6 +201,29 @@ def test_only_what_hardly_varies_is_specialised_in_the_background(tmp_path, monk
     assert threading.current_thread() not in builders
     assert len(signature._plan._top.first_stage._recent[1].symbols) == symbols
     assert_agrees(lambda *_: got, transformer, *arrays)
+
+
+def leaves_while_compiling(path):
+    specialising.CYCLES_PER_KERNEL = 0
+    signature = tf.load(path).signatures["serving_default"]
+
+    def call(*shape):
+        return signature(**dict(zip(("ids", "mask"), tokens(*shape))))["output_0"].shape[1]
+
+    call(2, 3)
+    for length in (40, 50):
+        while not specialising._running:
+            call(1, length)
+        if length == 40 and hasattr(os, "fork"):
+            in_child(lambda: call(0, 7))
+        if length == 40:
+            finish_compiling()
+    return True
+
+
+def test_a_process_may_fork_or_end_amid_background_compiling(tmp_path):
+    saved(tmp_path / "model", transformer, TOKENS)
+    assert run(leaves_while_compiling, tmp_path / "model", TENSORLET_CACHE_DIR=tmp_path / "cache")
 
 
 def test_determinism_keeps_the_code_that_a_call_runs(monkeypatch):

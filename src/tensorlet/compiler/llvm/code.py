@@ -88,7 +88,7 @@ class _Batch:
         with interrupts.deferred():
             from tensorlet.compiler.llvm import jit
 
-            job, self._has_compiled = jit.Job(text, *machine.target), True
+            job, self._has_compiled = jit.Emission(text, *machine.target), True
             self._running[job], self.waiting[code] = (code, symbols), code
             with suppress(RuntimeError):  # if no thread can be had
                 if self._threads > 1:

@@ -60,8 +60,8 @@ def _new_target(triple: str, cpu: str, features: str) -> tuple[Any, Any, str]:
     return target, locks.for_library(), str(target.target_data)
 
 
-class Job:
-    """One text on its way to machine code. It has an LLVM context and a target machine to itself, so jobs overlap.
+class Emission:
+    """One text on its way to machine code. It has an LLVM context and a target machine to itself, so several overlap.
 
     Only `run` takes long, and may be called on any thread. `finish` must follow, whether or not it was called.
     """
@@ -93,7 +93,7 @@ class Job:
 
 def emit(text: str, triple: str, cpu: str, features: str, assembly: bool = False) -> Any:
     """The text as an object file, or as assembly."""
-    job = Job(text, triple, cpu, features, assembly)
+    job = Emission(text, triple, cpu, features, assembly)
     job.run()
     return job.finish().decode() if assembly else job.finish()
 

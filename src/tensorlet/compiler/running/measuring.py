@@ -49,8 +49,8 @@ class MeasuringExecutable(Executable):
             self._registers[register] = evaluate_text(text, symbols)
         self.calls = self.misses = 0
         self._idle: list[tuple[np.ndarray, np.ndarray]] = []
-        self._are_strings = strings.check.ready(SMALLEST_BATCH)
-        self._make_strings = strings.copy_out.ready(SMALLEST_BATCH)
+        self._are_strings = strings.check.ready(SMALLEST_BATCH) if self._texts_in else None
+        self._make_strings = strings.copy_out.ready(SMALLEST_BATCH) if self._texts_out else None
 
     def attempt(self, inputs: Sequence[Any], table: np.ndarray | None = None, outputs: Any = None) -> list | None:
         self.calls += 1

@@ -57,7 +57,8 @@ class Native(Backend):
             if stage.varying:
                 return None
             at_most = ()
-        if region := (key := region_cache.key_for(stage)) and region_cache.read(key, given, at_most):
+        key = region_cache.key_for(stage)
+        if region := region_cache.read(key, given, at_most) if key else None:
             reports.cache_hit("region", "disk")
         return region
 
