@@ -32,6 +32,12 @@ def agree(ours, theirs, tolerance: float = 1e-4) -> float:
     return float(np.abs(np.subtract(ours, theirs)).max())
 
 
+def mean_error(path: Path, exact_path: Path) -> float:
+    """The root of the mean square, over all arrays."""
+    with np.load(path) as found, np.load(exact_path) as exact:
+        return float(np.sqrt(np.mean(np.concatenate([(found[key] - exact[key]).ravel() for key in exact]) ** 2)))
+
+
 def basic_pitch(ours: Environment, theirs: Environment, work: Path, repeats: int) -> str:
     melody = np.random.default_rng(0).permutation(np.tile(np.arange(55, 85), 2))
     sound = write_tones(work / "melody.wav", 440 * 2 ** ((melody - 69) / 12), 0.5, 22050, 3)
@@ -39,16 +45,18 @@ def basic_pitch(ours: Environment, theirs: Environment, work: Path, repeats: int
         [side.run("transcribe", work, sound, file) for side, file in ((ours, "ours.npz"), (theirs, "theirs.npz"))]
         for _ in range(max(repeats, 1))
     ]
-    # With oneDNN, which it uses on some CPUs, TensorFlow is four times as far from the results in float64.
-    real = theirs.run("transcribe", work, sound, "theirs.npz", TF_ENABLE_ONEDNN_OPTS="0")["notes"]
+    # TensorFlow uses oneDNN on some CPUs, and is nearer to the truth without it.
+    real, _ = (theirs.run("transcribe", work, sound, f"{on}.npz", TF_ENABLE_ONEDNN_OPTS=on)["notes"] for on in "01")
     mine = runs[-1][0]["notes"]
     agree(mine, real)
     for index, pitch in enumerate(melody):
         assert any(note[2] == pitch and note[0] < index / 2 + 0.25 < note[1] for note in mine), f"note {index} is lost"
-    with np.load(work / "ours.npz") as a, np.load(work / "theirs.npz") as b:
-        worst = max(agree(a[key], b[key]) for key in b)
+    theirs.run("transcribe_in_float64", work, sound, "exact.npz")
+    error, *errors = (mean_error(work / f"{name}.npz", work / "exact.npz") for name in ("ours", "0", "1"))
+    found = f"{error:.1e} from float64, and TensorFlow's {errors[0]:.1e}, or {errors[1]:.1e} with oneDNN"
+    assert error <= max(errors), f"the activations are {found}"
     lines = [
-        f"the same {len(mine)} notes; activations within {worst:.0e}\n",
+        f"the same {len(mine)} notes; the activations are {found}\n",
         f"| {cpu_name()} | Tensorlet | TensorFlow {theirs.tensorflow} |\n|---|--:|--:|",
         f"| Installed size | {ours.megabytes():,.0f} MB | {theirs.megabytes():,.0f} MB |",
     ]
