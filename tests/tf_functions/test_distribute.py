@@ -55,6 +55,7 @@ def test_a_custom_training_loop(name):
             tf.data.Dataset.from_tensor_slices([1.0, 2, 3, 4]).batch(2)
         ):
             losses, loss = run(batch)
+            yield strategy.reduce("MEAN", tf.constant([1, 2]), 0)
             yield strategy.reduce("MEAN", losses, 0), strategy.reduce(distribute.ReduceOp.SUM, loss, None)
             yield strategy.gather(losses, 0), strategy.experimental_local_results(loss), weight.read_value()
         yield seen, where()

@@ -299,6 +299,10 @@ def test_csv_files_agree(tmp_path):
 
     agree(lambda tf, D: records(tf, bad, [70, "-", 0.5, tf.constant(0, tf.int64)], header=True, na_value="?"))
     agree(lambda tf, D: records(tf, tmp_path / "a.csv", [tf.string, ""], exclude_cols=[1, 2]))
+    agree(lambda tf, D: records(tf, tmp_path / "a.csv", [tf.string, ""], exclude_cols=[1]).ignore_errors())
+    agree(
+        lambda tf, D: tf.data.experimental.make_csv_dataset((str(tmp_path / "a.csv"),), 2, num_epochs=1, shuffle=False)
+    )
     agree(lambda tf, D: records(tf, tmp_path / "one.gz", [90], "GZIP"))
     agree(lambda tf, D: batches(tf, num_epochs=2, label_name="x", na_value="?"))
     agree(lambda tf, D: batches(tf, num_epochs=1, shuffle=False, select_columns=["x", 0], num_parallel_reads=2))

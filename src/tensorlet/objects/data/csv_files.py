@@ -101,7 +101,7 @@ def make_csv_dataset(
     encoding: str = "utf-8",
 ) -> DatasetV2:
     """Batches of a dict of columns, or pairs of that and the label. Names and types may come from the files."""
-    patterns = [*map(os.fsdecode, file_pattern if isinstance(file_pattern, list) else [file_pattern])]
+    patterns = [*map(os.fsdecode, file_pattern if isinstance(file_pattern, list | tuple) else [file_pattern])]
     paths = sorted(path for pattern in patterns for path in filesystem.for_path(pattern).glob(pattern))
     if not paths:
         raise ValueError(f"No files match `file_pattern` {file_pattern}.")

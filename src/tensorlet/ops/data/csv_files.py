@@ -69,13 +69,17 @@ def from_csv(
     chosen, left_out = select_cols.ravel().tolist(), set(exclude_cols.ravel().tolist())
     if chosen and left_out:
         raise invalid("Either select_cols or exclude_cols should be empty")
-    if left_out:
-        chosen = [n for n in range(len(defaults) + len(left_out)) if n not in left_out][: len(defaults)]
+    defaults = list(kept(context, defaults))
+    places = [n for n in range(len(defaults) + len(left_out)) if n not in left_out][: len(defaults)]
+    for place in sorted(left_out):  # They are read as strings, so that a record with other fields is still refused.
+        if 0 <= place <= len(defaults):
+            defaults.insert(place, np.array(b"", object))
     form = {"field_delim": as_text(delimiter), "use_quote_delim": quotes, "select_cols": tuple(chosen)}
-    form["na_value"], defaults = as_text(scalar_item(na_value, "na_value")), kept(context, defaults)
+    form["na_value"] = as_text(scalar_item(na_value, "na_value"))
 
     def parsed(records: list[bytes]) -> Iterator[Element]:
-        return rows(decode_csv(context, np.array(records, object), list(defaults), **form), output_types)
+        columns = decode_csv(context, np.array(records, object), defaults, **form)
+        return rows([columns[place] for place in places], output_types)
 
     def alone(path: str, record: bytes) -> Element:
         try:

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from tensorlet.core import device_names
+from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
 from tensorlet.objects.autograph.conversion import convert_if_enabled
@@ -18,6 +19,7 @@ from tensorlet.objects.variables import Variable
 from tensorlet.runtime.devices.context import current_context, table_of
 from tensorlet.runtime.devices.device_scope import device
 from tensorlet.tf_functions.distribute.unsupported import refuse
+from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.math.reductions import reduce_mean, reduce_sum
 
 
@@ -128,6 +130,12 @@ def _read(value: Any) -> Any:
     return value.read_value() if isinstance(value, Variable) else value
 
 
+def _mean(value: Any, axis: int) -> Tensor:
+    """That of integers is not rounded."""
+    x = convert_to_tensor(value)
+    return reduce_sum(x, axis) / cast(ops.Shape(x)[axis], x.dtype) if x.dtype.is_integer else reduce_mean(x, axis)
+
+
 class StrategyExtended:
     """The part of a strategy that optimizers use."""
 
@@ -217,7 +225,7 @@ class Strategy:
 
     def reduce(self, reduce_op: ReduceOp | str, value: Any, axis: int | None) -> Any:
         """Reduces across replicas, which changes nothing, and then along `axis` unless that is None."""
-        along = reduce_sum if _reduce_op(reduce_op) is ReduceOp.SUM else reduce_mean
+        along = reduce_sum if _reduce_op(reduce_op) is ReduceOp.SUM else _mean
         return nest.map_structure(lambda one: _read(one) if axis is None else along(one, axis), value)
 
     def gather(self, value: Any, axis: int) -> Any:
