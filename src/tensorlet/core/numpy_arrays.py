@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tensorlet.base import interrupts, limits, locks
+from tensorlet.base import interrupts, limits, locks, special
 from tensorlet.base.binary import is_unshared
 from tensorlet.base.cancellation import poll
-from tensorlet.core import special
 from tensorlet.core.arrays import HALVES, LONG_SUM, Array, Arrays, Shape, identity_of, invalid, is_float, summing_type
 from tensorlet.core.resources import Variable, locks_of
 

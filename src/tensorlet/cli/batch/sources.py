@@ -27,7 +27,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-class _File(NamedTuple):
+class _Listed(NamedTuple):
     path: str
     stat: filesystem.Stat
     partitions: Mapping[str, Any]
@@ -43,7 +43,7 @@ def absolute(path: str) -> str:
 
 def find(names: Sequence[str], outputs: Sequence[str], options: Options) -> tuple[list[Source], list[str]]:
     """Each file once, in the order given and without the `outputs`; and the files left out from among images."""
-    finder = _Finder(outputs, options)
+    finder = _Search(outputs, options)
     for name in map(os.path.expanduser, names):
         files = filesystem.for_path(name)
         matches = [name] if is_web(name) or files.exists(name) else files.glob(name)
@@ -55,11 +55,11 @@ def find(names: Sequence[str], outputs: Sequence[str], options: Options) -> tupl
     return finder.finish(), finder.left_out
 
 
-class _Finder:
+class _Search:
     def __init__(self, outputs: Sequence[str], options: Options) -> None:
         self._outputs, self._options = tuple(filesystem.join(output, "") for output in outputs), options
         self._sources: list[Source] = []
-        self._images: list[_File] = []
+        self._images: list[_Listed] = []
         """Those that are not yet in a source."""
         self._seen: set[str] = set()
         self.may_repeat = True
@@ -83,13 +83,13 @@ class _Finder:
                 self._sources.append(Source(0, file.path, file.stat.length, file.stat.mtime_nsec, file.partitions))
         return images + len(others)
 
-    def _walk(self, path: str, partitions: Mapping[str, Any], name: str, entered: set[str]) -> Iterator[_File]:
+    def _walk(self, path: str, partitions: Mapping[str, Any], name: str, entered: set[str]) -> Iterator[_Listed]:
         """`name` is what led to it, which may be a link. That may lead back to a folder that has been `entered`."""
         if path in entered or filesystem.join(path, "").startswith(self._outputs):
             return
         files = filesystem.for_path(path)
         if not (stat := files.stat(path)).is_directory:
-            yield _File(path, stat, partitions)
+            yield _Listed(path, stat, partitions)
             return
         entered.add(path)
         partitions = {**partitions, **_partitions(name)}
@@ -102,14 +102,14 @@ class _Finder:
             return self._options.input_format == "image"
         return file_name(path).lower().endswith(_IMAGE_SUFFIXES)
 
-    def _is_new(self, file: _File) -> bool:
+    def _is_new(self, file: _Listed) -> bool:
         if file.path in self._seen:
             return False
         if self.may_repeat:
             self._seen.add(file.path)
         return True
 
-    def _add_image(self, file: _File) -> None:
+    def _add_image(self, file: _Listed) -> None:
         if self._is_new(file):
             is_full = len(self._images) >= min(self._options.shard_rows, IMAGES_OF_A_PART)
             if self._images and (is_full or split_name(file.path)[0] != split_name(self._images[0].path)[0]):

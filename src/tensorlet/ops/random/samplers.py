@@ -7,10 +7,9 @@ from functools import partial, reduce
 
 import numpy as np
 
-from tensorlet.base import limits
+from tensorlet.base import limits, special
 from tensorlet.base.timeouts import interruptible
 from tensorlet.compiler.routines.random import swap_in_turn
-from tensorlet.core import special
 from tensorlet.core.arrays import invalid
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.ops.random.philox import (

@@ -19,7 +19,7 @@ from tensorlet.ops.xla.combining import combined, kind_of
 from tensorlet.ops.xla.dimensions import others, parsed, per_axis, placed
 
 
-class _Blocks(NamedTuple):
+class _BlockRows(NamedTuple):
     """Blocks of a tensor, as rows of that tensor with the axes that they do not fill merged into its first."""
 
     order: list[int]
@@ -49,7 +49,7 @@ def _starts(
 
 def _blocks(
     xp: Arrays, shape: Sequence[Any], sizes: Sequence[Any], counts: tuple[Any, ...], starts: dict[int, Array]
-) -> _Blocks:
+) -> _BlockRows:
     others(list(starts), len(shape), "the indexed dimensions")
     if any(not 0 <= size <= extent for size, extent in zip(sizes, shape)):
         raise invalid(f"a block of size {list(sizes)} does not fit in shape {list(shape)}")
@@ -64,7 +64,7 @@ def _blocks(
         rows = rows * xp.scalar(shape[axis], INT64) + within.get(axis, 0) + along(xp.iota(sizes[axis]), place, rank)
     rows = xp.broadcast(rows, (*counts, *(sizes[axis] for axis in merged)))
     table = math.prod(shape[axis] for axis in merged), *(shape[axis] for axis in whole)
-    return _Blocks(merged + whole, table, rows, fits)
+    return _BlockRows(merged + whole, table, rows, fits)
 
 
 def _destinations(order: Sequence[int], kept: Sequence[int], offsets: Sequence[int], rank: int) -> list[int]:

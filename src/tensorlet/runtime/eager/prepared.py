@@ -48,7 +48,7 @@ quiet = _Quiet()
 
 
 @dataclass(slots=True)
-class _Use:
+class _Calls:
     """The calls of an op with one set of shapes."""
 
     cost: int
@@ -89,7 +89,7 @@ class EagerOp:
         self._is_host, self._compilable = host, has_code and bool(given) and not (facts.stateful or op in PASS_THROUGH)
         self._integers = [position for position, dtype in enumerate(given) if dtype in (int32, int64)]
         self._uses: dict[Any, Any] = {}
-        """For each set of shapes, its `_Use` so far, or what runs it from now on."""
+        """For each set of shapes, its `_Calls` so far, or what runs it from now on."""
         if op in ("RandomUniform", "RandomStandardNormal"):
             from tensorlet.runtime.plan.draws import STATELESS, eager_draw
 
@@ -111,7 +111,7 @@ class EagerOp:
         use = self._uses.get(shapes := tuple(key))
         if use is None:
             use = self._first_use(shapes, values)
-        elif type(use) is not _Use:
+        elif type(use) is not _Calls:
             return use(values)
         use.spent += use.cost
         if use.spent >= use.budget and settings.compile:
@@ -127,10 +127,10 @@ class EagerOp:
                 pass  # the kernel words the error
         return self._on_numpy(values)
 
-    def _first_use(self, shapes: Any, values: Sequence[Any]) -> _Use:
+    def _first_use(self, shapes: Any, values: Sequence[Any]) -> _Calls:
         if len(self._uses) >= MAX_SHAPES:
             self._uses.pop(min(self._uses.copy().items(), key=lambda item: _worth(item[1]))[0], None)
-        use = self._uses[shapes] = _Use(CALL_COST + sum([x.size for x in values]) // 4)
+        use = self._uses[shapes] = _Calls(CALL_COST + sum([x.size for x in values]) // 4)
         use.budget = min(use.budget, COMPILING_COST)
         if self._is_host:
             use.cost, use.budget, use.is_traced = use.cost * _HOST_PACE, COMPILING_COST * _HOST_EFFORT, True
@@ -139,12 +139,12 @@ class EagerOp:
     def _fixed(self, values: Sequence[Any]) -> dict[int, Any]:
         return {position: values[position].copy() for position in self._integers if values[position].size <= _SMALL}
 
-    def _trace(self, use: _Use, values: Sequence[Any]) -> None:
-        from tensorlet.runtime.eager.replays import Replay
+    def _trace(self, use: _Calls, values: Sequence[Any]) -> None:
+        from tensorlet.runtime.eager.replays import TracedOp
 
         use.is_traced, use.budget = True, COMPILING_COST
         try:
-            replay = Replay(self._kernel, values, self._fixed(values))
+            replay = TracedOp(self._kernel, values, self._fixed(values))
             is_small = replay.largest <= _LARGEST_REPLAYED
             if is_small and not self.op.startswith("Stateless"):  # the random stream has quicker ways on NumPy
                 use.replay = replay.function()
@@ -173,4 +173,4 @@ class EagerOp:
 
 
 def _worth(use: Any) -> int:
-    return min(use.spent, COMPILING_COST) if type(use) is _Use else COMPILING_COST + 1
+    return min(use.spent, COMPILING_COST) if type(use) is _Calls else COMPILING_COST + 1

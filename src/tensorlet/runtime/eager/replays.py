@@ -82,7 +82,7 @@ def _operands(value: Value) -> Sequence[Value]:
     return bare if spreads else value.operands
 
 
-class Replay:
+class TracedOp:
     """The inputs at the positions `fixed` are taken to keep their values."""
 
     def __init__(self, kernel: kernels.Bound, values: Sequence[np.ndarray], fixed: Mapping[int, np.ndarray]) -> None:
