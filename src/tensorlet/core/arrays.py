@@ -195,6 +195,10 @@ class Arrays:
         """Replaces `state` by `body(state)` while the boolean scalar `proceed(state)` holds."""
         raise NotImplementedError
 
+    def pack_variants(self) -> None:
+        """Asks leave to hold variants as strings, which must then not outlive the compiled code."""
+        raise NotKnown("it needs a list that changes its length, or holds variants")
+
     # Making arrays.
 
     def full(self, shape: Sequence[Any], value: Any, dtype: Any) -> Array:

@@ -171,7 +171,7 @@ def initialized(items: Iterable[Any]) -> frozenset[Variable]:
 
 def locks_of(variables: Iterable[Variable]) -> list[Any]:
     """In the one order in which a thread may take several."""
-    return [variable.lock for variable in sorted(set(variables), key=id)]
+    return sorted({variable.lock for variable in variables}, key=id)
 
 
 owners: WeakValueDictionary[int, Any] = WeakValueDictionary()

@@ -13,7 +13,7 @@ from tensorlet.base import errors
 from tensorlet.compiler.ir.extents import Extent, is_static, key, measured_in, same
 from tensorlet.compiler.ir.planning_values import SMALL, objects, work_out
 from tensorlet.compiler.ir.traced import Traced
-from tensorlet.compiler.ir.tracer import Declined, Tracer, is_text, parts_of
+from tensorlet.compiler.ir.tracer import Declined, Local, Tracer, is_text, parts_of
 from tensorlet.compiler.ir.values import MOVES, Scope, Value
 from tensorlet.compiler.routines import NativeRoutine, Result, strings
 from tensorlet.core.arrays import BOOL, INT64, Array, NotKnown, Shape
@@ -36,6 +36,16 @@ class RoutineTracer(Tracer):
         self._scopes: dict[int, Scope] = {}
         """Where each measured symbol is defined."""
         self._effects: dict[Any, Value] = {}
+
+    def pack_variants(self) -> None:
+        if not self.may_pack:
+            super().pack_variants()
+        self.has_packed = True
+
+    def local(self, variable: Local, value: Any) -> Local:
+        self.pack_variants()
+        self.variables[variable] = value
+        return variable
 
     @staticmethod
     def accepts(dtype: np.dtype) -> bool:

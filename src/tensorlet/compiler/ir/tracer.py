@@ -47,6 +47,10 @@ class CheckFailed(Exception):
     """Compiled code met data that it does not take, and has changed nothing. NumPy is to redo the work."""
 
 
+class Local(Variable):
+    """A variable that a program makes for itself, and that has no content outside it."""
+
+
 def compilable(dtype: np.dtype) -> bool:
     """Whether the IR can hold it. A back end may take less: see `Tracer.accepts`."""
     return dtype.kind in "biufc" or dtype in HALVES
@@ -67,7 +71,10 @@ def is_text(array: np.ndarray) -> bool:
 
 class Tracer(Arrays):
     is_native = True
-    takes_routines = False
+    takes_routines = has_packed = False
+    may_pack = True
+    context: Any = None
+    """That of the host op which is being traced."""
 
     def __init__(self, frozen: Collection[Variable] = ()) -> None:
         self.symbols = Symbols()
@@ -289,7 +296,8 @@ class Tracer(Arrays):
         if variable not in self.variables:
             raise Declined("it initialises a variable")
         self.variables[variable] = value
-        self.written[variable] = None
+        if not isinstance(variable, Local):
+            self.written[variable] = None
 
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[None]:
@@ -382,7 +390,7 @@ class Tracer(Arrays):
     def loop(
         self, proceed: Callable[[list[Array]], Array], body: Callable[[list[Array]], list[Array]], state: list[Array]
     ) -> list[Array]:
-        before, count = self.variables, len(state)
+        before = self.variables
         assigned: list[Variable] = []
         for _ in range(4):  # the body shows which variables it assigns, and gives a list its final form
             scope = Scope(self.scope, is_loop=True)
@@ -400,7 +408,8 @@ class Tracer(Arrays):
             if not found and list(map(_form, state)) == list(map(_form, following)):
                 break
             assigned += found
-            state = [*self._densified(state[:count], following), *(before[variable] for variable in assigned)]
+            following += map(self.variables.__getitem__, found)
+            state = self._densified([*state, *map(before.__getitem__, found)], following)
         else:
             raise Declined("a value's shape or kind differs between iterations")
         self._require_alike(following, current, "iterations")

@@ -162,8 +162,12 @@ class Assembler:
             else:
                 modes, arguments = [*modes, "number"], [*arguments, given]
                 continue
-            wanted = {"int": INT64, "Strings": INT64, "bytes": ARRAYS["Bytes"]}.get(kind) or ARRAYS[kind]
-            assert must(view.buffer).dtype == wanted, f"{routine.source.__name__} takes {kind}"
+            dtype, wanted = (
+                must(view.buffer).dtype,
+                {"int": "Words", "Strings": "Words", "bytes": "Bytes"}.get(kind, kind),
+            )
+            assert kind == "Raw" or dtype == ARRAYS[wanted], f"{routine.source.__name__} takes {kind}, not {dtype}"
+            size *= dtype.itemsize if kind == "Raw" else 1
             modes, arguments = [*modes, mode], [*arguments, view, *[size] * (mode != "scalar")]
         makes_strings = any(isinstance(given, Result) and given.is_text for given in facts["arguments"])
         row = self._call(routine, modes, [*map(self.place, [*arguments, next(results)])], makes_strings)

@@ -35,6 +35,8 @@ Strings: TypeAlias = np.ndarray
 """Objects. Only `bytes` can be read, and only None can be overwritten."""
 Addresses: TypeAlias = np.ndarray
 """int64, read as the strings that a program has left there. Nothing can check these."""
+Raw: TypeAlias = np.ndarray
+"""In a program, an array of any type, as its bytes. Writing strings so is not checked."""
 Begin: TypeAlias = int
 End: TypeAlias = int
 """A range of tasks."""

@@ -14,7 +14,7 @@ from tensorlet.compiler.llvm.builder import Builder, Int
 from tensorlet.compiler.routines import reals
 
 _CODES = {"Words": "i8", "Bytes": "u1", "Flags": "?", "Floats": "f4", "Strings": "O"}
-_CODES |= {"Ints": "i4", "Reals": "f4", "Doubles": "f8", "Addresses": "i8"}
+_CODES |= {"Ints": "i4", "Reals": "f4", "Doubles": "f8", "Addresses": "i8", "Raw": "u1"}
 ARRAYS = {name: np.dtype(code) for name, code in _CODES.items()}
 _OBJECTS = {"bytes": bytes, "ndarray": np.ndarray, "none": None}
 _FUNCTIONS = [

@@ -72,6 +72,8 @@ class _Piece:
         def within(inputs: Iterable[Output], control: Iterable[Node]) -> list[Node]:
             found = []
             for source in map(resolve, inputs):
+                if source.node.op == "NoOp":  # a Switch whose condition has been raised
+                    raise Unstructured(f"{source.name!r} is used outside the branches that its predicate chooses")
                 if inside(source.node) or is_free_constant(source.node):
                     found.append(source.node)
                 else:

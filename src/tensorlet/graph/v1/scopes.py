@@ -90,6 +90,8 @@ class Scopes:
         for node in function.graph.nodes.values():
             if node.op == "Enter":
                 self._enters[node.attrs["frame_name"]].append(node)
+        waiting = (node for node in function.graph.nodes.values() if node.op != "NextIteration")
+        self._awaited = {earlier for node in waiting for earlier in node.control}
         nodes: list[Node | str] = [*function.graph.nodes.values()]
         for item in post_order(nodes, self._before, refuse_cycle):
             if isinstance(item, str):
@@ -135,9 +137,7 @@ class Scopes:
         if node.op == "Merge":
             return self._merge(node)
         if node.op == "ControlTrigger":
-            if any(self.of[earlier].loop for earlier in node.control):
-                raise Unstructured(f"{node.name!r} waits for a node in a loop")
-            return self.root
+            return self._trigger(node)
         scope = self._deepest(node.inputs, node.control, node.name)
         loop = scope.loop
         if node.op == "Exit":
@@ -158,6 +158,16 @@ class Scopes:
         elif node.op == "NextIteration" and (loop is None or scope is not loop.body):
             raise Unstructured(f"NextIteration node {node.name!r} is not in the body of a loop")
         return scope
+
+    def _trigger(self, node: Node) -> LiveScope:
+        """In a loop it also fires after the last round, which a NextIteration, being dead then, cannot tell."""
+        loop, *others = {self.of[earlier].loop for earlier in node.control} or {None}
+        if loop is None and not others:
+            return self.root
+        in_body = loop and all(self.of[earlier].is_within(loop.body) for earlier in node.control)
+        if others or not loop or not in_body or node in self._awaited:
+            raise Unstructured(f"{node.name!r} waits for a node in a loop")
+        return loop.body
 
     def _switch(self, node: Node, scope: LiveScope) -> None:
         predicate, loop = self._origins.get(node.inputs[1].node, node.inputs[1]), scope.loop

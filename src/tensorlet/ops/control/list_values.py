@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tensorlet.base import errors
+from tensorlet.compiler.ir.traced import Traced
 from tensorlet.core.arrays import BOOL, Array, Arrays, Composite, NotKnown, Shape, invalid
 from tensorlet.core.dtypes import DType, variant
+from tensorlet.ops.control.piles import Pile
 
 Partial: TypeAlias = tuple[Any, ...] | None
 """A shape that may lack extents or its rank. Unlike in a `TensorShape`, an extent may be a symbol."""
@@ -182,8 +185,12 @@ class TensorList(Composite):
 
     def indexable(self, xp: Arrays, hint: Partial = None) -> Array:
         """`stacked`, for indices that only the compiled code will know."""
+        if self.element_dtype is variant:
+            if any(not isinstance(item, Traced) for item in self.overlay().values()):
+                raise NotKnown("a list holds lists")
+            xp.pack_variants()
         try:
-            if self.element_dtype is not variant and is_full(self.element_shape(hint)):
+            if is_full(self.element_shape(hint)):
                 return self.stacked(xp, hint)
         except errors.InvalidArgumentError as error:
             raise NotKnown("the items of a list differ in shape") from error
@@ -220,9 +227,16 @@ class TensorList(Composite):
         layout = this.base is not None, tuple(overlay), _forms(list(overlay.values()))
         return "list", this.element_dtype.name, open_axes, this.limit, layout
 
-    def densified(self, xp: Arrays, like: TensorList) -> TensorList:
-        if not isinstance(like, TensorList) or like.element_dtype is variant or like.length != self.length:
-            raise NotKnown("a list changes its length, or holds lists")
+    def densified(self, xp: Arrays, like: Any) -> Any:
+        if isinstance(like, TensorList) and like.length > self.length:
+            item = like.item(xp, int(like.length) - 1)
+            like = Pile.empty(xp, self, boxed(item), may_repeat=like.length == 1) if item is not None else None
+        if isinstance(like, Pile):
+            return reduce(Pile.pushed, (self.item(xp, index) for index in range(self.length)), like.emptied())
+        if not isinstance(like, TensorList) or like.length != self.length:
+            raise NotKnown("a list changes its length")
+        if like.element_dtype is variant and (like.base is None or like.pages):
+            raise NotKnown("a list holds lists")
         like = like._compact()
         result = self
         if like.base is not None:

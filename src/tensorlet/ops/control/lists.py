@@ -6,23 +6,31 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core.arrays import INT64, Array, Arrays, NotKnown, invalid
+from tensorlet.core.arrays import INT64, Array, Arrays, Composite, NotKnown, invalid
 from tensorlet.core.dtypes import DType, variant
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.checks import of_kind
 from tensorlet.ops.control import list_gradients  # noqa: F401  (registers them)
 from tensorlet.ops.control.list_values import Optional, Partial, TensorList, boxed, full, is_full, merge, show, unboxed
+from tensorlet.ops.control.piles import Pile
 from tensorlet.ops.rules import SCALAR, UNKNOWN, like_input, scalar, unknown
 
 
 def _list(value: Any, dtype: DType | None = None) -> TensorList:
     value = unboxed(value, variant)
+    if type(value) is Pile:
+        rows = value.stacked()
+        value = TensorList.make(value.xp, value.element_dtype, value.declared, rows.shape[0], rows, value.limit)
     if not isinstance(value, TensorList):
         raise invalid(f"expected one tensor list, got {type(value).__name__}")
     if dtype is not None and dtype is not value.element_dtype:
         raise invalid(f"Invalid data types; op elements {dtype.name} but list elements {value.element_dtype.name}")
     return value
+
+
+def _is_pile(value: Any, dtype: DType | None = None) -> bool:
+    return type(value) is Pile and dtype in (None, value.element_dtype)
 
 
 def _shape(xp: Arrays, operand: Array) -> Partial:
@@ -89,12 +97,12 @@ def from_tensor(xp: Arrays, tensor: Array, element_shape: Array, *, element_dtyp
 
 @op("TensorListLength", shape=scalar)
 def length(xp: Arrays, handle: Any) -> Array:
-    return xp.extents(_list(handle).length, np.int32)
+    return handle.count if _is_pile(handle) else xp.extents(_list(handle).length, np.int32)
 
 
 @op("TensorListElementShape", shape=unknown)
 def get_element_shape(xp: Arrays, handle: Any, *, shape_type: DType) -> Array:
-    declared = _list(handle).declared
+    declared = (handle if _is_pile(handle) else _list(handle)).declared
     return xp.extents(-1 if declared is None else [-1 if n is None else n for n in declared], shape_type.storage)
 
 
@@ -128,12 +136,18 @@ def get_item(xp: Arrays, handle: Any, index: Array, element_shape: Array, *, ele
 @op("TensorListSetItem", shape=scalar)
 def set_item(
     xp: Arrays, handle: Any, index: Array, item: Array, *, element_dtype: DType, resize_if_index_out_of_bounds: bool
-) -> TensorList:
+) -> TensorList | Pile:
+    if resize_if_index_out_of_bounds and _is_pile(handle, element_dtype):
+        xp.check(xp.reshape(index, ()) == handle.count, ValueError)  # any other index is left to NumPy
+        return handle.pushed(item)
     items, place = _list(handle, element_dtype), _index(index)
     merge(items.declared, item.shape)
     if place is None:
         if resize_if_index_out_of_bounds and items.length == 0:
-            raise NotKnown("a list grows")
+            xp.check(index == 0, ValueError)
+            return Pile.empty(xp, items, item, may_repeat=False).pushed(item)
+        if isinstance(item, Composite):
+            raise NotKnown("a list holds lists")
         rows = items.indexable(xp, item.shape)
         _check_range(xp, items, index)  # a list that has to grow does so when the region is redone on NumPy
         return items.with_rows(xp.scatter("set", rows, xp.reshape(index, ()), item))
@@ -145,7 +159,9 @@ def set_item(
 
 
 @op("TensorListPushBack", shape=scalar)
-def push_back(xp: Arrays, handle: Any, item: Array, *, element_dtype: DType) -> TensorList:
+def push_back(xp: Arrays, handle: Any, item: Array, *, element_dtype: DType) -> TensorList | Pile:
+    if _is_pile(handle, element_dtype):
+        return handle.pushed(item)
     items = _list(handle, element_dtype)
     merge(items.declared, item.shape)
     if items.limit != -1 and items.length >= items.limit:
@@ -154,7 +170,9 @@ def push_back(xp: Arrays, handle: Any, item: Array, *, element_dtype: DType) -> 
 
 
 @op("TensorListPopBack", shape=lambda c: [SCALAR, c.held(0)])
-def pop_back(xp: Arrays, handle: Any, element_shape: Array, *, element_dtype: DType) -> tuple[TensorList, Array]:
+def pop_back(xp: Arrays, handle: Any, element_shape: Array, *, element_dtype: DType) -> tuple[Any, Array]:
+    if _is_pile(handle, element_dtype):
+        return handle.popped()
     items = _list(handle, element_dtype)
     if items.length == 0:
         raise invalid("Trying to pop from an empty list.")

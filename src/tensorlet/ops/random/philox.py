@@ -144,7 +144,7 @@ class StreamPlace:
 
     def __init__(self, seed: int, seed2: int, restartable: bool = False) -> None:
         self._seeds, self._restartable = (seed, seed2), restartable
-        self._lock = locks.new()
+        self.lock = locks.new()
         self._start()
 
     def _era(self) -> int:
@@ -153,16 +153,16 @@ class StreamPlace:
 
     def _start(self) -> None:
         seed, seed2 = (secrets.randbits(64), secrets.randbits(64)) if self._seeds == (0, 0) else self._seeds
-        self._stream = Stream(*(np.array([part % (1 << 64)], UINT64) for part in (seed, 0, seed2)))
+        self.stream = Stream(*(np.array([part % (1 << 64)], UINT64) for part in (seed, 0, seed2)))
         self._started = self._era()
 
     def reserve(self, blocks: int) -> Stream:
         """Returns the stream as it stands, and moves past `blocks` of it."""
-        with self._lock:
+        with self.lock:
             if self._started != self._era():
                 self._start()
-            stream = self._stream
-            self._stream = stream.skip(NUMPY, np.array([blocks], UINT64))
+            stream = self.stream
+            self.stream = stream.skip(NUMPY, np.array([blocks], UINT64))
         return stream
 
 
@@ -182,8 +182,13 @@ own_streams: ContextVar[Resources | None] = ContextVar("streams", default=None)
 """While an iterator works, the places of the random nodes in its dataset's functions."""
 
 
-def reserve(context: Context, seed: int, seed2: int, blocks: int) -> Stream:
-    """The next `blocks` of the stream that the running node keeps from call to call."""
+def place_of(context: Context, seed: int, seed2: int) -> StreamPlace:
+    """What the running node keeps from call to call."""
     if (streams := own_streams.get()) is not None:
-        return streams.get(context.identity, lambda: StreamPlace(seed, seed2)).reserve(blocks)
-    return context.state(lambda: StreamPlace(seed, seed2, context.environment.config is None)).reserve(blocks)
+        return streams.get(context.identity, lambda: StreamPlace(seed, seed2))
+    return context.state(lambda: StreamPlace(seed, seed2, context.environment.config is None))
+
+
+def reserve(context: Context, seed: int, seed2: int, blocks: int) -> Stream:
+    """The next `blocks` of the running node's stream."""
+    return place_of(context, seed, seed2).reserve(blocks)

@@ -32,7 +32,7 @@ from tensorlet.ops.calculus import (
 )
 from tensorlet.ops.checks import scalar_count
 from tensorlet.ops.rules import SCALAR, UNKNOWN, from_value
-from tensorlet.ops.sparse import traced_rows
+from tensorlet.ops.sparse import packed_ragged, traced_rows
 from tensorlet.ops.sparse.partitions import extent, filled, largest, lengths_of, padded, ranges, splits_of
 
 VECTOR = TensorShape([None])
@@ -278,6 +278,16 @@ def ragged_to_variant(
     if nested_splits or batched_input:
         _nested_lengths(nested_splits, values)
     return np.fromiter(map(whole.row, range(whole.rows)), object, whole.rows) if batched_input else whole
+
+
+@traced("RaggedTensorToVariant")
+def _(xp: Arrays, nested_splits: list[Array], values: Array, *, batched_input: bool, Tvalues: DType) -> Array:
+    return packed_ragged.pack(xp, nested_splits, values, batched_input, Tvalues)
+
+
+@traced("RaggedTensorFromVariant")
+def _(xp: Arrays, encoded: Any, *, input_ragged_rank: int, output_ragged_rank: int, Tvalues: DType) -> tuple:
+    return packed_ragged.unpack(xp, encoded, input_ragged_rank, output_ragged_rank, Tvalues)
 
 
 def _components(encoded: Any) -> tuple[tuple[int, ...], list[Any]]:

@@ -21,6 +21,7 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.checks import of_kind, require_rank, scalar_item
 from tensorlet.ops.rules import SCALAR, fixed, like, scalar, unknown
+from tensorlet.ops.state import traced_arrays  # noqa: F401  (registers them)
 
 _FLOW = np.zeros((), np.float32)
 _LAXER = "an array that is run as a tensor list does not refuse a second write to an index, or a second read"

@@ -39,6 +39,11 @@ class Instruction:
     def op(self) -> str:
         return self.node.op
 
+    @property
+    def procedures(self) -> list[Any]:
+        """Those of a bound instruction's functions."""
+        return [one for each in self.functions.values() for one in (each if isinstance(each, tuple) else [each])]
+
     def bind(self, environment: Environment, procedures: dict[str, Any]) -> Instruction:
         poll()
         node, self.functions = self.node, procedures
@@ -54,6 +59,7 @@ class Instruction:
         poll()
         try:
             if first and self.host:
+                first.context = self.first
                 return kernels.bind(self.op, self.node.attrs, traced=True)(first, inputs)
             return self.kernel(first or self.first, inputs)
         except kernels.KERNEL_FAULTS as error:

@@ -26,7 +26,7 @@ class Native(Backend):
     compiles = has_symbols = True
 
     def tracer_for(self, procedure: Procedure) -> type[Tracer]:
-        if not (procedure.has_traced_host_ops() and binary.strings_are_readable()):
+        if not (procedure.needs_routines() and binary.strings_are_readable()):
             return Tracer
         from tensorlet.compiler.ir.routine_tracer import RoutineTracer
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from tensorlet.graph.pruning import prune
 from tensorlet.ops.control.functional import LOOPS
 from tensorlet.runtime.plan import folding
 from tensorlet.runtime.plan.backends import Backend
+from tensorlet.runtime.plan.draws import RESERVE
 from tensorlet.runtime.plan.inlining import MAX_CALL_DEPTH, check_call, first_argument, functions_of
 from tensorlet.runtime.plan.instructions import Instruction, in_turn, run
 from tensorlet.runtime.plan.listing import Listing, flatten, forwards_inputs
@@ -87,19 +88,27 @@ class Procedure:
                 seen.update(callees(instruction.functions))
         return missing
 
-    def has_traced_host_ops(self) -> bool:
-        """Whether it, or a function that it calls, has an op that a program does with routines."""
+    def nested(self, functions: Iterable[Function]) -> list[Instruction]:
+        """All that these functions hold, with those that they call. None is prepared for this."""
 
         def inside(function: Function) -> list[Instruction]:
             return listing.instructions if (listing := self.listing_of(function)) else []
 
-        def called(instructions: Sequence[Instruction]) -> list[Function]:
-            return [callee for each in instructions for callee in callees(each.functions)]
+        def called(function: Function) -> list[Function]:
+            return [callee for each in inside(function) for callee in callees(each.functions)]
 
-        functions = post_order(called(inside(self.function)), lambda function: called(inside(function)))
-        nested = (i.op in registry.TRACED for f in functions for i in inside(f) if registry.find(i.op))
-        own = (each.has_traced_form if each.host else each.op in registry.TRACED for each in self.instructions)
-        return any(own) or any(nested)
+        return [each for function in post_order(list(functions), called) for each in inside(function)]
+
+    def needs_routines(self) -> bool:
+        """Whether it has a host op that a program can do itself, or a loop that draws numbers or grows a list."""
+        inner = self.nested(one.function for each in self.instructions for one in each.procedures if not each.host)
+        traced = {each.op for each in inner if registry.find(each.op) and each.op in registry.TRACED}
+        traced |= {i.op for i in self.instructions if (i.has_traced_form if i.host else i.op in registry.TRACED)}
+        bodies = [each.functions["body"].function for each in self.instructions if each.op in LOOPS]
+        return bool(traced - {RESERVE}) or any(
+            each.op in (RESERVE, "TensorListPushBack") or each.node.attrs.get("resize_if_index_out_of_bounds")
+            for each in self.nested([*bodies, *(each.functions["body"] for each in inner if each.op in LOOPS)])
+        )
 
     def prepared(self) -> Procedure:
         if not self._is_prepared:

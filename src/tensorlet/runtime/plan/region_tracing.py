@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from tensorlet.base import cancellation, errors
 from tensorlet.compiler.ir.extents import Extent, same
 from tensorlet.compiler.ir.planning_values import objects
 from tensorlet.compiler.ir.traced import Traced
-from tensorlet.compiler.ir.tracer import Declined, Tracer, parts_of
+from tensorlet.compiler.ir.tracer import Declined, Local, Tracer, parts_of
 from tensorlet.compiler.ir.values import Value
 from tensorlet.core.arrays import Composite, NotKnown
+from tensorlet.core.dtypes import DType, variant
 from tensorlet.core.resources import Variable
 from tensorlet.runtime.plan.instructions import Instruction
 from tensorlet.runtime.plan.regions import FAULT, Position, Region, arrays_of, form_of, number_at
@@ -73,6 +74,15 @@ def record(tracer: Tracer, region: Region, values: dict[int, Any], candidates: M
             values.update(zip(instruction.outputs, results))
             region.instructions.append(instruction)
             done.add(instruction)
+
+
+def has_packed_results(tracer: Tracer, slots: Mapping[int, Any], types: Sequence[DType]) -> bool:
+    """Whether a variant or a handle that would leave the region might be in the form that only compiled code knows."""
+    variants = [value for slot, value in slots.items() if types[slot] is variant]
+    variants += [tracer.variables[each] for each in tracer.written if each.dtype is variant]
+    if any(isinstance(part, Local) for value in slots.values() for part in parts_of(value)):
+        return True
+    return any(getattr(part, "dtype", None) == np.dtype(object) for value in variants for part in parts_of(value))
 
 
 def export(tracer: Tracer, region: Region, slots: Mapping[int, Any], before: Mapping[Any, Any]) -> None:

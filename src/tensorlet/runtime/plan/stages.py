@@ -19,7 +19,7 @@ from tensorlet.compiler.ir.tracer import CheckFailed, Tracer
 from tensorlet.core import dtypes
 from tensorlet.core.resources import Variable, locks_of
 from tensorlet.ops.control.functional import LOOPS
-from tensorlet.runtime.plan import region_tracing
+from tensorlet.runtime.plan import draws, region_tracing
 from tensorlet.runtime.plan.backends import Runnable
 from tensorlet.runtime.plan.instructions import Instruction, in_turn, run
 from tensorlet.runtime.plan.regions import ARRAYS, Position, Region, arrays_of, flat, form_of
@@ -39,7 +39,9 @@ Needs = Mapping[Instruction, set[Instruction]]
 
 
 def _host_reason(instruction: Instruction, procedure: Procedure, tracer: type[Tracer], has_loop: bool) -> str:
-    if instruction.host and not (instruction.has_traced_form and tracer.takes_routines):
+    if instruction.host and not (
+        instruction.has_traced_form and instruction.op != draws.RESERVE and tracer.takes_routines
+    ):
         return "host op"
     for slot in (*instruction.inputs, *instruction.outputs):
         dtype = procedure.listing.dtypes[slot]
@@ -88,6 +90,7 @@ class Stage:
         self.inputs = [slot for slot in read if slot not in constants]
         held = dict.fromkeys(constants[slot] for slot in read if isinstance(constants.get(slot), Variable))
         self.variables = [variable for variable in held if variable not in procedure.frozen]
+        self.variables += draws.streams_in_loops(self.candidates) if tracer.takes_routines else []
         self.regions: list[Region] = []
         self.pinned: list[int] = []
         """The input arrays whose elements some region depends on."""
@@ -290,9 +293,12 @@ class Stage:
         """A new region for these values of its slots and variables, and the tracer that holds its IR."""
         return opening.traced_widely(partial(self._trace, given), varying, flat(list(given.values())))
 
-    def _trace(self, given: Mapping[Any, Any], choice: opening.SymbolChoice) -> tuple[Region, Tracer]:
+    def _trace(
+        self, given: Mapping[Any, Any], choice: opening.SymbolChoice, may_pack: bool = True
+    ) -> tuple[Region, Tracer]:
         procedure, region = self.procedure, Region()
         tracer = self.tracer(procedure.frozen)
+        tracer.may_pack, choice.symbols = may_pack, {}
         values = {**procedure.constants, **region_tracing.declare(tracer, region, given, choice)}
         before = dict(tracer.variables)
         region_tracing.record(tracer, region, values, self.candidates)
@@ -300,6 +306,8 @@ class Stage:
         made = dict.fromkeys(slot for each in region.instructions for slot in each.outputs)
         live = self.live_after(set(region.instructions)) & made.keys()
         wanted = {slot: values[slot] for slot in (*procedure.listing.outputs, *made) if slot in live}
+        if tracer.has_packed and region_tracing.has_packed_results(tracer, wanted, procedure.listing.dtypes):
+            return self._trace(given, choice, may_pack=False)
         region_tracing.export(tracer, region, wanted, before)
         return region, tracer
 

@@ -102,10 +102,9 @@ def _change_nothing(instructions: Iterable[Instruction]) -> bool:
 def _changes_nothing(instruction: Instruction) -> bool:
     op, facts = instruction.op, signature(instruction.op)
     if instruction.functions:
-        inner = [each for f in instruction.functions.values() for each in (f if isinstance(f, tuple) else [f])]
         return op in FUNCTIONAL and all(
             each.depth < _DEEPEST and each.prepared().dead_tokens is None and _change_nothing(each.instructions)
-            for each in inner
+            for each in instruction.procedures
         )
     if op in _HARMLESS or facts is None:
         return op in _HARMLESS

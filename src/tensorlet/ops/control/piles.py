@@ -1,0 +1,101 @@
+"""A list that grows or shrinks in a compiled loop. Each item is packed into a string, after the address of the last."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tensorlet.compiler.ir.traced import Traced
+from tensorlet.compiler.routines import Result, packing
+from tensorlet.core.arrays import BOOL, INT64, Array, Composite, NotKnown
+from tensorlet.core.dtypes import DType, variant
+from tensorlet.core.sizes import is_empty, is_measured
+
+_SMALL = 256
+
+
+def _identity(item: Array) -> Hashable:
+    """The same for an item that is certainly the same in every turn of a loop, and None for any other."""
+    if isinstance(item, Traced):
+        return item.value if item.value.scope.parent is None else None
+    return (item.shape, item.tobytes()) if item.size <= _SMALL and not item.dtype.hasobject else None
+
+
+@dataclass(frozen=True, eq=False)
+class Pile(Composite):
+    xp: Any
+    element_dtype: DType
+    declared: Any
+    limit: int
+    outline: Array
+    """An empty array, whose other extents are an item's."""
+    top: Array
+    count: Array
+    repeated: Array = None
+    """The item, if all are one. Gradients keep shapes in lists, which must stay known when planning."""
+    shape, ndim = (), 0
+
+    @classmethod
+    def empty(cls, xp: Any, like: Any, item: Array, may_repeat: bool) -> Pile:
+        """For the items of the list `like`, of which one is given."""
+        if like.element_dtype is variant or is_measured(*item.shape):
+            raise NotKnown("a list that grows holds lists, or items whose size depends on data")
+        xp.pack_variants()
+        repeated = item if (may_repeat and _identity(item) is not None) or is_empty(item.size) else None
+        start = xp.zeros((0, *item.shape), BOOL), xp.zeros((), object), xp.zeros((), np.int32)
+        return cls(xp, like.element_dtype, like.declared, like.limit, *start, repeated)
+
+    def emptied(self) -> Pile:
+        return replace(self, top=self.xp.zeros((), object), count=self.xp.zeros((), np.int32))
+
+    def pushed(self, item: Array) -> Pile:
+        xp, top = self.xp, self.top
+        if isinstance(item, Composite) or item is None or item.shape != self.outline.shape[1:]:
+            raise NotKnown("the items of a list that grows differ in shape")
+        xp.check(self.limit == -1 or self.count < self.limit, ValueError)
+        if self.repeated is None:
+            size = item.size * item.dtype.itemsize
+            scratch = Result([packing.HEAD + size], np.uint8, False)
+            _, top, _ = packing.pack(xp, top, item, np.arange(2), size, scratch, Result((), object))
+        elif _identity(item) != _identity(self.repeated) and not is_empty(item.size):
+            raise NotKnown("a list gets one item first, and others later")
+        return replace(self, top=top, count=xp.map("add", self.count, 1))
+
+    def popped(self) -> tuple[Pile, Array]:
+        xp, top, item = self.xp, self.top, self.repeated
+        xp.check(self.count > 0, ValueError)
+        if item is None:
+            room = Result(self.outline.shape[1:], self.element_dtype.storage, False)
+            top, item, _ = packing.unpack(xp, top, Result((), object), room)
+        return replace(self, top=top, count=xp.map("sub", self.count, 1)), item
+
+    def stacked(self) -> Array:
+        xp, shape = self.xp, (self.xp.one_int(self.count), *self.outline.shape[1:])
+        if self.repeated is not None or is_empty(math.prod(shape)):
+            return (
+                xp.zeros(shape, self.element_dtype.storage)
+                if self.repeated is None
+                else xp.broadcast(self.repeated, shape)
+            )
+
+        def step(state: list[Any]) -> list[Any]:
+            rest, item = state[0].popped()
+            return [rest, xp.scatter("set", state[1], xp.cast(rest.count, INT64), item)]
+
+        return xp.loop(lambda state: state[0].count > 0, step, [self, xp.zeros(shape, self.element_dtype.storage)])[1]
+
+    def parts(self) -> list[Array]:
+        return [self.outline, self.top, self.count]
+
+    def with_parts(self, parts: list[Array]) -> Pile:
+        return replace(self, outline=parts[0], top=parts[1], count=parts[2])
+
+    def form(self) -> Hashable:
+        return "pile", self.element_dtype.name, self.limit, self.repeated is not None and _identity(self.repeated)
+
+    def densified(self, xp: Any, like: Any) -> Pile:
+        raise NotKnown("a list that grows changes its form")
