@@ -132,7 +132,7 @@ def _passes(tracer: Tracer, machine: Machine, private: bool) -> Program:
     _show("interleave", printing.steps, steps, aliases)
 
     # From steps to machine code, and the table that says when to run which.
-    assembler.program.inputs, assembler.program.outputs = inputs, outputs
+    assembler.program.inputs, assembler.program.outputs = list(inputs), list(outputs)
     assembler.block(steps)
     program = assembler.finish()
     if assembler.measurements or texts is not None or any(dtype.hasobject for _, dtype in inputs):

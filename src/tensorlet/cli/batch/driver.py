@@ -84,7 +84,8 @@ def _kept(job: BatchJob, model: Model, found: Sequence[Source], cluster: DaskPoo
     surveys = deque[Task](Survey(job, source) for source in found)
     done = cluster.run(surveys) if cluster else ((task, task(model)) for task in surveys)
     kept: dict[str, kinds.Kind] = {}
-    waiting, due = {}, 0
+    waiting: dict[int, Any] = {}
+    due = 0
     for task, result in done:
         waiting[task.source.number] = result
         while due in waiting:

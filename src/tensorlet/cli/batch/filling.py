@@ -24,7 +24,7 @@ def filled(chunk: Chunk, fills: Mapping[str, Fill]) -> tuple[dict[str, Column], 
             if column.dtype.kind != "f" or not np.isnan(column).any():
                 continue
             column = column.tolist()
-        columns[name] = [_filled(value, fill, fill.count, gaps, place) for place, value in enumerate(column)]
+        columns[name] = [_filled(value, fill, fill.length, gaps, place) for place, value in enumerate(column)]
     return columns, gaps
 
 

@@ -90,7 +90,7 @@ class RoutineTracer(Tracer):
         is_traced = any(isinstance(x, Traced) for x in operands)
         if is_traced and any(x.dtype.hasobject for x in operands):
             if primitive in ("eq", "ne"):
-                equal = self._equal_strings(*operands, shape)
+                equal = self._equal_strings(operands, shape)
                 return equal if primitive == "eq" else self.map("not", equal)
             if primitive not in _ON_STRINGS or params.get("kind", "set") != "set":
                 raise Declined(f"there is no generated code for the {primitive} of strings")
@@ -100,8 +100,8 @@ class RoutineTracer(Tracer):
             assert extent - smaller(operands[1].size, 1) >= 0  # becomes a check that there is a row to clamp to
         return super().apply(primitive, operands, shape, dtype, **params)
 
-    def _equal_strings(self, a: Array, b: Array, shape: Shape) -> Array:
-        a, b = (x if same(x.size, 1) else self.broadcast(x, shape) for x in (a, b))
+    def _equal_strings(self, pair: Sequence[Array], shape: Shape) -> Array:
+        a, b = (x if same(x.size, 1) else self.broadcast(x, shape) for x in pair)
         return strings.equal(self, a, b, Result(shape, BOOL))[0]
 
     def _once(self, identity: Any, make: Callable[[], Value]) -> Value:

@@ -64,7 +64,7 @@ def _form(value: Any) -> Any:
     return value.form() if isinstance(value, Composite) else None
 
 
-def is_text(array: np.ndarray) -> bool:
+def is_text(array: Array) -> bool:
     """Whether it holds strings, rather than handles or variants."""
     return array.dtype.hasobject and (not array.size or type(array.flat[0]) is bytes)
 

@@ -151,7 +151,9 @@ class Assembler:
 
     def routine(self, step: Step) -> None:
         facts, arrays, results = step.call.params, zip(step.call.operands, step.flags), iter(step.results)
-        routine, modes, arguments = facts["routine"], [], []
+        routine = facts["routine"]
+        modes: list[Any] = []
+        arguments: list[Any] = []
         kinds = [kind for kind in parameter_kinds(routine.source, routine.reals) if kind not in ("Begin", "End")]
         for kind, given in zip(kinds, facts["arguments"], strict=True):
             if isinstance(given, Result):

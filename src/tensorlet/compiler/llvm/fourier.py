@@ -157,9 +157,13 @@ class _Transform:
 
     def task(self, group: Int) -> None:
         spec, factors = self.spec, radices(self.points)
-        passes = [partial(self._pass, radix, math.prod(factors[:number])) for number, radix in enumerate(factors)]
+        passes: list[Callable[[], None]] = [
+            partial(self._pass, radix, math.prod(factors[:number])) for number, radix in enumerate(factors)
+        ]
         self._squares(spec.source, 2 * (self.points + (spec.kind == "irfft")), group, self._take)
-        for step in {"rfft": [*passes, self._mirror], "irfft": [self._mirror, *passes]}.get(spec.kind, passes):
+        if spec.kind in ("rfft", "irfft"):
+            passes.insert(len(passes) if spec.kind == "rfft" else 0, self._mirror)
+        for step in passes:
             step()
         self._squares(spec.out, 2 * (self.points + (spec.kind == "rfft")), group, self._give)
 

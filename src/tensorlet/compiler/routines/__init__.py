@@ -82,7 +82,7 @@ class NativeRoutine:
             sizes = (math.prod(x.shape) for x in arguments if hasattr(x, "shape") and getattr(x, "is_cleared", True))
             return xp.routine(self, arguments, 1 if tasks is None else tasks, sum(sizes) if cycles is None else cycles)
         results = {n: _made(x) for n, x in enumerate(arguments) if isinstance(x, Result)}
-        given = [
+        given: list[Any] = [
             x.ravel() if isinstance(x, np.ndarray) else x for x in map(results.get, range(len(arguments)), arguments)
         ]
         given = given if tasks is None else [0, tasks, *given]

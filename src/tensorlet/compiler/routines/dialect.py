@@ -48,6 +48,6 @@ def unlocked(routine: Callable[..., Any]) -> Callable[..., Any]:
     return routine
 
 
-def little_endian(text: bytes, at: int, size: int) -> int:
+def little_endian(text: Any, at: int, size: int) -> int:
     """The unsigned number in `size` bytes, where `size` is the constant 4 or 8."""
     return int.from_bytes(text[at : at + size], "little")

@@ -103,14 +103,14 @@ def unique_integers(keys: Words, room: Words, firsts: Words, starts: Words, numb
     """`number_keys`, given `room` for the slots."""
     distinct = index_integers(keys, _slots(room), firsts)
     number_keys(firsts, starts, numbers)
-    return distinct
+    return distinct  # type: ignore[return-value]  # inside a routine, a call gives the source's result
 
 
 @NativeRoutine
 def unique_strings(keys: Strings, room: Words, firsts: Words, starts: Words, numbers: Words) -> int:
     distinct = index_strings(keys, _slots(room), firsts)
     number_keys(firsts, starts, numbers)
-    return distinct
+    return distinct  # type: ignore[return-value]  # inside a routine, a call gives the source's result
 
 
 @NativeRoutine

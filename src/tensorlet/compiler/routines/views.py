@@ -216,8 +216,8 @@ class Memory(Builder):
             vectors.store(more.times_plus(vectors.splat(self, factor, dtype, lanes), old), place)
 
         with self.nested():
-            done, lanes = 0, 32 // dtype.itemsize
-            for width in (lanes, 1):
+            done: Any = 0
+            for width in (32 // dtype.itemsize, 1):
                 stop = self.index(self.do(f"and i64 {target.count}, {-width}"))
                 self.each(done, stop, partial(add, width), width)
                 done = stop

@@ -55,7 +55,7 @@ def _ordered_integers(xp: Arrays, x: Array) -> Array:
     signed = np.dtype(np.int64 if x.dtype.itemsize == 8 else np.int32)
     if x.dtype.itemsize < 4:
         return xp.cast(x, signed)
-    bits, highest = xp.bitcast(x, signed), int(np.iinfo(signed).max)
+    bits, highest = xp.bitcast(x, signed), (1 << 8 * signed.itemsize - 1) - 1
     if x.dtype.kind != "f":
         return bits ^ ~highest if x.dtype.kind == "u" else bits
     return xp.where(x != x, highest, xp.where(bits < 0, -(bits & highest), bits))

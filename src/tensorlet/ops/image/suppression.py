@@ -104,7 +104,7 @@ def _(
     require_shape(boxes, (scores.shape[0], 4), "boxes")
     xp, dtype = _arrays(first), boxes.dtype
     limit, defaults = _count(xp, max_output_size, "max_output_size", 0), (iou_threshold, np.finfo(dtype).min, 0.0)
-    overlap, floor, sigma = *thresholds, *map(np.array, defaults[len(thresholds) :])
+    overlap, floor, sigma = [*thresholds] + [np.array(x) for x in defaults[len(thresholds) :]]
     sigma = _scalar(xp, sigma, "soft_nms_sigma", FLOAT32)
     xp.check(sigma >= 0, lambda: invalid(f"soft_nms_sigma must not be negative, got {sigma}"))
     decay = xp.where(sigma > 0, -0.5 / sigma, 0)

@@ -235,7 +235,8 @@ def key_and_counter(xp: Arrays, seed: Array) -> tuple[Array, Array]:
 
 @variant("StatelessRandomGetKeyCounterAlg")
 def key_counter_and_algorithm(xp: Arrays, seed: Array) -> tuple[Array, Array, int]:
-    return *key_and_counter(xp, seed), PHILOX
+    key, counter = key_and_counter(xp, seed)
+    return key, counter, PHILOX
 
 
 @variant("RngReadAndSkip", "RngSkip")

@@ -57,7 +57,7 @@ class _StreamVariable(Variable):
     def __init__(self, context: Context, seeds: tuple[int, int]) -> None:
         self.name, self.dtype, self.shape, self.frozen = context.name, dtypes.uint64, TensorShape([3]), False
         self.identity, self._place, self._is_seeded = context.identity, partial(place_of, context, *seeds), any(seeds)
-        self.lock = self._place().lock if self._is_seeded else _NoLock()
+        self.lock: Any = self._place().lock if self._is_seeded else _NoLock()
 
     @property
     def value(self) -> np.ndarray:

@@ -63,7 +63,8 @@ def _stateless(seed: TensorLike, alg: Any = None) -> Draw:
         mixer = keyed(as_tensor([SEED_MIXER], dtypes.uint64), ops.Cast(seed, DstT=dtypes.uint64), number)
         words = mixer("StatelessRandomUniformFullIntV2", [2], dtype=dtypes.uint64)
         return keyed(words[:1], words * np.array([0, 1], np.uint64), number)
-    return keyed(*ops.StatelessRandomGetKeyCounter(seed), number)
+    key, counter = ops.StatelessRandomGetKeyCounter(seed)
+    return keyed(key, counter, number)
 
 
 def repeatable(seed: int | None) -> Draw:

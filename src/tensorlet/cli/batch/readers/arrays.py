@@ -46,7 +46,9 @@ class NpyReader(Reader):
         found = {}
         for name in filter(wanted, self._types):
             dtype = self._types[name].base
-            kind = {"S": kinds.BYTES, "b": kinds.BOOL, "f": kinds.FLOAT, "i": kinds.LONG}.get(dtype.kind, kinds.TEXT)
+            kind: kinds.Kind = {"S": kinds.BYTES, "b": kinds.BOOL, "f": kinds.FLOAT, "i": kinds.LONG}.get(
+                dtype.kind, kinds.TEXT
+            )
             if self.options.format == "parquet" and dtype.kind in "fiuM":
                 import pyarrow
 

@@ -39,7 +39,7 @@ class Fill(NamedTuple):
     value: int | float | str
     fixed: bool
     """Whether the input's rows have one size, so that an empty list is a gap too."""
-    count: int | None
+    length: int | None
     """How many values the column has in a row, if that is known and more than one."""
 
 

@@ -65,7 +65,7 @@ class JsonLinesReader(TextReader):
 
     def _typed(self, content: Any, wanted: Wanted) -> dict[str, Any]:
         row = _parse(content)
-        level = [row] if content.count("[") + content.count("{") > MAX_KEPT_DEPTH else []
+        level: list[Any] = [row] if content.count("[") + content.count("{") > MAX_KEPT_DEPTH else []
         for _ in range(MAX_KEPT_DEPTH + 1):
             if not level:
                 return {name: value for name, value in row.items() if wanted(name)}
