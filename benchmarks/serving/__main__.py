@@ -110,7 +110,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5, help="of each turn")
     options, flags = parser.parse_known_args()
     if absent := [name for name in options.models if not (options.work / name / "expected.npz").exists()]:
-        raise SystemExit(f"First run: python -m benchmarks --models {' '.join(absent)} --engines tensorlet")
+        raise SystemExit(f"First run: python -m benchmarks --models {','.join(absent)} --engines tensorlet")
     rows = [row for name in options.models for row in measure(options.work.resolve() / name, options, flags)]
     print(f"{cpu_name()}, {options.clients} clients\n")
     print(table(["Model", "Runtime", "Requests a second", "Median (ms)", "99th percentile (ms)"], rows))

@@ -21,7 +21,6 @@ from tests.serving.support import running, save_version
 def options_of(monkeypatch, *arguments):
     found = []
     monkeypatch.setattr(workers, "serve", found.append)
-    monkeypatch.setattr(workers, "leave", lambda: None)
     with pytest.raises(SystemExit, match="0"):
         main(["serve", *arguments])
     return found[0]

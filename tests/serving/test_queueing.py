@@ -138,6 +138,7 @@ def test_what_cannot_be_batched_runs_alone(tmp_path):
         tmp_path / "1",
         module,
         total=(lambda x: {"y": tf.reduce_sum(x) + module.seen * 0}, spec),
+        fixed=(lambda x: {"y": x - tf.reduce_mean(x)}, tf.TensorSpec([2])),
         count=(lambda x: {"y": x * 0 + module.seen.assign_add(1.0)}, spec),
     )
     (tmp_path / "1" / "batching_params.pbtxt").write_text("max_batch_size { value: 4 } allowed_batch_sizes: 4")
@@ -146,3 +147,5 @@ def test_what_cannot_be_batched_runs_alone(tmp_path):
         assert servable.signature("total").rules.sizes == (4,) and servable.signature("count").rules is None
         assert server.predict({"x": np.float32([1, 2])}, signature_name="total")["y"] == 3
         assert server.predict({"x": np.float32([1])}, signature_name="count")["y"] == [1]
+    with running(model_base_path=tmp_path, enable_batching=True) as server:
+        assert server.server.catalog.models["m"].servables[1].signature("fixed").rules is None

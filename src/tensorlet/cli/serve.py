@@ -55,7 +55,6 @@ def serve(model: str, version: bool, **flags: Any) -> None:
         from tensorlet.serving import workers
 
         workers.serve(options)
-        workers.leave()
 
 
 def _parameters() -> list[Parameter]:

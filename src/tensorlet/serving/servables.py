@@ -16,7 +16,8 @@ class ServedSignature:
         self.name, self.method_name, self.run = name, definition.method_name, runner.run
         self.inputs, self.outputs = runner.inputs, sorted(definition.outputs)
         self.defaults = {key: to_array(tensor) for key, tensor in definition.defaults.items()}
-        self.rules = None if runner.changes_state else rules
+        is_fixed = any(dim.size >= 0 for info in definition.inputs.values() for dim in info.tensor_shape.dim[:1])
+        self.rules = None if runner.changes_state or (is_fixed and not (rules and rules.sizes)) else rules
         """None unless requests are batched. A batch that fails is run again in parts, so it must have no effects."""
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import os
 import signal
 import sys
 import threading
 from collections.abc import Callable
+from typing import NoReturn
 
 from tensorlet.base import settings
 from tensorlet.compiler.machine import thread_count
@@ -41,7 +43,7 @@ class ModelServer:
         sys.setswitchinterval(_SWITCH_SECONDS)
         gc.freeze()  # Requests wait while old versions are collected, so leave the modules out of that.
         for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
+            signal.signal(number, lambda *_: leave())  # A container's first process ignores signals by default.
         self.load()
 
         async def until_signalled() -> None:
@@ -95,3 +97,9 @@ def announce(options: ServerOptions) -> None:
     places += [f"REST at {scheme}://{options.address(options.rest_port)}/v1/models"] * bool(options.rest_port)
     hint = ". Other machines cannot connect unless you give --host" * (options.host == ServerOptions.host)
     log(f"Serving {' and '.join(places)}{hint}")
+
+
+def leave() -> NoReturn:
+    """Ends the process without waiting for a version that is loading, or for a call that nobody wants any more."""
+    sys.stderr.flush()
+    os._exit(0)

@@ -84,10 +84,11 @@ class ModelVersions:
     def refresh(self) -> None:
         """Loads before it unloads, and unloads nothing unless something that the policy wants is being served."""
         try:
-            paths = self._listing()
+            self._meet_policy(self._listing())
         except Exception as error:
             self._report(status_of(error))
-            return
+
+    def _meet_policy(self, paths: dict[int, str]) -> None:
         policy, numbers = self.config.model_version_policy, sorted(paths, reverse=True)
         if (choice := policy.WhichOneof("policy_choice")) == "specific":
             numbers = [number for number in numbers if number in policy.specific.versions]
@@ -136,9 +137,7 @@ class ModelVersions:
         last, is_served, options = self._attempts.get(number), number in self.servables, self._options
         if last and last.status == OK and is_served and last.files[0] == path and monotonic() < last.due:
             return
-        if (files := _files_of(path)) is None:
-            return
-        tries = 1
+        files, tries = _files_of(path), 1
         if last and last.files == files and last.status != OK:
             if last.tries > options.max_num_load_retries or monotonic() < last.due:
                 return
@@ -186,17 +185,14 @@ def not_found(name: str, number: int | None) -> errors.OpError:
     return errors.NotFoundError(None, None, f"Servable not found for request: {request}")
 
 
-def _files_of(path: str) -> list[Any] | None:
-    """The path, and the size and time of each file that loading might read. None if they cannot be listed just now."""
-    try:
-        return [path, *([] if is_web(path) else _stats(path, _PARTS, 3))]
-    except errors.OpError:
-        return None
+def _files_of(path: str) -> list[Any]:
+    """The path, and the size and time of each file that loading might read."""
+    return [path, *([] if is_web(path) else _stats(path, _PARTS, 3))]
 
 
 def _stats(path: str, starts: tuple[str, ...], depth: int) -> Iterator[tuple[str, int, int]]:
     files = filesystem.for_path(path)
-    with suppress(*ABSENT):
+    with suppress(*ABSENT, errors.PermissionDeniedError):  # Loading will report these.
         if not (stat := files.stat(path)).is_directory:
             yield path, stat.length, stat.mtime_nsec
         for name in sorted(files.listdir(path)) if stat.is_directory and depth else ():

@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import signal
 import socket
-import sys
 import tempfile
 import threading
 from contextlib import suppress
@@ -17,7 +16,7 @@ from typing import Any
 from tensorlet.serving import engine
 from tensorlet.serving.faults import log, status_of
 from tensorlet.serving.options import ServerOptions
-from tensorlet.serving.server import STOP_SIGNALS, ModelServer, announce
+from tensorlet.serving.server import STOP_SIGNALS, ModelServer, announce, leave
 from tensorlet.serving.siblings import Siblings
 
 _PAUSE = 1.0
@@ -25,12 +24,12 @@ _PAUSE = 1.0
 
 
 def serve(options: ServerOptions, opener: engine.Opener = engine.open_model) -> None:
-    """Returns after SIGTERM or Ctrl-C, once the requests have been answered."""
+    """Ends after SIGTERM or Ctrl-C, once the requests have been answered."""
     for port in filter(None, (options.port, options.rest_port)):
         _check_free(options, port)
     if options.workers == 1:
         ModelServer(options, opener).run(lambda: announce(options))
-        return
+        leave()
     with tempfile.TemporaryDirectory(prefix="tensorlet-") as folder:
         _Supervisor(options, opener, folder).run()
 
@@ -120,10 +119,3 @@ def _work(options: ServerOptions, opener: engine.Opener, siblings: Siblings, pip
     except Exception as error:
         pipe.send(status_of(error)[1])
     leave()
-
-
-def leave() -> None:
-    """Ends the process without waiting for a version that is loading, or for a call that nobody wants any more."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(0)
