@@ -13,6 +13,7 @@ from benchmarks.serving.soak import soak
 from tensorlet.saving.targets import loader_of
 from tensorlet.serving import engine, protocol
 from tests.absences import needs_linux
+from tests.filesystem.servers import s3, s3_server  # noqa: F401
 from tests.serving.support import Gated, refused, running, save, save_version
 
 WEIGHTS = "variables/variables.data-00000-of-00001"
@@ -101,7 +102,8 @@ def test_it_keeps_serving_when_its_folder_goes(tmp_path, capsys):
         assert server.version_answering() == 1
 
 
-def test_versions_on_another_filesystem(tmp_path):
+@pytest.mark.parametrize("scheme", ["ram", "s3"])
+def test_versions_on_another_filesystem(tmp_path, request, scheme):
     def upload(number):
         folder = save_version(tmp_path, number)
         for path in filter(lambda path: path.is_file(), folder.rglob("*")):
@@ -109,7 +111,7 @@ def test_versions_on_another_filesystem(tmp_path):
             tf.io.gfile.makedirs(target.rpartition("/")[0])
             tf.io.gfile.copy(str(path), target)
 
-    base = f"ram://{tmp_path.name}"
+    base = request.getfixturevalue("s3") if scheme == "s3" else f"ram://{tmp_path.name}"
     upload(1)
     with running(model_base_path=base) as server:
         upload(2)
