@@ -19,11 +19,6 @@ def cases(*kinds):
 CASES = cases("models", "traps")
 """Other tests use these too."""
 ALL_CASES = [*CASES, *cases("refused", "slow")]
-STILL_FAILING = [
-    "bert_tokenizer",
-    "decision_forest",
-    "ranking_example_lists",
-]
 
 
 def recorded(arrays, key):
@@ -68,8 +63,7 @@ def test_the_models_are_there():
 
 
 @pytest.mark.parametrize("folder", ALL_CASES, ids=lambda folder: folder.name)
-def test_recorded_answers(folder, compiler, request):
-    request.applymarker(pytest.mark.xfail(folder.name in STILL_FAILING, reason="not implemented", strict=True))
+def test_recorded_answers(folder, compiler):
     case = json.loads((folder / "case.json").read_text())
     check_answers(folder, case, runner(folder, case))
 

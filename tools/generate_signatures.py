@@ -1,12 +1,15 @@
 """Regenerates `src/tensorlet/core/signatures.txt` from an installed TensorFlow.
 
 Only facts are kept: argument names and types, attr types, defaults and limits. Each line is an op's name, a tab, and
-the JSON list `[inputs, outputs, attrs, stateful]`. Usage: `python tools/generate_signatures.py`.
+the JSON list `[inputs, outputs, attrs, stateful]`. Usage: `python tools/generate_signatures.py [ADD_ON]`.
+
+With `text` it writes the file of the ops that tensorflow-text adds, and with `forests` that of ydf-tf's.
 """
 
 import inspect
 import json
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import tensorflow as tf
@@ -14,6 +17,7 @@ from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.client import pywrap_tf_session
 
 TARGET = Path(__file__).parents[1] / "src/tensorlet/core/signatures.txt"
+ADD_ONS = {"text": "tensorflow_text", "forests": "ydf_tf"}
 FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b", "type": "type"}
 
 
@@ -75,9 +79,15 @@ def registered_ops():
     return op_def_pb2.OpList.FromString(pywrap_tf_session.TF_GetBuffer(buffer)).op
 
 
-def main():
-    lines = []
-    for op in sorted(registered_ops(), key=lambda op: op.name):
+def added_ops(add_on):
+    before = {op.name for op in registered_ops()}
+    import_module(ADD_ONS[add_on])
+    return [op for op in registered_ops() if op.name not in before]
+
+
+def main(add_on=None):
+    lines, target = [], TARGET.with_stem(f"signatures_of_{add_on}") if add_on else TARGET
+    for op in sorted(added_ops(add_on) if add_on else registered_ops(), key=lambda op: op.name):
         facts = [
             [describe_arg(arg) for arg in op.input_arg],
             [describe_arg(arg) for arg in op.output_arg],
@@ -86,9 +96,9 @@ def main():
         ]
         add_keywords(op, *facts[:3])
         lines.append(f"{op.name}\t{json.dumps(facts, separators=(',', ':'))}\n")
-    TARGET.write_text("".join(lines), encoding="ascii", newline="\n")
-    print(f"Wrote {len(lines)} ops of TensorFlow {tf.__version__} to {TARGET}")
+    target.write_text("".join(lines), encoding="ascii", newline="\n")
+    print(f"Wrote {len(lines)} ops of TensorFlow {tf.__version__} to {target}")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

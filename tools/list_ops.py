@@ -20,8 +20,8 @@ MAX_LISTED = 8
 DTYPES = {value for value in vars(dtypes).values() if isinstance(value, dtypes.DType)}
 INTRODUCTION = """# Ops
 
-Tensorlet runs {total} of TensorFlow's ops. `tensorlet check MODEL` lists whatever a model needs and Tensorlet lacks.
-Each section below has up to three lists:
+Tensorlet runs {total} ops of TensorFlow, TensorFlow Text and decision forests. `tensorlet check MODEL` lists whatever a
+model needs and Tensorlet lacks. Each section below has up to three lists:
 
 - **Compiled** ops, {compiled} in all, can become native code. Such an op still runs on NumPy in some cases, as with
   strings and complex numbers, and `tensorlet explain` then says why.

@@ -1,6 +1,7 @@
 """`tensorlet show`, `check`, `explain` and `bench`, and what all the commands say of files that are not models."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,19 @@ def test_check_lists_only_what_a_request_needs(cli, graph, digits):
     outcome = cli("check", graph, "--fetch", "exotic", "--json")
     assert outcome.status == 1
     assert outcome.json["missing"] == {"exotic": {"op Frobnicate": ["first"], "op Transmogrify": ["second"]}}
+
+
+def test_check_names_the_add_on_or_the_extra(cli, monkeypatch):
+    nodes = {"warp": "Addons>Resampler", "forest": "SimpleMLCreateModelResource"}
+    Path("add_ons.pbtxt").write_text("".join(f'node {{ name: "{name}" op: "{op}" }}' for name, op in nodes.items()))
+    assert cli("check", "add_ons.pbtxt", "--fetch", "forest").status == 0
+    monkeypatch.setitem(sys.modules, "ydf", None)
+    assert cli("check", "add_ons.pbtxt", "--fetch", "warp", "--fetch", "forest", "--json").json["missing"] == {
+        "warp, forest": {
+            "op Addons>Resampler of TensorFlow Addons": ["warp"],
+            "SimpleMLCreateModelResource without the extra tensorlet[forests] (pip install ydf)": ["forest"],
+        }
+    }
 
 
 def test_check_covers_initialisation_and_every_signature(cli):

@@ -1,4 +1,5 @@
 import pytest
+import tensorflow_text  # noqa: F401  (registers its ops)
 
 from tensorlet.base import errors
 from tensorlet.core import dtypes, signatures
@@ -9,7 +10,7 @@ from tools.generate_signatures import registered_ops
 
 def test_the_data_is_tensorflows():
     theirs = {op.name: op for op in registered_ops()}
-    for name in signatures.names():
+    for name in (*signatures.names(), *(name for name in signatures.add_on_names() if "SimpleML" not in name)):
         mine, op = signature(name), theirs[name]
         assert [arg.name for arg in (*mine.inputs, *mine.outputs)] == [a.name for a in (*op.input_arg, *op.output_arg)]
         assert [(attr.name, attr.type, attr.has_default) for attr in mine.attrs.values()] == [

@@ -36,10 +36,11 @@ def test_it_meets_requirements_and_pip_removes_it(environment):
     before = files(environment)
     environment.run(*DROPIN, "install")
     assert environment.run("-c", VERSIONS) == "2.22.0 2.22.0"
-    environment.run(*DROPIN, "install", "--version", "2.15", "--also", "TensorFlow_CPU")
+    environment.run(*DROPIN, "install", "--version", "2.15", "--also", "TensorFlow_CPU", "--also", "ydf-tf")
+    assert environment.run("-I", "-c", "import tensorflow_text, ydf_tf; print(ydf_tf.__name__)") == "ydf_tf"
     assert environment.run("-I", "-c", VERSIONS) == "2.15.0 2.15.0"
     assert environment.run("-m", "tensorlet.dropin", "-c", VERSIONS) == "2.15.0 2.15.0"
-    said = pip_install(environment, "app", "1", ["tensorflow[and-cuda]==2.15.0", "tensorflow-cpu==2.15.0"])
+    said = pip_install(environment, "app", "1", ["tensorflow[and-cuda]==2.15.0", "tensorflow-cpu==2.15.0", "ydf-tf"])
     assert "already satisfied: h5py" in said and said.endswith("Successfully installed app-1")
     environment.run(*PIP, "uninstall", "--yes", "tensorflow", "app")
     assert files(environment) == before
@@ -109,5 +110,5 @@ def test_an_interruption_at_any_step_is_mended(environment):
             assert os.listdir(folder) == ["borrowed.pth"]
         print(step)
     """
-    assert environment.run("-c", program) == "4"
+    assert environment.run("-c", program) == "7"
     assert environment.run("-c", VERSIONS) == "2.16.0 2.16.0"

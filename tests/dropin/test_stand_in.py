@@ -37,6 +37,15 @@ def real(tmp_path):
     return package.parent
 
 
+def test_add_ons_can_be_imported_for_their_ops(run):
+    assert run(*LAUNCHER, "-c", "import tensorflow_text as a, tensorflow_decision_forests; print(a.__name__)") == [
+        "tensorflow_text"
+    ]
+    assert "does not have the Python functions" in run(
+        *LAUNCHER, "-c", "import tensorflow_text as text; text.BertTokenizer", status=1
+    )
+
+
 def test_there_is_no_tensorflow_until_it_is_asked_for(run):
     assert "No module named 'tensorflow'" in run("-c", "import tensorlet.dropin, tensorflow", status=1)
 

@@ -11,10 +11,10 @@ from google.protobuf import text_format
 
 from tensorlet.formats import messages, table
 from tensorlet.formats.checksums import masked_crc
-from tests.fuzz import graphs, values
-from tests.fuzz.seeds import Seed
+from tests.fuzz import fields, graphs, values
+from tests.fuzz.seeds import EMBEDDED, Seed
 
-SHARES = {"graph": 86, "saved_model": 9, "checkpoint": 3, "records": 2}
+SHARES = {"graph": 80, "add_on": 6, "saved_model": 9, "checkpoint": 3, "records": 2}
 COMPILED_SHARE = 0.5
 
 
@@ -41,7 +41,7 @@ class Cases:
         model = replace(seed, files=dict(seed.files), calls=[(what, dict(feeds)) for what, feeds in seed.calls])
         with np.errstate(all="ignore"):
             changes = getattr(self, kind)(rng, model)
-        return Case(model, changes, rng.random() < COMPILED_SHARE and kind in ("graph", "saved_model"))
+        return Case(model, changes, rng.random() < COMPILED_SHARE and kind in ("graph", "add_on", "saved_model"))
 
     def _structure(self, rng, graph, model):
         mutator = graphs.Mutator(rng, graph, model.calls, self.donors)
@@ -58,6 +58,25 @@ class Cases:
         changes = self._structure(rng, graph, model)
         model.files["model.pb"] = graph.SerializeToString(deterministic=True)
         return changes
+
+    def add_on(self, rng, model):
+        """Changes a file beside the graph, or else the model that is inside it."""
+        if names := [name for name, content in model.files.items() if content and name != "model.pb"]:
+            name = rng.choice(names)
+            if name.endswith(".txt") or rng.random() < 0.2:
+                return _damage(rng, model, name)
+            model.files[name] = fields.mutate(rng, name, model.files[name])
+            return [name]
+        graph = messages.GraphDef.FromString(model.files["model.pb"])
+        for node in graph.node:
+            if node.name == EMBEDDED:
+                tensor = node.attr["value"].tensor
+                tensor.tensor_content = _damage_inside(rng, tensor.tensor_content)
+                tensor.tensor_shape.dim[0].size = len(tensor.tensor_content)
+            elif "model" in node.attr:
+                node.attr["model"].s = _damage_inside(rng, node.attr["model"].s)
+        model.files["model.pb"] = graph.SerializeToString(deterministic=True)
+        return ["embedded"]
 
     def saved_model(self, rng, model):
         choice = rng.random()
@@ -118,6 +137,17 @@ def _damage(rng, model, name):
     for _ in changes:
         model.files[name] = values.mutate_bytes(rng, model.files[name])
     return changes
+
+
+def _damage_inside(rng, data):
+    """Mostly keeps the length, and often aims at the ends, where the tables of fields are."""
+    if rng.random() < 0.2:
+        return values.mutate_bytes(rng, data) or b"\0"
+    data = bytearray(data)
+    places = rng.choice([range(len(data)), range(len(data)), range(128), range(-1200, 0)])
+    for _ in range(rng.choice([1, 2, 4, 1 + len(places) // 100])):
+        data[rng.choice(places) % len(data)] ^= rng.choice([1 << rng.randrange(8), rng.randrange(256)])
+    return bytes(data)
 
 
 def _damage_block(rng, data):

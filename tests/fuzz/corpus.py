@@ -12,6 +12,7 @@ import tensorflow as tf
 
 import tensorlet
 from tensorlet.core.signatures import signature
+from tests.fuzz import add_ons
 from tests.fuzz.seeds import Seed, add_constant, add_node, may_be_fed, new_graph
 from tests.ops.harness import as_call, plain
 from tests.ops.records import RECORDS
@@ -58,7 +59,7 @@ def from_records(families=None):
         importlib.import_module(module)
     for op, record in sorted(RECORDS.items()):
         if record.generate.__module__ in modules:
-            cases = [case for case in record.cases() if not case.fails]
+            cases = [case for case in record.cases() if not (case.fails or case.check)]
             for case in random.Random(op).sample(cases, min(len(cases), CASES_PER_OP)):
                 data, calls = (scenario if case.build else one_op)(op, case)
                 sizes = [x.size for _, feeds in calls for x in feeds.values()]
@@ -115,4 +116,4 @@ def data_files():
 
 def write(path, families=None):
     """`families` names the modules of records to draw on, such as "lists"; by default, all."""
-    Path(path).write_bytes(pickle.dumps([*from_records(families), *from_shared(), *data_files()]))
+    Path(path).write_bytes(pickle.dumps([*from_records(families), *from_shared(), *add_ons.seeds(), *data_files()]))

@@ -7,12 +7,15 @@ import numpy as np
 from tensorlet.formats import messages, tensor_proto
 from tensorlet.graph import attr_values
 
+EMBEDDED = "embedded"
+"""The name of a constant that holds a tokenizer's model."""
+
 
 @dataclass
 class Seed:
     name: str
     kind: str
-    """graph, saved_model, checkpoint or records."""
+    """graph, saved_model, checkpoint, records, or add_on for a graph with data that an op parses."""
     files: dict[str, bytes]
     calls: list[tuple] = field(default_factory=list)
     """For a graph, pairs of fetches and feeds; for a SavedModel, pairs of a signature's name and its inputs."""

@@ -35,6 +35,8 @@ def _warm_up():
         for found in pkgutil.walk_packages(path, f"tensorlet.{package}."):
             if ".stablehlo." not in found.name:  # which would load JAX
                 importlib.import_module(found.name)
+    for library in ("regex", "sentencepiece", "ydf"):
+        importlib.import_module(library)
     tf.config.threading.set_intra_op_parallelism_threads(2)
     pool.get(machine.current())
     gc.freeze()

@@ -14,6 +14,7 @@ import numpy as np
 import tensorlet as tf
 from tensorlet.base import errors, settings
 from tensorlet.compiler.running.program import Executable
+from tensorlet.filesystem.access import allowing
 from tensorlet.formats.records import read_records
 from tensorlet.runtime.plan.procedures import Procedure
 from tensorlet.runtime.plan.regions import CompilerWarning
@@ -64,7 +65,7 @@ def _arrays(results):
 
 def _open(model, folder):
     """Loads the model, and returns the function that makes a call."""
-    if model.kind == "graph":
+    if model.kind in ("graph", "add_on"):
         return tf.load(folder / next(iter(model.files))).run
     if model.kind == "records":
         return lambda compression, _: [*read_records(str(folder / "data"), compression)]
@@ -143,7 +144,8 @@ class Trial:
     def judge(self):
         verdict, seconds = self.verdict, self.case.seconds
         tf.config.set_limits(**LIMITS | self.case.limits)
-        with warnings.catch_warnings(record=True) as warned, self._noting(Executable, "attempt", "native"):
+        own_files = allowing([str(self.folder)] if self.case.model.kind == "add_on" else [])
+        with warnings.catch_warnings(record=True) as warned, self._noting(Executable, "attempt", "native"), own_files:
             warnings.simplefilter("ignore")
             warnings.simplefilter("always", CompilerWarning)
             plain = self._run(False, seconds)

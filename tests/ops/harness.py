@@ -209,6 +209,9 @@ def check_record(op, everything):
     cases, tried, checked = RECORDS[op].cases(), [], []
     assert cases, f"the record of {op} is empty"
     for case in cases:
+        if case.check:
+            case.check()
+            continue
         if case.build:
             from tests.ops.scenarios import check_scenario
 

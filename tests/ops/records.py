@@ -30,6 +30,7 @@ class Case:
     compare: object = None
     tolerance: dict = field(default_factory=dict)
     successor: object = None
+    check: object = None
 
     def within(self, rtol, atol, why):
         """Replaces the default tolerance, where TensorFlow's own arithmetic is the cause."""
@@ -65,6 +66,11 @@ def scenario(build, fails=False):
     must raise.
     """
     return Case(build=build, fails=fails)
+
+
+def recorded(check):
+    """For an add-on that cannot be installed beside the tests' TensorFlow: `check()` compares with stored answers."""
+    return Case(check=check)
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.base import errors
+from tensorlet.base import add_ons, errors
 from tensorlet.base.timeouts import interruptible
 from tensorlet.core import dtypes, registry
 from tensorlet.core.signatures import Attr, shown, signature
@@ -46,7 +46,7 @@ def shortfalls(op: str, attrs: Mapping[str, Any]) -> list[str]:
     facts = signature(op)
     found = registry.find(op) if facts else None
     if found is None or facts is None:
-        return [f"op {op}"]
+        return [f"op {op}{add_ons.origin(op)}"]
     missing = [f"{op} with the unknown attr {name}" for name in attrs if name not in facts.attrs and name[:1] != "_"]
     for name, attr in _restricted(op):
         value = attrs.get(name, attr.default)
@@ -55,6 +55,8 @@ def shortfalls(op: str, attrs: Mapping[str, Any]) -> list[str]:
             missing += [f"{op} with {name}={shown(v)}" for v in values if v not in found.limits[name]]
         elif not _is(value, attr.default):
             missing.append(f"{op} with {name}={shown(value)}")
+    if found.needs and (lack := found.needs(attrs)):
+        missing.append(f"{op} {lack}")
     return missing
 
 

@@ -49,6 +49,8 @@ class OpEntry:
     """What else the kernel leaves out or does differently, for the list of ops."""
     constant: bool = False
     """Though stateful, the node gives the same result on every run: it only names a resource."""
+    needs: Callable[[Mapping[str, Any]], str | None] | None = None
+    """Given a node's attrs, says what else keeps it from running, such as "without the extra tensorlet[text]"."""
 
 
 OPS: dict[str, OpEntry] = {}
@@ -110,7 +112,7 @@ def find(name: str) -> OpEntry | None:
 
 
 def all_ops() -> Mapping[str, OpEntry]:
-    """Those of TensorFlow's ops that have a kernel."""
+    """Those of TensorFlow's ops, and of its add-ons', that have a kernel."""
     for loader in _loaders:
         loader(None)
-    return {name: OPS[name] for name in signatures.names() if name in OPS}
+    return {name: OPS[name] for name in (*signatures.names(), *signatures.add_on_names()) if name in OPS}

@@ -1,4 +1,4 @@
-"""The signatures of TensorFlow's ops, read on demand from `signatures.txt` (see `tools/generate_signatures.py`).
+"""The signatures of TensorFlow's ops, read on demand from `signatures*.txt` (see `tools/generate_signatures.py`).
 
 Attr values have one canonical form: a `type` is a DType; a `string` is a `str` (see `as_bytes`); `int`, `float` and
 `bool` are Python's; a `shape` is a TensorShape; a `tensor` is an ndarray; a `func` is a `FuncRef`; a list is a tuple.
@@ -257,19 +257,24 @@ def _attr(facts: dict[str, Any]) -> Attr:
 
 
 @cache
-def _lines() -> dict[str, str]:
-    with open(os.path.join(os.path.dirname(__file__), "signatures.txt"), encoding="ascii") as file:
+def _lines(name: str = "signatures") -> dict[str, str]:
+    with open(os.path.join(os.path.dirname(__file__), f"{name}.txt"), encoding="ascii") as file:
         return dict(line.split("\t", 1) for line in file)
+
+
+@cache
+def _add_on_lines() -> dict[str, str]:
+    return _lines("signatures_of_text") | _lines("signatures_of_forests")
 
 
 _SIGNATURES: dict[str, OpSignature] = {}
 
 
 def signature(name: str) -> OpSignature | None:
-    """The signature of the op `name`, or None if TensorFlow has no such op."""
+    """The signature of the op `name`, or None if there is no such op."""
     found = _SIGNATURES.get(name)
-    if found is None and name in _lines():
-        inputs, outputs, attrs, stateful = json.loads(_lines()[name])
+    if found is None and (line := _lines().get(name) or _add_on_lines().get(name)):
+        inputs, outputs, attrs, stateful = json.loads(line)
         found = OpSignature(name, [*map(_arg, inputs)], [*map(_arg, outputs)], [*map(_attr, attrs)], stateful)
         found = _SIGNATURES.setdefault(name, found)
     return found
@@ -290,3 +295,8 @@ def retract(name: str) -> None:
 def names() -> list[str]:
     """The names of all of TensorFlow's ops, sorted."""
     return list(_lines())
+
+
+def add_on_names() -> list[str]:
+    """The names of the ops of TensorFlow Text and of decision forests, which have signatures too."""
+    return list(_add_on_lines())

@@ -1,13 +1,18 @@
-"""The import hook: it finds `tensorflow`, its submodules and its package metadata."""
+"""The import hook: it finds `tensorflow`, its submodules, its add-ons and its package metadata."""
 
 from __future__ import annotations
 
+import os
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
 from tensorlet.base import TENSORFLOW_VERSION, stand_in
+
+ADD_ONS = ("tensorflow_text", "tensorflow_decision_forests", "ydf_tf")
+"""Each of these is the one module in `ADD_ON_FILE`."""
+ADD_ON_FILE = os.path.join(os.path.dirname(__file__), "_add_on.py")
 
 
 def real_is_imported() -> bool:
@@ -38,6 +43,8 @@ class Finder:
         return real_location() is None
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name in ADD_ONS and self.stands_in():
+            return ModuleSpec(name, SourceFileLoader(name, ADD_ON_FILE), origin=ADD_ON_FILE)
         if name.partition(".")[0] != "tensorflow" or not self.stands_in():
             return None
         from tensorlet.dropin._modules import is_module

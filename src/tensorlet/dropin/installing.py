@@ -1,6 +1,6 @@
 """Puts the stand-in into this Python environment as a distribution named `tensorflow`, and takes it out again.
 
-The distribution is one module and its metadata. Installers treat it as any other, so they can remove or replace it.
+The distribution is a few modules and metadata. Installers treat it as any other, so they can remove or replace it.
 """
 
 from __future__ import annotations
@@ -20,10 +20,12 @@ from importlib.util import cache_from_source
 from pathlib import Path
 
 from tensorlet.base import PACKAGE, TENSORFLOW_VERSION, stand_in
-from tensorlet.dropin._finder import real_location
+from tensorlet.dropin._finder import ADD_ON_FILE, ADD_ONS, real_location
 
 OTHER_NAMES = tuple(f"tensorflow-{kind}" for kind in ("cpu", "gpu", "macos", "intel", "aarch64", "cpu-aws", "rocm"))
 """The other distributions that hold the `tensorflow` package."""
+_ADD_ON_NAMES = ("tensorflow-text", "ydf-tf")
+"""The add-ons whose versions are TensorFlow's."""
 
 _BROUGHT = "absl-py flatbuffers grpcio h5py keras opt-einsum packaging requests six termcolor typing-extensions wrapt"
 """What TensorFlow requires, and so what programs import without requiring it themselves."""
@@ -56,9 +58,10 @@ def install(version: str | None = None, other_names: Sequence[str] = ()) -> str:
     """Replaces any earlier stand-in, and gives the version. If it is interrupted, running it again mends that."""
     version, folder = _full_version(TENSORFLOW_VERSION if version is None else version), packages_folder()
     other_names = sorted(set(map(_canonical, other_names)))
-    if unknown := [name for name in other_names if name not in OTHER_NAMES]:
-        raise ValueError(f"{unknown[0]!r} is not one of TensorFlow's other names, which are {', '.join(OTHER_NAMES)}.")
-    _refuse_real()
+    known = (*OTHER_NAMES, *_ADD_ON_NAMES)
+    if unknown := [name for name in other_names if name not in known]:
+        raise ValueError(f"{unknown[0]!r} is not one of TensorFlow's other names, which are {', '.join(known)}.")
+    _refuse_real(other_names)
     if sys.prefix == sys.base_prefix and Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED").exists():
         raise RuntimeError(f"The system's package manager looks after {sys.executable}. Use a virtual environment.")
     if not os.access(folder, os.W_OK):
@@ -67,13 +70,15 @@ def install(version: str | None = None, other_names: Sequence[str] = ()) -> str:
     for name in other_names:  # The label keeps these files' names apart from those of a real one, installed later.
         others |= _distribution(name, f"{version}+tensorlet", ["Requires-Dist: tensorflow"], {})
     fields = [f"Requires-Dist: {requirement}" for requirement in _requirements()]
-    files = _distribution("tensorflow", version, fields, {stand_in.MODULE: _MODULE, **others})
+    add_ons = {path.name: Path(ADD_ON_FILE).read_bytes() for path in _add_on_paths(folder)}
+    files = _distribution("tensorflow", version, fields, {stand_in.MODULE: _MODULE, **add_ons, **others})
     _delete_unfinished(folder)
     with tempfile.TemporaryDirectory(prefix=_WORK, dir=folder) as work:
         for name, content in files.items():
             (path := Path(work, "new", name)).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-        Path(work, "new", stand_in.MODULE).replace(folder / stand_in.MODULE)
+        for name in (stand_in.MODULE, *add_ons):
+            Path(work, "new", name).replace(folder / name)
         for old in _own_metadata(folder):
             old.rename(Path(work, old.name))
         for new in sorted(Path(work, "new").iterdir()):
@@ -88,11 +93,17 @@ def uninstall() -> bool:
     has_module = stand_in.is_installed_module(str(module))
     for path in own:  # Moved first, so that no installer finds half of one.
         path.rename(Path(tempfile.mkdtemp(prefix=_WORK, dir=folder), path.name))
-    if has_module:
-        Path(cache_from_source(module)).unlink(missing_ok=True)
-        module.unlink()
+    for path in [*_add_on_paths(folder), *[module] * has_module]:
+        Path(cache_from_source(path)).unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
     _delete_unfinished(folder)
     return has_module or bool(own)
+
+
+def _add_on_paths(folder: Path) -> list[Path]:
+    """Where the modules for add-ons are or would go. Somebody else's file of such a name is left alone."""
+    paths = (folder / f"{name}.py" for name in ADD_ONS)
+    return [path for path in paths if not path.exists() or path.read_bytes().startswith(stand_in.MARK)]
 
 
 def _full_version(version: str) -> str:
@@ -119,8 +130,8 @@ def _delete_unfinished(folder: Path) -> None:
         shutil.rmtree(path)
 
 
-def _refuse_real() -> None:
-    for name in ("tensorflow", *OTHER_NAMES, "intel-tensorflow", "tf-nightly", "tf-nightly-cpu"):
+def _refuse_real(other_names: Sequence[str]) -> None:
+    for name in ("tensorflow", *OTHER_NAMES, *other_names, "intel-tensorflow", "tf-nightly", "tf-nightly-cpu"):
         for found in metadata.distributions(name=name):
             if not _is_own(found):
                 raise RuntimeError(
@@ -159,8 +170,9 @@ def _distribution(name: str, version: str, fields: list[str], contents: dict[str
     }
     files = contents | {f"{folder}/{file}": _text(lines) for file, lines in texts.items()}
     record = [f"{path},sha256={_digest(content)},{len(content)}" for path, content in files.items()]
-    if stand_in.MODULE in files:
-        record.append(f"__pycache__/tensorflow.{sys.implementation.cache_tag}.pyc,,")
+    record += [
+        f"__pycache__/{path[:-3]}.{sys.implementation.cache_tag}.pyc,," for path in files if path.endswith(".py")
+    ]
     return files | {f"{folder}/RECORD": _text([*record, f"{folder}/RECORD,,"])}
 
 

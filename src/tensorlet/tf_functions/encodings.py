@@ -46,6 +46,35 @@ def decode_compressed(bytes: TensorLike, compression_type: str = "", name: str |
     return ops.DecodeCompressed(bytes, compression_type=compression_type, name=name)
 
 
+def decode_proto(
+    bytes: TensorLike,
+    message_type: str,
+    field_names: Any,
+    output_types: Any,
+    descriptor_source: Any = "local://",
+    message_format: str = "binary",
+    sanitize: bool = False,
+    name: str | None = None,
+) -> Any:
+    """The `sizes` and padded `values` of some fields of each message. `descriptor_source` must be given."""
+    fields = {"message_type": message_type, "field_names": field_names, "output_types": output_types}
+    form = {"descriptor_source": descriptor_source, "message_format": message_format, "sanitize": sanitize}
+    return ops.DecodeProtoV2(bytes, **fields, **form, name=name)
+
+
+def encode_proto(
+    sizes: TensorLike,
+    values: Any,
+    field_names: Any,
+    message_type: str,
+    descriptor_source: Any = "local://",
+    name: str | None = None,
+) -> Tensor:
+    """The inverse of `decode_proto`."""
+    fields = {"field_names": field_names, "message_type": message_type}
+    return ops.EncodeProto(sizes, values, **fields, descriptor_source=descriptor_source, name=name)
+
+
 def serialize_tensor(tensor: TensorLike, name: str | None = None) -> Tensor:
     """The bytes of a TensorProto."""
     return ops.SerializeTensor(tensor, name=name)

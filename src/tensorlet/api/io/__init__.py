@@ -7,7 +7,7 @@ _NAMES = {
     __name__: "gfile",
     "tensorlet.tf_functions.encodings": (
         "decode_base64 decode_compressed decode_csv decode_raw encode_base64 matching_files parse_tensor read_file "
-        "serialize_tensor write_file"
+        "decode_proto encode_proto serialize_tensor write_file"
     ),
     "tensorlet.tf_functions.image.image_files": (
         "decode_bmp decode_gif decode_image decode_jpeg decode_png encode_jpeg encode_png extract_jpeg_shape is_jpeg"

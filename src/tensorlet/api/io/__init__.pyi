@@ -7,8 +7,10 @@ from tensorlet.api.compat.v1.python_io import TFRecordWriter as TFRecordWriter
 from tensorlet.tf_functions.encodings import decode_base64 as decode_base64
 from tensorlet.tf_functions.encodings import decode_compressed as decode_compressed
 from tensorlet.tf_functions.encodings import decode_csv as decode_csv
+from tensorlet.tf_functions.encodings import decode_proto as decode_proto
 from tensorlet.tf_functions.encodings import decode_raw as decode_raw
 from tensorlet.tf_functions.encodings import encode_base64 as encode_base64
+from tensorlet.tf_functions.encodings import encode_proto as encode_proto
 from tensorlet.tf_functions.encodings import matching_files as matching_files
 from tensorlet.tf_functions.encodings import parse_tensor as parse_tensor
 from tensorlet.tf_functions.encodings import read_file as read_file

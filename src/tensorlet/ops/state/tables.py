@@ -202,7 +202,10 @@ def initialize_from_text_file(
             raise invalid(f"Invalid content in {path}: {error.message}") from None
         return numbers + offset if dtype is dtypes.int32 else numbers  # TensorFlow offsets no other parsed type
 
-    table.restore(column(key_index, table.key_dtype), column(value_index, table.value_dtype))
+    try:
+        table.restore(column(key_index, table.key_dtype), column(value_index, table.value_dtype))
+    except errors.FailedPreconditionError as error:
+        raise errors.reworded(error, f"Invalid content in {path}: {error.message}") from None
 
 
 @host_op("GenerateVocabRemapping", shape=lambda c: fixed([c.attrs["num_new_vocab"]], [])(c))

@@ -54,6 +54,13 @@ class Regex:
         self._pattern = pattern
         self._automata: dict[bool, Automaton | None] = {}
 
+    def search(self, text: bytes | memoryview) -> list[tuple[int, int]]:
+        """The spans of the first match and of its groups. One that is absent is (-1, -1)."""
+        return self._match(self._anchors.UNANCHORED, text, 0, len(text))
+
+    def matches(self, text: bytes | memoryview) -> bool:
+        return self._match(self._anchors.ANCHOR_BOTH, text, 0, len(text))[0] != _NO_MATCH
+
     def ascii_matches(self) -> bytes:
         return bytes(compress(_ASCII, self._full_match([bytes([code]) for code in _ASCII])))
 

@@ -21,9 +21,13 @@ DEFINED: dict[str, Mapping[str, Any]] = {}
 
 
 def define(facts: OpSignature, shape: ShapeRule | None, **fields: Any) -> None:
-    """A name is free unless an op runs under it: TensorFlow's list has its own test ops, such as `Simple`."""
+    """A name is free unless an op runs under it: TensorFlow's list has its own test ops, such as `Simple`.
+
+    An add-on's op is free too, since TensorFlow itself does not have it.
+    """
     name = facts.name
-    signatures.declare(facts, replace=signatures.signature(name) is not None and registry.find(name) is None)
+    own = registry.find(name) if signatures.signature(name) else None
+    signatures.declare(facts, replace=own is None or (name in signatures.add_on_names() and name not in DEFINED))
     vars(raw.ops).pop(name, None)
     DEFINED[name] = fields
     await_kernel(facts, shape)
@@ -34,6 +38,8 @@ def define(facts: OpSignature, shape: ShapeRule | None, **fields: Any) -> None:
         signatures.retract(name)
         extensions.shapeless.discard(name)
         del DEFINED[name], registry.OPS[name]
+        if own:
+            registry.OPS[name] = own
 
     transactions.record(undo, name)
 

@@ -1,0 +1,1 @@
+"""The ops of TensorFlow Text: normalizers, splitters, tokenizers and trimmers."""
