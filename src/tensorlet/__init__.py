@@ -75,6 +75,7 @@ _NAMES = {
     ),
     "tensorlet.tf_functions.sparse": "edit_distance",
     "tensorlet.tf_functions.strings": "as_string",
+    "tensorlet.objects.critical_sections": "CriticalSection",
     "tensorlet.objects.composite": "IndexedSlicesSpec RaggedTensor RaggedTensorSpec SparseTensor SparseTensorSpec",
     "tensorlet.objects.tracing.control_flow": "case cond switch_case while_loop",
     "tensorlet.objects.tracing.func_graph": "init_scope",

@@ -88,6 +88,7 @@ from tensorlet.objects.composite import RaggedTensor as RaggedTensor
 from tensorlet.objects.composite import RaggedTensorSpec as RaggedTensorSpec
 from tensorlet.objects.composite import SparseTensor as SparseTensor
 from tensorlet.objects.composite import SparseTensorSpec as SparseTensorSpec
+from tensorlet.objects.critical_sections import CriticalSection as CriticalSection
 from tensorlet.objects.data.optionals import OptionalSpec as OptionalSpec
 from tensorlet.objects.functions import function as function
 from tensorlet.objects.gradients.gradient_tape import GradientTape as GradientTape

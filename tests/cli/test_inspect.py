@@ -104,6 +104,13 @@ def test_check_covers_initialisation_and_every_signature(cli):
     assert cli("check", "model", "-s", "plain").status == 0
     cli("explain", "model", "-s", "find").refused("CustomImport")
 
+    for function in saved.meta_graphs[0].graph_def.library.function:
+        for node in function.node_def:
+            node.op = node.op.replace("HashTableV2", "CustomTable")
+    Path("model/saved_model.pb").write_bytes(saved.SerializeToString())
+    missing = cli("check", "model", "--json").json["missing"]["find"]
+    assert sorted(missing) == ["op CustomSine", "op CustomTable, to initialise the model"]
+
 
 def test_explain_says_what_ran_where(cli, model):
     report = cli("explain", model, "-s", "mixed", "--shape", "x=5,3", "--threads", "1", "--json").json

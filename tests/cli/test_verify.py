@@ -54,12 +54,15 @@ def nested(tmp_path_factory, child):
     def noisy(x):
         return {"y": inner(x) + tf.random.normal([8], name="noise"), "fine": x * 2}
 
+    def sampled(x):
+        return {"y": tf.random.stateless_categorical(x, 50, [1, 2], name="pick")}
+
     def chaotic(x):
         for _ in range(30):
             x = tf.sin(tf.matmul(x, root.w) * 2)
         return {"y": x}
 
-    spec, functions = tf.TensorSpec([None, 8], name="x"), (call, loop, counted, noisy, chaotic)
+    spec, functions = tf.TensorSpec([None, 8], name="x"), (call, loop, counted, noisy, sampled, chaotic)
     traces = {f.__name__: tf.function(f, autograph=False).get_concrete_function(spec) for f in functions}
     tf.saved_model.save(root, str(folder), traces)
     return folder
@@ -119,6 +122,13 @@ def test_unseeded_ops_are_not_blamed(check, nested):
     outputs = outcome.json["outputs"]
     assert (outcome.status, outputs["y"]["verdict"], outputs["fine"]["verdict"]) == (0, "random", "agrees")
     assert outputs["y"]["unseeded"] == ["noise/RandomStandardNormal (RandomStandardNormal)"]
+
+
+def test_a_documented_difference_in_drawn_numbers_is_not_blamed(check, nested, monkeypatch):
+    """TensorFlow's own numbers depend on its threads, so the difference is made certain here."""
+    monkeypatch.setattr("tensorlet.ops.random.samplers.categorical", lambda _, x, count: np.zeros((len(x), count)))
+    outcome = check(nested, "-s", "sampled", "--json")
+    assert (outcome.status, outcome.json["cause"], outcome.json["outputs"]["y"]["verdict"]) == (0, None, "random")
 
 
 def test_composite_and_unusual_outputs(check, model):

@@ -27,7 +27,7 @@ def test_the_product_of_sparse_matrices(batch, share):
 
 
 def test_sparse_matrices_must_fit():
-    with pytest.raises(tensorlet.errors.InvalidArgumentError, match="Cannot multiply"):
+    with pytest.raises(tensorlet.errors.InvalidArgumentError, match="cannot multiply"):
         product(tensorlet, sparse_matrices, np.ones((2, 3), np.float32), np.ones((2, 3), np.float32))
 
 

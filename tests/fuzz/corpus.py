@@ -20,7 +20,7 @@ from tests.test_shared_models import CASES, recorded
 
 CASES_PER_OP = 4
 LARGEST_INPUT, LARGEST_MODEL = 20_000, 100_000
-OUTSIDE = ("test_xla", "test_collectives", "test_callbacks")
+OUTSIDE = ("test_modules", "test_jit_compile", "test_collectives", "test_callbacks")
 """Records of ops that start other processes, wait for other devices or hold Python functions."""
 
 

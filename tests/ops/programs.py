@@ -103,6 +103,39 @@ def by_an_equal(op):
     assert_same_in_both(lambda tf: differentiated(tf, ours if tf is tensorlet else theirs, X))
 
 
+@checks(
+    "SparseTensorToCSRSparseMatrix", "DenseToCSRSparseMatrix", "CSRSparseMatrixToSparseTensor",
+    "CSRSparseMatrixToDense", "SparseMatrixTranspose", "SparseMatrixMatMul", "SparseMatrixSparseMatMul",
+)  # fmt: skip
+def csr_matrices(op):
+    """Against the same products of dense matrices with zeros in them."""
+    mask, kind = X[:2, :2] > -0.3, {"type": tensorlet.float32}
+
+    def sparse(x):
+        a = ops.DenseToCSRSparseMatrix(x, np.argwhere(mask))
+        b = ops.SparseTensorToCSRSparseMatrix(*ops.CSRSparseMatrixToSparseTensor(a, **kind))
+        square = ops.SparseMatrixSparseMatMul(a, ops.SparseMatrixTranspose(b, **kind), transpose_a=True, **kind)
+        product = ops.SparseMatrixMatMul(a, x, adjoint_a=True, transpose_b=True, transpose_output=True)
+        return ops.CSRSparseMatrixToDense(square, **kind) + product
+
+    def dense(x):
+        a = tensorflow.linalg.matrix_transpose(x * mask)
+        return a @ a + tensorflow.linalg.matrix_transpose(tensorflow.matmul(a, x, transpose_b=True))
+
+    assert_same_in_both(lambda tf: differentiated(tf, sparse if tf is tensorlet else dense, X[:2, :2]))
+
+
+@checks("CompositeTensorVariantFromComponents", "CompositeTensorVariantToComponents")
+def packed_composites(op):
+    def through(x):
+        packed = ops.CompositeTensorVariantFromComponents([x * x, tensorlet.constant([1]), x], metadata="")
+        return ops.CompositeTensorVariantToComponents(packed, metadata="", Tcomponents=["float32", "int32", "float32"])[
+            0
+        ]
+
+    assert_same_in_both(lambda tf: differentiated(tf, through if tf is tensorlet else tf.square, X))
+
+
 @checks("PreventGradient")
 def prevented(op):
     with pytest.raises(LookupError, match="Reason: no way"):

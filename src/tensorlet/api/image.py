@@ -3,6 +3,7 @@
 from tensorlet.api import lazy_names as _lazy_names
 
 _NAMES = {
+    "tensorlet.tf_functions.random.crops": "sample_distorted_bounding_box stateless_sample_distorted_bounding_box",
     "tensorlet.tf_functions.image.images": (
         "ResizeMethod central_crop combined_non_max_suppression crop_and_resize crop_to_bounding_box "
         "draw_bounding_boxes extract_patches flip_left_right flip_up_down image_gradients non_max_suppression "

@@ -61,3 +61,5 @@ from tensorlet.tf_functions.image.images import stateless_random_flip_left_right
 from tensorlet.tf_functions.image.images import stateless_random_flip_up_down as stateless_random_flip_up_down
 from tensorlet.tf_functions.image.images import total_variation as total_variation
 from tensorlet.tf_functions.image.images import transpose as transpose
+from tensorlet.tf_functions.random.crops import sample_distorted_bounding_box as sample_distorted_bounding_box
+from tensorlet.tf_functions.random.crops import stateless_sample_distorted_bounding_box as stateless_sample_distorted_bounding_box

@@ -3,6 +3,7 @@
 from tensorlet.api import lazy_names as _lazy_names
 
 _NAMES = {
+    "tensorlet.tf_functions.random.crops": "sobol_sample",
     "tensorlet.tf_functions.math.elementwise": (
         "acos acosh asin asinh atan atan2 atanh bessel_i0 bessel_i0e bessel_i1 bessel_i1e betainc ceil cos cosh "
         "digamma divide_no_nan equal erf erfc erfinv exp expm1 floor floordiv floormod greater greater_equal igamma "

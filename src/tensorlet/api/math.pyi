@@ -128,3 +128,4 @@ from tensorlet.tf_functions.nn.activations import log_softmax as log_softmax
 from tensorlet.tf_functions.nn.activations import softmax as softmax
 from tensorlet.tf_functions.nn.activations import softplus as softplus
 from tensorlet.tf_functions.nn.activations import softsign as softsign
+from tensorlet.tf_functions.random.crops import sobol_sample as sobol_sample

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 _PACKAGES = {
+    "chunked": "brotli",
     "cluster": "dask distributed",
     "forests": "ydf",
     "gcs": "gcsfs",
@@ -16,6 +17,7 @@ _PACKAGES = {
     "metrics": "prometheus-client",
     "s3": "s3fs",
     "serve": "grpcio aiohttp orjson prometheus-client",
+    "sobol": "scipy",
     "tables": "pyarrow",
     "text": "sentencepiece==0.2.1",
 }

@@ -136,7 +136,8 @@ def render(report: Report) -> None:
     ]
     table(["output", "", "largest difference", ""], rows)
     if unseeded := list(dict.fromkeys(node for facts in outputs.values() for node in facts["unseeded"])):
-        line(f"Random outputs cannot be compared. They depend on ops that have no seed: {listing(unseeded, 5)}.")
+        why = "They depend on ops that have no seed, or that are known to draw other numbers for one"
+        line(f"Random outputs cannot be compared. {why}: {listing(unseeded, 5)}.")
     agreed = "Each op that was compared by itself agrees." if unseeded else "Tensorlet agrees with TensorFlow."
     line(_CAUSES.get(report["cause"], agreed))
     if report["node"]:

@@ -36,8 +36,8 @@ class Layout(NamedTuple):
 
 SAVED_MODEL = Layout(
     "saved_model.pb",
-    rf"saved_model\.pb(txt)?|fingerprint\.pb|keras_metadata\.pb|variables/variables{_BUNDLE}",
-    ("saved_model.pbtxt", "saved_model.pb", "variables/variables.index"),
+    rf"saved_model\.(pb|pbtxt|cpb)|fingerprint\.pb|keras_metadata\.pb|variables/variables{_BUNDLE}",
+    ("saved_model.cpb", "saved_model.pbtxt", "saved_model.pb", "variables/variables.index"),
 )
 
 

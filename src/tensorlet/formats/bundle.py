@@ -15,7 +15,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.signatures import as_bytes, as_text
 from tensorlet.filesystem import mapped
 from tensorlet.filesystem.handles import Sliceable
-from tensorlet.formats import messages, slices, tensor_proto
+from tensorlet.formats import messages, slices, tensor_proto, variants
 from tensorlet.formats.checkpoint import OpenCheckpoint, Stored
 from tensorlet.formats.checksums import masked_crc
 from tensorlet.formats.diagnosis import HEAD_SIZE, corrupt, refuse_foreign
@@ -66,11 +66,11 @@ class Bundle(OpenCheckpoint):
             raise corrupt(self.path, f"a slice of {name} is listed but not stored")
         entry, dtype = self.entry(key), stored.dtype
         shape = stored.shape if part is None else slices.extents(part, stored.shape)
-        if not dtype.is_numpy_compatible:
+        if dtype is dtypes.resource:
             raise errors.UnimplementedError(None, None, f"Reading {name}, of dtype {dtype.name}, is not implemented")
         if entry.size < 0 or entry.offset < 0 or not 0 <= entry.shard_id < self.header.num_shards:
             raise corrupt(self.path, f"the entry of {name} points nowhere")
-        if dtype is not dtypes.string and entry.size != math.prod(shape) * dtype.size:
+        if dtype not in (dtypes.string, dtypes.variant) and entry.size != math.prod(shape) * dtype.size:
             raise corrupt(self.path, f"{name}, of shape {list(shape)}, cannot take {entry.size} bytes")
         path = shard_path(self.prefix, entry.shard_id, self.header.num_shards)
         if entry.shard_id not in self._shards:
@@ -102,6 +102,8 @@ class Bundle(OpenCheckpoint):
 
     def _decode(self, data: memoryview, dtype: dtypes.DType, count: int, checksum: int) -> np.ndarray:
         big_endian = self.header.endianness == 1
+        if dtype is dtypes.variant:
+            return variants.decode(bytes(data), count, checksum)
         if dtype is dtypes.string:  # the lengths as varints, a checksum of them, then the bytes
             lengths, start = tensor_proto.read_lengths(data, count)
             _verify(checksum, lengths.astype(">u4" if big_endian else "<u4"), data[start:])

@@ -19,7 +19,7 @@ from tensorlet.filesystem import layouts
 from tensorlet.filesystem.access import resolve
 from tensorlet.filesystem.paths import split_name
 from tensorlet.filesystem.publishing import delete, publishing
-from tensorlet.formats import messages, slices, tensor_proto
+from tensorlet.formats import messages, slices, tensor_proto, variants
 from tensorlet.formats.bundle import VERSION, Bundle, index_path, shard_path
 from tensorlet.formats.checksums import masked_crc
 from tensorlet.formats.table import write_table
@@ -38,7 +38,7 @@ def write_bundle(prefix: str, tensors: Iterable[tuple[str, str, np.ndarray, DTyp
         key = as_bytes(name)
         if not key or not key[0]:
             raise invalid(f"{name!r} cannot be the name of a saved tensor")
-        if not dtype.is_numpy_compatible:
+        if not dtype.is_numpy_compatible and not variants.are_stored(array):
             raise errors.UnimplementedError(None, None, f"Saving {name}, of dtype {dtype.name}, is not implemented")
         if spec:
             shape, part = slices.parse_spec(spec)
@@ -117,6 +117,8 @@ def _add(entries: dict[bytes, Any], key: bytes, entry: Any) -> None:
 
 
 def _encode(array: np.ndarray, dtype: DType) -> tuple[bytes | memoryview, int]:
+    if dtype is dtypes.variant:
+        return variants.encode(array.flat)
     if dtype is not dtypes.string:
         data = np.ascontiguousarray(array, dtype.storage).reshape(-1).view(np.uint8).data
         return data, masked_crc(data)

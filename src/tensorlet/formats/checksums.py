@@ -14,4 +14,8 @@ def masked_crc(*chunks: Any) -> int:
     for chunk in chunks:
         # Every release of the binding takes bytes and arrays, but not every one takes a memoryview.
         crc = google_crc32c.extend(crc, chunk if isinstance(chunk, bytes) else np.frombuffer(chunk, np.uint8))
+    return masked(crc)
+
+
+def masked(crc: int) -> int:
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF

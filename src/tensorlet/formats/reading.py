@@ -12,7 +12,7 @@ from tensorlet import filesystem
 from tensorlet.base import errors, garbage
 from tensorlet.base.timeouts import interruptible
 from tensorlet.filesystem.base import ABSENT
-from tensorlet.formats import messages
+from tensorlet.formats import chunked, messages
 from tensorlet.formats.diagnosis import HEAD_SIZE, corrupt, refuse_foreign
 
 MAX_MESSAGE_BYTES = 2**31 - 1
@@ -30,6 +30,8 @@ def read_message(path: str, message_type: Any) -> Any:
     refuse_foreign(path, head)
     if not head:
         raise corrupt(path, "it is empty")
+    if head.startswith(chunked.SIGNATURE):
+        return chunked.read_chunked(path, files.read(path), message_type)
     if files.stat(path).length > MAX_MESSAGE_BYTES:
         raise errors.InvalidArgumentError(None, None, f"{path} is not a {name}: a protobuf is smaller than 2 GiB")
     garbage.loads.settle()

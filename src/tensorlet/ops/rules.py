@@ -21,6 +21,11 @@ def scalar(c: ShapeContext) -> TensorShape:
     return SCALAR
 
 
+def handle_shape(c: ShapeContext) -> TensorShape:
+    """For a pair of ops that make a resource. The first version's handle is two strings, and `V2`'s is a scalar."""
+    return SCALAR if c.op.endswith("V2") else TensorShape([2])
+
+
 def like(*inputs: int) -> ShapeRule:
     """Every output has the shape of one input, or each that of its own."""
     return lambda c: c.shapes[inputs[0]] if len(inputs) == 1 else [c.shapes[i] for i in inputs]

@@ -79,7 +79,7 @@ def load_packed(path: str, load: Callable[[str], Model], staging: str = "") -> M
 
 def _model_folder(archive: str, top: str) -> str:
     """The shallowest folder with a SavedModel, or else with a graph or a checkpoint, or else with a Keras file."""
-    for endings in (("saved_model.pb", "saved_model.pbtxt"), _MODEL_FILES, KERAS_SUFFIXES):
+    for endings in (("saved_model.pb", "saved_model.pbtxt", "saved_model.cpb"), _MODEL_FILES, KERAS_SUFFIXES):
         found = [
             folder
             for folder, _, names in os.walk(top)

@@ -20,7 +20,7 @@ from tensorlet.monitoring import reports
 from tensorlet.saving.model import Loader, SavedModel, reading, root_of
 from tensorlet.saving.packed import is_packed, load_packed
 
-FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
+FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.cpb")
 MakeLoader = Callable[[str, str, Any], Loader]
 """Takes the main file, the folder and the meta graph."""
 
@@ -132,9 +132,6 @@ def missing_model(path: str, kind: str) -> errors.OpError:
         hint = "It is a file, not a folder; tensorlet.load opens frozen graphs and checkpoints."
     else:
         names = files.listdir(path)
-        if "saved_model.cpb" in names:
-            message = f"{path} holds a chunked SavedModel (saved_model.cpb), which Tensorlet does not implement"
-            return errors.UnimplementedError(None, None, message)
         nested = [folder for name in names[:200] if _readable_model(folder := filesystem.join(path, name))]
         listing = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "") if names else "nothing"
         hint = (

@@ -23,6 +23,7 @@ from tensorlet.objects import nest
 from tensorlet.objects.trackable import VARIABLE_VALUE
 from tensorlet.objects.variables import Variable, VariableAggregation, VariableSynchronization, variable_of
 from tensorlet.saving.model import Loader, reading, restore_variable, root_of
+from tensorlet.saving.registered_savers import restore_by_graph
 from tensorlet.saving.restored import ALL_TENSORS, restore_object
 from tensorlet.saving.signature import Signature
 from tensorlet.saving.structures import decode_structure
@@ -241,6 +242,13 @@ class ObjectLoader(Loader):
         for number, saved in self._matches(graph.nodes):
             if number in stateful or saved.registered_saver.name:
                 self._attempt(number, self._restore_object, saved, bundle)
+        if savers := ", ".join(sorted({saved.registered_saver.name for saved in graph.nodes} - {""})):
+            empty = {n: self._value(n) for n in self._of_kind("variable") if self._value(n).value is None}
+            try:
+                restore_by_graph(self, empty)
+            except (errors.UnimplementedError, errors.NotFoundError) as error:
+                message = f"The model's graph cannot stand in for the registered saver {savers}: {error.message}"
+                self._failures |= dict.fromkeys(empty, errors.UnimplementedError(None, None, message))
         for number in self._of_kind("variable"):
             if self._value(number).value is None and number not in self._failures:
                 message = (
@@ -272,8 +280,8 @@ class ObjectLoader(Loader):
                         yield slot.slot_variable_node_id, checkpointed[place]
 
     def _restore_object(self, number: int, saved: Any, bundle: Bundle) -> None:
-        if saved.registered_saver.name:
-            message = f"Tensorlet does not implement the registered saver {saved.registered_saver.name}"
+        if saved.registered_saver.name and self._kinds[number] == "resource":
+            message = f"Tensorlet does not implement the registered saver {saved.registered_saver.name} for a resource"
             raise errors.UnimplementedError(None, None, message)
         keys = {attribute.name: attribute.checkpoint_key for attribute in saved.attributes}
         if self._kinds[number] == "variable" and VARIABLE_VALUE in keys:
@@ -326,7 +334,7 @@ class ObjectLoader(Loader):
             raise ValueError(f"the outputs of signature {name!r} are not those of its function")
         for captured in captures.values():
             self._attempt(captured, self._value)
-        bound = {tensor: self._values[captured] for tensor, captured in captures.items() if captured in self._values}
+        bound = {tensor: self._values.get(captured) for tensor, captured in captures.items()}  # None where it failed
         failure = next((self._failures[captured] for captured in captures.values() if captured in self._failures), None)
         return Signature(name, function, parameters, results, self.environment, bound, failure)
 

@@ -183,7 +183,7 @@ def contents(dataset):
     """Every element, as text."""
 
     def add(text, element):
-        parts = tf.nest.flatten(element)
+        parts = tf.nest.flatten(element, expand_composites=True)
         return text + tf.strings.format("{}|" * len(parts), parts, summarize=-1)
 
     return dataset.reduce("", add)

@@ -30,4 +30,36 @@ def _(g):
         yield scenario(lambda last=last: steps(last), fails=True)
 
 
+@record(
+    "FIFOQueue", "PaddingFIFOQueue", "PaddingFIFOQueueV2", "PriorityQueue", "PriorityQueueV2", "RandomShuffleQueue",
+    "RandomShuffleQueueV2", "QueueEnqueue", "QueueEnqueueMany", "QueueDequeue", "QueueDequeueMany", "QueueDequeueUpTo",
+    "QueueClose", "QueueSize", "QueueIsClosed",
+)  # fmt: skip
+def _(g):
+    version = "V2" * g.op.endswith("V2")
+    kind, types = "FIFOQueue" if g.op.startswith("Queue") else g.op.removesuffix("V2"), [tf.int64, tf.string]
+    attrs = {
+        "PaddingFIFOQueue": {"shapes": [[], [None]]},
+        "PriorityQueue": {"component_types": types[1:], "shapes": [[2]]},
+        "RandomShuffleQueue": {"min_after_dequeue": 3, "seed": 5, "seed2": 6},
+    }.get(kind, {})
+
+    def steps():
+        queue = getattr(tf.raw_ops, kind + version)(**{"component_types": types, "shapes": [[], [2]]} | attrs)
+
+        def run(use, **arguments):
+            return getattr(tf.raw_ops, f"Queue{use}{version}")(handle=queue, **arguments)
+
+        one = run("Enqueue", components=[tf.constant(3, tf.int64), ["x", "y", "z"][: 2 + ("Padding" in kind)]])
+        many = run("EnqueueMany", components=[g.rng.permutation(8) * 2, g.array((8, 2), object)])
+        take, rest = (
+            run("Dequeue", component_types=types),
+            run("DequeueUpTo", n=4 if "Prio" in kind else 9, component_types=types),
+        )
+        several = run("DequeueMany", n=3, component_types=types)
+        return [one, many, several, take, run("Size"), run("Close"), run("IsClosed"), take, rest, take]
+
+    yield scenario(steps, fails=True)
+
+
 test_op = suite(__name__)

@@ -18,7 +18,8 @@ _NAMES = {
         "avg_pool avg_pool1d avg_pool2d avg_pool3d max_pool max_pool1d max_pool2d max_pool3d max_pool_with_argmax pool"
     ),
     "tensorlet.tf_functions.nn.candidates": (
-        "all_candidate_sampler compute_accidental_hits nce_loss sampled_softmax_loss"
+        "all_candidate_sampler compute_accidental_hits fixed_unigram_candidate_sampler "
+        "learned_unigram_candidate_sampler nce_loss sampled_softmax_loss"
     ),
     "tensorlet.tf_functions.nn.replica_losses": "compute_average_loss scale_regularization_loss",
     "tensorlet.tf_functions.math.elementwise": "sigmoid tanh",

@@ -39,6 +39,8 @@ from tensorlet.tf_functions.nn.activations import weighted_cross_entropy_with_lo
 from tensorlet.tf_functions.nn.activations import weighted_moments as weighted_moments
 from tensorlet.tf_functions.nn.candidates import all_candidate_sampler as all_candidate_sampler
 from tensorlet.tf_functions.nn.candidates import compute_accidental_hits as compute_accidental_hits
+from tensorlet.tf_functions.nn.candidates import fixed_unigram_candidate_sampler as fixed_unigram_candidate_sampler
+from tensorlet.tf_functions.nn.candidates import learned_unigram_candidate_sampler as learned_unigram_candidate_sampler
 from tensorlet.tf_functions.nn.candidates import nce_loss as nce_loss
 from tensorlet.tf_functions.nn.candidates import sampled_softmax_loss as sampled_softmax_loss
 from tensorlet.tf_functions.nn.convolutions import atrous_conv2d as atrous_conv2d

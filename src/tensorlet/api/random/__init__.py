@@ -10,7 +10,8 @@ _NAMES = {
         "truncated_normal uniform"
     ),
     "tensorlet.tf_functions.nn.candidates": (
-        "all_candidate_sampler log_uniform_candidate_sampler uniform_candidate_sampler"
+        "all_candidate_sampler fixed_unigram_candidate_sampler learned_unigram_candidate_sampler "
+        "log_uniform_candidate_sampler uniform_candidate_sampler"
     ),
     "tensorlet.objects.graphs.seeds": "set_seed",
     "tensorlet.tf_functions.random.generators": "Algorithm Generator get_global_generator set_global_generator",

@@ -4,6 +4,8 @@
 from tensorlet.api.random import experimental as experimental
 from tensorlet.objects.graphs.seeds import set_seed as set_seed
 from tensorlet.tf_functions.nn.candidates import all_candidate_sampler as all_candidate_sampler
+from tensorlet.tf_functions.nn.candidates import fixed_unigram_candidate_sampler as fixed_unigram_candidate_sampler
+from tensorlet.tf_functions.nn.candidates import learned_unigram_candidate_sampler as learned_unigram_candidate_sampler
 from tensorlet.tf_functions.nn.candidates import log_uniform_candidate_sampler as log_uniform_candidate_sampler
 from tensorlet.tf_functions.nn.candidates import uniform_candidate_sampler as uniform_candidate_sampler
 from tensorlet.tf_functions.random.generators import Algorithm as Algorithm

@@ -16,6 +16,7 @@ from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Variable
 from tensorlet.core.signatures import signature
 from tensorlet.graph.form import Node
+from tensorlet.ops.random.distributions import DRAWN_DIFFERENTLY
 from tensorlet.runtime.plan.backends import Backend
 from tensorlet.runtime.plan.instructions import Instruction
 from tensorlet.runtime.plan.procedures import Procedure
@@ -37,11 +38,11 @@ class Departure:
 
 
 def is_unseeded(node: Node) -> bool:
-    """Whether no two runs need agree on the node's result."""
+    """Whether no two runs need agree on the node's result, or Tensorlet's need not agree with TensorFlow's."""
     seeds = [node.attrs.get(name) for name in ("seed", "seed2")]
     facts = signature(node.op)
     draws = facts is not None and facts.stateful and seeds == [0, 0]
-    return draws or node.op in ("Timestamp", "NonDeterministicInts")
+    return draws or node.op in ("Timestamp", "NonDeterministicInts") or node.op in DRAWN_DIFFERENTLY
 
 
 class Replay(Backend):
@@ -79,6 +80,7 @@ class Replay(Backend):
         node, facts = instruction.node, signature(instruction.op)
         if is_unseeded(node):
             self.unseeded.add(node.name)
+            return
         if self.kernel or instruction.functions or not results or node.op in _NO_ARITHMETIC or facts is None:
             return
         self._turns[instruction.name] += 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, NoReturn, Self, TypeVar
 
 import numpy as np
@@ -11,13 +11,16 @@ from tensorlet.base import errors
 from tensorlet.base.internals import cached_property
 from tensorlet.core import dtypes
 from tensorlet.core.dispatch import dispatch, state
+from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.core.type_specs import CompositeTensor, TypeSpec, register
 from tensorlet.objects.data.elements import ElementLayout, legacy, map_leaves
 from tensorlet.objects.data.optionals import OptionalValue
+from tensorlet.objects.trackable import Trackable
 from tensorlet.ops.control import list_values
 
 T = TypeVar("T")
+_STATE = "ITERATOR_STATE"
 
 
 class HasLayout:
@@ -60,7 +63,7 @@ class IteratorBase(HasLegacyTypes):
         raise TypeError("An iterator over a dataset cannot be copied or pickled.")
 
 
-class OwnedIterator(IteratorBase, CompositeTensor, Generic[T]):
+class OwnedIterator(IteratorBase, CompositeTensor, Trackable, Generic[T]):
     """`tf.data.Iterator`, which `iter(dataset)` gives. Its threads end when the last reference to it goes."""
 
     @classmethod
@@ -87,6 +90,12 @@ class OwnedIterator(IteratorBase, CompositeTensor, Generic[T]):
             raise StopIteration from None
 
     next = __next__
+
+    def _serialize_to_tensors(self) -> dict[str, Tensor]:
+        return {_STATE: ops.SerializeIterator(self._iterator_resource)}
+
+    def _restore_from_tensors(self, restored_tensors: Mapping[str, Tensor]) -> Any:
+        return ops.DeserializeIterator(self._iterator_resource, restored_tensors[_STATE])
 
 
 Iterator = OwnedIterator
@@ -129,7 +138,7 @@ def _as_numpy(leaf: Any) -> Any:
     return leaf.numpy() if hasattr(leaf, "numpy") else leaf
 
 
-class NumpyIterator:
+class NumpyIterator(Trackable):
     """What `Dataset.as_numpy_iterator` gives."""
 
     def __init__(self, dataset: Any) -> None:
@@ -143,7 +152,15 @@ class NumpyIterator:
 
     next = __next__
 
-    def save(self, *_: Any) -> NoReturn:
-        raise errors.UnimplementedError(None, None, "Tensorlet does not implement saving an iterator's place")
+    def save(self) -> Tensor:
+        """Its place, for `restore`."""
+        return self._serialize_to_tensors()[_STATE]
 
-    restore = save
+    def restore(self, state: Tensor) -> None:
+        self._restore_from_tensors({_STATE: state})
+
+    def _serialize_to_tensors(self) -> dict[str, Tensor]:
+        return self._iterator._serialize_to_tensors()
+
+    def _restore_from_tensors(self, restored_tensors: Mapping[str, Tensor]) -> Any:
+        return self._iterator._restore_from_tensors(restored_tensors)

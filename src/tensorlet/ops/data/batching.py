@@ -94,7 +94,7 @@ def padded_batched(
     return _batches(recipe(source), size, bool(drop_remainder), lambda g: [*map(padded, zip(*g), targets, fills)])
 
 
-@stage("DenseToSparseBatchDataset")
+@stage("DenseToSparseBatchDataset", "ExperimentalDenseToSparseBatchDataset")
 def sparse_batched(context: Context, source: Any, batch_size: np.ndarray, row_shape: np.ndarray) -> Recipe:
     require_rank(row_shape, 1, "row_shape")
     wanted = row_shape.tolist()
@@ -115,7 +115,9 @@ def sparse_batched(context: Context, source: Any, batch_size: np.ndarray, row_sh
     return _batches(recipe(source), positive(batch_size, "Batch size"), False, join)
 
 
-@stage("UnbatchDataset", lacks="Its cardinality is unknown, unless its input's is infinite.")
+@stage(
+    "UnbatchDataset", "ExperimentalUnbatchDataset", lacks="Its cardinality is unknown, unless its input's is infinite."
+)
 def unbatched(context: Context, source: Any, *, output_types: Sequence[DType]) -> Recipe:
     source = recipe(source)
 

@@ -23,6 +23,8 @@ from tensorlet.ops.io.decoding import decode_csv
 
 _AT_ONCE = 512
 
+_NO_COLUMNS = np.zeros(0, np.int64)
+
 
 def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """With their ends."""
@@ -48,7 +50,7 @@ def _records(lines: Iterator[bytes], delimiter: bytes, quotes: bool) -> Iterator
         yield line.rstrip(b"\r\n") or (b'""' if quotes else b"")
 
 
-@stage("CSVDatasetV2")
+@stage("CSVDataset", "CSVDatasetV2", "ExperimentalCSVDataset")
 def from_csv(
     context: Context,
     filenames: np.ndarray,
@@ -60,7 +62,7 @@ def from_csv(
     na_value: np.ndarray,
     select_cols: np.ndarray,
     defaults: Element,
-    exclude_cols: np.ndarray,
+    exclude_cols: np.ndarray = _NO_COLUMNS,
     *,
     output_types: Sequence[DType],
 ) -> Recipe:

@@ -23,7 +23,7 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.checks import of_kind, scalar_item
 from tensorlet.ops.control.functional import Callee
 from tensorlet.ops.control.list_values import Optional
-from tensorlet.ops.data.recipes import HINTS, Element, Pull, bound, ended, recipe, stage
+from tensorlet.ops.data.recipes import HINTS, Element, Pull, Recipe, bound, ended, recipe, stage
 from tensorlet.ops.data.threads import refuse_after_fork
 from tensorlet.ops.random import philox
 from tensorlet.ops.rules import scalar
@@ -44,16 +44,56 @@ class Cursor(Resource):
     """What TensorFlow calls an iterator: a place in a dataset."""
 
     is_fleeting = True
+    foreign: Any = None
+    """The state that it was restored from, if it cannot resume that."""
 
     def __init__(self) -> None:
         self._pull: Pull | None = None
+        self._source: Recipe | None = None
+        self._steps = self._failures = 0
         self._streams = Resources()
         self._lock = threading.RLock()
         """Not one that a fork waits for, since its holder may be waiting for the thread that forks."""
         self._process = os.getpid()
 
     def restart(self, source: Any) -> None:
-        self._pull, self._streams = None if source is None else recipe(source).start(), Resources()
+        self._source = source = None if source is None else recipe(source)
+        self._first_seeds = [seeds.place for seeds in source.seeds] if source else []
+        self._steps, self._failures, self.foreign = 0, 0, None
+        self._pull, self._streams = source and source.start(), Resources()
+
+    def place(self) -> tuple[int, int, list[tuple[int, int, int]]]:
+        """How many elements it has given or failed on, how many of those were failures, and its seeds at the start."""
+        self._started()
+        return self._steps, self._failures, self._first_seeds
+
+    def resume(self, steps: int, failures: int, first_seeds: list[tuple[int, int, int]]) -> None:
+        """Goes to a `place`, by taking the same steps again."""
+        if len((source := self._started()).seeds) != len(first_seeds):
+            counts = f"{len(first_seeds)} random stage(s), and this one has {len(source.seeds)}"
+            raise errors.FailedPreconditionError(None, None, f"The saved iterator's dataset had {counts}")
+        self._pull = None  # its threads must not go on taking seeds
+        for seeds, place in zip(source.seeds, first_seeds):
+            seeds.place = place
+        self.restart(source)
+        while self._steps < steps and self._pull is not ended:
+            cancellation.poll()
+            try:
+                self.next()
+            except errors.OpError:
+                if self._failures > failures:
+                    raise
+
+    def refuse(self, state: Any, error: errors.OpError) -> None:
+        def pull() -> None:
+            raise errors.reworded(error, error.message)
+
+        self._pull, self.foreign = pull, state
+
+    def _started(self) -> Recipe:
+        if self._source is None:
+            raise errors.FailedPreconditionError(None, None, "The iterator has not been initialized.")
+        return self._source
 
     def next(self) -> Element | None:
         while not self._lock.acquire(timeout=0.05):
@@ -66,8 +106,11 @@ class Cursor(Resource):
                 raise errors.FailedPreconditionError(None, None, "The iterator has not been initialized.")
             if (element := pull()) is None and self._pull is pull:
                 self._pull = ended
+            self._steps += 1
             return element
         except kernels.KERNEL_FAULTS as error:
+            if not isinstance(error, errors.CancelledError | errors.DeadlineExceededError):
+                self._steps, self._failures = self._steps + 1, self._failures + 1
             raise kernels.blame(error, "IteratorGetNext", "") from error.__cause__
         finally:
             philox.own_streams.reset(before)
@@ -78,7 +121,7 @@ def _declared(c: ShapeContext) -> Sequence[TensorShape]:
     return c.attrs["output_shapes"]
 
 
-@host_op("DatasetCardinality", shape=scalar)
+@host_op("DatasetCardinality", "ExperimentalDatasetCardinality", shape=scalar)
 def cardinality(context: Context, source: Any) -> int:
     return min(recipe(source).count, 2**63 - 1)
 

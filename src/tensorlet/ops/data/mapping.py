@@ -95,7 +95,7 @@ def mapped(
     return made
 
 
-@stage("FilterDataset", "TakeWhileDataset")
+@stage("FilterDataset", "TakeWhileDataset", "ExperimentalTakeWhileDataset")
 def filtered(context: Context, source: Any, captured: Element, *, op_name: str, predicate: Callee) -> Recipe:
     source, call = recipe(source), bound(predicate, kept(context, captured))
 
@@ -105,7 +105,7 @@ def filtered(context: Context, source: Any, captured: Element, *, op_name: str, 
         def pull() -> Element | None:
             nonlocal inner
             while (element := inner()) is not None and not only(call(element), np.bool_, "A predicate's result"):
-                if op_name == "TakeWhileDataset":
+                if "TakeWhile" in op_name:
                     inner = ended
             return element
 
@@ -114,7 +114,7 @@ def filtered(context: Context, source: Any, captured: Element, *, op_name: str, 
     return Recipe(start, UNKNOWN, source, predicate, *captured)
 
 
-@stage("ScanDataset")
+@stage("ScanDataset", "ExperimentalScanDataset")
 def scanned(
     context: Context, source: Any, initial: Element, captured: Element, *, f: Callee, preserve_cardinality: bool
 ) -> Recipe:
@@ -259,7 +259,7 @@ def interleaved(
     return Recipe(lambda: _Interleaving(inner.start(), cycle, block, threads, room, inner.calls_python), UNKNOWN, inner)
 
 
-@stage("GroupByWindowDataset")
+@stage("GroupByWindowDataset", "ExperimentalGroupByWindowDataset")
 def grouped(
     context: Context, source: Any, *captured: Element, key_func: Callee, reduce_func: Callee, window_size_func: Callee
 ) -> Recipe:

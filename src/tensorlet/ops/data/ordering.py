@@ -155,8 +155,8 @@ def concatenated(context: Context, first: Any, second: Any) -> Recipe:
     return _Joined(recipe(first), recipe(second))
 
 
-@stage("DirectedInterleaveDataset")
-def chosen(context: Context, selector: Any, sources: Element, *, stop_on_empty_dataset: bool) -> Recipe:
+@stage("DirectedInterleaveDataset", "ExperimentalDirectedInterleaveDataset")
+def chosen(context: Context, selector: Any, sources: Element, *, stop_on_empty_dataset: bool = False) -> Recipe:
     selector, sources = recipe(selector), [*map(recipe, sources)]
 
     def start() -> Pull:
@@ -179,7 +179,7 @@ def chosen(context: Context, selector: Any, sources: Element, *, stop_on_empty_d
     return Recipe(start, INFINITE if any(s.count == INFINITE for s in sources) else UNKNOWN, selector, *sources)
 
 
-@stage("UniqueDataset")
+@stage("UniqueDataset", "ExperimentalUniqueDataset")
 def unique(context: Context, source: Any) -> Recipe:
     source = recipe(source)
 
@@ -198,7 +198,7 @@ def unique(context: Context, source: Any) -> Recipe:
     return Recipe(start, UNKNOWN, source)
 
 
-@stage("IgnoreErrorsDataset")
+@stage("IgnoreErrorsDataset", "ExperimentalIgnoreErrorsDataset")
 def without_errors(context: Context, source: Any, *, log_warning: bool) -> Recipe:
     source = recipe(source)
 

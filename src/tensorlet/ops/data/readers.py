@@ -69,22 +69,22 @@ def from_records(
     return _of_strings(context, filenames, lambda number, path: read_records(path, compression, offsets[number]))
 
 
+def lines_of(path: str, compression: str) -> Iterator[bytes]:
+    begun: list[bytes] = []
+    for chunk in chunks_of(path, compression):
+        *whole, rest = chunk.replace(b"\r", b"").split(b"\n")
+        if whole:
+            whole[0], begun = b"".join([*begun, whole[0]]), []
+        yield from whole
+        begun.append(rest)
+    if last := b"".join(begun):
+        yield last
+
+
 @stage("TextLineDataset")
 def from_lines(context: Context, filenames: np.ndarray, compression_type: Any, buffer_size: Any) -> Recipe:
     compression = compression_of(compression_type)
-
-    def lines(_: int, path: str) -> Iterator[bytes]:
-        begun: list[bytes] = []
-        for chunk in chunks_of(path, compression):
-            *whole, rest = chunk.replace(b"\r", b"").split(b"\n")
-            if whole:
-                whole[0], begun = b"".join([*begun, whole[0]]), []
-            yield from whole
-            begun.append(rest)
-        if last := b"".join(begun):
-            yield last
-
-    return _of_strings(context, filenames, lines)
+    return _of_strings(context, filenames, lambda _, path: lines_of(path, compression))
 
 
 @stage("FixedLengthRecordDataset", "FixedLengthRecordDatasetV2")

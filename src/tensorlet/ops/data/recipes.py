@@ -44,6 +44,8 @@ class Recipe:
         self.start, self.count = start, count
         self.calls_python: bool = any(map(_calls_python, uses))
         """Whether a pass runs the user's Python code, which may block for any time."""
+        self.seeds: tuple[Any, ...] = tuple({found: 0 for part in uses for found in getattr(part, "seeds", ())})
+        """The `shuffling.Seeds` of its random stages."""
 
     def __iter__(self) -> Iterator[Element]:
         return iter(self.start(), None)

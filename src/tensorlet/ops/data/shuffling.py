@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, count
 from typing import Any
 
 import numpy as np
 
+from tensorlet.base import locks
 from tensorlet.base.cancellation import poll
 from tensorlet.core.context import Context
 from tensorlet.core.numpy_arrays import NUMPY
@@ -21,8 +22,12 @@ _BLOCKS = 512
 """As many as cost little more to draw than one."""
 
 
+def _stream(seed: int, seed2: int) -> Stream:
+    return Stream(*(np.array([part % (1 << 64)], UINT64) for part in (seed, 0, seed2)))
+
+
 def _words(seed: int, seed2: int) -> Iterator[int]:
-    stream = Stream(*(np.array([part % (1 << 64)], UINT64) for part in (seed, 0, seed2)))
+    stream = _stream(seed, seed2)
 
     def drawn(first: int) -> list[int]:
         return stream.blocks(NUMPY, np.arange(first, first + _BLOCKS, dtype=UINT64)).ravel().tolist()
@@ -30,18 +35,26 @@ def _words(seed: int, seed2: int) -> Iterator[int]:
     return chain.from_iterable(map(drawn, count(0, _BLOCKS)))
 
 
-def _streams(seed: np.ndarray, seed2: np.ndarray, varies: bool) -> Callable[[], Iterator[int]]:
+class Seeds:
     """Gives each pass its random words. Two seeds of zero ask for unpredictable ones."""
-    seeds = scalar_item(seed, "seed"), scalar_item(seed2, "seed2")
-    seeds = seeds if any(seeds) else (secrets.randbits(64), secrets.randbits(64))
-    passes = count()
-    stream = Stream(*(np.array([part % (1 << 64)], UINT64) for part in (seeds[0], 0, seeds[1])))
 
-    def of_pass(number: int) -> Iterator[int]:
-        block = stream.blocks(NUMPY, np.array([number // 2], UINT64))
-        return _words(*block.reshape(2, 2)[number % 2].tolist())
+    def __init__(self, seed: np.ndarray, seed2: np.ndarray, varies: bool) -> None:
+        given = scalar_item(seed, "seed"), scalar_item(seed2, "seed2"), 0
+        self.place: tuple[int, int, int] = given if any(given) else (secrets.randbits(64), secrets.randbits(64), 0)
+        """The two seeds, and how many passes have begun."""
+        self._varies, self._lock = varies, locks.new()
+        self.seeds = (self,)
 
-    return lambda: chain.from_iterable(map(of_pass, [next(passes)])) if varies else _words(*seeds)
+    def __call__(self) -> Iterator[int]:
+        with self._lock:
+            seed, seed2, number = self.place
+            self.place = seed, seed2, number + 1
+
+        def of_pass(number: int) -> Iterator[int]:
+            block = _stream(seed, seed2).blocks(NUMPY, np.array([number // 2 % (1 << 64)], UINT64))
+            return _words(*block.reshape(2, 2)[number % 2].tolist())
+
+        return chain.from_iterable(map(of_pass, [number])) if self._varies else _words(seed, seed2)
 
 
 class Reshuffled(Recipe):
@@ -67,7 +80,7 @@ def shuffled(
     source, size = recipe(source), scalar_item(buffer_size, "buffer_size")
     if size < 1 and size != UNKNOWN:  # which a dataset's own cardinality may be, and means all
         raise ValueError(f"buffer_size must be greater than zero or UNKNOWN_CARDINALITY, got {size}")
-    room, new_words = float("inf") if size == UNKNOWN else size, _streams(seed, seed2, reshuffle_each_iteration)
+    room, new_words = float("inf") if size == UNKNOWN else size, Seeds(seed, seed2, reshuffle_each_iteration)
 
     def start() -> Pull:
         words, inner = new_words(), source.start()
@@ -95,14 +108,14 @@ def shuffled(
 
         return pull
 
-    return (Reshuffled if reshuffle_each_iteration else Recipe)(start, source.count, source)
+    return (Reshuffled if reshuffle_each_iteration else Recipe)(start, source.count, source, new_words)
 
 
-@stage("RandomDataset", "RandomDatasetV2")
+@stage("RandomDataset", "ExperimentalRandomDataset", "RandomDatasetV2")
 def from_random(
     context: Context, seed: Any, seed2: Any, generator: Any = None, *, rerandomize_each_iteration: bool = False
 ) -> Recipe:
-    new_words = _streams(seed, seed2, rerandomize_each_iteration)
+    new_words = Seeds(seed, seed2, rerandomize_each_iteration)
 
     def start() -> Pull:
         words = new_words()
@@ -113,4 +126,4 @@ def from_random(
 
         return pull
 
-    return Recipe(start, INFINITE)
+    return Recipe(start, INFINITE, new_words)

@@ -121,6 +121,12 @@ def generated(
 
 
 @stage("ModelDataset", "OptionsDataset", "FinalizeDataset", "OptimizeDataset", "OptimizeDatasetV2")
-@stage("MaxIntraOpParallelismDataset", "PrivateThreadPoolDataset", "RewriteDataset")
+@stage(
+    "MaxIntraOpParallelismDataset",
+    "ExperimentalMaxIntraOpParallelismDataset",
+    "PrivateThreadPoolDataset",
+    "ExperimentalPrivateThreadPoolDataset",
+    "RewriteDataset",
+)
 def tuned(context: Context, source: Any, *settings: np.ndarray) -> Recipe:
     return recipe(source)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -16,7 +17,8 @@ from tensorlet.base import errors
 from tensorlet.base.caches import Bounded
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
-from tensorlet.core.dtypes import DType
+from tensorlet.core.dtypes import DType, float32
+from tensorlet.core.gradients import not_differentiable
 from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_text
@@ -25,8 +27,8 @@ from tensorlet.formats import slices
 from tensorlet.formats.bundle import Bundle, index_path
 from tensorlet.formats.checkpoint import OpenCheckpoint
 from tensorlet.formats.checkpoints import open_checkpoint
-from tensorlet.formats.tensor_proto import object_array
-from tensorlet.ops.checks import require_rank, scalar_item
+from tensorlet.formats.tensor_proto import from_bytes, object_array
+from tensorlet.ops.checks import require_rank, require_shape, scalar_item
 from tensorlet.ops.rules import UNKNOWN, fixed, scalar, unknown
 
 
@@ -46,6 +48,19 @@ def _vector(value: np.ndarray, name: str, length: int) -> list[str]:
 def read_file(context: Context, filename: np.ndarray) -> bytes:
     path = context.files.check(scalar_item(filename, "filename"))
     return filesystem.for_path(path).read(path)
+
+
+@host_op("ImmutableConst", shape=lambda c: c.attrs["shape"], constant=True)
+def constant_in_file(context: Context, *, dtype: DType, shape: TensorShape, memory_region_name: str) -> np.ndarray:
+    """The file holds the bare bytes. It is read once."""
+    path = context.files.check(memory_region_name)
+    if not dtype.size or not shape.is_fully_defined():
+        raise errors.UnimplementedError(None, None, f"a file cannot hold a {dtype.name} constant of shape {shape}")
+    extents: list[Any] = shape.as_list()
+    files, size = filesystem.for_path(path), math.prod(extents) * dtype.size
+    if files.size(path) < size:
+        raise invalid(f"{path} has {files.size(path)} bytes, and a {dtype.name} tensor of shape {shape} takes {size}")
+    return from_bytes(files.read(path, size)[:size], dtype).reshape(extents)
 
 
 @host_op("WriteFile", shape=scalar)
@@ -128,7 +143,7 @@ def _sliced_shapes(c: ShapeContext) -> TensorShape | list[TensorShape]:
     return [TensorShape(found and slices.extents(found[1], found[0])) for found in parsed]
 
 
-@host_op("RestoreV2", shape=_sliced_shapes, lacks="No variant tensors.")
+@host_op("RestoreV2", shape=_sliced_shapes, lacks="The only variants that it takes are iterators' places.")
 def restore_v2(
     context: Context, prefix: np.ndarray, names: np.ndarray, specs: np.ndarray, *, dtypes: Sequence[DType]
 ) -> list[np.ndarray]:
@@ -145,7 +160,36 @@ def restore(context: Context, pattern: np.ndarray, name: np.ndarray, *spec: np.n
     return _restore(checkpoint, as_text(_single(name, "tensor_name")), part, dt)
 
 
-@host_op("SaveV2", shape=scalar, lacks="No variant tensors.")
+@host_op(
+    "LoadAndRemapMatrix",
+    shape=lambda c: TensorShape([c.attrs["num_rows"], c.attrs["num_cols"]]),
+    ignores=["max_rows_in_memory"],
+)
+def load_and_remap(
+    context: Context, prefix: np.ndarray, name: np.ndarray, rows: np.ndarray, columns: np.ndarray, fill: np.ndarray, *,
+    num_rows: int, num_cols: int,
+) -> np.ndarray:  # fmt: skip
+    """`rows` and `columns` say where each was in the checkpoint. What is new, as -1 marks it, takes `fill` in order."""
+    old = _restore(_open(context, _single(prefix, "ckpt_path")), as_text(_single(name, "old_tensor_name")), "", float32)
+    require_rank(old, 2, "the stored tensor")
+    require_shape(rows, [num_rows], "row_remapping")
+    columns = columns if columns.size else np.arange(old.shape[1])
+    require_shape(columns, [num_cols], "col_remapping, or without it a stored row,")
+    places = rows[rows >= 0], columns[columns >= 0]
+    if any(len(np.unique(kept)) != len(kept) for kept in places):
+        raise errors.UnimplementedError(None, None, "an old row or column is mapped to several new ones")
+    is_new = (rows < 0)[:, None] | (columns < 0)
+    if fill.size != is_new.sum():
+        raise invalid(f"initializing_values has {fill.size} elements, but {is_new.sum()} are missing")
+    matrix = np.empty(is_new.shape, np.float32)
+    matrix[~is_new], matrix[is_new] = old[np.ix_(*places)].ravel(), fill.ravel()
+    return matrix
+
+
+not_differentiable("LoadAndRemapMatrix")
+
+
+@host_op("SaveV2", shape=scalar, lacks="The only variants that it takes are iterators' places.")
 def save_v2(
     context: Context,
     prefix: np.ndarray,

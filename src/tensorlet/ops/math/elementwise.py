@@ -21,6 +21,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import broadcast_partials, chain, conj, converted, masked, unbroadcast
 from tensorlet.ops.control.list_values import Optional, TensorList
 from tensorlet.ops.rules import SCALAR, UNKNOWN, broadcasting, like_input
+from tensorlet.ops.sparse.csr_values import SparseMatrix
 
 UNARY_PRIMITIVES = {
     "Abs": "abs", "Acos": "acos", "Acosh": "acosh", "Asin": "asin", "Asinh": "asinh", "Atan": "atan", "Atanh": "atanh",
@@ -406,6 +407,8 @@ def _add(xp: Arrays, a: Any, b: Any) -> Any:
         if (a.values is None) != (b.values is None) or len(a.values or ()) != len(b.values or ()):
             raise invalid("cannot add optionals that hold different numbers of values")
         return Optional([_add(xp, *pair) for pair in zip(a.values, b.values)]) if a.values and b.values else a
+    if isinstance(a, SparseMatrix):
+        return a + b
     if isinstance(a, Composite) or isinstance(b, Composite):
         raise invalid(f"cannot add a {type(a).__name__} and a {type(b).__name__}")
     same_shapes(a, b)
@@ -415,7 +418,7 @@ def _add(xp: Arrays, a: Any, b: Any) -> Any:
 @op("AddN", shape=merged)
 @op("AccumulateNV2", shape=lambda c: merged(c).merge_with(c.attrs["shape"]), ignores=["shape"])
 def add_n(xp: Arrays, terms: list[Array]) -> Array:
-    return reduce(partial(_add, xp), (x if isinstance(x, Composite) else xp.widen(x) for x in terms))
+    return reduce(partial(_add, xp), (x if isinstance(x, Composite | SparseMatrix) else xp.widen(x) for x in terms))
 
 
 gradient("AddN", "AccumulateNV2", sparse=True)(lambda op, g: [g] * len(op.inputs))

@@ -3,36 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from itertools import count, islice
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 
-from tensorlet.base import cancellation, limits
+from tensorlet.base import limits
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
-from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.random import philox
+from tensorlet.ops.random.words import numbers
 from tensorlet.ops.rules import dims, fixed
 
 _BLOCKS_PER_CANDIDATE = 512
-_CHUNK = 64
-
-
-def _numbers(stream: philox.Stream, dtype: np.dtype) -> Iterator:
-    convert = philox.uniform if dtype.kind == "f" else philox.bits
-    for start in count(0, _CHUNK):
-        cancellation.poll()
-        blocks = stream.blocks(NUMPY, np.arange(start, start + _CHUNK, dtype=philox.UINT64))
-        yield from convert(NUMPY, blocks, dtype).ravel().tolist()
 
 
 def _draws(stream: philox.Stream, classes: int, logarithmic: bool) -> Iterator[int]:
     if logarithmic:
-        return ((int(math.exp(u * math.log1p(classes))) - 1) % classes for u in _numbers(stream, philox.FLOAT64))
-    return (word % classes for word in _numbers(stream, philox.UINT64) if word >= (1 << 64) % classes)
+        return ((int(math.exp(u * math.log1p(classes))) - 1) % classes for u in numbers(stream, philox.FLOAT64))
+    return (word % classes for word in numbers(stream, philox.UINT64) if word >= (1 << 64) % classes)
 
 
 def _require_classes(true_classes: np.ndarray, num_true: int) -> None:
@@ -40,24 +31,26 @@ def _require_classes(true_classes: np.ndarray, num_true: int) -> None:
         raise invalid(f"true_classes must be a matrix of {num_true} column(s), got shape {list(true_classes.shape)}")
 
 
-def _shapes(c: ShapeContext) -> list[TensorShape]:
+def candidate_shapes(c: ShapeContext) -> list[TensorShape]:
     sampled = TensorShape([c.attrs["num_sampled"]])
     return [sampled, TensorShape([dims(c.shapes[0], 2)[0], c.attrs["num_true"]]), sampled]
 
 
-@host_op("UniformCandidateSampler", "LogUniformCandidateSampler", shape=_shapes)
-def sample(
-    context: Context, true_classes: np.ndarray, *, op_name: str, num_true: int, num_sampled: int, unique: bool,
-    range_max: int, seed: int, seed2: int,
-) -> tuple[np.ndarray, ...]:  # fmt: skip
-    _require_classes(true_classes, num_true)
+def stream_for(context: Context, num_sampled: int, seed: int, seed2: int) -> philox.Stream:
     limits.check_shape([num_sampled])
+    return philox.reserve(context, seed, seed2, num_sampled * _BLOCKS_PER_CANDIDATE)
+
+
+def candidates(
+    draws: Iterator[int], chance: Callable[[np.ndarray], np.ndarray], true_classes: np.ndarray, num_true: int,
+    num_sampled: int, unique: bool, range_max: int,
+) -> tuple[np.ndarray, ...]:  # fmt: skip
+    """A sampler's outputs, from its draws and from the chance that it draws each of some classes."""
+    _require_classes(true_classes, num_true)
     if unique and num_sampled > range_max:
         raise invalid(f"Sampler's range of {range_max} is too small for {num_sampled} distinct classes")
     if ((true_classes < 0) | (true_classes >= range_max)).any():
         raise invalid(f"true_classes must be in [0, {range_max}), got {true_classes.min()} to {true_classes.max()}")
-    logarithmic = op_name.startswith("Log")
-    draws = _draws(philox.reserve(context, seed, seed2, num_sampled * _BLOCKS_PER_CANDIDATE), range_max, logarithmic)
     chosen, tries = list(islice(draws, num_sampled)), num_sampled
     if unique:
         distinct = dict.fromkeys(chosen)
@@ -67,15 +60,28 @@ def sample(
         chosen = list(distinct)
 
     def expected(classes: np.ndarray) -> np.ndarray:
-        chance = np.full(classes.shape, 1 / range_max)
-        if logarithmic:
-            chance = np.log1p(1 / (classes + 1)) / math.log1p(range_max)
-        return chance * tries if tries == num_sampled else -np.expm1(tries * np.log1p(-chance))
+        return chance(classes) * tries if tries == num_sampled else -np.expm1(tries * np.log1p(-chance(classes)))
 
     return np.array(chosen), expected(true_classes), expected(np.array(chosen))
 
 
-@host_op("AllCandidateSampler", shape=_shapes, ignores=["unique", "seed", "seed2"])
+@host_op("UniformCandidateSampler", "LogUniformCandidateSampler", shape=candidate_shapes)
+def sample(
+    context: Context, true_classes: np.ndarray, *, op_name: str, num_true: int, num_sampled: int, unique: bool,
+    range_max: int, seed: int, seed2: int,
+) -> tuple[np.ndarray, ...]:  # fmt: skip
+    logarithmic = op_name.startswith("Log")
+
+    def chance(classes: np.ndarray) -> np.ndarray:
+        if logarithmic:
+            return np.log1p(1 / (classes + 1)) / math.log1p(range_max)
+        return np.full(classes.shape, 1 / range_max)
+
+    draws = _draws(stream_for(context, num_sampled, seed, seed2), range_max, logarithmic)
+    return candidates(draws, chance, true_classes, num_true, num_sampled, unique, range_max)
+
+
+@host_op("AllCandidateSampler", shape=candidate_shapes, ignores=["unique", "seed", "seed2"])
 def sample_all(context: Context, true_classes: np.ndarray, *, num_true: int, num_sampled: int) -> tuple:
     _require_classes(true_classes, num_true)
     limits.check_shape([num_sampled])

@@ -39,6 +39,11 @@ PHILOX, THREEFRY, AUTO_SELECT = 1, 2, 3
 """The algorithm numbers. TensorFlow has ThreeFry only under XLA."""
 
 _OTHER_NUMBERS = "The distribution is TensorFlow's, but not the numbers drawn for a seed."
+DRAWN_DIFFERENTLY = (
+    "Multinomial", "ParameterizedTruncatedNormal", "StatefulRandomBinomial", "StatelessMultinomial",
+    "StatelessParameterizedTruncatedNormal", "StatelessRandomBinomial",
+)  # fmt: skip
+"""The ops whose numbers for a seed may differ from TensorFlow's, as each one's `lacks` says."""
 
 Distribution = Callable[..., Array]
 """Takes `xp`, a stream, a shape, a NumPy type and the op's remaining inputs."""

@@ -247,12 +247,12 @@ class DenseTable(MutableTable):
         buckets: int,
         load: float,
     ) -> None:
-        """`reserved` is the empty key, then the deleted key."""
+        """`reserved` is the empty key, then the deleted key, which version 1 does not have."""
         super().__init__(name, key_dtype, value_dtype, value_shape)
         self.key_shape, self._reserved, self._buckets, self._load = reserved[0].shape, reserved, buckets, load
-        if len(self.key_shape) > 1 or len(value_shape) > 1 or reserved[1].shape != self.key_shape:
+        if len(self.key_shape) > 1 or len(value_shape) > 1 or reserved[-1].shape != self.key_shape:
             raise invalid("keys and values must be scalars or vectors, and the empty and deleted keys of one shape")
-        if np.array_equal(reserved[0], reserved[1]):
+        if len(reserved) == 2 and np.array_equal(reserved[0], reserved[1]):
             raise invalid("Empty and deleted keys cannot be equal")
         if not 0 < load < 1:
             raise invalid(f"max_load_factor must be between 0 and 1, got {load}")
@@ -322,7 +322,7 @@ def table_op(table: Table, name: str) -> tuple[str, list[np.ndarray], dict[str, 
     shaped = attrs | {"value_shape": TensorShape(table.value_shape)}
     if isinstance(table, DenseTable):
         sizes = {"initial_num_buckets": table._buckets, "max_load_factor": table._load}
-        return "MutableDenseHashTableV2", table._reserved, shaped | sizes
+        return "MutableDenseHashTable" + "V2" * (len(table._reserved) == 2), table._reserved, shaped | sizes
     if table.value_shape:
         return "MutableHashTableOfTensorsV2", [], shaped
     return "MutableHashTableV2" if isinstance(table, MutableTable) else "HashTableV2", [], attrs

@@ -19,21 +19,16 @@ from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.ops.checks import of_kind, require_rank, scalar_item
-from tensorlet.ops.rules import SCALAR, UNKNOWN, fixed, scalar, unknown
+from tensorlet.ops.rules import SCALAR, UNKNOWN, fixed, handle_shape, scalar, unknown
 from tensorlet.ops.state.table_storage import DenseTable, MutableTable, StaticTable, Table
 from tensorlet.ops.text.bytestrings import PLAIN_TYPES, parse_numbers, strings
 
 _LINE_NUMBER, _WHOLE_LINE = -1, -2
 _PLAIN_VALUES = {"value_dtype": PLAIN_TYPES}
-_VERSION_1 = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors")
-_KINDS = (*_VERSION_1, "MutableDenseHashTable")  # TensorFlow itself can no longer run the first version of the last
+_KINDS = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
 
 
-def _handle_shape(c: ShapeContext) -> TensorShape:
-    return TensorShape([2]) if c.op in _VERSION_1 else SCALAR
-
-
-@host_op(*_VERSION_1, *(f"{name}V2" for name in _KINDS), shape=_handle_shape, constant=True, limits=_PLAIN_VALUES)
+@host_op(*_KINDS, *(f"{name}V2" for name in _KINDS), shape=handle_shape, constant=True, limits=_PLAIN_VALUES)
 @host_op(*(f"Anonymous{name}" for name in _KINDS), shape=scalar, limits=_PLAIN_VALUES)
 def create_table(
     context: Context,
@@ -226,6 +221,7 @@ def generate_vocab_remapping(
     return remapping, int(np.count_nonzero(remapping >= 0))
 
 
+not_differentiable("MutableDenseHashTable")
 not_differentiable(
     "GenerateVocabRemapping", "HashTable", "HashTableV2", "InitializeTable", "InitializeTableFromTextFile",
     "InitializeTableFromTextFileV2", "InitializeTableV2", "LookupTableFind", "LookupTableFindV2", "LookupTableInsert",

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorlet.core.arrays import Array, Arrays, identity_of, invalid
+from tensorlet.core.gradients import not_differentiable
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.ops.checks import require_scalar, require_shape
@@ -105,3 +106,6 @@ def select_and_scatter(
         keeps = (places[tap] < 0) | ((chosen >= 0) & holds(xp, select, [best, values[tap]]))
         best, chosen = xp.where(keeps, best, values[tap]), xp.where(keeps, chosen, places[tap])
     return xp.reshape(scatter_with(xp, scatter, xp.broadcast(start, (x.size,)), chosen, source), x.shape)
+
+
+not_differentiable("XlaVariadicReduce")

@@ -117,6 +117,8 @@ class _Lister(Inliner):
             waits = self.join(name, waits)
             results = [(slot, waits) for slot, _ in inputs]
             return results, self.join(name, [*waits, *self._producers(results)])
+        if node.op == "MutexLock":  # a run has one thread, so its critical sections must come one after another
+            waits += [earlier for earlier in self.listing.instructions if earlier.op == "ConsumeMutexLock"]
         slots, after = self.listing.new_slots(node.dtypes), list(dict.fromkeys(waits))
         instruction = Instruction(name, node, [slot for slot, _ in inputs], slots, after, functions)
         self.listing.instructions.append(instruction)

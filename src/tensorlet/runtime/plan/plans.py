@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from time import perf_counter
@@ -147,6 +148,9 @@ class Plan:
         except (MemoryError, RecursionError) as error:
             message = f"Running {self.function.name!r} needs too much memory, or nests too deeply: {error}"
             raise errors.ResourceExhaustedError(None, None, message) from None
+        except (errors.OpError, KeyboardInterrupt) as error:
+            traceback.clear_frames(error.__traceback__)  # or whoever keeps the error keeps the run's tensors and locks
+            raise
         if top.first_stage is not None and not top.fetches:
             top.shortcut = top.first_stage.shortcut(values)
         arrays = [value for value in values if isinstance(value, np.ndarray)]

@@ -168,7 +168,8 @@ class ObjectGraph:
                 node.attributes.add(name=name, full_name=full_name, checkpoint_key=self.key(number, name))
             for name, part, value in pieces(tensors):
                 tensor: Tensor = as_tensor(value)
-                entries.append((self.key(number, name), part, to_array(tensor), tensor.dtype))
+                array = tensor._value if tensor.dtype is dtypes.variant else to_array(tensor)
+                entries.append((self.key(number, name), part, array, tensor.dtype))
         for number in leading_to_values(graph.nodes):
             graph.nodes[number].has_checkpoint_values.value = True
         for node in graph.nodes:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.base import errors
 from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.tensors import Tensor
 from tensorlet.formats import messages
@@ -142,6 +143,9 @@ class Restoration:
                 if name in children and place not in seen and place not in self._taken:
                     seen.add(place)
                     queue.append((self._awaiting(item, name, children[name], place), place))
+        if savers := sorted({self._nodes[number].registered_saver.name for number in found} - {""}):
+            message = f"Only the Python code of the registered saver {savers[0]} can restore {self._checkpoint.path}"
+            raise errors.UnimplementedError(None, None, f"{message}. A SavedModel has that code as a graph, and loads.")
         steps = [(n, step) for n, item in found.items() if n in self.unused and (step := self._step(item, n))]
         for number, step in steps:
             self._run(step)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorlet.core import dtypes
@@ -38,7 +38,31 @@ def _sampler(op: str, title: str) -> Callable[..., Any]:
 
 
 uniform_candidate_sampler = _sampler("UniformCandidateSampler", "uniform_candidate_sampler")
+learned_unigram_candidate_sampler = _sampler("LearnedUnigramCandidateSampler", "learned_unigram_candidate_sampler")
 log_uniform_candidate_sampler = _sampler("LogUniformCandidateSampler", "log_uniform_candidate_sampler")
+
+
+def fixed_unigram_candidate_sampler(
+    true_classes: TensorLike,
+    num_true: int,
+    num_sampled: int,
+    unique: bool,
+    range_max: int,
+    vocab_file: str = "",
+    distortion: float = 1.0,
+    num_reserved_ids: int = 0,
+    num_shards: int = 1,
+    shard: int = 0,
+    unigrams: Sequence[float] = (),
+    seed: int | None = None,
+    name: str | None = None,
+) -> Any:
+    """Draws by the weights in `unigrams`, or at the ends of the lines of `vocab_file`, to the power `distortion`."""
+    return ops.FixedUnigramCandidateSampler(
+        as_tensor(true_classes, dtypes.int64), num_true=num_true, num_sampled=num_sampled, unique=unique,
+        range_max=range_max, vocab_file=vocab_file, distortion=distortion, num_reserved_ids=num_reserved_ids,
+        num_shards=num_shards, shard=shard, unigrams=list(unigrams), name=name, **seed_attrs(seed),
+    )  # fmt: skip
 
 
 def all_candidate_sampler(

@@ -39,6 +39,9 @@ _SOURCES = {
     ),
     "tensorlet.objects.v1.variable_scopes": "AUTO_REUSE VariableScope get_variable_scope variable_scope",
     "tensorlet.tf_functions.named_variables": "get_variable",
+    "tensorlet.objects.v1.readers": (
+        "FixedLengthRecordReader IdentityReader ReaderBase TFRecordReader TextLineReader WholeFileReader"
+    ),
     "tensorlet.objects.v1.wrapping": "wrap_function",
     "tensorlet.base.errors": "OpError",
     "tensorlet.core.shapes": "Dimension",

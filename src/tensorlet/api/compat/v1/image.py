@@ -15,7 +15,11 @@ _PARAMETERS = {
         "image boxes box_ind>box_indices= crop_size= method='bilinear' extrapolation_value=0 name= box_indices="
     ),
 }
-_ALIASES = {"resize_image_with_crop_or_pad": "resize_with_crop_or_pad", "resize_images": "resize"}
+_ALIASES = {
+    "sample_distorted_bounding_box": "tensorlet.tf_functions.random.crops:sample_distorted_bounding_box_v1",
+    "resize_image_with_crop_or_pad": "resize_with_crop_or_pad",
+    "resize_images": "resize",
+}
 __getattr__, __dir__, __all__ = _inherit(
     __name__, _version2, without=_WITHOUT, sources=_SOURCES, parameters=_PARAMETERS, aliases=_ALIASES
 )
