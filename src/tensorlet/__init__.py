@@ -38,9 +38,9 @@ _NAMES = {
     "tensorlet.base.pickles": "_unpickle",
     "tensorlet.base.timeouts": "timeout",
     "tensorlet.tf_functions.array.creation": (
-        "broadcast_dynamic_shape broadcast_static_shape ensure_shape eye fill get_static_value identity identity_n "
-        "is_tensor linspace meshgrid newaxis one_hot ones ones_like range rank sequence_mask shape shape_n size "
-        "stop_gradient timestamp zeros zeros_like"
+        "broadcast_dynamic_shape broadcast_static_shape ensure_shape eye fill fingerprint get_static_value identity "
+        "identity_n is_tensor linspace meshgrid newaxis one_hot ones ones_like range rank sequence_mask shape shape_n "
+        "size stop_gradient timestamp zeros zeros_like"
     ),
     "tensorlet.tf_functions.debugging": "Assert assert_equal assert_greater assert_less assert_rank print",
     "tensorlet.tf_functions.math.elementwise": (
@@ -54,15 +54,15 @@ _NAMES = {
     "tensorlet.tf_functions.inspection": (
         "executing_eagerly inside_function is_symbolic_tensor make_ndarray make_tensor_proto type_spec_from_value"
     ),
-    "tensorlet.tf_functions.math.matrices": "eig eigvals",
+    "tensorlet.tf_functions.math.matrices": "eig eigvals matrix_square_root",
     "tensorlet.tf_functions.math.numbers": (
         "abs add add_n bitcast cast clip_by_global_norm clip_by_norm clip_by_value complex divide round saturate_cast "
         "scalar_mul truediv"
     ),
     "tensorlet.tf_functions.math.products": "einsum matmul norm tensordot",
     "tensorlet.tf_functions.math.reductions": (
-        "argmax argmin cumsum histogram_fixed_width reduce_all reduce_any reduce_logsumexp reduce_max reduce_mean "
-        "reduce_min reduce_prod reduce_sum"
+        "argmax argmin cumsum histogram_fixed_width histogram_fixed_width_bins reduce_all reduce_any reduce_logsumexp "
+        "reduce_max reduce_mean reduce_min reduce_prod reduce_sum"
     ),
     "tensorlet.tf_functions.array.selection": (
         "argsort boolean_mask dynamic_partition dynamic_stitch gather gather_nd scatter_nd searchsorted slice sort "
@@ -70,8 +70,9 @@ _NAMES = {
         "tensor_scatter_nd_update unique unique_with_counts unravel_index where"
     ),
     "tensorlet.tf_functions.array.shaping": (
-        "batch_to_space broadcast_to concat expand_dims pad repeat required_space_to_batch_paddings reshape reverse "
-        "reverse_sequence roll space_to_batch space_to_batch_nd split squeeze stack tile transpose unstack"
+        "batch_to_space broadcast_to concat expand_dims pad parallel_stack repeat required_space_to_batch_paddings "
+        "reshape reverse reverse_sequence roll space_to_batch space_to_batch_nd split squeeze stack tile transpose "
+        "unstack"
     ),
     "tensorlet.tf_functions.sparse": "edit_distance",
     "tensorlet.tf_functions.strings": "as_string",
@@ -98,5 +99,9 @@ _NAMES = {
     "tensorlet.capi.plugins.libraries": "load_library load_op_library",
     "tensorlet.runtime.devices.device_scope": "device",
     "tensorlet.saving.loading": "load",
+    "tensorlet.tf_functions.plain_ops": (
+        "approx_top_k conv extract_volume_patches guarantee_const "
+        "ragged_fill_empty_rows ragged_fill_empty_rows_grad random_index_shuffle"
+    ),
 }
 __getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)

@@ -134,6 +134,7 @@ from tensorlet.tf_functions.array.creation import broadcast_static_shape as broa
 from tensorlet.tf_functions.array.creation import ensure_shape as ensure_shape
 from tensorlet.tf_functions.array.creation import eye as eye
 from tensorlet.tf_functions.array.creation import fill as fill
+from tensorlet.tf_functions.array.creation import fingerprint as fingerprint
 from tensorlet.tf_functions.array.creation import get_static_value as get_static_value
 from tensorlet.tf_functions.array.creation import identity as identity
 from tensorlet.tf_functions.array.creation import identity_n as identity_n
@@ -179,6 +180,7 @@ from tensorlet.tf_functions.array.shaping import broadcast_to as broadcast_to
 from tensorlet.tf_functions.array.shaping import concat as concat
 from tensorlet.tf_functions.array.shaping import expand_dims as expand_dims
 from tensorlet.tf_functions.array.shaping import pad as pad
+from tensorlet.tf_functions.array.shaping import parallel_stack as parallel_stack
 from tensorlet.tf_functions.array.shaping import repeat as repeat
 from tensorlet.tf_functions.array.shaping import required_space_to_batch_paddings as required_space_to_batch_paddings
 from tensorlet.tf_functions.array.shaping import reshape as reshape
@@ -244,6 +246,7 @@ from tensorlet.tf_functions.math.elementwise import truncatediv as truncatediv
 from tensorlet.tf_functions.math.elementwise import truncatemod as truncatemod
 from tensorlet.tf_functions.math.matrices import eig as eig
 from tensorlet.tf_functions.math.matrices import eigvals as eigvals
+from tensorlet.tf_functions.math.matrices import matrix_square_root as matrix_square_root
 from tensorlet.tf_functions.math.numbers import abs as abs
 from tensorlet.tf_functions.math.numbers import add as add
 from tensorlet.tf_functions.math.numbers import add_n as add_n
@@ -266,6 +269,7 @@ from tensorlet.tf_functions.math.reductions import argmax as argmax
 from tensorlet.tf_functions.math.reductions import argmin as argmin
 from tensorlet.tf_functions.math.reductions import cumsum as cumsum
 from tensorlet.tf_functions.math.reductions import histogram_fixed_width as histogram_fixed_width
+from tensorlet.tf_functions.math.reductions import histogram_fixed_width_bins as histogram_fixed_width_bins
 from tensorlet.tf_functions.math.reductions import reduce_all as reduce_all
 from tensorlet.tf_functions.math.reductions import reduce_any as reduce_any
 from tensorlet.tf_functions.math.reductions import reduce_logsumexp as reduce_logsumexp
@@ -274,6 +278,13 @@ from tensorlet.tf_functions.math.reductions import reduce_mean as reduce_mean
 from tensorlet.tf_functions.math.reductions import reduce_min as reduce_min
 from tensorlet.tf_functions.math.reductions import reduce_prod as reduce_prod
 from tensorlet.tf_functions.math.reductions import reduce_sum as reduce_sum
+from tensorlet.tf_functions.plain_ops import approx_top_k as approx_top_k
+from tensorlet.tf_functions.plain_ops import conv as conv
+from tensorlet.tf_functions.plain_ops import extract_volume_patches as extract_volume_patches
+from tensorlet.tf_functions.plain_ops import guarantee_const as guarantee_const
+from tensorlet.tf_functions.plain_ops import ragged_fill_empty_rows as ragged_fill_empty_rows
+from tensorlet.tf_functions.plain_ops import ragged_fill_empty_rows_grad as ragged_fill_empty_rows_grad
+from tensorlet.tf_functions.plain_ops import random_index_shuffle as random_index_shuffle
 from tensorlet.tf_functions.random.initializers import constant_initializer as constant_initializer
 from tensorlet.tf_functions.random.initializers import ones_initializer as ones_initializer
 from tensorlet.tf_functions.random.initializers import random_normal_initializer as random_normal_initializer

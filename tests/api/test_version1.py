@@ -120,6 +120,18 @@ tf.cond(tf.constant(True), lambda: [tf.constant(1)], lambda: [tf.constant(2)], T
 tf.while_loop(lambda i: i < 9, lambda i: i + 1, [tf.constant(0)], None, 10, True, False, "w", 4)
 tf.while_loop(lambda i: i < 9, lambda i: [i + 1], [tf.constant(0)], return_same_structure=True)
 tf.while_loop(lambda i: i < 9, lambda i: [i + 1], [tf.constant(0)])
+[tf.nn.embedding_lookup([m, m + 1, m[:2] * 2], [[7, 0], [3, 5]], how) for how in ("mod", "div")]
+[tf.losses.absolute_difference(m, m * m, [[1], [0], [2]], reduction=how) for how in tf.losses.Reduction.all()]
+tf.losses.huber_loss(m, -m), tf.losses.hinge_loss(m > 0, m * m), tf.losses.mean_squared_error(m, -m, 2.0)
+tf.losses.log_loss(m > 0, tf.sigmoid(m)), tf.losses.cosine_distance(m, -m, 1), tf.losses.get_total_loss()
+tf.losses.mean_pairwise_squared_error(m, m * m, 2.0), tf.losses.sigmoid_cross_entropy(m > 0, m, label_smoothing=0.1)
+tf.losses.softmax_cross_entropy(np.eye(3, 4), m, 2, 0.1), tf.losses.sparse_softmax_cross_entropy([[0], [3], [1]], m)
+tf.batch_gather(m, [[1], [0], [3]]), tf.setdiff1d([1, 2, 3], [2]), tf.clip_by_average_norm(m, 0.1), tf.arg_max(m, 0)
+tf.sparse_to_dense([1], [3], 5), tf.sparse_merge({SPARSE}, {SPARSE}, 4), tf.sparse_reduce_sum_sparse({SPARSE}, 1)
+tf.nn.relu_layer(m, m.T, m[:, 0]), tf.image.resize_image_with_pad(u, 4, 9), tf.sparse_matmul(m, m, True)
+tf.nn.conv2d_backprop_input(x.shape, w, x, ones, "SAME"), tf.nn.conv2d_backprop_filter(x, w.shape, x, ones, "SAME")
+tf.where([True, False], tf.ragged.constant([[1], []]), tf.ragged.constant_value([[2, 3], [4]], "int32")).values
+tf.constant_initializer([1, 2])([2, 2]), tf.uniform_unit_scaling_initializer(seed=1)([2, 3])
 """
 
 
@@ -177,8 +189,6 @@ def test_what_cannot_be_done_is_refused():
         mine.argmax([[1]], axis=0, dimension=1)
     with pytest.raises(mine.errors.UnimplementedError, match="verify_shape"):
         mine.constant(1, shape=[2], verify_shape=True)
-    with pytest.raises(mine.errors.UnimplementedError, match="shards"):
-        mine.nn.embedding_lookup([[[1.0]], [[2.0]]], [0])
     with pytest.raises(mine.errors.InvalidArgumentError, match="too big"):
         mine.assert_less(2, 1, None, 3, "too big")
 

@@ -6,6 +6,8 @@ A line has expressions separated by ` ; `. Those after a `!` must raise. Those a
 # ruff: noqa: E501
 import numpy as np
 
+from tests.tf_functions import family_calls
+
 _rng = np.random.default_rng(0)
 
 
@@ -28,6 +30,12 @@ DERIVED = {
     "r": "tf.RaggedTensor.from_row_lengths(tf.reshape(x, [-1]), [3, 0, 5, 4])",
     "rr": "tf.ragged.constant([[[1, 2], []], [], [[3], [4, 5, 6], [7]]])",
     "sp": "tf.SparseTensor([[0, 1], [0, 3], [2, 0], [2, 1]], v, [3, 4])",
+    "ru": "tf.RaggedTensor.from_uniform_row_length(tf.RaggedTensor.from_row_lengths(x, [1, 0, 2, 0]), 2)",
+    "rs": "tf.strings.split(s)",
+    "q8": "tf.quantization.quantize(im, 0.0, 1.0, tf.quint8)",
+    "jpeg": "tf.io.encode_jpeg(tf.fill([16, 16, 3], tf.constant(9, tf.uint8)))",
+    "rows": "tf.train.Example(features={'feature': {key: {'int64_list': {'value': value}} for key, value in "
+    "dict(v=[5, 6, 7, 8], n=[1, 0, 3], i=[0, 2, 2, 2], s=[0, 1, 1, 4]).items()}}).SerializeToString()",
     "si": "tf.SparseTensor([[0, 0], [0, 1], [1, 0]], k, [2, 2])",
     "pairs": "tf.lookup.KeyValueTensorInitializer(['a', '', 'c'], [0, 1, 2], value_dtype=tf.int64)",
     "g": "tf.random.Generator.from_seed(2**70 + 5)",
@@ -43,6 +51,8 @@ def each(template, names):
 
 TABLE = (
     each("tf.math.%(p)", "acos asin asinh atan atanh bessel_i0 bessel_i0e bessel_i1 bessel_i1e digamma erfinv lgamma")
+    + each("tf.math.special.bessel_%(p)", "j0 j1 k0 k0e k1 k1e y0 y1")
+    + each("tf.math.special.%(p)", "dawsn expint fresnel_cos fresnel_sin spence")
     + each("tf.math.%(p)", "log log1p ndtri rsqrt sqrt erfcinv lbeta reciprocal reciprocal_no_nan")
     + each("tf.math.%(x)", "abs ceil cos cosh erf erfc exp expm1 floor is_finite is_inf is_nan negative rint round")
     + each("tf.math.%(x)", "sigmoid sign sin sinh square tan tanh log_sigmoid angle real imag conj zero_fraction")
@@ -260,7 +270,7 @@ tf.convert_to_tensor([[k[1], 1], k[1:]], tf.float32) ; tf.SparseTensor([[0, 1]],
 tf.scatter_nd(tf.constant([[1]], tf.int64), [2.0], (k[1],))
 """
 )
-CALLS = [call for line in TABLE.splitlines() if line for call in line.split(" ; ")]
+CALLS = [call for line in (TABLE + family_calls.TABLE).splitlines() if line for call in line.split(" ; ")]
 
 DERIVED |= {"n": "tf.shape(im)[0]", "wide": "tf.tile(im, [1, tf.shape(im)[0], tf.shape(im)[0], 1])"}
 PARTLY_KNOWN = r"""

@@ -12,6 +12,7 @@ import tensorflow
 
 import tensorlet
 from tests.tf_functions.calls import ARRAYS, CALLS, DERIVED, PARTLY_KNOWN
+from tests.tf_functions.family_calls import ANY_RANK
 
 TRACEABLE = [call for call in CALLS if call[0] not in "!="]
 
@@ -189,6 +190,7 @@ def test_every_function_is_called_and_has_tensorflows_parameters():
     functions = list(public_functions(tensorlet, tensorflow, "tf"))
     paths = set(re.findall(r"(tf[.\w]+)\(", " ".join([*CALLS, *DERIVED.values()])))
     with_own_tests = ("tf.distribute.", "tf.summary.", "tf.nn.compute_average_loss", "tf.nn.scale_regularization_loss")
+    with_own_tests += ("tf.signal.fftnd", "tf.signal.ifftnd", "tf.signal.rfftnd", "tf.signal.irfftnd")
     called = {function for path, function, _ in functions if path in paths or path.startswith(with_own_tests)}
     assert len(functions) > 500
     assert [path for path, function, _ in functions if function not in called or not function.__doc__] == []
@@ -233,3 +235,19 @@ def test_static_shapes(call):
         static_shapes(tensorlet, call), static_shapes(tensorflow, call), results, strict=True
     ):
         assert result.shape.is_subtype_of(mine) and mine.is_subtype_of(theirs), (result.shape, mine, theirs)
+
+
+@pytest.mark.parametrize("call", re.split(r" ; |\n", ANY_RANK.strip()))
+def test_traced_with_unknown_ranks(call):
+    tf, arrays = tensorlet, inputs_of(call)
+    specs = [tf.TensorSpec(None, array.dtype) for array in arrays.values()]
+    traced = tf.function(lambda *args: evaluate(tf, call, dict(zip(arrays, args))), specs, autograph=False)
+    assert_same(traced(*arrays.values()), eagerly(tensorflow, call))
+
+
+@pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn"])
+def test_transforms_over_any_axes(name):
+    """TensorFlow has no CPU kernels for these."""
+    x = ARRAYS["t" if name == "rfftn" else "c"]
+    got = getattr(tensorlet.signal, name + "d")(x, [3, 6], [0, 2], "ortho")
+    np.testing.assert_allclose(got, getattr(np.fft, name)(x, [3, 6], [0, 2], "ortho"), atol=1e-5)

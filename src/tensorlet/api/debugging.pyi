@@ -15,9 +15,11 @@ from tensorlet.tf_functions.debugging import assert_non_negative as assert_non_n
 from tensorlet.tf_functions.debugging import assert_non_positive as assert_non_positive
 from tensorlet.tf_functions.debugging import assert_none_equal as assert_none_equal
 from tensorlet.tf_functions.debugging import assert_positive as assert_positive
+from tensorlet.tf_functions.debugging import assert_proper_iterable as assert_proper_iterable
 from tensorlet.tf_functions.debugging import assert_rank as assert_rank
 from tensorlet.tf_functions.debugging import assert_rank_at_least as assert_rank_at_least
 from tensorlet.tf_functions.debugging import assert_rank_in as assert_rank_in
+from tensorlet.tf_functions.debugging import assert_same_float_dtype as assert_same_float_dtype
 from tensorlet.tf_functions.debugging import assert_scalar as assert_scalar
 from tensorlet.tf_functions.debugging import assert_shapes as assert_shapes
 from tensorlet.tf_functions.debugging import assert_type as assert_type

@@ -1,6 +1,12 @@
 # Written by `python -m tools.write_stubs`.
 # ruff: noqa
 # fmt: off
+from tensorlet.tf_functions.image.boxes import combined_non_max_suppression as combined_non_max_suppression
+from tensorlet.tf_functions.image.boxes import draw_bounding_boxes as draw_bounding_boxes
+from tensorlet.tf_functions.image.boxes import non_max_suppression as non_max_suppression
+from tensorlet.tf_functions.image.boxes import non_max_suppression_overlaps as non_max_suppression_overlaps
+from tensorlet.tf_functions.image.boxes import non_max_suppression_padded as non_max_suppression_padded
+from tensorlet.tf_functions.image.boxes import non_max_suppression_with_scores as non_max_suppression_with_scores
 from tensorlet.tf_functions.image.colors import adjust_brightness as adjust_brightness
 from tensorlet.tf_functions.image.colors import adjust_contrast as adjust_contrast
 from tensorlet.tf_functions.image.colors import adjust_gamma as adjust_gamma
@@ -20,12 +26,14 @@ from tensorlet.tf_functions.image.colors import rgb_to_hsv as rgb_to_hsv
 from tensorlet.tf_functions.image.colors import rgb_to_yiq as rgb_to_yiq
 from tensorlet.tf_functions.image.colors import rgb_to_yuv as rgb_to_yuv
 from tensorlet.tf_functions.image.colors import ssim as ssim
+from tensorlet.tf_functions.image.colors import ssim_multiscale as ssim_multiscale
 from tensorlet.tf_functions.image.colors import stateless_random_brightness as stateless_random_brightness
 from tensorlet.tf_functions.image.colors import stateless_random_contrast as stateless_random_contrast
 from tensorlet.tf_functions.image.colors import stateless_random_hue as stateless_random_hue
 from tensorlet.tf_functions.image.colors import stateless_random_saturation as stateless_random_saturation
 from tensorlet.tf_functions.image.colors import yiq_to_rgb as yiq_to_rgb
 from tensorlet.tf_functions.image.colors import yuv_to_rgb as yuv_to_rgb
+from tensorlet.tf_functions.image.image_files import adjust_jpeg_quality as adjust_jpeg_quality
 from tensorlet.tf_functions.image.image_files import decode_bmp as decode_bmp
 from tensorlet.tf_functions.image.image_files import decode_gif as decode_gif
 from tensorlet.tf_functions.image.image_files import decode_image as decode_image
@@ -35,18 +43,17 @@ from tensorlet.tf_functions.image.image_files import encode_jpeg as encode_jpeg
 from tensorlet.tf_functions.image.image_files import encode_png as encode_png
 from tensorlet.tf_functions.image.image_files import extract_jpeg_shape as extract_jpeg_shape
 from tensorlet.tf_functions.image.image_files import is_jpeg as is_jpeg
+from tensorlet.tf_functions.image.image_files import random_jpeg_quality as random_jpeg_quality
+from tensorlet.tf_functions.image.image_files import stateless_random_jpeg_quality as stateless_random_jpeg_quality
 from tensorlet.tf_functions.image.images import ResizeMethod as ResizeMethod
 from tensorlet.tf_functions.image.images import central_crop as central_crop
-from tensorlet.tf_functions.image.images import combined_non_max_suppression as combined_non_max_suppression
 from tensorlet.tf_functions.image.images import crop_and_resize as crop_and_resize
 from tensorlet.tf_functions.image.images import crop_to_bounding_box as crop_to_bounding_box
-from tensorlet.tf_functions.image.images import draw_bounding_boxes as draw_bounding_boxes
+from tensorlet.tf_functions.image.images import extract_glimpse as extract_glimpse
 from tensorlet.tf_functions.image.images import extract_patches as extract_patches
 from tensorlet.tf_functions.image.images import flip_left_right as flip_left_right
 from tensorlet.tf_functions.image.images import flip_up_down as flip_up_down
 from tensorlet.tf_functions.image.images import image_gradients as image_gradients
-from tensorlet.tf_functions.image.images import non_max_suppression as non_max_suppression
-from tensorlet.tf_functions.image.images import non_max_suppression_with_scores as non_max_suppression_with_scores
 from tensorlet.tf_functions.image.images import pad_to_bounding_box as pad_to_bounding_box
 from tensorlet.tf_functions.image.images import random_crop as random_crop
 from tensorlet.tf_functions.image.images import random_flip_left_right as random_flip_left_right
@@ -61,5 +68,7 @@ from tensorlet.tf_functions.image.images import stateless_random_flip_left_right
 from tensorlet.tf_functions.image.images import stateless_random_flip_up_down as stateless_random_flip_up_down
 from tensorlet.tf_functions.image.images import total_variation as total_variation
 from tensorlet.tf_functions.image.images import transpose as transpose
+from tensorlet.tf_functions.plain_ops import decode_and_crop_jpeg as decode_and_crop_jpeg
+from tensorlet.tf_functions.plain_ops import decode_webp as decode_webp
 from tensorlet.tf_functions.random.crops import sample_distorted_bounding_box as sample_distorted_bounding_box
 from tensorlet.tf_functions.random.crops import stateless_sample_distorted_bounding_box as stateless_sample_distorted_bounding_box

@@ -1,6 +1,14 @@
 # Written by `python -m tools.write_stubs`.
 # ruff: noqa
 # fmt: off
+from tensorlet.tf_functions.plain_ops import fake_quant_with_min_max_args_gradient as fake_quant_with_min_max_args_gradient
+from tensorlet.tf_functions.plain_ops import fake_quant_with_min_max_vars_gradient as fake_quant_with_min_max_vars_gradient
+from tensorlet.tf_functions.plain_ops import fake_quant_with_min_max_vars_per_channel_gradient as fake_quant_with_min_max_vars_per_channel_gradient
+from tensorlet.tf_functions.plain_ops import quantized_concat as quantized_concat
+from tensorlet.tf_functions.quantization import dequantize as dequantize
 from tensorlet.tf_functions.quantization import fake_quant_with_min_max_args as fake_quant_with_min_max_args
 from tensorlet.tf_functions.quantization import fake_quant_with_min_max_vars as fake_quant_with_min_max_vars
 from tensorlet.tf_functions.quantization import fake_quant_with_min_max_vars_per_channel as fake_quant_with_min_max_vars_per_channel
+from tensorlet.tf_functions.quantization import quantize as quantize
+from tensorlet.tf_functions.quantization import quantize_and_dequantize as quantize_and_dequantize
+from tensorlet.tf_functions.quantization import quantize_and_dequantize_v2 as quantize_and_dequantize_v2

@@ -19,9 +19,11 @@ from tensorlet.tf_functions.strings import to_hash_bucket_fast as to_hash_bucket
 from tensorlet.tf_functions.strings import to_hash_bucket_strong as to_hash_bucket_strong
 from tensorlet.tf_functions.strings import to_number as to_number
 from tensorlet.tf_functions.strings import unicode_decode as unicode_decode
+from tensorlet.tf_functions.strings import unicode_decode_with_offsets as unicode_decode_with_offsets
 from tensorlet.tf_functions.strings import unicode_encode as unicode_encode
 from tensorlet.tf_functions.strings import unicode_script as unicode_script
 from tensorlet.tf_functions.strings import unicode_split as unicode_split
+from tensorlet.tf_functions.strings import unicode_split_with_offsets as unicode_split_with_offsets
 from tensorlet.tf_functions.strings import unicode_transcode as unicode_transcode
 from tensorlet.tf_functions.strings import unsorted_segment_join as unsorted_segment_join
 from tensorlet.tf_functions.strings import upper as upper

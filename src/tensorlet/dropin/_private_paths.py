@@ -156,7 +156,9 @@ PRIVATE_NAMES = {
         **dict.fromkeys(["GenericFunction", "PolymorphicFunction"], "tensorlet.objects.functions:Function"),
     },
     "core.example.example_pb2": _from(_MESSAGES, "Example SequenceExample"),
-    "core.example.feature_pb2": _from(_MESSAGES, "BytesList Feature Features FloatList Int64List"),
+    "core.example.feature_pb2": _from(
+        _MESSAGES, "BytesList Feature FeatureList FeatureLists Features FloatList Int64List"
+    ),
     "core.framework.attr_value_pb2": _from(_MESSAGES, "AttrValue"),
     "core.framework.graph_pb2": _from(_MESSAGES, "GraphDef"),
     "core.framework.node_def_pb2": _from(_MESSAGES, "NodeDef"),

@@ -104,7 +104,10 @@ class RaggedTensorSpec(TypeSpec):
         return value._components() if isinstance(value, RaggedTensor) else [value]
 
     def _from_components(self, components: Sequence[Tensor]) -> Any:
-        return RaggedTensor.from_nested_row_splits(components[0], components[1:], validate=False)
+        values: Any = components[0]
+        for axis in range(len(components) - 1, 0, -1):
+            values = RaggedTensor(values, components[axis], self.shape[axis])
+        return values
 
     def _batch(self, batch_size: int | None) -> RaggedTensorSpec:
         shape = TensorShape([batch_size]) + self.shape

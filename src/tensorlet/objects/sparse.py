@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorlet.base import pickles
 from tensorlet.core import dtypes
@@ -13,7 +13,14 @@ from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.core.type_specs import CompositeTensor
+from tensorlet.objects.graphs.symbolic import defaults
 from tensorlet.objects.values import convert_to_tensor
+
+
+class SparseTensorValue(NamedTuple):
+    indices: Any
+    values: Any
+    dense_shape: Any
 
 
 @pickles.stable
@@ -32,6 +39,28 @@ class SparseTensor(CompositeTensor):
         if {count.rank, rank.rank} - {1, None} or not self.indices.shape.is_compatible_with([count[0], rank[0]]):
             shapes = ", ".join(str(part.shape) for part in self._components())
             raise ValueError(f"A SparseTensor's parts must have shapes (n, rank), (n,) and (rank,), not {shapes}")
+
+    @classmethod
+    def from_value(cls, sparse_tensor_value: Any) -> SparseTensor:
+        """Makes one from the arrays that a session gives."""
+        if not isinstance(value := sparse_tensor_value, SparseTensor | SparseTensorValue):
+            raise TypeError(f"Expected a SparseTensor, not {type(value).__name__}.")
+        return cls(value.indices, value.values, value.dense_shape)
+
+    @property
+    def graph(self) -> Any:
+        return self.indices.graph  # type: ignore[attr-defined]
+
+    @property
+    def op(self) -> Any:
+        """The operation that makes the values."""
+        return self.values.op  # type: ignore[attr-defined]
+
+    def eval(self, feed_dict: Any = None, session: Any = None) -> SparseTensorValue:
+        """Runs the parts in a session, by default the current one."""
+        if (session := session or next(reversed(defaults.sessions), None)) is None:
+            raise ValueError("Cannot evaluate a SparseTensor without a session.")
+        return session.run(self, feed_dict)
 
     @property
     def dtype(self) -> DType:
@@ -73,4 +102,4 @@ class SparseTensor(CompositeTensor):
         return self.with_values(function(self.values))
 
     def __repr__(self) -> str:
-        return f"SparseTensor(indices={self.indices}, values={self.values}, dense_shape={self.dense_shape})"
+        return f"SparseTensor(indices={self.indices!s}, values={self.values!s}, dense_shape={self.dense_shape!s})"

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tensorlet.base import errors
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_indices, as_tensor, as_tensors, static_value
@@ -16,6 +18,8 @@ from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
+from tensorlet.objects.ragged import broadcast, is_ragged, ragged_or_dense
+from tensorlet.tf_functions import strings
 from tensorlet.tf_functions.operands import DTypeLike, TensorLike, also_ragged, axes_of, extent, is_composite, known
 
 
@@ -34,10 +38,15 @@ def _check(
     return Assert(holds, data, summarize, name)
 
 
+def _operands(x: TensorLike, y: TensorLike) -> list[Tensor]:
+    """Ragged ones are broadcast together, and stand for their flat values."""
+    return as_tensors(*broadcast(x, y)[1])
+
+
 def _compare(
     op: str, symbol: str, x: TensorLike, y: TensorLike, message: str | None, summarize: TensorLike, name: str | None
 ) -> Any:
-    x, y = as_tensors(x, y)
+    x, y = _operands(x, y)
     return _check(getattr(ops, op)(x, y), f"x {symbol} y", [x, y], message, summarize, name)
 
 
@@ -117,7 +126,7 @@ def assert_near(
     name: str | None = None,
 ) -> Any:
     """Asserts that `x` is within `atol + rtol * abs(y)` of `y`. Both default to ten times the dtype's epsilon."""
-    x, y = as_tensors(x, y)
+    x, y = _operands(x, y)
     default = 10 * float(dtypes.finfo(x.dtype.real_dtype.storage).eps)
     tolerance = abs(y) * (default if rtol is None else rtol) + (default if atol is None else atol)
     return _check(abs(x - y) <= tolerance, "x near y", [x, y], message, summarize, name)
@@ -209,6 +218,20 @@ def is_numeric_tensor(tensor: TensorLike) -> bool:
     return isinstance(tensor, Tensor) and tensor.dtype.is_numeric
 
 
+def assert_proper_iterable(values: Any) -> None:
+    """Raises TypeError unless this can be iterated over, and is neither a tensor, an array nor a string."""
+    if isinstance(values, Tensor | np.ndarray | str | bytes) or is_composite(values) or not hasattr(values, "__iter__"):
+        raise TypeError(f"Expected a list or the like, not {type(values).__name__}.")
+
+
+def assert_same_float_dtype(tensors: Any = None, dtype: DTypeLike = None) -> dtypes.DType:
+    """The one float type that the tensors and `dtype` have, by default float32. Raises ValueError if there is none."""
+    found = {as_dtype(kind) for kind in [dtype, *(x.dtype for x in tensors or () if x is not None)] if kind is not None}
+    if len(found) > 1 or not all(kind.is_floating for kind in found):
+        raise ValueError(f"Expected one float type, not {sorted(kind.name for kind in found)}.")
+    return found.pop() if found else dtypes.float32
+
+
 class _Gap:
     """Where a tensor goes in the text of a structure."""
 
@@ -220,7 +243,7 @@ class _Gap:
 
 def print(*inputs: Any, **kwargs: Any) -> Any:
     """Prints values when it runs, also in a function. Takes `output_stream`, `summarize`, `sep` and `end`."""
-    options = {"output_stream": sys.stderr, "summarize": 3, "sep": " ", "end": "\n", "name": None}
+    options: dict[str, Any] = {"output_stream": sys.stderr, "summarize": 3, "sep": " ", "end": "\n", "name": None}
     if unknown := kwargs.keys() - options.keys():
         raise ValueError(f"tf.print does not take the arguments {sorted(unknown)}.")
     stream, summarize, sep, end, name = (options | kwargs).values()
@@ -230,6 +253,9 @@ def print(*inputs: Any, **kwargs: Any) -> Any:
     tensors: list[Any] = []
 
     def with_gaps(leaf: TensorLike) -> Any:
+        if is_ragged(leaf):
+            tensors.append(strings.summary(ragged_or_dense(leaf), summarize))
+            return _Gap()
         if is_composite(leaf):
             return leaf if state.graph is None else {type(leaf).__name__: [*map(with_gaps, nest.components(leaf))]}
         if not isinstance(leaf, AnyTensor):

@@ -9,7 +9,7 @@ from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dtypes import DType
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.tf_functions.operands import DTypeLike, TensorLike
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, also_ragged, unary
 
 
 def _path(value: TensorLike) -> Any:
@@ -31,6 +31,7 @@ def matching_files(pattern: Any, name: str | None = None) -> Tensor:
     return ops.MatchingFiles(_path(pattern), name=name)
 
 
+@also_ragged
 def encode_base64(input: TensorLike, pad: bool = False, name: str | None = None) -> Tensor:
     """Web-safe base64."""
     return ops.EncodeBase64(input, pad=pad, name=name)
@@ -38,9 +39,10 @@ def encode_base64(input: TensorLike, pad: bool = False, name: str | None = None)
 
 def decode_base64(input: TensorLike, name: str | None = None) -> Tensor:
     """The inverse of `encode_base64`."""
-    return ops.DecodeBase64(input, name=name)
+    return unary("DecodeBase64", input, name)
 
 
+@also_ragged
 def decode_compressed(bytes: TensorLike, compression_type: str = "", name: str | None = None) -> Tensor:
     """Undoes "ZLIB" or "GZIP" compression."""
     return ops.DecodeCompressed(bytes, compression_type=compression_type, name=name)
@@ -109,9 +111,11 @@ def decode_csv(
 ) -> list[Tensor]:
     """A tensor for each column. A column's default gives its dtype; an empty one, or just a dtype, requires it."""
     if select_cols is not None and (
-        len(select_cols) != len(record_defaults) or list(select_cols) != sorted(set(select_cols))
+        len(select_cols) != len(record_defaults)
+        or list(select_cols) != sorted(set(select_cols))
+        or min(select_cols) < 0
     ):
-        raise ValueError("`select_cols` must rise, and name a column for each of `record_defaults`.")
+        raise ValueError("`select_cols` must rise from 0 or more, and name a column for each of `record_defaults`.")
     defaults = [as_tensor([], default) if isinstance(default, DType) else default for default in record_defaults]
     return ops.DecodeCSV(
         records,

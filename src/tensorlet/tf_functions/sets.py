@@ -10,13 +10,13 @@ from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.sparse import SparseTensor
 from tensorlet.tf_functions.operands import TensorLike
-from tensorlet.tf_functions.sparse import parts_of
+from tensorlet.tf_functions.sparse import is_sparse, parts_of, sparse_of
 
 _SWAPPED = {"a-b": "b-a", "b-a": "a-b"}
 
 
 def _apply(operation: str, a: TensorLike, b: TensorLike, validate: bool) -> SparseTensor:
-    a, b = (x if isinstance(x, SparseTensor) else as_tensor(x) for x in (a, b))
+    a, b = (sparse_of(x) if is_sparse(x) else as_tensor(x) for x in (a, b))
     if a.dtype is not b.dtype or not (a.dtype.is_integer or a.dtype is dtypes.string):
         raise TypeError(f"Sets must have one integer or string dtype, not {a.dtype.name} and {b.dtype.name}.")
     if isinstance(a, SparseTensor) and not isinstance(b, SparseTensor):

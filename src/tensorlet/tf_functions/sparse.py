@@ -7,24 +7,32 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorlet.core import dtypes
-from tensorlet.core.conversion import as_tensor, static_value
+from tensorlet.core.conversion import as_indices, as_tensor, static_value
+from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
-from tensorlet.objects.ragged import RaggedTensor, aligned
-from tensorlet.objects.sparse import SparseTensor
-from tensorlet.objects.values import checked
+from tensorlet.objects.ragged import RaggedTensor, aligned, ensure, is_ragged, ragged_or_dense
+from tensorlet.objects.sparse import SparseTensor, SparseTensorValue
+from tensorlet.objects.values import checked, convert_to_tensor
 from tensorlet.tf_functions.array import creation
 from tensorlet.tf_functions.math.numbers import cast
-from tensorlet.tf_functions.operands import TensorLike, is_composite, known
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, extent, is_composite, known, known_rank
 
-_DEFAULT_HASH_KEY = 0xDECAFCAFFE
+DEFAULT_HASH_KEY = 0xDECAFCAFFE
+
+
+def sparse_of(value: Any) -> SparseTensor:
+    """Converts the arrays that a session gives for a sparse tensor, and refuses what is not sparse."""
+    return value if isinstance(value, SparseTensor) else SparseTensor.from_value(value)
+
+
+def is_sparse(value: Any) -> bool:
+    return isinstance(value, SparseTensor | SparseTensorValue)
 
 
 def parts_of(sp_input: Any) -> list[Tensor]:
-    if not isinstance(sp_input, SparseTensor):
-        raise TypeError(f"Expected a SparseTensor, not {type(sp_input).__name__}.")
-    return nest.components(sp_input)
+    return nest.components(sparse_of(sp_input))
 
 
 def _shaped(indices: Tensor, values: Tensor, dense_shape: Tensor, known_shape: Any) -> SparseTensor:
@@ -52,17 +60,21 @@ def to_dense(
 def reorder(sp_input: Any, name: str | None = None) -> SparseTensor:
     """Sorts the values by their indices."""
     indices, values = ops.SparseReorder(*parts_of(sp_input), name=name)
-    return _shaped(indices, values, sp_input.dense_shape, sp_input.shape)
+    return _shaped(indices, values, sp_input.dense_shape, sparse_of(sp_input).shape)
 
 
 def reshape(sp_input: Any, shape: TensorLike, name: str | None = None) -> SparseTensor:
     """The same values in another shape."""
     indices, values, old = parts_of(sp_input)
     shape = cast(shape, dtypes.int64)
+    if (sizes := static_value(shape)) is not None and (total := sparse_of(sp_input).shape.num_elements()) is not None:
+        given, free = math.prod(int(n) for n in sizes.flat if n != -1), int((sizes == -1).sum())
+        fits = free <= 1 and (given == total or bool(free and given and total % given == 0))
+        ensure(shape, fits, f"A sparse tensor of {total} elements cannot have the shape {sizes.tolist()}")
     indices, new = ops.SparseReshape(indices, old, shape, name=name)
-    if type(new) is Tensor or (sizes := static_value(shape)) is None:
+    if type(new) is Tensor or sizes is None:
         return SparseTensor(indices, values, new)
-    count, given = sp_input.shape.num_elements(), math.prod(int(n) for n in sizes if n >= 0)
+    count, given = sparse_of(sp_input).shape.num_elements(), math.prod(int(n) for n in sizes if n >= 0)
     rest = None if count is None or not given else count // given
     return _shaped(indices, values, new, [rest if n < 0 else n for n in sizes])
 
@@ -74,7 +86,7 @@ def expand_dims(sp_input: Any, axis: Any = None, name: str | None = None) -> Spa
     axis = axis + ops.Size(shape) + 1 if axis < 0 else axis
     result = reshape(sp_input, ops.ConcatV2([shape[:axis], [1], shape[axis:]], 0), name)
     if isinstance(place := known(axis), int):
-        result.set_shape(sp_input.shape[:place].concatenate([1]) + sp_input.shape[place:])
+        result.set_shape(sparse_of(sp_input).shape[:place].concatenate([1]) + sparse_of(sp_input).shape[place:])
     return result
 
 
@@ -82,13 +94,87 @@ def transpose(sp_input: Any, perm: Any = None, name: str | None = None) -> Spars
     """Permutes the axes, by default reversing them."""
     indices, values, shape = parts_of(sp_input)
     perm = ops.Range(ops.Size(shape) - 1, -1, -1) if perm is None else perm
-    return reorder(SparseTensor(ops.GatherV2(indices, perm, 1), values, ops.GatherV2(shape, perm, 0)), name)
+    result = reorder(SparseTensor(ops.GatherV2(indices, perm, 1), values, ops.GatherV2(shape, perm, 0)), name)
+    if isinstance(order := known(perm), list):
+        result.set_shape([sparse_of(sp_input).shape[axis] for axis in order])
+    return result
 
 
 def retain(sp_input: Any, to_retain: TensorLike) -> SparseTensor:
     """Keeps the values for which `to_retain` is true."""
     indices, values, shape = parts_of(sp_input)
-    return _shaped(indices[as_tensor(to_retain)], values[as_tensor(to_retain)], shape, sp_input.shape)
+    kept = as_tensor(to_retain)
+    kept.shape.assert_has_rank(1)
+    return _shaped(indices[kept], values[kept], shape, sparse_of(sp_input).shape)
+
+
+def reset_shape(sp_input: Any, new_shape: Any = None) -> SparseTensor:
+    """The same values in a shape that is at least as large, by default the least that holds their indices."""
+    indices, values, old = parts_of(sp_input)
+    if new_shape is None:
+        return SparseTensor(indices, values, ops.Maximum(ops.Max(indices, 0), -1) + 1)
+    new = cast(new_shape, dtypes.int64)
+    new.shape.with_rank(1).assert_is_compatible_with(old.shape)
+    new = ensure(new, ops.Equal(ops.Size(new), ops.Size(old)), "The new shape must have the same rank, but is", new)
+    return SparseTensor(indices, values, ensure(new, new >= old, "The shape", old, "does not fit in", new))
+
+
+def eye(
+    num_rows: TensorLike, num_columns: Any = None, dtype: DTypeLike = dtypes.float32, name: str | None = None
+) -> SparseTensor:
+    """An identity matrix."""
+    rows, columns = (cast(size, dtypes.int64) for size in (num_rows, num_rows if num_columns is None else num_columns))
+    places = ops.Range(0, ops.Minimum(rows, columns), 1)
+    return SparseTensor(ops.Pack([places, places], axis=1), creation.ones_like(places, dtype), [rows, columns])
+
+
+def mask(a: IndexedSlices, mask_indices: TensorLike, name: str | None = None) -> IndexedSlices:
+    """The slices of `a` whose indices are not among `mask_indices`."""
+    indices, kept = ops.ListDiff(a.indices, mask_indices)
+    return IndexedSlices(ops.GatherV2(a.values, kept, 0, name=name), indices, a.dense_shape)
+
+
+def merge(
+    sp_ids: Any, sp_values: Any, vocab_size: Any, name: str | None = None, already_sorted: bool = False
+) -> SparseTensor:
+    """Puts each value where its id says in the last axis. A list of ids and of sizes makes as many axes."""
+    several = not is_sparse(sp_ids)
+    all_ids, sizes = ([*map(sparse_of, sp_ids)], vocab_size) if several else ([sparse_of(sp_ids)], [vocab_size])
+    if isinstance(vocab_size, list | tuple) != several:
+        raise TypeError(f"`vocab_size` must be a list if `sp_ids` is one, and otherwise a number, not {vocab_size!r}.")
+    if len(all_ids) != len(sizes):
+        raise ValueError(f"There are {len(all_ids)} tensors of ids, but {len(sizes)} sizes.")
+    places = [all_ids[0].indices[:, :-1], *(cast(ids.values, dtypes.int64)[:, None] for ids in all_ids)]
+    shape = ops.ConcatV2([all_ids[0].dense_shape[:-1], cast(as_indices(sizes), dtypes.int64)], 0)
+    merged = SparseTensor(ops.ConcatV2(places, 1), sparse_of(sp_values).values, shape)
+    return merged if already_sorted else reorder(merged, name)
+
+
+def to_indicator(sp_input: Any, vocab_size: TensorLike, name: str | None = None) -> Tensor:
+    """A dense tensor whose last axis is true at the ids that are the values."""
+    ids = sparse_of(sp_input)
+    present = merge(ids, ids.with_values(creation.ones_like(ids.values, dtypes.bool)), vocab_size)
+    return to_dense(present, False, False, name)
+
+
+def serialize_sparse(sp_input: Any, out_type: DTypeLike = dtypes.string, name: str | None = None) -> Tensor:
+    """The three parts, each as one string or variant."""
+    return ops.SerializeSparse(*parts_of(sp_input), out_type=out_type, name=name)
+
+
+def serialize_many_sparse(sp_input: Any, out_type: DTypeLike = dtypes.string, name: str | None = None) -> Tensor:
+    """`serialize_sparse` of each slice along the first axis."""
+    return ops.SerializeManySparse(*parts_of(sp_input), out_type=out_type, name=name)
+
+
+def deserialize_many_sparse(
+    serialized_sparse: TensorLike, dtype: DTypeLike, rank: int | None = None, name: str | None = None
+) -> SparseTensor:
+    """The inverse of `serialize_many_sparse`."""
+    indices, values, shape = ops.DeserializeManySparse(serialized_sparse, dtype=dtype, name=name)
+    indices.set_shape([None, rank])
+    shape.set_shape([rank])
+    return SparseTensor(indices, values, shape)
 
 
 def slice(sp_input: Any, start: TensorLike, size: TensorLike, name: str | None = None) -> SparseTensor:
@@ -98,6 +184,8 @@ def slice(sp_input: Any, start: TensorLike, size: TensorLike, name: str | None =
 
 def split(sp_input: Any = None, num_split: Any = None, axis: Any = None, name: str | None = None) -> list[SparseTensor]:
     """Cuts into parts along an axis."""
+    if sp_input is None or num_split is None or axis is None:
+        raise ValueError("`sp_input`, `num_split` and `axis` must all be given.")
     return [*map(SparseTensor, *ops.SparseSplit(axis, *parts_of(sp_input), num_split=num_split, name=name))]
 
 
@@ -105,6 +193,7 @@ def concat(
     axis: TensorLike, sp_inputs: TensorLike, expand_nonconcat_dims: bool = False, name: str | None = None
 ) -> SparseTensor:
     """Joins along an axis. With `expand_nonconcat_dims`, the other axes grow to the longest."""
+    sp_inputs = [*map(sparse_of, sp_inputs)]
     if len(sp_inputs) == 1:
         return sp_inputs[0]
     indices, values, shapes = map(list, zip(*map(parts_of, sp_inputs)))
@@ -121,9 +210,9 @@ def concat(
 
 def add(a: TensorLike, b: TensorLike, threshold: TensorLike = 0) -> Any:
     """The sum, which is sparse if both operands are. Sums smaller than `threshold` are then dropped."""
-    a, b = (a, b) if isinstance(a, SparseTensor) else (b, a)
-    if isinstance(b, SparseTensor):
-        indices, values, shape = ops.SparseAdd(*parts_of(a), *parts_of(b), as_tensor(threshold, b.dtype.real_dtype))
+    a, b = (sparse_of(a), b) if is_sparse(a) else (sparse_of(b), a)
+    if is_sparse(b):
+        indices, values, shape = ops.SparseAdd(*parts_of(a), *parts_of(b), as_tensor(threshold, a.dtype.real_dtype))
         return _shaped(indices, values, shape, a.shape)
     return ops.SparseTensorDenseAdd(*parts_of(a), b)
 
@@ -142,7 +231,7 @@ def minimum(sp_a: TensorLike, sp_b: TensorLike, name: str | None = None) -> Spar
 
 def softmax(sp_input: Any, name: str | None = None) -> SparseTensor:
     """The softmax of the values that are present along the last axis."""
-    return sp_input.with_values(ops.SparseSoftmax(*parts_of(sp_input), name=name))
+    return sparse_of(sp_input).with_values(ops.SparseSoftmax(*parts_of(sp_input), name=name))
 
 
 def _reduce(op: str, sp_input: Any, axis: TensorLike, keepdims: TensorLike, sparse: bool, name: str | None) -> Any:
@@ -170,9 +259,29 @@ def sparse_dense_matmul(
     sp_a: TensorLike, b: TensorLike, adjoint_a: bool = False, adjoint_b: bool = False, name: str | None = None
 ) -> Tensor:
     """The product of a sparse and a dense matrix, in either order."""
-    if isinstance(b, SparseTensor):
+    if is_sparse(b):
         return ops.ConjugateTranspose(sparse_dense_matmul(b, sp_a, not adjoint_b, not adjoint_a), [1, 0], name=name)
     return ops.SparseTensorDenseMatMul(*parts_of(sp_a), b, adjoint_a=adjoint_a, adjoint_b=adjoint_b, name=name)
+
+
+def sampled_addmm(
+    indices: TensorLike,
+    values: TensorLike,
+    dense_shape: TensorLike,
+    mat1: TensorLike,
+    mat2: TensorLike,
+    beta: TensorLike = 1.0,
+    alpha: TensorLike = 1.0,
+    output_type: DTypeLike = dtypes.float32,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The parts of `beta * sparse + alpha * mat1 @ mat2`, computed only at the sparse matrix's indices."""
+    indices, shape = convert_to_tensor(indices), convert_to_tensor(dense_shape, dtypes.int32)
+    values, a, b = (as_tensor(x, output_type) for x in (values, mat1, mat2))
+    shape = ensure(shape, ops.Equal(shape, [extent(a, -2), extent(b, -1)]), "The product's shape is not", shape)
+    batch = known_rank(a, "sparse.sampled_addmm") - 2
+    rows = ops.GatherV2(a, indices[..., 0], batch, batch_dims=batch)
+    columns = ops.GatherV2(b, indices[..., 1], batch + 1, batch_dims=batch)
+    return indices, ops.Einsum([rows, columns], equation="...nk,...kn->...n") * alpha + values * beta, shape
 
 
 def fill_empty_rows(sp_input: Any, default_value: TensorLike, name: str | None = None) -> tuple[SparseTensor, Tensor]:
@@ -221,10 +330,22 @@ def segment_mean(
     return _segments("Mean", data, indices, segment_ids, num_segments, name, sparse_gradient)
 
 
+def segment_sqrt_n(
+    data: TensorLike,
+    indices: TensorLike,
+    segment_ids: TensorLike,
+    num_segments: Any = None,
+    name: str | None = None,
+    sparse_gradient: bool = False,
+) -> Tensor:
+    """Gathers rows, sums those that share an id, and divides by the root of their number."""
+    return _segments("SqrtN", data, indices, segment_ids, num_segments, name, sparse_gradient)
+
+
 def aligned_values(like: SparseTensor, x: Any) -> Tensor:
     """The values of `x`, which must have the indices and shape of `like`."""
     indices, values, shape = parts_of(x)
-    like.shape.assert_is_compatible_with(x.shape)
+    values = ensure(values, like.shape.is_compatible_with(x.shape), "The sparse tensors must have the same shape")
     for mine, theirs in (like.indices, indices), (like.dense_shape, shape):
         if mine is not theirs:
             same = ops.All(ops.Reshape(ops.Equal(mine, theirs, incompatible_shape_error=False), [-1]), 0)
@@ -250,6 +371,7 @@ def counted_parts(x: TensorLike, weights: Any, axis: Any, binary: bool) -> tuple
         raise ValueError("`weights` and `binary_output` exclude each other.")
     if axis not in (None, 0, -1):
         raise ValueError(f"`axis` must be 0 or -1, not {axis}.")
+    x, weights = (ragged_or_dense(part) if is_ragged(part) else part for part in (x, weights))
     if weights is not None and is_composite(x) and type(weights) is not type(x):
         raise ValueError(f"`weights` must be a {type(x).__name__}, like the values.")
     if isinstance(x, SparseTensor):
@@ -307,7 +429,7 @@ def cross_hashed(inputs: Any, num_buckets: int = 0, hash_key: Any = None, name: 
             *columns,
             hashed_output=True,
             num_buckets=num_buckets,
-            hash_key=hash_key or _DEFAULT_HASH_KEY,
+            hash_key=hash_key or DEFAULT_HASH_KEY,
             out_type=dtypes.int64,
             internal_type=dtypes.string if all(x.dtype is dtypes.string for x in inputs) else dtypes.int64,
             name=name,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from tensorlet.core import dtypes
@@ -10,7 +11,19 @@ from tensorlet.core.conversion import as_tensor
 from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.ragged import RaggedTensor, aligned, checked_axis, columns, expand_dims, map_values
+from tensorlet.objects import ragged_rows
+from tensorlet.objects.ragged import (
+    RaggedTensor,
+    as_rows,
+    checked_axis,
+    columns,
+    combine,
+    expand_dims,
+    is_ragged,
+    levels,
+    map_values,
+    ragged_or_dense,
+)
 from tensorlet.tf_functions.operands import DTypeLike, TensorLike, axes_of, extent, integers, is_composite, known_rank
 
 
@@ -125,9 +138,14 @@ def regex_replace(
 
 def join(inputs: TensorLike, separator: str = "", name: str | None = None) -> Tensor:
     """Joins several tensors element by element."""
-    if (first := next(filter(is_composite, inputs), None)) is not None:
-        return first.with_flat_values(join([aligned(first, x) for x in inputs], separator, name))
+    if any(map(is_ragged, inputs)):
+        return combine(lambda *parts: join(_same_shape(parts), separator, name), *inputs)
     return ops.StringJoin(list(inputs), separator=separator, name=name)
+
+
+def _same_shape(parts: Any) -> list[Tensor]:
+    shape = reduce(ops.BroadcastArgs, map(ops.Shape, parts))
+    return [ops.BroadcastTo(part, shape) for part in parts]
 
 
 def unsorted_segment_join(
@@ -150,33 +168,58 @@ def reduce_join(
             separator=separator,
             name=name,
         )
+    x = ragged_or_dense(inputs)
     if axis is None:
-        return ops.Reshape(
-            reduce_join(inputs.flat_values, separator=separator), [1] * len(inputs.shape) * keepdims, name=name
-        )
-    axis = checked_axis(inputs, *integers(axis, "axis"))
+        return ops.Reshape(reduce_join(x.flat_values, separator=separator), [1] * len(x.shape) * keepdims, name=name)
+    for one in sorted({checked_axis(x, i) for i in integers(axis, "axis")}, reverse=True):
+        x = _join_along(x, one, keepdims, separator)
+    return x
+
+
+def _join_along(x: Any, axis: int, keepdims: bool, separator: str) -> Any:
+    if not is_ragged(x):
+        return reduce_join(x, axis, keepdims, separator)
     if axis > 1:
-        return inputs.with_values(reduce_join(inputs.values, axis - 1, keepdims, separator, name))
-    ids, count = (inputs.value_rowids(), inputs.nrows()) if axis else (columns(inputs), inputs.bounding_shape(1))
-    joined = unsorted_segment_join(inputs.values, ids, count, separator, name)
-    return ops.ExpandDims(joined, axis) if keepdims else joined
+        return x.with_values(_join_along(x.values, axis - 1, keepdims, separator))
+    ids, count = (x.value_rowids(), x.nrows()) if axis else (columns(x), x.bounding_shape(1))
+    joined = ragged_rows.segments("Join", x.values, ids, count, separator=separator)
+    return expand_dims(joined, axis) if keepdims else joined
+
+
+def summary(x: Any, summarize: int) -> Tensor:
+    """The text of a ragged tensor, with at most `summarize` items at each end of each axis, or all for -1."""
+    items = as_rows(x, len(x.shape) - 1)
+    texts = items.flat_values
+    texts = "'" + regex_replace(texts, r"(['\\])", r"\\\1") + "'" if x.dtype is dtypes.string else as_string(texts)
+    for level in [*reversed(levels(items)), None]:
+        rows = as_rows(texts[None]) if level is None else level.with_values(texts)
+        texts = _join_along(rows, 1, False, ", ")
+        if summarize >= 0:
+            head, tail = (_join_along(part, 1, False, ", ") for part in (rows[:, :summarize], rows[:, -summarize:]))
+            texts = ops.SelectV2(rows.row_lengths() > 2 * summarize, head + ", ..., " + tail, texts)
+        texts = "[" + texts + "]"
+    return texts[0]
 
 
 def format(
     template: str, inputs: TensorLike, placeholder: str = "{}", summarize: int = 3, name: str | None = None
 ) -> Tensor:
     """Puts a summary of each tensor in place of a placeholder."""
-    inputs = [inputs] if isinstance(inputs, AnyTensor) else list(inputs)
+    inputs = [inputs] if isinstance(inputs, AnyTensor) or is_ragged(inputs) else list(inputs)
     if template.count(placeholder) != len(inputs):
         raise ValueError(
             f"The template has {template.count(placeholder)} placeholders, but there are {len(inputs)} inputs."
         )
+    if any(map(is_ragged, inputs)):
+        texts = [summary(x, summarize) if is_ragged(x) else format("{}", [x], "{}", summarize) for x in inputs]
+        return join([part for pair in zip(template.split(placeholder), [*texts, ""]) for part in pair], name=name)
     return ops.StringFormat(inputs, template=template, placeholder=placeholder, summarize=summarize, name=name)
 
 
 def _pieces(x: TensorLike, cut: Callable[[Tensor], RaggedTensor]) -> Any:
     """Adds a ragged axis to strings of any rank, given how to do that for a vector."""
-    if is_composite(x):
+    if is_ragged(x):
+        x = ragged_or_dense(x)
         return x.with_values(_pieces(x.values, cut))
     x = as_tensor(x, dtypes.string)
     rank = known_rank(x, "strings.split")
@@ -213,6 +256,28 @@ def unicode_decode(
     return _pieces(input, lambda x: RaggedTensor(*ops.UnicodeDecode(x, name=name, **attrs)[::-1]))
 
 
+def unicode_decode_with_offsets(
+    input: TensorLike,
+    input_encoding: str,
+    errors: str = "replace",
+    replacement_char: int = 65533,
+    replace_control_characters: bool = False,
+    name: str | None = None,
+) -> tuple[Any, Any]:
+    """`unicode_decode`, and the byte at which each character starts."""
+    attrs = {"input_encoding": input_encoding, "errors": errors, "replacement_char": replacement_char}
+    attrs["replace_control_characters"] = replace_control_characters
+    starts: list[Tensor] = []
+
+    def cut(x: Tensor) -> RaggedTensor:
+        splits, points, offsets = ops.UnicodeDecodeWithOffsets(x, name=name, **attrs)
+        starts.append(offsets)
+        return RaggedTensor(points, splits)
+
+    points = _pieces(input, cut)
+    return points, points.with_flat_values(starts[0]) if is_ragged(points) else starts[0]
+
+
 def unicode_encode(
     input: TensorLike,
     output_encoding: str,
@@ -221,7 +286,8 @@ def unicode_encode(
     name: str | None = None,
 ) -> Any:
     """Makes strings of the code points in the last axis."""
-    x: Any = input if is_composite(input) else as_tensor(input, dtypes.int32)
+    x = ragged_or_dense(input, dtypes.int32)
+    x.shape.with_rank_at_least(1)
     rank, options = known_rank(x, "strings.unicode_encode"), (output_encoding, errors, replacement_char, name)
     if not is_composite(x):
         rows = ops.Reshape(x, [ops.Prod(ops.Shape(x)[:-1], 0), extent(x, -1)])
@@ -250,6 +316,18 @@ def unicode_split(
     return unicode_encode(points, input_encoding, errors, replacement_char, name)
 
 
+def unicode_split_with_offsets(
+    input: TensorLike,
+    input_encoding: str,
+    errors: str = "replace",
+    replacement_char: int = 65533,
+    name: str | None = None,
+) -> tuple[Any, Any]:
+    """`unicode_split`, and the byte at which each character starts."""
+    points, starts = unicode_decode_with_offsets(input, input_encoding, errors, replacement_char)
+    return unicode_encode(expand_dims(points, -1), input_encoding, errors, replacement_char, name), starts
+
+
 def ngrams(
     data: TensorLike,
     ngram_width: TensorLike,
@@ -262,7 +340,13 @@ def ngrams(
     """Joins each run of `ngram_width` neighbours in the last axis."""
     if padding_width is not None and (pad_values is None or padding_width < 1):
         raise ValueError("`padding_width` must be positive, and needs `pad_values`.")
-    x: Any = data if is_composite(data) else as_tensor(data, dtypes.string)
+    left, right = pad_values if isinstance(pad_values, list | tuple) else [pad_values or ""] * 2
+    if not (isinstance(left, str | bytes) and isinstance(right, str | bytes)):
+        raise TypeError(f"`pad_values` must be a string or a pair of them, not {pad_values!r}.")
+    if min(integers(ngram_width, "ngram_width"), default=1) < 1:
+        raise ValueError(f"Every `ngram_width` must be positive, not {ngram_width}.")
+    x = ragged_or_dense(data, dtypes.string)
+    x.shape.with_rank_at_least(1)
     rank, options = (
         known_rank(x, "strings.ngrams"),
         (ngram_width, separator, pad_values, padding_width, preserve_short_sequences, name),
@@ -271,7 +355,6 @@ def ngrams(
         return ngrams(RaggedTensor.from_tensor(x), *options).to_tensor() if rank > 1 else ngrams(x[None], *options)[0]
     if rank > 2:
         return x.with_values(ngrams(x.values, *options))
-    left, right = pad_values if isinstance(pad_values, list | tuple) else [pad_values or ""] * 2
     return RaggedTensor(
         *ops.StringNGrams(
             x.values,

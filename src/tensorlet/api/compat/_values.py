@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 from typing import Any
+
+import numpy as np
+
+bytes_or_text_types = (bytes, str)
+integral_types = (numbers.Integral, np.integer)
+real_types = (numbers.Real, np.integer, np.floating)
+complex_types = (numbers.Complex, np.number)
 
 
 def _checked(value: Any) -> Any:

@@ -11,11 +11,12 @@ from tensorlet.capi.plugins.libraries import register_filesystem_plugin
 from tensorlet.objects.data.optionals import Optional
 from tensorlet.runtime.devices.context import current_context
 from tensorlet.runtime.devices.executor import Executor
-from tensorlet.tf_functions.row_partition import RowPartition
+from tensorlet.tf_functions.row_partition import DynamicRaggedShape, RowPartition
 
 from . import dlpack, numpy
 
 __all__ = [
+    "DynamicRaggedShape",
     "Optional",
     "RowPartition",
     "async_clear_error",

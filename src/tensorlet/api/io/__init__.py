@@ -13,8 +13,10 @@ _NAMES = {
         "decode_bmp decode_gif decode_image decode_jpeg decode_png encode_jpeg encode_png extract_jpeg_shape is_jpeg"
     ),
     "tensorlet.tf_functions.examples": (
-        "FixedLenFeature FixedLenSequenceFeature RaggedFeature VarLenFeature parse_example parse_sequence_example "
-        "parse_single_example parse_single_sequence_example"
+        "FixedLenFeature FixedLenSequenceFeature RaggedFeature SparseFeature VarLenFeature parse_example "
+        "parse_sequence_example parse_single_example parse_single_sequence_example"
     ),
+    "tensorlet.tf_functions.plain_ops": "decode_and_crop_jpeg decode_json_example decode_webp",
+    "tensorlet.tf_functions.sparse": "deserialize_many_sparse serialize_many_sparse serialize_sparse",
 }
 __getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)

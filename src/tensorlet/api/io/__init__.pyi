@@ -19,6 +19,7 @@ from tensorlet.tf_functions.encodings import write_file as write_file
 from tensorlet.tf_functions.examples import FixedLenFeature as FixedLenFeature
 from tensorlet.tf_functions.examples import FixedLenSequenceFeature as FixedLenSequenceFeature
 from tensorlet.tf_functions.examples import RaggedFeature as RaggedFeature
+from tensorlet.tf_functions.examples import SparseFeature as SparseFeature
 from tensorlet.tf_functions.examples import VarLenFeature as VarLenFeature
 from tensorlet.tf_functions.examples import parse_example as parse_example
 from tensorlet.tf_functions.examples import parse_sequence_example as parse_sequence_example
@@ -33,3 +34,9 @@ from tensorlet.tf_functions.image.image_files import encode_jpeg as encode_jpeg
 from tensorlet.tf_functions.image.image_files import encode_png as encode_png
 from tensorlet.tf_functions.image.image_files import extract_jpeg_shape as extract_jpeg_shape
 from tensorlet.tf_functions.image.image_files import is_jpeg as is_jpeg
+from tensorlet.tf_functions.plain_ops import decode_and_crop_jpeg as decode_and_crop_jpeg
+from tensorlet.tf_functions.plain_ops import decode_json_example as decode_json_example
+from tensorlet.tf_functions.plain_ops import decode_webp as decode_webp
+from tensorlet.tf_functions.sparse import deserialize_many_sparse as deserialize_many_sparse
+from tensorlet.tf_functions.sparse import serialize_many_sparse as serialize_many_sparse
+from tensorlet.tf_functions.sparse import serialize_sparse as serialize_sparse

@@ -2,6 +2,8 @@
 # ruff: noqa
 # fmt: off
 from tensorlet.api.nn import experimental as experimental
+from tensorlet.tf_functions.array.selection import approx_max_k as approx_max_k
+from tensorlet.tf_functions.array.selection import approx_min_k as approx_min_k
 from tensorlet.tf_functions.array.selection import in_top_k as in_top_k
 from tensorlet.tf_functions.array.selection import top_k as top_k
 from tensorlet.tf_functions.array.shaping import depth_to_space as depth_to_space
@@ -11,12 +13,13 @@ from tensorlet.tf_functions.math.elementwise import sigmoid as sigmoid
 from tensorlet.tf_functions.math.elementwise import tanh as tanh
 from tensorlet.tf_functions.math.products import l2_normalize as l2_normalize
 from tensorlet.tf_functions.math.reductions import zero_fraction as zero_fraction
+from tensorlet.tf_functions.nn.activations import batch_norm_with_global_normalization as batch_norm_with_global_normalization
 from tensorlet.tf_functions.nn.activations import batch_normalization as batch_normalization
 from tensorlet.tf_functions.nn.activations import bias_add as bias_add
 from tensorlet.tf_functions.nn.activations import crelu as crelu
 from tensorlet.tf_functions.nn.activations import elu as elu
-from tensorlet.tf_functions.nn.activations import embedding_lookup as embedding_lookup
 from tensorlet.tf_functions.nn.activations import gelu as gelu
+from tensorlet.tf_functions.nn.activations import isotonic_regression as isotonic_regression
 from tensorlet.tf_functions.nn.activations import l2_loss as l2_loss
 from tensorlet.tf_functions.nn.activations import leaky_relu as leaky_relu
 from tensorlet.tf_functions.nn.activations import local_response_normalization as local_response_normalization
@@ -24,6 +27,7 @@ from tensorlet.tf_functions.nn.activations import log_poisson_loss as log_poisso
 from tensorlet.tf_functions.nn.activations import log_softmax as log_softmax
 from tensorlet.tf_functions.nn.activations import lrn as lrn
 from tensorlet.tf_functions.nn.activations import moments as moments
+from tensorlet.tf_functions.nn.activations import normalize_moments as normalize_moments
 from tensorlet.tf_functions.nn.activations import relu as relu
 from tensorlet.tf_functions.nn.activations import relu6 as relu6
 from tensorlet.tf_functions.nn.activations import selu as selu
@@ -34,6 +38,7 @@ from tensorlet.tf_functions.nn.activations import softmax_cross_entropy_with_log
 from tensorlet.tf_functions.nn.activations import softplus as softplus
 from tensorlet.tf_functions.nn.activations import softsign as softsign
 from tensorlet.tf_functions.nn.activations import sparse_softmax_cross_entropy_with_logits as sparse_softmax_cross_entropy_with_logits
+from tensorlet.tf_functions.nn.activations import sufficient_statistics as sufficient_statistics
 from tensorlet.tf_functions.nn.activations import swish as swish
 from tensorlet.tf_functions.nn.activations import weighted_cross_entropy_with_logits as weighted_cross_entropy_with_logits
 from tensorlet.tf_functions.nn.activations import weighted_moments as weighted_moments
@@ -54,13 +59,19 @@ from tensorlet.tf_functions.nn.convolutions import conv3d_transpose as conv3d_tr
 from tensorlet.tf_functions.nn.convolutions import conv_transpose as conv_transpose
 from tensorlet.tf_functions.nn.convolutions import convolution as convolution
 from tensorlet.tf_functions.nn.convolutions import depthwise_conv2d as depthwise_conv2d
+from tensorlet.tf_functions.nn.convolutions import depthwise_conv2d_backprop_filter as depthwise_conv2d_backprop_filter
+from tensorlet.tf_functions.nn.convolutions import depthwise_conv2d_backprop_input as depthwise_conv2d_backprop_input
 from tensorlet.tf_functions.nn.convolutions import dilation2d as dilation2d
 from tensorlet.tf_functions.nn.convolutions import erosion2d as erosion2d
 from tensorlet.tf_functions.nn.convolutions import separable_conv2d as separable_conv2d
+from tensorlet.tf_functions.nn.convolutions import with_space_to_batch as with_space_to_batch
+from tensorlet.tf_functions.nn.embeddings import embedding_lookup as embedding_lookup
 from tensorlet.tf_functions.nn.pooling import avg_pool as avg_pool
 from tensorlet.tf_functions.nn.pooling import avg_pool1d as avg_pool1d
 from tensorlet.tf_functions.nn.pooling import avg_pool2d as avg_pool2d
 from tensorlet.tf_functions.nn.pooling import avg_pool3d as avg_pool3d
+from tensorlet.tf_functions.nn.pooling import fractional_avg_pool as fractional_avg_pool
+from tensorlet.tf_functions.nn.pooling import fractional_max_pool as fractional_max_pool
 from tensorlet.tf_functions.nn.pooling import max_pool as max_pool
 from tensorlet.tf_functions.nn.pooling import max_pool1d as max_pool1d
 from tensorlet.tf_functions.nn.pooling import max_pool2d as max_pool2d
@@ -69,9 +80,11 @@ from tensorlet.tf_functions.nn.pooling import max_pool_with_argmax as max_pool_w
 from tensorlet.tf_functions.nn.pooling import pool as pool
 from tensorlet.tf_functions.nn.replica_losses import compute_average_loss as compute_average_loss
 from tensorlet.tf_functions.nn.replica_losses import scale_regularization_loss as scale_regularization_loss
+from tensorlet.tf_functions.nn.sequences import collapse_repeated as collapse_repeated
 from tensorlet.tf_functions.nn.sequences import ctc_beam_search_decoder as ctc_beam_search_decoder
 from tensorlet.tf_functions.nn.sequences import ctc_greedy_decoder as ctc_greedy_decoder
 from tensorlet.tf_functions.nn.sequences import ctc_loss as ctc_loss
+from tensorlet.tf_functions.nn.sequences import ctc_unique_labels as ctc_unique_labels
 from tensorlet.tf_functions.nn.sequences import embedding_lookup_sparse as embedding_lookup_sparse
 from tensorlet.tf_functions.nn.sequences import safe_embedding_lookup_sparse as safe_embedding_lookup_sparse
 from tensorlet.tf_functions.random.sampling import dropout as dropout

@@ -10,6 +10,7 @@ from tensorlet.tf_functions.nn.candidates import log_uniform_candidate_sampler a
 from tensorlet.tf_functions.nn.candidates import uniform_candidate_sampler as uniform_candidate_sampler
 from tensorlet.tf_functions.random.generators import Algorithm as Algorithm
 from tensorlet.tf_functions.random.generators import Generator as Generator
+from tensorlet.tf_functions.random.generators import create_rng_state as create_rng_state
 from tensorlet.tf_functions.random.generators import get_global_generator as get_global_generator
 from tensorlet.tf_functions.random.generators import set_global_generator as set_global_generator
 from tensorlet.tf_functions.random.sampling import categorical as categorical
@@ -23,6 +24,7 @@ from tensorlet.tf_functions.random.sampling import stateless_binomial as statele
 from tensorlet.tf_functions.random.sampling import stateless_categorical as stateless_categorical
 from tensorlet.tf_functions.random.sampling import stateless_gamma as stateless_gamma
 from tensorlet.tf_functions.random.sampling import stateless_normal as stateless_normal
+from tensorlet.tf_functions.random.sampling import stateless_parameterized_truncated_normal as stateless_parameterized_truncated_normal
 from tensorlet.tf_functions.random.sampling import stateless_poisson as stateless_poisson
 from tensorlet.tf_functions.random.sampling import stateless_truncated_normal as stateless_truncated_normal
 from tensorlet.tf_functions.random.sampling import stateless_uniform as stateless_uniform

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from itertools import pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -21,58 +19,16 @@ from tensorlet.objects import nest
 from tensorlet.objects.composite import RaggedTensor, SparseTensor
 from tensorlet.objects.graphs.graph import Graph, get_default_graph
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor, defaults
+from tensorlet.objects.ragged_values import RaggedTensorValue
 from tensorlet.objects.sessions.partial_runs import PartialRun
 from tensorlet.objects.sessions.runner import DeviceAttributes, Prepared, Runner, parse
-
-
-class SparseTensorValue(NamedTuple):
-    indices: Any
-    values: Any
-    dense_shape: Any
+from tensorlet.objects.sparse import SparseTensorValue
 
 
 class IndexedSlicesValue(NamedTuple):
     values: Any
     indices: Any
     dense_shape: Any
-
-
-@dataclass(eq=False)
-class RaggedTensorValue:
-    """What a session gives, and takes, for a ragged tensor."""
-
-    values: Any
-    row_splits: Any
-
-    @property
-    def flat_values(self) -> np.ndarray:
-        return getattr(self.values, "flat_values", self.values)
-
-    @property
-    def nested_row_splits(self) -> tuple[np.ndarray, ...]:
-        return (self.row_splits, *getattr(self.values, "nested_row_splits", ()))
-
-    @property
-    def ragged_rank(self) -> int:
-        return len(self.nested_row_splits)
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.flat_values.dtype
-
-    @property
-    def shape(self) -> tuple[int | None, ...]:
-        return (len(self.row_splits) - 1, None, *self.values.shape[1:])
-
-    def to_list(self) -> list[Any]:
-        values = self.values.to_list() if self.ragged_rank > 1 else self.values.tolist()
-        return [values[start:stop] for start, stop in pairwise(self.row_splits)]
-
-    def __repr__(self) -> str:
-        return f"tf.RaggedTensorValue(values={self.values!r}, row_splits={self.row_splits!r})"
-
-    def __str__(self) -> str:
-        return f"<tf.RaggedTensorValue {self.to_list()}>"
 
 
 _VALUES: dict[type, Any] = {SparseTensor: SparseTensorValue, IndexedSlices: IndexedSlicesValue}

@@ -46,13 +46,6 @@ def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -
     return result
 
 
-def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
-    """Unlike `tf.where`, this does not broadcast, and a vector `condition` picks whole rows."""
-    if (x is None) != (y is None):
-        raise ValueError("x and y must both be non-None or both be None.")
-    return ops.Where(condition, name=name) if x is None else ops.Select(condition, x, y, name=name)
-
-
 def graph_of(values: Any) -> AbstractContextManager[Any]:
     """Makes the graph of some values current, if any has one."""
     symbolic = [value for value in values or () if hasattr(value, "graph")]

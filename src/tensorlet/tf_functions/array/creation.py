@@ -15,7 +15,8 @@ from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape, as_shape
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.ragged import DynamicRaggedShape, map_values
+from tensorlet.objects.ragged import combine, is_ragged, map_values, ragged_or_dense
+from tensorlet.objects.sparse import SparseTensor, SparseTensorValue
 from tensorlet.objects.values import constant
 from tensorlet.ops.rules import broadcast_partial
 from tensorlet.tf_functions.math.numbers import cast
@@ -23,16 +24,19 @@ from tensorlet.tf_functions.operands import (
     DTypeLike,
     TensorLike,
     axes_of,
+    axis_of,
     is_composite,
-    known_rank,
-    positive_axis,
+    rank_of,
     unary,
 )
+from tensorlet.tf_functions.row_partition import DynamicRaggedShape, blank, in_rows
 
 newaxis = None
 
 
 def _filled(shape: TensorLike, one: bool, dtype: DTypeLike, name: str | None) -> Tensor:
+    if isinstance(shape, DynamicRaggedShape):
+        return in_rows(shape, _filled(shape.inner_shape, one, dtype, name))
     dtype = as_dtype(dtype)
     value = np.array((b"1" if one else b"") if dtype is dtypes.string else one, dtype.storage)
     sizes = as_indices(shape)
@@ -51,6 +55,8 @@ def ones(shape: TensorLike, dtype: DTypeLike = dtypes.float32, name: str | None 
 
 def fill(dims: TensorLike, value: TensorLike, name: str | None = None, layout: Any = None) -> Tensor:
     """A tensor whose elements are all `value`."""
+    if isinstance(dims, DynamicRaggedShape):
+        return in_rows(dims, ops.Fill(dims.inner_shape, value, name=name))
     return ops.Fill(dims, value, name=name)
 
 
@@ -90,12 +96,10 @@ def linspace(
     """`num` evenly spaced values, the first `start` and the last `stop`."""
     start, stop = as_tensors(start, stop)
     start, stop = start + ops.ZerosLike(stop), stop + ops.ZerosLike(start)
-    rank = known_rank(start, "linspace") + 1
-    axis = positive_axis(axis, rank)
     start, stop, num = ops.ExpandDims(start, axis), ops.ExpandDims(stop, axis), cast(num, dtypes.int32)
-    last = ops.Maximum(num - 1, 1)
+    axis, last = axis_of(start, axis), ops.Maximum(num - 1, 1)
     step = (stop - start) / cast(last, start.dtype)
-    index = ops.Reshape(ops.Range(0, num, 1), [-1 if i == axis else 1 for i in builtins.range(rank)])
+    index = ops.Reshape(ops.Range(0, num, 1), ops.OneHot(axis, rank_of(start), -1, 1))
     inner = cast(start, step.dtype) + step * cast(index, step.dtype)
     return ops.SelectV2(ops.Equal(index, last), cast(stop, step.dtype), inner, name=name)
 
@@ -127,6 +131,8 @@ def one_hot(
 ) -> Tensor:
     """Adds an axis of length `depth` that is `on_value` at each index and `off_value` elsewhere."""
     if is_composite(indices):
+        if axis is not None and 0 <= axis <= indices.ragged_rank:
+            raise ValueError(f"`axis` = {axis} must come after the {indices.ragged_rank} ragged axes.")
         inner = axis - indices.ragged_rank if axis and axis > 0 else axis
         return map_values(indices, lambda values: one_hot(values, depth, on_value, off_value, inner, dtype, name))
     given = [as_tensor(value, dtype_hint=dtype).dtype for value in (on_value, off_value) if value is not None]
@@ -165,11 +171,11 @@ def meshgrid(*args: Any, **kwargs: Any) -> list[Tensor]:
 
 
 def shape(input: TensorLike, out_type: DTypeLike = None, name: str | None = None) -> Tensor:
-    """The shape, as a vector. That of a ragged tensor can only be indexed, at the axes that are not ragged."""
+    """The shape, as a vector, or for a ragged tensor as a `DynamicRaggedShape`."""
     out_type = out_type or dtypes.int32
-    if is_composite(input):
-        if not hasattr(input, "dense_shape"):
-            return DynamicRaggedShape(input, out_type)  # type: ignore[return-value]
+    if is_ragged(input):
+        return DynamicRaggedShape.from_tensor(input, out_type)  # type: ignore[return-value]
+    if isinstance(input, SparseTensor | SparseTensorValue):
         return cast(input.dense_shape, out_type)
     x = as_tensor(input)
     if x.shape.is_fully_defined():
@@ -191,12 +197,19 @@ def size(input: TensorLike, out_type: DTypeLike = None, name: str | None = None)
 
 def rank(input: TensorLike, name: str | None = None) -> Tensor:
     """The number of axes."""
-    x = input if is_composite(input) else as_tensor(input)
+    if isinstance(input, SparseTensor | SparseTensorValue):
+        return ops.Size(input.dense_shape, name=name)
+    x: Any = ragged_or_dense(input) if is_ragged(input) else as_tensor(input)
+    if is_ragged(x):
+        return rank(x.flat_values) + x.ragged_rank
     return ops.Rank(x, name=name) if x.shape.rank is None else constant(x.shape.rank, name=name or "Rank")
 
 
 def broadcast_dynamic_shape(shape_x: TensorLike, shape_y: TensorLike) -> Tensor:
     """The shape that two shape vectors broadcast to."""
+    if isinstance(shape_x, DynamicRaggedShape) or isinstance(shape_y, DynamicRaggedShape):
+        both = combine(ops.LogicalOr, blank(shape_x), blank(shape_y))
+        return DynamicRaggedShape.from_tensor(both)  # type: ignore[return-value]
     return ops.BroadcastArgs(shape_x, shape_y)
 
 
@@ -221,6 +234,11 @@ def identity_n(input: TensorLike, name: str | None = None) -> list[Tensor]:
 def stop_gradient(input: TensorLike, name: str | None = None) -> Tensor:
     """The same value, through which no gradient flows."""
     return unary("StopGradient", input, name)
+
+
+def fingerprint(data: TensorLike, method: TensorLike = "farmhash64", name: str | None = None) -> Tensor:
+    """Eight bytes of hash for each slice along the first axis."""
+    return ops.Fingerprint(data, method, name=name)
 
 
 def ensure_shape(x: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,23 @@ from tensorlet.core.conversion import as_tensor, as_tensors
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import ragged_rows
-from tensorlet.objects.ragged import aligned
+from tensorlet.objects.ragged import combine, is_ragged, ragged_or_dense
+from tensorlet.objects.ragged_rows import stack_partitions
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.operands import (
     DTypeLike,
     TensorLike,
+    axis_of,
     extent,
     extents,
     integers,
     is_composite,
+    joined,
     known,
-    known_rank,
     positive_axis,
+    product,
+    sizes_of,
+    swapped_with_last,
 )
 
 
@@ -73,6 +78,7 @@ def gather(
     if is_composite(params) or is_composite(indices):
         (axis,) = integers(axis, "axis")
         axis = axis if axis >= 0 else positive_axis(axis, len(np.shape(params)))
+        batch_dims += len(np.shape(indices)) if batch_dims < 0 else 0
         if not 0 <= batch_dims <= axis:
             raise ValueError(f"`batch_dims` = {batch_dims} must be from 0 to `axis` = {axis}.")
         return ragged_rows.gather(params, indices, axis, batch_dims)
@@ -85,6 +91,13 @@ def gather_nd(
     params: TensorLike, indices: TensorLike, batch_dims: int = 0, name: str | None = None, bad_indices_policy: str = ""
 ) -> Tensor:
     """The slices whose coordinates are in the last axis of `indices`."""
+    (batch_dims,) = integers(batch_dims, "batch_dims")
+    if is_ragged(params) or is_ragged(indices):
+        if batch_dims or bad_indices_policy not in ("", "DEFAULT"):
+            raise ValueError("With a ragged tensor, tf.gather_nd takes neither `batch_dims` nor `bad_indices_policy`.")
+        return ragged_rows.gather_nd(params, indices)
+    if hasattr(params, "sparse_read") and not (batch_dims or bad_indices_policy):
+        return params.gather_nd(indices, name=name)
     if batch_dims:
         indices = as_tensor(indices)
         outer = extents(indices, "gather_nd")[:-1]
@@ -104,26 +117,26 @@ def boolean_mask(tensor: TensorLike, mask: TensorLike, axis: Any = None, name: s
     rank = mask.shape.rank
     if not rank:
         raise ValueError("A mask cannot be a scalar, and its rank must be known.")
-    tensor.shape[axis : axis + rank].assert_is_compatible_with(mask.shape)
+    if isinstance(axis, int):
+        tensor.shape[axis : axis + rank].assert_is_compatible_with(mask.shape)
     if rank > 1:
-        sizes = extents(tensor, "boolean_mask")
-        tensor = ops.Reshape(tensor, [*sizes[:axis], math.prod(sizes[axis : axis + rank]), *sizes[axis + rank :]])
+        sizes = sizes_of(tensor) if isinstance(axis, int) else ops.Shape(tensor)
+        tensor = ops.Reshape(tensor, joined(sizes[:axis], [product(sizes[axis : axis + rank])], sizes[axis + rank :]))
     return ops.GatherV2(tensor, ops.Squeeze(ops.Where(ops.Reshape(mask, [-1])), squeeze_dims=[1]), axis, name=name)
 
 
 def where(condition: TensorLike, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
     """Takes `x` where the condition holds and `y` elsewhere. Without them, the coordinates where it holds."""
     if x is None and y is None:
-        return ops.Where(condition, name=name)
+        return (
+            ragged_rows.coordinates(ragged_or_dense(condition))
+            if is_ragged(condition)
+            else ops.Where(condition, name=name)
+        )
     if x is None or y is None:
         raise ValueError("`x` and `y` must both be given, or neither.")
-    if is_composite(condition) or is_composite(x) or is_composite(y):
-        first = next(filter(is_composite, (condition, x, y)))
-        parts = [
-            part if np.isscalar(part) else aligned(first, part if is_composite(part) else as_tensor(part))
-            for part in (condition, x, y)
-        ]
-        return first.with_flat_values(ops.SelectV2(*parts, name=name))
+    if is_ragged(condition) or is_ragged(x) or is_ragged(y):
+        return combine(lambda *parts: ops.SelectV2(*parts, name=name), condition, x, y)
     return ops.SelectV2(condition, x, y, name=name)
 
 
@@ -173,6 +186,10 @@ def dynamic_partition(
     data: TensorLike, partitions: TensorLike, num_partitions: int, name: str | None = None
 ) -> list[Tensor]:
     """Deals slices out to the numbered partitions."""
+    if is_ragged(data) or is_ragged(partitions):
+        if not isinstance(num_partitions, int) or num_partitions < 0:
+            raise TypeError(f"`num_partitions` must be an int that is not negative, not {num_partitions!r}.")
+        return [*map(stack_partitions(data, partitions, num_partitions).__getitem__, range(num_partitions))]
     return ops.DynamicPartition(data, partitions, num_partitions=num_partitions, name=name)
 
 
@@ -212,6 +229,35 @@ def top_k(
     return ops.TopKV2(input, k, sorted=sorted, index_type=index_type, name=name)
 
 
+def _approximate(largest: bool, title: str) -> Callable[..., Any]:
+    def best(
+        operand: TensorLike,
+        k: int,
+        reduction_dimension: int = -1,
+        recall_target: float = 0.95,
+        reduction_input_size_override: int = -1,
+        aggregate_to_topk: bool = True,
+        name: str | None = None,
+    ) -> Any:
+        """The `values` and `indices` of the `k` most extreme along an axis. On a CPU the answer is exact."""
+        return ops.ApproxTopK(
+            operand,
+            k=k,
+            reduction_dimension=reduction_dimension,
+            recall_target=recall_target,
+            is_max_k=largest,
+            reduction_input_size_override=reduction_input_size_override,
+            aggregate_to_topk=aggregate_to_topk,
+            name=name,
+        )
+
+    best.__name__ = best.__qualname__ = title
+    return best
+
+
+approx_max_k, approx_min_k = _approximate(True, "approx_max_k"), _approximate(False, "approx_min_k")
+
+
 def in_top_k(targets: TensorLike, predictions: TensorLike, k: TensorLike, name: str | None = None) -> Tensor:
     """Whether each target class is among its row's `k` best."""
     return ops.InTopKV2(predictions, targets, k, name=name)
@@ -224,8 +270,7 @@ def _ordered(values: TensorLike, axis: TensorLike, direction: str, output: int, 
     x, (axis,) = as_tensor(values), integers(axis, "axis")
     order = None
     if axis != -1:
-        order = list(range(known_rank(x, "sort")))
-        order[axis], order[-1] = order[-1], order[axis]
+        order = swapped_with_last(x, axis_of(x, axis))
         x = ops.Transpose(x, order)
     mirror = ops.Identity if direction == "DESCENDING" else ops.Invert if x.dtype.is_integer else ops.Neg
     result = ops.TopKV2(mirror(x), extent(x, -1))[output]
@@ -260,6 +305,8 @@ def searchsorted(
     if side not in ("left", "right"):
         raise ValueError(f"`side` must be 'left' or 'right', not {side!r}.")
     sequence, values = as_tensors(sorted_sequence, values)
-    rows = [ops.Reshape(x, [ops.Prod(ops.Shape(x)[:-1], 0), extent(x, -1)]) for x in (sequence, values)]
+    if 0 in (sequence.shape.rank, values.shape.rank):
+        raise ValueError(f"Neither operand can be a scalar, but the shapes are {sequence.shape} and {values.shape}.")
+    rows = [ops.Reshape(x, [product(sizes_of(x)[:-1]), extent(x, -1)]) for x in (sequence, values)]
     found = (ops.LowerBound if side == "left" else ops.UpperBound)(*rows, out_type=out_type)
-    return ops.Reshape(found, ops.Shape(values), name=name)
+    return ops.Reshape(found, ops.Shape(values, out_type=dtypes.int64), name=name)

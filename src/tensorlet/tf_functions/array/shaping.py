@@ -15,21 +15,35 @@ from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import ragged, ragged_rows
-from tensorlet.objects.ragged import RaggedTensor
+from tensorlet.objects.ragged import RaggedTensor, combine, is_ragged, ragged_or_dense
+from tensorlet.objects.values import convert_to_tensor
 from tensorlet.tf_functions.math.numbers import cast
-from tensorlet.tf_functions.operands import TensorLike, extents, integers, is_composite, known, positive_axis
+from tensorlet.tf_functions.operands import (
+    TensorLike,
+    axis_of,
+    integers,
+    is_composite,
+    joined,
+    known,
+    positive_axis,
+    rank_of,
+    sizes_around,
+)
+from tensorlet.tf_functions.row_partition import DynamicRaggedShape, blank, in_rows
 
 
 def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
     """The same elements in another shape, of which one extent may be -1."""
+    if type(tensor) is not Tensor and is_ragged(tensor):
+        tensor = tensor.flat_values
+    if type(shape) is DynamicRaggedShape:
+        return in_rows(shape, reshape(tensor, shape.inner_shape, name))
     return dispatch("Reshape", (as_tensor(tensor), as_indices(shape)), {}, name)[0]
 
 
 def expand_dims(input: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """Inserts an axis of length 1."""
-    return (
-        ragged.expand_dims(input, axis) if isinstance(input, RaggedTensor) else ops.ExpandDims(input, axis, name=name)
-    )
+    return ragged.expand_dims(input, axis) if is_ragged(input) else ops.ExpandDims(input, axis, name=name)
 
 
 def _ragged_axes(x: RaggedTensor, axis: TensorLike) -> set[int]:
@@ -38,7 +52,8 @@ def _ragged_axes(x: RaggedTensor, axis: TensorLike) -> set[int]:
 
 def squeeze(input: TensorLike, axis: Any = None, name: str | None = None) -> Tensor:
     """Removes the given axes of length 1, or all of them."""
-    if isinstance(input, RaggedTensor):
+    if is_ragged(input):
+        input = ragged_or_dense(input)
         if axis is None:
             raise ValueError("Squeezing a ragged tensor needs an `axis`.")
         squeezed: Any = reduce(ragged_rows.squeeze, sorted(_ragged_axes(input, axis), reverse=True), input)
@@ -60,7 +75,7 @@ def transpose(a: TensorLike, perm: Any = None, conjugate: bool = False, name: st
 def concat(values: TensorLike, axis: TensorLike, name: str | None = "concat") -> Tensor:
     """Joins tensors along an axis that they have."""
     values = values if isinstance(values, list | tuple) else [values]
-    if any(isinstance(value, RaggedTensor) for value in values):
+    if any(map(is_ragged, values)):
         return ragged_rows.concat(values, axis)
     return ops.Identity(values[0], name=name) if len(values) == 1 else ops.ConcatV2(values, axis, name=name)
 
@@ -68,13 +83,18 @@ def concat(values: TensorLike, axis: TensorLike, name: str | None = "concat") ->
 def stack(values: TensorLike, axis: TensorLike = 0, name: str | None = "stack") -> Tensor:
     """Joins tensors along a new axis."""
     if not isinstance(values, list | tuple) or not values:
-        return as_tensor(values) if axis == 0 else stack(unstack(values), axis, name)
+        return convert_to_tensor(values) if axis == 0 else stack(unstack(values), axis, name)
     if any(map(is_composite, values)):
-        return concat([expand_dims(value, axis) for value in values], axis)
+        return concat([expand_dims(ragged_or_dense(value), axis) for value in values], axis)
     tensors = as_tensors(*values) if any(isinstance(x, AnyTensor) for x in values) else unstack(as_tensor(values))
     if (rank := tensors[0].shape.rank) is not None:
         positive_axis(axis, rank + 1)
     return ops.Pack(tensors, axis=axis, name=name)
+
+
+def parallel_stack(values: TensorLike, name: str | None = "parallel_stack") -> Tensor:
+    """`stack` along a new first axis."""
+    return stack(values, 0, name)
 
 
 def unstack(value: TensorLike, num: Any = None, axis: TensorLike = 0, name: str | None = "unstack") -> list[Tensor]:
@@ -87,10 +107,25 @@ def unstack(value: TensorLike, num: Any = None, axis: TensorLike = 0, name: str 
     return ops.Unpack(value, num=num, axis=axis, name=name)
 
 
+def _split_ragged(x: RaggedTensor, parts: TensorLike, axis: int, num: int | None) -> list[Any]:
+    if isinstance(parts, int | np.integer):
+        if parts < 1:
+            raise ValueError(f"The number of parts must be 1 or more, not {parts}.")
+        return [x] if parts == 1 else ragged_rows.split(x, None, int(parts), axis)
+    sizes = as_tensor(parts)
+    if not sizes.dtype.is_integer or sizes.shape.rank not in (1, None):
+        raise TypeError(f"`num_or_size_splits` must be an int or a vector of integers, not {parts!r}.")
+    if (count := sizes.shape.merge_with([num])[0]) is None:
+        raise ValueError("`num` must be given, as the length of `num_or_size_splits` is not known.")
+    return ragged_rows.split(x, sizes, count, axis)
+
+
 def split(
     value: TensorLike, num_or_size_splits: TensorLike, axis: TensorLike = 0, num: Any = None, name: str | None = "split"
 ) -> list[Tensor]:
     """Cuts into a number of equal parts, or into parts of the given sizes, of which one may be -1."""
+    if is_ragged(value):
+        return _split_ragged(ragged_or_dense(value), num_or_size_splits, axis, num)
     if isinstance(num_or_size_splits, int | np.integer):
         return ops.Split(axis, value, num_split=num_or_size_splits, name=name)
     sizes = as_tensor(num_or_size_splits)
@@ -102,8 +137,8 @@ def split(
 
 def tile(input: TensorLike, multiples: TensorLike, name: str | None = None) -> Tensor:
     """Repeats the whole tensor along each axis."""
-    if isinstance(input, RaggedTensor):
-        return ragged_rows.tile(input, unstack(multiples, len(input.shape)))
+    if is_ragged(input):
+        return ragged_rows.tile(ragged_or_dense(input), unstack(multiples, len(input.shape)))
     return ops.Tile(input, multiples, name=name)
 
 
@@ -112,14 +147,14 @@ def repeat(input: TensorLike, repeats: TensorLike, axis: Any = None, name: str |
     x, repeats = as_tensor(input), cast(repeats, dtypes.int32)
     if axis is None or x.shape.rank == 0:
         x, axis = ops.Reshape(x, [-1]), 0
-    sizes = extents(x, "repeat")
-    axis = positive_axis(axis, len(sizes))
+    axis = axis_of(x, axis)
+    before, size, after = sizes_around(x, axis)
     if repeats.shape.num_elements() == 1:
         count = known(ops.Reshape(repeats, []))
-        tiled = ops.Tile(ops.ExpandDims(x, axis + 1), [count if i == axis + 1 else 1 for i in range(len(sizes) + 1)])
-        return ops.Reshape(tiled, [*sizes[:axis], sizes[axis] * count, *sizes[axis + 1 :]], name=name)
-    repeats.shape.assert_is_compatible_with([x.shape[axis]])
-    repeats = ops.BroadcastTo(repeats, [sizes[axis]])
+        tiled = ops.Tile(ops.ExpandDims(x, axis + 1), ops.OneHot(axis + 1, rank_of(x) + 1, count, 1))
+        return ops.Reshape(tiled, joined(before, [size * count], after), name=name)
+    repeats.shape.assert_is_compatible_with([size if isinstance(size, int) else None])
+    repeats = ops.BroadcastTo(repeats, [size])
     positions = ops.Range(0, ops.Sum(repeats, 0), 1)
     return ops.GatherV2(x, ops.UpperBound(ops.Cumsum(repeats, 0)[None], positions[None])[0], axis, name=name)
 
@@ -150,7 +185,8 @@ def pad(
 
 def reverse(tensor: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """Reverses the listed axes."""
-    if isinstance(tensor, RaggedTensor):
+    if is_ragged(tensor):
+        tensor = ragged_or_dense(tensor)
         axes = _ragged_axes(tensor, axis)
         return tensor[tuple(slice(None, None, -1 if i in axes else None) for i in range(len(tensor.shape)))]
     return ops.ReverseV2(tensor, axis, name=name)
@@ -170,6 +206,12 @@ def roll(input: TensorLike, shift: TensorLike, axis: TensorLike, name: str | Non
 
 def broadcast_to(input: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
     """Broadcasts to a shape."""
+    if is_ragged(input) or isinstance(shape, DynamicRaggedShape):
+        target = blank(shape)
+        result = combine(lambda x, like: ops.BroadcastTo(x, ops.Shape(like)), input, target)
+        if not result.shape.is_compatible_with(target.shape):
+            raise ValueError(f"A tensor of shape {np.shape(input)} cannot be broadcast to {shape}.")
+        return result
     return ops.BroadcastTo(input, shape, name=name)
 
 

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
+from tensorlet.core.dispatch import state
 from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.values import checked
 from tensorlet.tf_functions.math.numbers import cast, saturate_cast
 from tensorlet.tf_functions.math.products import tensordot
 from tensorlet.tf_functions.math.reductions import reduce_std
 from tensorlet.tf_functions.nn import convolutions
-from tensorlet.tf_functions.operands import DTypeLike, TensorLike, also_ragged, extent, extents
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, also_ragged, extent, joined, sizes_of
 from tensorlet.tf_functions.random import sampling
 
 _LUMA = [0.2989, 0.5870, 0.1140]
@@ -35,6 +38,8 @@ def convert_image_dtype(image: TensorLike, dtype: DTypeLike, saturate: bool = Fa
     narrow = saturate_cast if saturate else cast
     if not (dtype.is_floating or dtype.is_integer):
         raise AttributeError(f"`dtype` must be a float or integer type, not {dtype.name}.")
+    if x.dtype is dtype:
+        return ops.Identity(x, name=name) if name or state.graph else x
     if x.dtype.is_integer and dtype.is_integer:
         have, want = int(x.dtype.max) + 1, int(dtype.max) + 1
         return (
@@ -138,7 +143,7 @@ def rgb_to_grayscale(images: TensorLike, name: str | None = None) -> Tensor:
 def grayscale_to_rgb(images: TensorLike, name: str | None = None) -> Tensor:
     """Repeats the one channel three times."""
     x = as_tensor(images)
-    x.shape[-1:].assert_is_compatible_with([1])
+    x.shape.with_rank_at_least(2)[-1:].assert_is_compatible_with([1])
     return ops.ConcatV2([x] * 3, -1, name=name)
 
 
@@ -181,7 +186,9 @@ def per_image_standardization(image: TensorLike) -> Tensor:
 
 
 def _comparable(a: TensorLike, b: TensorLike, max_val: TensorLike) -> list[Tensor]:
-    return [convert_image_dtype(x, dtypes.float32) for x in (a, b, cast(max_val, as_tensor(a).dtype))]
+    a, b = as_tensor(a), as_tensor(b)
+    a.shape.with_rank_at_least(3)[-3:].assert_is_compatible_with(b.shape.with_rank_at_least(3)[-3:])
+    return [convert_image_dtype(x, dtypes.float32) for x in (a, b, cast(max_val, a.dtype))]
 
 
 def psnr(a: TensorLike, b: TensorLike, max_val: TensorLike, name: str | None = None) -> Tensor:
@@ -204,17 +211,51 @@ def ssim(
 ) -> Tensor:
     """The structural similarity between images."""
     a, b, peak = _comparable(img1, img2, max_val)
-    bell = np.exp(-0.5 * ((np.arange(filter_size) - (filter_size - 1) / 2) / filter_sigma) ** 2)
+    light, structure = _likenesses(a, b, peak, filter_size, filter_sigma, k1, k2)
+    return ops.Mean(light * structure, -1 if return_index_map else _IMAGE_AXES)
+
+
+def ssim_multiscale(
+    img1: TensorLike,
+    img2: TensorLike,
+    max_val: TensorLike,
+    power_factors: Any = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333),
+    filter_size: int = 11,
+    filter_sigma: TensorLike = 1.5,
+    k1: TensorLike = 0.01,
+    k2: TensorLike = 0.03,
+) -> Tensor:
+    """`ssim` over images that are halved again and again. Each scale counts with a power of its own."""
+    (a, b, peak), scores = _comparable(img1, img2, max_val), []
+    for scale in range(len(power_factors)):
+        a, b = (_each_image(_halved, a), _each_image(_halved, b)) if scale else (a, b)
+        light, structure = _likenesses(a, b, peak, filter_size, filter_sigma, k1, k2)
+        scores.append(ops.Mean(light * structure if scale == len(power_factors) - 1 else structure, [-3, -2]))
+    return ops.Mean(ops.Prod(ops.Relu(ops.Pack(scores, axis=-1)) ** power_factors, -1), -1)
+
+
+def _each_image(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Applies a function of a batch to images with any number of batch axes."""
+    sizes = sizes_of(x)
+    y = function(ops.Reshape(x, [-1, sizes[-3], sizes[-2], sizes[-1]]))
+    return ops.Reshape(y, joined(sizes[:-3], sizes_of(y)[1:]))
+
+
+def _halved(x: Tensor) -> Tensor:
+    return ops.AvgPool(x, ksize=[1, 2, 2, 1], strides=[1, 2, 2, 1], padding="SAME")
+
+
+def _likenesses(
+    a: Tensor, b: Tensor, peak: Tensor, size: int, sigma: float, k1: TensorLike, k2: TensorLike
+) -> tuple[Tensor, Tensor]:
+    """How alike the images are around each pixel: in brightness, and in contrast and structure."""
+    room = ops.Shape(a)[-3:-1]
+    a = checked(a, ops.All(room >= size, 0), "The images must be at least as large as the filter, but are", room)
+    bell = np.exp(-0.5 * ((np.arange(size) - (size - 1) / 2) / sigma) ** 2)
     filters = ops.Tile(
         as_tensor(np.outer(bell, bell)[..., None, None] / bell.sum() ** 2, dtypes.float32), [1, 1, extent(a, -1), 1]
     )
-
-    def blur(x: Tensor) -> Tensor:
-        sizes = extents(x, "image.ssim")
-        y = convolutions.depthwise_conv2d(ops.Reshape(x, [-1, *sizes[-3:]]), filters, 1, "VALID")
-        return ops.Reshape(y, sizes[:-3] + extents(y, "image.ssim")[1:])
-
+    blur = partial(_each_image, lambda x: convolutions.depthwise_conv2d(x, filters, 1, "VALID"))
     mean_a, mean_b, c1, c2 = blur(a), blur(b), (k1 * peak) ** 2, (k2 * peak) ** 2
     product, squares = 2 * mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
-    index = (product + c1) / (squares + c1) * ((2 * blur(a * b) - product + c2) / (blur(a * a + b * b) - squares + c2))
-    return ops.Mean(index, -1 if return_index_map else _IMAGE_AXES)
+    return (product + c1) / (squares + c1), (2 * blur(a * b) - product + c2) / (blur(a * a + b * b) - squares + c2)

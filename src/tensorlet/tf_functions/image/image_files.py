@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from tensorlet.core import dtypes
+from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.tf_functions.image.colors import convert_image_dtype
 from tensorlet.tf_functions.operands import DTypeLike, TensorLike
+from tensorlet.tf_functions.random import sampling
 
 
 def decode_jpeg(
@@ -107,3 +109,33 @@ def extract_jpeg_shape(contents: TensorLike, output_type: DTypeLike = dtypes.int
 def is_jpeg(contents: TensorLike, name: str | None = None) -> Tensor:
     """Whether the bytes begin like a JPEG file."""
     return ops.Equal(ops.Substr(contents, 0, 3), b"\xff\xd8\xff", name=name)
+
+
+def adjust_jpeg_quality(
+    image: TensorLike, jpeg_quality: TensorLike, dct_method: str = "", name: str | None = None
+) -> Tensor:
+    """The image after it has been through a JPEG file of a quality from 0 to 100."""
+    x = as_tensor(image)
+    contents = ops.EncodeJpegVariableQuality(convert_image_dtype(x, dtypes.uint8, True), jpeg_quality)
+    return convert_image_dtype(decode_jpeg(contents, x.shape[-1] or 0, dct_method=dct_method), x.dtype, True, name)
+
+
+def _qualities(low: int, high: int) -> dict[str, Any]:
+    if not 0 <= low < high <= 100:
+        raise ValueError(f"The qualities from {low} to {high} must rise, and lie between 0 and 100.")
+    return {"minval": low, "maxval": high, "dtype": dtypes.int32}
+
+
+def random_jpeg_quality(
+    image: TensorLike, min_jpeg_quality: int, max_jpeg_quality: int, seed: int | None = None
+) -> Tensor:
+    """`adjust_jpeg_quality` with a random quality."""
+    return adjust_jpeg_quality(image, sampling.uniform([], seed=seed, **_qualities(min_jpeg_quality, max_jpeg_quality)))
+
+
+def stateless_random_jpeg_quality(
+    image: TensorLike, min_jpeg_quality: int, max_jpeg_quality: int, seed: TensorLike
+) -> Tensor:
+    """`random_jpeg_quality`, decided by a seed of two integers."""
+    quality = sampling.stateless_uniform([], seed, **_qualities(min_jpeg_quality, max_jpeg_quality))
+    return adjust_jpeg_quality(image, quality)

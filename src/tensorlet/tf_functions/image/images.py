@@ -1,8 +1,7 @@
-"""The geometry of images, which are `[height, width, channels]` or a batch of those, and of boxes in them."""
+"""The geometry of images, which are `[height, width, channels]` or a batch of those."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +11,9 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_indices, as_tensor
 from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
-from tensorlet.core.tensors import Tensor
+from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
-from tensorlet.objects.ragged import RaggedTensor
+from tensorlet.objects.ragged import is_ragged, ragged_or_dense
 from tensorlet.objects.tracing.mapping import map_fn
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.nn import convolutions
@@ -59,6 +58,19 @@ def resizing(images: TensorLike, size: TensorLike, preserve_aspect_ratio: bool) 
     return x, size, old
 
 
+def each_resized(images: Any, size: TensorLike, scale: Callable[[Tensor], Tensor], keeps_dtype: bool) -> Tensor:
+    """Resizes a ragged batch image by image."""
+    images = ragged_or_dense(images)
+    images.shape.assert_has_rank(4)
+    dtype = images.dtype if keeps_dtype else dtypes.float32
+    sizes = known(size) if isinstance(known(size), list) else [None, None]
+    return map_fn(
+        lambda image: cast(scale(image.to_tensor() if is_ragged(image) else image), dtype),
+        images,
+        fn_output_signature=TensorSpec([*sizes, images.shape[-1]], dtype),
+    )
+
+
 def resize(
     images: TensorLike,
     size: TensorLike,
@@ -68,15 +80,10 @@ def resize(
     name: str | None = None,
 ) -> Tensor:
     """Resizes to `[height, width]`. The result is float32, except with the method "nearest"."""
-    if isinstance(images, RaggedTensor):
-        images.shape.assert_has_rank(4)
-        dtype = images.dtype if method == "nearest" else dtypes.float32
-
-        def resize_one(image: Any) -> Tensor:
-            dense = image.to_tensor() if isinstance(image, RaggedTensor) else image
-            return resize(dense, size, method, preserve_aspect_ratio, antialias)
-
-        return map_fn(resize_one, images, fn_output_signature=dtype, name=name)
+    if is_ragged(images):
+        return each_resized(
+            images, size, lambda x: resize(x, size, method, preserve_aspect_ratio, antialias), method == "nearest"
+        )
     x, size, old = resizing(images, size, preserve_aspect_ratio)
     if x.shape.rank == 3:
         return ops.Squeeze(resize(x[None], size, method, antialias=antialias), squeeze_dims=[0], name=name)
@@ -149,11 +156,18 @@ def resize_with_pad(
     antialias: bool = False,
 ) -> Tensor:
     """Resizes without distortion, and pads evenly with zeros."""
+    return fitted(image, target_height, target_width, lambda x, size: resize(x, size, method, antialias=antialias))
+
+
+def fitted(
+    image: TensorLike, target_height: TensorLike, target_width: TensorLike, scale: Callable[..., Tensor]
+) -> Tensor:
     x, *sizes = _images(image)
+    _require(ops.Minimum(target_height, target_width) > 0, "The target's height and width must be positive.")
     old, target = cast(sizes, dtypes.float32), cast([target_height, target_width], dtypes.float32)
     new = old / ops.Max(old / target, 0)
     margin = cast(ops.Maximum(ops.Floor((target - new) / 2), 0), dtypes.int32)
-    x = resize(x, cast(ops.Floor(new), dtypes.int32), method, antialias=antialias)
+    x = scale(x, cast(ops.Floor(new), dtypes.int32))
     return pad_to_bounding_box(x, margin[0], margin[1], target_height, target_width)
 
 
@@ -276,65 +290,18 @@ def crop_and_resize(
     )
 
 
-def draw_bounding_boxes(images: TensorLike, boxes: TensorLike, colors: TensorLike, name: str | None = None) -> Tensor:
-    """Draws the outlines of boxes."""
-    return (
-        ops.DrawBoundingBoxes(images, boxes, name=name)
-        if colors is None
-        else ops.DrawBoundingBoxesV2(images, boxes, colors, name=name)
-    )
-
-
-def non_max_suppression(
-    boxes: TensorLike,
-    scores: TensorLike,
-    max_output_size: TensorLike,
-    iou_threshold: TensorLike = 0.5,
-    score_threshold: Any = -math.inf,
+def extract_glimpse(
+    input: TensorLike,
+    size: TensorLike,
+    offsets: TensorLike,
+    centered: bool = True,
+    normalized: bool = True,
+    noise: str = "uniform",
     name: str | None = None,
 ) -> Tensor:
-    """The indices of the best boxes that do not overlap a better one."""
-    return ops.NonMaxSuppressionV3(boxes, scores, max_output_size, iou_threshold, score_threshold, name=name)
-
-
-def non_max_suppression_with_scores(
-    boxes: TensorLike,
-    scores: TensorLike,
-    max_output_size: TensorLike,
-    iou_threshold: TensorLike = 0.5,
-    score_threshold: Any = -math.inf,
-    soft_nms_sigma: TensorLike = 0.0,
-    name: str | None = None,
-) -> tuple[Tensor, Tensor]:
-    """`non_max_suppression` that can lower scores instead, and gives them too."""
-    return ops.NonMaxSuppressionV5(
-        boxes, scores, max_output_size, iou_threshold, score_threshold, soft_nms_sigma, name=name
-    )[:2]
-
-
-def combined_non_max_suppression(
-    boxes: TensorLike,
-    scores: TensorLike,
-    max_output_size_per_class: TensorLike,
-    max_total_size: TensorLike,
-    iou_threshold: TensorLike = 0.5,
-    score_threshold: Any = -math.inf,
-    pad_per_class: bool = False,
-    clip_boxes: bool = True,
-    name: str | None = None,
-) -> Any:
-    """`non_max_suppression` for each class of each image."""
-    return ops.CombinedNonMaxSuppression(
-        boxes,
-        scores,
-        max_output_size_per_class,
-        max_total_size,
-        iou_threshold,
-        score_threshold,
-        pad_per_class=pad_per_class,
-        clip_boxes=clip_boxes,
-        name=name,
-    )
+    """A window from each image. What lies outside it is "uniform" or "gaussian" noise, or "zero"."""
+    attrs = {"centered": centered, "normalized": normalized, "uniform_noise": False}
+    return ops.ExtractGlimpseV2(input, size, offsets, noise=noise, name=name, **attrs)
 
 
 def image_gradients(image: TensorLike) -> tuple[Tensor, Tensor]:

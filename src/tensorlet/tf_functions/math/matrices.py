@@ -12,7 +12,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.objects.tracing.control_flow import while_loop
 from tensorlet.tf_functions.math.numbers import cast, real
 from tensorlet.tf_functions.math.products import matmul
-from tensorlet.tf_functions.operands import DTypeLike, TensorLike, extent
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, extent, or_method
 
 
 def band_part(input: TensorLike, num_lower: TensorLike, num_upper: TensorLike, name: str | None = None) -> Tensor:
@@ -38,6 +38,7 @@ def diag(
     return ops.MatrixDiagV3(x, k, num_rows, num_cols, _padding(padding_value, x), align=align, name=name)
 
 
+@or_method("diag_part")
 def diag_part(
     input: TensorLike,
     name: str | None = "diag_part",
@@ -67,11 +68,13 @@ def tensor_diag_part(input: TensorLike, name: str | None = None) -> Tensor:
     return ops.DiagPart(input, name=name)
 
 
+@or_method("trace")
 def trace(x: TensorLike, name: str | None = None) -> Tensor:
     """The sum of the main diagonal."""
     return ops.Sum(diag_part(x), -1, name=name)
 
 
+@or_method("determinant")
 def det(input: TensorLike, name: str | None = None) -> Tensor:
     """The determinant."""
     return ops.MatrixDeterminant(input, name=name)
@@ -82,16 +85,19 @@ def slogdet(input: TensorLike, name: str | None = None) -> Any:
     return ops.LogMatrixDeterminant(input, name=name)
 
 
+@or_method("log_abs_determinant")
 def logdet(matrix: TensorLike, name: str | None = None) -> Tensor:
     """The logarithm of the determinant in absolute value."""
     return ops.LogMatrixDeterminant(matrix, name=name)[1]
 
 
+@or_method("inverse")
 def inv(input: TensorLike, adjoint: bool = False, name: str | None = None) -> Tensor:
     """The inverse."""
     return ops.MatrixInverse(input, adjoint=adjoint, name=name)
 
 
+@or_method("cholesky")
 def cholesky(input: TensorLike, name: str | None = None) -> Tensor:
     """The lower triangular factor of a positive definite matrix."""
     return ops.Cholesky(input, name=name)
@@ -102,6 +108,7 @@ def cholesky_solve(chol: TensorLike, rhs: TensorLike, name: str | None = None) -
     return triangular_solve(chol, triangular_solve(chol, rhs), adjoint=True, name=name)
 
 
+@or_method("solve")
 def solve(matrix: TensorLike, rhs: TensorLike, adjoint: bool = False, name: str | None = None) -> Tensor:
     """Solves `matrix @ x = rhs`."""
     return ops.MatrixSolve(matrix, rhs, adjoint=adjoint, name=name)
@@ -134,6 +141,9 @@ def lu(input: TensorLike, output_idx_type: DTypeLike = dtypes.int32, name: str |
 def sqrtm(input: TensorLike, name: str | None = None) -> Tensor:
     """The matrix square root."""
     return ops.MatrixSquareRoot(input, name=name)
+
+
+matrix_square_root = sqrtm
 
 
 def expm(input: TensorLike, name: str | None = None) -> Tensor:

@@ -15,8 +15,10 @@ from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dtypes import as_dtype
 from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
+from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.ragged import combine, map_values
+from tensorlet.objects.ragged import combine, is_ragged, map_values, ragged_or_dense
+from tensorlet.objects.values import convert_to_tensor
 from tensorlet.tf_functions.operands import DTypeLike, TensorLike, also_ragged, axes_of, binary, is_composite, unary
 
 
@@ -27,7 +29,7 @@ def cast(x: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
         return map_values(x, lambda values: cast(values, dtype, name))
     if isinstance(x, IndexedSlices):
         return _with_values(x, cast(x.values, dtype, name))
-    return arithmetic.cast(as_tensor(x), dtype, name)
+    return arithmetic.cast(x if type(x) is Tensor else convert_to_tensor(x), dtype, name)
 
 
 def _with_values(x: IndexedSlices, values: Tensor) -> Any:
@@ -62,16 +64,25 @@ def bitcast(input: TensorLike, type: DTypeLike, name: str | None = None) -> Tens
 
 def complex(real: TensorLike, imag: TensorLike, name: str | None = None) -> Tensor:
     """Makes complex numbers from their parts."""
+    if is_ragged(real) or is_ragged(imag):
+        return combine(complex, real, imag)
     real, imag = as_tensor(real), as_tensor(imag)
     if real.dtype is not imag.dtype or real.dtype not in (dtypes.float32, dtypes.float64):
         raise TypeError(f"The parts must both be float32 or float64, not {real.dtype.name} and {imag.dtype.name}.")
     return ops.Complex(real, imag, Tout=dtypes.complex_of(real.dtype), name=name)
 
 
+def _numbers(value: TensorLike) -> Tensor:
+    x = convert_to_tensor(value)
+    if x.dtype is dtypes.string:
+        raise TypeError("Expected numbers, not strings.")
+    return x
+
+
 @also_ragged
 def real(input: TensorLike, name: str | None = None) -> Tensor:
     """The real part."""
-    x = as_tensor(input)
+    x = _numbers(input)
     return ops.Real(x, Tout=x.dtype.real_dtype, name=name) if x.dtype.is_complex else x
 
 
@@ -94,7 +105,7 @@ def angle(input: TensorLike, name: str | None = None) -> Tensor:
 @also_ragged
 def conj(x: TensorLike, name: str | None = None) -> Tensor:
     """The complex conjugate."""
-    x = as_tensor(x)
+    x = _numbers(x)
     return ops.Conj(x, name=name) if x.dtype.is_complex else x
 
 
@@ -118,6 +129,16 @@ def truediv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
 divide = truediv
 
 
+def divide_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """`x / y`, but 0 where `y` is 0. Integers give floats."""
+    if is_ragged(x) or is_ragged(y):
+        return combine(lambda a, b: divide_no_nan(a, b, name), x, y)
+    x, y = arithmetic.pair_of(x, y)
+    if x.dtype is not y.dtype:
+        raise TypeError(f"`x` and `y` must have the same dtype, not {x.dtype.name} and {y.dtype.name}.")
+    return ops.DivNoNan(*((x / 1, y / 1) if x.dtype.is_integer else (x, y)), name=name)
+
+
 def logical_xor(x: TensorLike, y: TensorLike, name: str | None = "LogicalXor") -> Tensor:
     """Whether exactly one of `x` and `y` is true."""
     return binary("LogicalAnd", binary("LogicalOr", x, y, None), ~binary("LogicalAnd", x, y, None), name)
@@ -125,7 +146,7 @@ def logical_xor(x: TensorLike, y: TensorLike, name: str | None = "LogicalXor") -
 
 def round(x: TensorLike, name: str | None = None) -> Tensor:
     """Rounds to the nearest integer, with ties to even."""
-    x = x if is_composite(x) else as_tensor(x)
+    x = ragged_or_dense(x) if is_ragged(x) or not is_composite(x) else x
     return x if x.dtype.is_integer else unary("Round", x, name)
 
 
@@ -136,6 +157,17 @@ def add_n(inputs: TensorLike, name: str | None = None) -> Tensor:
     if any(map(is_composite, inputs)):
         return reduce(add, inputs)
     return ops.AddN(inputs, name=name) if len(inputs) > 1 else ops.Identity(inputs[0], name=name)
+
+
+def accumulate_n(
+    inputs: TensorLike, shape: Any = None, tensor_dtype: DTypeLike = None, name: str | None = None
+) -> Tensor:
+    """`add_n`, of tensors that are to have the `shape` and `tensor_dtype`."""
+    total = add_n(inputs, name)
+    if tensor_dtype is not None and total.dtype != tensor_dtype:
+        raise TypeError(f"`tensor_dtype` is {as_dtype(tensor_dtype).name}, but the inputs are {total.dtype.name}.")
+    total.set_shape(TensorShape(shape))
+    return total
 
 
 def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
@@ -203,7 +235,9 @@ def clip_by_norm(t: TensorLike, clip_norm: TensorLike, axes: Any = None, name: s
     squares = ops.Sum(t * t, axes_of(t, axes), keep_dims=True)
     positive = squares > 0  # the root's gradient at 0 would be NaN
     norm = ops.SelectV2(positive, ops.Sqrt(ops.SelectV2(positive, squares, 1)), squares)
-    return ops.RealDiv(t * clip_norm, ops.Maximum(norm, clip_norm), name=name)
+    scaled = t * clip_norm
+    t.shape.assert_is_compatible_with(scaled.shape)
+    return ops.RealDiv(scaled, ops.Maximum(norm, clip_norm), name=name)
 
 
 def global_norm(t_list: TensorLike, name: str | None = None) -> Tensor:

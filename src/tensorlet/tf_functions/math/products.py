@@ -6,40 +6,60 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tensorlet.base import errors
-from tensorlet.core import arithmetic
-from tensorlet.core.conversion import as_tensor, as_tensors
+from tensorlet.core import arithmetic, dtypes
+from tensorlet.core.conversion import as_indices, as_tensor, as_tensors
 from tensorlet.core.dispatch import dispatch
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.composite import RaggedTensorSpec
+from tensorlet.objects.ragged import RaggedTensor, as_rows, ensure, equal_vectors, is_ragged, ragged_or_dense
+from tensorlet.objects.tracing.mapping import map_fn
 from tensorlet.objects.values import checked
 from tensorlet.tf_functions.array.shaping import transpose
 from tensorlet.tf_functions.math.numbers import abs, cast, conj, real
 from tensorlet.tf_functions.math.reductions import reduce_max, reduce_sum
 from tensorlet.tf_functions.operands import (
     DTypeLike,
+    MatrixLike,
     TensorLike,
     axes_of,
-    extents,
+    axis_of,
     integers,
-    is_composite,
+    joined,
     known,
-    known_rank,
+    or_method,
     positive_axis,
+    product,
+    rank_of,
+    sizes_of,
 )
 
 
-def _ragged_product(a: Any, b: Tensor, multiply: Callable[[Tensor, Tensor], Tensor]) -> Any:
-    """Multiplies one ragged matrix, or a batch of them. The rows of a matrix must be equally long."""
-    if a.shape.rank != b.shape.rank:
-        raise ValueError(f"A ragged operand needs another of the same rank, not the shapes {a.shape} and {b.shape}.")
-    rows = a if a.shape.rank == 2 else a.values
-    if is_composite(rows):
-        even = ops.Equal(ops.Size(rows.values, out_type=rows.row_splits.dtype), ops.Prod(rows.bounding_shape(), 0))
-        rows = checked(rows.to_tensor(), even, "The rows of a ragged matrix must be equally long")
-    if a.shape.rank == 2:
-        return multiply(rows, b)
-    return a.with_values(multiply(rows[:, None], ops.GatherV2(b, a.value_rowids(), 0))[:, 0])
+def _even(x: Any) -> Tensor:
+    """A matrix, whose rows must be equally long, as a dense one."""
+    if not is_ragged(x):
+        return x
+    even = ops.Equal(ops.Size(x.values, out_type=x.row_splits.dtype), ops.Prod(x.bounding_shape(), 0))
+    return checked(x.to_tensor(), even, "The rows of a ragged matrix must be equally long")
+
+
+def _ragged_product(a: Any, b: Any, multiply: Callable[..., Tensor], flipped: bool, dtype: Any) -> Any:
+    """Multiplies ragged matrices, or batches of them. `flipped` says whether `multiply` transposes `a`."""
+    rank = a.shape.rank or b.shape.rank
+    if a.dtype is not b.dtype or (rank or 0) < 2 or b.shape.rank not in (rank, None):
+        raise ValueError(f"A ragged operand needs another of the same dtype and rank, not {a!r} and {b!r}.")
+    if rank == 2:
+        return multiply(_even(a), _even(b))
+    if rank > 3:
+        a, b = as_rows(a), as_rows(b)
+        splits = ensure(a.row_splits, equal_vectors(a.row_splits, b.row_splits), "The operands' batches differ")
+        return RaggedTensor(_ragged_product(a.values, b.values, multiply, flipped, dtype), splits)
+    if not (is_ragged(a) or is_ragged(b)):
+        return multiply(a, b)
+    if is_ragged(a) and a.ragged_rank == 1 and not (flipped or is_ragged(b)):
+        return a.with_values(multiply(a.values[:, None], ops.GatherV2(b, a.value_rowids(), 0))[:, 0])
+    spec = RaggedTensorSpec([None, None], dtype or a.dtype)
+    return map_fn(lambda pair: as_rows(multiply(*map(_even, pair))), (a, b), fn_output_signature=spec)
 
 
 def matmul(
@@ -59,12 +79,20 @@ def matmul(
     """The product of matrices, or of batches of them, which broadcast."""
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         raise ValueError("An operand can be transposed or adjoint, but not both.")
-    if is_composite(a):
-        if transpose_a or adjoint_a or is_composite(b) or a.shape.rank > 3:
-            message = "tf.matmul takes a ragged tensor only with up to 3 axes, untransposed, and before a dense one"
-            raise errors.UnimplementedError(None, None, message)
-        options = {"transpose_b": transpose_b, "adjoint_b": adjoint_b, "output_type": output_type, "name": name}
-        return _ragged_product(a, as_tensor(b, a.dtype), lambda left, right: matmul(left, right, **options))
+    if type(a) is not Tensor or type(b) is not Tensor:
+        flags = transpose_a, transpose_b, adjoint_a, adjoint_b
+        if is_ragged(a) or is_ragged(b):
+            return _ragged_product(
+                ragged_or_dense(a),
+                ragged_or_dense(b),
+                lambda left, right: matmul(left, right, *flags, output_type=output_type),
+                transpose_a or adjoint_a,
+                output_type,
+            )
+        if isinstance(a, MatrixLike):
+            if transpose_a or transpose_b:
+                raise ValueError("A linear operator can be adjoint, but not transposed.")
+            return a.matmul(b, adjoint=adjoint_a, adjoint_arg=adjoint_b)
     a, b = arithmetic.pair_of(a, b)
     flip_a, flip_b = bool(transpose_a or adjoint_a), bool(transpose_b or adjoint_b)
     widened = output_type is not None and not (a.dtype == output_type and b.dtype == output_type)
@@ -89,6 +117,8 @@ def matvec(
     name: str | None = None,
 ) -> Tensor:
     """The product of a matrix and a vector, or of batches of them."""
+    if isinstance(a, MatrixLike) and not transpose_a:
+        return a.matvec(b, adjoint=adjoint_a)
     a, b = as_tensors(a, b)
     return ops.Squeeze(matmul(a, ops.ExpandDims(b, -1), transpose_a, adjoint_a=adjoint_a), squeeze_dims=[-1], name=name)
 
@@ -96,28 +126,41 @@ def matvec(
 def tensordot(a: TensorLike, b: TensorLike, axes: TensorLike, name: str | None = None) -> Tensor:
     """Sums products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
     a, b = as_tensors(a, b)
-    sizes_a, sizes_b = extents(a, "tensordot"), extents(b, "tensordot")
+    summed_a, summed_b = _summed_axes(a, axes)
+    (left, kept_a), (right, kept_b) = _as_matrix(a, summed_a, True), _as_matrix(b, summed_b, False)
+    return ops.Reshape(ops.MatMul(left, right), joined(kept_a, kept_b), name=name or "Tensordot")
+
+
+def _summed_axes(a: Tensor, axes: TensorLike) -> list[Any]:
+    """Those of each operand: a list, or a vector that the graph computes."""
     axes = axes if isinstance(axes, list | tuple) else known(axes)
     if isinstance(axes, int):
-        if not 0 <= axes <= len(sizes_a):
-            raise ValueError(f"`axes` = {axes} must be between 0 and the rank of `a`, {len(sizes_a)}.")
-        axes = list(range(-axes, 0)), list(range(axes))
-    summed_a, summed_b = (
-        [positive_axis(i, len(sizes)) for i in integers(part, "axes")]
-        for part, sizes in zip(axes, (sizes_a, sizes_b), strict=True)
-    )
-    if len(summed_a) != len(summed_b):
+        if not 0 <= axes <= (axes if a.shape.rank is None else a.shape.rank):
+            raise ValueError(f"`axes` = {axes} must be between 0 and the rank of `a`, whose shape is {a.shape}.")
+        return [list(range(-axes, 0)), list(range(axes))]
+    if not isinstance(axes, Tensor) and len(axes) != 2:
+        raise ValueError(f"`axes` must be an int, or have an item for each operand, not {axes}.")
+    pair = [known(ops.Reshape(as_indices(axes[i]), [-1])) for i in (0, 1)]
+    if all(isinstance(part, list) for part in pair) and len(pair[0]) != len(pair[1]):
         raise ValueError(f"`axes` must name as many axes of `a` as of `b`, not {axes}.")
-    free_a = [i for i in range(len(sizes_a)) if i not in summed_a]
-    free_b = [i for i in range(len(sizes_b)) if i not in summed_b]
-    product = ops.MatMul(_as_matrix(a, sizes_a, free_a, summed_a), _as_matrix(b, sizes_b, summed_b, free_b))
-    return ops.Reshape(product, [sizes_a[i] for i in free_a] + [sizes_b[i] for i in free_b], name=name or "Tensordot")
+    return pair
 
 
-def _as_matrix(x: Tensor, sizes: list[Any], rows: list[int], columns: list[int]) -> Tensor:
-    if rows + columns != sorted(rows + columns):
-        x = ops.Transpose(x, rows + columns)
-    return ops.Reshape(x, [math.prod(sizes[i] for i in axes) for axes in (rows, columns)])
+def _as_matrix(x: Tensor, summed: Any, last: bool) -> tuple[Tensor, Any]:
+    """`x` as a matrix, with the `summed` axes as its last axis or its first, and the sizes of the others."""
+    if x.shape.rank is None or isinstance(summed, Tensor):
+        summed = cast(as_indices(summed), dtypes.int32) % rank_of(x)
+        free = ops.ListDiff(ops.Range(0, rank_of(x), 1), summed)[0]
+        sizes = [ops.GatherV2(ops.Shape(x), part, 0) for part in (free, summed)]
+    else:
+        summed = [positive_axis(i, x.shape.rank) for i in summed]
+        free, all_sizes = [i for i in range(x.shape.rank) if i not in summed], sizes_of(x)
+        sizes = [[all_sizes[i] for i in part] for part in (free, summed)]
+    step = 1 if last else -1
+    order = joined(*[free, summed][::step])
+    if isinstance(order, Tensor) or order != sorted(order):
+        x = ops.Transpose(x, order)
+    return ops.Reshape(x, [*map(product, sizes[::step])]), sizes[0]
 
 
 def einsum(equation: str, *inputs: Any, **kwargs: Any) -> Tensor:
@@ -155,12 +198,10 @@ def norm(
     if ord != "euclidean" and (ord not in ("fro", 1, 2, math.inf) if matrix else isinstance(ord, str) or ord <= 0):
         raise ValueError(f"There is no {'matrix' if matrix else 'vector'} norm of order {ord!r}.")
     if axes and matrix and ord == 2:
-        rank = known_rank(x, "norm")
-        axes = [positive_axis(i, rank) for i in axes]
-        moved = ops.Transpose(x, [i for i in range(rank) if i not in axes] + axes)
-        result = reduce_max(abs(ops.Svd(moved, compute_uv=False)[0]), -1)
-        for i in sorted(axes):
-            result = ops.ExpandDims(result, i)
+        last = ops.OneHot([axis_of(x, i) for i in axes], rank_of(x), 1, 0)
+        order = ops.TopKV2(-ops.Sum(last, 0), rank_of(x)).indices
+        largest = reduce_max(abs(ops.Svd(ops.Transpose(x, order), compute_uv=False)[0]), -1)
+        result = ops.Reshape(largest, ops.Shape(reduce_sum(x, axes, True)))
     elif ord in ("euclidean", "fro", 2):
         squares = reduce_sum(x * conj(x), axes, True)
         is_zero = ops.Equal(squares, 0)  # there the gradient is zero, not NaN
@@ -208,6 +249,7 @@ def matrix_transpose(a: TensorLike, name: str | None = "matrix_transpose", conju
     return transpose(a, [*range(rank - 2), rank - 1, rank - 2], conjugate, name)
 
 
+@or_method("adjoint")
 def adjoint(matrix: TensorLike, name: str | None = None) -> Tensor:
     """The conjugate transpose of the last two axes."""
     return matrix_transpose(matrix, name, True)

@@ -4,24 +4,35 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorlet.core import arithmetic, dtypes
+from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_indices, as_tensor
 from tensorlet.core.dispatch import dispatch
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import ragged_rows
-from tensorlet.objects.ragged import RaggedTensor
-from tensorlet.tf_functions.math.numbers import cast, conj, real
-from tensorlet.tf_functions.operands import DTypeLike, TensorLike, axes_of, known_rank, unary
+from tensorlet.objects.ragged import is_ragged, map_values, ragged_or_dense
+from tensorlet.objects.values import checked
+from tensorlet.tf_functions.math.numbers import cast, conj, real, truediv
+from tensorlet.tf_functions.operands import (
+    DTypeLike,
+    TensorLike,
+    axes_of,
+    rank_of,
+    squeezed_to,
+    unary,
+)
 from tensorlet.tf_functions.sparse import counted_parts
 
 
 def _reduce(op: str, x: TensorLike, axis: TensorLike, keepdims: TensorLike, name: str | None) -> Tensor:
     if type(x) is not Tensor:
-        if isinstance(x, RaggedTensor):
-            return ragged_rows.reduce(op, x, axis, keepdims)
-        x = as_tensor(x)
-    return dispatch(op, (x, as_indices(axes_of(x, axis))), {"keep_dims": bool(keepdims)}, name)[0]
+        if is_ragged(x):
+            return ragged_rows.reduce(op, ragged_or_dense(x), axis, keepdims)
+        x = as_tensor(x, dtype_hint=dtypes.bool if op in ("All", "Any") else None)
+    result = dispatch(op, (x, as_indices(axes_of(x, axis))), {"keep_dims": bool(keepdims)}, name)[0]
+    if axis is None and type(result) is not Tensor and not keepdims:
+        result.set_shape([])
+    return result
 
 
 def reduce_sum(input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
@@ -70,9 +81,15 @@ def reduce_variance(
     input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
     """The population variance over `axis`, or of everything."""
-    x: Any = input_tensor if isinstance(input_tensor, RaggedTensor) else as_tensor(input_tensor)
+    x = ragged_or_dense(input_tensor)
+    if is_ragged(x) and x.dtype.is_integer:
+        x = x / 1
     if x.dtype.is_integer:
         raise TypeError(f"The input must be real or complex, not {x.dtype.name}.")
+    if is_ragged(x) and not x.dtype.is_complex:  # the means along an outer axis do not broadcast with ragged rows
+        wide = cast(x, dtypes.float64)
+        variance = reduce_mean(wide * wide, axis, keepdims) - reduce_mean(wide, axis, keepdims) ** 2
+        return cast(unary("Relu", variance, name), x.dtype)
     deviation = x - reduce_mean(x, axis, True)
     squares = real(conj(deviation) * deviation) if x.dtype.is_complex else unary("Square", deviation, None)
     return reduce_mean(squares, axis, keepdims, name)
@@ -127,6 +144,8 @@ def cumsum(
     x: TensorLike, axis: TensorLike = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:
     """Running sums."""
+    if is_ragged(x):
+        return ragged_rows.running_sums(ragged_or_dense(x), axis, exclusive=exclusive, reverse=reverse)
     return ops.Cumsum(x, axis, exclusive=exclusive, reverse=reverse, name=name)
 
 
@@ -181,45 +200,53 @@ def segment_min(data: TensorLike, segment_ids: TensorLike, name: str | None = No
     return ops.SegmentMin(data, segment_ids, name=name)
 
 
+def _unsorted(op: str, data: TensorLike, ids: TensorLike, count: TensorLike, name: str | None) -> Tensor:
+    if is_ragged(data) or is_ragged(ids):
+        return ragged_rows.segments(op, data, ids, count)
+    return getattr(ops, f"UnsortedSegment{op}")(data, ids, count, name=name)
+
+
 def unsorted_segment_sum(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
     """Sums the rows that share an id."""
-    return ops.UnsortedSegmentSum(data, segment_ids, num_segments, name=name)
+    return _unsorted("Sum", data, segment_ids, num_segments, name)
 
 
 def unsorted_segment_prod(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
     """Multiplies the rows that share an id."""
-    return ops.UnsortedSegmentProd(data, segment_ids, num_segments, name=name)
+    return _unsorted("Prod", data, segment_ids, num_segments, name)
 
 
 def unsorted_segment_max(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
     """The maximum of the rows that share an id."""
-    return ops.UnsortedSegmentMax(data, segment_ids, num_segments, name=name)
+    return _unsorted("Max", data, segment_ids, num_segments, name)
 
 
 def unsorted_segment_min(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
     """The minimum of the rows that share an id."""
-    return ops.UnsortedSegmentMin(data, segment_ids, num_segments, name=name)
+    return _unsorted("Min", data, segment_ids, num_segments, name)
 
 
 def _sums_and_counts(data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike) -> tuple[Tensor, Tensor]:
     sums = unsorted_segment_sum(data, segment_ids, num_segments)
+    if is_ragged(data):
+        return sums, unsorted_segment_sum(map_values(data, ops.OnesLike), segment_ids, num_segments)
     counts = unsorted_segment_sum(cast(ops.OnesLike(segment_ids), sums.dtype), segment_ids, num_segments)
-    return sums, ops.Reshape(ops.Maximum(counts, 1), [-1] + [1] * (known_rank(sums, "math.unsorted_segment_mean") - 1))
+    return sums, ops.Reshape(ops.Maximum(counts, 1), ops.OneHot(0, rank_of(sums), -1, 1))
 
 
 def unsorted_segment_mean(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
     """Averages the rows that share an id."""
-    return arithmetic.truediv(*_sums_and_counts(data, segment_ids, num_segments), name)
+    return truediv(*_sums_and_counts(data, segment_ids, num_segments), name)
 
 
 def unsorted_segment_sqrt_n(
@@ -227,7 +254,7 @@ def unsorted_segment_sqrt_n(
 ) -> Tensor:
     """Sums the rows that share an id, and divides by the root of their number."""
     sums, counts = _sums_and_counts(data, segment_ids, num_segments)
-    return ops.RealDiv(sums, ops.Sqrt(counts), name=name)
+    return truediv(sums, unary("Sqrt", counts, None), name)
 
 
 def bincount(
@@ -261,9 +288,12 @@ def confusion_matrix(
     name: str | None = None,
 ) -> Tensor:
     """Counts each pair of a label (the row) and a prediction (the column)."""
-    pairs = ops.Pack([cast(ops.Reshape(x, [-1]), dtypes.int64) for x in (labels, predictions)], axis=1)
+    labels, predictions = cast(labels, dtypes.int64), cast(predictions, dtypes.int64)
+    labels, predictions = squeezed_to(labels, rank_of(predictions)), squeezed_to(predictions, rank_of(labels))
+    pairs = ops.Pack([labels, predictions], axis=-1)
     size = reduce_max(pairs) + 1 if num_classes is None else cast(num_classes, dtypes.int64)
-    counts = ops.OnesLike(pairs[:, 0]) if weights is None else ops.Reshape(weights, [-1])
+    counts = ops.OnesLike(labels) if weights is None else as_tensor(weights)
+    counts.shape.assert_is_compatible_with(predictions.shape)
     return ops.ScatterNd(pairs, cast(counts, dtype), [size, size], name=name)
 
 
@@ -276,3 +306,18 @@ def histogram_fixed_width(
 ) -> Tensor:
     """Counts the values in bins of equal width."""
     return ops.HistogramFixedWidth(values, value_range, nbins, dtype=dtype, name=name)
+
+
+def histogram_fixed_width_bins(
+    values: TensorLike,
+    value_range: TensorLike,
+    nbins: TensorLike = 100,
+    dtype: DTypeLike = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """The int32 number of each value's bin in `histogram_fixed_width`."""
+    x, nbins = as_tensor(values), as_tensor(nbins, dtypes.int32)
+    ends = as_tensor(value_range, x.dtype)
+    shares = (x - ends[0]) / (ends[1] - ends[0])
+    count = cast(checked(nbins, nbins > 0, "nbins must be positive, not", nbins), shares.dtype)
+    return cast(ops.Maximum(ops.Minimum(ops.Floor(count * shares), count - 1), 0), dtypes.int32, name)

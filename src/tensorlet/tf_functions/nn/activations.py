@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from tensorlet.base import errors
 from tensorlet.core import dtypes
-from tensorlet.core.conversion import as_tensor, as_tensors
+from tensorlet.core.conversion import as_indices, as_tensor, as_tensors
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.ragged import combine, map_values
-from tensorlet.tf_functions.array.selection import gather
-from tensorlet.tf_functions.math.numbers import cast, clip_by_norm
+from tensorlet.objects import nest
+from tensorlet.objects.ragged import combine
+from tensorlet.objects.values import convert_to_tensor
+from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.math.reductions import reduce_max, reduce_mean, reduce_sum
 from tensorlet.tf_functions.operands import (
     TensorLike,
     also_ragged,
+    axis_of,
     extent,
     integers,
     is_composite,
     known,
     known_rank,
     positive_axis,
+    swapped_with_last,
     unary,
 )
 
@@ -90,17 +94,20 @@ def silu(features: TensorLike, beta: TensorLike = 1.0) -> Tensor:
 swish = silu
 
 
-def _along(op: str, logits: TensorLike, axis: TensorLike, name: str | None) -> Tensor:
+def _along(function: Callable[[Tensor], Any], x: Tensor, axis: TensorLike) -> Any:
+    """Applies a function of the last axis, which gives a tensor or several, to another axis."""
     if axis is None:
-        return unary(op, as_tensor(logits), name)
-    x, axis = as_tensor(logits), known(axis)
-    if axis == -1 or axis + 1 == x.shape.rank:
-        return unary(op, x, name)
-    order = list(range(known_rank(x, "nn.softmax")))
-    if not -len(order) <= axis < len(order):
+        return function(x)
+    axis, rank = known(axis), x.shape.rank
+    if isinstance(axis, int) and axis in (-1, (rank or 0) - 1):
+        return function(x)
+    if isinstance(axis, int) and rank is not None and not -rank <= axis < rank:
         raise errors.InvalidArgumentError(None, None, f"`axis` = {axis} is out of range for the shape {x.shape}")
-    order[axis], order[-1] = order[-1], order[axis]
-    return ops.Transpose(unary(op, ops.Transpose(x, order), None), order, name=name)
+    order = swapped_with_last(x, axis_of(x, axis))
+    results = nest.map_structure(lambda y: ops.Transpose(y, order), function(ops.Transpose(x, order)))
+    for result in nest.flatten(results):
+        result.set_shape(x.shape)
+    return results
 
 
 def softmax(logits: TensorLike, axis: Any = None, name: str | None = None) -> Tensor:
@@ -109,7 +116,7 @@ def softmax(logits: TensorLike, axis: Any = None, name: str | None = None) -> Te
         axis = -1 if axis is None else axis
         powers = unary("Exp", logits - reduce_max(logits, axis, True), None)
         return powers / reduce_sum(powers, axis, True)
-    return _along("Softmax", logits, axis, name)
+    return _along(lambda x: unary("Softmax", x, name), as_tensor(logits), axis)
 
 
 def log_softmax(logits: TensorLike, axis: Any = None, name: str | None = None) -> Tensor:
@@ -118,7 +125,20 @@ def log_softmax(logits: TensorLike, axis: Any = None, name: str | None = None) -
         axis = -1 if axis is None else axis
         shifted = logits - reduce_max(logits, axis, True)
         return shifted - unary("Log", reduce_sum(unary("Exp", shifted, None), axis, True), None)
-    return _along("LogSoftmax", logits, axis, name)
+    return _along(lambda x: unary("LogSoftmax", x, name), as_tensor(logits), axis)
+
+
+def isotonic_regression(inputs: TensorLike, decreasing: bool = True, axis: TensorLike = -1) -> tuple[Tensor, Tensor]:
+    """The nearest values that fall, or rise, along `axis`, and the number of the level that each belongs to."""
+    x = as_tensor(inputs)
+    dtype = x.dtype if x.dtype.is_floating else dtypes.float32 if x.dtype.name in ("int8", "int16") else dtypes.float64
+
+    def fit(rows: Tensor) -> tuple[Tensor, Tensor]:
+        matrix, shape = cast(ops.Reshape(rows, [-1, extent(rows, -1)]), dtype), ops.Shape(rows)
+        values, levels = ops.IsotonicRegression(matrix if decreasing else -matrix, output_dtype=dtype)
+        return ops.Reshape(values if decreasing else -values, shape), ops.Reshape(levels, shape)
+
+    return _along(fit, x, axis)
 
 
 def bias_add(value: TensorLike, bias: TensorLike, data_format: str | None = None, name: str | None = None) -> Tensor:
@@ -153,6 +173,25 @@ def weighted_moments(
     return cast(mean if keepdims else reduce_sum(mean, axes), x.dtype), cast(variance, x.dtype)
 
 
+def sufficient_statistics(
+    x: TensorLike, axes: TensorLike, shift: Any = None, keepdims: bool = False, name: str | None = None
+) -> tuple[Tensor, Tensor, Tensor, Any]:
+    """The count, the sum and the sum of the squares over `axes` of `x - shift`, and the `shift`."""
+    x, axes = as_tensor(x), sorted(set(integers(axes, "axes")))
+    shift = None if shift is None else convert_to_tensor(shift, x.dtype)
+    count = cast(as_indices(math.prod(extent(x, axis) for axis in axes)), x.dtype)
+    moved = x if shift is None else x - shift
+    return count, reduce_sum(moved, axes, keepdims), reduce_sum(ops.Square(moved), axes, keepdims, name), shift
+
+
+def normalize_moments(
+    counts: TensorLike, mean_ss: TensorLike, variance_ss: TensorLike, shift: Any, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """The mean and the variance, from `sufficient_statistics`."""
+    mean, squares = ops.RealDiv(mean_ss, counts), ops.RealDiv(variance_ss, counts)
+    return mean if shift is None else mean + shift, ops.Sub(squares, ops.Square(mean), name=name)
+
+
 def batch_normalization(
     x: TensorLike,
     mean: TensorLike,
@@ -169,6 +208,21 @@ def batch_normalization(
     return ops.AddV2(x * cast(factor, x.dtype), cast(shift, x.dtype), name=name)
 
 
+def batch_norm_with_global_normalization(
+    input: TensorLike,
+    mean: TensorLike,
+    variance: TensorLike,
+    beta: TensorLike,
+    gamma: TensorLike,
+    variance_epsilon: TensorLike,
+    scale_after_normalization: bool,
+    name: str | None = None,
+) -> Tensor:
+    """An old form of `batch_normalization`."""
+    scale = gamma if scale_after_normalization else None
+    return batch_normalization(input, mean, variance, beta, scale, variance_epsilon, name)
+
+
 def local_response_normalization(
     input: TensorLike,
     depth_radius: int = 5,
@@ -182,18 +236,6 @@ def local_response_normalization(
 
 
 lrn = local_response_normalization
-
-
-def embedding_lookup(params: TensorLike, ids: TensorLike, max_norm: Any = None, name: str | None = None) -> Tensor:
-    """The rows of `params` at `ids`, each clipped to an L2 norm of `max_norm`."""
-    if is_composite(ids):
-        return map_values(ids, lambda flat: embedding_lookup(params, flat, max_norm, name))
-    if isinstance(params, list | tuple):
-        if len(params) != 1:
-            raise errors.UnimplementedError(None, None, "Tensorlet has no embeddings in shards. Concatenate them")
-        (params,) = params
-    rows = gather(params, ids, name=name)
-    return rows if max_norm is None else clip_by_norm(rows, max_norm, list(range(1 - len(params.shape), 0)), name)
 
 
 def l2_loss(t: TensorLike, name: str | None = None) -> Tensor:

@@ -12,10 +12,10 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.objects.graphs.seeds import seed_attrs
 from tensorlet.tf_functions.math.numbers import cast
 from tensorlet.tf_functions.nn.activations import (
-    embedding_lookup,
     sigmoid_cross_entropy_with_logits,
     softmax_cross_entropy_with_logits,
 )
+from tensorlet.tf_functions.nn.embeddings import embedding_lookup
 from tensorlet.tf_functions.operands import TensorLike
 
 

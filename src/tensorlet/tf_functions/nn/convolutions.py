@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
-from tensorlet.core.conversion import as_indices, as_tensors
+from tensorlet.core.conversion import as_indices, as_tensor, as_tensors
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
+from tensorlet.tf_functions.array.shaping import required_space_to_batch_paddings
 from tensorlet.tf_functions.nn.windows import Axes, channels_last, spatial_rank
-from tensorlet.tf_functions.operands import TensorLike, extents
+from tensorlet.tf_functions.operands import TensorLike, extent, extents, integers
 
 
 def _convolve(
@@ -206,6 +208,73 @@ def separable_conv2d(
     """`depthwise_conv2d`, then a `conv2d` of size 1."""
     x = depthwise_conv2d(input, depthwise_filter, strides, padding, data_format, dilations)
     return _convolve(2, x, pointwise_filter, 1, "VALID", data_format, None, name)
+
+
+def slope(op: str, inputs: list[Any], padding: Any, data_format: str | None, name: str | None, **sizes: Any) -> Tensor:
+    """Applies the gradient op of a convolution over two axes."""
+    return getattr(ops, op)(*inputs, name=name, **Axes(2, data_format).attrs(padding, **sizes))
+
+
+def depthwise_conv2d_backprop_input(
+    input_sizes: TensorLike,
+    filter: TensorLike,
+    out_backprop: TensorLike,
+    strides: TensorLike,
+    padding: Any,
+    data_format: str = "NHWC",
+    dilations: Any = [1, 1, 1, 1],  # noqa: B006
+    name: str | None = None,
+) -> Tensor:
+    """The gradient of `depthwise_conv2d` with respect to its input."""
+    op, inputs = "DepthwiseConv2dNativeBackpropInput", [input_sizes, filter, out_backprop]
+    return slope(op, inputs, padding, data_format, name, strides=strides, dilations=dilations)
+
+
+def depthwise_conv2d_backprop_filter(
+    input: TensorLike,
+    filter_sizes: TensorLike,
+    out_backprop: TensorLike,
+    strides: TensorLike,
+    padding: Any,
+    data_format: str = "NHWC",
+    dilations: Any = [1, 1, 1, 1],  # noqa: B006
+    name: str | None = None,
+) -> Tensor:
+    """The gradient of `depthwise_conv2d` with respect to its filters."""
+    op, inputs = "DepthwiseConv2dNativeBackpropFilter", [input, filter_sizes, out_backprop]
+    return slope(op, inputs, padding, data_format, name, strides=strides, dilations=dilations)
+
+
+def with_space_to_batch(
+    input: TensorLike,
+    dilation_rate: TensorLike,
+    padding: Any,
+    op: Callable[..., Tensor],
+    filter_shape: Any = None,
+    spatial_dims: Any = None,
+    data_format: str | None = None,
+) -> Tensor:
+    """Dilates `op(input, number of spatial axes, padding)`, by applying it to each of the interleaved subgrids."""
+    x, rates = as_tensor(input), integers(dilation_rate, "dilation_rate")
+    first = 2 if (data_format or "").startswith("NC") else 1
+    axes = list(range(first, first + len(rates)) if spatial_dims is None else spatial_dims)
+    if min(rates) < 1 or axes[0] < 1 or axes != sorted(set(axes)):
+        raise ValueError(f"The rates {rates} must be positive, and the spatial axes {axes} must rise from 1 or more.")
+    if max(rates) == 1:
+        return op(x, len(rates), padding)
+    if padding == "SAME" and filter_shape is None:
+        raise ValueError("SAME padding needs the `filter_shape`.")
+    if isinstance(padding, str) and padding not in ("SAME", "VALID"):
+        raise ValueError(f"`padding` must be SAME, VALID or a list of pairs, not {padding!r}.")
+    blocks = [1] * axes[-1]
+    margins: list[Any] = [[0, 0]] * axes[-1]
+    for i, (axis, rate) in enumerate(zip(axes, rates, strict=True)):
+        reach = (as_indices(filter_shape)[i] - 1) * rate if padding == "SAME" else 0
+        blocks[axis - 1] = rate
+        margins[axis - 1] = [reach // 2, reach - reach // 2] if isinstance(padding, str) else padding[axis]
+    sizes = [extent(x, axis + 1) for axis in range(axes[-1])]
+    paddings, crops = required_space_to_batch_paddings(sizes, blocks, margins)
+    return ops.BatchToSpaceND(op(ops.SpaceToBatchND(x, blocks, paddings), len(rates), "VALID"), blocks, crops)
 
 
 def dilation2d(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
 from itertools import product
 from typing import Any
@@ -10,6 +11,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
+from tensorlet.objects.graphs.seeds import seed_attrs
 from tensorlet.tf_functions.nn.windows import Axes, channels_last, spatial_rank
 from tensorlet.tf_functions.operands import DTypeLike, TensorLike, integers
 
@@ -173,3 +175,27 @@ def max_pool_with_argmax(
         include_batch_in_index=include_batch_in_index,
         name=name,
     )
+
+
+def _fractional(op: str, title: str) -> Callable[..., Any]:
+    def fractional(
+        value: TensorLike,
+        pooling_ratio: Any,
+        pseudo_random: bool = False,
+        overlapping: bool = False,
+        seed: int = 0,
+        name: str | None = None,
+    ) -> Any:
+        """Pools over randomly placed windows, to shrink by any ratio. Also gives the rows' and columns' borders."""
+        ratios = Axes(2, None).sizes([pooling_ratio] if isinstance(pooling_ratio, float) else pooling_ratio, "ratio")
+        if min(ratios) < 1 or ratios[0] != 1 or ratios[-1] != 1:
+            raise ValueError(f"`pooling_ratio` must be 1 or more, and 1 for the batch and channels: {pooling_ratio}.")
+        attrs = {"pseudo_random": pseudo_random, "overlapping": overlapping, **(seed_attrs(seed) if seed else {})}
+        return getattr(ops, op)(value, pooling_ratio=ratios, deterministic=bool(seed), name=name, **attrs)
+
+    fractional.__name__ = fractional.__qualname__ = title
+    return fractional
+
+
+fractional_avg_pool = _fractional("FractionalAvgPool", "fractional_avg_pool")
+fractional_max_pool = _fractional("FractionalMaxPool", "fractional_max_pool")

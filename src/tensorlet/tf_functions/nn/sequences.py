@@ -11,10 +11,11 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.objects.ragged import RaggedTensor
 from tensorlet.objects.sparse import SparseTensor
 from tensorlet.tf_functions import sparse
+from tensorlet.tf_functions.array.creation import sequence_mask
 from tensorlet.tf_functions.math.numbers import cast
-from tensorlet.tf_functions.nn.activations import embedding_lookup
 from tensorlet.tf_functions.nn.dense_ctc import dense_ctc_loss
-from tensorlet.tf_functions.operands import TensorLike, extent, known_rank
+from tensorlet.tf_functions.nn.embeddings import embedding_lookup
+from tensorlet.tf_functions.operands import TensorLike, extent, rank_of
 
 
 def embedding_lookup_sparse(
@@ -29,6 +30,12 @@ def embedding_lookup_sparse(
     """The weighted "sum", "mean" (the default) or "sqrtn" of the embeddings in each row of ids."""
     if combiner not in (None, "sum", "mean", "sqrtn"):
         raise ValueError(f"`combiner` must be 'sum', 'mean' or 'sqrtn', not {combiner!r}.")
+    if not all(
+        isinstance(x, SparseTensor | RaggedTensor) for x in (sp_ids, sp_ids if sp_weights is None else sp_weights)
+    ):
+        raise TypeError("`sp_ids` and `sp_weights` must be sparse or ragged tensors.")
+    if sp_weights is not None:
+        sp_ids.values.shape.assert_is_compatible_with(sp_weights.values.shape)
     rows = sp_ids.indices[:, 0] if isinstance(sp_ids, SparseTensor) else sp_ids.value_rowids()
     if allow_fast_lookup:
         embeddings = embedding_lookup(params, sp_ids.values, max_norm)
@@ -36,7 +43,7 @@ def embedding_lookup_sparse(
         ids, places = ops.Unique(sp_ids.values)
         embeddings = ops.GatherV2(embedding_lookup(params, ids, max_norm), places, 0)
     weights = cast(ops.OnesLike(rows) if sp_weights is None else sp_weights.values, embeddings.dtype)
-    weights = ops.Reshape(weights, [-1] + [1] * (known_rank(embeddings, "nn.embedding_lookup_sparse") - 1))
+    weights = ops.Reshape(weights, ops.OneHot(0, rank_of(embeddings), -1, 1))
     total = ops.SegmentSum(embeddings * weights, rows, name=name if combiner == "sum" else None)
     if combiner == "sum":
         return total
@@ -97,6 +104,28 @@ def ctc_loss(
     x = ops.ConcatV2([x[..., :blank], x[..., blank + 1 :], x[..., blank : blank + 1]], -1)  # the op's blank is last
     classes -= cast(classes >= blank, dtypes.int32)
     return ops.CTCLoss(x, indices, classes, cast(logit_length, dtypes.int32), name=name)[0]
+
+
+def collapse_repeated(labels: TensorLike, seq_length: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:
+    """Keeps one label of each run. Gives the rows, padded with zeros, and their new lengths."""
+    labels, lengths = as_tensor(labels), as_tensor(seq_length)
+    first = ops.PadV2(ops.NotEqual(labels[:, 1:], labels[:, :-1]), [[0, 0], [1, 0]], True)
+    kept = first & sequence_mask(lengths, extent(labels, 1))
+    counts = ops.Sum(cast(kept, lengths.dtype), 1)
+    return RaggedTensor.from_row_lengths(labels[kept], counts, validate=False).to_tensor(name=name), counts
+
+
+def ctc_unique_labels(labels: TensorLike, name: str | None = None) -> list[Tensor]:
+    """The distinct labels of each row, padded with zeros, and each label's place among them."""
+    labels = cast(labels, dtypes.int64)
+    earliest = ops.ArgMax(
+        cast(ops.Equal(labels[:, :, None], labels[:, None]), dtypes.int32), 2, output_type=dtypes.int32
+    )
+    new = ops.Equal(earliest, ops.Range(0, extent(labels, 1), 1))
+    counts = cast(new, dtypes.int32)
+    distinct = RaggedTensor.from_row_lengths(labels[new], ops.Sum(counts, 1), validate=False)
+    places = ops.GatherV2(ops.Cumsum(counts, 1, exclusive=True), earliest, 1, batch_dims=1)
+    return [distinct.to_tensor(shape=ops.Shape(labels), name=name), places]
 
 
 def ctc_greedy_decoder(

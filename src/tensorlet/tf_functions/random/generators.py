@@ -43,6 +43,20 @@ def _state(seed: TensorLike) -> Tensor:
     return ops.Pad(words, [[3 - extent(words, 0), 0]])
 
 
+def create_rng_state(seed: TensorLike, alg: Any) -> Tensor:
+    """The state that `Generator.from_seed` would start with."""
+    if sampling.algorithm(alg) == THREEFRY:  # whose counter has one word
+        words = _state(seed)
+        return words[:2] if isinstance(seed, int) or np.size(seed) > 2 else words[1:]
+    return _state(seed)
+
+
+def _keyed_state(key: TensorLike, counter: TensorLike) -> Tensor:
+    if np.shape(key) or np.shape(counter) != (2,):
+        raise ValueError(f"Expected a scalar key and a counter of two words, not {key!r} and {counter!r}.")
+    return ops.ConcatV2([_state(counter)[1:], _state([key])[2:]], 0)
+
+
 class Generator(AutoTrackable):
     """Draws random tensors, eagerly or in a function. Make one with `from_seed`."""
 
@@ -67,6 +81,11 @@ class Generator(AutoTrackable):
     def from_seed(cls, seed: TensorLike, alg: Any = None) -> Generator:
         """A generator whose numbers are decided by an integer or a vector."""
         return cls(state=_state(seed), alg=alg or PHILOX)
+
+    @classmethod
+    def from_key_counter(cls, key: TensorLike, counter: TensorLike, alg: TensorLike) -> Generator:
+        """A generator at a place in the stream of a key."""
+        return cls(state=_keyed_state(key, counter), alg=alg)
 
     @classmethod
     def from_non_deterministic_state(cls, alg: Any = None) -> Generator:
@@ -101,6 +120,10 @@ class Generator(AutoTrackable):
     def reset_from_seed(self, seed: TensorLike) -> None:
         """Starts again, as `from_seed` would."""
         self.reset(seed)
+
+    def reset_from_key_counter(self, key: TensorLike, counter: TensorLike) -> None:
+        """Starts again, as `from_key_counter` would."""
+        self.reset(_keyed_state(key, counter))
 
     def skip(self, delta: TensorLike) -> Tensor:
         """Moves past `delta` numbers, and gives the state from before."""
@@ -148,6 +171,19 @@ class Generator(AutoTrackable):
     def uniform_full_int(self, shape: TensorLike, dtype: DTypeLike = dtypes.uint64, name: str | None = None) -> Tensor:
         """Integers from the whole range of `dtype`."""
         return self.uniform(shape, None, None, dtype, name)
+
+    def binomial(
+        self,
+        shape: TensorLike,
+        counts: TensorLike,
+        probs: TensorLike,
+        dtype: DTypeLike = dtypes.int32,
+        name: str | None = None,
+    ) -> Tensor:
+        """The successes among `counts` trials. The parameters broadcast to the end of `shape`."""
+        return ops.StatefulRandomBinomial(
+            self._state_var.handle, self._alg, shape, counts, probs, dtype=dtype, name=name
+        )
 
     def make_seeds(self, count: int = 1) -> Tensor:
         """Seeds for the stateless functions, one in each column."""

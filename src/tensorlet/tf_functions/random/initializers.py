@@ -7,6 +7,8 @@ import math
 import random
 from typing import Any, Self
 
+import numpy as np
+
 from tensorlet.base import errors, pickles
 from tensorlet.core import dtypes
 from tensorlet.core.tensors import Tensor
@@ -41,6 +43,11 @@ def check_scaling(scale: float, mode: str, distribution: str) -> None:
         raise ValueError(f"There is no distribution {distribution!r}.")
 
 
+def check_constant(value: Any) -> None:
+    if not (np.isscalar(value) or isinstance(value, list | tuple | np.ndarray)):
+        raise TypeError(f"`value` must be a scalar, a list or a NumPy array, not {type(value).__name__}.")
+
+
 def scaled_variance(shape: list[Any], scale: float, mode: str) -> float:
     fan_in, fan_out = (math.prod(shape[:-2]) * size for size in (shape * 2 or [1, 1])[-2:])
     return scale / max(1, {"fan_in": fan_in, "fan_out": fan_out}.get(mode, (fan_in + fan_out) / 2))
@@ -51,12 +58,19 @@ def refuse_partitions(keywords: dict[str, Any]) -> None:
         raise errors.UnimplementedError(None, None, f"Tensorlet's initializers do not implement {', '.join(given)}")
 
 
+def part_shape(shape: TensorLike, keywords: dict[str, Any]) -> TensorLike:
+    """The shape to make: that of the whole, or of the one part that is asked for."""
+    if unknown := keywords.keys() - {"partition_shape", "partition_offset"}:
+        raise TypeError(f"An initializer takes no arguments {sorted(unknown)}.")
+    return shape if keywords.get("partition_shape") is None else keywords["partition_shape"]
+
+
 @pickles.stable
 class zeros_initializer(Configured, saved_as="Zeros"):
     """Gives zeros."""
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = dtypes.float32, **kwargs: Any) -> Tensor:
-        refuse_partitions(kwargs)
+        shape = part_shape(shape, kwargs)
         return creation.zeros(shape, dtype or dtypes.float32)
 
 
@@ -65,7 +79,7 @@ class ones_initializer(Configured, saved_as="Ones"):
     """Gives ones."""
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = dtypes.float32, **kwargs: Any) -> Tensor:
-        refuse_partitions(kwargs)
+        shape = part_shape(shape, kwargs)
         return creation.ones(shape, dtype or dtypes.float32)
 
 
@@ -74,6 +88,7 @@ class constant_initializer(Configured, saved_as="Constant"):
     """Gives a value, repeated or reshaped."""
 
     def __init__(self, value: int = 0, support_partition: bool = False) -> None:
+        check_constant(value)
         self.value = value
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = None, **kwargs: Any) -> Tensor:
@@ -89,7 +104,7 @@ class random_normal_initializer(Configured, saved_as="RandomNormal"):
         self.mean, self.stddev, self.seed = mean, stddev, seed
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = dtypes.float32, **kwargs: Any) -> Tensor:
-        refuse_partitions(kwargs)
+        shape = part_shape(shape, kwargs)
         return sampling.draw_normal(
             sampling.repeatable(self.seed), shape, self.mean, self.stddev, dtype or dtypes.float32, None
         )
@@ -103,7 +118,7 @@ class random_uniform_initializer(Configured, saved_as="RandomUniform"):
         self.minval, self.maxval, self.seed = minval, maxval, seed
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = dtypes.float32, **kwargs: Any) -> Tensor:
-        refuse_partitions(kwargs)
+        shape = part_shape(shape, kwargs)
         return sampling.draw_uniform(
             sampling.repeatable(self.seed), shape, self.minval, self.maxval, dtype or dtypes.float32, None
         )

@@ -18,12 +18,16 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.graphs.seeds import seed_attrs
 from tensorlet.objects.ragged import map_values
+from tensorlet.objects.values import convert_to_tensor
 from tensorlet.ops.random.distributions import AUTO_SELECT, PHILOX, THREEFRY
 from tensorlet.ops.random.philox import SEED_MIXER
 from tensorlet.tf_functions.operands import DTypeLike, TensorLike, extent, is_composite
 
 Draw = Callable[..., Tensor]
 """Takes the name of a stateless op, a shape, the op's further inputs and its attrs, and draws from some stream."""
+
+_FIRST_WORD = 498247692
+"""What TensorFlow puts before a seed of two integers to make one of three."""
 
 _WITH_OWN_STREAM = {
     "StatelessRandomUniformV2": "RandomUniform",
@@ -222,6 +226,19 @@ def stateless_truncated_normal(
     return draw_normal(_stateless(seed, alg), shape, mean, stddev, dtype, name, True)
 
 
+def stateless_parameterized_truncated_normal(
+    shape: TensorLike,
+    seed: TensorLike,
+    means: TensorLike = 0.0,
+    stddevs: TensorLike = 1.0,
+    minvals: TensorLike = -2.0,
+    maxvals: TensorLike = 2.0,
+    name: str | None = None,
+) -> Tensor:
+    """Normally distributed numbers within bounds. The parameters broadcast to the end of `shape`."""
+    return ops.StatelessParameterizedTruncatedNormal(shape, seed, means, stddevs, minvals, maxvals, name=name)
+
+
 def stateless_categorical(
     logits: TensorLike,
     num_samples: TensorLike,
@@ -285,6 +302,12 @@ def stateless_shuffle(value: TensorLike, seed: TensorLike, alg: str = "auto_sele
     return _stateless(seed, alg)("StatelessShuffle", value, name=name)
 
 
+def index_shuffle(index: TensorLike, seed: TensorLike, max_index: TensorLike) -> Tensor:
+    """Where `index` goes in a permutation of 0 to `max_index`, which a seed of two integers decides."""
+    seed = as_tensor(seed)
+    return ops.RandomIndexShuffle(index, ops.ConcatV2([ops.ZerosLike(seed[:1]) + _FIRST_WORD, seed], 0), max_index)
+
+
 def dropout(
     x: TensorLike, rate: TensorLike, noise_shape: Any = None, seed: int | None = None, name: str | None = None
 ) -> Tensor:
@@ -318,7 +341,7 @@ def general_dropout(
         if noise_shape is not None:
             raise ValueError("Dropout of a ragged tensor takes no `noise_shape`.")
         return map_values(x, lambda values: general_dropout(values, rate, uniform_sampler, None, name))
-    x = as_tensor(x)
+    x = convert_to_tensor(x)
     if not x.dtype.is_floating:
         raise ValueError(f"`x` must be floats, not {x.dtype.name}.")
     if isinstance(rate, AnyTensor):

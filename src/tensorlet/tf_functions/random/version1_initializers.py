@@ -18,6 +18,7 @@ from tensorlet.tf_functions.random import sampling
 from tensorlet.tf_functions.random.initializers import (
     SHRINKAGE,
     Configured,
+    check_constant,
     check_scaling,
     refuse_partitions,
     scaled_variance,
@@ -27,8 +28,12 @@ _FLOAT = dtypes.float32
 
 
 class _Initializer(Configured):
+    _floats_only = True
+
     def __init__(self, dtype: DTypeLike = _FLOAT) -> None:
         self.dtype = dtypes.as_dtype(dtype)
+        if self._floats_only and not self.dtype.is_floating:
+            raise ValueError(f"`dtype` must be a float type, not {self.dtype.name}.")
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = None, partition_info: Any = None) -> Tensor:
         refuse_partitions({"partition_info": partition_info})
@@ -41,29 +46,40 @@ class _Initializer(Configured):
 class zeros(_Initializer, saved_as="Zeros"):
     """Gives zeros."""
 
+    _floats_only = False
     _make = staticmethod(creation.zeros)
 
 
 class ones(_Initializer, saved_as="Ones"):
     """Gives ones."""
 
+    _floats_only = False
     _make = staticmethod(creation.ones)
 
 
 class constant(_Initializer, saved_as="Constant"):
-    """Gives a value, repeated or reshaped."""
+    """Gives values, of which the last is repeated as often as needed."""
+
+    _floats_only = False
 
     def __init__(self, value: Any = 0, dtype: DTypeLike = _FLOAT) -> None:
         super().__init__(dtype)
+        check_constant(value)
         self.value = value
 
     def _make(self, shape: Any, dtype: dtypes.DType) -> Tensor:
         array = np.asarray(self.value, dtype.storage)
-        return creation.fill(shape, array.reshape(())) if array.size == 1 else values.constant(array, dtype, shape)
+        if array.size == 1:
+            return creation.fill(shape, array.reshape(()))
+        if (missing := math.prod(shape) - array.size) < 0:
+            raise ValueError(f"{array.size} values are too many for the shape {shape}.")
+        return values.constant(np.pad(array.ravel(), (0, missing), "edge"), dtype, shape)
 
 
 class random_uniform(_Initializer, saved_as="RandomUniform"):
     """Gives uniform random numbers."""
+
+    _floats_only = False
 
     def __init__(self, minval: Any = 0.0, maxval: Any = None, seed: Any = None, dtype: DTypeLike = _FLOAT) -> None:
         super().__init__(dtype)
@@ -89,6 +105,18 @@ class truncated_normal(random_normal, saved_as="TruncatedNormal"):
 
     def _make(self, shape: Any, dtype: dtypes.DType) -> Tensor:
         return sampling.truncated_normal(shape, self.mean, self.stddev, dtype, self.seed)
+
+
+class uniform_unit_scaling(_Initializer, saved_as="UniformUnitScaling"):
+    """Gives uniform random numbers that keep the variance of a product with them, times `factor` squared."""
+
+    def __init__(self, factor: float = 1.0, seed: Any = None, dtype: DTypeLike = _FLOAT) -> None:
+        super().__init__(dtype)
+        self.factor, self.seed = factor, seed
+
+    def _make(self, shape: Any, dtype: dtypes.DType) -> Tensor:
+        limit = self.factor * math.sqrt(3 / max(math.prod(shape[:-1]), 1))
+        return sampling.uniform(shape, -limit, limit, dtype, self.seed)
 
 
 class variance_scaling(_Initializer, saved_as="VarianceScaling"):

@@ -15,7 +15,7 @@ _WITHOUT = (
 _SOURCES = {
     __name__: (
         "app autograph data debugging distribute feature_column flags gfile graph_util image initializers io linalg "
-        "logging math nn python_io ragged random saved_model sparse strings summary train"
+        "logging losses manip math nn python_io ragged random saved_model sparse spectral strings summary train"
     ),
     "tensorlet.formats.messages": (
         "AttrValue ConfigProto GPUOptions GraphDef GraphOptions MetaGraphDef NameAttrList NodeDef OptimizerOptions "
@@ -28,11 +28,10 @@ _SOURCES = {
     "tensorlet.objects.queues": "FIFOQueue",
     "tensorlet.objects.sessions.session": "InteractiveSession Session SparseTensorValue get_default_session",
     "tensorlet.objects.v1.basics": (
-        "add_to_collection add_to_collections assign assign_add assign_sub colocate_with "
-        "convert_to_tensor executing_eagerly_outside_functions get_collection get_collection_ref global_variables "
-        "global_variables_initializer is_variable_initialized local_variables local_variables_initializer "
-        "name_scope placeholder_with_default sparse_placeholder tables_initializer trainable_variables "
-        "variables_initializer where"
+        "add_to_collection add_to_collections assign assign_add assign_sub colocate_with convert_to_tensor "
+        "executing_eagerly_outside_functions get_collection get_collection_ref global_variables "
+        "global_variables_initializer is_variable_initialized local_variables local_variables_initializer name_scope "
+        "placeholder_with_default sparse_placeholder tables_initializer trainable_variables variables_initializer"
     ),
     "tensorlet.objects.v1.control_flow": (
         "cond disable_control_flow_v2 disable_v2_behavior enable_control_flow_v2 enable_v2_behavior while_loop"
@@ -46,8 +45,11 @@ _SOURCES = {
     "tensorlet.base.errors": "OpError",
     "tensorlet.core.shapes": "Dimension",
     "tensorlet.tf_functions.version1": (
-        "batch_to_space device div floor_div py_func string_split to_double to_float to_int32 to_int64"
+        "batch_gather batch_to_space clip_by_average_norm convert_to_tensor_or_indexed_slices "
+        "convert_to_tensor_or_sparse_tensor device div floor_div py_func setdiff1d sparse_to_dense string_split "
+        "to_bfloat16 to_complex128 to_complex64 to_double to_float to_int32 to_int64 where"
     ),
+    "tensorlet.tf_functions.plain_ops": "arg_max arg_min sparse_matmul",
 }
 _PARAMETERS = {
     **dict.fromkeys(["ones_like", "zeros_like"], "tensor>input dtype= name= optimize>=True"),
@@ -61,6 +63,10 @@ _PARAMETERS = {
     "gather_nd": "params indices name= batch_dims=0 bad_indices_policy=''",
     "hessians": "ys xs name='hessians' colocate_gradients_with_ops>=False gate_gradients=False aggregation_method=",
     "import_graph_def": "graph_def input_map= return_elements= name= op_dict>= producer_op_list=",
+    "quantize_v2": (
+        "input min_range max_range T mode='MIN_COMBINED' name= round_mode='HALF_AWAY_FROM_ZERO' narrow_range=False "
+        "axis= ensure_minimum_range=0.01"
+    ),
     "pad": "tensor paddings mode='CONSTANT' name= constant_values=0",
     "reverse_sequence": "input seq_lengths seq_axis= batch_axis= name= seq_dim>seq_axis= batch_dim>batch_axis=",
     "squeeze": "input axis= name= squeeze_dims>axis=",
@@ -71,6 +77,8 @@ _ALIASES = _FLAT_NAMES | {
     "Variable": "tensorlet.objects.v1.variable_scopes:VariableV1",
     "batch_to_space_nd": "tensorlet:batch_to_space",
     "gradients": "tensorlet.objects.v1.gradients:gradients_v1",
+    "quantize_v2": "tensorlet.quantization:quantize",
+    "substr": "strings.substr",
     "where_v2": "tensorlet:where",
 }
 __getattr__, __dir__, __all__ = _inherit(

@@ -7,7 +7,7 @@ def _of(module: str, names: str, prefix: str = "") -> dict[str, str]:
 
 _INITIALIZERS = (
     "constant glorot_normal glorot_uniform ones orthogonal random_normal random_uniform truncated_normal "
-    "variance_scaling zeros"
+    "uniform_unit_scaling variance_scaling zeros"
 )
 FLAT_NAMES = {
     **_of("compat", "dimension_value"),
@@ -48,6 +48,22 @@ FLAT_NAMES = {
     ),
     **_of("strings", "reduce_join regex_replace"),
     **_of("strings", "join strip to_hash_bucket to_hash_bucket_fast to_hash_bucket_strong to_number", "string_"),
+    **_of("debugging", "assert_proper_iterable assert_same_float_dtype"),
+    **_of("image", "extract_image_patches"),
+    **_of("io", "SparseFeature decode_json_example deserialize_many_sparse serialize_many_sparse serialize_sparse"),
+    **_of("math", "accumulate_n"),
+    **_of("quantization", "dequantize fake_quant_with_min_max_args quantize quantized_concat"),
+    **_of("quantization", "fake_quant_with_min_max_args_gradient fake_quant_with_min_max_vars"),
+    **_of("quantization", "fake_quant_with_min_max_vars_gradient fake_quant_with_min_max_vars_per_channel"),
+    **_of("quantization", "fake_quant_with_min_max_vars_per_channel_gradient"),
+    **_of("random", "multinomial"),
+    **_of("signal", "fft3d ifft3d"),
+    **_of("sparse", "mask merge reduce_max_sparse reduce_sum_sparse reset_shape", "sparse_"),
+    **_of("sparse", "segment_sqrt_n to_indicator", "sparse_"),
+    **{f"tensor_scatter_{kind}": f"tensor_scatter_nd_{kind}" for kind in ("add", "sub", "update")},
+    "matrix_solve_ls": "linalg.lstsq",
+    "self_adjoint_eig": "linalg.eigh",
+    "self_adjoint_eigvals": "linalg.eigvalsh",
     "diag": "linalg.tensor_diag",
     "diag_part": "linalg.tensor_diag_part",
     "div_no_nan": "math.divide_no_nan",

@@ -17,4 +17,7 @@ _PARAMETERS = {
     "assert_rank_in": f"x ranks {_RANK_REPORT}",
     "assert_scalar": "tensor name= message=",
 }
-__getattr__, __dir__, __all__ = _inherit(__name__, _version2, parameters=_PARAMETERS)
+_QUESTIONS = "is_finite is_inf is_nan is_non_decreasing is_strictly_increasing"
+__getattr__, __dir__, __all__ = _inherit(
+    __name__, _version2, sources={"tensorlet.math": _QUESTIONS}, parameters=_PARAMETERS
+)

@@ -8,5 +8,6 @@ _NAMES = {
         "int16 int32 int64 qint8 qint16 qint32 quint8 quint16 resource string uint8 uint16 uint32 uint64 variant"
     ),
     "tensorlet.tf_functions.math.numbers": "cast complex saturate_cast",
+    __name__: "experimental",
 }
 __getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)

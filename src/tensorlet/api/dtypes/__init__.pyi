@@ -1,6 +1,7 @@
 # Written by `python -m tools.write_stubs`.
 # ruff: noqa
 # fmt: off
+from tensorlet.api.dtypes import experimental as experimental
 from tensorlet.core.dtypes import DType as DType
 from tensorlet.core.dtypes import QUANTIZED_DTYPES as QUANTIZED_DTYPES
 from tensorlet.core.dtypes import as_dtype as as_dtype

@@ -1,6 +1,9 @@
 # Written by `python -m tools.write_stubs`.
 # ruff: noqa
 # fmt: off
+from tensorlet.api.math import special as special
+from tensorlet.tf_functions.array.selection import approx_max_k as approx_max_k
+from tensorlet.tf_functions.array.selection import approx_min_k as approx_min_k
 from tensorlet.tf_functions.array.selection import in_top_k as in_top_k
 from tensorlet.tf_functions.array.selection import invert_permutation as invert_permutation
 from tensorlet.tf_functions.array.selection import top_k as top_k
@@ -20,7 +23,6 @@ from tensorlet.tf_functions.math.elementwise import ceil as ceil
 from tensorlet.tf_functions.math.elementwise import cos as cos
 from tensorlet.tf_functions.math.elementwise import cosh as cosh
 from tensorlet.tf_functions.math.elementwise import digamma as digamma
-from tensorlet.tf_functions.math.elementwise import divide_no_nan as divide_no_nan
 from tensorlet.tf_functions.math.elementwise import equal as equal
 from tensorlet.tf_functions.math.elementwise import erf as erf
 from tensorlet.tf_functions.math.elementwise import erfc as erfc
@@ -74,11 +76,13 @@ from tensorlet.tf_functions.math.elementwise import xlog1py as xlog1py
 from tensorlet.tf_functions.math.elementwise import xlogy as xlogy
 from tensorlet.tf_functions.math.elementwise import zeta as zeta
 from tensorlet.tf_functions.math.numbers import abs as abs
+from tensorlet.tf_functions.math.numbers import accumulate_n as accumulate_n
 from tensorlet.tf_functions.math.numbers import add as add
 from tensorlet.tf_functions.math.numbers import add_n as add_n
 from tensorlet.tf_functions.math.numbers import angle as angle
 from tensorlet.tf_functions.math.numbers import conj as conj
 from tensorlet.tf_functions.math.numbers import divide as divide
+from tensorlet.tf_functions.math.numbers import divide_no_nan as divide_no_nan
 from tensorlet.tf_functions.math.numbers import erfcinv as erfcinv
 from tensorlet.tf_functions.math.numbers import imag as imag
 from tensorlet.tf_functions.math.numbers import lbeta as lbeta

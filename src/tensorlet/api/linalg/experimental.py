@@ -1,0 +1,8 @@
+"""`tf.linalg.experimental`."""
+
+from tensorlet.api import lazy_names as _lazy_names
+
+_NAMES = {
+    "tensorlet.tf_functions.operators.iterative": "conjugate_gradient",
+}
+__getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)
