@@ -13,7 +13,7 @@ import pytest
 
 import tensorlet as tf
 from tensorlet.compiler import disk_cache
-from tensorlet.runtime.plan import region_cache, sources
+from tensorlet.runtime.plan import region_cache, sources, stage_keys
 from tests.absences import needs_linux, needs_posix
 from tests.production.support import check, output_of, run, save_model, start
 
@@ -196,12 +196,13 @@ def looks_up(path, assigned_at=None):
     """The assignment comes as another thread's could: just before the region's key is made, or just after."""
     model = tf.saved_model.load(path)
     if assigned_at:
-        original = getattr(region_cache, assigned_at)
-        setattr(region_cache, assigned_at, lambda *given: (model.table.assign(model.table * 7), original(*given))[1])
+        module = region_cache if assigned_at == "read" else stage_keys
+        original = getattr(module, assigned_at)
+        setattr(module, assigned_at, lambda *given: (model.table.assign(model.table * 7), original(*given))[1])
     return float(model.signatures["serving_default"](rows=[1, 2])["output_0"][0, 0])
 
 
-@pytest.mark.parametrize("moment", ["_Key", "read"])
+@pytest.mark.parametrize("moment", ["StageKey", "read"])
 def test_an_assignment_during_the_first_call_does_not_reach_later_processes(moment, tmp_path):
     module = tf.Module()
     module.table = tf.Variable(np.ones((400, 64), np.float32))

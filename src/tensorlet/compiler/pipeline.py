@@ -21,7 +21,6 @@ from tensorlet.compiler.passes.rewrites import rewrite
 from tensorlet.compiler.running.program import Program
 from tensorlet.compiler.schedule import bands, fusion, interleaving, overwriting, products, tiling, winograd
 from tensorlet.compiler.schedule.lowering import Lowering
-from tensorlet.core.arrays import INT64
 
 RULES = (
     tidying.merge_equal_moves,
@@ -93,7 +92,7 @@ def _passes(tracer: Tracer, machine: Machine, private: bool) -> Program:
     texts = strings.as_addresses(top) if tracer.takes_routines else None
 
     def embeds(number: Any) -> bool:
-        is_address = texts is not None and number.dtype == INT64 and number >= 1 << 32
+        is_address = texts is not None and texts.stands_for_one(number)
         return not is_address and (not private or number.item() in tracer.own_numbers)
 
     # On values: simplify them, pick the convolutions for Winograd's algorithm, and decide which values get memory.
@@ -137,7 +136,8 @@ def _passes(tracer: Tracer, machine: Machine, private: bool) -> Program:
     program = assembler.finish()
     if assembler.measurements or texts is not None or any(dtype.hasobject for _, dtype in inputs):
         program.sizing = sizing.write(program, assembler.measurements, assembler.heap, tracer.symbols.checks)
-        program.sizing.strings = texts or ()
+    if texts is not None:
+        program.constants = texts.restored(program.constants)
     _show("program", printing.rows, program)
     _show("llvm", printing.kernels, assembler.texts, None)
     _show("assembly", printing.kernels, assembler.texts, machine)

@@ -15,7 +15,7 @@ T = TypeVar("T")
 class FromDisk(NamedTuple):
     """What a model's local files gave. The compile cache holds no other tensors, since those may be on no disk."""
 
-    variables: frozenset[Any]
+    resources: frozenset[Any]
     nodes: frozenset[str] | None = None
     """Their names, if the graph is one that users can add to."""
 

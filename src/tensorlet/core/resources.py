@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -28,6 +28,10 @@ class Resource:
     """Whether a pickled model takes it along. Any other is made anew in the copy."""
     is_fleeting = False
     """Whether many come and go, as iterators do, so that a plan is not made for each."""
+
+    def lasting_content(self) -> Sequence[np.ndarray] | None:
+        """All that compiled code may hold of it, for the compile cache to know it by. None if that is not settled."""
+        return None
 
 
 class _Absent:
@@ -164,9 +168,9 @@ class Variable(Resource):
             self.lock.release()
 
 
-def initialized(items: Iterable[Any]) -> frozenset[Variable]:
-    """Those that are variables with a value."""
-    return frozenset(item for item in items if isinstance(item, Variable) and item.initialized)
+def initialized(items: Iterable[Any]) -> frozenset[Resource]:
+    """Those that are variables with a value, or tables that have been filled for good."""
+    return frozenset(item for item in items if isinstance(item, Resource) and getattr(item, "initialized", False))
 
 
 def locks_of(variables: Iterable[Variable]) -> list[Any]:

@@ -84,8 +84,8 @@ class Loader:
     def variables(self, trainable_only: bool) -> list[Variable]:
         raise NotImplementedError
 
-    def loaded_variables(self) -> frozenset[resources.Variable]:
-        """The storage of those that have a value."""
+    def loaded_resources(self) -> frozenset[resources.Resource]:
+        """The variables and tables that have their content."""
         return resources.initialized(self.environment.resources.values())
 
     def expose_variables(self) -> None:

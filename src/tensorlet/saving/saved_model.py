@@ -100,7 +100,7 @@ def _loader(path: str, folder: str, meta_graph: Any, restore: bool) -> Loader:
     with reading(path):
         loaded = loader(path, folder, meta_graph, restore=restore)
     if restore and is_local(folder):
-        loaded.environment.from_disk = FromDisk(loaded.loaded_variables())
+        loaded.environment.from_disk = FromDisk(loaded.loaded_resources())
     return loaded
 
 

@@ -113,8 +113,8 @@ class ObjectLoader(Loader):
         variable.aggregation = VariableAggregation(saved.aggregation)
         return variable
 
-    def loaded_variables(self) -> frozenset[resources.Variable]:
-        return super().loaded_variables() | resources.initialized(self._values.values())
+    def loaded_resources(self) -> frozenset[resources.Resource]:
+        return super().loaded_resources() | resources.initialized(self._values.values())
 
     def captured(self, number: int) -> Tensor:
         """The tensor by which functions capture an object."""

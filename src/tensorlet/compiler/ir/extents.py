@@ -179,10 +179,15 @@ def _make(terms: _Terms, value: int, symbols: Symbols) -> Extent:
 
 
 def _add(a: Extent, b: Extent, symbols: Symbols) -> Extent:
+    if type(a) is int and a == 0:  # as `sum` starts
+        return b
     return _make(_sum(_terms(a), _terms(b)), now(a) + now(b), symbols)
 
 
 def _multiply(a: Extent, b: Extent, symbols: Symbols) -> Extent:
+    for one, other in ((a, b), (b, a)):
+        if type(one) is int and one == 1:
+            return other
     return _make(_product(_terms(a), _terms(b)), now(a) * now(b), symbols)
 
 

@@ -9,6 +9,7 @@ import ast
 import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,25 +75,29 @@ class _Writer:
 
     def extent(self, x: Extent) -> tuple[int, Measurement | None]:
         """Its register, and the measurement that sets it, if any does."""
-        return self._known.get(text := str(key(x))) or self.expression(ast.parse(text, mode="eval").body)
+        if (text := str(key(x))) not in self._known:
+            self._known[text] = self.expression(text, ast.parse(text, mode="eval").body)
+        return self._known[text]
 
-    def expression(self, node: ast.expr) -> tuple[int, Measurement | None]:
-        if (text := ast.unparse(node)) not in self._known:
+    def expression(self, source: str, node: ast.expr) -> tuple[int, Measurement | None]:
+        if (text := source[node.col_offset : node.end_col_offset]) not in self._known:
             if not measured_in(text):
                 self._known[text] = self.new(), None
                 self.sizing.presets.append((self.sizing.registers - 1, text))
             else:
-                self._known[text] = self._compound(node)
+                self._known[text] = self._compound(source, node)
         return self._known[text]
 
-    def _compound(self, node: Any) -> tuple[int, Measurement | None]:
+    def _compound(self, source: str, node: Any) -> tuple[int, Measurement | None]:
+        inner = partial(self.expression, source)
         if isinstance(node, ast.BinOp):
-            return self.operation(_OPERATIONS[type(node.op)], *map(self.expression, (node.left, node.right)))
-        return self.operation(_OPERATIONS[node.func.id], *map(self.expression, node.args))
+            return self.operation(_OPERATIONS[type(node.op)], *map(inner, (node.left, node.right)))
+        return self.operation(_OPERATIONS[node.func.id], *map(inner, node.args))
 
     def check(self, text: str) -> None:
         test: Any = ast.parse(text, mode="eval").body
-        (a, one), (b, other), kind = self.expression(test.left), self.expression(test.comparators[0]), type(test.ops[0])
+        (a, one), (b, other) = self.expression(text, test.left), self.expression(text, test.comparators[0])
+        kind = type(test.ops[0])
         self.last(one, other).code += [_CHECKS[kind], 0, *((b, a) if kind in (ast.Gt, ast.GtE) else (a, b))]
 
     def allocate(self, measurement: Measurement, buffers: Sequence[HeapBuffer]) -> dict[HeapBuffer, Any]:

@@ -2,20 +2,43 @@
 
 from __future__ import annotations
 
+import os
+
 import numpy as np
 
 from tensorlet.compiler.ir.values import Scope, compact, in_order
 from tensorlet.core.arrays import INT64
 
 
-def as_addresses(top: Scope) -> list[np.ndarray] | None:
-    """Gives the constants, which must outlive the program. None if it has no strings."""
+class ConstantStrings:
+    """While a program is compiled, numbers stand for these. They start at random, so no other constant has them."""
+
+    def __init__(self) -> None:
+        self._first = self._end = 1 << 62 | int.from_bytes(os.urandom(8)) >> 3
+        self._arrays: list[np.ndarray] = [np.empty(0, object)]
+
+    def numbered(self, texts: np.ndarray) -> np.ndarray:
+        self._arrays.append(texts.ravel())
+        self._end += texts.size
+        return np.arange(self._end - texts.size, self._end, dtype=INT64).reshape(texts.shape)
+
+    def stands_for_one(self, number: np.generic) -> bool:
+        return number.dtype == INT64 and self._first <= number.item() < self._end
+
+    def restored(self, constants: list[np.ndarray]) -> list[np.ndarray]:
+        """With arrays of strings for those of such numbers. Their memory is the addresses that kernels read."""
+        texts = np.concatenate(self._arrays)
+        return [texts[x.ravel() - self._first] if x.size and self.stands_for_one(x.flat[0]) else x for x in constants]
+
+
+def as_addresses(top: Scope) -> ConstantStrings | None:
+    """None if the trace has no strings."""
     order = in_order(top)
     carried = [value for each in order for scope in each.scopes for value in scope.carried]
-    kept, texts = [], [value for value in dict.fromkeys([*order, *carried]) if value.dtype.hasobject]
+    constants = ConstantStrings()
+    texts = [value for value in dict.fromkeys([*order, *carried]) if value.dtype.hasobject]
     for value in texts:
         value.dtype = INT64
         if value.primitive == "const":
-            kept.append(own := compact(value.params["array"]).copy())
-            value.params["array"] = np.broadcast_to(np.frombuffer(own.tobytes(), INT64).reshape(own.shape), value.shape)
-    return kept if texts else None
+            value.params["array"] = np.broadcast_to(constants.numbered(compact(value.params["array"])), value.shape)
+    return constants if texts else None

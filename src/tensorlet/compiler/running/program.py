@@ -73,8 +73,6 @@ class Sizing:
     """The registers that hold constants and the inputs' extents, with a formula for each."""
     outputs: dict[int, tuple[int, list[int]]] = field(default_factory=dict)
     """For each output in the heap, the registers of its place and its extents."""
-    strings: Sequence[np.ndarray] = ()
-    """The constants have their addresses."""
 
 
 @dataclass

@@ -173,6 +173,9 @@ class StaticTable(Table):
             self._index, self._unindexed = key_index(self._unindexed, size), None
         return self._index
 
+    def lasting_content(self) -> tuple[np.ndarray, ...] | None:
+        return self.export() if self.initialized else None
+
     def traced_find(self, xp: Arrays, keys: Array, default: Array) -> Array:
         """A table that has been filled never changes, so its content is a constant of the program."""
         with self.lock:
@@ -197,6 +200,9 @@ class StaticTable(Table):
 
 
 class MutableTable(Table):
+    def lasting_content(self) -> tuple[np.ndarray, ...]:
+        return ()
+
     def _clear(self) -> None:
         super()._clear()
         self._free: list[int] = []

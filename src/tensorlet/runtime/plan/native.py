@@ -12,7 +12,7 @@ from tensorlet.compiler.running import pool
 from tensorlet.compiler.running.program import Executable
 from tensorlet.core.resources import Variable
 from tensorlet.monitoring import reports
-from tensorlet.runtime.plan import region_cache
+from tensorlet.runtime.plan import region_cache, stage_keys
 from tensorlet.runtime.plan.backends import Backend
 from tensorlet.runtime.plan.refolding import is_worth_refolding
 from tensorlet.runtime.plan.regions import Position, Region
@@ -41,14 +41,9 @@ class Native(Backend):
 
             pipeline.check_switches()
             region, tracer = stage.trace(given, varying)
-            private = not region_cache.may_hold(stage, region)
+            private = not stage_keys.may_hold(stage, region)
             region = region.compiled(tracer, lambda: pipeline.compile_trace(tracer, machine.current(), private))
-        if (
-            region.program
-            and not region.program.sizing
-            and (key := region_cache.key_for(stage))
-            and region_cache.may_hold(stage, region)
-        ):
+        if region.program and (key := stage_keys.key_for(stage)) and stage_keys.may_hold(stage, region):
             region_cache.write(key, region)
         return region
 
@@ -57,7 +52,7 @@ class Native(Backend):
             if stage.varying:
                 return None
             at_most = ()
-        key = region_cache.key_for(stage)
+        key = stage_keys.key_for(stage)
         if region := region_cache.read(key, given, at_most) if key else None:
             reports.cache_hit("region", "disk")
         return region

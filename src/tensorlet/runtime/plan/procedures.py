@@ -150,7 +150,7 @@ class Procedure:
 
     def _has_only_files_constants(self) -> bool:
         loaded = self.environment.from_disk
-        if loaded is None or not self.frozen.keys() <= loaded.variables:
+        if loaded is None or not self.frozen.keys() <= loaded.resources:
             return False
         return loaded.nodes is None or loaded.nodes >= {node.name for node in _needed(self.function)}
 

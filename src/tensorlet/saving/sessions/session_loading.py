@@ -45,7 +45,7 @@ def _load(sess: Session, tags: Collection[str], path: str, import_scope: str | N
         raise RuntimeError(str(error)) from None
     folder = folder if "://" in folder else os.path.abspath(folder)
     environment, names_before = runner_of(sess).environment, set(operation_names(sess.graph))
-    variables_before = resources.initialized(environment.resources.values())
+    held_before = resources.initialized(environment.resources.values())
     with sess.graph.as_default():
         prefix, saver = import_with_saver(read_meta_graph(meta_graph), import_scope, **saver_kwargs)
     environment.files = FileAccess([*environment.files.roots, folder])
@@ -59,6 +59,6 @@ def _load(sess: Session, tags: Collection[str], path: str, import_scope: str | N
         note_inputs(sess.graph, assets)
         sess.run([prefix + name.partition(":")[0] for name in names], assets)
     if is_local(folder) and not saver_kwargs:  # an input map could give the variables their values
-        loaded = resources.initialized(environment.resources.values()) - variables_before
+        loaded = resources.initialized(environment.resources.values()) - held_before
         environment.from_disk = FromDisk(loaded, frozenset(operation_names(sess.graph)) - names_before)
     return meta_graph
