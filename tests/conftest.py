@@ -21,6 +21,14 @@ def pytest_addoption(parser):
     parser.addoption("--all-cases", action="store_true", help="compile every case of every op, not a seeded sample")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _first_calls_are_compiled():
+    """Most tests call a model once, and mean to try its compiled code."""
+    from tensorlet.runtime.plan.shapes import first_call
+
+    first_call.MOST_BYTES = -1
+
+
 @pytest.fixture(autouse=True)
 def _no_thread_state_is_left():
     """Whatever stays in the dispatch point's state keeps the thread's later calls off their quickest path."""

@@ -2,6 +2,9 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 
 
@@ -14,6 +17,22 @@ class _Switches(ModuleType):
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
         Changes.count += 1
+
+
+class ScopedFlag:
+    """A switch that is on only inside a `with` block, and only for that thread."""
+
+    def __init__(self, name: str) -> None:
+        self._variable = ContextVar(name, default=False)
+        self.is_on = self._variable.get
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        before = self._variable.set(True)
+        try:
+            yield
+        finally:
+            self._variable.reset(before)
 
 
 def _is_on(variable: str) -> bool:

@@ -29,6 +29,7 @@ from tensorlet.objects.tracking import AssetPath
 from tensorlet.objects.variables import Variable, handle_of
 from tensorlet.runtime.devices.scoped_gpu import scoped_backend
 from tensorlet.runtime.plan.plans import Plan
+from tensorlet.runtime.plan.procedures import uncompiled
 from tensorlet.saving.restored import NotCallableError, RestoredObject, SavedCall
 from tensorlet.saving.setup import asset_defs, asset_path
 from tensorlet.saving.signature import Signature, SignatureMap
@@ -122,7 +123,8 @@ class Loader:
         """Runs a setup step, such as restoring variables or filling a table."""
         plan = Plan(function, Environment(files=self.environment.files) if own_resources else self.environment, bound)
         try:
-            return plan.run(values)
+            with uncompiled.entered():
+                return plan.run(values)
         except errors.UnimplementedError:
             self.setup_plans.append(plan)
             raise

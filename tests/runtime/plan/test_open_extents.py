@@ -10,7 +10,7 @@ import tensorlet as tf
 from tensorlet.base import locks, settings
 from tensorlet.monitoring import reports
 from tensorlet.runtime.plan.native import Native
-from tensorlet.runtime.plan.shapes import specialising
+from tensorlet.runtime.plan.shapes import background, specialising
 from tensorlet.saving.readying import ready
 from tests.production.support import in_child, in_thread, run
 
@@ -212,7 +212,7 @@ def leaves_while_compiling(path):
 
     call(2, 3)
     for length in (40, 50):
-        while not specialising._running:
+        while not background.running:
             call(1, length)
         if length == 40 and hasattr(os, "fork"):
             in_child(lambda: call(0, 7))

@@ -37,7 +37,8 @@ class Diagnosis:
 def run(computation: Computation, values: Sequence[np.ndarray]) -> list[np.ndarray]:
     function = computation.function
     bound = dict(zip(function.inputs[len(values) :], computation.bound))
-    return Plan(replace(function, inputs=function.inputs[: len(values)]), computation.environment, bound).run(values)
+    fed = replace(function, inputs=function.inputs[: len(values)])
+    return Plan(fed, computation.environment, bound, compiles_first=True).run(values)
 
 
 @contextmanager

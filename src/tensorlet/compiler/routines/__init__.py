@@ -22,6 +22,13 @@ SMALLEST_BATCH = 64
 _SMALL_CALLS = 200
 """So many smaller batches do."""
 
+left_unloaded = settings.ScopedFlag("routines left unloaded")
+"""Has each op that has a plain way take it."""
+
+
+def are_wanted() -> bool:
+    return settings.compile and not left_unloaded.is_on()
+
 
 class Result(NamedTuple):
     """In a call of a routine, an array for it to fill."""
@@ -51,8 +58,9 @@ class NativeRoutine:
 
     def ready(self, size: int) -> Callable[..., int | None] | None:
         """The native function, if it is to be used on a batch of `size` elements."""
-        if not settings.compile:
-            return None
+        return self._loaded(size) if are_wanted() else None
+
+    def _loaded(self, size: int) -> Callable[..., int | None] | None:
         if not self._tried and (size >= SMALLEST_BATCH or next(self._calls) >= _SMALL_CALLS):
             from tensorlet.compiler.routines.loading import native
 
@@ -86,8 +94,8 @@ class NativeRoutine:
             x.ravel() if isinstance(x, np.ndarray) else x for x in map(results.get, range(len(arguments)), arguments)
         ]
         given = given if tasks is None else [0, tasks, *given]
-        returned = self.run(SMALLEST_BATCH if size is None else size, *given)
-        if returned is None:
+        native = self._loaded(SMALLEST_BATCH if size is None else size) if settings.compile else None
+        if native is None or (returned := native(*given)) is None:
             if size is None:
                 raise NotKnown("its routine declines")
             returned = self.source(*given) or 0

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.base import errors, locks, settings
+from tensorlet.base import errors, locks
 from tensorlet.base.interrupts import one_change
 from tensorlet.compiler import routines
 from tensorlet.core.arrays import INT64, Array, Arrays, NotKnown, invalid
@@ -169,7 +169,7 @@ class StaticTable(Table):
         return super()._locate(keys) if found is None else found
 
     def _indexed(self, size: int) -> KeyIndex | None:
-        if self._unindexed is not None and settings.compile and size >= routines.SMALLEST_BATCH:
+        if self._unindexed is not None and routines.are_wanted() and size >= routines.SMALLEST_BATCH:
             self._index, self._unindexed = key_index(self._unindexed, size), None
         return self._index
 

@@ -89,8 +89,12 @@ class Plan:
         bound: Mapping[Output, Any] | None = None,
         optimize: bool = True,
         shapes: Sequence[Any] | None = None,
+        compiles_first: bool = False,
     ) -> None:
-        """`shapes` are those that the inputs are declared to have, by default those of their placeholders."""
+        """`shapes` are those that the inputs are declared to have, by default those of their placeholders.
+
+        With `compiles_first`, even the first call gets its answer from compiled code.
+        """
         self._shapes = _declared(function.inputs) if shapes is None else shapes
         self._optimize = optimize
         """Whether plugins' optimizers are yet to be offered the function."""
@@ -105,6 +109,7 @@ class Plan:
         self._switches: tuple[Any, ...] = ()
         self._valid = -1
         """The `Changes.count` at which the top procedure was last found to hold."""
+        self._is_new = not compiles_first
         self._meter = reports.call_meter(function.name)
         self._turns = self._meter.always
 
@@ -144,7 +149,9 @@ class Plan:
                 top = self._prepare()
         try:
             with np.errstate(all="ignore"):
-                results = interrupts.all_or_nothing(top, NUMPY, [*values, *self.bound])
+                results = self._first_answer(top, values) if self._is_new else None
+                if results is None:
+                    results = interrupts.all_or_nothing(top, NUMPY, [*values, *self.bound])
         except (MemoryError, RecursionError) as error:
             message = f"Running {self.function.name!r} needs too much memory, or nests too deeply: {error}"
             raise errors.ResourceExhaustedError(None, None, message) from None
@@ -160,6 +167,14 @@ class Plan:
             else result
             for result in results
         ]
+
+    def _first_answer(self, top: Procedure, values: Sequence[Any]) -> list[Any] | None:
+        self._is_new = False
+        if not (top.is_from_disk and top.first_stage and top.first_stage.tracer.takes_routines):
+            return None
+        from tensorlet.runtime.plan.shapes import first_call
+
+        return first_call.answer(top, values, self.bound)
 
     def _current_switches(self) -> tuple[Any, ...]:
         return settings.compile, settings.isa, settings.threads, settings.jit, self._environment.jit
@@ -224,7 +239,7 @@ class Plan:
         from tensorlet.runtime.plan.shapes.rehearsing import rehearse
 
         with planning:
-            top = self._prepare()
+            top, self._is_new = self._prepare(), False
         with np.errstate(all="ignore"):
             arguments = [[*values, *self.bound] for values in calls]
             return rehearse(top, arguments) if top.first_stage else len(arguments)
@@ -234,5 +249,5 @@ class Plan:
         from tensorlet.runtime.plan.profiling import explain
 
         with planning:
-            top = self._prepare()
+            top, self._is_new = self._prepare(), False
         return explain(lambda: self.run(values), top, [*values, *self.bound])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.base import errors
+from tensorlet.base import errors, settings
 from tensorlet.base.locks import planning
 from tensorlet.base.walking import post_order
 from tensorlet.compiler.ir.tracer import STEPS_PER_FUNCTION, Tracer
@@ -28,6 +28,9 @@ from tensorlet.runtime.plan.listing import Listing, flatten, forwards_inputs
 from tensorlet.runtime.plan.stages import Stage
 
 _MAX_TRACE_DEPTH = 12
+
+uncompiled = settings.ScopedFlag("uncompiled")
+"""Has procedures run op by op, for work that is done only once."""
 
 
 class Procedure:
@@ -205,7 +208,7 @@ class Procedure:
             self.prepared()
         if xp is not NUMPY:
             return self._trace(xp, arguments)
-        if (stage := self.first_stage) is None:
+        if (stage := self.first_stage) is None or uncompiled.is_on():
             return self.op_by_op(arguments)
         slots = self.slots(arguments)
         while stage is not None:

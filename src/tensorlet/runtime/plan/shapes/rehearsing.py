@@ -34,7 +34,7 @@ def rehearse(procedure: Procedure, calls: Iterable[Sequence[Any]]) -> int:
     waiting: dict[Stage | None, list[Slots]] = {procedure.first_stage: [*map(procedure.slots, calls)]}
     while stage := max(filter(None, waiting), key=lambda stage: len(stage.remaining), default=None):
         arrived = waiting.pop(stage)
-        if _change_nothing(stage.on_host):
+        if change_nothing(stage.on_host):
             arrived = _surviving(partial(run, stage.turns), arrived)
         elif stage.candidates or any(each.functions for each in stage.on_host):
             continue
@@ -46,7 +46,7 @@ def rehearse(procedure: Procedure, calls: Iterable[Sequence[Any]]) -> int:
             sharing.setdefault(stage.find(slots)[0], []).append(slots)
         for region, group in sharing.items():
             if region.following:
-                group = _surviving(stage.run_region, group) if _change_nothing(region.instructions) else []
+                group = _surviving(stage.run_region, group) if change_nothing(region.instructions) else []
             waiting.setdefault(region.following, []).extend(group)
     return len(waiting.get(None, ()))
 
@@ -95,7 +95,7 @@ def _surviving(step: Callable[[Slots], Any], calls: Iterable[Slots]) -> list[Slo
     return left
 
 
-def _change_nothing(instructions: Iterable[Instruction]) -> bool:
+def change_nothing(instructions: Iterable[Instruction]) -> bool:
     return all(map(_changes_nothing, instructions))
 
 
@@ -103,7 +103,7 @@ def _changes_nothing(instruction: Instruction) -> bool:
     op, facts = instruction.op, signature(instruction.op)
     if instruction.functions:
         return op in FUNCTIONAL and all(
-            each.depth < _DEEPEST and each.prepared().dead_tokens is None and _change_nothing(each.instructions)
+            each.depth < _DEEPEST and each.prepared().dead_tokens is None and change_nothing(each.instructions)
             for each in instruction.procedures
         )
     if op in _HARMLESS or facts is None:

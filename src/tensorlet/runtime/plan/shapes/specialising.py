@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import atexit
-import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorlet.base import cancellation, errors, locks, settings
+from tensorlet.base import settings
 from tensorlet.compiler.ir.extents import Sym, evaluate
 from tensorlet.compiler.machine import Machine, is_crowded
 from tensorlet.compiler.running.program import Executable
 from tensorlet.runtime.plan.regions import Position, Region, number_at
+from tensorlet.runtime.plan.shapes import background
 
 if TYPE_CHECKING:
     from tensorlet.runtime.plan.stages import Stage
@@ -26,8 +25,6 @@ MOST_TIMES = 3
 _FEWEST_CALLS = 16
 _CALL_CYCLES = 10_000
 _CYCLES_PER_REPORT = 500_000
-
-_running: dict[threading.Thread, cancellation.CancelToken] = {}
 
 
 class Watch:
@@ -60,9 +57,9 @@ class Watch:
         steady = {position: leader for position, (leader, lead) in leaders.items() if 2 * lead > self._total}
         if steady.items() <= now.items():  # or else wait for a call that is typical
             self._restart()
-            if steady and self.times_left and not (_running or settings.deterministic):
+            if steady and self.times_left and not (background.running or settings.deterministic):
                 self.times_left -= 1
-                _start(self._stage, list(inputs), now.keys() - steady.keys())
+                background.start(partial(_specialise, self._stage, list(inputs), now.keys() - steady.keys()))
 
 
 class _Watched(Executable):
@@ -81,32 +78,6 @@ class _Watched(Executable):
         return outputs
 
 
-def _start(stage: Stage, given: list[Any], varying: set[Position]) -> None:
-    token = cancellation.CancelToken()
-
-    def work() -> None:
-        is_crowded.set(True)  # the other cores are the callers'
-        try:
-            with suppress(errors.OpError, MemoryError), token.entered(), np.errstate(all="ignore"):
-                stage.specialise(given, varying)
-        finally:
-            del _running[thread]
-
-    thread = threading.Thread(target=work, name="tensorlet-compiler", daemon=True)
-    _running[thread] = token
-    try:
-        thread.start()
-    except RuntimeError:  # no thread can be had, and the general code will do
-        del _running[thread]
-
-
-@atexit.register
-def _stop() -> None:
-    """LLVM must not be at work while the process takes it apart."""
-    for thread, token in list(_running.items()):
-        token.cancel()
-        with suppress(RuntimeError):  # it has not started yet
-            thread.join()
-
-
-locks.after_fork(_running.clear)
+def _specialise(stage: Stage, given: list[Any], varying: set[Position]) -> None:
+    is_crowded.set(True)  # the other cores are the callers'
+    stage.specialise(given, varying)
