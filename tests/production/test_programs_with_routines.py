@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tensorlet as tf
+from tensorlet.base import settings
 from tensorlet.monitoring import reports
 from tensorlet.runtime.plan.shapes import first_call
 from tests.production.support import run
@@ -57,22 +58,26 @@ def test_a_second_process_finds_the_whole_program_unless_the_tables_differ(tmp_p
     assert found == [True, False, True]
 
 
+class EmptyTable(tf.saved_model.experimental.TrackableResource):
+    def _create_resource(self):
+        return tf.raw_ops.HashTableV2(key_dtype=tf.int64, value_dtype=tf.int64, shared_name="table")
+
+    @tf.function(input_signature=[tf.TensorSpec([2], tf.int64)])
+    def fill(self, values):
+        tf.raw_ops.InitializeTableV2(table_handle=self.resource_handle, keys=np.int64([1, 2]), values=values)
+
+    @tf.function(input_signature=[tf.TensorSpec([2], tf.int64, "x")])
+    def find(self, x):
+        return tf.raw_ops.LookupTableFindV2(table_handle=self.resource_handle, keys=x, default_value=np.int64(0))
+
+
 def fills_a_table(path):
-    secret = np.int64([0x0123456789ABCDEF, 0x0FEDCBA987654321])
-    v1 = tf.compat.v1
-    with tf.Graph().as_default(), v1.Session() as session:
-        table = tf.raw_ops.HashTableV2(key_dtype=tf.int64, value_dtype=tf.int64, shared_name="table")
-        values, x = v1.placeholder(tf.int64, [2], "values"), v1.placeholder(tf.int64, [None], "x")
-        tf.raw_ops.InitializeTableV2(table_handle=table, keys=np.int64([1, 2]), values=values, name="fill")
-        tf.raw_ops.LookupTableFindV2(table_handle=table, keys=x, default_value=np.int64(0), name="y")
-        builder = v1.saved_model.Builder(path)
-        builder.add_meta_graph_and_variables(session, ["serve"])
-        builder.save()
-    with tf.Graph().as_default(), v1.Session() as session:
-        v1.saved_model.load(session, ["serve"], path)
-        session.run("fill", {"values:0": secret})
-        for _ in range(2):
-            assert session.run("y:0", {"x:0": [2, 1]}).tolist() == secret[::-1].tolist()
+    module, secret = tf.Module(), np.int64([0x0123456789ABCDEF, 0x0FEDCBA987654321])
+    module.table = EmptyTable()
+    tf.saved_model.save(module, path, module.table.find)
+    (model := tf.load(path)).table.fill(secret)
+    for _ in range(2):
+        assert (model.signatures["serving_default"](x=[2, 1])["output_0"].numpy() == secret[::-1]).all()
     return holds(os.environ["TENSORLET_CACHE_DIR"], secret[:1])
 
 
@@ -80,9 +85,9 @@ def test_a_table_that_the_user_fills_stays_out_of_the_cache(tmp_path):
     assert run(fills_a_table, tmp_path / "model", TENSORLET_CACHE_DIR=tmp_path / "cache") == [False]
 
 
-@pytest.mark.usefixtures("compiler_on")
 @pytest.mark.parametrize(("seconds", "counts", "waits"), [(60, False, False), (0, False, True), (60, True, True)])
 def test_a_first_call_waits_for_code_only_if_it_is_slow_or_changes_state(tmp_path, monkeypatch, seconds, counts, waits):
+    monkeypatch.setattr(settings, "compile", True)
     monkeypatch.setenv("TENSORLET_CACHE_DIR", "")
     for name, value in {"MOST_BYTES": 1000, "SECONDS": seconds, "SECONDS_PER_OP": 0}.items():
         monkeypatch.setattr(first_call, name, value)
