@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
 
 
 def sigmoid(x: np.ndarray) -> np.ndarray:
@@ -34,6 +33,7 @@ def _each(function: Callable[[float], float], x: np.ndarray) -> np.ndarray:
 @cache
 def _scaled_erfc() -> np.ndarray:
     """A polynomial in t = 2 / (2 + x) for erfc(x) exp(x^2) / t on 0 <= x <= 11, exact to float32 with room to spare."""
+    from numpy.polynomial import Chebyshev, Polynomial
 
     def scaled(t: np.ndarray) -> np.ndarray:
         x = 2 / t - 2

@@ -20,7 +20,6 @@ from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.core.type_specs import CompositeTensor
-from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.ragged_values import RaggedTensorValue
 from tensorlet.objects.sparse import SparseTensor
 from tensorlet.objects.values import checked, convert_to_tensor
@@ -404,8 +403,13 @@ class RaggedTensor(CompositeTensor):
     def to_sparse(self, name: str | None = None) -> Any:
         return SparseTensor(*ops.RaggedTensorToSparse(self.nested_row_splits, self.flat_values, name=name))
 
+    def _is_symbolic(self) -> bool:
+        from tensorlet.objects.graphs.symbolic import SymbolicTensor
+
+        return any(isinstance(part, SymbolicTensor) for part in self._components())
+
     def _arrays(self) -> RaggedTensorValue:
-        if any(isinstance(part, SymbolicTensor) for part in self._components()):
+        if self._is_symbolic():
             raise ValueError("A ragged tensor has no value while its graph is built.")
         return RaggedTensorValue(
             self.values._arrays() if self.ragged_rank > 1 else self.values.numpy(), self.row_splits.numpy()
@@ -426,7 +430,7 @@ class RaggedTensor(CompositeTensor):
         return rows
 
     def __repr__(self) -> str:
-        if any(isinstance(part, SymbolicTensor) for part in self._components()):
+        if self._is_symbolic():
             return f"tf.RaggedTensor(values={self.values}, row_splits={self.row_splits})"
         return f"<tf.RaggedTensor {self.to_list()}>"
 

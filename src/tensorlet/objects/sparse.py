@@ -13,7 +13,6 @@ from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.core.type_specs import CompositeTensor
-from tensorlet.objects.graphs.symbolic import defaults
 from tensorlet.objects.values import convert_to_tensor
 
 
@@ -58,6 +57,8 @@ class SparseTensor(CompositeTensor):
 
     def eval(self, feed_dict: Any = None, session: Any = None) -> SparseTensorValue:
         """Runs the parts in a session, by default the current one."""
+        from tensorlet.objects.graphs.symbolic import defaults
+
         if (session := session or next(reversed(defaults.sessions), None)) is None:
             raise ValueError("Cannot evaluate a SparseTensor without a session.")
         return session.run(self, feed_dict)

@@ -7,7 +7,7 @@ of the counter. So any part of it can be computed at once, and on the array inte
 from __future__ import annotations
 
 import math
-import secrets
+import os
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -152,7 +152,7 @@ class StreamPlace:
         return StreamPlace.forks if self._seeds == (0, 0) else StreamPlace.restarts * self._restartable
 
     def _start(self) -> None:
-        seed, seed2 = (secrets.randbits(64), secrets.randbits(64)) if self._seeds == (0, 0) else self._seeds
+        seed, seed2 = self._seeds if any(self._seeds) else np.frombuffer(os.urandom(16), UINT64).tolist()
         self.stream = Stream(*(np.array([part % (1 << 64)], UINT64) for part in (seed, 0, seed2)))
         self._started = self._era()
 

@@ -23,10 +23,9 @@ from tensorlet.ops.control.functional import LOOPS
 from tensorlet.ops.random.distributions import PHILOX
 from tensorlet.ops.random.philox import BLOCKS_PER_OUTPUT, Stream, place_of, reserve
 from tensorlet.ops.rules import fixed
-from tensorlet.runtime.plan.instructions import Instruction
+from tensorlet.runtime.plan.instructions import RESERVE, Instruction
 
 STATELESS = {"RandomUniform": "StatelessRandomUniformV2", "RandomStandardNormal": "StatelessRandomNormalV2"}
-RESERVE = "_ReserveRandomStream"
 _STRETCH = 1 << 63
 _DEEPEST = 12
 _ALGORITHM = np.array(PHILOX, np.int32)

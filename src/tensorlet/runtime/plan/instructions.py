@@ -16,6 +16,9 @@ from tensorlet.graph.form import Node
 from tensorlet.monitoring import reports
 from tensorlet.runtime.plugins import extensions
 
+RESERVE = "_ReserveRandomStream"
+"""The op that `draws` splits off a stateful random op."""
+
 
 @dataclass(eq=False, slots=True)
 class Instruction:

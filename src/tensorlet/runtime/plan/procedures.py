@@ -21,9 +21,8 @@ from tensorlet.graph.pruning import prune
 from tensorlet.ops.control.functional import LOOPS
 from tensorlet.runtime.plan import folding
 from tensorlet.runtime.plan.backends import Backend
-from tensorlet.runtime.plan.draws import RESERVE
 from tensorlet.runtime.plan.inlining import MAX_CALL_DEPTH, check_call, first_argument, functions_of
-from tensorlet.runtime.plan.instructions import Instruction, in_turn, run
+from tensorlet.runtime.plan.instructions import RESERVE, Instruction, in_turn, run
 from tensorlet.runtime.plan.listing import Listing, flatten, forwards_inputs
 from tensorlet.runtime.plan.stages import Stage
 

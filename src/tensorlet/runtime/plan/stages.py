@@ -19,9 +19,9 @@ from tensorlet.compiler.ir.tracer import CheckFailed, Tracer
 from tensorlet.core import dtypes
 from tensorlet.core.resources import Variable, locks_of
 from tensorlet.ops.control.functional import LOOPS
-from tensorlet.runtime.plan import draws, region_tracing
+from tensorlet.runtime.plan import region_tracing
 from tensorlet.runtime.plan.backends import Runnable
-from tensorlet.runtime.plan.instructions import Instruction, in_turn, run
+from tensorlet.runtime.plan.instructions import RESERVE, Instruction, in_turn, run
 from tensorlet.runtime.plan.regions import ARRAYS, Position, Region, arrays_of, flat, form_of
 from tensorlet.runtime.plan.shapes import opening
 
@@ -39,9 +39,7 @@ Needs = Mapping[Instruction, set[Instruction]]
 
 
 def _host_reason(instruction: Instruction, procedure: Procedure, tracer: type[Tracer], has_loop: bool) -> str:
-    if instruction.host and not (
-        instruction.has_traced_form and instruction.op != draws.RESERVE and tracer.takes_routines
-    ):
+    if instruction.host and not (instruction.has_traced_form and instruction.op != RESERVE and tracer.takes_routines):
         return "host op"
     for slot in (*instruction.inputs, *instruction.outputs):
         dtype = procedure.listing.dtypes[slot]
@@ -90,7 +88,10 @@ class Stage:
         self.inputs = [slot for slot in read if slot not in constants]
         held = dict.fromkeys(constants[slot] for slot in read if isinstance(constants.get(slot), Variable))
         self.variables = [variable for variable in held if variable not in procedure.frozen]
-        self.variables += draws.streams_in_loops(self.candidates) if tracer.takes_routines else []
+        if tracer.takes_routines and any(each.functions for each in self.candidates):
+            from tensorlet.runtime.plan.draws import streams_in_loops
+
+            self.variables += streams_in_loops(self.candidates)
         self.regions: list[Region] = []
         self.pinned: list[int] = []
         """The input arrays whose elements some region depends on."""
