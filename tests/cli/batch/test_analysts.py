@@ -109,7 +109,7 @@ def test_a_file_without_a_header(score, predict, text):
     predict("a.csv", "--names", "x0,x1,x2").refused("3 names", "4 cells")
 
 
-def test_parquet_keeps_every_type(score):
+def test_parquet_keeps_every_type(cli, model, score):
     columns = {
         "x": pa.array([[1, 2, 3], [1, None, 3], [0, 0, 1]], pa.list_(pa.float32())),
         "small": pa.array([1, 2, None], pa.uint8()),
@@ -123,11 +123,12 @@ def test_parquet_keeps_every_type(score):
     }
     pq.write_table(pa.table(columns), "a.parquet")
     options = "a.parquet", "--keep", "*", "--on-error", "reject", "--shard-rows", 1
-    score(*options, output="scores.parquet")
+    assert cli("predict", model, *options, "-o", "scores.parquet").status == 0
     expected = pq.read_table("a.parquet").take([0, 2]).rename_columns([*list(columns)[:-1], "input_y"])
     scores = pq.read_table("scores.parquet")
     assert scores.schema.types[:-1] == expected.schema.types and scores["y"].to_pylist() == [321, 100]
-    assert scores.drop_columns("y").to_pylist() == expected.to_pylist()
+    assert scores["at"].equals(expected["at"])  # Python's own times have no nanoseconds
+    assert scores.drop_columns(["at", "y"]).to_pylist() == expected.drop_columns("at").to_pylist()
     score(*options)
     assert Path("scores.jsonl").read_text().splitlines()[0] == (
         '{"x":[1.0,2.0,3.0],"small":1,"ratio":0.1,"price":1.10,"day":"2024-02-29",'
@@ -243,3 +244,9 @@ def test_a_row_of_totals_is_left_out(cli, model, shard_rows, last, is_total):
     done = cli("predict", model, "a.csv", "-o", "out", "--format", "jsonl", "--shard-rows", shard_rows)
     assert [row["y"] for row in read_lines("out")] == [321, 654, *([] if is_total else [111])]
     assert ("1 row of totals" in done.out and "a.csv line 4" in done.out.replace("\n", "")) == is_total
+
+
+def test_a_flag_that_repeats_is_no_total(cli, model):
+    Path("a.csv").write_text("title,x0,x1,x2\nAlien,1,2,3\nHeat,0,5,6\nTotal Recall,1,1,1\n")
+    cli("predict", model, "a.csv", "-o", "out", "--format", "jsonl")
+    assert [row["y"] for row in read_lines("out")] == [321, 650, 111]

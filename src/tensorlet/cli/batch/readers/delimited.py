@@ -86,14 +86,15 @@ class CsvReader(TextReader):
             return None
         places = [place for place, name in zip(self._places, self.selection.names) if name in self.selection.numeric]
         sums, latest, record, rows = [0.0] * len(places), [0.0] * len(places), Record([], 0, 0), -1
+        terms = [0] * len(places)  # To equal the one number above that is not 0, as a flag may, proves nothing.
         for record in self._records(RowSpan()):
             sums, rows = [total + number for total, number in zip(sums, latest)], rows + 1
+            terms = [count + bool(number) for count, number in zip(terms, latest)]
             row = record.content if isinstance(record.content, list) else []
             latest = [self._amount(row[place]) if place < len(row) else 0.0 for place in places]
-        is_labelled = rows > 1 and any(_TOTAL.match(cell.strip()) for cell in row)
-        if is_labelled and any(
-            total and math.isclose(total, given, rel_tol=1e-3) for total, given in zip(sums, latest)
-        ):
+        added = [(total, given) for total, given, count in zip(sums, latest, terms) if total and count > 1]
+        is_labelled = any(_TOTAL.match(cell.strip()) for cell in row)
+        if is_labelled and any(math.isclose(total, given, rel_tol=1e-3) for total, given in added):
             self.totals_line = record.line
             return rows
         return None
