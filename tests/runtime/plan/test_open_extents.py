@@ -136,6 +136,25 @@ def test_what_follows_a_host_op_is_readied_too(tmp_path):
     assert compiled() == before
 
 
+@pytest.mark.parametrize("is_batched", [True, False])
+def test_a_model_that_decodes_images_is_readied(tmp_path, is_batched):
+    def pixels(data):
+        return tf.image.resize(tf.io.decode_jpeg(data, 3), [8, 8])
+
+    def scored(x):
+        images = tf.map_fn(pixels, x, fn_output_signature=tf.float32) if is_batched else pixels(x)[None]
+        return tf.tanh(tf.reduce_mean(images, [1, 2]) / 255)
+
+    signature = saved(tmp_path, scored, [tf.TensorSpec([None] * is_batched, tf.string, name="x")])
+    sizes = (20, 30), (500, 90), (41, 41)
+    files = [tf.io.encode_jpeg(np.full((*size, 3), 51, np.uint8)).numpy() for size in sizes]
+    assert ready(signature)
+    before = compiled()
+    for x in (files[:1], files, files[1:] * 4) if is_batched else files:
+        np.testing.assert_allclose(signature(x=x)["output_0"], np.tanh(0.2), rtol=1e-5)
+    assert compiled() == before
+
+
 def test_the_body_of_a_loop_that_python_runs_is_readied_too(tmp_path):
     def looped(x):
         def step(n, x):

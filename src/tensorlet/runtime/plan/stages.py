@@ -33,6 +33,7 @@ MAX_SHAPES = 1024
 _RETURNS = 4
 """How often shapes come before they may take the place of a region."""
 _MISSES, _CALLS_PER_MISS = 4, 8
+_LIST_WITHOUT_LOOP = "lists are compiled only along with a loop"
 
 Needs = Mapping[Instruction, set[Instruction]]
 """What must run before each."""
@@ -44,7 +45,7 @@ def _host_reason(instruction: Instruction, procedure: Procedure, tracer: type[Tr
     for slot in (*instruction.inputs, *instruction.outputs):
         dtype = procedure.listing.dtypes[slot]
         if dtype == dtypes.variant and not has_loop:  # on NumPy, setting an item copies nothing
-            return "lists are compiled only along with a loop"
+            return _LIST_WITHOUT_LOOP
         opaque = dtype in (dtypes.variant, dtypes.resource)
         if slot not in procedure.constants and not opaque and not tracer.accepts(dtype.storage):
             return f"{dtype.name} tensors are not compiled"
@@ -318,6 +319,8 @@ class Stage:
         left, live = {each: needs for each, needs in self.remaining.items() if each not in done}, self.live_after(done)
         reasons = {**self.declined, **region.declined}
         declined = {each: reasons[each] for each in left if each in reasons}
+        if all(each in declined for each in left if each.op in LOOPS):  # A list's length cannot be a symbol.
+            declined = {each: _LIST_WITHOUT_LOOP for each in left if each.op == "TensorListStack"} | declined
         key = frozenset(left), frozenset(declined)
         if left and key not in self._stages:
             self._stages[key] = Stage(self.procedure, self.tracer, left, declined, self._stages)
