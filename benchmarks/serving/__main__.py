@@ -15,6 +15,7 @@ import grpc
 import numpy as np
 
 import tensorlet as tf
+from benchmarks import prepare
 from benchmarks.cases import CASES, LONGEST, TOLERANCE, read_arrays, relative_error
 from benchmarks.cpu import cpu_name
 from benchmarks.report import table
@@ -103,14 +104,15 @@ def measure(folder: Path, options: argparse.Namespace, flags: list[str]) -> list
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to both servers.")
-    parser.add_argument("--work", type=Path, default=Path("build/benchmarks"), help="where `benchmarks` built them")
+    parser.add_argument("--work", type=Path, default=Path("build/benchmarks"), help="where models are built and kept")
     parser.add_argument("--models", nargs="+", choices=PLANS, default=list(PLANS))
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=5, help="of each turn")
     options, flags = parser.parse_known_args()
-    if absent := [name for name in options.models if not (options.work / name / "expected.npz").exists()]:
-        raise SystemExit(f"First run: python -m benchmarks --models {','.join(absent)} --engines tensorlet")
+    options.work.mkdir(parents=True, exist_ok=True)
+    for name in options.models:
+        prepare.build(CASES[name], options.work.resolve())
     rows = [row for name in options.models for row in measure(options.work.resolve() / name, options, flags)]
     print(f"{cpu_name()}, {options.clients} clients\n")
     print(table(["Model", "Runtime", "Requests a second", "Median (ms)", "99th percentile (ms)"], rows))

@@ -1,5 +1,6 @@
 """Batching, overload, deadlines and cancellation. A gate holds the first call, so that the order is certain."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -8,6 +9,7 @@ import pytest
 
 import tensorlet as tf
 from benchmarks.serving.processes import PREDICT, eventually, predict_request
+from tensorlet.base import settings
 from tests.serving.support import Gated, refused, running, save
 
 
@@ -102,6 +104,44 @@ def test_overload_is_shed(gated, flags, limit):
         assert all((future.result()["y"] == 2).all() for future in futures)
         assert (server.predict({"x": x})["y"] == 2).all()
         assert "tensorlet_serving_queued_requests 0.0" in server.http("/metrics")[1]
+
+
+def test_fewer_threads_for_a_call_do_not_mean_fewer_calls(tmp_path, monkeypatch):
+    def opener(*arguments):
+        monkeypatch.setattr(settings, "threads", 1)  # as --tensorflow_intra_op_parallelism does before loading
+        return model(*arguments)
+
+    monkeypatch.setattr(settings, "threads", 5)
+    (tmp_path / "1").mkdir()
+    model = Gated()
+    with running(opener, model_base_path=tmp_path) as server, ThreadPoolExecutor(5) as pool:
+        answers = pool.map(server.predict, [{"x": [1.0]}] * 5)
+        try:
+            eventually(lambda: len(model.shapes) == 5, 30)
+        finally:
+            model.open()
+        assert [each["y"] for each in answers] == [2] * 5
+
+
+def test_large_requests_are_shed_before_they_have_arrived(gated):
+    x, may_send = np.ones(1000), threading.Event()
+
+    def late():
+        may_send.wait()
+        yield predict_request("m", {"x": x}).SerializeToString()
+
+    with gated(max_queued_bytes=10_000, max_request_bytes=10_000) as (server, model, _), server.channel() as channel:
+        model.open()
+        for _ in range(20):
+            server.predict({"x": x})
+        try:
+            first = channel.stream_unary(PREDICT).future(late())
+            eventually(lambda: "queued_requests 1.0" in server.http("/metrics")[1])
+            with refused("UNAVAILABLE", "--max_queued_bytes"):
+                channel.stream_unary(PREDICT).future(late(), timeout=20).result()
+        finally:
+            may_send.set()
+        assert first.result()
 
 
 def test_cancelling_stops_a_call_and_empties_the_queue(gated):

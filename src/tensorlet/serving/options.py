@@ -51,7 +51,7 @@ class ServerOptions:
 
     host: Annotated[str, "The address to listen on. 0.0.0.0 is every network."] = "127.0.0.1"
     workers: Annotated[int, "How many processes share the ports.", 1] = 1
-    precision: Annotated[str, "What to compute in. There is only float32."] = "float32"
+    precision: Annotated[str, "Only float32: the model keeps its own types. Others are refused."] = "float32"
     enable_config_reload: Annotated[bool, "Let any client choose the models, by HandleReloadConfigRequest."] = False
     rest_api_without_tls: Annotated[bool, "Leave REST plain in spite of --ssl_config_file."] = False
     max_request_bytes: Annotated[int, "The largest request, and the most that its tensors may hold.", 1] = 64 << 20

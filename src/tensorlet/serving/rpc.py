@@ -59,6 +59,8 @@ def _arguments(options: ServerOptions) -> list[tuple[str, Any]]:
     found: dict[str, Any] = {
         "grpc.max_receive_message_length": min(options.max_request_bytes, 2**31 - 1),
         "grpc.so_reuseport": int(options.workers > 1),  # or two servers could share a port by mistake
+        "grpc.http2.bdp_probe": 0,  # or gRPC would take in megabytes of each request before it can be refused
+        "grpc.http2.max_frame_size": 1 << 20,  # which that probing would have raised
     }
     for argument in filter(None, options.grpc_channel_arguments.split(",")):
         name, equals, value = map(str.strip, argument.partition("="))
@@ -83,29 +85,44 @@ def _unary(method: Callable[[Any], Awaitable[Any]]) -> Any:
     return grpc.stream_unary_rpc_method_handler(handle)
 
 
-async def _receive(context: Any, message_type: Any, admission: Admission | None = None) -> Any:
+async def _read(context: Any) -> bytes:
     async with asyncio.timeout(RECEIVING_SECONDS):
         data = await context.read()
     if data is grpc.aio.EOF:
         raise errors.ResourceExhaustedError(None, None, "No request came, or it was larger than --max_request_bytes")
-    if admission:
-        admission.holds(len(data))
+    return data
+
+
+def _parsed(data: bytes, message_type: Any) -> Any:
     try:
         return message_type.FromString(data)
     except DecodeError:
         raise invalid(f"The request is not a valid {message_type.DESCRIPTOR.name}") from None
 
 
+async def _receive(context: Any, message_type: Any) -> Any:
+    return _parsed(await _read(context), message_type)
+
+
 class _Methods:
     def __init__(self, service: ModelService) -> None:
         self._service, limit = service, service.options.grpc_max_threads
         self._turn = asyncio.Semaphore(limit) if limit else nullcontext()
+        self._usual_bytes = 0
+
+    async def _admitted(self, context: Any, admission: Admission) -> bytes:
+        """gRPC tells a request's size only when all of it is in memory. Until then it counts as the latest ones did."""
+        admission.holds(self._usual_bytes)
+        data = await _read(context)
+        self._usual_bytes += (min(len(data), self._service.options.max_request_bytes) - self._usual_bytes) // 16
+        admission.holds(len(data))
+        return data
 
     async def infer(self, name: str, context: Any) -> Any:
         request_type, translate = _INFERENCE[name]
         deadline = None if (seconds := context.time_remaining()) is None else monotonic() + seconds
         with Admission(self._service, name, "GRPC") as admission:
-            request = await _receive(context, request_type, admission)
+            request = _parsed(await self._admitted(context, admission), request_type)
             if name == "MultiInference" and not request.tasks:
                 raise invalid("A MultiInferenceRequest needs a task")
             spec = request.tasks[0].model_spec if name == "MultiInference" else request.model_spec

@@ -12,6 +12,7 @@ from time import monotonic
 from tensorlet.base import errors
 from tensorlet.base.cancellation import CancelToken
 from tensorlet.base.timeouts import timeout
+from tensorlet.compiler.machine import is_crowded, thread_count
 from tensorlet.serving import batches, metrics
 from tensorlet.serving.configs import BatchRules
 from tensorlet.serving.engine import Named
@@ -43,6 +44,7 @@ class CallQueue:
         self._groups: dict[Hashable, list[_Waiter]] = {}
         self._changed = threading.Condition(threading.Lock())
         self._is_draining = self._is_closed = False
+        self._threads, self._cores = threads, thread_count()
         for _ in range(threads):
             threading.Thread(target=self._work, name="tensorlet-call", daemon=True).start()
 
@@ -99,6 +101,8 @@ class CallQueue:
                 if batch:
                     if self._groups:
                         self._changed.notify()
+                    # Under a backlog every core has a call of its own, and sharing one out would only make it wait.
+                    is_crowded.set(min(self._threads, len(self._groups) + 1) >= self._cores)
                     return batch
                 self._changed.wait(wait)
         return []

@@ -33,13 +33,14 @@ class ModelServer:
     ) -> None:
         self._options, self._siblings = options, siblings or Siblings()
         self._tls, self._metrics_path = configs.tls_config(options), configs.metrics_path(options)
+        self._cores = max(1, thread_count() // options.workers)
         self.catalog = Catalog(options, opener, self._siblings.keep_config)
 
     def run(self, on_ready: Callable[[], object]) -> None:
         """For a process that does nothing else. A signal while the models load ends it at once."""
         options = self._options
         threads = options.tensorflow_intra_op_parallelism or options.tensorflow_session_parallelism
-        settings.threads = threads or max(1, thread_count() // options.workers)
+        settings.threads = threads or self._cores
         sys.setswitchinterval(_SWITCH_SECONDS)
         gc.freeze()  # Requests wait while old versions are collected, so leave the modules out of that.
         for number in STOP_SIGNALS:
@@ -63,7 +64,7 @@ class ModelServer:
     async def serve(self, stop: asyncio.Event, on_ready: Callable[[], object]) -> None:
         options, rules = self._options, self.catalog.batch_rules
         at_once = options.tensorflow_inter_op_parallelism or options.tensorflow_session_parallelism
-        queue = self.queue = CallQueue((rules and rules.threads) or at_once or max(2, thread_count()))
+        queue = self.queue = CallQueue((rules and rules.threads) or at_once or max(2, self._cores))
         service = ModelService(options, self.catalog, queue, self._siblings)
         servers, runners = self._siblings.servers(), []
         try:

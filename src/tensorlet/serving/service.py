@@ -104,7 +104,7 @@ class Admission:
 
     def holds(self, size: int) -> None:
         """The request now takes this many bytes."""
-        service, more = self._service, max(0, size - self._bytes)
+        service, more = self._service, size - self._bytes
         if service.bytes + more > service.options.max_queued_bytes:
             raise _overloaded("max_queued_bytes", service.options.max_queued_bytes)
         service.bytes += more
@@ -118,7 +118,7 @@ class Admission:
         return self._held
 
     async def run(self, work: Work, deadline: float | None) -> Any:
-        self.holds(work.size)
+        self.holds(max(self._bytes, work.size))
         start = perf_counter()
         outputs = [await self._service.queue.run(signature, inputs, deadline) for signature, inputs in work.runs]
         if outputs:
