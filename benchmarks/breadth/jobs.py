@@ -4,16 +4,26 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+SIZES = ("small", "large", "scenario", "model", "tenfold")
+WAYS = ("eager", "function", "session", "signature", "C", "predict")
 TURN_SECONDS = 0.009
 _KEPT = 256
 
 
 class Untimed(Exception):
     """Says why something cannot be timed."""
+
+
+class Result(NamedTuple):
+    seconds: float | None = None
+    answers: Any = None
+    failure: str = ""
+    memory: int = 0
+    """The most bytes that the process held during the job, less those that it held before."""
 
 
 @dataclass

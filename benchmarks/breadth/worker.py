@@ -6,18 +6,19 @@ It appends each result as it goes, and first one that says that the process died
 import gc
 import importlib
 import pickle
+import re
 import signal
 import sys
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from benchmarks.breadth.jobs import Untimed
+from benchmarks.breadth.jobs import Result, Untimed
 
 
-class Result(NamedTuple):
-    seconds: float | None = None
-    answers: Any = None
-    failure: str = ""
+def _peak_bytes() -> int:
+    """Since the last call."""
+    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    Path("/proc/self/clear_refs").write_text("5")
+    return 1024 * int(kibibytes)
 
 
 def _give_up(*_: object) -> None:
@@ -33,8 +34,10 @@ def main(library: str, jobs: str, results: str) -> None:
             file.write(pickle.dumps((job.key, (None, None, "the process died"))))
             gc.freeze()
             signal.alarm(60 if job.size in ("model", "tenfold") else 5)
+            _peak_bytes()
+            before = _peak_bytes()
             try:
-                result = Result(*job.run(tf))
+                result = Result(*job.run(tf), memory=_peak_bytes() - before)
             except Exception as error:
                 reason = str(error).strip().partition("\n")[0][:120]
                 result = Result(failure=reason if isinstance(error, Untimed) else f"{type(error).__name__}: {reason}")

@@ -1,0 +1,2 @@
+def why_slower(name):
+    return ""

@@ -1,0 +1,97 @@
+"""Compares the two libraries' results, and prints the tables."""
+
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from benchmarks.breadth import reasons
+from benchmarks.breadth.jobs import SIZES, WAYS, Job, Result, agree
+from benchmarks.cpu import cpu_name
+from benchmarks.report import duration, megabytes, ratio, table
+from tests.test_shared_models import SHARED
+
+Results = dict[str, Result]
+_LEAST_MEMORY = 4e6
+"""Less than this is lost in what the allocator keeps."""
+
+
+def _common_ops() -> set[str]:
+    """Those that a call of one of the shared models needs."""
+    path = SHARED / "models/ops.tsv"
+    rows = [line.split() for line in path.read_text().splitlines()[1:]] if path.exists() else []
+    return {op for op, _, needing in rows if int(needing)}
+
+
+@dataclass
+class Comparison:
+    jobs: list[Job]
+    ours: Results
+    theirs: Results
+    common: set[str] = field(default_factory=_common_ops)
+
+    def __post_init__(self) -> None:
+        found: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+        self.faults, self.impossible = [], defaultdict(list)
+        for job in sorted(self.jobs, key=lambda job: (SIZES.index(job.size), WAYS.index(job.way))):
+            own, other = self.ours.get(job.key), self.theirs[job.key]
+            if other.failure:
+                self.impossible[f"on TensorFlow, {other.failure.partition(':')[0]}"].append(job.key)
+            elif own.failure or not agree(own.answers, other.answers):
+                self.faults.append(f"- {job.key}: {own.failure or 'the answers differ'}")
+            else:
+                found[job.size, job.way][job.name] = other.seconds / own.seconds
+        self.ratios = {group: dict(sorted(each.items(), key=lambda item: item[1])) for group, each in found.items()}
+        """For each size and way, the speed-up on each op or model, from the worst."""
+
+    def _marked(self, name: str) -> str:
+        return name + " †" * (name in self.common)
+
+    def print_worst(self, rows: int) -> None:
+        for (size, way), found in self.ratios.items():
+            lines = []
+            for name in list(found)[:rows]:
+                times = (duration(each[f"{name} {size} {way}"].seconds) for each in (self.ours, self.theirs))
+                lines.append([self._marked(name), *times, ratio(found[name])])
+            print(f"\n## {size}, {way}\n\n{table(['Name', 'Tensorlet', 'TensorFlow', 'Speed-up'], lines)}")
+
+    def print_growth(self, rows: int) -> None:
+        """Caches make time grow somewhat more than tenfold on both libraries, so TensorFlow's growth is the measure."""
+        for way in (way for size, way in self.ratios if size == "tenfold" and ("large", way) in self.ratios):
+            lines = []
+            for name in self.ratios["tenfold", way].keys() & self.ratios["large", way].keys():
+                pairs = [[each[f"{name} {size} {way}"] for size in ("large", "tenfold")] for each in (self.ours, self.theirs)]
+                times = [tenfold.seconds / large.seconds for large, tenfold in pairs]
+                memory = pairs[0][1].memory / max(pairs[0][0].memory, _LEAST_MEMORY)
+                cells = [self._marked(name), *map(ratio, (*times, memory)), megabytes(pairs[0][1].memory)]
+                lines.append((max(times[0] / max(times[1], 10), memory / 10), cells))
+            header = ["Name", "Growth of time", "On TensorFlow", "Growth of memory", "Memory"]
+            worst = [cells for _, cells in sorted(lines, reverse=True)[:rows]]
+            print(f"\n## From large to tenfold, {way}\n\n{table(header, worst)}")
+
+    def print_gaps(self, untimed: dict[str, str]) -> None:
+        gaps, sized = defaultdict(list, self.impossible), {(job.name, job.size) for job in self.jobs}
+        for name, reason in untimed.items():
+            gaps[reason].append(name)
+        if any(size == "large" for _, size in sized):
+            gaps["at the large size, as no input can grow"] = sorted(
+                name for name, size in sized if size == "small" and (name, "large") not in sized
+            )
+        print("\n## Not timed\n", *(f"- {why}: {', '.join(names)}" for why, names in gaps.items() if names), sep="\n")
+        print("\n## Failed\n", *self.faults or ["Nothing."], sep="\n")
+
+    def print_summary(self) -> None:
+        """The two tables of the manual's page on performance."""
+        means, slower = [], defaultdict(list)
+        for (size, way), found in self.ratios.items():
+            under = [name for name, speed_up in found.items() if speed_up < 1]
+            counts = len(found), len(under), len(self.common.intersection(under))
+            means.append([f"{size}, {way}", ratio(statistics.geometric_mean(found.values())), *map(str, counts)])
+            for name in under if way != "eager" else ():
+                slower[reasons.why_slower(name)].append((found[name], name, size, way))
+        print(f"\n## {cpu_name()}\n\n{table(['Size and way', 'Geometric mean', 'Timed', 'Under 1x', 'Of those, †'], means)}")
+        print("\n† One of the shared models needs this op.\n\n| Under 1x, apart from first eager calls | Why |\n| --- | --- |")
+        for why, cases in sorted(slower.items(), key=lambda item: min(item[1])):
+            worst: dict[str, str] = {}
+            for speed_up, name, size, way in sorted(cases):
+                worst.setdefault(name, f"{self._marked(name)} {f'({way}) ' * (size == 'model')}{ratio(speed_up)}")
+            print(f"| {', '.join(worst.values())} | {why} |")
