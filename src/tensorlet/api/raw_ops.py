@@ -28,7 +28,7 @@ def _function(facts: OpSignature) -> Callable[..., typing.Any]:
     inputs = {arg.keyword or arg.name: arg for arg in facts.inputs}
     attrs = {attr.keyword or name: name for name, attr in facts.attrs.items() if name not in inferred}
     required = {*inputs, *(key for key, name in attrs.items() if not facts.attrs[name].has_default)}
-    known = {*inputs, *attrs}
+    known, renames = {*inputs, *attrs}, [*attrs] != [*attrs.values()]
     results, apply = [arg.keyword or arg.name for arg in facts.outputs], getattr(ops, facts.name)
     reference = next((arg.name for arg in (*facts.inputs, *facts.outputs) if arg.is_ref), None)
 
@@ -39,7 +39,8 @@ def _function(facts: OpSignature) -> Callable[..., typing.Any]:
             raise TypeError(f"{facts.name} takes only the keyword arguments {[*inputs, *attrs]}.{detail}")
         if reference and state.graph is None:
             raise RuntimeError(f"{facts.name} op does not support eager execution. Arg {reference!r} is a ref.")
-        return apply(*(kwargs[key] for key in inputs), name=name, **{attrs[k]: kwargs[k] for k in attrs if k in kwargs})
+        given = [*map(kwargs.pop, inputs)]
+        return apply(*given, name=name, **({attrs[key]: kwargs[key] for key in kwargs} if renames else kwargs))
 
     run.__name__ = run.__qualname__ = facts.name
     run.__doc__ = f"{facts.name}(*, {', '.join([*inputs, *attrs])}) -> {', '.join(results) or None}"

@@ -62,12 +62,12 @@ def _cast(shape: Shape, dtype: np.dtype, x: np.ndarray) -> np.ndarray:
     return x.astype(dtype)
 
 
-def _slice(shape: Shape, dtype: np.dtype, x: np.ndarray, starts: Shape, steps: Shape) -> np.ndarray:
+def slice_index(shape: Shape, starts: Shape, steps: Shape) -> tuple[Any, ...]:
     index = []
     for start, size, step in zip(starts, shape, steps):
         stop = start + size * step
         index.append(slice(start, stop if stop >= 0 else None, step) if size else slice(0))
-    return x[(*index, ...)]
+    return *index, ...
 
 
 def _pad(shape: Shape, dtype: np.dtype, x: np.ndarray, fill: np.ndarray, before: Shape) -> np.ndarray:
@@ -227,7 +227,7 @@ STRUCTURAL: dict[str, Callable[..., Any]] = {
     "broadcast": lambda shape, dtype, x: x if x.shape == shape else np.broadcast_to(x, shape),
     "reshape": lambda shape, dtype, x: x.reshape(shape),
     "transpose": lambda shape, dtype, x, order: x.transpose(order),
-    "slice": _slice,
+    "slice": lambda shape, dtype, x, starts, steps: x[slice_index(shape, starts, steps)],
     "pad": _pad,
     "concat": lambda shape, dtype, *parts, axis: np.concatenate(parts, axis),
     "windows": _windows,

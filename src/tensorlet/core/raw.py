@@ -20,7 +20,7 @@ from tensorlet.core.signatures import Arg, OpSignature, signature
 from tensorlet.core.values import Tensor
 
 _REMEMBERED = {bool, int, str, DType}
-"""The kinds of attr value whose canonical form is cached. Not floats, since 0.0 equals -0.0."""
+"""The kinds of attr value whose canonical form is cached. A float is too unless it is 0.0, which equals -0.0."""
 
 
 class _Ops:
@@ -43,6 +43,16 @@ def _function(facts: OpSignature) -> Callable[..., Any]:
     types = [arg.type_attr for arg in facts.inputs]
     indices = [_takes_own_int32(facts, arg, types.count(arg.type_attr) > 1) for arg in facts.inputs]
     coerce = lru_cache(256, typed=True)(facts.coerce_attr)
+    integer_lists = {name for name, attr in facts.attrs.items() if attr.type == "list(int)"}
+    is_flat = not any(arg.number_attr or arg.type_list_attr for arg in facts.inputs)
+    all_tensors = [Tensor] * count if is_flat else None
+
+    def canonical(key: str, value: Any) -> Any:
+        if type(value) in _REMEMBERED or (type(value) is float and value):
+            return coerce(key, value)
+        if type(value) is list and key in integer_lists and set(map(type, value)) == {int}:
+            return coerce(key, tuple(value))
+        return facts.coerce_attr(key, value)
 
     def plain(inputs: Sequence[Any], attrs: dict[str, Any]) -> list[Tensor] | None:
         """The usual inputs, quickly: eager tensors, lists of them, and Python's integers as indices."""
@@ -64,12 +74,11 @@ def _function(facts: OpSignature) -> Callable[..., Any]:
 
     def run(*inputs: Any, name: str | None = None, **attrs: Any) -> Any:
         if attrs:
-            attrs = {
-                key: (coerce if type(value) in _REMEMBERED else facts.coerce_attr)(key, value)
-                for key, value in attrs.items()
-                if value is not None
-            }
-        tensors = (plain(inputs, attrs) if len(inputs) == count else None) or _convert_inputs(facts, inputs, attrs)
+            attrs = {key: canonical(key, value) for key, value in attrs.items() if value is not None}
+        if [*map(type, inputs)] == all_tensors:
+            tensors = [*inputs]
+        else:
+            tensors = (plain(inputs, attrs) if len(inputs) == count else None) or _convert_inputs(facts, inputs, attrs)
         outputs = dispatch(op, tensors, attrs, name)
         if single:
             return outputs[0]

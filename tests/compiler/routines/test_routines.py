@@ -37,14 +37,17 @@ def plainly(function, *arguments):
 @pytest.fixture
 def accepted(monkeypatch):
     """The names of the routines that ran and did not decline."""
-    names, run = [], NativeRoutine.run
+    names, loaded = [], NativeRoutine._loaded
 
-    def watched(routine, *arguments):
-        if (result := run(routine, *arguments)) is not None:
-            names.append(routine.source.__name__)
-        return result
+    def watched(routine, size):
+        def run(*arguments):
+            if (result := native(*arguments)) is not None:
+                names.append(routine.source.__name__)
+            return result
 
-    monkeypatch.setattr(NativeRoutine, "run", watched)
+        return (native := loaded(routine, size)) and run
+
+    monkeypatch.setattr(NativeRoutine, "_loaded", watched)
     return names
 
 

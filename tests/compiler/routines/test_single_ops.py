@@ -70,3 +70,29 @@ def test_base64_with_and_without_padding():
     texts = [np.random.default_rng(size).bytes(size) for size in range(70)]
     encoded = [*map(base64.urlsafe_b64encode, texts)]
     assert compiled("DecodeBase64", input=strings(encoded + [x.rstrip(b"=") for x in encoded]))[0].tolist() == texts * 2
+    assert compiled("EncodeBase64", input=strings(texts), pad=True)[0].tolist() == encoded
+    assert compiled("EncodeBase64", input=strings(texts))[0].tolist() == [x.rstrip(b"=") for x in encoded]
+
+
+def test_text_is_cased_and_split_as_in_python_at_any_length():
+    edges = np.frombuffer(b"\0\1 !@AZ[`az{\x80\xa0\xc1\xda\xe1\xff", np.uint8)
+    texts = [np.random.default_rng(size).choice(edges, size).tobytes() for size in (*range(70), 300_000)]
+    assert compiled("StringLower", input=strings(texts))[0].tolist() == [*map(bytes.lower, texts)]
+    assert compiled("StringUpper", input=strings(texts))[0].tolist() == [*map(bytes.upper, texts)]
+    for mark in (b" ", b"\1", b"\xa0"):
+        tokens = compiled("StringSplitV2", input=strings(texts), sep=mark)[1]
+        assert tokens.tolist() == [token for text in texts for token in text.split(mark)]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_decimals_are_read_as_in_python(dtype):
+    texts = [b"0", b"-0", b"-0.0", b"16777217", *(b"%.4f" % x for x in np.geomspace(-1e-4, -1e6, 500))]
+    want = np.array([*map(float, texts)], dtype)
+    assert compiled("StringToNumber", string_tensor=strings(texts), out_type=dtype)[0].tobytes() == want.tobytes()
+
+
+@pytest.mark.parametrize("shape", [(5, 1), (9, 8), (7, 43), (4, 5, 19), (3, 1, 4, 1)])
+@pytest.mark.parametrize("share", [0.05, 1])
+def test_where(shape, share):
+    flags = np.random.default_rng(0).random(shape) < share
+    np.testing.assert_array_equal(compiled("Where", condition=flags)[0], np.argwhere(flags))

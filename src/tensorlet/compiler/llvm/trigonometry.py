@@ -77,16 +77,23 @@ def atan(x: Vector) -> Vector:
     return atan2(x, x.like(1.0))
 
 
-def _other_side(x: Vector) -> Vector:
-    return ((1.0 - x) * (1.0 + x)).intrinsic("sqrt")
+def _small_arc(x: Vector) -> tuple[Vector, Vector]:
+    """Whether `x` is beyond a half. If not its arc sine, and if so half the arc cosine of its size."""
+    far = abs(x) > 0.5
+    square = far.choose((1.0 - abs(x)) * 0.5, x * x)
+    sine = far.choose(square.intrinsic("sqrt"), x)
+    series = polynomial(square, [math.comb(2 * k, k) / 4**k / (2 * k + 1) for k in range(1, terms(x, 10, 24))])
+    return far, (series * square).times_plus(sine, sine)
 
 
 def asin(x: Vector) -> Vector:
-    return atan2(x, _other_side(x))
+    far, arc = _small_arc(x)
+    return _signed(far.choose(arc.times_plus(-2.0, math.pi / 2), arc), x)
 
 
 def acos(x: Vector) -> Vector:
-    return atan2(_other_side(x), x)
+    far, arc = _small_arc(x)
+    return far.choose((x < 0.0).choose(arc.times_plus(-2.0, math.pi), arc + arc), math.pi / 2 - arc)
 
 
 def _hyperbolic(x: Vector, odd: bool) -> Vector:

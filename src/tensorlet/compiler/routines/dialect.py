@@ -28,7 +28,10 @@ Floats: TypeAlias = np.ndarray
 Ints: TypeAlias = np.ndarray
 """int32."""
 Reals: TypeAlias = np.ndarray
-"""float32, or float64 in the routine's `on_doubles`. `a[i:j] += x * b[k:l]` works on several elements at a time."""
+"""float32, or float64 in the routine's `on_doubles`.
+
+`a[i:j] += x * b[k:l]` and `a[i:j] /= x` work on several elements at a time. `b` may be narrower than `a`.
+"""
 Doubles: TypeAlias = np.ndarray
 """float64."""
 Strings: TypeAlias = np.ndarray
@@ -51,3 +54,8 @@ def unlocked(routine: Callable[..., Any]) -> Callable[..., Any]:
 def little_endian(text: Any, at: int, size: int) -> int:
     """The unsigned number in `size` bytes, where `size` is the constant 4 or 8."""
     return int.from_bytes(text[at : at + size], "little")
+
+
+def put_word(target: Bytes, at: int, word: int) -> None:
+    """Writes eight bytes, the lowest first."""
+    target[at : at + 8] = np.frombuffer((word % 2**64).to_bytes(8, "little"), np.uint8)

@@ -34,8 +34,7 @@ def _substitute(matrix: Reals, stride: int, size: int, lower: int, rows: Reals, 
         unknown = rows[row * width + first : (row + 1) * width]
         for other in range(0 if lower else row + 1, row if lower else size):
             unknown[:] += -matrix[row * stride + other] * rows[other * width + first : (other + 1) * width]
-        for column in range(len(unknown)):
-            unknown[column] /= matrix[row * stride + row]
+        unknown[:] /= matrix[row * stride + row]
 
 
 @NativeRoutine

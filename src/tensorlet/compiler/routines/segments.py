@@ -41,6 +41,14 @@ def add_rows(data: Reals, rows: Words, ids: Words, kind: int, totals: Reals, lon
         for column in range(width if at - first > LONG_SUM else 0):
             total[column], long_sums[column] = long_sums[column] + total[column], 0.0
         if kind != SUM and at - first > 1:
-            divisor = float(at - first) if kind == MEAN else sqrt(float(at - first))
-            for column in range(width):
-                total[column] /= divisor
+            total[:] /= float(at - first) if kind == MEAN else sqrt(float(at - first))
+
+
+@NativeRoutine
+def add_scaled_rows(data: Reals, width: int, rows: Words, factors: Reals, ids: Words, totals: Doubles) -> None:
+    """Adds the `rows` of a matrix, each times its factor, to the rows `ids` of `totals`."""
+    height, count = len(data) // width, len(totals) // width
+    for at in range(len(ids)):
+        row, segment = rows[at], ids[at]
+        assert 0 <= row < height and 0 <= segment < count
+        totals[segment * width : (segment + 1) * width] += factors[at] * data[row * width : (row + 1) * width]

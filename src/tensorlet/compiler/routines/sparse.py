@@ -31,14 +31,22 @@ def positions(indices: Words, shape: Words, increasing: int, flat: Words) -> Non
 
 @NativeRoutine
 def unravel(flat: Words, shape: Words, indices: Words) -> None:
-    rank = len(shape)
+    """A position in the same line as the one before needs no division."""
+    rank, line, width = len(shape), 0, 0
     for row in range(len(flat)):
-        position, axis = flat[row], rank - 1
+        position, axis, at = flat[row], rank - 1, row * rank
         assert position >= 0
+        if 0 <= position - line < width:
+            indices[at] = indices[at - rank]
+            for outer in range(at + 1, at + axis):
+                indices[outer] = indices[outer - rank]
+            indices[at + axis] = position - line
+            continue
         while axis > 0:
             outer = position if shape[axis] == 1 else position // shape[axis]
-            indices[row * rank + axis], position, axis = position - outer * shape[axis], outer, axis - 1
-        indices[row * rank] = position
+            indices[at + axis], position, axis = position - outer * shape[axis], outer, axis - 1
+        indices[at] = position
+        line, width = flat[row] - indices[at + rank - 1], shape[rank - 1]
 
 
 @NativeRoutine
@@ -93,3 +101,16 @@ def nonzero(flags: Flags, found: Words) -> int:
                 found[count] = at
                 count += flags[at] != 0
     return count
+
+
+@NativeRoutine
+def nonzero_in_matrix(flags: Flags, width: int, indices: Words) -> None:
+    """`indices` has room for one pair more than there are."""
+    at = 0
+    for row in range(len(flags) // max(width, 1)):
+        line = flags[row * width : (row + 1) * width]
+        for start in range(0, width, 8):
+            if start + 8 > width or little_endian(line, start, 8):
+                for column in range(start, min(start + 8, width)):
+                    indices[at + 1], indices[at] = column, row
+                    at += 2 * (line[column] != 0)

@@ -1,12 +1,14 @@
 """Routines that measure, cut, split, join and parse strings."""
 
 from tensorlet.compiler.routines import NativeRoutine
-from tensorlet.compiler.routines.dialect import Addresses, Bytes, Flags, Ints, Strings, Words
+from tensorlet.compiler.routines.dialect import Addresses, Bytes, Flags, Ints, Strings, Words, little_endian, put_word
 from tensorlet.compiler.routines.lookups import are_equal
 
 _MINUS, _POINT, _ZERO, _EQUALS = b"-.0="
 _QUOTE, _RETURN, _NEWLINE, _SPACE, _TAB = b'"\r\n \t'
 _MOST_DIGITS = 18
+ONES, HIGH_BITS = 0x0101010101010101, 0x8080808080808080
+"""For working on the eight bytes of a word at once."""
 
 
 @NativeRoutine
@@ -67,11 +69,17 @@ def strip(texts: Strings, stripped: Strings) -> None:
 
 
 @NativeRoutine
-def translate(texts: Strings, table: bytes, scratch: Bytes, results: Strings) -> None:
+def swap_case(texts: Strings, first: int, scratch: Bytes, results: Strings) -> None:
+    """Of the 26 letters from `first` on."""
     for row in range(len(texts)):
         text = texts[row]
-        for at in range(len(text)):
-            scratch[at] = table[text[at]]
+        for at in range(0, len(text) - 7, 8):
+            word = little_endian(text, at, 8)
+            low = word & 0x7F * ONES
+            letters = (low + (0x80 - first) * ONES ^ low + (0x80 - first - 26) * ONES) & (word ^ -1) & HIGH_BITS
+            put_word(scratch, at, word ^ letters >> 2)
+        for at in range(len(text) & -8, len(text)):
+            scratch[at] = text[at] ^ (first <= text[at] < first + 26) << 5
         results[row] = scratch[: len(text)]
 
 
@@ -101,7 +109,7 @@ def join(texts: Strings, firsts: Words, count: int, step: int, glue: bytes, scra
 
 @NativeRoutine
 def read_decimals(texts: Strings, fractions: int, digits: Words, scales: Words) -> None:
-    """Reads a number such as -12.5 as -125 and 10. With `fractions`, both must be exact as doubles."""
+    """Reads a number such as -12.5 as -125 and 10, and -0.0 as 0 and -10. With `fractions`, both are exact doubles."""
     for row in range(len(texts)):
         text, number, scale = texts[row], 0, 0
         negative = text[0] == _MINUS
@@ -113,8 +121,9 @@ def read_decimals(texts: Strings, fractions: int, digits: Words, scales: Words) 
             else:
                 assert _ZERO <= text[at] <= _ZERO + 9
                 number, scale = number * 10 + text[at] - _ZERO, scale * 10
-        assert (number or not negative) and (number < 1 << 53 or not fractions)
-        digits[row], scales[row] = -number if negative else number, max(scale, 1)
+        assert (number or fractions or not negative) and (number < 1 << 53 or not fractions)
+        digits[row], scale = -number if negative else number, max(scale, 1)
+        scales[row] = -scale if negative and not number else scale
 
 
 @NativeRoutine
@@ -142,20 +151,45 @@ def write_fixed(numbers: Words, negative: Flags, places: int, scratch: Bytes, te
 
 
 @NativeRoutine
-def read_base64(texts: Strings, values: bytes, scratch: Bytes, results: Strings) -> None:
-    """`values` has each character's six bits, or 64 if it has none."""
+def read_base64(texts: Strings, values: Ints, scratch: Bytes, results: Strings) -> None:
+    """For each of a group's four places, `values` has every character's bits in the group's three bytes, or -1."""
     for row in range(len(texts)):
-        text, size, held, bits = texts[row], 0, 0, 0
+        text, size, wrong = texts[row], 0, 0
         length = len(text)
         while length and text[length - 1] == _EQUALS:
             length -= 1
         assert length & 3 != 1 and (length == len(text) or len(text) == length + 3 & -4)
-        for at in range(length):
-            assert values[text[at]] < 64
-            held, bits = held << 6 | values[text[at]], bits + 6
-            if bits >= 8:
-                scratch[size], size, bits = held >> bits - 8 & 255, size + 1, bits - 8
-        results[row] = scratch[:size]
+        places = values[:1024]
+        for at in range(0, length - 3, 4):
+            word = little_endian(text, at, 4)
+            group = places[word & 255] | places[256 | word >> 8 & 255]
+            group |= places[512 | word >> 16 & 255] | places[768 | word >> 24]
+            put_word(scratch, size, group)
+            size, wrong = size + 3, wrong | group
+        group = 0
+        for at in range(length & -4, length):
+            group |= places[(at & 3) << 8 | text[at]]
+        assert wrong | group >= 0
+        put_word(scratch, size, group)
+        results[row] = scratch[: size + max((length & 3) - 1, 0)]
+
+
+@NativeRoutine
+def write_base64(texts: Strings, pairs: Ints, pad: int, scratch: Bytes, results: Strings) -> None:
+    """`pairs` has the two characters for each twelve bits."""
+    for row in range(len(texts)):
+        text, size = texts[row], 0
+        for at in range(0, len(text), 3):
+            group = text[at] << 16
+            if at + 2 < len(text):
+                group |= text[at + 1] << 8 | text[at + 2]
+            elif at + 1 < len(text):
+                group |= text[at + 1] << 8
+            put_word(scratch, size, pairs[group >> 12] | pairs[group & 4095] << 16)
+            size += 4
+        used = (4 * len(text) + 2) // 3
+        put_word(scratch, used, _EQUALS * ONES)
+        results[row] = scratch[: size if pad else used]
 
 
 @NativeRoutine

@@ -1,17 +1,35 @@
 """Routines that split strings into tokens, and join tokens into n-grams."""
 
 from tensorlet.compiler.routines import NativeRoutine
-from tensorlet.compiler.routines.dialect import Bytes, Strings, Words
-from tensorlet.compiler.routines.strings import append
+from tensorlet.compiler.routines.dialect import Bytes, Strings, Words, little_endian
+from tensorlet.compiler.routines.strings import HIGH_BITS, ONES, append
+
+
+def _next_mark(text: bytes, at: int, is_mark: bytes) -> int:
+    """Or the text's end. A lone mark is sought in eight bytes at a time."""
+    while len(is_mark) > 256 and at + 8 <= len(text):
+        word = little_endian(text, at, 8) ^ is_mark[256] * ONES
+        zeros = word - ONES & (word ^ -1) & HIGH_BITS
+        if zeros:
+            return at + (((zeros & -zeros) >> 7) * 0x0001020304050607 >> 56)
+        at += 8
+    while at < len(text) and not is_mark[text[at]]:
+        at += 1
+    return at
 
 
 @NativeRoutine
 def count_tokens(texts: Strings, is_mark: bytes, keep_empty: int, counts: Words) -> int:
-    """`is_mark` is 1 for each byte that separates tokens, and 0 for the others."""
+    """`is_mark` is 1 for each byte that separates tokens, and 0 for the others. Then comes the mark, if it is lone."""
     total = 0
     for row in range(len(texts)):
         text, count, in_token = texts[row], 0, keep_empty
-        for at in range(len(text)):
+        start = 0
+        while len(is_mark) > 256 and keep_empty and start + 8 <= len(text):
+            word = little_endian(text, start, 8) ^ is_mark[256] * ONES
+            others = ((word & 0x7F * ONES) + 0x7F * ONES | word) & HIGH_BITS
+            count, start = count + 8 - ((others >> 7) * ONES >> 56), start + 8
+        for at in range(start, len(text)):
             mark = is_mark[text[at]]
             count, in_token = count + (mark & in_token), mark ^ 1 | keep_empty
         counts[row] = count + in_token
@@ -25,9 +43,7 @@ def split(texts: Strings, is_mark: bytes, keep_empty: int, tokens: Strings) -> N
     for row in range(len(texts)):
         text, start = texts[row], 0
         while start <= len(text):
-            stop = start
-            while stop < len(text) and not is_mark[text[stop]]:
-                stop += 1
+            stop = _next_mark(text, start, is_mark)
             if stop > start or keep_empty:
                 tokens[count] = text[start:stop]
                 count += 1

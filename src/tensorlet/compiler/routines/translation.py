@@ -159,6 +159,8 @@ class _Call:
                 self.assign(place, self.value(value))
             case ast.AugAssign(ast.Subscript(_, ast.Slice()) as place, ast.Add(), value):
                 self.memory.accumulate(self.value(place), self.value(value))
+            case ast.AugAssign(ast.Subscript(_, ast.Slice()) as place, ast.Div(), value):
+                self.memory.divide(self.value(place), self.value(value))
             case ast.AugAssign(place, operator, value):
                 self.assign(place, self.arithmetic(operator, self.value(place), self.value(value)))
             case ast.Assert(test):
@@ -271,6 +273,8 @@ class _Call:
                     return reals.call(memory, function, *arguments)
                 if function is dialect.little_endian:
                     return memory.read_bytes(*arguments)
+                if function is dialect.put_word:
+                    return memory.write_word(*arguments)
                 return _Call(memory, getattr(function, "source", function), arguments).result()
         raise _unsupported(node)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -171,6 +172,11 @@ class Memory(Builder):
         assert view.dtype.itemsize == 1
         return self._number(self.part(view, at, self.do(f"add i64 {at}, {size}")).data, size)
 
+    def write_word(self, view: Span, at: Int, word: Int) -> None:
+        assert view.dtype.itemsize == 1
+        self.require(view.writeable)
+        self.void(f"store i64 {word}, ptr {self.part(view, at, self.do(f'add i64 {at}, 8')).data}, align 1")
+
     def write(self, view: Span, index: Int, value: Int | Span) -> None:
         self.require(view.writeable)
         pointer, bits = self._element(view, index), 8 * view.dtype.itemsize
@@ -205,19 +211,33 @@ class Memory(Builder):
 
     def accumulate(self, target: Span, addend: Span | Scaled) -> None:
         factor, source = addend if isinstance(addend, Scaled) else (1.0, addend)
-        assert target.dtype == source.dtype and target.dtype.kind == "f"
-        self.require(target.writeable)
+        assert source.dtype.kind == "f" and source.dtype.itemsize <= target.dtype.itemsize
         self.expect(f"eq i64 {target.count}, {source.count}")
-        dtype, factor = target.dtype, reals.converted(self, factor, target.real or "float")
 
-        def add(lanes: int, index: Int) -> None:
-            place, other = (self._at(view.data, index, dtype.itemsize) for view in (target, source))
-            old, more = (vectors.load(self, pointer, dtype, lanes, fresh=True) for pointer in (place, other))
-            vectors.store(more.times_plus(vectors.splat(self, factor, dtype, lanes), old), place)
+        def added(old: vectors.Vector, number: vectors.Vector, index: Int) -> vectors.Vector:
+            place = self._at(source.data, index, source.dtype.itemsize)
+            more = vectors.load(self, place, source.dtype, old.lanes, fresh=True)
+            return more.converted("fpext", old.dtype).times_plus(number, old)
+
+        self._update(target, factor, added)
+
+    def divide(self, target: Span, divisor: Any) -> None:
+        self._update(target, divisor, lambda old, number, index: old / number)
+
+    def _update(self, target: Span, number: Any, change: Callable[..., vectors.Vector]) -> None:
+        """`change` takes some adjacent floats, the number in as many lanes, and the index of the first."""
+        assert target.dtype.kind == "f"
+        self.require(target.writeable)
+        dtype, number = target.dtype, reals.converted(self, number, target.real or "float")
+
+        def step(lanes: int, index: Int) -> None:
+            place = self._at(target.data, index, dtype.itemsize)
+            old = vectors.load(self, place, dtype, lanes, fresh=True)
+            vectors.store(change(old, vectors.splat(self, number, dtype, lanes), index), place)
 
         with self.nested():
             done: Any = 0
             for width in (32 // dtype.itemsize, 1):
                 stop = self.index(self.do(f"and i64 {target.count}, {-width}"))
-                self.each(done, stop, partial(add, width), width)
+                self.each(done, stop, partial(step, width), width)
                 done = stop

@@ -15,6 +15,7 @@ from tensorlet.core.raw import ops
 from tensorlet.core.registry import ShapeContext, host_op, op
 from tensorlet.core.resources import Variable
 from tensorlet.core.shapes import TensorShape
+from tensorlet.core.sizes import may_exceed
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.array.gathering import checked_indices, flat_indices
 from tensorlet.ops.array.shaping import constant_ints, sizes_of
@@ -155,6 +156,9 @@ def update_rows(xp: Arrays, x: Array, rows: Array, values: Array, *, op_name: st
     return _scatter(xp, op_name, x, xp.cast(rows, INT64) % xp.scalar(max(x.shape[0], 1), INT64), values)
 
 
+_LONGEST_SHAPE = 64
+
+
 def _stitch_shape(c: ShapeContext) -> TensorShape:
     count, row = len(c.shapes) // 2, UNKNOWN
     for indices, data in zip(c.shapes[:count], c.shapes[count:]):
@@ -176,6 +180,8 @@ def dynamic_stitch(xp: Arrays, indices: list[Array], data: list[Array]) -> Array
     parts = [xp.reshape(part, (where.size, *row)) for where, part in zip(indices, data)]
     values = xp.concat([*parts, xp.zeros((1, *row), data[0].dtype)], 0)  # the last row fills any gaps
     size = max(xp.one_int(xp.reduce("max", rows)) + 1, 0)
+    if not row and may_exceed(rows.size, _LONGEST_SHAPE):
+        return xp.scatter("set", xp.zeros((size,), values.dtype), checked_indices(xp, rows, size), values[:-1])
     # Gradients stitch shapes together. With constant indices only a gather is left, which keeps extents symbolic.
     sources = xp.scatter("set", xp.full((size,), rows.size, INT64), checked_indices(xp, rows, size), xp.iota(rows.size))
     return xp.gather(values, sources)

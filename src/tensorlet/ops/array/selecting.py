@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorlet.compiler.routines import Result
 from tensorlet.compiler.routines.lookups import number_keys, unique_integers, unique_strings
+from tensorlet.compiler.routines.sparse import nonzero_in_matrix
 from tensorlet.core.arrays import INT64, Array, Arrays, NotKnown, invalid, normal_axis
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import Applied, Gradients, gradient
@@ -23,6 +24,7 @@ from tensorlet.ops.rules import UNKNOWN, dims, fixed
 from tensorlet.ops.sparse import traced_rows
 from tensorlet.ops.sparse.rearranging import unravel
 from tensorlet.ops.state.key_index import key_index
+from tensorlet.ops.text.bytestrings import strings
 
 _MOST_TRACED_PARTITIONS = 8
 """Each takes a pass over the labels."""
@@ -35,15 +37,19 @@ def where(context: Context, x: np.ndarray) -> np.ndarray:
 
 @traced("Where")
 def _(xp: Arrays, x: Array) -> Array:
-    return traced_rows.unravel(xp, traced_rows.nonzero(xp, x if x.dtype == bool else x != 0), x.shape)
+    flags = x if x.dtype == bool else x != 0
+    if x.ndim != 2:
+        return traced_rows.unravel(xp, traced_rows.nonzero(xp, flags), x.shape)
+    count = xp.one_int(xp.reduce("sum", xp.cast(flags, INT64)))
+    return xp.narrow(nonzero_in_matrix(xp, flags, x.shape[1], Result([count + 1, 2], INT64, False))[0], 0, 0, count)
 
 
 def _numbered(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Numbers the distinct values in a vector, or rows in a matrix of integers, in order of first appearance.
+    """Numbers the distinct values in a vector in order of first appearance.
 
     Returns where each first appears, and each element's number. No NaN equals another.
     """
-    if x.ndim == 1 and (index := key_index(x, x.size)) is not None:
+    if (index := key_index(x, x.size)) is not None:
         starts, numbers = np.empty(index.distinct, np.int64), np.empty(x.size, np.int64)
         if number_keys.run(x.size, index.firsts, starts, numbers) is not None:
             return starts, numbers
@@ -51,11 +57,20 @@ def _numbered(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         seen: dict[bytes, int] = {}
         origin = np.fromiter(map(seen.setdefault, x.tolist(), range(x.size)), np.intp, x.size)
     else:
-        axis = 0 if x.ndim == 2 else None
-        _, first, inverse = np.unique(NUMPY.widen(x), True, True, axis=axis, equal_nan=False)
+        _, first, inverse = np.unique(NUMPY.widen(x), True, True, equal_nan=False)
         origin = first[inverse.reshape(-1)]
     is_first = origin == np.arange(len(x))
     return is_first.nonzero()[0], is_first.cumsum().take(origin) - 1
+
+
+def _row_keys(rows: np.ndarray) -> np.ndarray:
+    """For each row of a matrix, a string that only equal rows share."""
+    if rows.dtype.kind == "O":
+        rows = _numbered(rows.ravel())[1].reshape(rows.shape)
+    keys = strings(map(np.ndarray.tobytes, np.ascontiguousarray(rows) + rows.dtype.type(0)))  # the sum is never -0
+    for number in np.flatnonzero((rows != rows).any(1)):
+        keys[number] += b"%d" % number
+    return keys
 
 
 def _unique_shape(c: ShapeContext) -> list[TensorShape]:
@@ -79,7 +94,7 @@ def unique(context: Context, x: np.ndarray, axes: np.ndarray | None = None, *, o
     keys = x
     if x.ndim > 1:
         moved = np.moveaxis(x, axis, 0)
-        keys = _numbered(moved.reshape(-1))[1].reshape(len(moved), math.prod(moved.shape[1:]))
+        keys = _row_keys(moved.reshape(len(moved), math.prod(moved.shape[1:])))
     first, numbers = _numbered(keys)
     results = [x.take(first, axis), numbers]
     return [*results, np.bincount(numbers)] if "Counts" in op_name else results

@@ -6,13 +6,14 @@ import binascii
 import re
 import string
 import zlib
+from functools import cache
 from itertools import repeat
 
 import numpy as np
 
 from tensorlet.base import errors, limits
 from tensorlet.compiler.routines import Result
-from tensorlet.compiler.routines.strings import pad_bytes, read_base64, split_csv
+from tensorlet.compiler.routines.strings import pad_bytes, read_base64, split_csv, write_base64
 from tensorlet.core.arrays import Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
@@ -24,14 +25,22 @@ from tensorlet.formats import messages, tensor_proto
 from tensorlet.ops.checks import scalar_item
 from tensorlet.ops.rules import like_input, scalar, unknown
 from tensorlet.ops.sparse.partitions import filled, splits_of
-from tensorlet.ops.text.bytestrings import PLAIN_TYPES, SCRATCH, cut, items, parse_numbers, scratch, sizes, strings
+from tensorlet.ops.text.bytestrings import (
+    PLAIN_TYPES,
+    cut,
+    items,
+    parse_numbers,
+    scratch,
+    scratch_for,
+    sizes,
+    strings,
+)
 
 MAX_DECOMPRESSED_BYTES = 1 << 30
 """The most that one DecodeCompressed node may produce in one run."""
 
 _WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
 _WEB_SAFE = (string.ascii_uppercase + string.ascii_lowercase + string.digits + "-_").encode()
-_SIX_BITS = bytes(_WEB_SAFE.find(code) % 65 for code in range(256))
 _TO_WEB_SAFE, _FROM_WEB_SAFE = bytes.maketrans(b"+/", b"-_"), bytes.maketrans(b"-_+/=", b"+/!!!")
 
 
@@ -161,6 +170,17 @@ def encode_base64(context: Context, x: np.ndarray, *, pad: bool) -> np.ndarray:
     return strings(lines.split(b"\n"), x.shape)
 
 
+@cache
+def _character_pairs() -> np.ndarray:
+    codes = np.frombuffer(_WEB_SAFE, np.uint8).astype(np.int32)
+    return (codes[:, None] | codes << 8).ravel()
+
+
+@traced("EncodeBase64")
+def _(xp: Arrays, x: Array, *, pad: bool) -> Array:
+    return write_base64(xp, x, _character_pairs(), pad, scratch_for(xp, x, 2), Result(x.shape, object))[1]
+
+
 @host_op("DecodeBase64", shape=like_input)
 def decode_base64(context: Context, x: np.ndarray) -> np.ndarray:
     texts = items(x)
@@ -178,9 +198,16 @@ def decode_base64(context: Context, x: np.ndarray) -> np.ndarray:
     return strings(cut(data, splits_of(lengths + lacking)[:-1] // 4 * 3, lengths * 3 // 4), x.shape)
 
 
+@cache
+def _character_bits() -> np.ndarray:
+    table, shifts = np.full((4, 256), -1, np.int32), np.array([[26], [20], [14], [8]])
+    table[:, [*_WEB_SAFE]] = (np.arange(64) << shifts).astype(np.uint32).byteswap()
+    return table.ravel()
+
+
 @traced("DecodeBase64")
 def _(xp: Arrays, x: Array) -> Array:
-    return read_base64(xp, x, _SIX_BITS, SCRATCH, Result(x.shape, object))[1]
+    return read_base64(xp, x, _character_bits(), scratch_for(xp, x), Result(x.shape, object))[1]
 
 
 @host_op(

@@ -156,6 +156,15 @@ def _(xp: Arrays, data: Array, ids: Array, *, op_name: str) -> Array:
     return _summed(xp, data, rows, ids, op_name)
 
 
+@traced("SegmentProd", "SegmentMin", "SegmentMax")
+def _(xp: Arrays, data: Array, ids: Array, *, op_name: str) -> Array:
+    _check_sparse(data, xp.iota(data.shape[0]), ids)
+    count, kind = xp.one_int(segments.count(xp, xp.cast(ids, INT64))[0]), _kind(op_name)
+    data, is_used = xp.widen(data), _sizes(xp, ids, count)[(..., *[None] * (data.ndim - 1))] > 0
+    starts = xp.where(is_used, xp.scalar(identity_of(kind, data.dtype), data.dtype), int(kind == "prod"))
+    return xp.scatter(kind, xp.broadcast(starts, (count, *data.shape[1:])), ids, data)
+
+
 def _per_row(y: Tensor, ids: Tensor) -> Tensor:
     """For each id, that row of `y`, or zeros for a negative id."""
     zeros = ops.Fill(joined([1], shape_vector(y)[1:]), as_tensor(0, y.dtype))

@@ -24,6 +24,9 @@ from tensorlet.ops.random.philox import (
     uniform,
 )
 
+_FEW_BLOCKS = 256
+"""For so few, drawing more than is needed costs less than another round."""
+
 Draw = Callable[[np.ndarray], np.ndarray]
 """Gives the next number of each of the lanes listed."""
 
@@ -37,17 +40,18 @@ def truncated_normal(stream: Stream, count: int, dtype: np.dtype) -> np.ndarray:
     filled, waiting = np.zeros(len(result), np.intp), np.arange(len(result))
     attempt = 0
     while waiting.size:
-        offsets = waiting * (width * BLOCKS_PER_OUTPUT // 4) + attempt
-        values = normal(NUMPY, stream.blocks(NUMPY, offsets.astype(UINT64)), dtype)
+        tries = 1 if waiting.size > _FEW_BLOCKS else 4
+        offsets = waiting[:, None] * (width * BLOCKS_PER_OUTPUT // 4) + np.arange(attempt, attempt + tries)
+        values = normal(NUMPY, stream.blocks(NUMPY, offsets.ravel().astype(UINT64)), dtype).reshape(waiting.size, -1)
         inside = np.abs(values) < 2
-        if not attempt:  # which most blocks pass whole
+        if not attempt and tries == 1:  # which most blocks pass whole
             result[:], waiting = values, np.flatnonzero(~reduce(np.logical_and, inside.T))
             values, inside = values[waiting], inside[waiting]
         places = filled[waiting, None] + np.cumsum(inside, axis=1)
         rows, columns = np.nonzero(inside & (places <= width))
         result[waiting[rows], places[rows, columns] - 1] = values[rows, columns]
         filled[waiting] = places[:, -1]
-        waiting, attempt = waiting[places[:, -1] < width], attempt + 1
+        waiting, attempt = waiting[places[:, -1] < width], attempt + tries
     return result.reshape(-1)[:count]
 
 

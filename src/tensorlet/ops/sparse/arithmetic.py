@@ -7,13 +7,25 @@ import math
 import numpy as np
 
 from tensorlet.base import limits
+from tensorlet.compiler.routines import Result
+from tensorlet.compiler.routines.segments import add_scaled_rows
 from tensorlet.core import dtypes
-from tensorlet.core.arrays import LONG_SUM, broadcast_shapes, invalid, normal_axis, summing_type
+from tensorlet.core.arrays import (
+    INT64,
+    LONG_SUM,
+    Array,
+    Arrays,
+    NotKnown,
+    broadcast_shapes,
+    invalid,
+    normal_axis,
+    summing_type,
+)
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.raw import ops
-from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import (
@@ -192,6 +204,20 @@ def sparse_dense_matmul(
         dtype = summing_type(b.dtype) if length > LONG_SUM else None
         result[alike] = np.einsum("rk,rkn->rn", values[entries], b.take(columns[entries], 0), dtype=dtype)
     return result
+
+
+@traced("SparseTensorDenseMatMul")
+def _(xp: Arrays, indices: Array, values: Array, shape: Array, b: Array, *, adjoint_a: bool, adjoint_b: bool) -> Array:
+    if b.dtype.char not in "fd" or (b.ndim, values.ndim, shape.shape) != (2, 1, (2,)) or 0 in b.shape:
+        raise NotKnown("only matrices of float32 and float64 have a routine")
+    if indices.shape != (*values.shape, 2):
+        raise NotKnown("its indices do not fit its values")
+    b, indices = xp.transpose(b, (1, 0)) if adjoint_b else b, xp.cast(indices, INT64)
+    outer, inner = (1, 0) if adjoint_a else (0, 1)
+    xp.check(shape[inner] == xp.scalar(b.shape[0], shape.dtype), ValueError)
+    routine = add_scaled_rows if b.dtype == np.float32 else add_scaled_rows.on_doubles
+    totals = Result([xp.one_int(shape[outer]), b.shape[1]], np.float64)
+    return routine(xp, b, b.shape[1], indices[:, inner], values, indices[:, outer], totals)[0]
 
 
 @gradient("SparseTensorDenseMatMul")

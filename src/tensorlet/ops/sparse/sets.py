@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from itertools import count
 
 import numpy as np
 
@@ -25,7 +24,7 @@ from tensorlet.ops.sparse.partitions import (
     ranges,
     sparse_shapes,
 )
-from tensorlet.ops.text.bytestrings import strings
+from tensorlet.ops.state.key_index import key_index
 
 _SELECT = {"a-b": (1,), "b-a": (2,), "intersection": (3,), "union": (1, 2, 3)}
 """Which members each operation keeps: 1 is in the first set only, 2 in the second only, 3 in both."""
@@ -52,12 +51,12 @@ def _sparse_members(indices: np.ndarray, values: np.ndarray, shape: np.ndarray, 
 
 def _encode(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values in order, and each value's place among them."""
-    if values.dtype.kind != "O":
-        return np.unique(values, return_inverse=True, equal_nan=False)
-    texts = values.tolist()
-    distinct = sorted(set(texts))
-    places = dict(zip(distinct, count()))
-    return strings(distinct), np.fromiter(map(places.__getitem__, texts), np.int64, len(texts))
+    if (index := key_index(values, values.size)) is not None:
+        starts = np.flatnonzero(index.firsts == np.arange(values.size))
+        starts, places = starts[values[starts].argsort()], np.empty(values.size, np.int64)
+        places[starts] = np.arange(len(starts))
+        return values[starts], places[index.firsts]
+    return np.unique(values, return_inverse=True, equal_nan=False)
 
 
 def _run_starts(keys: np.ndarray) -> np.ndarray:

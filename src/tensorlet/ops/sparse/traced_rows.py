@@ -51,7 +51,8 @@ def positions(xp: Arrays, indices: Array, shape: Sequence[Any], increasing: bool
 def unravel(xp: Arrays, flat: Array, shape: Sequence[Any]) -> Array:
     if len(shape) <= 1:
         return xp.broadcast(flat[:, None], (flat.shape[0], 1))[:, : len(shape)]
-    return sparse.unravel(xp, flat, xp.extents(list(shape), INT64), Result([flat.shape[0], len(shape)], INT64))[0]
+    indices = Result([flat.shape[0], len(shape)], INT64, False)
+    return sparse.unravel(xp, flat, xp.extents(list(shape), INT64), indices)[0]
 
 
 def nonzero(xp: Arrays, flags: Array) -> Array:

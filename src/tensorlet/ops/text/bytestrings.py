@@ -13,7 +13,7 @@ from tensorlet.base import limits
 from tensorlet.compiler.routines import Result
 from tensorlet.compiler.routines import strings as native
 from tensorlet.core import dtypes
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import Array, Arrays, invalid
 
 PLAIN_TYPES = tuple(dtype for dtype in dtypes.ALL if dtype.is_numpy_compatible)
 """Numbers and strings, which can be printed, stored and serialized, but not resources and variants."""
@@ -69,6 +69,12 @@ def scratch() -> np.ndarray:
     return np.empty(SCRATCH.shape, SCRATCH.dtype)
 
 
+def scratch_for(xp: Arrays, x: Array, growth: int = 1) -> Result:
+    """Room for a routine to build a string `growth` times as long as the longest of `x`, and a word more."""
+    lengths, _ = native.sizes(xp, x, Result([x.size], np.int64, False))
+    return Result([growth * xp.one_int(xp.maximum(xp.reduce("max", lengths), 0)) + 16], np.uint8, False)
+
+
 def parse_numbers(texts: list[bytes], dtype: np.dtype) -> np.ndarray:
     """Reads numbers as TensorFlow does: surrounding white space is allowed, and integers must fit."""
     try:
@@ -110,11 +116,16 @@ def _parse(texts: list[bytes], dtype: np.dtype) -> np.ndarray:
     return narrow
 
 
+def is_halfway(bits: Array) -> Array:
+    """Whether the doubles with these bits lie halfway between two singles."""
+    return bits & 0x1FFFFFFF == 0x10000000
+
+
 def _as_singles(doubles: np.ndarray, texts: list[bytes]) -> np.ndarray:
     with np.errstate(over="ignore", under="ignore"):
         singles = doubles.astype(np.float32)
     # A double halfway between two singles may have been rounded there already, so the text has to break the tie.
-    for index in np.flatnonzero(doubles.view(np.int64) & 0x1FFFFFFF == 0x10000000):
+    for index in np.flatnonzero(is_halfway(doubles.view(np.int64))):
         exact, halfway = Decimal(texts[index].decode()), Decimal(doubles[index])
         if exact != halfway:
             singles[index] = np.nextafter(doubles[index], np.inf if exact > halfway else -np.inf)

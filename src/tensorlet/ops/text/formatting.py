@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from tensorlet.compiler.routines import SMALLEST_BATCH, Result
-from tensorlet.compiler.routines.strings import write_fixed, write_integers
+from tensorlet.compiler.routines.strings import read_decimals, write_fixed, write_integers
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import Array, Arrays, NotKnown, invalid, is_float
 from tensorlet.core.context import Context
@@ -17,7 +17,7 @@ from tensorlet.core.registry import host_op, traced
 from tensorlet.core.signatures import as_bytes
 from tensorlet.ops.printing import element
 from tensorlet.ops.rules import like_input, scalar
-from tensorlet.ops.text.bytestrings import PLAIN_TYPES, items, parse_numbers, scratch, strings
+from tensorlet.ops.text.bytestrings import PLAIN_TYPES, is_halfway, items, parse_numbers, scratch, strings
 
 MAX_WIDTH = 1_000_000
 _LONGEST_INTEGER = 20
@@ -28,6 +28,21 @@ _TRUTH = strings([b"false", b"true"])
 @host_op("StringToNumber", shape=like_input)
 def string_to_number(context: Context, x: np.ndarray, *, out_type: dtypes.DType) -> np.ndarray:
     return parse_numbers(items(x), out_type.storage).reshape(x.shape)
+
+
+@traced("StringToNumber")
+def _(xp: Arrays, x: Array, *, out_type: dtypes.DType) -> Array:
+    """For plain decimals. The host kernel takes any other form, and the few that a double would round twice."""
+    dtype, each = out_type.storage, Result(x.shape, np.int64, False)
+    digits, scales, _ = read_decimals(xp, x, dtype.kind == "f", each, each)
+    if dtype.kind != "f":
+        bounds = np.iinfo(dtype)
+        xp.check((digits >= bounds.min) & (digits <= min(bounds.max, 2**63 - 1)), ValueError)
+        return digits
+    numbers = xp.cast(digits, np.float64) / xp.cast(scales, np.float64)
+    if dtype == np.float32:
+        xp.check(~is_halfway(xp.bitcast(numbers, np.int64)) | (scales == 1), ValueError)
+    return numbers
 
 
 @host_op("AsString", shape=like_input, limits={"T": PLAIN_TYPES})

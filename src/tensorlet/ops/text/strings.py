@@ -21,7 +21,7 @@ from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.ops.rules import SCALAR, UNKNOWN, broadcast_partial, like_input
 from tensorlet.ops.sparse.partitions import splits_of
-from tensorlet.ops.text.bytestrings import SCRATCH, byte_lengths, cut, items, join, sizes, strings
+from tensorlet.ops.text.bytestrings import SCRATCH, byte_lengths, cut, items, join, scratch_for, sizes, strings
 
 
 def _join_shape(c: ShapeContext) -> TensorShape:
@@ -146,8 +146,8 @@ def change_case(context: Context, x: np.ndarray, *, encoding: str, op_name: str)
 def _(xp: Arrays, x: Array, *, encoding: str, op_name: str) -> Array:
     if encoding:
         raise NotKnown("only ASCII has a routine")
-    change = bytes.lower if op_name == "StringLower" else bytes.upper
-    return native.translate(xp, x, change(bytes(range(256))), SCRATCH, Result(x.shape, object))[1]
+    first = ord("A" if op_name == "StringLower" else "a")
+    return native.swap_case(xp, x, first, scratch_for(xp, x), Result(x.shape, object))[1]
 
 
 def _starts_character(data: bytes) -> np.ndarray:

@@ -39,7 +39,7 @@ def _is_mark(marks: bytes) -> bytes:
     flags = bytearray(256)
     for mark in marks:
         flags[mark] = 1
-    return bytes(flags)
+    return bytes(flags) + marks * (len(marks) == 1)
 
 
 def _traced_split(xp: Arrays, x: Array, marks: bytes, keep_empty: bool) -> tuple:

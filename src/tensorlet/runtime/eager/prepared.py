@@ -90,10 +90,11 @@ class EagerOp:
         self._integers = [position for position, dtype in enumerate(given) if dtype in (int32, int64)]
         self._uses: dict[Any, Any] = {}
         """For each set of shapes, its `_Calls` so far, or what runs it from now on."""
-        if op in ("RandomUniform", "RandomStandardNormal"):
+        if op in ("RandomUniform", "RandomStandardNormal", "RandomUniformInt"):
             from tensorlet.runtime.plan.draws import STATELESS, eager_draw
 
-            stateless = EagerOp(STATELESS[op], {"dtype": self.dtypes[0]}, [*given, uint64, uint64, int32], environment)
+            types = [given[0], uint64, uint64, int32, *given[1:]]
+            stateless = EagerOp(STATELESS[op], {"dtype": self.dtypes[0]}, types, environment)
             draw = eager_draw(cast(Context, self._first), self.attrs, stateless.run)
             self._kernel = lambda _, values: draw(values)
 

@@ -5,6 +5,7 @@ On small arrays, most of a kernel's time goes on checking shapes and on tables t
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter, methodcaller
@@ -15,8 +16,8 @@ import numpy as np
 from tensorlet.compiler.ir.tracer import Tracer, compilable
 from tensorlet.compiler.ir.values import MOVES, POINTWISE, Value, in_order
 from tensorlet.core import kernels
-from tensorlet.core.arrays import is_float
-from tensorlet.core.numpy_arrays import COMBINE, ELEMENTWISE, NUMPY, STRUCTURAL
+from tensorlet.core.arrays import is_float, summing_type
+from tensorlet.core.numpy_arrays import COMBINE, ELEMENTWISE, NUMPY, STRUCTURAL, slice_index
 
 _STEP_COST = 2000
 _ELEMENT_COSTS = {
@@ -42,7 +43,13 @@ class _AnyTracer(Tracer):
 
 
 def _work(value: Value) -> float:
-    """A product counts only by its result, as the library that does it is about as quick as compiled code."""
+    """A product counts only by its result, as the library that does it is about as quick as compiled code.
+
+    But NumPy first copies out each of a convolution's windows, and does a depthwise one in a pass for each tap.
+    """
+    if value.primitive == "conv":
+        (*_, channels), (*window, depth, outputs) = (x.shape for x in value.operands)
+        return value.size * math.prod(window) * (1 if depth == 1 else channels / outputs / 2)
     size = value.operands[-1].size if value.primitive in ("reduce", "scatter") else value.size
     return _ELEMENT_COSTS.get(value.primitive, 1 / 3) * size * (_TURNS if value.scope.is_loop else 1)
 
@@ -61,6 +68,14 @@ def _function(value: Value) -> Callable[..., Any]:
     if isinstance(function := ELEMENTWISE.get(name), np.ufunc):
         if function.resolve_dtypes((*(x.dtype for x in value.operands), None))[-1] == dtype:
             return function
+    elif function is not None:
+        return lambda *operands: np.asarray(function(*map(np.asarray, operands)), dtype)
+    elif name == "slice":
+        return itemgetter(slice_index(shape, **params))
+    elif name == "transpose":
+        return methodcaller("transpose", params["order"])
+    elif name == "gather":
+        return lambda x, indices: x.take(indices.astype(np.intp), params["axis"], None, "clip")
     elif name == "where":
         return np.where
     elif name == "reshape":
@@ -69,6 +84,8 @@ def _function(value: Value) -> Callable[..., Any]:
         return methodcaller("astype", dtype)
     elif name == "reduce" and (params["kind"] in ("min", "max") or dtype.kind in "iu"):
         return partial(COMBINE[params["kind"]].reduce, axis=params["axes"], dtype=dtype)
+    elif name == "reduce" and params["kind"] == "sum" and (wide := summing_type(dtype)) != dtype:
+        return lambda x: np.add.reduce(x, params["axes"], wide).astype(dtype)
     elif name in STRUCTURAL and all(x.shape for x in value.operands):
         structural = partial(STRUCTURAL[name], shape, dtype, **params)
         return lambda *operands: np.asarray(structural(*operands), dtype)

@@ -25,7 +25,11 @@ from tensorlet.ops.random.philox import BLOCKS_PER_OUTPUT, Stream, place_of, res
 from tensorlet.ops.rules import fixed
 from tensorlet.runtime.plan.instructions import RESERVE, Instruction
 
-STATELESS = {"RandomUniform": "StatelessRandomUniformV2", "RandomStandardNormal": "StatelessRandomNormalV2"}
+STATELESS = {
+    "RandomUniform": "StatelessRandomUniformV2",
+    "RandomStandardNormal": "StatelessRandomNormalV2",
+    "RandomUniformInt": "StatelessRandomUniformIntV2",
+}
 _STRETCH = 1 << 63
 _DEEPEST = 12
 _ALGORITHM = np.array(PHILOX, np.int32)
@@ -97,7 +101,7 @@ def streams_in_loops(instructions: Iterable[Instruction], is_inside: bool = Fals
 def eager_draw(context: Context, attrs: Mapping[str, Any], stateless: Callable[..., Any]) -> Callable[..., Any]:
     """The same for an eager op, given what runs its stateless form."""
     seeds = {name: attrs[name] for name in ("seed", "seed2")}
-    return lambda values: stateless([*values, *_reserve(context, *values, **seeds), _ALGORITHM])
+    return lambda values: stateless([values[0], *_reserve(context, values[0], **seeds), _ALGORITHM, *values[1:]])
 
 
 def split_draws(function: Function) -> None:
@@ -105,6 +109,7 @@ def split_draws(function: Function) -> None:
     algorithm = new_node("algorithm", "Const", value=_ALGORITHM, dtype=dtypes.int32).outputs[0]
     for node in [node for node in function.graph.nodes.values() if node.op in STATELESS]:
         seeds = {name: node.attrs[name] for name in ("seed", "seed2")}
-        stream = new_node(node.name, RESERVE, node.inputs, node.control, **seeds)
-        draw = new_node("", STATELESS[node.op], [*node.inputs, *stream.outputs, algorithm], dtype=node.dtypes[0])
+        stream = new_node(node.name, RESERVE, node.inputs[:1], node.control, **seeds)
+        inputs = [node.inputs[0], *stream.outputs, algorithm, *node.inputs[1:]]
+        draw = new_node("", STATELESS[node.op], inputs, dtype=node.dtypes[0])
         node.op, node.inputs, node.attrs = draw.op, draw.inputs, draw.attrs
