@@ -27,7 +27,7 @@ from tools import list_ops
 
 _SIZES = re.compile(r"(.*_)?(shapes?|sizes?|dims|depth|end|limit|num|fft_length|nbins)|num_(segments|samples)")
 _SETTINGS = re.compile(
-    r".*(ax[ie]s|reduction_indices|perm|begin|strides|ksize|paddings|crops)|block_shape|counter|wc.|colors"
+    r".*(ax[ie]s|reduction_indices|perm|begin|strides|ksize|paddings|crops)|s[01]|block_shape|counter|wc.|colors"
 )
 _OUTSIDE = ("io.files", "io.summary_files", "control.callbacks", "control.collectives", "data.readers", "data.csv")
 _MOST_TRIED = 48
@@ -191,6 +191,7 @@ def jobs_of(op: str, record: Any) -> list[Job]:
         if not harness.runs_eagerly(op):
             raise Untimed("it is internal or retired, so `tf.raw_ops` cannot call it")
         samples = _samples(op, calls)
+    samples |= {"long": written.sample} if op in written.LONG else {}
     return [OpJob(op, size, way, sample) for size, sample in samples.items() for way in ("eager", "function")]
 
 

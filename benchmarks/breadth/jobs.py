@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-SIZES = ("small", "large", "scenario", "model", "tenfold")
+SIZES = ("small", "large", "long", "scenario", "model", "tenfold")
 WAYS = ("eager", "function", "session", "signature", "C", "predict")
 TURN_SECONDS = 0.009
 _KEPT = 256

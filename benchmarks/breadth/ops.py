@@ -11,8 +11,10 @@ import numpy as np
 from benchmarks.breadth.jobs import Job, Untimed, excerpt, median_seconds
 from tensorlet.core.signatures import signature
 
-EAGER_CALLS = {"small": 1000, "large": 30, "tenfold": 3}
-EAGER_SECONDS = 0.15
+EAGER_CALLS = {"small": 1000, "large": 30, "long": 30, "tenfold": 3}
+EAGER_SECONDS = 0.5
+WARMING_CALLS = 200
+"""After so many calls, even a small batch has its routines."""
 
 
 class Growth(NamedTuple):
@@ -122,7 +124,7 @@ class OpJob(Job):
             seconds, results = _from_first_call(function, arguments(tensors), EAGER_CALLS[self.size])
         else:
             fed = [number for number, value in enumerate(values) if not _is_setting(value)]
-            fed = fed or [number for number, value in enumerate(values) if isinstance(value, np.ndarray)]
+            fed = fed or [number for number, value in enumerate(values) if isinstance(value, np.ndarray)][:1]
 
             @tf.function(autograph=False)
             def traced(*given: Any) -> list[Any]:
@@ -136,6 +138,8 @@ class OpJob(Job):
 
             given = [tensors[number] for number in fed]
             results = traced(*given)
+            for _ in range(WARMING_CALLS if self.size == "small" else 0):
+                traced(*given)
             seconds = median_seconds(lambda: traced(*given))
         return seconds, [excerpt(x, sample.is_unique) for x in outputs(results)]
 

@@ -59,7 +59,9 @@ class Comparison:
         for way in (way for size, way in self.ratios if size == "tenfold" and ("large", way) in self.ratios):
             lines = []
             for name in self.ratios["tenfold", way].keys() & self.ratios["large", way].keys():
-                pairs = [[each[f"{name} {size} {way}"] for size in ("large", "tenfold")] for each in (self.ours, self.theirs)]
+                pairs = [
+                    [each[f"{name} {size} {way}"] for size in ("large", "tenfold")] for each in (self.ours, self.theirs)
+                ]
                 times = [tenfold.seconds / large.seconds for large, tenfold in pairs]
                 memory = pairs[0][1].memory / max(pairs[0][0].memory, _LEAST_MEMORY)
                 cells = [self._marked(name), *map(ratio, (*times, memory)), megabytes(pairs[0][1].memory)]
@@ -88,8 +90,9 @@ class Comparison:
             means.append([f"{size}, {way}", ratio(statistics.geometric_mean(found.values())), *map(str, counts)])
             for name in under if way != "eager" else ():
                 slower[reasons.why_slower(name)].append((found[name], name, size, way))
-        print(f"\n## {cpu_name()}\n\n{table(['Size and way', 'Geometric mean', 'Timed', 'Under 1x', 'Of those, †'], means)}")
-        print("\n† One of the shared models needs this op.\n\n| Under 1x, apart from first eager calls | Why |\n| --- | --- |")
+        header = ["Size and way", "Geometric mean", "Timed", "Under 1x", "Of those, †"]
+        print(f"\n## {cpu_name()}\n\n{table(header, means)}\n\n† One of the shared models needs this op.\n")
+        print("| Under 1x, apart from first eager calls | Why |\n| --- | --- |")
         for why, cases in sorted(slower.items(), key=lambda item: min(item[1])):
             worst: dict[str, str] = {}
             for speed_up, name, size, way in sorted(cases):
