@@ -23,8 +23,8 @@ INTRODUCTION = """# Ops
 Tensorlet runs {total} ops of TensorFlow, TensorFlow Text and decision forests. `tensorlet check MODEL` lists whatever a
 model needs and Tensorlet lacks. Each section below has up to three lists:
 
-- **Compiled** ops, {compiled} in all, can become native code. Such an op still runs on NumPy in some cases, as with
-  strings and complex numbers, and `tensorlet explain` then says why.
+- **Compiled** ops, {compiled} in all, can become native code. Such an op still runs on NumPy for some types and
+  attrs, and `tensorlet explain` then says why.
 - **Host** ops [always run on NumPy](../guides/python.md#what-happens-on-the-first-call).
 - **Gradients** names the ops that can be differentiated, {derived} in all. A gradient stops at an op that TensorFlow
   marks as not differentiable, such as a comparison or rounding. At any other op that has none, it is a `LookupError`.
@@ -98,6 +98,10 @@ def differentiable(op):
     return getattr(gradients.find(op.name), "rule", None) is not None
 
 
+def is_host(op):
+    return op.host and op.name not in registry.TRACED
+
+
 def listed(ops):
     return ", ".join(f"`{op.name}`" for op in ops)
 
@@ -105,7 +109,7 @@ def listed(ops):
 def section(module, ops):
     parts = ["## " + ": ".join(module.split(".")[2:]).replace("_", " ").capitalize()]
     for title, host in (("Compiled", False), ("Host", True)):
-        if chosen := [op for op in ops if op.host == host]:
+        if chosen := [op for op in ops if is_host(op) == host]:
             parts.append(fill(f"{title}: {listed(chosen)}", 120))
     if chosen := [op for op in ops if differentiable(op)]:
         parts.append(fill(f"Gradients: {'all' if chosen == ops else listed(chosen)}", 120))
@@ -122,7 +126,7 @@ def page():
     ops, families = registry.all_ops(), defaultdict(list)
     for name in sorted(ops):
         families[family(ops[name])].append(ops[name])
-    compiled, derived = sum(not op.host for op in ops.values()), sum(map(differentiable, ops.values()))
+    compiled, derived = sum(not is_host(op) for op in ops.values()), sum(map(differentiable, ops.values()))
     head = INTRODUCTION.format(total=len(ops), compiled=compiled, derived=derived)
     return "\n".join([head, *(section(module, families[module]) for module in sorted(families))])
 

@@ -10,7 +10,7 @@ import numpy as np
 from tensorlet.base import errors, settings
 from tensorlet.base.locks import planning
 from tensorlet.base.walking import post_order
-from tensorlet.compiler.ir.tracer import STEPS_PER_FUNCTION, Tracer
+from tensorlet.compiler.ir.tracer import STEPS_PER_FUNCTION, CheckFailed, Tracer
 from tensorlet.core import kernels, registry
 from tensorlet.core.arrays import NotKnown
 from tensorlet.core.context import Environment
@@ -209,9 +209,17 @@ class Procedure:
             return self._trace(xp, arguments)
         if (stage := self.first_stage) is None or uncompiled.is_on():
             return self.op_by_op(arguments)
+        if self.depth and (shortcut := self.shortcut):  # a plan has tried its own procedure's already
+            try:
+                if results := shortcut(arguments):
+                    return results
+            except CheckFailed:
+                pass
         slots = self.slots(arguments)
         while stage is not None:
             stage = stage.run(slots)
+        if self.depth and self.first_stage is not None and self.backend.shares_memory:
+            self.shortcut = self.first_stage.shortcut(arguments)
         results = [slots[slot] for slot in self.listing.outputs]
         return self.backend.on_host(results) if self.fetches else results
 
