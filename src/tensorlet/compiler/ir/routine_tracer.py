@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ import numpy as np
 
 from tensorlet.base import errors
 from tensorlet.compiler.ir.extents import Extent, is_static, key, measured_in, same
+from tensorlet.compiler.ir.growing import GrowingLoop
 from tensorlet.compiler.ir.planning_values import SMALL, objects, work_out
 from tensorlet.compiler.ir.traced import Traced
 from tensorlet.compiler.ir.tracer import Declined, Local, Tracer, is_text, parts_of
@@ -23,7 +25,8 @@ from tensorlet.core.sizes import is_measured, smaller
 _ARRAYS = Traced, np.ndarray, np.generic
 _ON_STRINGS = frozenset({*MOVES, "concat", "pad", "gather", "where", "scatter"})
 _HEAVY = frozenset({"dot", "conv", "windows", "fft", "philox"})
-"""These wait for the next region, which knows their extents before it runs and so can plan for them."""
+"""These wait for the next region, which knows their extents before it runs and so can plan for them.
+In a loop whose shapes change there is no next region."""
 
 
 class RoutineTracer(Tracer):
@@ -36,6 +39,8 @@ class RoutineTracer(Tracer):
         self._scopes: dict[int, Scope] = {}
         """Where each measured symbol is defined."""
         self._effects: dict[Any, Value] = {}
+        self._loop: GrowingLoop | None = None
+        self.new_number = itertools.count().__next__
 
     def pack_variants(self) -> None:
         if not self.may_pack:
@@ -94,11 +99,30 @@ class RoutineTracer(Tracer):
                 return equal if primitive == "eq" else self.map("not", equal)
             if primitive not in _ON_STRINGS or params.get("kind", "set") != "set":
                 raise Declined(f"there is no generated code for the {primitive} of strings")
-        if primitive in _HEAVY and is_measured(*shape, *(extent for x in operands for extent in x.shape)):
-            raise NotKnown("the size of its input depends on data")
+        if primitive in _HEAVY and self._within_op:
+            self._admit_heavy([*shape, *(extent for x in operands for extent in x.shape)])
+        grown = self._loop.extended(operands, params["axis"], shape) if primitive == "concat" and self._loop else None
+        if grown is not None:
+            return grown
         if primitive == "gather" and is_measured(extent := operands[0].shape[params["axis"]]):
             assert extent - smaller(operands[1].size, 1) >= 0  # becomes a check that there is a row to clamp to
         return super().apply(primitive, operands, shape, dtype, **params)
+
+    def _admit_heavy(self, extents: Sequence[Extent]) -> None:
+        growing = self._loop and self._loop.scope
+        if any(not growing or self._scopes[number].depth < growing.depth for number in measured_in(*extents)):
+            raise NotKnown("the size of its input depends on data")
+        assert all(extent > 0 for extent in extents if is_measured(extent))  # each becomes a check
+
+    def loop(self, proceed: Callable[..., Array], body: Callable[..., list[Array]], state: list[Array]) -> list[Array]:
+        """Only in an outermost loop may shapes change, as a store's memory is not given back until the call ends."""
+        if self._loop:
+            return super().loop(proceed, body, state)
+        self._loop = GrowingLoop(self, proceed, body)
+        try:
+            return self._loop.results(state)
+        finally:
+            self._loop = None
 
     def _equal_strings(self, pair: Sequence[Array], shape: Shape) -> Array:
         a, b = (x if same(x.size, 1) else self.broadcast(x, shape) for x in pair)

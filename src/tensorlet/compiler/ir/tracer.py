@@ -307,14 +307,14 @@ class Tracer(Arrays):
         finally:
             self.scope = outer
 
-    def _is_array(self, part: Any) -> bool:
+    def is_array(self, part: Any) -> bool:
         if isinstance(part, np.ndarray) and part.dtype.hasobject:
             return self.accepts(part.dtype) and is_text(part)
         return isinstance(part, Traced | np.ndarray)
 
     def _is_data(self, part: Any) -> bool:
         """Whether a part of a loop's state or a branch's result needs memory."""
-        return self._is_array(part) and not is_empty(part.size)
+        return self.is_array(part) and not is_empty(part.size)
 
     def _data(self, values: Sequence[Any]) -> list[Array]:
         return [part for value in values for part in parts_of(value) if self._is_data(part)]
@@ -326,14 +326,16 @@ class Tracer(Arrays):
             result.append(value.with_parts(parts) if isinstance(value, Composite) else parts[0])
         return result
 
+    @staticmethod
+    def differs(what: str) -> Declined:
+        return Declined(f"a value's shape or kind differs between {what}")
+
     def _require_alike(self, these: Sequence[Any], those: Sequence[Any], what: str) -> None:
         for this, that in zip(these, those, strict=True):
             for a, b in zip(parts_of(this), parts_of(that)):
-                alike = a is b or (
-                    self._is_array(a) and self._is_array(b) and a.dtype == b.dtype and a.shape == b.shape
-                )
+                alike = a is b or (self.is_array(a) and self.is_array(b) and a.dtype == b.dtype and a.shape == b.shape)
                 if _form(this) != _form(that) or not alike:
-                    raise Declined(f"a value's shape or kind differs between {what}")
+                    raise self.differs(what)
 
     def _end(self, scope: Scope, results: Sequence[Any], model: Sequence[Any]) -> None:
         scope.results = [self.value(part) for part in self._data(results)]
@@ -411,7 +413,7 @@ class Tracer(Arrays):
             following += map(self.variables.__getitem__, found)
             state = self._densified([*state, *map(before.__getitem__, found)], following)
         else:
-            raise Declined("a value's shape or kind differs between iterations")
+            raise self.differs("iterations")
         self._require_alike(following, current, "iterations")
         self._end(scope, following, current)
         self.variables = before

@@ -11,7 +11,7 @@ from tensorlet.compiler.ir.extents import Extent
 from tensorlet.compiler.llvm import code, driver, fourier, loops, matmul, philox, sequential, sizing, winograd
 from tensorlet.compiler.llvm.kernel import Kernel
 from tensorlet.compiler.machine import Machine
-from tensorlet.compiler.routines import NativeRoutine, Result, registers
+from tensorlet.compiler.routines import NativeRoutine, Result, dialect, registers
 from tensorlet.compiler.routines.rows import kernel_text
 from tensorlet.compiler.routines.translation import parameter_kinds
 from tensorlet.compiler.routines.views import ARRAYS
@@ -92,6 +92,8 @@ class Assembler:
         if buffer.kind == "scratch":
             program.band_scratch = max(program.band_scratch, buffer.index + buffer.size * itemsize)
             return Place("scratch", 0, buffer.index + argument.offset * itemsize)
+        if buffer.kind == "held":
+            return Place("number", 0, buffer.index + argument.offset * itemsize)
         if is_measured(buffer.size):
             if (number := self._numbers.setdefault(buffer, len(self.heap))) == len(self.heap):
                 output = buffer.index if buffer.kind == "output" else None
@@ -142,10 +144,10 @@ class Assembler:
         """One of the arrays that `running.measuring` passes after the outputs."""
         return Place("output", len(self.program.outputs) + number, 0)
 
-    def _call(self, routine: NativeRoutine, modes: Sequence[str], places: list[Place], makes_strings: bool) -> Row:
-        text = kernel_text(routine, tuple(modes), makes_strings)
+    def _call(self, routine: NativeRoutine, modes: Sequence[str], places: list[Place], allocates: bool) -> Row:
+        text = kernel_text(routine, tuple(modes), allocates)
         self.texts[text] = name = f"routine {routine.source.__name__}"
-        places += [self._own(0)] * makes_strings
+        places += [self._own(0)] * allocates
         self.program.rows.append(row := Row(driver.RUN, code.load(text, self.machine), places, 1, 100, 0, name))
         return row
 
@@ -171,8 +173,9 @@ class Assembler:
             assert kind == "Raw" or dtype == ARRAYS[wanted], f"{routine.source.__name__} takes {kind}, not {dtype}"
             size *= dtype.itemsize if kind == "Raw" else 1
             modes, arguments = [*modes, mode], [*arguments, view, *[size] * (mode != "scalar")]
-        makes_strings = any(isinstance(given, Result) and given.is_text for given in facts["arguments"])
-        row = self._call(routine, modes, [*map(self.place, [*arguments, next(results)])], makes_strings)
+        allocates = any(isinstance(given, Result) and given.is_text for given in facts["arguments"])
+        allocates |= dialect.reserve.__name__ in routine.source.__code__.co_names
+        row = self._call(routine, modes, [*map(self.place, [*arguments, next(results)])], allocates)
         row.tasks, row.cycles, row.origin, row.touched = facts["tasks"], facts["cycles"], step.origin, _touched([step])
 
     def measure(self, step: Step) -> None:

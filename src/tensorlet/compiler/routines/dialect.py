@@ -8,7 +8,7 @@
 - There are `if`, `while`, `for` over a rising `range`, `len`, `min`, `max`, and calls to functions, which are inlined.
 - There are no pointers, and every index and slice is checked. One that is negative or past the end makes the routine
   decline, as do a failed `assert`, a zero divisor, and an argument or element of the wrong type. So no input, and no
-  mistake in a routine, can touch memory outside its arguments.
+  mistake in a routine, can touch memory outside its arguments. The exceptions below say so.
 - A routine's parameters are annotated with `int`, `bytes` or one of the types below, all contiguous vectors.
 """
 
@@ -59,3 +59,13 @@ def little_endian(text: Any, at: int, size: int) -> int:
 def put_word(target: Bytes, at: int, word: int) -> None:
     """Writes eight bytes, the lowest first."""
     target[at : at + 8] = np.frombuffer((word % 2**64).to_bytes(8, "little"), np.uint8)
+
+
+def reserve(size: int) -> int:
+    """The address of new memory, which lasts until the call ends. Only for a routine's own body, in a program."""
+    raise NotImplementedError
+
+
+def memory_at(address: int, size: int) -> Bytes:
+    """In a program, what `reserve` gave. Nothing can check this."""
+    raise NotImplementedError

@@ -22,14 +22,14 @@ _STRING_HEAD = binary.BYTES_DATA - binary.BYTES_SIZE
 
 
 @cache
-def kernel_text(routine: NativeRoutine, modes: tuple[str, ...], makes_strings: bool) -> str:
+def kernel_text(routine: NativeRoutine, modes: tuple[str, ...], allocates: bool) -> str:
     """Each parameter is a `number`, a `scalar` in memory, an array to `read`, or one to `clear` and fill or to `fill`.
 
     An array takes two arguments, its place and its size. Then come the place for the returned number and, if the
-    routine makes strings, the registers.
+    routine makes strings or reserves memory, the registers.
     """
     memory = _RowMemory()
-    arguments = memory.row_arguments(parameter_kinds(routine.source, routine.reals), modes, makes_strings)
+    arguments = memory.row_arguments(parameter_kinds(routine.source, routine.reals), modes, allocates)
     return memory.returning(inline(memory, routine.source, arguments))
 
 
@@ -47,7 +47,7 @@ class _RowMemory(Memory):
         base = self.field("ptr", self._at("%bases", self.field("i64", "%arguments", 16 * self._position), 8), 0)
         return self._at(base, self._word())
 
-    def row_arguments(self, kinds: Sequence[str], modes: Sequence[str], makes_strings: bool) -> list[Any]:
+    def row_arguments(self, kinds: Sequence[str], modes: Sequence[str], allocates: bool) -> list[Any]:
         values: list[Any] = []
         rest = iter(modes)
         for kind in kinds:
@@ -62,7 +62,7 @@ class _RowMemory(Memory):
                     size = self.do(f"mul i64 {view.count}, {dtype.itemsize}")
                     self.call("ptr", "memset", ("ptr", view.data), ("i32", 0), ("i64", size), pure=False)
                 values.append(view)
-        self._returned, self._registers = self._pointer(), self._pointer() if makes_strings else ""
+        self._returned, self._registers = self._pointer(), self._pointer() if allocates else ""
         return values
 
     def returning(self, result: Int) -> str:
@@ -83,15 +83,28 @@ class _RowMemory(Memory):
         assert text.dtype.itemsize == 1
         self.void(f"store ptr {text.whole or self._new_string(text)}, ptr {pointer}, align 1")
 
-    def _new_string(self, text: Span) -> str:
+    def _take(self, count: Int, alignment: int) -> str:
+        """Bytes from the arena's end."""
         lowest, top, missing = (self._at(self._registers, number, 8) for number in (LOWEST_TEXT, TOP, MISSING))
-        size = self.do(f"and i64 {self.do(f'add i64 {text.count}, {_STRING_HEAD + 7}')}, -8")
-        start = self.do(f"sub i64 {self.field('i64', lowest, 0)}, {size}")
-        fits = self.do(f"icmp sge i64 {start}, {self.field('i64', top, 0)}")
+        start = self.do(f"sub i64 {self.field('i64', lowest, 0)}, {count}")
+        start = self.do(f"and i64 {start}, {-alignment}")
+        fits, size = (
+            self.do(f"icmp sge i64 {start}, {self.field('i64', top, 0)}"),
+            self.do(f"add i64 {count}, {alignment}"),
+        )
         self.void(f"store i64 {self.do(f'select i1 {fits}, i64 0, i64 {size}')}, ptr {missing}")
         self.require(fits)
         self.void(f"store i64 {start}, ptr {lowest}")
-        place = self._at(self.field("ptr", "%bases", 8), start)
+        return self._at(self.field("ptr", "%bases", 8), start)
+
+    def reserve(self, size: Int) -> str:
+        return self.do(f"ptrtoint ptr {self._take(size, 64)} to i64")
+
+    def memory_at(self, address: Int, size: Int) -> Span:
+        return Span(self.do(f"inttoptr i64 {address} to ptr"), size, ARRAYS["Bytes"], "true")
+
+    def _new_string(self, text: Span) -> str:
+        place = self._take(self.do(f"add i64 {text.count}, {_STRING_HEAD}"), 8)
         self.void(f"store i64 {text.count}, ptr {place}")
         self.move(self._at(place, _STRING_HEAD), text.data, text.count)
         return self._at(place, -binary.BYTES_SIZE)

@@ -275,6 +275,8 @@ class _Call:
                     return memory.read_bytes(*arguments)
                 if function is dialect.put_word:
                     return memory.write_word(*arguments)
+                if function in (dialect.reserve, dialect.memory_at):
+                    return getattr(memory, function.__name__)(*arguments)
                 return _Call(memory, getattr(function, "source", function), arguments).result()
         raise _unsupported(node)
 

@@ -24,6 +24,8 @@ from tensorlet.core.arrays import INT64
 OWN_ARRAYS = 3
 """After its outputs the program takes its registers, its table and the table as it was made."""
 _FIRST_HEAP = 1 << 18
+_MOST_SPARE = 1 << 30
+"""A long loop should seldom start again, and pages that are never touched cost nothing."""
 _MOST_TENSORS = 4
 """The arena may grow to this many tensors of the largest size allowed."""
 
@@ -109,7 +111,7 @@ class MeasuringExecutable(Executable):
         needed = int(registers[r.TOP] + size - registers[r.LOWEST_TEXT] + registers[r.MISSING])
         if needed > self.arena_bytes + _MOST_TENSORS * limits.tensor_bytes:
             raise CheckFailed
-        size = arena.round_up(needed + max(needed - self.arena_bytes, _FIRST_HEAP))
+        size = arena.round_up(needed + min(max(7 * (needed - self.arena_bytes), _FIRST_HEAP), max(needed, _MOST_SPARE)))
         arena.free_with(self, size)
         return size
 

@@ -19,9 +19,10 @@ Levels: TypeAlias = tuple[tuple[Extent, Extent], ...]
 
 @dataclass(eq=False)
 class Buffer:
-    """`kind` is arena, input, output, const or scratch.
+    """`kind` is arena, input, output, const, scratch or held.
 
-    `index` numbers an input or output, or is the offset in a thread's scratch memory; `array` is a constant.
+    `index` numbers an input or output, or is the offset in a thread's scratch memory or a held buffer's address.
+    `array` is a constant.
     """
 
     kind: str

@@ -55,7 +55,7 @@ class Lowering:
 
     def steps(self, order: Sequence[Value]) -> list[Step]:
         for value in order:
-            if value in self.fusion.stored and value.primitive not in ("const", "input", "carried", "result"):
+            if value in self.fusion.stored and value.primitive not in ("const", "input", "carried", "result", "held"):
                 self._scope, self._origin = value.scope, value.origin
                 getattr(self, f"_{value.primitive}_steps", self._computed_steps)(value)
         return self._finish(self.top)
@@ -94,6 +94,8 @@ class Lowering:
             return must(layout.spread(self.constant(weights.dense(array)), array.shape, value.shape))
         if value.primitive == "input":
             return whole(Buffer("input", value.dtype, value.size, value.params["index"]))
+        if value.primitive == "held":
+            return whole(Buffer("held", value.dtype, value.size, *value.params["address"]))
         if value.primitive == "result":
             owner = value.operands[0]
             if owner.primitive == "routine":

@@ -41,6 +41,10 @@ class Backend:
     def tracer_for(self, procedure: Procedure) -> type[Tracer]:
         return self.tracer
 
+    def with_routines(self) -> type[Tracer]:
+        """For a loop that the usual tracer finds to change shapes."""
+        return self.tracer
+
     def new_lock(self) -> Any:
         """What a stage holds while it makes a region."""
         return locks.planning

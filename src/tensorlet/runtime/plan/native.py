@@ -26,7 +26,10 @@ class Native(Backend):
     compiles = has_symbols = True
 
     def tracer_for(self, procedure: Procedure) -> type[Tracer]:
-        if not (procedure.needs_routines() and binary.strings_are_readable()):
+        return self.with_routines() if procedure.needs_routines() else Tracer
+
+    def with_routines(self) -> type[Tracer]:
+        if not binary.strings_are_readable():
             return Tracer
         from tensorlet.compiler.ir.routine_tracer import RoutineTracer
 

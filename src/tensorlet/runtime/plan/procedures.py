@@ -65,6 +65,8 @@ class Procedure:
         self.fetches = not (self.backend.shares_memory or environment.keeps_results)
         """Whether results must be brought to the host."""
         self.invariant: Collection[int] = ()
+        self.avoids_routines = False
+        """Whether they have declined too many of its calls."""
         self.dead_tokens: Any = None
         self.shortcut: Callable[[Sequence[Any]], Any] | None = None
         """Makes the last call again with nothing in between, if it was one compiled region."""

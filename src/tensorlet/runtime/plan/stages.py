@@ -176,6 +176,7 @@ class Stage:
             code.misses += 1
             if code.misses >= _MISSES and code.misses * _CALLS_PER_MISS > code.calls:
                 procedure = self.procedure
+                procedure.avoids_routines = True
                 procedure.first_stage, procedure.shortcut = Stage.first(procedure, procedure.backend.tracer), None
 
     def shortcut(self, values: Sequence[Any]) -> Callable[[Sequence[Any]], Any] | None:
@@ -293,13 +294,20 @@ class Stage:
 
     def trace(self, given: Mapping[Any, Any], varying: Collection[Position] = ()) -> tuple[Region, Tracer]:
         """A new region for these values of its slots and variables, and the tracer that holds its IR."""
-        return opening.traced_widely(partial(self._trace, given), varying, flat(list(given.values())))
+        arrays, procedure = flat(list(given.values())), self.procedure
+        region, tracer = opening.traced_widely(partial(self._trace, self.tracer, given), varying, arrays)
+        growing = {each for each, reason in region.declined.items() if reason == str(Tracer.differs("iterations"))}
+        if growing and not procedure.avoids_routines and (kind := procedure.backend.with_routines()) is not self.tracer:
+            other = opening.traced_widely(partial(self._trace, kind, given), varying, arrays)
+            if growing.isdisjoint(other[0].declined):
+                return other
+        return region, tracer
 
     def _trace(
-        self, given: Mapping[Any, Any], choice: opening.SymbolChoice, may_pack: bool = True
+        self, kind: type[Tracer], given: Mapping[Any, Any], choice: opening.SymbolChoice, may_pack: bool = True
     ) -> tuple[Region, Tracer]:
         procedure, region = self.procedure, Region()
-        tracer = self.tracer(procedure.frozen)
+        tracer = kind(procedure.frozen)
         tracer.may_pack, choice.symbols = may_pack, {}
         values = {**procedure.constants, **region_tracing.declare(tracer, region, given, choice)}
         before = dict(tracer.variables)
@@ -309,7 +317,7 @@ class Stage:
         live = self.live_after(set(region.instructions)) & made.keys()
         wanted = {slot: values[slot] for slot in (*procedure.listing.outputs, *made) if slot in live}
         if tracer.has_packed and region_tracing.has_packed_results(tracer, wanted, procedure.listing.dtypes):
-            return self._trace(given, choice, may_pack=False)
+            return self._trace(kind, given, choice, may_pack=False)
         region_tracing.export(tracer, region, wanted, before)
         return region, tracer
 
