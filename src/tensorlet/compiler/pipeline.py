@@ -41,6 +41,7 @@ RULES = (
     canonical.widen_narrow_convolution,
     canonical.spell_out_convolution,
     canonical.spell_out_product,
+    canonical.sum_along_transposed_rows,
     canonical.share_long_reduction,
     canonical.widen_updates_as_they_are_added,
     subsampling.stride_before_pointwise_convolution,

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.usefixtures("compiler_on")
 RNG = np.random.default_rng(0)
 WEIGHTS = RNG.normal(size=(8, 8)).astype(np.float32) / 3
 PROJECTIONS = RNG.normal(size=(2, 3, 8, 8)).astype(np.float32) / 3
+SQUARES = RNG.normal(size=(2, 3, 3, 16, 16)).astype(np.float32) / 12
 SPECS = [tf.TensorSpec([None, 8]), tf.TensorSpec([], tf.int32)]
 
 
@@ -40,6 +41,18 @@ def whole_sequence(x, count):
         return [tf.concat([rows, tf.reduce_mean(mixed, 0, True)], 0)]
 
     return repeated(count, step, x)
+
+
+def pictures(x, count):
+    square, across = SQUARES
+
+    def step(image, counts):
+        mixed = tf.nn.depthwise_conv2d(tf.nn.conv2d(image, square, 1, "SAME"), across[..., :1], [1] * 4, "SAME")
+        row = tf.tanh(tf.reduce_mean(tf.nn.max_pool(mixed, 2, 1, "SAME"), 1, True))
+        more = tf.matmul(counts, counts, transpose_a=True) % 5
+        return tf.concat([image, row + mixed[:, -1:] @ across[0, 0, :, :1]], 1), tf.concat([counts, more], 0)
+
+    return repeated(count, step, tf.tile(x[None, :, :, None], [1, 2, 2, 16]), tf.constant([[1, 2], [3, 4]]))
 
 
 def beams(x, count):
@@ -89,7 +102,7 @@ def around_a_loop(x, count):
 
 
 @pytest.mark.parametrize(
-    "function", [decoder, whole_sequence, beams, forks_and_swaps, two_axes, shrinking, texts, around_a_loop]
+    "function", [decoder, whole_sequence, pictures, beams, forks_and_swaps, two_axes, shrinking, texts, around_a_loop]
 )
 def test_any_number_of_turns(function):
     sizes = [(3, 5), (3, 0), (3, 1), (3, 9), (2, 4), (5, 7), (1, 2)]
@@ -101,6 +114,7 @@ def test_a_cache_is_not_copied_as_it_grows():
     (region,) = first_stage(plan).regions
     names = [row.description for row in region.program.rows]
     assert (names.count("routine put"), names.count("routine extend")) == (4, 4)  # the first fill them before the loop
+    assert not [name for name in names if name.endswith(": copy") and name.startswith("map") and "r[" in name][4:]
 
 
 def test_a_loop_around_one_that_grows_runs_in_python():

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tensorlet.compiler.ir.extents import same
 from tensorlet.compiler.ir.traced import Traced
 from tensorlet.compiler.ir.tracer import Tracer
-from tensorlet.compiler.ir.values import Scope
+from tensorlet.compiler.ir.values import Scope, Value
 from tensorlet.compiler.routines import Result, stores
 from tensorlet.core.arrays import INT64, Array, Shape
 from tensorlet.core.sizes import is_measured
@@ -29,12 +29,28 @@ class _MoreVaries(Exception):
     """The loop must be traced again, now that more is known to change."""
 
 
+def store_of(x: Array) -> Value | None:
+    """The store whose whole content it is, if any."""
+    value = x.value if isinstance(x, Traced) else None
+    while value is not None and value.primitive == "reshape":
+        value = value.operands[0]
+    return value.operands[0] if value and value.primitive == "slice" and value.operands[0].primitive == "held" else None
+
+
+def content(xp: Tracer, store: Value, shape: Shape) -> Array:
+    used = store.shape[0], math.prod(shape[store.params["axis"] :])
+    rows = xp.apply("slice", [xp.wrap(store)], used, store.dtype, starts=(0, 0), steps=(1, 1))
+    return xp.apply("reshape", [rows], shape, store.dtype)
+
+
 class _Stretchy:
     """One tensor, in one trace of the loop. Its `axes` change."""
 
     def __init__(self, xp: RoutineTracer, first: Array, axes: Sequence[int]) -> None:
         self.xp, self.first, self.axes = xp, first, axes
-        self._rows = math.prod(first.shape[: axes[0]]) if len(axes) == 1 else 1
+        self._axis = axes[0] if len(axes) == 1 else 0
+        """Where a row of the store begins."""
+        self._rows = math.prod(first.shape[: self._axis])
         self._versions: list[tuple[Array, Array]] = []
         """The tensor as the iteration found it and after each concatenation, with the places."""
 
@@ -50,16 +66,12 @@ class _Stretchy:
         self._versions = []
         return self._view(place, tuple(found.get(axis, n) for axis, n in enumerate(self.first.shape)))
 
-    def _row_size(self, shape: Shape) -> Any:
-        return math.prod(shape[self.axes[0] * (len(self.axes) == 1) :])
-
     def _view(self, place: Array, shape: Shape) -> Array:
         xp, dtype = self.xp, self.first.dtype
         high, low, room = xp.ints(xp.narrow(place, 0, 0, stores.ROOM + 1))
         address = (high * (1 << stores.LOW_BITS) + low,)
-        whole = xp.record("held", [place.value], (self._rows, room), dtype, address=address)
-        used = xp.apply("slice", [whole], (self._rows, self._row_size(shape)), dtype, starts=(0, 0), steps=(1, 1))
-        self._versions.append((xp.apply("reshape", [used], shape, dtype), place))
+        whole = xp.record("held", [place.value], (self._rows, room), dtype, address=address, axis=self._axis)
+        self._versions.append((content(xp, whole.value, shape), place))
         return self._versions[-1][0]
 
     def _latest(self) -> tuple[Array, Array]:
@@ -69,17 +81,15 @@ class _Stretchy:
         return self._versions[-1]
 
     def _is_latest(self, x: Array) -> bool:
-        wanted, simplified = self._latest()[0].value, self.xp.symbols.simplified
-        value = x.value if isinstance(x, Traced) else None
-        while value is not None and value is not wanted and value.primitive == "reshape":
-            value = value.operands[0]
-        return value is wanted and same([*map(simplified, x.shape)], [*map(simplified, wanted.shape)])
+        latest, simplified = self._latest()[0], self.xp.symbols.simplified
+        is_there = store_of(x) is not None and store_of(x) is store_of(latest)
+        return is_there and same([*map(simplified, x.shape)], [*map(simplified, latest.shape)])
 
     def extended(self, parts: Sequence[Array], axis: int, shape: Shape) -> Array | None:
         """Their concatenation, if it can be made in place."""
         if [axis] != self.axes or len(parts) < 2 or not self._is_latest(parts[0]):
             return None
-        sizes = self._rows, self.first.dtype.itemsize, self._row_size(parts[0].shape)
+        sizes = self._rows, self.first.dtype.itemsize, math.prod(parts[0].shape[axis:])
         place, _ = stores.extend(self.xp, self._latest()[1], self.xp.concat(parts[1:], axis), *sizes, _PLACE)
         return self._view(place, shape)
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import errors
+from tensorlet.compiler.ir import growing
 from tensorlet.compiler.ir.extents import Extent, is_static, key, measured_in, same
-from tensorlet.compiler.ir.growing import GrowingLoop
 from tensorlet.compiler.ir.planning_values import SMALL, objects, work_out
 from tensorlet.compiler.ir.traced import Traced
 from tensorlet.compiler.ir.tracer import Declined, Local, Tracer, is_text, parts_of
@@ -29,6 +29,10 @@ _HEAVY = frozenset({"dot", "conv", "windows", "fft", "philox"})
 In a loop whose shapes change there is no next region."""
 
 
+class _FoundEqual(Exception):
+    pass
+
+
 class RoutineTracer(Tracer):
     """A measured extent is defined by an effect, `measure`, so whatever depends on it is ordered after that."""
 
@@ -39,7 +43,7 @@ class RoutineTracer(Tracer):
         self._scopes: dict[int, Scope] = {}
         """Where each measured symbol is defined."""
         self._effects: dict[Any, Value] = {}
-        self._loop: GrowingLoop | None = None
+        self._loop: growing.GrowingLoop | None = None
         self.new_number = itertools.count().__next__
 
     def pack_variants(self) -> None:
@@ -73,7 +77,7 @@ class RoutineTracer(Tracer):
         for symbols.assumes_one in (False, True):
             count = symbols.measured
             try:
-                return self._simplified(super().run(operation, name, inputs))
+                return self._simplified(self._run_on_simplest(operation, name, inputs))
             except (errors.OpError, NotKnown) as error:
                 is_guess = is_unsure or symbols.measured > count or symbols.checks != checks
                 symbols.checks, symbols.equal = dict(checks), dict(equal)
@@ -83,11 +87,30 @@ class RoutineTracer(Tracer):
                 symbols.assumes_one = outer
         raise NotKnown("it does not take the sizes that were assumed for its inputs")
 
+    def _run_on_simplest(self, operation: Callable[..., list[Any]], name: str, inputs: Sequence[Any]) -> list[Any]:
+        """An op that finds extents of its inputs to be equal is traced again, with one symbol for them."""
+
+        def attempt(inputs: Sequence[Any], xp: Any) -> list[Any]:
+            results = operation(inputs, xp)
+            if any(old is not new for old, new in zip(inputs, self._simplified(inputs))):
+                raise _FoundEqual
+            return results
+
+        while True:
+            try:
+                return super().run(attempt, name, inputs)
+            except _FoundEqual:
+                inputs = self._simplified(inputs)
+
     def _simplified(self, values: Sequence[Any]) -> list[Any]:
         """Each measured extent that has been found equal to another extent gives way to it."""
 
         def simplified(x: Any) -> Any:
-            return self._reshaped(x, tuple(map(self.symbols.simplified, x.shape))) if isinstance(x, Traced) else x
+            if not isinstance(x, Traced) or same(x.shape, shape := tuple(map(self.symbols.simplified, x.shape))):
+                return x
+            if (store := growing.store_of(x)) and x.value is growing.content(self, store, x.shape).value:
+                return growing.content(self, store, shape)  # a reshape would cut across its rows, and so copy it
+            return self._reshaped(x, shape)
 
         return list(map(simplified, values)) if self.symbols.equal else list(values)
 
@@ -109,8 +132,8 @@ class RoutineTracer(Tracer):
         return super().apply(primitive, operands, shape, dtype, **params)
 
     def _admit_heavy(self, extents: Sequence[Extent]) -> None:
-        growing = self._loop and self._loop.scope
-        if any(not growing or self._scopes[number].depth < growing.depth for number in measured_in(*extents)):
+        body = self._loop and self._loop.scope
+        if any(not body or self._scopes[number].depth < body.depth for number in measured_in(*extents)):
             raise NotKnown("the size of its input depends on data")
         assert all(extent > 0 for extent in extents if is_measured(extent))  # each becomes a check
 
@@ -118,7 +141,7 @@ class RoutineTracer(Tracer):
         """Only in an outermost loop may shapes change, as a store's memory is not given back until the call ends."""
         if self._loop:
             return super().loop(proceed, body, state)
-        self._loop = GrowingLoop(self, proceed, body)
+        self._loop = growing.GrowingLoop(self, proceed, body)
         try:
             return self._loop.results(state)
         finally:

@@ -6,11 +6,12 @@ import math
 
 import numpy as np
 
-from tensorlet.compiler.ir.extents import ceil_div, is_static, nominal, same
+from tensorlet.compiler.ir.extents import ceil_div, is_static, nominal, nominal_size, same
 from tensorlet.compiler.passes.rewrites import Match, rule
 from tensorlet.core.arrays import Array
 
 _FEW_RESULTS, _LONG_REDUCTION = 64, 1 << 15
+_FEW_ROWS, _SHORT_ROW = 4, 16
 
 
 @rule("conv")
@@ -44,7 +45,7 @@ def widen_narrow_convolution(m: Match) -> Array | None:
     ]
 
 
-@rule("conv")
+@rule("conv", takes_measured=True)
 def spell_out_convolution(m: Match) -> Array | None:
     """Depthwise convolutions, those with a single output, and integer ones become sums of products."""
     xp, (x, filters) = m.xp, m.arrays
@@ -60,13 +61,24 @@ def spell_out_convolution(m: Match) -> Array | None:
     return xp.reshape(xp.reduce("sum", products, [*range(first, first + len(window)), -2]), m.value.shape)
 
 
-@rule("dot")
+@rule("dot", takes_measured=True)
 def spell_out_product(m: Match) -> Array | None:
     """Integer products, and those with a single column."""
     a, b = m.arrays
     if m.value.dtype.kind == "f" and not same(b.shape[-1], 1):
         return None
     return m.xp.reduce("sum", a[..., None] * b[..., None, :, :], [-2])
+
+
+@rule("dot", takes_measured=True)
+def sum_along_transposed_rows(m: Match) -> Array | None:
+    """For a few rows, as in attention on one new token, transposing the right operand would cost more than the sums."""
+    (a, b), right = m.arrays, m.value.operands[1]
+    if right.primitive != "transpose" or right.params["order"][-2] != b.ndim - 1 or nominal(a.shape[-1]) < _SHORT_ROW:
+        return None
+    if nominal_size(m.value.shape[:-1]) > _FEW_ROWS * nominal_size(b.shape[:-2]):
+        return None
+    return m.xp.reduce("sum", a[..., None, :] * m.xp.moveaxis(b, -1, -2)[..., None, :, :], [-1])
 
 
 @rule("reduce")

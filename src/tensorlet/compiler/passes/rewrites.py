@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -35,18 +36,20 @@ class Rule(NamedTuple):
     """The values that it is tried on."""
     replace: Callable[[Match], Array | None]
     """Gives a replacement for the value, or None to leave it."""
+    takes_measured: bool
+    """Whether it is tried where an extent is measured. Any question that it asks about one becomes a check."""
 
 
-def rule(*primitives: str) -> Callable[[Callable[[Match], Array | None]], Rule]:
-    return lambda function: Rule(function.__name__, primitives, function)
+def rule(*primitives: str, takes_measured: bool = False) -> Callable[[Callable[[Match], Array | None]], Rule]:
+    return lambda function: Rule(function.__name__, primitives, function, takes_measured)
 
 
 def rewrite(xp: Tracer, machine: Machine, rules: Sequence[Rule]) -> None:
     """Applies the rules to everything that the trace needs, until none matches. For a value, the first match wins."""
-    by_primitive: dict[str, list[Any]] = {}
-    for _, primitives, function in rules:
-        for primitive in primitives:
-            by_primitive.setdefault(primitive, []).append(function)
+    by_primitive: dict[tuple[str, bool], list[Any]] = {}
+    for _, primitives, function, takes_measured in rules:
+        for case in itertools.product(primitives, {False, takes_measured}):
+            by_primitive.setdefault(case, []).append(function)
     for _ in range(_MAX_ROUNDS):
         order = in_order(xp.top)
         uses = count_uses(order, xp.top)
@@ -56,8 +59,8 @@ def rewrite(xp: Tracer, machine: Machine, rules: Sequence[Rule]) -> None:
             for scope in value.scopes:
                 scope.results = [replaced.get(result, result) for result in scope.results]
             xp.origin = value.origin
-            is_left = xp.symbols.measured and is_measured(*value.extents)  # as a rule's questions would become checks
-            for function in () if is_left else by_primitive.get(value.primitive, ()):
+            has_measured = xp.symbols.measured > 0 and is_measured(*value.extents)
+            for function in by_primitive.get((value.primitive, has_measured), ()):
                 with xp.inside(value.scope):
                     result = function(Match(xp, value, uses, machine))
                 if result is not None and (new := xp.value(result)) is not value:
