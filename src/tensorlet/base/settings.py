@@ -58,6 +58,9 @@ deterministic: bool = False
 """Whether every run must give the same bits. A parallel map with state then makes its calls in turn, and neither
 timing nor the compile cache decides which code a call runs."""
 
+embedded: bool = False
+"""Whether the C library started this interpreter. Its host's `exit` takes LLVM apart before any hook here can run."""
+
 threads: int = 0
 """How many threads compiled code may use; 0 takes the number from the environment and the machine."""
 

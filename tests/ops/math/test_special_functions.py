@@ -14,6 +14,7 @@ POINTS = {
     "Expint": [0, *SIZES, -1, NAN],
     "FresnelCos": [0, *SIZES, -0.7, -9, INF, NAN],
     "FresnelSin": [0, *SIZES, -0.7, -9, INF, NAN],
+    "Lgamma": [0, *SIZES, 1e4, -0.3, -1, -2.5, -40.25, INF, -INF, NAN],
     "Ndtri": [0, 1e-30, 1e-3, 0.3, 0.5, 0.9, 0.99999, 1, NAN],
     "Spence": [0, *SIZES, 1e5, -1, NAN],
 }

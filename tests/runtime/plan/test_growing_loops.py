@@ -11,7 +11,7 @@ pytestmark = pytest.mark.usefixtures("compiler_on")
 
 RNG = np.random.default_rng(0)
 WEIGHTS = RNG.normal(size=(8, 8)).astype(np.float32) / 3
-PROJECTIONS = RNG.normal(size=(2, 3, 8, 8)).astype(np.float32) / 3
+PROJECTIONS = RNG.normal(size=(2, 3, 8, 32)).astype(np.float32) / 3
 SQUARES = RNG.normal(size=(2, 3, 3, 16, 16)).astype(np.float32) / 12
 SPECS = [tf.TensorSpec([None, 8]), tf.TensorSpec([], tf.int32)]
 
@@ -25,19 +25,18 @@ def decoder(x, count):
     def step(x, *caches):
         grown = []
         for weights, keys, values in zip(PROJECTIONS, caches[::2], caches[1::2]):
-            query, key, value = (tf.reshape(x @ w, [-1, 2, 1, 4]) for w in weights)
+            query, key, value = (tf.reshape(x @ w, [-1, 2, 1, 16]) for w in weights)
             grown += [tf.concat([keys, key], 2), tf.concat([values, value], 2)]
-            x = tf.tanh(
-                x + tf.reshape(tf.nn.softmax(tf.matmul(query, grown[-2], transpose_b=True)) @ grown[-1], [-1, 8])
-            )
+            mixed = tf.nn.softmax(tf.matmul(query, grown[-2], transpose_b=True)) @ grown[-1]
+            x = tf.tanh(x + tf.reshape(mixed, [-1, 32])[:, ::4])
         return x, *grown
 
-    return repeated(count, step, x, *[tf.zeros([tf.shape(x)[0], 2, 0, 4])] * 4)
+    return repeated(count, step, x, *[tf.zeros([tf.shape(x)[0], 2, 0, 16])] * 4)
 
 
 def whole_sequence(x, count):
     def step(rows):
-        mixed = tf.nn.conv2d(tf.tanh(rows @ WEIGHTS)[None, None], PROJECTIONS[:1], 1, "SAME")[0, 0]
+        mixed = tf.nn.conv2d(tf.tanh(rows @ WEIGHTS)[None, None], PROJECTIONS[:1, ..., :8], 1, "SAME")[0, 0]
         return [tf.concat([rows, tf.reduce_mean(mixed, 0, True)], 0)]
 
     return repeated(count, step, x)
@@ -114,7 +113,8 @@ def test_a_cache_is_not_copied_as_it_grows():
     (region,) = first_stage(plan).regions
     names = [row.description for row in region.program.rows]
     assert (names.count("routine put"), names.count("routine extend")) == (4, 4)  # the first fill them before the loop
-    assert not [name for name in names if name.endswith(": copy") and name.startswith("map") and "r[" in name][4:]
+    copies = [name for name in names if name.startswith("map") and name.endswith(": copy") and "r[" in name]
+    assert len(copies) == 4  # the results, after the loop
 
 
 def test_a_loop_around_one_that_grows_runs_in_python():

@@ -114,15 +114,18 @@ static void create_interpreter(void) {
 
 static void start(void) {
   int major = 0, minor = 0;
+  bool embedded = !Py_IsInitialized();
   sscanf(Py_GetVersion(), "%d.%d", &major, &minor);
   if (major != PY_MAJOR_VERSION || minor != PY_MINOR_VERSION) {
     snprintf(failure, sizeof failure, "it is Python %s, and this process has Python %d.%d", PY_VERSION, major, minor);
-  } else if (!Py_IsInitialized()) {
+  } else if (embedded) {
     create_interpreter();
   }
   if (*failure) return;
   PyGILState_STATE state = PyGILState_Ensure();
-  if (run(tl_python_preparation) && tl_add_array_module() == 0 && tl_start_cffi() == 0) {
+  bool prepared = run(tl_python_preparation);
+  if (prepared && embedded) prepared = run("from tensorlet.base import settings; settings.embedded = True");
+  if (prepared && tl_add_array_module() == 0 && tl_start_cffi() == 0) {
     PyObject* binding = PyImport_ImportModule("tensorlet.capi.binding");
     bind_shell = binding ? PyObject_GetAttrString(binding, "bind") : NULL;
     Py_XDECREF(binding);

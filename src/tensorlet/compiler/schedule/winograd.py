@@ -21,6 +21,7 @@ from tensorlet.compiler.ir.values import in_order
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.schedule import tiling, weights
 from tensorlet.core.arrays import Array, Arrays
+from tensorlet.core.sizes import is_measured
 
 _POINTS = {2: (0, 1, -1), 3: (0, 1, -1, 0.5), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 """Where the polynomials are evaluated, besides infinity. These keep the error near that of a direct sum."""
@@ -117,7 +118,9 @@ def mark_convolutions(xp: Tracer, machine: Machine) -> None:
     for value in (value for value in in_order(xp.top) if value.primitive == "conv"):
         x, filters = value.operands
         plain = value.params["strides"] == value.params["dilations"] == (1, 1) and value.dtype == np.float32
-        if not plain or not is_static(*filters.shape) or not same(filters.shape[:3], (3, 3, x.shape[-1])):
+        if not plain or is_measured(*value.extents) or not is_static(*filters.shape):
+            continue
+        if not same(filters.shape[:3], (3, 3, x.shape[-1])):
             continue
         problem = tuple(map(nominal, value.shape[:3])), filters.shape[2], filters.shape[3], filters.primitive == "const"
         if problem not in chosen:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
+from tensorlet.core.gradients import not_differentiable
 from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.rules import broadcast_partial
@@ -77,3 +78,6 @@ def random_index_shuffle(
             chosen = (last == limit) & (seeds == words).all(1)
             result[chosen] = _walk(indices[chosen], _round_keys(words[None], width, rounds), limit, width)
     return result.astype(index.dtype).reshape(shape)
+
+
+not_differentiable("RandomIndexShuffle")

@@ -9,13 +9,15 @@ from contextlib import suppress
 
 import numpy as np
 
-from tensorlet.base import cancellation, errors, locks
+from tensorlet.base import cancellation, errors, locks, settings
 
 running: dict[threading.Thread, cancellation.CancelToken] = {}
 
 
 def start(work: Callable[[], object]) -> None:
-    """The work only saves time, so it may fail, and is left undone if no thread can be had."""
+    """The work only saves time, so it may fail, and is left undone if no thread can be had or stopped at exit."""
+    if settings.embedded:
+        return
     token = cancellation.CancelToken()
 
     def run() -> None:
