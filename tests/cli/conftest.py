@@ -83,7 +83,7 @@ def model(tmp_path_factory):
         "serving_default": signature(lambda x: {"y": tf.matmul(x, root.weights)}, x=rows),
         "repeat": signature(lambda x, n: {"y": tf.tile(x, [n, 1])}, x=rows, n=([], tf.int32)),
         "echo": signature(lambda text: {"text": text}, text=strings),
-        "mixed": signature(lambda x: {"y": tf.strings.as_string(tf.nn.relu(tf.matmul(x, root.weights)))}, x=rows),
+        "mixed": signature(lambda x: {"y": tf.io.serialize_tensor(tf.nn.relu(tf.matmul(x, root.weights)))}, x=rows),
         "odd": signature(lambda x: {name: x + index for index, name in enumerate(odd_names)}, x=rows),
         "brain": signature(lambda x: {"y": x}, x=([None], tf.bfloat16)),
         "pairs": signature(lambda x: {"y": tf.reshape(x, [2, -1])}, x=([None], tf.float32)),

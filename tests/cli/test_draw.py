@@ -68,7 +68,7 @@ def test_stems_fold_to_the_budget_and_open_on_request(cli):
 
 def test_a_signature_has_its_calls_inlined_and_its_weights_folded(cli, model):
     root = draw(cli, model, "-s", "mixed")
-    assert names(root) == ["x", "MatMul", "Relu", "AsString", "y"]
+    assert names(root) == ["x", "MatMul", "Relu", "SerializeTensor", "y"]
     texts = [text.text for text in root.iter(f"{SVG}text")]
     assert {"?\N{MULTIPLICATION SIGN}3", "MatMul \N{MIDDLE DOT} 6 weights", "output, string"} <= {*texts}
 

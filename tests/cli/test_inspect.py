@@ -117,7 +117,7 @@ def test_explain_says_what_ran_where(cli, model):
     assert report["inputs"] == {"x": {"dtype": "float32", "shape": [5, 3], "made_up": True}}
     assert report["threads"] == 1
     (region,) = [step for step in report["steps"] if step["kind"] == "region"]
-    (host,) = [step for step in report["steps"] if "AsString" in step["ops"]]
+    (host,) = [step for step in report["steps"] if "SerializeTensor" in step["ops"]]
     assert "MatMul" in region["ops"] and region["kernels"]
     assert host["kind"] == "numpy" and host["reason"]
     out = cli("explain", model, "-s", "mixed").out

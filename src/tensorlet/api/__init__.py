@@ -75,6 +75,15 @@ _PLACES = (
 )
 """The package then, the package now, and the modules."""
 _MOVED = {f"tensorlet.{old}.{name}": f"tensorlet.{new}.{name}" for old, new, names in _PLACES for name in names.split()}
+_LEFT = {
+    "tensorlet.everyday.activations": ("tf_functions.nn.embeddings", "embedding_lookup"),
+    "tensorlet.everyday.elementwise": ("tf_functions.math.numbers", "divide_no_nan"),
+    "tensorlet.everyday.images": (
+        "tf_functions.image.boxes",
+        "combined_non_max_suppression draw_bounding_boxes non_max_suppression non_max_suppression_with_scores",
+    ),
+}
+"""Names that did not stay with their module, and where they are."""
 
 
 class _FormerModules:
@@ -92,6 +101,9 @@ class _FormerModules:
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ in _MOVED:
             vars(module)["__getattr__"] = import_module(_MOVED[module.__name__]).__getattribute__
+        if module.__name__ in _LEFT:
+            home, names = _LEFT[module.__name__]
+            vars(module).update({name: getattr(import_module(f"tensorlet.{home}"), name) for name in names.split()})
 
 
 sys.meta_path.append(_FormerModules())

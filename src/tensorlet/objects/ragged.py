@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import errors, pickles
+from tensorlet.base.moved import moved_names
 from tensorlet.core import arithmetic, dtypes
 from tensorlet.core.arithmetic import cast
 from tensorlet.core.conversion import as_indices, as_tensor, static_value
@@ -715,3 +716,6 @@ def merge(x: Any, outer: int, inner: int) -> Any:
     rows = as_rows(x.values, 1, x.row_splits.dtype)
     length = (x.shape[1:2] + rows.shape[1:2]).num_elements()
     return merge(RaggedTensor(rows.values, take(rows.row_splits, x.row_splits), length), 1, inner - 1)
+
+
+__getattr__ = moved_names("tf_functions.row_partition", "DynamicRaggedShape")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+from tensorlet.base.moved import moved_names
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import state
 from tensorlet.core.raw import ops
@@ -128,3 +129,6 @@ def local_variables_initializer() -> Operation | None:
 
 def tables_initializer(name: str = "init_all_tables") -> Operation | None:
     return group(get_collection(GraphKeys.TABLE_INITIALIZERS), name=name)
+
+
+__getattr__ = moved_names("tf_functions.version1", "where")

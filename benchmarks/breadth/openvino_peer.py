@@ -28,8 +28,9 @@ def on_openvino(folder: Path, call: dict[str, Any], inputs: dict[str, np.ndarray
     import openvino as ov
 
     core = ov.Core()
-    model = core.read_model(next(path for path in folder.iterdir() if path.stem == "model"))
-    model.reshape({name: ov.PartialShape(list(x.shape)) for name, x in inputs.items()})
+    path = next(path for path in folder.iterdir() if path.stem == "model")
+    shapes = {name: ov.PartialShape(list(x.shape)) for name, x in inputs.items()}
+    model = ov.convert_model(path, input=shapes, output=call["outputs"])
     settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     if any(x.dtype.hasobject for x in inputs.values()):
