@@ -118,7 +118,8 @@ class GrowingLoop:
 
     def _trace(self, state: Sequence[Array], xp: RoutineTracer) -> list[Array]:
         self._tensors = {number: _Stretchy(xp, state[number], axes) for number, axes in self._axes.items()}
-        nowhere, own = np.zeros(stores.WORDS, INT64), []
+        nowhere = np.zeros(stores.WORDS, INT64)
+        own: list[Array] = []
 
         def packed(values: Sequence[Array], pack: Callable[[_Stretchy, Array], list[Array]]) -> list[Array]:
             kept = [x for number, x in enumerate(values) if number not in self._tensors]
