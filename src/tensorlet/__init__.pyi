@@ -89,6 +89,7 @@ from tensorlet.objects.composite import RaggedTensorSpec as RaggedTensorSpec
 from tensorlet.objects.composite import SparseTensor as SparseTensor
 from tensorlet.objects.composite import SparseTensorSpec as SparseTensorSpec
 from tensorlet.objects.critical_sections import CriticalSection as CriticalSection
+from tensorlet.objects.data.elements import NoneTensorSpec as NoneTensorSpec
 from tensorlet.objects.data.optionals import OptionalSpec as OptionalSpec
 from tensorlet.objects.functions import function as function
 from tensorlet.objects.gradients.gradient_tape import GradientTape as GradientTape
@@ -102,6 +103,7 @@ from tensorlet.objects.graphs.ordering import get_current_name_scope as get_curr
 from tensorlet.objects.graphs.ordering import group as group
 from tensorlet.objects.graphs.ordering import name_scope as name_scope
 from tensorlet.objects.graphs.ordering import no_op as no_op
+from tensorlet.objects.graphs.ordering import tuple as tuple
 from tensorlet.objects.graphs.symbolic import Operation as Operation
 from tensorlet.objects.module import Module as Module
 from tensorlet.objects.tensor_array import TensorArray as TensorArray
@@ -118,6 +120,7 @@ from tensorlet.objects.tracing.mapping import scan as scan
 from tensorlet.objects.tracing.mapping import vectorized_map as vectorized_map
 from tensorlet.objects.tracing.py_functions import numpy_function as numpy_function
 from tensorlet.objects.tracing.py_functions import py_function as py_function
+from tensorlet.objects.v1.gradients import AggregationMethod as AggregationMethod
 from tensorlet.objects.v1.gradients import gradients as gradients
 from tensorlet.objects.v1.gradients import hessians as hessians
 from tensorlet.objects.v1.importing import import_graph_def as import_graph_def

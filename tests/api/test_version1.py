@@ -16,6 +16,7 @@ import tensorlet
 
 mine, theirs = tensorlet.compat.v1, tensorflow.compat.v1
 MADE_BY_THE_LIBRARY = {"DType", "Iterator", "Operation", "RaggedTensor", "StrategyExtended", "Tensor", "VariableScope"}
+MADE_BY_THE_LIBRARY |= {"DynamicRaggedShape", "RowPartition"}
 
 
 def callables(module, other, prefix=""):
@@ -51,7 +52,8 @@ def departure(function, model):
 
 def test_every_name_has_version_1s_parameters():
     found = {path: departure(function, model) for path, function, model in callables(mine, theirs)}
-    assert len(found) > 800 and not {path: how for path, how in found.items() if how}
+    departures = [f"{path}: {how}" for path, how in found.items() if how]
+    assert len(found) > 800 and not departures, "\n".join(departures)
 
 
 def test_flat_names_stand_for_what_they_do_in_tensorflow():

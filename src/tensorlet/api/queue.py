@@ -1,7 +1,6 @@
 """`tf.queue`."""
 
-from tensorlet.api import not_implemented as _not_implemented
-from tensorlet.objects.queues import FIFOQueue
+from tensorlet.api import lazy_names as _lazy_names
 
-__all__ = ["FIFOQueue"]
-__getattr__ = _not_implemented(__name__)
+_NAMES = {"tensorlet.objects.queues": "FIFOQueue PaddingFIFOQueue PriorityQueue QueueBase RandomShuffleQueue"}
+__getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)

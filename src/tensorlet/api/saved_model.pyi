@@ -3,10 +3,24 @@
 # fmt: off
 from tensorlet.objects.tracking import Asset as Asset
 from tensorlet.saving.constants import ASSETS_DIRECTORY as ASSETS_DIRECTORY
+from tensorlet.saving.constants import ASSETS_KEY as ASSETS_KEY
+from tensorlet.saving.constants import CLASSIFY_INPUTS as CLASSIFY_INPUTS
+from tensorlet.saving.constants import CLASSIFY_METHOD_NAME as CLASSIFY_METHOD_NAME
+from tensorlet.saving.constants import CLASSIFY_OUTPUT_CLASSES as CLASSIFY_OUTPUT_CLASSES
+from tensorlet.saving.constants import CLASSIFY_OUTPUT_SCORES as CLASSIFY_OUTPUT_SCORES
+from tensorlet.saving.constants import DEBUG_DIRECTORY as DEBUG_DIRECTORY
+from tensorlet.saving.constants import DEBUG_INFO_FILENAME_PB as DEBUG_INFO_FILENAME_PB
 from tensorlet.saving.constants import DEFAULT_SERVING_SIGNATURE_DEF_KEY as DEFAULT_SERVING_SIGNATURE_DEF_KEY
 from tensorlet.saving.constants import GPU as GPU
+from tensorlet.saving.constants import PREDICT_INPUTS as PREDICT_INPUTS
+from tensorlet.saving.constants import PREDICT_METHOD_NAME as PREDICT_METHOD_NAME
+from tensorlet.saving.constants import PREDICT_OUTPUTS as PREDICT_OUTPUTS
+from tensorlet.saving.constants import REGRESS_INPUTS as REGRESS_INPUTS
+from tensorlet.saving.constants import REGRESS_METHOD_NAME as REGRESS_METHOD_NAME
+from tensorlet.saving.constants import REGRESS_OUTPUTS as REGRESS_OUTPUTS
 from tensorlet.saving.constants import SAVED_MODEL_FILENAME_PB as SAVED_MODEL_FILENAME_PB
 from tensorlet.saving.constants import SAVED_MODEL_FILENAME_PBTXT as SAVED_MODEL_FILENAME_PBTXT
+from tensorlet.saving.constants import SAVED_MODEL_SCHEMA_VERSION as SAVED_MODEL_SCHEMA_VERSION
 from tensorlet.saving.constants import SERVING as SERVING
 from tensorlet.saving.constants import TPU as TPU
 from tensorlet.saving.constants import TRAINING as TRAINING

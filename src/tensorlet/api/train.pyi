@@ -15,7 +15,9 @@ from tensorlet.formats.messages import SequenceExample as SequenceExample
 from tensorlet.formats.messages import ServerDef as ServerDef
 from tensorlet.objects.cluster_spec import ClusterSpec as ClusterSpec
 from tensorlet.objects.moving_averages import ExponentialMovingAverage as ExponentialMovingAverage
+from tensorlet.objects.sessions.coordinator import Coordinator as Coordinator
 from tensorlet.objects.tracking import TrackableView as TrackableView
+from tensorlet.saving.checkpoints.checkpoint_state import checkpoints_iterator as checkpoints_iterator
 from tensorlet.saving.checkpoints.checkpoint_state import get_checkpoint_state as get_checkpoint_state
 from tensorlet.saving.checkpoints.checkpoint_state import latest_checkpoint as latest_checkpoint
 from tensorlet.saving.checkpoints.reader import list_variables as list_variables
@@ -23,4 +25,5 @@ from tensorlet.saving.checkpoints.reader import load_checkpoint as load_checkpoi
 from tensorlet.saving.checkpoints.reader import load_variable as load_variable
 from tensorlet.saving.checkpoints.training import Checkpoint as Checkpoint
 from tensorlet.saving.checkpoints.training import CheckpointManager as CheckpointManager
+from tensorlet.saving.checkpoints.viewing import CheckpointView as CheckpointView
 from tensorlet.saving.options import CheckpointOptions as CheckpointOptions

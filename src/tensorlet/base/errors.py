@@ -166,6 +166,10 @@ def exception_type_from_error_code(error_code: int) -> type[_CodedError]:
     return _BY_CODE[error_code]
 
 
+def error_code_from_exception_type(cls: type) -> int:
+    return getattr(cls, "_code", UNKNOWN)
+
+
 def refuse_options(options: Any, *names: str) -> None:
     """Raises if one of these options is set."""
     for name in names:

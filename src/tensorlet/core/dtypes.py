@@ -90,7 +90,7 @@ class DType:
         if self.is_floating:
             return finfo(self.storage)
         if self.is_integer:
-            return (import_module("ml_dtypes") if isinstance(self, _ExtensionType) else np).iinfo(self.storage)
+            return (import_module("ml_dtypes") if isinstance(self, _MlDType) else np).iinfo(self.storage)
         raise TypeError(f"Cannot find {wanted} value of {self}.")
 
     def is_compatible_with(self, other: Any) -> builtins.bool:
@@ -117,7 +117,7 @@ class DType:
         return f"<dtype: {self.name!r}>"
 
 
-class _ExtensionType(DType):
+class _MlDType(DType):
     """A type that NumPy gets from ml_dtypes, whose import is slower than NumPy's own and so waits until needed."""
 
     __slots__ = ()
@@ -157,7 +157,7 @@ bool = _define(10, "bool")
 qint8 = _define(11, "qint8", np.int8)
 quint8 = _define(12, "quint8", np.uint8)
 qint32 = _define(13, "qint32", np.int32)
-bfloat16 = _define(14, "bfloat16", kind=_ExtensionType)
+bfloat16 = _define(14, "bfloat16", kind=_MlDType)
 qint16 = _define(15, "qint16", np.int16)
 quint16 = _define(16, "quint16", np.uint16)
 uint16 = _define(17, "uint16")
@@ -167,16 +167,16 @@ resource = _define(20, "resource", object)
 variant = _define(21, "variant", object)
 uint32 = _define(22, "uint32")
 uint64 = _define(23, "uint64")
-float8_e5m2 = _define(24, "float8_e5m2", kind=_ExtensionType)
-float8_e4m3fn = _define(25, "float8_e4m3fn", kind=_ExtensionType)
-float8_e4m3fnuz = _define(26, "float8_e4m3fnuz", kind=_ExtensionType)
-float8_e4m3b11fnuz = _define(27, "float8_e4m3b11fnuz", kind=_ExtensionType)
-float8_e5m2fnuz = _define(28, "float8_e5m2fnuz", kind=_ExtensionType)
-int4 = _define(29, "int4", kind=_ExtensionType)
-uint4 = _define(30, "uint4", kind=_ExtensionType)
-int2 = _define(31, "int2", kind=_ExtensionType)
-uint2 = _define(32, "uint2", kind=_ExtensionType)
-float4_e2m1fn = _define(33, "float4_e2m1fn", kind=_ExtensionType)
+float8_e5m2 = _define(24, "float8_e5m2", kind=_MlDType)
+float8_e4m3fn = _define(25, "float8_e4m3fn", kind=_MlDType)
+float8_e4m3fnuz = _define(26, "float8_e4m3fnuz", kind=_MlDType)
+float8_e4m3b11fnuz = _define(27, "float8_e4m3b11fnuz", kind=_MlDType)
+float8_e5m2fnuz = _define(28, "float8_e5m2fnuz", kind=_MlDType)
+int4 = _define(29, "int4", kind=_MlDType)
+uint4 = _define(30, "uint4", kind=_MlDType)
+int2 = _define(31, "int2", kind=_MlDType)
+uint2 = _define(32, "uint2", kind=_MlDType)
+float4_e2m1fn = _define(33, "float4_e2m1fn", kind=_MlDType)
 
 ALL = tuple(dtype for enum, dtype in _BY_ENUM.items() if enum < _REF_OFFSET)
 QUANTIZED_DTYPES = frozenset(dtype for dtype in ALL if dtype.is_quantized)
@@ -190,7 +190,7 @@ _BY_PYTHON = {float: float32, str: string, bytes: string}
 
 def finfo(storage: np.dtype) -> Any:
     """`np.finfo`, for the extension types too."""
-    return (import_module("ml_dtypes") if isinstance(as_dtype(storage), _ExtensionType) else np).finfo(storage)
+    return (import_module("ml_dtypes") if isinstance(as_dtype(storage), _MlDType) else np).finfo(storage)
 
 
 def complex_of(dtype: DType) -> DType:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Any
 
 from tensorlet.base import pickles
@@ -30,6 +31,14 @@ class IndexedSlices(Operators, CompositeTensor):
     def shape(self) -> TensorShape:
         extents = None if self.dense_shape is None else static_value(self.dense_shape)
         return TensorShape(None if extents is None else extents.tolist())
+
+    name = property(attrgetter("values.name"))
+    device = property(attrgetter("values.device"))
+    op = property(attrgetter("values.op"))
+    graph = property(attrgetter("values.graph"))
+
+    def consumers(self) -> list[Any]:
+        return list(dict.fromkeys(user for part in self._components() for user in part.consumers()))  # type: ignore[attr-defined]
 
     def _as_tensor(self) -> Tensor:
         if self.dense_shape is None:

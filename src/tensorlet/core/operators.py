@@ -58,6 +58,8 @@ class Operators(AnyTensor):
         """A hashable stand-in, for sets and the keys of dicts."""
         return Reference(self)
 
+    experimental_ref = ref
+
 
 class Reference:
     """Equal to another if both refer to the same object."""
@@ -72,6 +74,9 @@ class Reference:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Reference) and self._wrapped is other._wrapped
+
+    def __lt__(self, other: Reference) -> bool:
+        return id(self._wrapped) < id(other._wrapped)
 
     def __hash__(self) -> int:
         return id(self._wrapped)

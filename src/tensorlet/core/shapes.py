@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from importlib import import_module
 from typing import Any, overload
 
 from tensorlet.base import pickles
@@ -24,10 +26,60 @@ def _extent(value: Any) -> int | None:
     return extent
 
 
-class Dimension(int):
-    """An extent in `TensorShape.dims`, which programs read as `.value`. An unknown one is of another class."""
+class _AnyDimension:
+    """Arithmetic with an unknown extent gives an unknown one, and a comparison with one gives None."""
 
     __slots__ = ()
+    value: Any
+
+    def is_compatible_with(self, other: Any) -> bool:
+        return self.value is None or _extent(other) in (None, self.value)
+
+    def assert_is_compatible_with(self, other: Any) -> None:
+        if not self.is_compatible_with(other):
+            raise ValueError(f"The extents {self} and {other} differ.")
+
+    def merge_with(self, other: Any) -> Dimension:
+        self.assert_is_compatible_with(other)
+        return Dimension(other if self.value is None else self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dimension, (self.value,)
+
+    def __repr__(self) -> str:
+        return f"Dimension({self.value})"
+
+    def __str__(self) -> str:
+        return "?" if self.value is None else str(self.value)
+
+
+def _add_operator(name: str, compares: bool) -> None:
+    def apply(self: Any, other: Any) -> Any:
+        if other is None or other is _UNKNOWN or (self is _UNKNOWN and isinstance(other, int)):
+            return None if compares else _UNKNOWN
+        result = NotImplemented if self is _UNKNOWN else getattr(int, name)(self, other)
+        return Dimension(result) if type(result) is int and result >= 0 else result
+
+    setattr(_AnyDimension, name, apply)
+
+
+for _name in ("add", "sub", "mul", "floordiv", "mod"):
+    _add_operator(f"__{_name}__", compares=False)
+    _add_operator(f"__r{_name}__", compares=False)
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    _add_operator(f"__{_name}__", compares=True)
+
+
+class _Dimensions(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, _AnyDimension)
+
+
+class Dimension(_AnyDimension, int, metaclass=_Dimensions):
+    """An extent in `TensorShape.dims`, which programs read as `.value`. A known one is also an int."""
+
+    __slots__ = ()
+    __hash__ = int.__hash__
 
     def __new__(cls, value: Any) -> Any:
         extent = _extent(value)
@@ -37,24 +89,12 @@ class Dimension(int):
     def value(self) -> int:
         return int(self)
 
-    def is_compatible_with(self, other: Any) -> bool:
-        return _extent(other) in (None, self)
 
-
-class _UnknownDimension:
+class _UnknownDimension(_AnyDimension):
     value = None
-
-    def is_compatible_with(self, other: Any) -> bool:
-        return True
-
-    def __eq__(self, other: object) -> bool:
-        return other is None or other is self
 
     def __bool__(self) -> bool:
         return False
-
-    def __repr__(self) -> str:
-        return "None"
 
 
 _UNKNOWN = _UnknownDimension()
@@ -137,6 +177,16 @@ class TensorShape:
             return TensorShape(None)
         return TensorShape([a if a == b else None for a, b in zip(mine, theirs)])
 
+    def most_specific_common_supertype(self, others: Sequence[Any]) -> TensorShape | None:
+        if not all(isinstance(other, TensorShape) for other in others):
+            return None
+        return functools.reduce(TensorShape.most_specific_compatible_shape, others, self)
+
+    def as_proto(self) -> Any:
+        """A TensorShapeProto. The messages are in a higher layer, and cost time to load."""
+        extents = [{"size": -1 if size is None else size} for size in self._dims or ()]
+        return import_module("tensorlet.formats.messages").TensorShapeProto(dim=extents, unknown_rank=not self)
+
     def concatenate(self, other: Any) -> TensorShape:
         mine, theirs = self._dims, as_shape(other)._dims
         return TensorShape(None if mine is None or theirs is None else mine + theirs)
@@ -216,7 +266,7 @@ class TensorShape:
         return TensorShape, (self._dims,)
 
     def __repr__(self) -> str:
-        return f"TensorShape({self.dims})"
+        return f"TensorShape({None if self._dims is None else list(self._dims)})"
 
     def __str__(self) -> str:
         return "<unknown>" if self._dims is None else str(self._dims)

@@ -159,5 +159,10 @@ def lookup(name: str) -> Any:
     return _named[name]
 
 
+def deserialized(cls: Any, serialization: Sequence[Any]) -> Any:
+    return cls._deserialize(serialization)
+
+
+registered = _named.get
 serialization_of = methodcaller("_serialize")
 """For other packages."""

@@ -163,7 +163,7 @@ PRIVATE_NAMES = {
     "core.framework.graph_pb2": _from(_MESSAGES, "GraphDef"),
     "core.framework.node_def_pb2": _from(_MESSAGES, "NodeDef"),
     "core.framework.summary_pb2": _from(_MESSAGES, "HistogramProto Summary SummaryMetadata"),
-    "core.util.event_pb2": _from(_MESSAGES, "Event TaggedRunMetadata"),
+    "core.util.event_pb2": _from(_MESSAGES, "Event SessionLog TaggedRunMetadata"),
     "python.summary.summary_iterator": _from(f"{_V1}.train", "summary_iterator"),
     "core.framework.tensor_pb2": _from(_MESSAGES, "TensorProto"),
     "core.framework.tensor_shape_pb2": _from(_MESSAGES, "TensorShapeProto"),
@@ -172,8 +172,11 @@ PRIVATE_NAMES = {
     "core.protobuf.error_codes_pb2": {},
     "core.protobuf.named_tensor_pb2": {},
     "core.protobuf.config_pb2": _from(_MESSAGES, "ConfigProto GPUOptions RunMetadata RunOptions")
+    | _from(_MESSAGES, "GraphOptions OptimizerOptions")
     | _from(_KERAS_SUPPORT, "CallableOptions"),
     "core.protobuf.meta_graph_pb2": _from(_MESSAGES, "MetaGraphDef SignatureDef TensorInfo"),
+    "core.protobuf.rewriter_config_pb2": _from(_MESSAGES, "RewriterConfig"),
+    "core.protobuf.saver_pb2": _from(_MESSAGES, "SaverDef"),
     "core.protobuf.saved_model_pb2": _from(_MESSAGES, "SavedModel"),
     "python.client.session": _from(_V1, "InteractiveSession Session"),
     "python.framework.importer": _from(_V1, "import_graph_def"),

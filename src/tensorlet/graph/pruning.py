@@ -8,7 +8,7 @@ from dataclasses import replace
 from tensorlet.base import errors
 from tensorlet.base.timeouts import interruptible
 from tensorlet.base.walking import post_order
-from tensorlet.graph.form import Function, Node, Output
+from tensorlet.graph.form import Function, Node, Output, callees
 
 
 def in_order(function: Function) -> list[Node]:
@@ -46,6 +46,37 @@ def prune(function: Function) -> Function:
         for index, source in enumerate(function.inputs)
     }
     return copy_of(function, needed_nodes(function), arguments)
+
+
+def drop_unused_results(function: Function) -> None:
+    """Has each stateful branch of a pruned function give only what is used, so that nothing else of it runs."""
+    nodes = function.graph.nodes.values()
+    branches = [node for node in nodes if node.op in ("If", "Case") and list(callees(node.attrs))]
+    if not branches:
+        return
+    used = {*function.outputs, *(source for node in nodes for source in node.inputs)}
+    awaited = {*function.targets, *(other for node in nodes for other in node.control)}
+    moved: dict[Output, Output] = {}
+    for node in branches:
+        ports = tuple(output.port for output in node.outputs if output in used)
+        if node in awaited or len(ports) == len(node.dtypes):
+            continue
+        for key, value in node.attrs.items():
+            if key in ("Tout", "output_shapes"):
+                node.attrs[key] = value and tuple(value[port] for port in ports)
+            elif key.endswith(("_branch", "branches")):
+                several = isinstance(value, tuple)
+                node.attrs[key] = tuple(_giving(f, ports) for f in value) if several else _giving(value, ports)
+        node.dtypes = node.attrs["Tout"]
+        moved |= {Output(node, port): Output(node, place) for place, port in enumerate(ports)}
+    for holder in (function.outputs, *(node.inputs for node in nodes)) if moved else ():
+        holder[:] = [moved.get(source, source) for source in holder]
+
+
+def _giving(function: Function, ports: tuple[int, ...]) -> Function:
+    outputs = [function.outputs[port] for port in ports]
+    narrowed = Function(function.name, function.graph, function.inputs, outputs, function.targets)
+    return function.derived.setdefault(("giving", ports), narrowed)
 
 
 def copy_of(function: Function, nodes: Iterable[Node], arguments: Mapping[Output, Node]) -> Function:

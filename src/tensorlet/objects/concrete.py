@@ -22,7 +22,8 @@ from tensorlet.objects import nest
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
 from tensorlet.objects.tracing.arguments import is_spec, match, require_aliases, variable_handles
 from tensorlet.objects.tracing.calling import call
-from tensorlet.objects.tracing.func_graph import FuncGraph, fact_of
+from tensorlet.objects.tracing.func_graph import CallTimeValue, FuncGraph, fact_of
+from tensorlet.objects.tracing.signature_text import signature_text
 from tensorlet.objects.tracing.views import TraceView, confined, view_of
 from tensorlet.objects.variables import Variable, VariableSpec
 from tensorlet.runtime.devices.scoped_gpu import returning_to
@@ -94,7 +95,9 @@ class ConcreteFunction:
         """From the arguments' arrays to the packed results, if those and the captures are all that a plan needs."""
         function, count = self._function, len(self._input_specs)
         given = [source.dtype for source in function.inputs]
-        if dtypes.resource in given[:count] or any(x._handler() for x in self.captured_inputs):
+        if dtypes.resource in given[:count] or any(
+            x._handler() or type(x) is CallTimeValue for x in self.captured_inputs
+        ):
             return None
         if given[count:] != [x.dtype for x in self.captured_inputs]:
             raise errors.InvalidArgumentError(None, None, f"The inputs of {function.name!r} do not fit its signature")
@@ -171,7 +174,11 @@ class ConcreteFunction:
 
     @property
     def graph(self) -> FuncGraph:
-        return self._view.graph
+        view = self._view
+        if not view.graph._captures:  # a loaded function's, which takes them as plain inputs
+            pairs = zip(self.captured_inputs, view.inputs[len(self._input_specs) :])
+            view.graph._listed_captures = list(pairs)
+        return view.graph
 
     @property
     def inputs(self) -> list[SymbolicTensor]:
@@ -212,10 +219,15 @@ class ConcreteFunction:
         return f"({', '.join([*map(repr, args), *(f'{key}={value!r}' for key, value in kwargs.items())])})"
 
     def pretty_printed_signature(self, verbose: bool = True) -> str:
-        return f"{self.name}{self._text()} -> {self._results!r}"
+        args, kwargs = self.structured_input_signature
+        parts = self._parameters, args, kwargs, self._results, self.captured_inputs
+        return signature_text(*parts, verbose, is_loaded=self._environment is not None)
+
+    def __str__(self) -> str:
+        return f"ConcreteFunction {self.pretty_printed_signature()}"
 
     def __repr__(self) -> str:
-        return f"<ConcreteFunction {self._text()} -> {self._results!r}>"
+        return f"<ConcreteFunction {self.pretty_printed_signature(verbose=False)} at 0x{id(self):X}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         owners = [resources.owners.get(id(x), x) for x in self.captured_inputs]

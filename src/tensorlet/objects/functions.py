@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import logging
 import sys
+import time
 import types
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -42,6 +44,8 @@ MAX_REMEMBERED = 1024
 """How many kinds of call are mapped straight to their traces."""
 _SCALARS = frozenset({bool, int, str, bytes, type(None)})
 _ANY_ARGUMENTS = inspect.signature(lambda *args, **kwargs: None)
+_FREQUENT = 5
+_recent_traces: weakref.WeakKeyDictionary[Any, list[tuple[float, float]] | None] = weakref.WeakKeyDictionary()
 _eagerly = False
 _noted: dict[ConcreteFunction, None] | None = None
 _diverted = False
@@ -197,10 +201,13 @@ class Function:
         if key is not None and any(type(value) is ndarray for value in given):
             given = self._arrays_as_tensors(given)
             args, kwargs = given[: len(args)], dict(zip(kwargs, given[len(args) :]))
+        began, count = time.monotonic(), self._tracing_count
         concrete, tensors = self._resolve(self._bind(args, kwargs))
         if _noted is not None and state.graph is None:
             _noted[concrete] = None
         result = concrete._call_flat(tensors)
+        if self._tracing_count > count and state.graph is None:
+            _note_trace(self, began)
         if key is not None and concrete in self._traces and self._repeats(given, tensors) and concrete._direct:
             self._direct.add(key, concrete._direct)
         return result
@@ -254,6 +261,9 @@ class Function:
                 tensors = match(self.input_signature, args[:count], convert=True, path="args")
                 if nest.tensor_specs(rest := nest.map_structure(type_of, (args[count:], kwargs))):
                     raise TypeError("it does not cover all the tensors that were passed")
+                for parameter in list(self._parameters.parameters.values())[count:]:
+                    if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and parameter.default is parameter.empty:
+                        raise TypeError(f"it has no spec for {parameter.name}")
             except TypeError as error:
                 raise TypeError(f"The arguments of {self.__name__} do not fit its input_signature: {error}") from None
             signature = (*self.input_signature, *rest[0]), rest[1]
@@ -382,6 +392,21 @@ class Function:
         return f"<tf.function {self.__name__} with {len(self._traces)} trace(s)>"
 
 
+def _note_trace(function: Function, began: float) -> None:
+    """Warns, once for each piece of code, if its last few traces took most of the time since the first of them."""
+    code = getattr(function._python_function, "__code__", None)
+    spans = _recent_traces.setdefault(code, []) if isinstance(code, types.CodeType) else None
+    if spans is None:
+        return
+    spans[:] = [*spans[1 - _FREQUENT :], (began, time.monotonic())]
+    if len(spans) == _FREQUENT and 2 * sum(end - start for start, end in spans) > spans[-1][1] - spans[0][0]:
+        _recent_traces[code] = None
+        logging.getLogger("tensorflow").warning(
+            f"{function.__name__} spent most of its last {_FREQUENT} new calls on retracing. To trace less often, "
+            "make the function once, pass tensors rather than Python numbers, or set reduce_retracing=True."
+        )
+
+
 class _Alternative(Function):
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> Any:
         return DeferredTrace(functools.partial(super().get_concrete_function, *args, **kwargs))
@@ -389,6 +414,14 @@ class _Alternative(Function):
 
 # For other packages. `Function` itself has only TensorFlow's names.
 all_traces = Function._list_all_concrete_functions
+
+
+def jit_compile_of(function: Function) -> bool | None:
+    return None if function._jit_compile is None else bool(function._jit_compile)
+
+
+def set_jit_compile(function: Function, value: bool | None) -> None:
+    function._jit_compile = value
 
 
 def function(
@@ -411,7 +444,7 @@ def function(
             raise TypeError(f"{python_function!r} is not a callable object.")
         relax = reduce_retracing or bool(experimental_relax_shapes)
         kind = _Alternative if is_alternative(experimental_attributes) else Function
-        compiles = jit_compile or experimental_compile
+        compiles = experimental_compile if jit_compile is None else jit_compile
         return kind(python_function, input_signature, relax, compiles, autograph, experimental_autograph_options)
 
     return decorate if func is None else decorate(func)

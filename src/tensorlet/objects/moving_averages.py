@@ -36,7 +36,7 @@ class ExponentialMovingAverage:
             first = value.read_value
             if state.graph is not None and not state.graph.building_function:
                 state.graph.add_to_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, value)
-                first = value.initialized_value  # type: ignore[attr-defined]
+                first = value.initialized_value
         elif state.graph is None:
             raise TypeError(
                 "ExponentialMovingAverage does not support non-Variable tensors when eager execution is on."

@@ -20,6 +20,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.objects.graphs.graph_scopes import GraphKeys
 from tensorlet.objects.tracing.func_graph import init_scope
 from tensorlet.objects.tracking import Asset, AutoTrackable, TrackableResource
+from tensorlet.objects.values import convert_to_tensor
 
 
 def _mapped(keys: Any, function: Callable[[Any], Tensor]) -> Any:
@@ -68,6 +69,10 @@ class TextFileInitializer(AutoTrackable):
                 raise ValueError(f"`{what}_index` = {index} does not give {what}s of {dtype.name}.")
         if vocab_size is not None and vocab_size <= 0:
             raise ValueError(f"`vocab_size` must be positive, not {vocab_size}.")
+        if isinstance(filename, Tensor) and filename.dtype is not dtypes.string:
+            raise TypeError(f"`filename` must be a string, not {filename.dtype.name}.")
+        if not isinstance(filename, Tensor) and not filename:
+            raise ValueError("`filename` must not be empty.")
         fixed = isinstance(filename, str | bytes | os.PathLike) and state.graph is None
         self._filename = Asset(filename) if fixed else filename
         self._attrs = {
@@ -79,12 +84,18 @@ class TextFileInitializer(AutoTrackable):
         }
 
     def initialize(self, table: Any) -> Any:
-        path = getattr(self._filename, "asset_path", self._filename)
+        path: Any = getattr(self._filename, "asset_path", self._filename)
+        if state.graph is not None and not state.graph.building_function:
+            path = convert_to_tensor(path, dtypes.string, name="asset_filepath")
+            if state.graph.as_graph_element(path).op.type == "Const":
+                state.graph.add_to_collection(GraphKeys.ASSET_FILEPATHS, path)
         return ops.InitializeTableFromTextFileV2(table.resource_handle, path, **self._attrs)
 
 
 class LookupTable(TrackableResource):
     """A resource that `_create_resource` makes and `_initialize` fills, at once or in a graph."""
+
+    _key_rank: Any = 0
 
     def __init__(self, key_dtype: Any, value_dtype: Any, default_value: Any, name: str | None) -> None:
         self.key_dtype, self.value_dtype, self.name = as_dtype(key_dtype), as_dtype(value_dtype), name
@@ -99,11 +110,16 @@ class LookupTable(TrackableResource):
     def _create_resource(self) -> Tensor:
         raise NotImplementedError
 
-    def _new_handle(self, op: str, **attrs: Any) -> Tensor:
+    def _new_handle(self, op: str, *inputs: Tensor, **attrs: Any) -> Tensor:
         """An eager table has no name, so that it goes when its handle does."""
         shared_name = None if state.graph is None else self._shared_name
         return getattr(ops, op)(
-            key_dtype=self.key_dtype, value_dtype=self.value_dtype, shared_name=shared_name, name=self.name, **attrs
+            *inputs,
+            key_dtype=self.key_dtype,
+            value_dtype=self.value_dtype,
+            shared_name=shared_name,
+            name=self.name,
+            **attrs,
         )
 
     def _keys(self, keys: Any) -> Tensor:
@@ -114,7 +130,7 @@ class LookupTable(TrackableResource):
     def _find(self, keys: Any, default: Tensor, name: str | None) -> Tensor:
         keys = self._keys(keys)
         values = ops.LookupTableFindV2(self.resource_handle, keys, default, name=name)
-        values.set_shape(keys.shape + self.default_value.shape)
+        values.set_shape(keys.shape[: -self._key_rank or None] + self.default_value.shape)
         return values
 
     def lookup(self, keys: Any, name: str | None = None) -> Any:
@@ -177,6 +193,9 @@ class MutableHashTable(LookupTable):
             else self._new_handle("MutableHashTableV2")
         )
 
+    def _keys(self, keys: Any) -> Tensor:
+        return as_tensor(keys, self.key_dtype)
+
     def lookup(self, keys: Any, dynamic_default_values: Any = None, name: str | None = None) -> Any:  # type: ignore[override]
         """The value of each key, or else of `dynamic_default_values`, or else the default."""
         default = self.default_value if dynamic_default_values is None else dynamic_default_values
@@ -191,6 +210,35 @@ class MutableHashTable(LookupTable):
     def remove(self, keys: Any, name: str | None = None) -> Any:
         """Removes those of the keys that are present."""
         return ops.LookupTableRemoveV2(self.resource_handle, self._keys(keys), name=name)
+
+
+class DenseHashTable(MutableHashTable):
+    """A mutable table with open addressing. Its keys may be vectors, and two of them are reserved."""
+
+    def __init__(
+        self,
+        key_dtype: Any,
+        value_dtype: Any,
+        default_value: Any,
+        empty_key: Any,
+        deleted_key: Any,
+        initial_num_buckets: int | None = None,
+        name: str | None = "MutableDenseHashTable",
+        checkpoint: bool = True,
+        experimental_is_anonymous: bool = False,
+    ) -> None:
+        self._empty_key, self._deleted_key = as_tensor(empty_key, key_dtype), as_tensor(deleted_key, key_dtype)
+        self._key_rank, self._buckets = self._empty_key.shape.rank, initial_num_buckets
+        super().__init__(key_dtype, value_dtype, default_value, name or "MutableDenseHashTable", checkpoint)
+
+    def _create_resource(self) -> Tensor:
+        attrs = {"value_shape": self.default_value.shape, "initial_num_buckets": self._buckets}
+        return self._new_handle("MutableDenseHashTableV2", self._empty_key, self._deleted_key, **attrs)
+
+    def lookup(self, keys: Any, name: str | None = None) -> Any:  # type: ignore[override]
+        return self._find(keys, self.default_value, name)
+
+    insert_or_assign, erase = MutableHashTable.insert, MutableHashTable.remove
 
 
 @dataclass(frozen=True)

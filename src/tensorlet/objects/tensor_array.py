@@ -12,6 +12,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor, static_value
 from tensorlet.core.dispatch import state
 from tensorlet.core.dtypes import DType, as_dtype
+from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec
@@ -134,7 +135,8 @@ class TensorArray(CompositeTensor):
         tensor = as_tensor(value, dtype_hint=self.dtype)
         if tensor.dtype is not self.dtype:
             message = f"TensorArray dtype is {self.dtype.name} but Op is trying to write dtype {tensor.dtype.name}"
-            raise errors.InvalidArgumentError(None, None, message) if state.graph is None else ValueError(message)
+            in_graph = ValueError if isinstance(value, AnyTensor) else TypeError
+            raise errors.InvalidArgumentError(None, None, message) if state.graph is None else in_graph(message)
         return tensor
 
     def _after(self, flow: Tensor, written: TensorShape, resized: bool = False) -> TensorArray:
@@ -203,9 +205,13 @@ class TensorArray(CompositeTensor):
         return self._after(flow, value.shape[1:], resized=True)
 
     def split(self, value: Any, lengths: Any, name: str | None = None) -> TensorArray:
-        value, lengths = self._value(value), ops.Cast(lengths, DstT=dtypes.int64)
-        flow = ops.TensorListSplit(value, as_operand(self.element_shape), lengths, name=name)
-        return self._after(flow, TensorShape([None]) + value.shape[1:], resized=True)
+        value, known = self._value(value), static_value(lengths)
+        flow = ops.TensorListSplit(
+            value, as_operand(self.element_shape), ops.Cast(lengths, DstT=dtypes.int64), name=name
+        )
+        is_even = known is not None and len(np.unique(known)) == 1
+        written = TensorShape([int(known.max())]) + value.shape[1:] if is_even else TensorShape(None)  # type: ignore[union-attr]
+        return self._after(flow, written, resized=True)
 
     def identity(self) -> TensorArray:
         return self._after(ops.Identity(self.flow), self.element_shape)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import inspect
 import itertools
+import re
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tensorlet.base import errors, pickles
+from tensorlet.base import pickles
 from tensorlet.core import dtypes, resources
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import scoped, state
@@ -60,6 +61,46 @@ class VariableSynchronization(enum.Enum):
 
 class VariableAggregation(enum.Enum):
     NONE, SUM, MEAN, ONLY_FIRST_REPLICA = range(4)
+    ONLY_FIRST_TOWER = ONLY_FIRST_REPLICA
+
+
+class SaveSliceInfo:
+    """Which part of a larger variable a variable is."""
+
+    def __init__(
+        self,
+        full_name: str = "",
+        full_shape: Any = None,
+        var_offset: Any = None,
+        var_shape: Any = None,
+        save_slice_info_def: Any = None,
+        import_scope: str | None = None,
+    ) -> None:
+        if (saved := save_slice_info_def) is not None:
+            full_name = f"{import_scope}/{saved.full_name}" if import_scope else saved.full_name
+            full_shape, var_offset, var_shape = map(list, (saved.full_shape, saved.var_offset, saved.var_shape))
+        self.full_name, self.full_shape, self.var_offset, self.var_shape = full_name, full_shape, var_offset, var_shape
+
+    @property
+    def spec(self) -> str:
+        """As checkpoints spell it."""
+        extents = ":".join(f"{start},{length}" for start, length in zip(self.var_offset, self.var_shape))
+        return " ".join([*map(str, self.full_shape), extents])
+
+    @classmethod
+    def from_spec(cls, spec: str) -> SaveSliceInfo:
+        if not spec:
+            return cls()
+        if not re.fullmatch(r"(\d+ )+\d+,\d+(:\d+,\d+)*", spec) or spec.count(" ") != spec.count(","):
+            raise ValueError(f"A slice is written as in '10 4 0,5:0,4', with a pair for each extent, not {spec!r}.")
+        numbers, rank = [*map(int, re.findall(r"\d+", spec))], spec.count(",")
+        return cls("", numbers[:rank], numbers[rank::2], numbers[rank + 1 :: 2])
+
+    def to_proto(self, export_scope: str | None = None) -> Any:
+        from tensorlet.formats import messages
+
+        name = self.full_name.removeprefix(f"{export_scope}/") if export_scope else self.full_name
+        return messages.SaveSliceInfoDef(**vars(self) | {"full_name": name})
 
 
 class _Creators(threading.local):
@@ -87,10 +128,22 @@ def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[Non
         _creators.entered = outer
 
 
+class _NothingToInitialize:
+    """The `initializer` of an eager variable, which has its value: None, or for a session's graph an empty op."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        in_session = instance is not None and state.graph is not None and not state.graph.building_function
+        return ops.NoOp(name="initialized") if in_session else None
+
+
 class _Creating(type):
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         create: Callable[..., Any] = super().__call__
         kwargs.pop("per_worker_variable", None)  # with one replica, every variable is its worker's own
+        if kwargs.get("variable_def") is not None:
+            if args or kwargs.get("initial_value") is not None:
+                raise ValueError("Give either an `initial_value` or a `variable_def`.")
+            return Variable.from_proto(kwargs["variable_def"], kwargs.get("import_scope"))
         if cls is not Variable or not _creators.entered:
             return create(*args, **kwargs)
         arguments = inspect.signature(Variable.__init__).bind(None, *args, **kwargs)
@@ -105,8 +158,9 @@ class _Creating(type):
 class Variable(Operators, Trackable, metaclass=_Creating):
     """A tensor that can be assigned. Reads are snapshots: a later assignment does not change them."""
 
-    initializer: Any = None
-    """Only a variable in a session's graph has one."""
+    initializer: Any = _NothingToInitialize()
+    SaveSliceInfo = SaveSliceInfo
+    _checks_shape = True
 
     def __init_subclass__(cls) -> None:
         """A subclass may say how it converts to a tensor, as one that wraps another variable does."""
@@ -129,12 +183,14 @@ class Variable(Operators, Trackable, metaclass=_Creating):
         shape: Any = None,
         experimental_enable_variable_lifting: bool = True,
     ) -> None:
-        if variable_def is not None:
-            raise errors.UnimplementedError(None, None, "Tensorlet does not implement tf.Variable's variable_def")
+        if constraint is not None and not callable(constraint):
+            raise ValueError(f"A constraint is a function, not {constraint!r}.")
         if initial_value is None:
             raise ValueError("The `initial_value` arg to `tf.Variable` must be specified.")
         self.trainable = synchronization is not VariableSynchronization.ON_READ if trainable is None else trainable
         self.constraint, self.synchronization, self.aggregation = constraint, synchronization, aggregation
+        if not validate_shape:
+            self._checks_shape = False
         _creators.made += 1
         create = create_eagerly if state.graph is None else state.graph._create_variable
         prefix = state.name_prefix if state.graph is None else ""
@@ -159,6 +215,13 @@ class Variable(Operators, Trackable, metaclass=_Creating):
         self._attach(handle, name, like.dtype, like.shape)
         return self
 
+    @staticmethod
+    def from_proto(variable_def: Any, import_scope: str | None = None) -> Variable:
+        """The variable of the default graph that a VariableDef describes."""
+        if state.graph is None:
+            raise ValueError("A `variable_def` describes a variable of a graph, and there is no default graph.")
+        return state.graph._variable_from(variable_def, f"{import_scope}/" if import_scope else "")
+
     @property
     def dtype(self) -> DType:
         return self._dtype
@@ -169,6 +232,9 @@ class Variable(Operators, Trackable, metaclass=_Creating):
 
     def get_shape(self) -> TensorShape:
         return self._shape
+
+    def set_shape(self, shape: Any) -> None:
+        self._shape = self._shape.merge_with(shape)
 
     @property
     def device(self) -> str:
@@ -220,6 +286,16 @@ class Variable(Operators, Trackable, metaclass=_Creating):
     def numpy(self) -> Any:
         return self._present().numpy()
 
+    def initialized_value(self) -> Any:
+        return self.read_value()
+
+    def load(self, value: Any, session: Any = None) -> None:
+        self.assign(value)
+
+    def count_up_to(self, limit: int) -> Tensor:
+        """Adds one, and gives the value before. At the limit it is an OutOfRangeError."""
+        return ops.ResourceCountUpTo(self.handle, limit=limit, T=self._dtype)
+
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
         return ops.ResourceGather(self.handle, indices, dtype=self._dtype, name=name)
 
@@ -233,16 +309,18 @@ class Variable(Operators, Trackable, metaclass=_Creating):
         """What an update gives: the variable, or in a session's graph a read that waits for the update."""
         if not read_value:
             return operation
-        if operation is None or operation.graph.building_function:
+        if operation is None or operation.graph._orders_updates:
             self._last_update = operation and weakref.ref(operation)
             return self
-        with operation.graph.control_dependencies([operation]):
-            return self.read_value()
+        return operation.graph._read_after(operation, self)
 
     def assign(self, value: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True) -> Any:
         tensor = as_tensor(value, self._dtype)
-        if not self._shape.is_compatible_with(tensor.shape):
-            raise ValueError(f"Cannot assign a value of shape {tensor.shape} to {self.name}, of shape {self._shape}")
+        if not self._shape.is_compatible_with(shape := tensor.shape):
+            raise ValueError(f"Cannot assign a value of shape {shape} to {self.name}, of shape {self._shape}")
+        if type(tensor) is not Tensor and self._shape.is_fully_defined() and shape != self._shape:
+            checked = ops.AssignVariableOp(self.handle, tensor, validate_shape=self._checks_shape, name=name)
+            return self._updated(checked, read_value)
         return self._updated(ops.AssignVariableOp(self.handle, tensor, name=name), read_value)
 
     def assign_add(self, delta: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True) -> Any:
@@ -254,7 +332,10 @@ class Variable(Operators, Trackable, metaclass=_Creating):
     def _scatter(self, op: Callable[..., Any], delta: IndexedSlices, name: str | None) -> Any:
         if not isinstance(delta, IndexedSlices):
             raise TypeError(f"Argument `sparse_delta` must be a `tf.IndexedSlices`. Received arg: {delta!r}")
-        return self._updated(op(self.handle, delta.indices, as_tensor(delta.values, self._dtype), name=name))
+        values = as_tensor(delta.values, self._dtype)
+        if state.graph is not None and values.shape.rank != 0:
+            values.shape.assert_is_compatible_with(delta.indices.shape + self._shape[1:])
+        return self._updated(op(self.handle, delta.indices, values, name=name))
 
     def scatter_update(self, sparse_delta: IndexedSlices, use_locking: bool = False, name: str | None = None) -> Any:
         return self._scatter(ops.ResourceScatterUpdate, sparse_delta, name)
@@ -276,6 +357,19 @@ class Variable(Operators, Trackable, metaclass=_Creating):
 
     def scatter_max(self, sparse_delta: IndexedSlices, use_locking: bool = False, name: str | None = None) -> Any:
         return self._scatter(ops.ResourceScatterMax, sparse_delta, name)
+
+    def batch_scatter_update(
+        self, sparse_delta: IndexedSlices, use_locking: bool = False, name: str | None = None
+    ) -> Any:
+        """The last axis of the indices picks places on the variable's axis of that number. The others are batches."""
+        indices = sparse_delta.indices
+        if (rank := indices.shape.rank) is None:
+            raise ValueError("The rank of the indices must be known, to tell which axes are batches.")
+        extents = ops.Shape(indices, out_type=indices.dtype)
+        counts = [ops.Range(0, extents[n], 1) for n in range(rank - 1)]
+        batches = [ops.Reshape(count, [-1] + [1] * (rank - 1 - n)) for n, count in enumerate(counts)]
+        places = ops.Pack([*(ops.BroadcastTo(batch, extents) for batch in batches), indices], axis=-1)
+        return self.scatter_nd_update(places, sparse_delta.values, name)
 
     def _scatter_nd(self, op: Callable[..., Any], indices: Any, updates: Any, name: str | None) -> Any:
         return self._updated(op(self.handle, indices, as_tensor(updates, self._dtype), name=name))
@@ -341,8 +435,12 @@ class Variable(Operators, Trackable, metaclass=_Creating):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Storage that is here is pickled itself, so that functions pickled along with the variable still share it."""
+        if hasattr(self.handle, "graph"):
+            raise NotImplementedError(f"Cannot copy or pickle {self.name}, whose values are in its graph's sessions.")
         if type(self.handle) is Tensor:
-            return Variable._from_storage, (self.handle._value, self.name, self.trainable)
+            modes = {"synchronization": self.synchronization, "aggregation": self.aggregation}
+            special = {name: mode for name, mode in modes.items() if getattr(mode, "value", None)}
+            return Variable._from_storage, (self.handle._value, self.name, self.trainable), special or None
         return Variable, (self.numpy(), self.trainable, True, None, self.name.removesuffix(":0"))
 
     def __repr__(self) -> str:

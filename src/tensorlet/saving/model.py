@@ -15,6 +15,7 @@ from tensorlet.base import errors, pickles
 from tensorlet.base.redaction import redacted
 from tensorlet.core import dtypes, resources
 from tensorlet.core.context import Environment
+from tensorlet.core.dispatch import state
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import as_bytes
 from tensorlet.core.tensors import Tensor
@@ -60,6 +61,9 @@ class Loader:
         self.environment: Environment = carried["environment"] if carried else Environment()
         self.environment.files, self.environment.gpu = FileAccess([folder]), scoped_backend()
         self.checkpoint_prefix = filesystem.join(folder, "variables", "variables")
+        scope = "" if state.graph is None else state.graph.get_name_scope()
+        self.name_scope = f"{scope}/" if scope else state.name_prefix
+        """That in which the model was loaded, which its variables' names start with."""
         self.setup_plans: list[Plan] = []
         """The setup steps that Tensorlet could not run, for `tensorlet check` to report on."""
         self.root: Callable[[], SavedModel | None] = lambda: None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -44,3 +45,6 @@ class CheckpointOptions:
     enable_async: bool = False
     experimental_skip_slot_variables: bool = False
     experimental_sharding_callback: Any = None
+
+    def __copy__(self) -> CheckpointOptions:
+        return replace(self, experimental_write_callbacks=copy.copy(self.experimental_write_callbacks))

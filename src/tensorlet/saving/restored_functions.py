@@ -14,13 +14,15 @@ from tensorlet.core.tensors import TensorSpec
 from tensorlet.graph import form
 from tensorlet.objects import nest
 from tensorlet.objects.concrete import ConcreteFunction, parameters_of
-from tensorlet.objects.functions import Function, all_traces
+from tensorlet.objects.functions import Function, all_traces, set_jit_compile
 from tensorlet.saving.model import reading
 from tensorlet.saving.structures import decode_structure, encode_structure, named_tuple
 
 if TYPE_CHECKING:
     from tensorlet.saving.version2 import ObjectLoader
 
+JIT_SETTINGS = (None, True, False)
+"""By their numbers in a FunctionSpec."""
 _ARGUMENT_FIELDS = ("args", "varargs", "varkw", "defaults", "kwonlyargs", "kwonlydefaults", "annotations")
 
 
@@ -91,7 +93,9 @@ def restore_function(loader: ObjectLoader, saved: Any) -> Function | RestoredTra
     if refusal is not None and not traces:
         raise refusal
     title = re.sub(r"\A__inference_|_\d+\Z", "", names[0]) if names else "restored_function"
-    return RestoredFunction.from_traces(traces, parameters, title, decode_structure(spec.input_signature))
+    function = RestoredFunction.from_traces(traces, parameters, title, decode_structure(spec.input_signature))
+    set_jit_compile(function, JIT_SETTINGS[spec.jit_compile] if spec.jit_compile < len(JIT_SETTINGS) else None)
+    return function
 
 
 def decode_parameters(function_spec: Any) -> inspect.Signature | None:

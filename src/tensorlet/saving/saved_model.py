@@ -56,6 +56,8 @@ def load(export_dir: Any, tags: str | Collection[str] | None = None, options: An
     given, restore = filesystem.as_path(export_dir), not getattr(options, "experimental_skip_checkpoint", False)
     model = open_model(given, tags, partial(_loader, restore=restore))
     if getattr(options, "experimental_load_function_aliases", False) and model._self_loader.children(0):
+        if "function_aliases" in model._self_loader.children(0):
+            raise ValueError("The model has an attribute `function_aliases`, which its aliases would hide.")
         model.function_aliases = model._no_dependency(model._self_loader.function_aliases())
     return model
 

@@ -30,12 +30,6 @@ def restore_path(saver_def: Any, prefix: str) -> str:
     return prefix + "-?????-of-?????" * (is_old and not filesystem.for_path(prefix).exists(f"{prefix}.index"))
 
 
-def slice_spec(info: Any) -> str:
-    """A SaveSliceInfoDef as checkpoints spell it, which for a whole variable is empty."""
-    extents = ":".join(f"{start},{length}" for start, length in zip(info.var_offset, info.var_shape))
-    return " ".join([*map(str, info.full_shape), extents])
-
-
 def asset_defs(path: str, meta_graph: Any) -> Sequence[Any]:
     """`path` is the file that holds the meta graph."""
     packed = collection(meta_graph, "saved_model_assets", "any_list")

@@ -232,6 +232,19 @@ class Signature:
         return (), dict(self._parameters)
 
     @property
+    def graph(self) -> Any:
+        return self._concrete.graph
+
+    @property
+    def function_def(self) -> Any:
+        return self._concrete.function_def
+
+    def pretty_printed_signature(self, verbose: bool = True) -> str:
+        from tensorlet.objects.tracing.signature_text import signature_text
+
+        return signature_text(None, (), self._parameters, self._results, self._concrete.captured_inputs, verbose)
+
+    @property
     def structured_outputs(self) -> dict[str, Any]:
         return dict(self._results)
 

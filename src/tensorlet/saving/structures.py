@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import errors, pickles
+from tensorlet.core import type_specs
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec, to_array
 from tensorlet.core.type_specs import TypeSpec, serialization_of
 from tensorlet.formats import messages, tensor_proto
 from tensorlet.objects import nest
-from tensorlet.objects.composite import RaggedTensorSpec, SparseTensorSpec
+from tensorlet.objects.composite import IndexedSlicesSpec, RaggedTensorSpec, SparseTensorSpec
+from tensorlet.objects.extension.extension_types import AnonymousExtensionTypeSpec, ExtensionTypeSpec
 from tensorlet.objects.variables import VariableSpec
 
 
@@ -80,6 +82,12 @@ def decode_type_spec(proto: Any) -> Any:
         return VariableSpec(*decode_structure(proto.type_state)[:4])
     if proto.type_spec_class in _data_specs():
         return _data_specs()[proto.type_spec_class](*decode_structure(proto.type_state))
+    if proto.type_spec_class == kinds.INDEXED_SLICES_SPEC:
+        return IndexedSlicesSpec(*decode_structure(proto.type_state))
+    if proto.type_spec_class in (kinds.EXTENSION_TYPE_SPEC, kinds.REGISTERED_TYPE_SPEC):
+        default = AnonymousExtensionTypeSpec if proto.type_spec_class == kinds.EXTENSION_TYPE_SPEC else None
+        if (known := type_specs.registered(proto.type_spec_class_name) or default) is not None:
+            return type_specs.deserialized(known, decode_structure(proto.type_state))
     name = proto.type_spec_class_name or f"composite type {proto.type_spec_class}"
     raise errors.UnimplementedError(None, None, f"Tensorlet does not implement {name} in signatures")
 
@@ -103,6 +111,8 @@ def encode_structure(value: Any, proto: Any) -> None:
         spec.type_spec_class, spec.type_spec_class_name = kinds[type(value)], type(value).__name__
         spec.num_flat_components = 1
         encode_structure(serialization_of(value), spec.type_state)
+    elif isinstance(value, TypeSpec):
+        encode_type_spec(value, proto.type_spec_value)
     elif isinstance(value, TensorShape):
         tensor_proto.write_shape(value, proto.tensor_shape_value)
     elif isinstance(value, DType):
@@ -135,6 +145,9 @@ def _encode_container(value: Any, proto: Any) -> None:
 
 def encode_type_spec(spec: Any, proto: Any) -> None:
     state: tuple[Any, ...]
+    if not isinstance(spec, VariableSpec | SparseTensorSpec | RaggedTensorSpec):
+        _encode_named_spec(spec, proto)
+        return
     if isinstance(spec, VariableSpec):
         proto.type_spec_class, state = proto.VARIABLE_SPEC, (spec.trainable, spec.alias_id)
     elif isinstance(spec, SparseTensorSpec):
@@ -144,3 +157,14 @@ def encode_type_spec(spec: Any, proto: Any) -> None:
     proto.type_spec_class_name = type(spec).__name__
     proto.num_flat_components = 1 if isinstance(spec, VariableSpec) else len(nest.tensor_specs(spec))
     encode_structure((spec.shape, spec.dtype, *state), proto.type_state)
+
+
+def _encode_named_spec(spec: TypeSpec, proto: Any) -> None:
+    try:
+        proto.type_spec_class_name = type_specs.get_name(type(spec))
+    except ValueError as error:
+        raise TypeError(f"{error} To be saved, an extension type must set `__name__`.") from None
+    other = proto.INDEXED_SLICES_SPEC if isinstance(spec, IndexedSlicesSpec) else proto.REGISTERED_TYPE_SPEC
+    proto.type_spec_class = proto.EXTENSION_TYPE_SPEC if isinstance(spec, ExtensionTypeSpec) else other
+    proto.num_flat_components = len(nest.tensor_specs(spec))
+    encode_structure(serialization_of(spec), proto.type_state)

@@ -26,10 +26,10 @@ from tensorlet.graph.v1.editing import reachable
 from tensorlet.objects import nest
 from tensorlet.objects.composite import SparseTensorSpec
 from tensorlet.objects.graphs.graph import Graph, add_graph_def, declared_shape
-from tensorlet.objects.variables import Variable, variable_of
+from tensorlet.objects.variables import SaveSliceInfo, Variable, variable_of
 from tensorlet.runtime.plan.plans import Plan
 from tensorlet.saving.model import Loader, restore_variable
-from tensorlet.saving.setup import INIT_SIGNATURE, asset_defs, collection, init_nodes, restore_path, slice_spec
+from tensorlet.saving.setup import INIT_SIGNATURE, asset_defs, collection, init_nodes, restore_path
 from tensorlet.saving.signature import Signature
 from tensorlet.saving.structures import decode_type_spec
 
@@ -93,7 +93,7 @@ class GraphLoader(Loader):
         for name in names:
             info = found[name].save_slice_info_def if name in found else messages.SaveSliceInfoDef()
             if (key := info.full_name or name.removesuffix(":0")) in checkpoint.names():
-                restore_variable(self.storage(name), checkpoint, key, slice_spec(info))
+                restore_variable(self.storage(name), checkpoint, key, SaveSliceInfo(save_slice_info_def=info).spec)
 
     def _initialise(self) -> None:
         if not (names := init_nodes(self.meta_graph)):

@@ -108,7 +108,7 @@ class ObjectLoader(Loader):
         if self._kinds[number] != "variable":
             return restore_object(self, number, self._made)
         saved, storage = self._objects[number].variable, self._value(number)
-        variable = variable_of(storage, f"{storage.name}:0", saved.trainable)
+        variable = variable_of(storage, f"{self.name_scope}{storage.name}:0", saved.trainable)
         variable.synchronization = VariableSynchronization(saved.synchronization)
         variable.aggregation = VariableAggregation(saved.aggregation)
         return variable

@@ -5,6 +5,8 @@ from tensorlet.api import lazy_names as _lazy_names
 _NAMES = {
     "tensorlet.compat.v1.python_io": "TFRecordOptions TFRecordWriter",
     __name__: "gfile",
+    "tensorlet.saving.sessions.meta_graphs": "write_graph",
+    "tensorlet.tf_functions.training.inputs": "match_filenames_once",
     "tensorlet.tf_functions.encodings": (
         "decode_base64 decode_compressed decode_csv decode_raw encode_base64 matching_files parse_tensor read_file "
         "decode_proto encode_proto serialize_tensor write_file"

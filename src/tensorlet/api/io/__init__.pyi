@@ -4,6 +4,7 @@
 from tensorlet.api.io import gfile as gfile
 from tensorlet.api.compat.v1.python_io import TFRecordOptions as TFRecordOptions
 from tensorlet.api.compat.v1.python_io import TFRecordWriter as TFRecordWriter
+from tensorlet.saving.sessions.meta_graphs import write_graph as write_graph
 from tensorlet.tf_functions.encodings import decode_base64 as decode_base64
 from tensorlet.tf_functions.encodings import decode_compressed as decode_compressed
 from tensorlet.tf_functions.encodings import decode_csv as decode_csv
@@ -40,3 +41,4 @@ from tensorlet.tf_functions.plain_ops import decode_webp as decode_webp
 from tensorlet.tf_functions.sparse import deserialize_many_sparse as deserialize_many_sparse
 from tensorlet.tf_functions.sparse import serialize_many_sparse as serialize_many_sparse
 from tensorlet.tf_functions.sparse import serialize_sparse as serialize_sparse
+from tensorlet.tf_functions.training.inputs import match_filenames_once as match_filenames_once

@@ -7,6 +7,7 @@ from typing import Any
 
 from tensorlet.base.locks import planning
 from tensorlet.core import dtypes
+from tensorlet.core.conversion import as_tensor
 from tensorlet.core.gradients import Applied
 from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
@@ -37,7 +38,13 @@ def _residual(rewrite: Rewrite, view: TraceView, graph: Backward, tensor: Symbol
     return graph._take(rewrite.output(port), tensor._fact)
 
 
-def _settled(g: Any, x: Tensor, sparse: bool) -> Any:
+def _settled(g: Any, x: Any, sparse: bool) -> Any:
+    if sparse and g is None:
+        shape = ops.VariableShape(x) if x.dtype is dtypes.resource else ops.Shape(x)
+        none = ops.Fill(
+            ops.ConcatV2([[0], shape[1:]], 0), as_tensor(0, x._held_dtype if x.dtype is dtypes.resource else x.dtype)
+        )
+        g = IndexedSlices(none, as_tensor([], dtypes.int64), shape)
     if sparse:
         return IndexedSlices(g.values, *(ops.Cast(part, DstT=dtypes.int64) for part in (g.indices, g.dense_shape)))
     return zeros_for(x) if g is None else g._as_tensor()
@@ -59,7 +66,7 @@ def branch_gradient(op: Applied, *given: Any) -> list[Any]:
                 found.append(graph.differentiate(seeds, rewrite.needs[1:]))
         ports = [port for port, column in enumerate(zip(*found)) if any(g is not None for g in column)]
         reached = sorted(set(ports).union(*map(_reached, rewrite.views)))
-        sparse = {port: all(isinstance(row[port], IndexedSlices) for row in found) for port in ports}
+        sparse = {port: all(isinstance(row[port], IndexedSlices | None) for row in found) for port in ports}
         for graph, row in zip(graphs, found):
             with graph.tracing():
                 model = [_settled(row[port], graph.forward.inputs[port], sparse[port]) for port in ports]

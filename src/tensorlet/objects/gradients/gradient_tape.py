@@ -104,10 +104,13 @@ class GradientTape:
         self._tape = None
         self.__enter__()
 
-    def _take(self) -> Tape:
+    def _require_unused(self) -> Tape:
         if self._tape is None:
             raise RuntimeError("A non-persistent GradientTape can only be used to compute one set of gradients.")
-        tape = self._tape
+        return self._tape
+
+    def _take(self) -> Tape:
+        tape = self._require_unused()
         if not self._persistent:
             self.__exit__()
             self._watched_variables, self._tape = self.watched_variables(), None
@@ -135,6 +138,8 @@ class GradientTape:
         flat = [*map(_source, map(_values_of, nest.flatten(sources)))]
         results = self._take().gradients(targets, seeds, flat)
         results = [filled_like(x, 0) if g is None and zero else g for x, g in zip(flat, results)]
+        if state.graph is not None and not state.graph.building_function:
+            results = [ops.Identity(g) if type(g) is Tensor else g for g in results]
         return _like_sources(sources, results)
 
     def jacobian(
@@ -162,6 +167,7 @@ class GradientTape:
     ) -> Tensor:
         """The jacobian of each row of `target` for the same row of `source`; the rows must be independent."""
         target = as_tensor(target)
+        self._require_unused()
         if not target.shape.with_rank_at_least(2)[:1].is_compatible_with(source.shape.with_rank_at_least(2)[:1]):
             raise ValueError(f"Need first dimension of target shape {target.shape} and source {source.shape} to match.")
         UnconnectedGradients(unconnected_gradients)
@@ -203,12 +209,15 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
 
     @functools.wraps(f)
     def decorated(*args: Any, **kwargs: Any) -> Any:
-        args = nest.map_structure(_tensor_if_possible, args)
-        flat, watcher = nest.flatten(args), Tape()
+        tensor_args = nest.map_structure(_tensor_if_possible, args)
+        flat, watcher = nest.flatten(tensor_args), Tape()
+        passed = {id(value) for value in (*nest.flatten(kwargs), *flat)}
+        if state.graph is None:  # as in TensorFlow, eager code gets the variables themselves, and may assign them
+            passed |= {id(value) for value in nest.flatten(args)}
+            tensor_args = nest.map_structure(lambda x, t: x if isinstance(x, Variable) else t, args, tensor_args)
         with scoped(tapes=(*state.tapes, watcher)):  # a second derivative goes through what `backward` uses of `f`
-            result, backward = f(*args, **kwargs)
-        passed = {id(value) for value in nest.flatten(kwargs)}
-        variables = [variable for variable in watcher.variables.values() if id(variable) not in passed]
+            result, backward = f(*tensor_args, **kwargs)
+        variables = [v for handle, v in watcher.variables.items() if passed.isdisjoint((handle, id(v)))]
         parameters = inspect.signature(backward).parameters.values()
         if variables and not any(p.name == "variables" or p.kind is p.VAR_KEYWORD for p in parameters):
             names = [variable.name for variable in variables]
@@ -250,7 +259,7 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
         @custom_gradient
         def forward(*args: Any) -> Any:
             def backward(*given: Tensor, variables: Sequence[Variable] | None = None) -> Any:
-                fresh = nest.map_structure(lambda x: ops.Identity(x) if isinstance(x, Tensor) else x, args)
+                fresh = nest.map_structure(lambda x: ops.Identity(x) if isinstance(x, Tensor | Variable) else x, args)
                 tensors = [x for x in nest.flatten(fresh) if isinstance(x, Tensor)]
                 with GradientTape() as tape:
                     tape.watch([tensors, variables or []])

@@ -42,6 +42,8 @@ class Graph(GraphScopes):
     """Operations and the tensors between them. It only grows, and threads may build and run it at once."""
 
     building_function = False
+    _orders_updates = False
+    """Whether updates of variables run by themselves, in the program's order, as they do in a `tf.function`."""
     _scope_outside = ""
     """The name scope around a branch or a loop, if its nodes' names leave that out."""
 
@@ -60,6 +62,7 @@ class Graph(GraphScopes):
         """The placeholders that stand for eager resources and lists, with those values."""
         self._externals: dict[SymbolicTensor, Tensor] = {}
         self._unfeedable: set[Output] = set()
+        self._unfetchable: set[str] = set()
         self._order: list[str] = []
         """The first names of `_operations`, as far as `_operation_at` has needed them."""
         self._described: set[str] = set()
@@ -107,6 +110,8 @@ class Graph(GraphScopes):
             facts, attrs = settle_attrs(op, attrs, [x._dtype for x in inputs])
         except errors.InvalidArgumentError as error:
             raise TypeError(f"Node {name!r}: {error.message}") from None
+        if entered.container and attrs.get("container") == "":
+            attrs["container"] = entered.container
         node = Node(name, op, [x._output for x in inputs], attrs, facts.output_dtypes(attrs), list(entered.control))
         node.origin = user_line()
         if len(attrs) > len(facts.attrs):
@@ -181,7 +186,7 @@ class Graph(GraphScopes):
         if self.building_function and isinstance(item, SymbolicTensor) and item.graph is not self:
             item = self._capture(item)
         element = self.as_graph_element(item)
-        return getattr(element, "op", element)._node
+        return vars(element).get("_update", getattr(element, "op", element))._node
 
     _variable_creator_stack = ()
     """tf-keras's older optimizers make their slots as soon as a checkpoint has them, if this is empty."""
@@ -190,6 +195,16 @@ class Graph(GraphScopes):
         from tensorlet.objects.v1.variables import create_in_graph
 
         create_in_graph(self, variable, initial_value, name, dtype, shape)
+
+    def _variable_from(self, definition: Any, prefix: str) -> Any:
+        from tensorlet.objects.v1.variables import from_proto
+
+        return from_proto(self, definition, prefix)
+
+    def _read_after(self, update: Operation, variable: Any) -> Any:
+        from tensorlet.objects.v1.variables import read_after
+
+        return read_after(update, variable)
 
     @property
     def _home(self) -> Graph:
@@ -218,6 +233,12 @@ class Graph(GraphScopes):
 
     def is_feedable(self, tensor: SymbolicTensor) -> bool:
         return tensor._output not in self._unfeedable
+
+    def prevent_fetching(self, op: Operation) -> None:
+        self._unfetchable.add(op.name)
+
+    def is_fetchable(self, tensor_or_op: Any) -> bool:
+        return getattr(tensor_or_op, "op", tensor_or_op).name not in self._unfetchable
 
     # GraphDefs
 
@@ -264,7 +285,8 @@ class Graph(GraphScopes):
                 if add_shapes and operation.outputs:
                     node_def.attr["_output_shapes"].Clear()
                     attr_values.encode([tensor.shape for tensor in operation.outputs], node_def.attr["_output_shapes"])
-            graph_def.library.function.extend([*library.defs.values(), *exporter.called()])
+            for function in (*library.defs.values(), *exporter.called()):
+                graph_def.library.function.append(function)
             for name, gradient in library.gradients.items():
                 graph_def.library.gradient.add(function_name=name, gradient_func=gradient)
         return graph_def

@@ -6,9 +6,11 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from itertools import chain
 from typing import Any
 
 from tensorlet.base import locks
+from tensorlet.core.signatures import as_text
 from tensorlet.graph.form import Node
 
 VALID_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
@@ -35,6 +37,17 @@ class GraphKeys:
     INIT_OP = "init_op"
     TRAIN_OP = "train_op"
     SAVEABLE_OBJECTS = "saveable_objects"
+    QUEUE_RUNNERS = "queue_runners"
+    LOCAL_INIT_OP = "local_init_op"
+    READY_OP = "ready_op"
+    READY_FOR_LOCAL_INIT_OP = "ready_for_local_init_op"
+    SUMMARY_OP = "summary_op"
+    EVAL_STEP = "eval_step"
+    WEIGHTS, BIASES, ACTIVATIONS = "weights", "biases", "activations"
+    RESOURCES, LOCAL_RESOURCES = "resources", "local_resources"
+    CONCATENATED_VARIABLES = "concatenated_variables"
+    TRAINABLE_RESOURCE_VARIABLES = "trainable_resource_variables"
+    COND_CONTEXT, WHILE_CONTEXT = "cond_context", "while_context"
 
 
 class ControlFlow:
@@ -57,6 +70,7 @@ class Entered(threading.local):
     """Outermost first."""
     colocated: tuple[Any, ...] = ()
     gradient_names: Mapping[str, str] = {}
+    container = ""
 
     @contextmanager
     def set(self, **fields: Any) -> Iterator[None]:
@@ -102,6 +116,7 @@ class GraphScopes:
 
     def _claim(self, name: str) -> str:
         """The full name for a new node or scope. One that ends in a slash is taken as it is."""
+        name = name if type(name) is str else as_text(name)
         if not (_VALID_IN_SCOPE if self._entered.prefix else VALID_NAME).fullmatch(name):
             raise ValueError(f"{name!r} is not a valid name for a node or scope. It must match {VALID_NAME.pattern}")
         return name[:-1] if name[-1] == "/" else self.unique_name(name)
@@ -141,7 +156,16 @@ class GraphScopes:
 
     def gradient_override_map(self, op_type_map: Mapping[str, str]) -> AbstractContextManager[None]:
         """Ops of the given types that are made in the block use the gradients registered under other names."""
+        if not isinstance(op_type_map, Mapping) or not all(isinstance(x, str) for x in chain(*op_type_map.items())):
+            raise TypeError(f"Expected a dict from op types to the names of gradients, not {op_type_map!r}.")
         return self._entered.set(gradient_names={**self._entered.gradient_names, **op_type_map})
+
+    def container(self, container_name: str) -> AbstractContextManager[None]:
+        """Resources that are made in the block share their names only with those of the same container."""
+        return self._entered.set(container=container_name)
+
+    def switch_to_thread_local(self) -> None:
+        """Each thread has its own scopes already."""
 
     @property
     def collections(self) -> list[Any]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from types import FunctionType
 from typing import Any
 
+from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import scoped, state
 from tensorlet.core.raw import ops
+from tensorlet.core.type_specs import CompositeTensor
 from tensorlet.objects import nest
 from tensorlet.objects.graphs.graph import building
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
@@ -35,7 +38,12 @@ def get_current_name_scope() -> str:
 
 def control_dependencies(control_inputs: Iterable[Any] | None) -> AbstractContextManager[None]:
     """Nodes that are made in the block run after `control_inputs`."""
-    return nullcontext() if state.graph is None else state.graph.control_dependencies(control_inputs)
+    if state.graph is not None:
+        return state.graph.control_dependencies(control_inputs)
+    for item in control_inputs or ():
+        if isinstance(item, FunctionType):  # as in TensorFlow, code for both modes may pass what it would have run
+            item()
+    return nullcontext()
 
 
 def group(*inputs: Any, name: str | None = None) -> Operation | None:
@@ -49,3 +57,19 @@ def group(*inputs: Any, name: str | None = None) -> Operation | None:
 
 def no_op(name: str | None = None) -> Operation | None:
     return group(name=name or "NoOp")
+
+
+def tuple(tensors: Sequence[Any], control_inputs: Iterable[Any] | None = None, name: str | None = None) -> list[Any]:
+    """The same values, of which none is given before all are computed and `control_inputs` have run."""
+    if state.graph is None:
+        return list(tensors)
+    values = [x if x is None or isinstance(x, Operation | CompositeTensor) else as_tensor(x) for x in tensors]
+    awaited = [x for x in nest.flatten([values, list(control_inputs or ())], True) if x is not None]
+    if not awaited:
+        raise ValueError(f"There is nothing to wait for in {tensors!r}.")
+
+    def after(x: Any) -> Any:
+        return x if x is None else group(x) if isinstance(x, Operation) else ops.Identity(x)
+
+    with name_scope(name or "tuple"), control_dependencies([group(awaited)]):
+        return nest.map_structure(after, values, expand_composites=True)

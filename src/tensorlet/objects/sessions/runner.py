@@ -19,6 +19,7 @@ from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
 from tensorlet.filesystem.access import FileAccess
 from tensorlet.formats import messages
+from tensorlet.graph.exporting import export_graph
 from tensorlet.graph.form import PLACEHOLDERS, Function
 from tensorlet.graph.pruning import prune
 from tensorlet.objects.graphs.graph import Graph
@@ -72,7 +73,8 @@ class Prepared:
         self.plan = Plan(function, runner.environment, self.bound)
         self._environment, self._closing = runner.environment, runner.closing
         self._timeout, self._saver = runner.config.operation_timeout_in_ms, saver_run(runner.graph, function)
-        self._is_special = bool(self._timeout or self._saver)
+        self._cost_every, self._runs = runner.config.graph_options.build_cost_model, 0
+        self._is_special = bool(self._timeout or self._saver or self._cost_every)
 
     def run(self, values: Sequence[Any], options: Any = None, metadata: Any = None) -> list[Any]:
         """Takes arrays of `feed_dtypes`. A result may be the plan's own, so the caller must not change it."""
@@ -91,12 +93,21 @@ class Prepared:
         granted = self._saver.granted(values) if self._saver else nullcontext()
         with granted, cancellation.CancelToken(seconds, self._closing, _current.get()).entered():
             self._closing.check()
-            if options.trace_level and metadata is not None:
-                from tensorlet.runtime.plan.step_stats import run_traced
+            self._runs += 1
+            costed = self._cost_every > 0 and self._runs % self._cost_every == 0
+            if metadata is not None and options.output_partition_graphs:
+                metadata.partition_graphs.append(export_graph(prune(self.function).graph))
+            if metadata is None or not (options.trace_level or costed):
+                return self.plan.run(values)
+            from tensorlet.runtime.plan.step_stats import run_traced
 
-                request = self.function, self._environment, self.bound, values
-                return interrupts.all_or_nothing(run_traced, *request, metadata.step_stats)
-            return self.plan.run(values)
+            request = self.function, self._environment, self.bound, values
+            results = interrupts.all_or_nothing(run_traced, *request, metadata.step_stats)
+            device = metadata.step_stats.dev_stats[0]
+            for n, ran in enumerate(device.node_stats if costed else ()):
+                costs = {"name": ran.node_name, "compute_cost": ran.all_end_rel_micros}
+                metadata.cost_graph.node.add(id=n, device=device.device, **costs)
+            return results
 
 
 class Runner:

@@ -9,9 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorlet.base import errors
+from tensorlet.core import dtypes
+from tensorlet.core.arrays import invalid
 from tensorlet.core.dtypes import DType
 from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.shapes import TensorShape
+from tensorlet.core.signatures import as_text
 from tensorlet.core.tensors import Tensor, to_array
 from tensorlet.formats import messages
 from tensorlet.graph.form import PLACEHOLDERS
@@ -50,12 +54,13 @@ class _Feed:
 
     def convert(self, value: Any) -> np.ndarray:
         tensor = self.tensor
-        if isinstance(value, SymbolicTensor) and value._static_value() is None:
+        if isinstance(value, SymbolicTensor):
             raise TypeError(f"The value of a feed cannot be a tf.Tensor object: {value!r} is fed for {tensor.name}.")
         try:
             array = _to_feed(value, tensor.dtype)
         except (TypeError, ValueError) as error:
-            raise type(error)(f"Cannot feed tensor {tensor.name}, of dtype {tensor.dtype.name}: {error}") from None
+            kind = TypeError if type(value) is int else type(error)
+            raise kind(f"Cannot feed tensor {tensor.name}, of dtype {tensor.dtype.name}: {error}") from None
         if not self._shape.is_compatible_with(array.shape):
             message = f"Cannot feed value of shape {array.shape} for Tensor {tensor.name}"
             raise ValueError(f"{message}, which has shape {self._shape}")
@@ -83,6 +88,8 @@ def _split(fetches: Sequence[Any]) -> tuple[list[SymbolicTensor], list[Operation
 
 def _fetched(fetches: Sequence[Any], results: Sequence[Any]) -> list[Any]:
     """An array of the caller's own for each tensor (a scalar for rank 0), and None for each operation."""
+    if opaque := [x.name for x in fetches if getattr(x, "dtype", None) is dtypes.variant]:
+        raise errors.InternalError(None, None, f"Cannot fetch {opaque[0]}: a variant has no NumPy value.")
     remaining = iter(results)
     return [None if type(x) is Operation else Tensor(next(remaining), x._dtype).numpy() for x in fetches]
 
@@ -124,6 +131,12 @@ def _flat(fetches: Any) -> list[Any]:
     return nest.flatten([*map(_parts, nest.flatten(fetches))])
 
 
+def _is_eager(fetch: Any) -> bool:
+    """Such as a loaded model's variable or asset, which a session gives as it is after the run."""
+    tensor = getattr(fetch, "handle", fetch)
+    return isinstance(tensor, Tensor) and not isinstance(tensor, SymbolicTensor)
+
+
 def _flat_feeds(feed_dict: Mapping[Any, Any]) -> dict[Any, Any]:
     """A key may be a tuple of tensors or a composite tensor, with a value of the same structure."""
     flat, pending = {}, list(feed_dict.items())[::-1]
@@ -135,6 +148,8 @@ def _flat_feeds(feed_dict: Mapping[Any, Any]) -> dict[Any, Any]:
         keys, values = _parts(key), _parts(value)
         if isinstance(key, IndexedSlices):
             values = values[: len(keys)]  # without a shape that the key lacks
+        elif isinstance(key, SparseTensor) and len(values) == 2:
+            keys = keys[:2]
         if len(keys) != len(values):
             raise ValueError(f"The feed key {key!r} needs {len(keys)} values, but has {len(values)}.")
         pending += zip(keys, values)
@@ -162,16 +177,18 @@ class Session:
     """Holds the variables, tables and queues of one use of a graph. Any number of threads may run it at once."""
 
     def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
-        if target:
+        if not isinstance(target, str | bytes | None):
+            raise TypeError(f"A session's target is text, not {type(target).__name__}.")
+        if target and "://" in as_text(target):
             raise NotImplementedError(f"Tensorlet does not implement remote sessions (target={target!r})")
         if graph is not None and not isinstance(graph, Graph):
             raise TypeError(f"Argument `graph` must be a tf.Graph, but got {type(graph).__name__}.")
         if config is not None and not hasattr(config, "allow_soft_placement"):
             raise TypeError(f"Argument `config` must be a tf.ConfigProto, but got {type(config).__name__}.")
         self.graph, self.sess_str = graph or get_default_graph(), target
-        self._runner = Runner(self.graph, "", config or messages.ConfigProto(allow_soft_placement=True))
+        self._runner = Runner(self.graph, target, config or messages.ConfigProto(allow_soft_placement=True))
         self._requests = self._runner.requests
-        self._scopes = ExitStack()
+        self._scopes, self._entered = ExitStack(), False
 
     @property
     def graph_def(self) -> Any:
@@ -185,8 +202,8 @@ class Session:
     ) -> Any:
         """Computes `fetches`: tensors, operations or their names, alone or nested in lists, tuples and dicts."""
         feeds = feed_dict or _NO_FEEDS
-        if options is None:
-            flat = type(fetches) in _SEQUENCES
+        if options is None and run_metadata is None:
+            flat: Any = type(fetches) in _SEQUENCES
             try:
                 request = self._requests.get((tuple(fetches) if flat else (fetches,), tuple(feeds)))
             except TypeError:
@@ -195,8 +212,12 @@ class Session:
                 results = request.run(feeds.values())
                 return type(fetches)(results) if flat else results[0]
         feeds = _flat_feeds(feeds)
-        request = self._request(tuple(_flat(fetches)), tuple(feeds))
-        metadata = None if options is None or run_metadata is None else messages.RunMetadata()
+        if any(map(_is_eager, flat := _flat(fetches))):
+            own = [x for x in flat if not _is_eager(x)]
+            ran = iter(self.run(own, feeds, options, run_metadata) if own else ())
+            return _restructured(fetches, [x.numpy() if _is_eager(x) else next(ran) for x in flat])
+        request = self._request(tuple(flat), tuple(feeds))
+        metadata = None if run_metadata is None else messages.RunMetadata()
         results = request.run(feeds.values(), options and parse(messages.RunOptions, options), metadata)
         if metadata is not None:
             run_metadata.ParseFromString(metadata.SerializeToString())
@@ -238,6 +259,8 @@ class Session:
 
     def partial_run(self, handle: PartialRun, fetches: Any, feed_dict: Mapping[Any, Any] | None = None) -> Any:
         self._check_open()
+        if not isinstance(handle, PartialRun):
+            raise invalid(f"Expected a handle from partial_run_setup, not {handle!r}.")
         feeds = _flat_feeds(feed_dict or {})
         elements, fed = [*map(self._fetch, _flat(fetches))], [*map(self._feed, feeds)]
         values = [_Feed(tensor).convert(value) for tensor, value in zip(fed, feeds.values())]
@@ -260,9 +283,12 @@ class Session:
 
     def _fetch(self, fetch: Any) -> Operation | SymbolicTensor:
         try:
-            return self.graph.as_graph_element(fetch)
+            found = self.graph.as_graph_element(fetch)
         except KeyError as error:
             raise ValueError(f"Argument `fetch` = {fetch} cannot be interpreted as a Tensor. {error.args[0]}") from None
+        if not self.graph.is_fetchable(found):
+            raise ValueError(f"The graph prevents fetching {found.name}.")
+        return found
 
     def _feed(self, key: Any) -> SymbolicTensor:
         try:
@@ -292,12 +318,16 @@ class Session:
             defaults.sessions = tuple(sessions)
 
     def __enter__(self) -> Session:
+        if self._entered:
+            raise RuntimeError("The session is in a `with` block already. Inside it, use `as_default()`.")
+        self._entered = True
         self._scopes.enter_context(self.graph.as_default())
         self._scopes.enter_context(self.as_default())
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._scopes.close()
+        self._entered = False
         self.close()
 
 

@@ -191,7 +191,8 @@ def _match_leaf(wanted: Any, value: Any, convert: bool, path: str) -> list[Any]:
                 value = as_tensor(value, wanted.dtype if convert and not isinstance(value, AnyTensor) else None)
             except (TypeError, ValueError, errors.InvalidArgumentError) as error:
                 raise TypeError(f"{path} must be {wanted!r}. {error}") from None
-    if not _fits(type_of(value), wanted, convert):
+    renamed = not convert and type(value) is type(wanted) is TensorSpec and value.name not in (None, wanted.name)
+    if renamed or not _fits(type_of(value), wanted, convert):
         raise TypeError(f"{path} must be {wanted!r}, but got {_show(value)}")
     return [value.handle] if isinstance(value, Variable) else nest.flatten(value, True)
 

@@ -99,8 +99,16 @@ def _with_operations_as(value: Any, branch: Callable[[], Any]) -> Any:
     result = branch()
     if not (operations := [leaf for leaf in nest.flatten(result) if isinstance(leaf, Operation)]):
         return result
-    returned(state.graph, operations)
-    return nest.map_structure(lambda leaf: value if isinstance(leaf, Operation) else leaf, result)
+    if state.graph._orders_updates:
+        returned(state.graph, operations)
+
+    def after(leaf: Any) -> Any:
+        if not isinstance(leaf, Operation):
+            return leaf
+        with state.graph.control_dependencies([leaf] if leaf.graph is state.graph else []):
+            return ops.Identity(value)
+
+    return nest.map_structure(after, result)
 
 
 def _branches(selector: Any, functions: Sequence[Callable[[], Any]], name: str, is_case: bool) -> Any:
@@ -110,6 +118,8 @@ def _branches(selector: Any, functions: Sequence[Callable[[], Any]], name: str, 
             with graph.tracing():
                 results.append(returned(graph, _with_operations_as(selector, function)))
                 graph.outputs = tensors_of(graph, results[-1])
+            if strays := [x for x in graph.external_captures if getattr(x, "graph", None) in graphs]:
+                raise ValueError(f"{strays[0]!r} was made in one branch of {name}, and is accessed from another.")
         for result in results[1:]:
             try:
                 nest.assert_same_structure(results[0], result, expand_composites=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 import weakref
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -19,7 +19,7 @@ from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.graph.facts import Fact
 from tensorlet.graph.form import Node
-from tensorlet.objects import variables
+from tensorlet.objects import nest, variables
 from tensorlet.objects.graphs.graph import Graph, get_default_graph
 from tensorlet.objects.graphs.graph_scopes import ControlFlow, GraphKeys, variable_keys
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
@@ -39,6 +39,26 @@ def fact_of(tensor: Tensor) -> Fact:
     return Fact(tensor.shape)
 
 
+class CallTimeValue(Tensor):
+    """Stands for one tensor of what a Python function gives at the time that it is used."""
+
+    def __init__(self, closure: Callable[[], Any], whole: Any, place: int) -> None:
+        self._closure, self._whole, self._place, self._spec = closure, whole, place, nest.tensor_specs(whole)[place]
+        self._dtype = self._spec.dtype
+
+    @property
+    def shape(self) -> Any:
+        return self._spec.shape
+
+    @property
+    def _value(self) -> Any:
+        nest.assert_same_structure(self._whole, value := self._closure(), False, expand_composites=True)
+        tensor = as_tensor(nest.flatten(value, True)[self._place], dtype_hint=self._dtype)
+        if not self._spec.is_compatible_with(tensor):
+            raise TypeError(f"A closure gave {nest.spec_of(tensor)}, which does not fit {self._spec}.")
+        return tensor._value
+
+
 class IdentityMatters(BaseException):
     """Abandons the trace of `args[0]`, whose code turns out to depend on which variables it was passed."""
 
@@ -47,6 +67,8 @@ class FuncGraph(Graph):
     """The body of a function, or if it is `inline` of a branch or a loop, which has the collections around it."""
 
     building_function = True
+    _listed_captures: Sequence[tuple[Tensor, SymbolicTensor]] = ()
+    """What to show as the captures of a loaded function."""
 
     def __init__(self, name: str, inline: bool = False) -> None:
         super().__init__()
@@ -63,6 +85,7 @@ class FuncGraph(Graph):
             else:
                 self._scope_outside = outer._scope_outside + outer._entered.prefix
         self._is_inline = inline
+        self._orders_updates = not inline or outer is None or outer._orders_updates
         self.inputs: list[SymbolicTensor] = []
         self.outputs: list[SymbolicTensor] = []
         self.created_variables: list[variables.Variable] = []
@@ -72,6 +95,7 @@ class FuncGraph(Graph):
         """By the identity of a tensor from outside: that tensor and its placeholder."""
         self._constants: dict[int, tuple[weakref.ref[Tensor], SymbolicTensor]] = {}
         self._owners: list[variables.Variable] = []
+        self._deferred: dict[Hashable, Any] = {}
         self._stood_in_for: set[int] = set()
         """While tracing, the identities of the handles of variables that were passed, and replaced by stand-ins."""
         self.idle: list[SymbolicTensor] = []
@@ -114,7 +138,7 @@ class FuncGraph(Graph):
 
     @property
     def captures(self) -> list[tuple[Tensor, SymbolicTensor]]:
-        return list(self._captures.values())
+        return list(self._listed_captures or self._captures.values())
 
     def _links(self) -> dict[SymbolicTensor, Tensor]:
         constants = {inner: outer for known, inner in self._constants.values() if (outer := known()) is not None}
@@ -122,17 +146,37 @@ class FuncGraph(Graph):
 
     @property
     def external_captures(self) -> list[Tensor]:
-        return [external for external, _ in self._captures.values()]
+        return [external for external, _ in self.captures]
 
     @property
     def internal_captures(self) -> list[SymbolicTensor]:
-        return [internal for _, internal in self._captures.values()]
+        return [internal for _, internal in self.captures]
+
+    @property
+    def variables(self) -> tuple[Any, ...]:
+        return tuple(owner for x in self.external_captures if (owner := resources.owners.get(id(x))) is not None)
+
+    @property
+    def trainable_variables(self) -> tuple[Any, ...]:
+        return tuple(variable for variable in self.variables if variable.trainable)
+
+    @property
+    def control_outputs(self) -> list[Operation]:
+        """The operations that run although no result may need them."""
+        return [self._operation(node.name) for node in self._targets]
+
+    def capture_call_time_value(self, closure: Callable[[], Any], spec: Any, key: Hashable = None) -> Any:
+        """What `closure` gives, which is asked anew whenever the function is called."""
+        if key is None or key not in self._deferred:
+            parts = [CallTimeValue(closure, spec, n) for n in range(len(nest.tensor_specs(spec)))]
+            self._deferred[key] = nest.fill_specs(spec, map(self._capture, parts))
+        return self._deferred[key]
 
     def _handle(self, op: str, inputs: Sequence[Any], attrs: dict[str, Any], name: str | None) -> Sequence[Any]:
         if state.graph is not self:
             stray = next(x for x in inputs if getattr(x, "graph", None) is self)
             place = " at {}:{}".format(*stray.op._node.origin) if stray.op._node.origin else ""
-            raise TypeError(
+            raise (ValueError if self._is_inline and state.graph is not None else TypeError)(
                 f"{stray!r} is out of scope and cannot be used here. It was made{place}, inside {self.name}: return "
                 "it from that function to use its value."
             )
@@ -143,6 +187,9 @@ class FuncGraph(Graph):
         found = effects.of_node(operation._node, self._form.library)
         if found.stateful:
             given = operation.inputs
+            held = [given[n]._held_dtype for n in found.reads | found.writes]
+            if not (self._orders_updates or found.visible or None in held):
+                return operation  # In a session's graph, only what depends on an update makes it run.
             reads, writes = ([resource_key(given[n]) for n in positions] for positions in (found.reads, found.writes))
             self._effects.add(operation._node, reads, [*writes, *[None] * found.anything], found.visible)
         return operation
@@ -215,6 +262,8 @@ class FuncGraph(Graph):
         if callable(initial_value):
             with init_scope():
                 initial_value = initial_value()
+        elif not self._orders_updates and getattr(initial_value, "graph", None) is self:
+            raise ValueError(f"The first value of {name} is made in a branch or a loop. Pass a function that makes it.")
         value, home, prefix = as_tensor(initial_value, dtype), self._home, self._entered.prefix
         wrapped = home.building_function and self._outside["graph"] is None
         with home.name_scope(prefix) if wrapped else nullcontext():

@@ -14,7 +14,7 @@ from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.graph.facts import Fact
 from tensorlet.objects import nest
 from tensorlet.objects.autograph.conversion import convert_unless_disabled
-from tensorlet.objects.composite import RaggedTensor, RaggedTensorSpec, SparseTensor
+from tensorlet.objects.composite import RaggedTensor, RaggedTensorSpec, SparseTensor, SparseTensorSpec
 from tensorlet.objects.graphs.ordering import name_scope
 from tensorlet.objects.ragged import count_rows
 from tensorlet.objects.tensor_array import TensorArray
@@ -72,7 +72,9 @@ class _Collector:
 
     def __init__(self, spec: Any, count: Any, infer_shape: bool) -> None:
         self.spec, self.ragged = spec, isinstance(spec, RaggedTensorSpec)
-        if self.ragged:
+        if isinstance(spec, SparseTensorSpec):
+            self.arrays = [TensorArray(dtypes.string, count, element_shape=[3])]
+        elif self.ragged:
             parts = [spec.dtype, *[spec.row_splits_dtype] * (spec.ragged_rank + 1)]
             self.arrays = [TensorArray(dtype, count, infer_shape=False) for dtype in parts]
         else:
@@ -80,6 +82,8 @@ class _Collector:
             self.arrays = [TensorArray(dtype, count, infer_shape=infer_shape, element_shape=shape)]
 
     def parts(self, row: Any) -> list[Any]:
+        if isinstance(self.spec, SparseTensorSpec):
+            return [ops.SerializeSparse(row.indices, row.values, row.dense_shape)]
         if not self.ragged:
             return [row]
         lengths: list[Tensor] = []
@@ -91,6 +95,8 @@ class _Collector:
         return [row, ops.Shape([*lengths, row][0], out_type=self.spec.row_splits_dtype)[:1], *lengths]
 
     def result(self, arrays: list[TensorArray]) -> Any:
+        if isinstance(self.spec, SparseTensorSpec):
+            return SparseTensor(*ops.DeserializeManySparse(arrays[0].stack(), dtype=self.spec.dtype))
         if not self.ragged:
             return arrays[0].stack()
         tails = [getattr(self, "_tail", TensorShape([])), *[TensorShape([])] * (len(arrays) - 1)]
@@ -102,6 +108,8 @@ class _Collector:
 
 
 def _row_spec(x: Any) -> Any:
+    if isinstance(x, SparseTensor):
+        return SparseTensorSpec(x.shape[1:], x.dtype)
     if not isinstance(x, RaggedTensor):
         return x.dtype
     return RaggedTensorSpec(x.shape[1:], x.dtype, x.ragged_rank - 1, x.row_splits.dtype)

@@ -15,9 +15,11 @@ from tensorlet.autodiff.tape import Tape
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import dispatch, scoped
-from tensorlet.core.dtypes import DType, as_dtype
+from tensorlet.core.dtypes import DType
 from tensorlet.core.gradients import Applied
 from tensorlet.core.tensors import Tensor, TensorSpec, to_array
+from tensorlet.core.type_specs import TypeSpec
+from tensorlet.objects import nest
 from tensorlet.objects.tracing.control_flow import runs_eagerly
 from tensorlet.ops.control.callbacks import Token
 from tensorlet.runtime.eager.executor import execute
@@ -34,7 +36,7 @@ class _Recording:
     ndim = 0
 
 
-def _listed(result: Any, types: Sequence[DType]) -> list[Any]:
+def _listed(result: Any, types: Sequence[Any]) -> list[Any]:
     if not types:
         return []
     several = isinstance(result, list | tuple) and (len(types) > 1 or len(result) == 1)
@@ -44,26 +46,48 @@ def _listed(result: Any, types: Sequence[DType]) -> list[Any]:
     return values
 
 
-def _wrap(apply: Callable[..., Sequence[Any]], func: Any, inp: Any, declared: Any) -> Any:
-    """The forms that both functions have: a call, or without `inp`, a decorator."""
+def _wrap(apply: Callable[..., Sequence[Any]], func: Any, inp: Any, declared: Any, nothing: Any) -> Any:
+    """The forms that both functions have: a call, or without `inp`, a decorator.
+
+    `nothing` is what an eager call without results gives.
+    """
     if declared is None:
         raise TypeError("Missing required argument: `Tout`. For a function that returns nothing, pass `Tout=[]`.")
     if func is None:
-        return lambda function: _wrap(apply, function, inp, declared)
+        return lambda function: _wrap(apply, function, inp, declared, nothing)
     if not callable(func):
         raise ValueError(f"Expected `func` to be callable. Received {func!r}.")
     if inp is None:
-        return functools.wraps(func)(lambda *args: _wrap(apply, func, args, declared))
+        return functools.wraps(func)(lambda *args: _wrap(apply, func, args, declared, nothing))
     if not isinstance(inp, list | tuple):
         raise TypeError(f"Expected a list for `inp`, not {type(inp).__name__}.")
-    specs = list(declared) if isinstance(declared, list | tuple) else [declared]
-    types = tuple(spec.dtype if isinstance(spec, TensorSpec) else as_dtype(spec) for spec in specs)
-    outputs = apply(func, [as_tensor(value) for value in inp], types)
-    for output, spec in zip(outputs, specs):
-        output.set_shape(spec.shape if isinstance(spec, TensorSpec) else None)
-    if not types:
-        return getattr(outputs[0], "op", outputs[0]) if outputs else None
-    return list(outputs[: len(types)]) if isinstance(declared, list | tuple) else outputs[0]
+    several = isinstance(declared, list | tuple)
+    specs = [x if isinstance(x, TypeSpec) else TensorSpec(None, x) for x in (declared if several else [declared])]
+    values = [x if nest.kind_of(x) == "composite" else as_tensor(x) for x in inp]
+    flat_specs = nest.tensor_specs(specs)
+    if any(nest.kind_of(x) for x in (*values, *specs)):
+        func = _on_flat_tensors(func, [*map(nest.spec_of, values)], specs)
+    outputs = apply(func, nest.flatten(values, True), tuple(spec.dtype for spec in flat_specs))
+    if not specs:
+        return getattr(outputs[0], "op", outputs[0]) if outputs else nothing
+    for output, spec in zip(outputs, flat_specs):
+        output.set_shape(spec.shape)
+    results = nest.fill_specs(specs, outputs)
+    return results if several else results[0]
+
+
+def _on_flat_tensors(func: Callable[..., Any], given: list[Any], wanted: list[Any]) -> Callable[..., Any]:
+    """For a function that takes or gives composite tensors."""
+
+    def flat(*tensors: Tensor) -> list[Any]:
+        results = _listed(func(*nest.fill_specs(given, tensors)), wanted)
+        for spec, result in zip(wanted, results):
+            is_composite = nest.kind_of(spec) or nest.kind_of(result) == "composite"
+            if is_composite and not spec.is_compatible_with(getattr(result, "_type_spec", result)):
+                raise ValueError(f"The Python function returned {result!r}, but `Tout` says {spec!r}.")
+        return [part for y in results for part in (nest.flatten(y, True) if nest.kind_of(y) == "composite" else [y])]
+
+    return flat
 
 
 def eagerly(tapes: tuple[Tape, ...] = ()) -> scoped:
@@ -89,7 +113,7 @@ def numpy_function(
             "PyFunc" if stateful else "PyFuncStateless", inputs, {"token": Token.of(run), "Tout": types}, name
         )
 
-    return _wrap(apply, func, inp, Tout)
+    return _wrap(apply, func, inp, Tout, None)
 
 
 def py_function(func: Any = None, inp: Any = None, Tout: Any = None, name: str | None = None) -> Any:
@@ -115,7 +139,7 @@ def py_function(func: Any = None, inp: Any = None, Tout: Any = None, name: str |
         token.rule = _gradient
         return dispatch("EagerPyFunc", inputs, {"token": token, "Tout": (*types, dtypes.variant)}, name)
 
-    return _wrap(apply, func, inp, Tout)
+    return _wrap(apply, func, inp, Tout, [])
 
 
 def _gradient(op: Applied, *given: Any) -> list[Any]:

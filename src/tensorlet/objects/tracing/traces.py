@@ -144,6 +144,13 @@ def trace(
     return concrete
 
 
+def _layout(value: Any) -> Any:
+    """Changes if something is put into, or taken out of, a list or dict of tensors."""
+    if isinstance(value, dict):
+        return [(key, _layout(item)) for key, item in value.items()]
+    return [*map(_layout, value)] if isinstance(value, list | tuple) else id(value)
+
+
 def _trace(
     function: Callable[..., Any],
     signature: Any,
@@ -163,7 +170,18 @@ def _trace(
     with graph.tracing():
         args = [*map(stand_in, types, names)]
         kwargs = {key: stand_in(keyword_types[key], key) for key in sorted(keyword_types)}
+        copied = [
+            x
+            for x, given in zip([*args, *kwargs.values()], [*types, *map(keyword_types.get, kwargs)])
+            if x is not given
+        ]
+        before = _layout(copied)
         result = returned(graph, function(*args, **kwargs))
+        if _layout(copied) != before:
+            raise ValueError(
+                f"{graph.name} changes a list or dict that it was passed, but the caller's own would stay "
+                "as it was. Change a copy, and return that."
+            )
         graph.outputs = tensors_of(graph, result)
     graph.finish()
     arguments = set(graph.inputs)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from tensorlet.base.moved import moved_names
-from tensorlet.core.conversion import as_tensor
+from tensorlet.core.conversion import as_indices, as_tensor
 from tensorlet.core.dispatch import state
+from tensorlet.core.indexed_slices import IndexedSlices
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects import values
+from tensorlet.objects import nest, values
 from tensorlet.objects.composite import SparseTensor
 from tensorlet.objects.graphs import ordering
 from tensorlet.objects.graphs.graph import building, get_default_graph, placeholder
@@ -40,10 +41,13 @@ def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -
     """Feed it a `SparseTensorValue`."""
     rank, scope = None if shape is None else len(shape), f"{name}/" if name else ""
     indices = placeholder("int64", [None, rank], scope + "indices")
-    result = SparseTensor(
-        indices, placeholder(dtype, [None], scope + "values"), placeholder("int64", [rank], scope + "shape")
-    )
-    result.set_shape(None if shape is None else [None if size == -1 else size for size in shape])
+    known = TensorShape(None if shape is None else [None if size == -1 else size for size in shape])
+    if known.is_fully_defined():
+        extents = placeholder_with_default(as_tensor(known, "int64"), [rank], scope + "shape")
+    else:
+        extents = placeholder("int64", [rank], scope + "shape")
+    result = SparseTensor(indices, placeholder(dtype, [None], scope + "values"), extents)
+    result.set_shape(known)
     return result
 
 
@@ -70,17 +74,63 @@ def colocate_with(op: Any, ignore_existing: bool = False) -> AbstractContextMana
 
 
 def assign(ref: Any, value: Any, validate_shape: Any = None, use_locking: Any = None, name: str | None = None) -> Any:
-    if isinstance(ref, SymbolicTensor):
+    if type(ref) is SymbolicTensor:
         return ops.Assign(ref, value, validate_shape=validate_shape, name=name)
     return ref.assign(value, name=name)
 
 
 def assign_add(ref: Any, value: Any, use_locking: Any = None, name: str | None = None) -> Any:
-    return ops.AssignAdd(ref, value, name=name) if isinstance(ref, SymbolicTensor) else ref.assign_add(value, name=name)
+    return ops.AssignAdd(ref, value, name=name) if type(ref) is SymbolicTensor else ref.assign_add(value, name=name)
 
 
 def assign_sub(ref: Any, value: Any, use_locking: Any = None, name: str | None = None) -> Any:
-    return ops.AssignSub(ref, value, name=name) if isinstance(ref, SymbolicTensor) else ref.assign_sub(value, name=name)
+    return ops.AssignSub(ref, value, name=name) if type(ref) is SymbolicTensor else ref.assign_sub(value, name=name)
+
+
+def _scatter(kind: str) -> Callable[..., Any]:
+    locks = kind.endswith("update")
+
+    def scatter(ref: Any, indices: Any, updates: Any, use_locking: bool = locks, name: str | None = None) -> Any:
+        """Changes the rows of a variable at `indices`, or for the `nd` forms the parts that they lead to."""
+        if type(ref) is SymbolicTensor:
+            return getattr(ops, kind.title().replace("_", ""))(ref, indices, updates, name=name)
+        if "_nd_" in kind:
+            return getattr(ref, kind)(indices, updates, name=name)
+        return getattr(ref, kind)(IndexedSlices(as_tensor(updates, ref.dtype), as_indices(indices)), name=name)
+
+    scatter.__name__ = scatter.__qualname__ = kind
+    return scatter
+
+
+scatter_update, scatter_add, scatter_sub, scatter_mul, scatter_div, scatter_min, scatter_max = (
+    _scatter(f"scatter_{kind}") for kind in ("update", "add", "sub", "mul", "div", "min", "max")
+)
+scatter_nd_update, scatter_nd_add, scatter_nd_sub = (_scatter(f"scatter_nd_{k}") for k in ("update", "add", "sub"))
+batch_scatter_update = _scatter("batch_scatter_update")
+
+
+def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:
+    return ops.CountUpTo(ref, limit=limit, name=name) if type(ref) is SymbolicTensor else ref.count_up_to(limit)
+
+
+def container(container_name: str) -> AbstractContextManager[None]:
+    return get_default_graph().container(container_name)
+
+
+def Print(
+    input_: Any, data: Any, message: Any = None, first_n: Any = None, summarize: Any = None, name: str | None = None
+) -> Tensor:
+    """Gives `input_`, and whenever it does, prints `data` to standard error."""
+    return ops.Print(input_, list(data), message=message, first_n=first_n, summarize=summarize, name=name)
+
+
+def convert_to_tensor_or_indexed_slices(value: Any, dtype: Any = None, name: str | None = None) -> Any:
+    """A composite tensor of any kind is given back as it is."""
+    if nest.kind_of(value) != "composite":
+        return convert_to_tensor(value, dtype, name)
+    if dtype is not None and value.dtype != dtype:
+        raise ValueError(f"Conversion requested dtype {dtype} for a {type(value).__name__} of {value.dtype.name}.")
+    return value
 
 
 def is_variable_initialized(variable: Any) -> Tensor:
@@ -113,6 +163,28 @@ def local_variables(scope: str | None = None) -> list[Any]:
 
 def trainable_variables(scope: str | None = None) -> list[Any]:
     return get_collection(GraphKeys.TRAINABLE_VARIABLES, scope)
+
+
+def model_variables(scope: str | None = None) -> list[Any]:
+    return get_collection(GraphKeys.MODEL_VARIABLES, scope)
+
+
+def moving_average_variables(scope: str | None = None) -> list[Any]:
+    return get_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, scope)
+
+
+def report_uninitialized_variables(var_list: Any = None, name: str = "report_uninitialized_variables") -> Tensor:
+    """A vector of their names; by default among the global and local variables."""
+    variables = global_variables() + local_variables() if var_list is None else list(var_list)
+    with name_scope(name):
+        names = values.constant([v.name.removesuffix(":0") for v in variables], "string")
+        return names[~ops.Pack([v.is_initialized() for v in variables])] if variables else names
+
+
+def assert_variables_initialized(var_list: Any = None) -> Tensor | None:
+    """A tensor whose computation fails if one of them has no value."""
+    variables = global_variables() + local_variables() if var_list is None else list(var_list)
+    return ops.Pack([ops.Size(variable.read_value()) for variable in variables]) if variables else None
 
 
 def variables_initializer(var_list: Sequence[Any], name: str = "init") -> Operation | None:

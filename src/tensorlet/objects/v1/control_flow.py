@@ -25,6 +25,10 @@ def enable_control_flow_v2() -> None:
     ControlFlow.version2 = True
 
 
+def control_flow_v2_enabled() -> bool:
+    return ControlFlow.version2
+
+
 def disable_v2_behavior() -> None:
     Behavior.version2 = False
     graph.disable_eager_execution()

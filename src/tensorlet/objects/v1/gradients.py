@@ -35,6 +35,13 @@ _REPEATABLE = ("TensorArray", "ReadVariableOp", "ResourceGather", "Assert", "Ref
 _PASS_ON = Gradient(lambda op, g: g, sparse=True)
 
 
+class AggregationMethod:
+    """Ways to add up a tensor's gradients. They differ only in the memory that TensorFlow needs."""
+
+    ADD_N = DEFAULT = 0
+    EXPERIMENTAL_TREE, EXPERIMENTAL_ACCUMULATE_N = 1, 2
+
+
 def _step(graph: Graph, node: Node) -> TapeStep:
     operation = graph._operation(node.name)
     return TapeStep(node.op, operation.inputs, node.attrs, operation.outputs, own_gradient(node))

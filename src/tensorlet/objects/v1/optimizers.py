@@ -6,70 +6,77 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from tensorlet.core import dtypes
-from tensorlet.core.indexed_slices import IndexedSlices
+from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
+from tensorlet.core.signatures import signature
 from tensorlet.core.tensors import Tensor
-from tensorlet.objects.graphs.graph import get_default_graph
-from tensorlet.objects.tracing.func_graph import init_scope
-from tensorlet.objects.v1.training import GradientDescentOptimizer, hyperparameter, make_slot, stem
-from tensorlet.objects.v1.variable_scopes import make_variable
+from tensorlet.objects.graphs.ordering import control_dependencies, group
+from tensorlet.objects.v1.training import OptimizerV1, hyperparameter
 
 
-class _SlotOptimizer(GradientDescentOptimizer):
-    _skips_rows = True
-    """Whether a sparse gradient leaves the rows that it does not name as they are."""
+class _OpOptimizer(OptimizerV1):
+    """Each update is one of the apply ops."""
+
+    _op: str
+    """Its name after `Apply`."""
 
     def __init__(self, name: str, slots: dict[str, float], learning_rate: Any, *settings: Any) -> None:
-        """`slots` has each slot's first value. `_step` is given the rate and the `settings`, as tensors."""
-        super().__init__(learning_rate, name=name)
-        self._first, self._settings = slots, (learning_rate, *settings)
-        self._slots: dict[Any, dict[str, Any]] = {}
+        """`slots` has each slot's first value. They, and the rate and the `settings`, are in the order of the op."""
+        super().__init__(False, name)
+        self._learning_rate, self._first, self._settings = learning_rate, slots, (learning_rate, *settings)
 
-    def get_slot_names(self) -> list[str]:
-        return sorted(self._first) if self._slots else []
+    def _create_slots(self, var_list: Sequence[Any]) -> None:
+        for variable in var_list:
+            for key, first in self._first.items():
+                self._filled_slot(variable, first, key, self._slot_suffix(key))
 
-    def get_slot(self, var: Any, name: str) -> Any:
-        return self._slots.get(var.ref(), {}).get(name)
+    def _slot_suffix(self, key: str) -> str:
+        return self._name
 
-    def _create_or_restore_slot_variable(self, slot_variable_position: Any, slot_name: str, variable: Any) -> Any:
-        """The slot into which a checkpoint is to be read. Other state is restored when a subclass makes it."""
-        _SlotOptimizer._prepare(self, [variable])
-        return self.get_slot(variable, slot_name)
+    def _numbers(self, dtype: dtypes.DType) -> list[Tensor]:
+        return [hyperparameter(setting, dtype) for setting in self._settings]
 
-    def variables(self) -> list[Any]:
-        return sorted((slot for slots in self._slots.values() for slot in slots.values()), key=stem)
+    def _held(self, variable: Any) -> list[Any]:
+        return [variable, *(self.get_slot(variable, key) for key in self._first)]
 
-    def _step(self, g: Tensor, *slots_and_settings: Any) -> list[Tensor]:
-        """What to take from the variable, and then the slots' new values."""
-        raise NotImplementedError
+    def _attrs(self) -> dict[str, Any]:
+        return {}
 
-    def _slot(self, variable: Any, first: float) -> Any:
-        shape, number = np.array(variable.shape.as_list(), np.int32), np.array(first, variable.dtype.storage)
-        return make_slot(f"{stem(variable)}/{self._name}", lambda: ops.Fill(shape, number))
+    def _run(self, form: str, variable: Any, **given: Tensor) -> Any:
+        held = self._held(variable)
+        if any(one.handle.dtype is not dtypes.resource for one in held):  # imported, and of the old kind
+            return self._run_on_values(form, held, given)
+        return self._dispatch(f"Resource{form}", [one.handle for one in held], variable.dtype, given)
 
-    def _prepare(self, variables: Sequence[Any]) -> None:
-        for variable in variables:
-            if variable.ref() not in self._slots:
-                self._slots[variable.ref()] = {key: self._slot(variable, first) for key, first in self._first.items()}
+    def _run_on_values(self, form: str, held: Sequence[Any], given: dict[str, Tensor]) -> Any:
+        copies = [ops.TemporaryVariable(shape=one.shape, dtype=one.dtype) for one in held]
+        copies = [ops.Assign(copy, one) for copy, one in zip(copies, held)]
+        with control_dependencies([self._dispatch(form, copies, held[0].dtype, given)]):
+            return group([one.assign(ops.Identity(copy), read_value=False) for one, copy in zip(held, copies)])
 
-    def _update(self, gradient: Any, variable: Any) -> Any:
-        slots = list(self._slots[variable.ref()].values())
-        old = [slot.read_value() for slot in slots]
-        settings = [hyperparameter(x, variable.dtype) for x in self._settings]
-        change, *new = self._step(gradient._as_tensor(), *old, *settings)
-        if isinstance(gradient, IndexedSlices) and self._skips_rows:
-            uses = ops.UnsortedSegmentSum(ops.OnesLike(gradient.indices), gradient.indices, variable.shape[0])
-            named = ops.Reshape(uses > 0, [-1] + [1] * (variable.shape.rank - 1))
-            change, *new = (ops.SelectV2(named, *pair) for pair in zip([change, *new], [ops.ZerosLike(change), *old]))
-        with get_default_graph().control_dependencies(old):
-            kept = [slot.assign(value, read_value=False) for slot, value in zip(slots, new)]
-        return [variable.assign_sub(change, read_value=False), *kept]
+    def _dispatch(self, form: str, handles: list[Tensor], dtype: dtypes.DType, given: dict[str, Tensor]) -> Any:
+        facts, rest = signature(form + self._op), iter([*handles, *self._numbers(dtype)])
+        assert facts is not None
+        inputs = [given[arg.name] if arg.name in given else next(rest) for arg in facts.inputs]
+        return getattr(ops, facts.name)(*inputs, **self._attrs())
+
+    def _resource_apply_dense(self, grad: Tensor, handle: Any) -> Any:
+        return self._run("Apply", handle, grad=grad, delta=grad)
+
+    def _resource_apply_sparse(self, grad: Tensor, handle: Any, indices: Tensor) -> Any:
+        return self._run("SparseApply", handle, grad=grad, indices=indices)
 
 
-class MomentumOptimizer(_SlotOptimizer):
+def _require_positive(**numbers: float) -> None:
+    for name, number in numbers.items():
+        if number <= 0:
+            raise ValueError(f"{name} must be positive: {number}")
+
+
+class MomentumOptimizer(_OpOptimizer):
+    _op = "Momentum"
+
     def __init__(
         self,
         learning_rate: Any,
@@ -81,13 +88,13 @@ class MomentumOptimizer(_SlotOptimizer):
         super().__init__(name, {"momentum": 0}, learning_rate, momentum)
         self._nesterov = use_nesterov
 
-    def _step(self, g: Tensor, *slots_and_settings: Any) -> list[Tensor]:
-        speed, rate, momentum = slots_and_settings
-        speed = speed * momentum + g
-        return [rate * (g + speed * momentum if self._nesterov else speed), speed]
+    def _attrs(self) -> dict[str, Any]:
+        return {"use_nesterov": self._nesterov}
 
 
-class AdagradOptimizer(_SlotOptimizer):
+class AdagradOptimizer(_OpOptimizer):
+    _op = "Adagrad"
+
     def __init__(
         self,
         learning_rate: Any,
@@ -95,17 +102,113 @@ class AdagradOptimizer(_SlotOptimizer):
         use_locking: bool = False,
         name: str = "Adagrad",
     ) -> None:
-        if initial_accumulator_value <= 0:
-            raise ValueError(f"initial_accumulator_value must be positive: {initial_accumulator_value}")
+        _require_positive(initial_accumulator_value=initial_accumulator_value)
         super().__init__(name, {"accumulator": initial_accumulator_value}, learning_rate)
 
-    def _step(self, g: Tensor, *slots_and_settings: Any) -> list[Tensor]:
-        squares, rate = slots_and_settings
-        squares += g * g
-        return [rate * g * ops.Rsqrt(squares), squares]
+
+class ProximalAdagradOptimizer(_OpOptimizer):
+    _op = "ProximalAdagrad"
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        initial_accumulator_value: float = 0.1,
+        l1_regularization_strength: Any = 0.0,
+        l2_regularization_strength: Any = 0.0,
+        use_locking: bool = False,
+        name: str = "ProximalAdagrad",
+    ) -> None:
+        _require_positive(initial_accumulator_value=initial_accumulator_value)
+        penalties = l1_regularization_strength, l2_regularization_strength
+        super().__init__(name, {"accumulator": initial_accumulator_value}, learning_rate, *penalties)
 
 
-class RMSPropOptimizer(_SlotOptimizer):
+class ProximalGradientDescentOptimizer(_OpOptimizer):
+    _op = "ProximalGradientDescent"
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        l1_regularization_strength: Any = 0.0,
+        l2_regularization_strength: Any = 0.0,
+        use_locking: bool = False,
+        name: str = "ProximalGradientDescent",
+    ) -> None:
+        super().__init__(name, {}, learning_rate, l1_regularization_strength, l2_regularization_strength)
+
+
+class AdagradDAOptimizer(_OpOptimizer):
+    _op = "AdagradDA"
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        global_step: Any,
+        initial_gradient_squared_accumulator_value: float = 0.1,
+        l1_regularization_strength: Any = 0.0,
+        l2_regularization_strength: Any = 0.0,
+        use_locking: bool = False,
+        name: str = "AdagradDA",
+    ) -> None:
+        _require_positive(initial_gradient_squared_accumulator_value=initial_gradient_squared_accumulator_value)
+        slots = {"gradient_accumulator": 0, "gradient_squared_accumulator": initial_gradient_squared_accumulator_value}
+        super().__init__(name, slots, learning_rate, l1_regularization_strength, l2_regularization_strength)
+        self._global_step = global_step
+
+    def _numbers(self, dtype: dtypes.DType) -> list[Tensor]:
+        return [*super()._numbers(dtype), as_tensor(self._global_step) + 1]
+
+
+class AdadeltaOptimizer(_OpOptimizer):
+    _op = "Adadelta"
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        rho: Any = 0.95,
+        epsilon: Any = 1e-8,
+        use_locking: bool = False,
+        name: str = "Adadelta",
+    ) -> None:
+        super().__init__(name, {"accum": 0, "accum_update": 0}, learning_rate, rho, epsilon)
+
+
+class FtrlOptimizer(_OpOptimizer):
+    _op = "FtrlV2"
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        learning_rate_power: float = -0.5,
+        initial_accumulator_value: float = 0.1,
+        l1_regularization_strength: float = 0.0,
+        l2_regularization_strength: float = 0.0,
+        use_locking: bool = False,
+        name: str = "Ftrl",
+        accum_name: str | None = None,
+        linear_name: str | None = None,
+        l2_shrinkage_regularization_strength: float = 0.0,
+        beta: float | None = None,
+    ) -> None:
+        penalties = l1_regularization_strength, l2_regularization_strength, l2_shrinkage_regularization_strength
+        if min(initial_accumulator_value, -learning_rate_power, *penalties) < 0:
+            raise ValueError(
+                "initial_accumulator_value and the regularization strengths must not be negative, and "
+                "learning_rate_power must not be positive."
+            )
+        slots = {"accum": initial_accumulator_value, "linear": 0}
+        super().__init__(name, slots, learning_rate, *penalties, learning_rate_power, beta or 0.0)
+        self._suffixes = {"accum": accum_name or name, "linear": linear_name or name}
+
+    def _slot_suffix(self, key: str) -> str:
+        return self._suffixes[key]
+
+    def _numbers(self, dtype: dtypes.DType) -> list[Tensor]:
+        rate, l1, l2, shrinkage, power, beta = super()._numbers(dtype)
+        return [rate, l1, l2 + beta / (2 * ops.Maximum(rate, hyperparameter(1e-36, dtype))), shrinkage, power]
+
+
+class RMSPropOptimizer(_OpOptimizer):
     def __init__(
         self,
         learning_rate: Any,
@@ -119,16 +222,17 @@ class RMSPropOptimizer(_SlotOptimizer):
         slots = dict.fromkeys(["rms", *["mg"] * centered, "momentum"], 0.0) | {"rms": 1.0}
         super().__init__(name, slots, learning_rate, decay, momentum, epsilon)
 
-    def _step(self, g: Tensor, *slots_and_settings: Any) -> list[Tensor]:
-        square, *means, speed, rate, decay, momentum, epsilon = slots_and_settings
-        square += (g * g - square) * (1 - decay)
-        means = [mean + (g - mean) * (1 - decay) for mean in means]
-        speed = speed * momentum + rate * g * ops.Rsqrt((square - means[0] ** 2 if means else square) + epsilon)
-        return [speed, square, *means, speed]
+    @property
+    def _op(self) -> str:  # type: ignore[override]
+        return "CenteredRMSProp" if "mg" in self._first else "RMSProp"
+
+    def _held(self, variable: Any) -> list[Any]:
+        """The op takes the mean gradient first, although its slot is made second."""
+        return [variable, *(self.get_slot(variable, key) for key in ("mg", "rms", "momentum") if key in self._first)]
 
 
-class AdamOptimizer(_SlotOptimizer):
-    _skips_rows = False
+class AdamOptimizer(_OpOptimizer):
+    _op = "Adam"
 
     def __init__(
         self,
@@ -140,36 +244,28 @@ class AdamOptimizer(_SlotOptimizer):
         name: str = "Adam",
     ) -> None:
         super().__init__(name, {"m": 0, "v": 0}, learning_rate, beta1, beta2, epsilon)
-        self._betas = beta1, beta2
-        self._powers_by_graph: dict[Any, list[Any]] = {}
 
-    def variables(self) -> list[Any]:
-        return sorted([*super().variables(), *self._powers_by_graph.get(get_default_graph()._home, ())], key=stem)
+    def _create_slots(self, var_list: Sequence[Any]) -> None:
+        self._get_beta_accumulators()
+        super()._create_slots(var_list)
 
-    def _prepare(self, variables: Sequence[Any]) -> None:
-        self._powers()
-        super()._prepare(variables)
-
-    def _powers(self) -> list[Any]:
+    def _get_beta_accumulators(self) -> list[Any]:
         """Each beta to the power of the step."""
-        if (graph := get_default_graph()._home) not in self._powers_by_graph:
-            with init_scope():
-                self._powers_by_graph[graph] = [
-                    make_variable(partial(hyperparameter, beta, dtypes.float32), False, None, name=f"beta{n}_power")
-                    for n, beta in enumerate(self._betas, 1)
-                ]
-            for n, power in enumerate(self._powers_by_graph[graph], 1):
-                self._track_trackable(power, f"beta{n}_power", overwrite=True)
-        return self._powers_by_graph[graph]
-
-    def _step(self, g: Tensor, *slots_and_settings: Any) -> list[Tensor]:
-        mean, square, rate, beta1, beta2, epsilon = slots_and_settings
-        first, second = (hyperparameter(power.read_value(), g.dtype) for power in self._powers())
-        mean, square = mean + (g - mean) * (1 - beta1), square + (g * g - square) * (1 - beta2)
-        return [rate * ops.Sqrt(1 - second) / (1 - first) * mean / (ops.Sqrt(square) + epsilon), mean, square]
-
-    def _finish(self) -> list[Any]:
         return [
-            power.assign(power.read_value() * hyperparameter(beta, power.dtype), read_value=False)
-            for power, beta in zip(self._powers(), self._betas)
+            self._create_non_slot_variable(partial(hyperparameter, self._settings[n], dtypes.float32), f"beta{n}_power")
+            for n in (1, 2)
         ]
+
+    def _numbers(self, dtype: dtypes.DType) -> list[Tensor]:
+        powers = [hyperparameter(power.read_value(), dtype) for power in self._get_beta_accumulators()]
+        return [*powers, *super()._numbers(dtype)]
+
+    def _resource_apply_sparse_duplicate_indices(self, grad: Tensor, handle: Any, indices: Tensor) -> Any:
+        """The rows that a gradient leaves out move too, by their momentum."""
+        return self._resource_apply_dense(ops.UnsortedSegmentSum(grad, indices, ops.Shape(handle)[0]), handle)
+
+    def _finish(self, update_ops: Sequence[Any], name_scope: str) -> Any:
+        with control_dependencies(update_ops):
+            pairs = zip(self._get_beta_accumulators(), self._settings[1:])
+            steps = [p.assign(p.read_value() * hyperparameter(beta, p.dtype), read_value=False) for p, beta in pairs]
+        return group(update_ops, steps, name=name_scope)

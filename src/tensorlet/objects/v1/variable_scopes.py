@@ -7,14 +7,14 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ContextDecorator, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, partialmethod
 from typing import Any
 
-from tensorlet.base import errors
 from tensorlet.base.moved import moved_names
 from tensorlet.core import dtypes
 from tensorlet.objects.graphs.graph import get_default_graph
 from tensorlet.objects.graphs.graph_scopes import GraphKeys
+from tensorlet.objects.graphs.ordering import get_current_name_scope
 from tensorlet.objects.v1.basics import graph_of, name_scope
 from tensorlet.objects.variables import Variable
 
@@ -40,18 +40,31 @@ class VariableScope:
     regularizer: Any = None
     dtype: Any = dtypes.float32
     original_name_scope: str = ""
-    use_resource, partitioner = True, None
+    caching_device: Any = None
+    partitioner: Any = None
+    custom_getter: Any = None
+    use_resource: Any = None
+    constraint: Any = None
 
     def reuse_variables(self) -> None:
         self.reuse = True
 
+    def get_collection(self, name: Any) -> list[Any]:
+        return get_default_graph().get_collection(name, self.name + "/")
+
+    trainable_variables = partialmethod(get_collection, GraphKeys.TRAINABLE_VARIABLES)
+    global_variables = partialmethod(get_collection, GraphKeys.GLOBAL_VARIABLES)
+    local_variables = partialmethod(get_collection, GraphKeys.LOCAL_VARIABLES)
+
+    def _set(self, key: str, value: Any) -> None:
+        setattr(self, key, value)
+
+    set_initializer, set_regularizer = partialmethod(_set, "initializer"), partialmethod(_set, "regularizer")
+    set_dtype, set_use_resource = partialmethod(_set, "dtype"), partialmethod(_set, "use_resource")
+    set_caching_device, set_custom_getter = partialmethod(_set, "caching_device"), partialmethod(_set, "custom_getter")
+
     def set_partitioner(self, partitioner: Any) -> None:
-        _refuse_shards(partitioner)
-
-
-def _refuse_shards(partitioner: Any) -> None:
-    if partitioner is not None:
-        raise errors.UnimplementedError(None, None, "Tensorlet has no variables in shards. Leave out `partitioner`")
+        self.partitioner = partitioner
 
 
 class _Current(threading.local):
@@ -59,11 +72,15 @@ class _Current(threading.local):
         self.scope = VariableScope()
         self.opened: set[str] = set()
         """The names that a `default_name` avoids. Those inside a scope are free again once it is left."""
+        self.kept: dict[str, Any] | None = None
+        """Inside a template that is called eagerly, its variables by name. Other eager ones are not found again."""
+        self.templates: tuple[Any, ...] = ()
+        """Those that are being called, outermost first."""
 
 
 @dataclass
 class _Store:
-    variables: dict[str, Variable] = field(default_factory=dict)
+    variables: dict[str, Any] = field(default_factory=dict)
     current: _Current = field(default_factory=_Current)
 
 
@@ -98,24 +115,28 @@ def _variable_scope(
     values: Any = None,
     initializer: Any = None,
     regularizer: Any = None,
-    *,
+    caching_device: Any = None,
     partitioner: Any = None,
+    custom_getter: Any = None,
     reuse: Any = None,
     dtype: Any = None,
     use_resource: Any = None,
+    constraint: Any = None,
     auxiliary_name_scope: bool = True,
 ) -> Iterator[VariableScope]:
-    _refuse_shards(partitioner)
+    if not isinstance(name_or_scope, str | VariableScope | None):
+        raise TypeError(f"Expected a name or a VariableScope, not {name_or_scope!r}.")
+    if not isinstance(auxiliary_name_scope, bool):
+        raise TypeError(f"Expected a bool for `auxiliary_name_scope`, not {auxiliary_name_scope!r}.")
     if name_or_scope is None and default_name is None:
         raise TypeError("If default_name is None then name_or_scope is required")
     if name_or_scope is None and reuse:
         raise ValueError("reuse=True cannot be used without a name_or_scope")
     again = isinstance(name_or_scope, VariableScope)
-    last: Any = (
-        name_or_scope.name.rpartition("/")[2] if again else default_name if name_or_scope is None else name_or_scope
-    )
+    last: Any = default_name if name_or_scope is None else name_or_scope
+    last = last.name.rpartition("/")[2] if again else last
     with graph_of(values), name_scope(last) if auxiliary_name_scope and last else nullcontext():
-        named = (get_default_graph().get_name_scope() + "/").lstrip("/")
+        named = (get_current_name_scope() + "/").lstrip("/")
         current = variable_store().current
         outer = current.scope
         prefix, name, number = outer.name + "/" if outer.name else "", last, 0
@@ -123,6 +144,8 @@ def _variable_scope(
             name = f"{default_name}_{(number := number + 1)}"
         scope = replace(name_or_scope) if again else replace(outer, name=prefix + name, original_name_scope=named)
         given = {"reuse": reuse or None, "initializer": initializer, "regularizer": regularizer, "dtype": dtype}
+        given |= {"caching_device": caching_device, "partitioner": partitioner, "constraint": constraint}
+        given |= {"use_resource": use_resource, "custom_getter": _around(custom_getter, scope.custom_getter)}
         scope = current.scope = replace(scope, **{key: value for key, value in given.items() if value is not None})
         current.opened.add(scope.name)
         before = current.opened.copy() if again else None
@@ -131,6 +154,13 @@ def _variable_scope(
         finally:
             current.scope = outer
             current.opened = before or {known for known in current.opened if not known.startswith(scope.name + "/")}
+
+
+def _around(inner: Any, outer: Any) -> Any:
+    """The custom getter of a scope is given that of the enclosing scope as the one to call."""
+    if inner is None or outer is None:
+        return inner
+    return lambda getter, *args, **kwargs: inner(partial(outer, getter), *args, **kwargs)
 
 
 def scoped_name(name: str) -> str:
@@ -144,6 +174,8 @@ def make_variable(
     variable = Variable(initial_value, trainable, **options)
     if collections is None or not isinstance(variable, Variable):  # a creator may give anything
         return variable
+    if not isinstance(collections, list | tuple | set):
+        raise ValueError(f"Expected several keys for `collections`, not {collections!r}.")
     graph = getattr(variable.handle, "graph", None) or get_default_graph()._home
     if graph.building_function or hasattr(variable.handle, "graph"):
         wanted = [*collections, *[GraphKeys.TRAINABLE_VARIABLES] * variable.trainable]
@@ -161,6 +193,8 @@ class _VariableType(type):
 class VariableV1(metaclass=_VariableType):
     """`tf.Variable` with the arguments of version 1. It is always a resource variable."""
 
+    SaveSliceInfo, from_proto = Variable.SaveSliceInfo, staticmethod(Variable.from_proto)
+
     def __new__(
         cls,
         initial_value: Any = None,
@@ -169,9 +203,14 @@ class VariableV1(metaclass=_VariableType):
         validate_shape: bool = True,
         caching_device: Any = None,
         name: str | None = None,
-        *,
+        variable_def: Any = None,
+        dtype: Any = None,
+        expected_shape: Any = None,
+        import_scope: str | None = None,
+        constraint: Any = None,
         use_resource: Any = None,
         **options: Any,
     ) -> Any:
-        options |= {"validate_shape": validate_shape, "caching_device": caching_device}
+        options |= {"validate_shape": validate_shape, "caching_device": caching_device, "constraint": constraint}
+        options |= {"variable_def": variable_def, "import_scope": import_scope, "dtype": dtype}
         return make_variable(initial_value, trainable, collections, name=name, **options)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tensorlet.base import errors
 from tensorlet.core import dtypes, resources
 from tensorlet.core.conversion import as_tensor
+from tensorlet.core.dispatch import state
 from tensorlet.core.raw import ops
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor, TensorSpec
@@ -14,7 +14,8 @@ from tensorlet.formats import messages
 from tensorlet.graph.v1.editing import reachable
 from tensorlet.objects.graphs.graph_scopes import variable_keys
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
-from tensorlet.objects.variables import Variable
+from tensorlet.objects.trackable import VARIABLE_VALUE
+from tensorlet.objects.variables import SaveSliceInfo, Variable, VariableAggregation, VariableSynchronization
 
 if TYPE_CHECKING:
     from tensorlet.objects.graphs.graph import Graph
@@ -28,8 +29,7 @@ class GraphVariable(Variable):
     initial_value: SymbolicTensor | None
     _snapshot: SymbolicTensor
     """What a session gives for the variable."""
-    _slice: Any = None
-    """The SaveSliceInfoDef of a part of a larger variable."""
+    _save_slice_info: SaveSliceInfo | None = None
 
     @property
     def graph(self) -> Graph:
@@ -41,6 +41,14 @@ class GraphVariable(Variable):
 
     def _as_graph_element(self) -> SymbolicTensor:
         return self._snapshot
+
+    def _serialize_to_tensors(self) -> dict[str, Tensor]:
+        """Saving adds no node to a session's graph."""
+        return (
+            super()._serialize_to_tensors()
+            if getattr(state.graph, "building_function", False)
+            else {VARIABLE_VALUE: self._snapshot}
+        )
 
     def eval(self, session: Any = None) -> Any:
         return self._snapshot.eval(session=session)
@@ -55,14 +63,17 @@ class GraphVariable(Variable):
         return self.initial_value
 
     def to_proto(self, export_scope: str | None = None) -> Any:
-        if export_scope:
-            raise errors.UnimplementedError(None, None, "Tensorlet does not implement to_proto's export_scope")
+        prefix = f"{export_scope}/" if export_scope else ""
+        if not self.handle.name.startswith(prefix):
+            return None
         return messages.VariableDef(
-            variable_name=self.handle.name,
-            initial_value_name=getattr(self.initial_value, "name", ""),
-            initializer_name=getattr(self.initializer, "name", ""),
-            snapshot_name=self._snapshot.name,
-            save_slice_info_def=self._slice,
+            variable_name=self.handle.name.removeprefix(prefix),
+            initial_value_name=getattr(self.initial_value, "name", "").removeprefix(prefix),
+            initializer_name=getattr(self.initializer, "name", "").removeprefix(prefix),
+            snapshot_name=self._snapshot.name.removeprefix(prefix),
+            save_slice_info_def=self._save_slice_info and self._save_slice_info.to_proto(export_scope),
+            synchronization=getattr(self.synchronization, "value", None),
+            aggregation=getattr(self.aggregation, "value", None),
             is_resource=self.handle.dtype is dtypes.resource,
             trainable=self.trainable,
         )
@@ -102,8 +113,51 @@ class ReferenceVariable(GraphVariable):
     def assign_sub(self, delta: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True) -> Any:
         return _result(ops.AssignSub(self.handle, delta, name=name), read_value)
 
-    def scatter_sub(self, sparse_delta: Any, use_locking: bool = False, name: str | None = None) -> Any:
-        return ops.ScatterSub(self.handle, sparse_delta.indices, sparse_delta.values, name=name)
+    def count_up_to(self, limit: int) -> Tensor:
+        return ops.CountUpTo(self.handle, limit=limit)
+
+    def _scatter(self, op: Any, delta: Any, name: str | None) -> Any:
+        return self._scatter_nd(op, delta.indices, delta.values, name)
+
+    def _scatter_nd(self, op: Any, indices: Any, updates: Any, name: str | None) -> Any:
+        return getattr(ops, op.__name__.removeprefix("Resource"))(self.handle, indices, updates, name=name)
+
+
+class UpdatedValue(SymbolicTensor):
+    """What an update gives in a session's graph: a read after it, which can be updated further."""
+
+    _variable: Variable
+    _update: Operation
+
+    def read_value(self) -> Tensor:
+        return self
+
+    value = read_value
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith(("assign", "scatter_", "batch_scatter", "sparse_read", "gather_nd")):
+            return object.__getattribute__(self, name)
+
+        def afterwards(*args: Any, **kwargs: Any) -> Any:
+            with self.graph.control_dependencies([self]):
+                return getattr(self._variable, name)(*args, **kwargs)
+
+        return afterwards
+
+
+def read_after(update: Operation, variable: Variable) -> Any:
+    with update.graph.control_dependencies([update]):
+        value: Any = ops.ReadVariableOp(variable.handle, dtype=variable.dtype)
+    value.__class__, value._variable, value._update = UpdatedValue, variable, update
+    return value
+
+
+def part_of(variable: Any) -> SaveSliceInfo | None:
+    return getattr(variable, "_save_slice_info", None)
+
+
+def mark_as_part(variable: Any, info: SaveSliceInfo) -> None:
+    variable._save_slice_info = info
 
 
 def _result(assigned: SymbolicTensor, read_value: bool) -> Any:
@@ -165,6 +219,10 @@ def from_proto(graph: Graph, definition: Any, prefix: str = "") -> GraphVariable
     snapshot = variable.read_value() if snapshot is None else snapshot
     variable._snapshot = snapshot
     if definition.HasField("save_slice_info_def"):
-        variable._slice = definition.save_slice_info_def
+        variable._save_slice_info = SaveSliceInfo(
+            save_slice_info_def=definition.save_slice_info_def, import_scope=prefix[:-1]
+        )
+    variable.synchronization = VariableSynchronization(definition.synchronization)
+    variable.aggregation = VariableAggregation(definition.aggregation)
     graph.add_to_collection((GraphVariable,), variable)
     return variable

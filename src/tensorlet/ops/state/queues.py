@@ -150,7 +150,7 @@ class ShufflingQueue(Queue):
         self.elements += reversed(taken)
 
 
-class PriorityQueue(Queue):
+class RankedQueue(Queue):
     """The element whose first component is lowest leaves first. A batch waits until all of it is there."""
 
     kind = "PriorityQueue"
@@ -174,7 +174,7 @@ def _both(*names: str, **options: Any) -> Callable[..., Any]:
     return host_op(*names, *(f"{name}V2" for name in names), **options)
 
 
-_KINDS = {kind.kind: kind for kind in (Queue, PaddingQueue, ShufflingQueue, PriorityQueue)}
+_KINDS = {kind.kind: kind for kind in (Queue, PaddingQueue, ShufflingQueue, RankedQueue)}
 
 
 @_both(*_KINDS, shape=handle_shape, constant=True)
@@ -183,7 +183,7 @@ def make_queue(
     container: str, shared_name: str, min_after_dequeue: int = 0, seed: int = 0, seed2: int = 0,
 ) -> Queue:  # fmt: skip
     kind: Any = _KINDS[op_name.removesuffix("V2")]
-    if kind is PriorityQueue:
+    if kind is RankedQueue:
         component_types, shapes = (int64, *component_types), (SCALAR, *shapes)
     known = [shape.rank is not None if kind is PaddingQueue else shape.is_fully_defined() for shape in shapes]
     if (shapes or kind is PaddingQueue) and known != [True] * len(component_types):

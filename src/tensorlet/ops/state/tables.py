@@ -123,7 +123,12 @@ def size(context: Context, handle: Any) -> int:
 traced("LookupTableSize", "LookupTableSizeV2")(lambda xp, handle: len(_filled(_table(handle))))
 
 
-@_both("LookupTableImport", shape=scalar)
+def _import_shape(c: ShapeContext) -> TensorShape:
+    c.shapes[1].with_rank_at_least(1)[:1].assert_is_compatible_with(c.shapes[2].with_rank_at_least(1)[:1])
+    return SCALAR
+
+
+@_both("LookupTableImport", shape=_import_shape)
 def restore(context: Context, handle: Any, keys: np.ndarray, values: np.ndarray, *, Tin: DType, Tout: DType) -> None:
     _table(handle, Tin, Tout).restore(keys, values)
 

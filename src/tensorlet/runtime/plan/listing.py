@@ -10,7 +10,7 @@ from tensorlet.base import limits
 from tensorlet.base.walking import post_order
 from tensorlet.core.dtypes import DType
 from tensorlet.graph.form import Function, Node
-from tensorlet.graph.pruning import in_order, prune
+from tensorlet.graph.pruning import drop_unused_results, in_order, prune
 from tensorlet.ops.array.identity import PASS_THROUGH
 from tensorlet.ops.control.functional import CALLS, FUNCTIONAL
 from tensorlet.runtime.plan.inlining import INLINED, MAX_CALL_DEPTH, Body, Inliner, Made, functions_of
@@ -75,7 +75,8 @@ class _Lister(Inliner):
 
     def body(self, function: Function) -> Body | None:
         if function not in self._structured:
-            found = structured(function)
+            if (found := structured(function)) is not None:
+                drop_unused_results(found)
             if found is not None and function.graph.jit:
                 from tensorlet.runtime.plan.xla_meaning import give_xla_meaning
 

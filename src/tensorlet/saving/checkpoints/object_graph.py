@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from tensorlet.formats import messages
 from tensorlet.formats.bundle_writer import write_bundle
 from tensorlet.graph.v1.editing import reachable
 from tensorlet.objects import tracking
+from tensorlet.objects.graphs.symbolic import SymbolicTensor
+from tensorlet.objects.sessions.session import get_default_session
 from tensorlet.objects.tables import MutableHashTable
 from tensorlet.objects.trackable import VARIABLE_VALUE, Trackable, undelegated
 from tensorlet.objects.variables import Variable
@@ -154,8 +156,14 @@ class ObjectGraph:
         for variable, name, slot in self.slots.get(number, ()):
             node.slot_variables.add(original_variable_node_id=variable, slot_name=name, slot_variable_node_id=slot)
 
-    def snapshot(self) -> list[tuple[str, str, np.ndarray, DType]]:
-        """What `write_bundle` takes: the present values, and last the description of the objects."""
+    def snapshot(self, session: Any = None) -> list[tuple[str, str, np.ndarray, DType]]:
+        """What `write_bundle` takes. The values of a graph's objects come from a session, by default the current."""
+        entries = self.tensors()
+        values = present_values([tensor for _, _, tensor in entries], session)
+        return [(key, part, value, tensor.dtype) for (key, part, tensor), value in zip(entries, values)]
+
+    def tensors(self) -> list[tuple[str, str, Tensor]]:
+        """Each key and slice with its value, and last the description of the objects."""
         graph, entries = messages.TrackableObjectGraph(), []
         for number, item in enumerate(self.objects):
             self.link(number, node := graph.nodes.add())
@@ -166,18 +174,25 @@ class ObjectGraph:
             full_name = item.name.removesuffix(":0") if is_variable(item) else ""
             for name in ["table"] if tuple(sorted(tensors)) == TABLE_TENSORS else tensors:
                 node.attributes.add(name=name, full_name=full_name, checkpoint_key=self.key(number, name))
-            for name, part, value in pieces(tensors):
-                tensor: Tensor = as_tensor(value)
-                array = tensor._value if tensor.dtype is dtypes.variant else to_array(tensor)
-                entries.append((self.key(number, name), part, array, tensor.dtype))
+            entries += [(self.key(number, name), part, as_tensor(value)) for name, part, value in pieces(tensors)]
         for number in leading_to_values(graph.nodes):
             graph.nodes[number].has_checkpoint_values.value = True
         for node in graph.nodes:
             node.has_checkpoint_values.SetInParent()
-        return [*entries, (OBJECT_GRAPH_KEY, "", np.array(graph.SerializeToString(), object), dtypes.string)]
+        return [*entries, (OBJECT_GRAPH_KEY, "", as_tensor(graph.SerializeToString()))]
 
-    def write(self, prefix: str) -> None:
-        write_bundle(prefix, self.snapshot())
+    def write(self, prefix: str, session: Any = None) -> None:
+        write_bundle(prefix, self.snapshot(session))
+
+
+def present_values(tensors: Sequence[Tensor], session: Any = None) -> list[np.ndarray]:
+    """Those of a graph's tensors come from a session, if one is given or current."""
+    session, symbolic = session or get_default_session(), [x for x in tensors if isinstance(x, SymbolicTensor)]
+    ran = dict(zip(map(id, symbolic), session.run(symbolic))) if session and symbolic else {}
+    try:
+        return [x._value if x.dtype is dtypes.variant else to_array(ran.get(id(x), x), x.dtype) for x in tensors]
+    except NotImplementedError:
+        raise ValueError("The objects are in a graph, so saving them needs a default session.") from None
 
 
 def leading_to_values(nodes: Any) -> set[int]:

@@ -10,6 +10,7 @@ from tensorlet.base.redaction import redacted
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import as_text
 from tensorlet.core.tensors import Tensor
+from tensorlet.formats import messages
 from tensorlet.formats.checkpoint import OpenCheckpoint
 from tensorlet.formats.checkpoints import find_prefix, open_checkpoint
 from tensorlet.monitoring import reports
@@ -32,6 +33,14 @@ class CheckpointReader:
 
     def get_variable_to_dtype_map(self) -> dict[str, DType]:
         return {name: self._checkpoint.describe(name).dtype for name in self._checkpoint.names()}
+
+    def debug_string(self) -> bytes:
+        entries = [(name, self._checkpoint.describe(name)) for name in sorted(self._checkpoint.names())]
+        kind = messages.POOL.FindEnumTypeByName("tensorflow.DataType").values_by_number
+        lines = [
+            f"{key} ({kind[e.dtype.as_datatype_enum].name}) [{','.join(map(str, e.shape))}]\n" for key, e in entries
+        ]
+        return "".join(lines).encode()
 
     def __repr__(self) -> str:
         return f"<CheckpointReader {redacted(self._checkpoint.path)!r} with {len(self._checkpoint.names())} tensors>"

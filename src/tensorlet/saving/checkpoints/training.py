@@ -12,21 +12,35 @@ from typing import Any
 from tensorlet import filesystem
 from tensorlet.base import errors, pickles
 from tensorlet.core import dtypes
+from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import state
+from tensorlet.core.raw import ops
+from tensorlet.core.tensors import Tensor
 from tensorlet.filesystem.paths import split_name
 from tensorlet.formats.bundle_writer import delete_checkpoint
 from tensorlet.formats.checkpoints import open_checkpoint
 from tensorlet.objects import tracking
+from tensorlet.objects.tracing.func_graph import init_scope
 from tensorlet.objects.variables import Variable
 from tensorlet.saving.checkpoints.checkpoint_state import get_checkpoint_state, write_state
-from tensorlet.saving.checkpoints.object_graph import ObjectGraph
+from tensorlet.saving.checkpoints.object_graph import ObjectGraph, present_values
 from tensorlet.saving.checkpoints.restoration import LoadStatus, Restoration
 from tensorlet.saving.saved_model import contains_saved_model
 
 
-def require_eager(action: str) -> None:
-    if state.graph is not None:
-        raise AssertionError(f"{action} is not supported inside a traced function or a graph. Move the call outside.")
+def require_no_trace(action: str) -> None:
+    if state.graph is not None and state.graph.building_function:
+        raise AssertionError(f"{action} cannot be traced. Move the call outside.")
+
+
+def _number(value: Any) -> int:
+    return int(present_values([as_tensor(value)])[0])
+
+
+def _run(step: Any) -> None:
+    """An eager one has run already."""
+    if hasattr(step, "graph"):
+        step.run()
 
 
 def _announced(prefix: str, options: Any) -> str:
@@ -63,7 +77,8 @@ class Checkpoint(tracking.AutoTrackable):
         """The counter is made when it is first used, so what `write` saves need not have one."""
         if name != "save_counter":
             raise AttributeError(f"The checkpoint has no attribute {name!r}")
-        self.save_counter = Variable(0, False, dtype=dtypes.int64, name=name)
+        with init_scope():
+            self.save_counter = Variable(0, False, dtype=dtypes.int64, name=name)
         return self.save_counter
 
     def _start(self) -> tuple[Any, dict[str, Any]]:
@@ -73,22 +88,31 @@ class Checkpoint(tracking.AutoTrackable):
     def _objects(self) -> ObjectGraph:
         return ObjectGraph(*self._start())
 
-    def write(self, file_prefix: Any, options: Any = None) -> str:
+    def write(self, file_prefix: Any, options: Any = None) -> Any:
         """Writes a checkpoint under exactly this prefix. One that is there stays whole until the new one is."""
-        require_eager("Writing a checkpoint")
         errors.refuse_options(options, "experimental_sharding_callback")
-        prefix = filesystem.as_path(file_prefix)
+        if state.graph is not None and state.graph.building_function:
+            errors.refuse_options(options, "experimental_write_callbacks")
+            path = as_tensor(file_prefix if isinstance(file_prefix, Tensor) else filesystem.as_path(file_prefix))
+            ops.SaveV2(path, *map(list, zip(*self._objects().tensors())))
+            return ops.Identity(path)
+        prefix = filesystem.as_path(
+            present_values([file_prefix])[0].item() if isinstance(file_prefix, Tensor) else file_prefix
+        )
         self._objects().write(prefix)
         return _announced(prefix, options)
 
     def _write_counted(self, prefix_for: Callable[[int], str], options: Any) -> str:
-        require_eager("Saving a checkpoint")
+        require_no_trace("Saving a numbered checkpoint")
         errors.refuse_options(options, "experimental_sharding_callback")
-        self.save_counter.assign_add(1)
+        counter = self.save_counter
+        if counter.initializer is not None and not _number(counter.is_initialized()):
+            _run(counter.initializer)
+        _run(counter.assign_add(1, read_value=False))
         try:
-            prefix = self.write(prefix_for(int(self.save_counter)))
+            prefix = self.write(prefix_for(_number(counter)))
         except BaseException:
-            self.save_counter.assign_sub(1)
+            _run(counter.assign_sub(1, read_value=False))
             raise
         return _announced(prefix, options)
 
@@ -160,11 +184,11 @@ class CheckpointManager:
 
     def save(self, checkpoint_number: Any = None, check_interval: bool = True, options: Any = None) -> str | None:
         """Gives the new checkpoint's prefix, or None if `checkpoint_interval` says that it is not yet time."""
-        step = None if self.checkpoint_interval is None else int(self._step_counter)
+        step = None if self.checkpoint_interval is None else _number(self._step_counter)
         since = None if step is None or self._last_step is None else step - self._last_step
         if since is not None and (since == 0 or (check_interval and since < (self.checkpoint_interval or 0))):
             return None
-        number = None if checkpoint_number is None else int(checkpoint_number)
+        number = None if checkpoint_number is None else _number(checkpoint_number)
         prefix = self.checkpoint._write_counted(
             lambda count: f"{self._prefix}-{count if number is None else number}", options
         )
@@ -195,9 +219,9 @@ class CheckpointManager:
     def restore_or_initialize(self) -> str | None:
         """Restores the latest checkpoint and gives its prefix, or else calls `init_fn`."""
         if self.latest_checkpoint is not None:
-            self.checkpoint.restore(self.latest_checkpoint)
+            self.checkpoint.restore(self.latest_checkpoint).run_restore_ops()
             if self.checkpoint_interval is not None:
-                self._last_step = int(self._step_counter)
+                self._last_step = _number(self._step_counter)
         elif self._init_fn is not None:
             self._init_fn()
         return self.latest_checkpoint

@@ -6,7 +6,7 @@ Wherever a variable's handle travelled, through calls, loops and branches, its v
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from tensorlet import filesystem
 from tensorlet.base import errors
 from tensorlet.base.walking import post_order
 from tensorlet.core import dtypes
-from tensorlet.core.context import Context
+from tensorlet.core.context import Context, Environment
 from tensorlet.core.dtypes import DType
 from tensorlet.core.kernels import bind
 from tensorlet.core.resources import Variable
@@ -95,6 +95,8 @@ class _Freezer:
         self.changes: dict[Held, Node] = {}
         self._done: dict[tuple[Any, ...], tuple[Function, list[Held | None]]] = {}
         self._callers: list[Function] = []
+        self.skips: Callable[[Node], bool] = lambda node: False
+        """Whether a variable or table is to stay as it is."""
 
     def function(self, original: Function, given: Sequence[Held | None]) -> tuple[Function, list[Held | None]]:
         """A copy that takes values for the handles in `given`, and what each of its outputs holds."""
@@ -120,7 +122,7 @@ class _Freezer:
             # A version 1 variable is only a value to an op that does not ask for the reference.
             taken = [None if s in references and not takes_references(node.op) else held.get(s) for s in node.inputs]
             if node.op in VARIABLE_OPS or _TABLE_MAKERS.fullmatch(node.op):
-                results = self._find(node, function)
+                results = [] if self.skips(node) else self._find(node, function)
             elif _FUNCTIONAL.fullmatch(node.op):
                 results = self._call(node, taken)
             else:
@@ -295,6 +297,15 @@ def freeze(computation: Computation, assets: Collection[int] = ()) -> Frozen:
     graph_def = export_graph(graph)
     _check_size(sum(part.ByteSize() + 6 for part in (*graph_def.node, *graph_def.library.function)))
     return Frozen(graph_def, inputs, outputs, list(dict.fromkeys(item for _, item in freezer.sources)))
+
+
+def freeze_nodes(function: Function, environment: Environment, chosen: Callable[[str], bool]) -> Any:
+    """A GraphDef in which the nodes keep their names, and the chosen variables of a session are constants."""
+    freezer = _Freezer(Computation(function, [], environment, {}, []))
+    freezer.skips = lambda node: node.op not in VARIABLE_OPS or not chosen(node.name)
+    frozen = freezer.function(function, [])[0]
+    freezer.fill()
+    return export_graph(prune(frozen).graph)
 
 
 def _named(function: Function, computation: Computation) -> tuple[Graph, dict[str, str], dict[str, str]]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from tensorlet.base import errors
-from tensorlet.core import dtypes, resources
+from tensorlet.core import dispatch, dtypes, resources
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
-from tensorlet.core.tensors import Tensor, TensorSpec, to_array
+from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.filesystem.paths import file_name
 from tensorlet.formats import messages, tensor_proto
 from tensorlet.formats.bundle_writer import write_bundle
@@ -20,8 +21,9 @@ from tensorlet.graph.exporting import Names
 from tensorlet.graph.form import Node, Output
 from tensorlet.objects import nest, tracking
 from tensorlet.objects.concrete import ConcreteFunction, input_specs_of, keywords_of, parameters_of, results_of
-from tensorlet.objects.functions import Function, all_traces
+from tensorlet.objects.functions import Function, all_traces, jit_compile_of
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
+from tensorlet.objects.tracing.py_functions import eagerly
 from tensorlet.objects.trackable import SAVED_MODEL, VARIABLE_VALUE
 from tensorlet.objects.variables import Variable
 from tensorlet.ops.state.table_storage import table_op
@@ -31,13 +33,14 @@ from tensorlet.saving.checkpoints.object_graph import (
     StateAccess,
     is_variable,
     pieces,
+    present_values,
     state_of,
     table_of,
 )
-from tensorlet.saving.checkpoints.training import require_eager
+from tensorlet.saving.checkpoints.training import require_no_trace
 from tensorlet.saving.options import SaveOptions
 from tensorlet.saving.restored import ALL_TENSORS, RestoredObject, RestoredResource
-from tensorlet.saving.restored_functions import encode_parameters
+from tensorlet.saving.restored_functions import JIT_SETTINGS, encode_parameters
 from tensorlet.saving.revived_types import describe
 from tensorlet.saving.signature import Signature
 from tensorlet.saving.structures import encode_structure
@@ -55,7 +58,7 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None)
 
 def save_objects(obj: Any, export_dir: Any, signatures: Any, options: Any) -> ObjectGraph:
     """The same, giving the objects as the model numbers them."""
-    require_eager("`tf.saved_model.save`")
+    require_no_trace("`tf.saved_model.save`")
     if not isinstance(obj, tracking.Trackable):
         raise ValueError(f"Expected an object of type `Trackable`, such as `tf.Module`, to save. Got {obj!r}.")
     options = options or SaveOptions()
@@ -71,7 +74,8 @@ def save_objects(obj: Any, export_dir: Any, signatures: Any, options: Any) -> Ob
         errors.refuse_options(options, "extra_tags", "function_aliases", "namespace_whitelist")
         save_loaded(obj._self_loader, export_dir)  # type: ignore[attr-defined]
         return ObjectGraph(obj)
-    writer = _ObjectWriter(obj, signatures, options)
+    with eagerly() if dispatch.state.graph is not None else nullcontext():
+        writer = _ObjectWriter(obj, signatures, options)
     write_model(export_dir, writer.meta_graph, writer.assets, lambda prefix: write_bundle(prefix, writer.tensors))
     return writer.graph
 
@@ -186,7 +190,7 @@ class _ObjectWriter:
             self._write_resource(number, item)
         elif isinstance(item, Tensor):
             self._captured[_identity(item)] = number
-            self._outputs[number] = self._top.constant(to_array(item), item.dtype)
+            self._outputs[number] = self._top.constant(present_values([item])[0], item.dtype)
             node.constant.operation = self._outputs[number].node.name
         elif isinstance(item, RestoredObject) and item._self_saved().HasField("user_object"):
             node.user_object.CopyFrom(item._self_saved().user_object)
@@ -258,6 +262,7 @@ class _ObjectWriter:
                 encode_parameters(parameters_of(function), function.input_signature, node.function.function_spec)
             except TypeError as error:
                 raise ValueError(f"Cannot save {function.__name__}, because of a default value: {error}") from None
+            node.function.function_spec.jit_compile = JIT_SETTINGS.index(jit_compile_of(function))
             traces = [trace for trace in traces if _describable(function.__name__, trace)]
             node.function.concrete_functions.extend(map(self._library.add, traces))
         if traces:
@@ -275,7 +280,7 @@ class _ObjectWriter:
         if isinstance(value, Inner):
             self._nodes.add(captured_tensor={"name": value.tensor, "concrete_function": value.function})
             return len(self._nodes) - 1
-        if isinstance(value, SymbolicTensor):
+        if isinstance(value, SymbolicTensor) and value.graph.building_function:
             raise ValueError(f"Cannot save {function}, which captures {value!r} from another trace.")
         if _identity(value) in self._captured:
             return self._captured[_identity(value)]
@@ -288,7 +293,11 @@ class _ObjectWriter:
         if value.dtype is dtypes.variant:
             raise errors.UnimplementedError(None, None, f"Cannot save {function}, which captures a list or a dataset")
         owner = resources.owners.get(id(value))
-        what = f"the variable {owner.name} of shape {owner.shape}" if owner is not None else repr(value._value)
+        what = (
+            f"the variable {owner.name} of shape {owner.shape}"
+            if owner is not None
+            else repr(getattr(value, "op", None) or value._value)
+        )
         raise AssertionError(
             f"Tried to export a function which references an 'untracked' resource: {function} uses {what}. Every "
             "variable and table that a saved function uses must be an attribute of the saved object, or of an object, "

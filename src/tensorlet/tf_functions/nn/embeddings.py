@@ -21,7 +21,7 @@ class Dealt(list[Any]):
 
 def embedding_lookup(params: TensorLike, ids: TensorLike, max_norm: Any = None, name: str | None = None) -> Tensor:
     """The rows of `params` at `ids`, each clipped to an L2 norm of `max_norm`. A list is a table cut into shards."""
-    shards = params if isinstance(params, list | tuple) else [params]
+    shards = params if isinstance(params, Sequence) else [params]
     if params is None or not shards:
         raise ValueError("`params` must be a tensor, or a list of one or more.")
     if is_ragged(ids):
@@ -39,7 +39,7 @@ def with_strategy(function: Callable[..., Tensor], *tables: str) -> Callable[...
         if partition_strategy not in ("mod", "div"):
             raise ValueError(f"`partition_strategy` must be 'mod' or 'div', not {partition_strategy!r}.")
         for key in tables if partition_strategy == "mod" else ():
-            arguments[key] = Dealt(arguments[key]) if isinstance(arguments[key], list | tuple) else arguments[key]
+            arguments[key] = Dealt(arguments[key]) if isinstance(arguments[key], Sequence) else arguments[key]
         return function(**arguments)
 
     return call

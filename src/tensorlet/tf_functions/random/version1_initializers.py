@@ -20,7 +20,6 @@ from tensorlet.tf_functions.random.initializers import (
     Configured,
     check_constant,
     check_scaling,
-    refuse_partitions,
     scaled_variance,
 )
 
@@ -36,7 +35,8 @@ class _Initializer(Configured):
             raise ValueError(f"`dtype` must be a float type, not {self.dtype.name}.")
 
     def __call__(self, shape: TensorLike, dtype: DTypeLike = None, partition_info: Any = None) -> Tensor:
-        refuse_partitions({"partition_info": partition_info})
+        if partition_info is not None and isinstance(self, variance_scaling | identity):  # they go by the whole shape
+            return ops.Slice(self(partition_info.full_shape, dtype), partition_info.var_offset, shape)
         return self._make(shape, dtypes.as_dtype(dtype or self.dtype))
 
     def _make(self, shape: Any, dtype: dtypes.DType) -> Tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
@@ -15,6 +15,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.filesystem import as_path
 from tensorlet.formats import messages
 from tensorlet.formats.records import RecordIterator
+from tensorlet.objects.graphs.graph import get_default_graph
 from tensorlet.objects.graphs.graph_scopes import GraphKeys
 from tensorlet.objects.graphs.ordering import name_scope
 from tensorlet.objects.v1.basics import add_to_collections, get_collection
@@ -126,6 +127,12 @@ class FileWriter:
     def add_run_metadata(self, run_metadata: Any, tag: str, global_step: Any = None) -> None:
         self._add(global_step, tagged_run_metadata={"tag": tag, "run_metadata": _serialized(run_metadata)})
 
+    def add_session_log(self, session_log: Any, global_step: Any = None) -> None:
+        self._add(global_step, session_log=messages.SessionLog.FromString(_serialized(session_log)))
+
+    def add_meta_graph(self, meta_graph_def: Any, global_step: Any = None) -> None:
+        self._add(global_step, meta_graph_def=_serialized(meta_graph_def))
+
     def add_event(self, event: Any) -> None:
         self._file.append_serialized(_serialized(event))
 
@@ -141,6 +148,22 @@ class FileWriter:
 
     def __exit__(self, *raised: object) -> None:
         self.close()
+
+
+class FileWriterCache:
+    """One writer for each folder."""
+
+    _writers: ClassVar[dict[str, FileWriter]] = {}
+
+    @classmethod
+    def get(cls, logdir: Any) -> FileWriter:
+        folder = os.fsdecode(logdir)
+        return cls._writers.get(folder) or cls._writers.setdefault(folder, FileWriter(folder, get_default_graph()))
+
+    @classmethod
+    def clear(cls) -> None:
+        while cls._writers:
+            cls._writers.popitem()[1].close()
 
 
 def summary_iterator(path: Any) -> Iterator[Any]:

@@ -9,38 +9,50 @@ from ._flat_names import FLAT_NAMES as _FLAT_NAMES
 from ._inheriting import inherit as _inherit
 
 _WITHOUT = (
-    "devices distributed dropin eig eigvals experimental filesystem inside_function load monitoring "
+    "devices distributed dropin eig eigvals filesystem inside_function load monitoring "
     "autodiff get_current_name_scope optimizers plugins profiler timeout"
 )
 _SOURCES = {
     __name__: (
-        "app autograph data debugging distribute feature_column flags gfile graph_util image initializers io linalg "
-        "logging losses manip math nn python_io ragged random saved_model sparse spectral strings summary train"
+        "app autograph data debugging distribute experimental feature_column flags gfile graph_util image initializers "
+        "io linalg logging losses manip math metrics nn python_io ragged random saved_model sparse spectral "
+        "strings summary train"
     ),
     "tensorlet.formats.messages": (
         "AttrValue ConfigProto GPUOptions GraphDef GraphOptions MetaGraphDef NameAttrList NodeDef OptimizerOptions "
-        "Event HistogramProto RunMetadata RunOptions Summary SummaryMetadata TensorInfo"
+        "Event HistogramProto RunMetadata RunOptions SessionLog Summary SummaryMetadata TensorInfo"
     ),
     "tensorlet.objects.graphs.graph_scopes": "GraphKeys",
     "tensorlet.objects.graphs.graph": (
         "disable_eager_execution enable_eager_execution get_default_graph placeholder reset_default_graph"
     ),
-    "tensorlet.objects.queues": "FIFOQueue",
+    "tensorlet.objects.queues": "FIFOQueue PaddingFIFOQueue PriorityQueue QueueBase RandomShuffleQueue",
     "tensorlet.objects.sessions.session": "InteractiveSession Session SparseTensorValue get_default_session",
     "tensorlet.objects.v1.basics": (
-        "add_to_collection add_to_collections assign assign_add assign_sub colocate_with convert_to_tensor "
-        "executing_eagerly_outside_functions get_collection get_collection_ref global_variables "
-        "global_variables_initializer is_variable_initialized local_variables local_variables_initializer name_scope "
-        "placeholder_with_default sparse_placeholder tables_initializer trainable_variables variables_initializer"
+        "add_to_collection add_to_collections assign assign_add assign_sub colocate_with "
+        "convert_to_tensor executing_eagerly_outside_functions get_collection get_collection_ref global_variables "
+        "global_variables_initializer is_variable_initialized local_variables local_variables_initializer "
+        "name_scope placeholder_with_default sparse_placeholder tables_initializer trainable_variables "
+        "variables_initializer Print assert_variables_initialized batch_scatter_update container "
+        "convert_to_tensor_or_indexed_slices count_up_to model_variables moving_average_variables "
+        "report_uninitialized_variables scatter_add scatter_div scatter_max scatter_min scatter_mul scatter_nd_add "
+        "scatter_nd_sub scatter_nd_update scatter_sub scatter_update"
     ),
     "tensorlet.objects.v1.control_flow": (
-        "cond disable_control_flow_v2 disable_v2_behavior enable_control_flow_v2 enable_v2_behavior while_loop"
+        "cond disable_control_flow_v2 disable_v2_behavior enable_control_flow_v2 enable_v2_behavior while_loop "
+        "control_flow_v2_enabled"
     ),
     "tensorlet.objects.v1.variable_scopes": "AUTO_REUSE VariableScope get_variable_scope variable_scope",
-    "tensorlet.tf_functions.named_variables": "get_variable",
     "tensorlet.objects.v1.readers": (
         "FixedLengthRecordReader IdentityReader ReaderBase TFRecordReader TextLineReader WholeFileReader"
     ),
+    "tensorlet.tf_functions.named_variables": (
+        "create_partitioned_variables get_local_variable get_variable no_regularizer"
+    ),
+    "tensorlet.objects.v1.partitions": (
+        "fixed_size_partitioner min_max_variable_partitioner variable_axis_size_partitioner"
+    ),
+    "tensorlet.objects.v1.templates": "make_template",
     "tensorlet.objects.v1.wrapping": "wrap_function",
     "tensorlet.base.errors": "OpError",
     "tensorlet.core.shapes": "Dimension",
@@ -71,6 +83,7 @@ _PARAMETERS = {
     "reverse_sequence": "input seq_lengths seq_axis= batch_axis= name= seq_dim>seq_axis= batch_dim>batch_axis=",
     "squeeze": "input axis= name= squeeze_dims>axis=",
     "string_split": "source sep= skip_empty=True delimiter>sep= result_type='SparseTensor' name=",
+    "tuple": "tensors name= control_inputs=",
     "transpose": "a perm= name='transpose' conjugate=False",
 }
 _ALIASES = _FLAT_NAMES | {
@@ -79,6 +92,15 @@ _ALIASES = _FLAT_NAMES | {
     "gradients": "tensorlet.objects.v1.gradients:gradients_v1",
     "quantize_v2": "tensorlet.quantization:quantize",
     "substr": "strings.substr",
+    "NoGradient": "no_gradient",
+    "NotDifferentiable": "no_gradient",
+    "all_variables": "global_variables",
+    "convert_to_tensor_or_sparse_tensor": "convert_to_tensor_or_indexed_slices",
+    "initialize_all_tables": "tables_initializer",
+    "initialize_all_variables": "global_variables_initializer",
+    "initialize_local_variables": "local_variables_initializer",
+    "initialize_variables": "variables_initializer",
+    "tuple": "tensorlet:tuple",
     "where_v2": "tensorlet:where",
 }
 __getattr__, __dir__, __all__ = _inherit(

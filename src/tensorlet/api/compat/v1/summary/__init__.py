@@ -3,8 +3,10 @@
 from tensorlet.api import lazy_names as _lazy_names
 
 _NAMES = {
-    "tensorlet.formats.messages": "Event Summary TaggedRunMetadata",
-    "tensorlet.tf_functions.summaries.version1": "FileWriter audio histogram image merge merge_all scalar text",
+    "tensorlet.formats.messages": "Event SessionLog Summary TaggedRunMetadata",
+    "tensorlet.tf_functions.summaries.version1": (
+        "FileWriter FileWriterCache audio histogram image merge merge_all scalar text"
+    ),
     "tensorlet.tf_functions.summaries.writers": "all_v2_summary_ops",
 }
 __getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)

@@ -1,0 +1,1 @@
+"""`tf.experimental.ExtensionType`: users' own composite tensors."""
