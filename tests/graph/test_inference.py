@@ -34,7 +34,8 @@ def inferred(build, fed=None):
         results = tf.nest.flatten(build(v1.placeholder(tf.float32, [None, 3, 4], "x")))
     graph = imported(built)
     shapes = infer_shapes(graph, list(graph.nodes.values()), {graph.output("x"): fed} if fed else {})
-    return [shapes[graph.output(result.name)].dims for result in results]
+    found = [shapes[graph.output(result.name)] for result in results]
+    return [shape.as_list() if shape else None for shape in found]
 
 
 def test_partial_shapes_pass_through_shape_tensors():

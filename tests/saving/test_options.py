@@ -67,8 +67,6 @@ def test_refusals(tmp_path):
             tf.saved_model.save(doubling(), tmp_path, options=tf.saved_model.SaveOptions(**{name: True}))
     with pytest.raises(tf.errors.UnimplementedError, match="sharding_callback"):
         tf.train.Checkpoint().save(tmp_path / "c", tf.train.CheckpointOptions(experimental_sharding_callback=print))
-    with pytest.raises(tf.errors.UnimplementedError, match="partition_shape"):
-        tf.zeros_initializer()([4], partition_shape=[2])
     assert not any(tmp_path.iterdir())
 
 

@@ -554,12 +554,18 @@ def broadcast(*operands: Any) -> tuple[list[RaggedTensor], Sequence[Any]]:
     outer = [i for i, own in enumerate(ranks) if own >= rank - depth]  # the others broadcast with the flat values
     like = next((x.dtype for x in parts[::-1] if isinstance(x, RaggedTensor | AnyTensor)), None)
     for i in outer:
-        x = parts[i] if isinstance(parts[i], RaggedTensor) else as_tensor(parts[i], dtype_hint=like)
+        x = parts[i] if isinstance(parts[i], RaggedTensor) else _operand(parts[i], like)
         parts[i] = as_rows(reduce(expand_dims, [0] * (rank - ranks[i]), x), depth, dtype)
     rows, flats = _broadcast_levels([parts[i] for i in outer])
     for i, flat in zip(outer, flats):
         parts[i] = flat
     return rows, parts
+
+
+def _operand(x: Any, like: DType | None) -> Tensor:
+    """As among dense operands, NumPy's numbers are cast to the type of the tensor beside them."""
+    numbers = isinstance(x, np.ndarray) and x.dtype.kind in "iuf" and like is not None and like.is_numeric
+    return as_tensor(x, like if numbers else None, like)
 
 
 def _rank(x: Any) -> Any:
