@@ -47,7 +47,7 @@ def classes_called(call):
 
 def model(total, x):
     total.assign_add(tf.reduce_sum(x * 2))
-    return tf.cast(tf.strings.length(tf.strings.as_string(x + 1)), tf.float32) * total
+    return tf.cast(tf.strings.length(tf.io.serialize_tensor(x + 1)), tf.float32) * total
 
 
 @pytest.mark.parametrize("way", ["signature", "function", "session"])

@@ -26,7 +26,7 @@ def fresh(monkeypatch, tmp_path):
 def path(tmp_path_factory):
     module = tf.Module()
     module.dense = tf.function(lambda x: {"y": x @ tf.ones((5, 3))}, input_signature=[tf.TensorSpec([1, 5])])
-    module.text = tf.function(lambda x: {"y": tf.strings.as_string(x)}, input_signature=[tf.TensorSpec([1, 5])])
+    module.text = tf.function(lambda x: {"y": tf.io.serialize_tensor(x)}, input_signature=[tf.TensorSpec([1, 5])])
     return save(tmp_path_factory.mktemp("model"), module, dense=module.dense, text=module.text)
 
 
@@ -54,7 +54,7 @@ def test_counts_are_exact_under_threads(path):
         list(done)
     change = scraped() - before
     assert change["calls_total", "dense"] == 24000
-    assert change["calls_total", "text"] == change["numpy_ops_total", "AsString"] == 240
+    assert change["calls_total", "text"] == change["numpy_ops_total", "SerializeTensor"] == 240
     assert change["numpy_ops_total", "MatMul"] == 0
     assert abs(change["call_seconds_count", "dense"] - 24000) < reports.STRIDE
     assert change["call_seconds_sum", "dense"] > 0

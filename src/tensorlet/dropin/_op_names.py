@@ -18,6 +18,7 @@ _PREFERRED = ("debugging.", "strings.", "io.", "math.", "linalg.", "dtypes.", "n
 _EXCEPTIONS = {
     **{name: name for name in ("cast", "einsum", "eye", "norm", "space_to_batch", "tensordot")},
     **{name: f"nn.{name}" for name in ("log_softmax", "softmax", "softsign")},
+    **{name: f"random.{name}" for name in ("fixed_unigram_candidate_sampler", "learned_unigram_candidate_sampler")},
     "floordiv": "math.floordiv",
     "mod": "math.floormod",
 }

@@ -219,7 +219,11 @@ class RoutineTracer(Tracer):
             scope.results = [self.value(self._reshaped(part, like.shape)) for part, like in pairs]
 
     def _reshaped(self, x: Array, shape: Shape) -> Array:
-        return x if same(x.shape, shape) else self.apply("reshape", [x], shape, x.dtype)
+        if same(x.shape, shape):
+            return x
+        if any(same(new, 1) and not same(old, 1) for old, new in zip(x.shape, shape)):  # a view must lose that level
+            return self.apply("slice", [x], shape, x.dtype, starts=(0,) * x.ndim, steps=(1,) * x.ndim)
+        return self.apply("reshape", [x], shape, x.dtype)
 
 
 def _only_moves(value: Value) -> bool:

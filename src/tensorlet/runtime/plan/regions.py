@@ -133,7 +133,8 @@ class Region:
         That raises the error behind a failed check, or does what the compiled code could not.
         """
         if outputs is None:
-            return run(self.turns, slots)
+            with np.errstate(all="ignore"):
+                return run(self.turns, slots)
         for owner, model, sources in self.results:
             if model is None and type(owner) is type(sources[0]) is int:
                 slots[owner] = outputs[sources[0]]
