@@ -183,6 +183,31 @@ def test_an_array_that_grows():
     assert_whole(lambda x, limit: steps(x, limit).stack(), [tf.TensorSpec([8]), tf.TensorSpec([])], calls)
 
 
+def test_an_array_is_read_as_it_grows_and_afterwards():
+    def function(x, count):
+        def grow(n, seen):
+            earlier = tf.cond(n > 2, lambda: seen.read(n - 3) + seen.read(0), lambda: x)
+            return n + 1, seen.write(n, tf.sin(earlier + tf.cast(n, tf.float32)))
+
+        start = tf.TensorArray(tf.float32, 0, dynamic_size=True, clear_after_read=False, element_shape=[8])
+        seen = tf.while_loop(lambda n, _: n < count, grow, [0, start])[1]
+        return tf.while_loop(lambda n, _: n < count, lambda n, y: (n + 1, y / 2 + seen.read(n)), [0, x])
+
+    calls = [[np.arange(8, dtype=np.float32), np.array(count, np.int32)] for count in (7, 1, 400)]
+    assert_whole(function, [tf.TensorSpec([8]), tf.TensorSpec([], tf.int32)], calls)
+
+
+def test_the_gradient_of_a_long_loop_that_may_stop_early():
+    def function(x, count):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.while_loop(lambda y: y[0] < 1e9, lambda y: [y + tf.sin(y) / 2000], [x], maximum_iterations=count)
+        return tape.gradient(y, x)
+
+    calls = [[np.arange(8, dtype=np.float64), np.array(count, np.int32)] for count in (7, 1, 2500)]
+    assert_whole(function, [tf.TensorSpec([8], tf.float64), tf.TensorSpec([], tf.int32)], calls)
+
+
 def test_a_grown_list_that_a_host_op_needs_is_an_ordinary_one():
     def function(x, limit):
         seen = steps(x, limit)

@@ -18,7 +18,7 @@ from tensorlet.autodiff.reverse import total
 from tensorlet.base.locks import planning
 from tensorlet.base.walking import post_order
 from tensorlet.core import dtypes
-from tensorlet.core.conversion import as_tensor
+from tensorlet.core.conversion import as_tensor, static_value
 from tensorlet.core.dispatch import scoped
 from tensorlet.core.gradients import Applied
 from tensorlet.core.indexed_slices import IndexedSlices
@@ -34,7 +34,7 @@ from tensorlet.objects.tracing.views import differentiated_through, position
 from tensorlet.ops.control.list_gradients import element_shape
 
 MAX_RESERVED = 1024
-"""For a loop that may stop early. A longer run makes its histories grow, which compiled code cannot."""
+"""For a loop that may stop early. With a higher bound, or an unknown one, its histories grow from nothing."""
 
 
 @dataclass
@@ -111,8 +111,11 @@ class _Forward(Rewrite):
             bounds = list(self._bounds(self.test.outputs[0]))
             known = [bound for bound in bounds if bound is not None]
             exact = len(known) == len(bounds)
-            most = reduce(ops.Minimum, known, as_tensor(2**31 - 1 if exact else MAX_RESERVED * bool(known), "int64"))
-            return ops.Cast(ops.Maximum(most, 0), DstT=dtypes.int32), exact
+            if not exact:
+                fixed = [int(n) for n in map(static_value, known) if n is not None and n <= MAX_RESERVED]
+                return as_tensor(max(min(fixed, default=0), 0)), False
+            most = reduce(ops.Minimum, known, as_tensor(2**31 - 1, "int64"))
+            return ops.Cast(ops.Maximum(most, 0), DstT=dtypes.int32), True
 
     def _add_state(self, initial: Tensor, fact: Fact) -> int:
         """A new loop variable. The caller gives the body its result."""

@@ -10,6 +10,7 @@ from tensorlet.core.arrays import INT64, Array, Arrays, Composite, NotKnown, inv
 from tensorlet.core.dtypes import DType, variant
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
+from tensorlet.core.sizes import is_empty
 from tensorlet.ops.checks import of_kind
 from tensorlet.ops.control import list_gradients  # noqa: F401  (registers them)
 from tensorlet.ops.control.list_values import Optional, Partial, TensorList, boxed, full, is_full, merge, show, unboxed
@@ -117,11 +118,13 @@ def resize(xp: Arrays, handle: Any, size: Array, *, _bounded: bool = False) -> T
 
 @op("TensorListGetItem", shape=lambda c: c.held(0))
 def get_item(xp: Arrays, handle: Any, index: Array, element_shape: Array, *, element_dtype: DType) -> Array:
+    if _is_pile(handle, element_dtype) and handle.is_changing:
+        return handle.item(xp.reshape(index, ()))
     items, place = _list(handle, element_dtype), _index(index)
-    if place is None:
+    if place is None or (xp.is_native and is_empty(items.length)):  # a later turn of a loop may find it longer
         rows = items.indexable(xp, None if items.base is not None or items.pages else _shape(xp, element_shape))
         _check_range(xp, items, index)
-        if items.length == 0:  # the check fails if this is ever reached
+        if is_empty(items.length):  # the check fails if this is ever reached
             return xp.zeros(rows.shape[1:], rows.dtype)
         return xp.gather(rows, xp.reshape(index, ()))
     if not 0 <= place < items.length:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.compiler.ir.traced import Traced
+from tensorlet.compiler.ir.values import Scope
 from tensorlet.compiler.routines import Result, packing
 from tensorlet.core.arrays import BOOL, INT64, Array, Composite, NotKnown
 from tensorlet.core.dtypes import DType, variant
@@ -73,7 +74,31 @@ class Pile(Composite):
             top, item, _ = packing.unpack(xp, top, Result((), object), room)
         return replace(self, top=top, count=xp.map("sub", self.count, 1)), item
 
+    @property
+    def _home(self) -> Scope:
+        """Where it last changed."""
+        return self.top.value.scope if isinstance(self.top, Traced) else self.xp.scope
+
+    @property
+    def is_changing(self) -> bool:
+        """Whether each turn of the innermost loop that is being traced has another one."""
+        scope = self.xp.scope
+        while scope is not self._home and not scope.is_loop:
+            scope = scope.parent
+        return scope is self._home and scope.parent is not None
+
+    def item(self, index: Array) -> Array:
+        """It takes a step for each later item."""
+        self.xp.check((index >= 0) & (index < self.count), ValueError)
+        (found,) = self.xp.loop(lambda rest: rest[0].count - 1 > index, lambda rest: [rest[0].popped()[0]], [self])
+        return found.popped()[1]
+
     def stacked(self) -> Array:
+        """It is made where the list is, so not again in each turn of a loop that only reads it."""
+        with self.xp.inside(self._home if self.repeated is None else self.xp.scope):
+            return self._stacked()
+
+    def _stacked(self) -> Array:
         xp, shape = self.xp, (self.xp.one_int(self.count), *self.outline.shape[1:])
         if self.repeated is not None or is_empty(math.prod(shape)):
             return (
