@@ -6,7 +6,7 @@ import tensorflow as tf
 from google.protobuf import descriptor_pool, text_format
 from tensorflow.compiler.xla import xla_data_pb2
 from tensorflow.core.framework import reader_base_pb2  # noqa: F401 - these add their messages to the default pool
-from tensorflow.core.protobuf import composite_tensor_variant_pb2, tensor_bundle_pb2  # noqa: F401
+from tensorflow.core.protobuf import composite_tensor_variant_pb2, snapshot_pb2, tensor_bundle_pb2  # noqa: F401
 
 from tensorlet import errors
 from tensorlet.formats import messages
@@ -30,6 +30,7 @@ def facts(message):
 def test_fields_are_tensorflows():
     for name in set(re.findall(r"^message (\w+)", SOURCE, re.MULTILINE)) - NOT_IN_PYTHON:
         package = xla_data_pb2.DESCRIPTOR.package if name.endswith("DimensionNumbers") else "tensorflow"
+        package = snapshot_pb2.DESCRIPTOR.package if name.startswith("Snapshot") else package
         theirs = descriptor_pool.Default().FindMessageTypeByName(f"{package}.{name}")
         ours, theirs = facts(getattr(messages, name).DESCRIPTOR), facts(theirs)
         if name in ONLY_WRITTEN:

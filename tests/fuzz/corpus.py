@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-import tensorlet
 from tensorlet.core.signatures import signature
+from tensorlet.formats.records import RecordWriter
+from tests.formats.test_chunked import chunked_model
 from tests.fuzz import add_ons
 from tests.fuzz.seeds import Seed, add_constant, add_node, may_be_fed, new_graph
 from tests.ops.harness import as_call, plain
@@ -106,12 +107,19 @@ def data_files():
             write(f"{folder}/data")
             yield Seed(f"checkpoint {number}", "checkpoint", files_in(Path(folder)))
     example = tf.train.Example(features={"feature": {"x": {"float_list": {"value": [1, 2]}}}}).SerializeToString()
-    for compression in ("", "GZIP", "ZLIB"):
+    for compression in ("", "GZIP", "ZLIB", "SNAPPY"):
         with tempfile.TemporaryDirectory() as folder:
-            with tensorlet.io.TFRecordWriter(f"{folder}/data", compression) as writer:
+            with RecordWriter(f"{folder}/data", compression) as writer:
                 for record in (example, b"", example * 20):
                     writer.write(record)
             yield Seed(f"records {compression}", "records", files_in(Path(folder)), [(compression, {})])
+    with tempfile.TemporaryDirectory() as folder:
+        rows = tf.ragged.constant([[[1], [2, 3]], [[]]])
+        tf.data.Dataset.from_tensor_slices((["a", "b"], rows, rows.to_sparse())).save(folder)
+        yield Seed("saved dataset", "dataset", files_in(Path(folder)))
+    with tempfile.TemporaryDirectory() as folder:
+        chunked_model(Path(folder), np.ones(50, np.float32), pack=False)
+        yield Seed("chunked", "chunked", files_in(Path(folder)))
 
 
 def write(path, families=None):

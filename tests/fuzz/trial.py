@@ -69,6 +69,8 @@ def _open(model, folder):
         return tf.load(folder / next(iter(model.files))).run
     if model.kind == "records":
         return lambda compression, _: [*read_records(str(folder / "data"), compression)]
+    if model.kind == "dataset":
+        return lambda *_: [np.int64(sum(1 for _ in tf.data.Dataset.load(folder)))]
     if model.kind == "checkpoint":
         reader = tf.train.load_checkpoint(folder / "data")
         return lambda *_: [reader.get_tensor(name) for name in reader.get_variable_to_shape_map()]

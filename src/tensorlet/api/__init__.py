@@ -70,6 +70,7 @@ _PLACES = (
     ("ops", "ops.control", "callbacks list_values"),
     ("ops", "ops.state", "key_index table_storage"),
     ("plugins", "capi.plugins", "libraries"),
+    ("saving", "objects", "structures"),
     ("saving", "saving.checkpoints", "checkpoint_state saver training"),
     ("saving", "saving.sessions", "meta_graphs session_loading"),
 )

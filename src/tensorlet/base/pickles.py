@@ -37,6 +37,7 @@ HOMES = {
     "objects.optimizers": "Adam SGD",
     "objects.ragged": "BadSplitsError=_BadSplits RaggedTensor",
     "objects.sparse": "SparseTensor",
+    "objects.structures": "NamedTuple=named_tuple",
     "objects.tables": (
         "KeyValueTensorInitializer MutableHashTable StaticHashTable StaticVocabularyTable TextFileInitializer"
     ),
@@ -53,7 +54,6 @@ HOMES = {
     "saving.restored_functions": "RestoredTrace",
     "saving.saved_model": "MissingModelError",
     "saving.signature": "SignatureMap",
-    "saving.structures": "NamedTuple=named_tuple",
     "saving.version1": "GraphLoader",
     "saving.version2": "ObjectLoader",
     "tf_functions.random.generators": "Algorithm Generator",

@@ -43,6 +43,19 @@ class NotKnown(Exception):
     """Raised while tracing, for what cannot be settled when planning. The node then runs later, or on NumPy."""
 
 
+class Summable:
+    """A variant that only host ops look into, and that can be a gradient. It has `+` for another of its kind."""
+
+    shape: tuple[int, ...] = ()
+    ndim = 0
+
+    def __add__(self, other: Any) -> Self:
+        raise NotImplementedError
+
+    def zeroed(self) -> Self:
+        raise NotImplementedError
+
+
 class Composite:
     """A value made of arrays, such as a tensor list, that can cross the edge of a compiled loop, branch or region."""
 

@@ -213,7 +213,7 @@ PRIVATE_NAMES = {
     | _from("tensorlet.dropin._thin.tracking", "ObjectGraphView streaming_restore")
     | _all(_NO_EFFECT, "register_session_provider"),
     "__internal__.saved_model": {
-        "decode_proto": "tensorlet.saving.structures:decode_structure",
+        "decode_proto": "tensorlet.objects.structures:decode_structure",
         "load_partial": "tensorlet.saving.reviving:load_partial",
         "parse_saved_model": "tensorlet.dropin._thin.tracking:parse_saved_model",
     },

@@ -15,6 +15,7 @@ from tensorlet import filesystem
 from tensorlet.base import cancellation, errors, locks
 from tensorlet.filesystem.handles import CHUNK_SIZE, WritableFile
 from tensorlet.filesystem.paths import scheme_of
+from tensorlet.formats import snappy
 from tensorlet.formats.checksums import masked_crc
 
 MAX_INFLATED_RECORD_BYTES = 2**31 - 1
@@ -22,22 +23,37 @@ MAX_INFLATED_RECORD_BYTES = 2**31 - 1
 
 _HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
 FRAMING_BYTES = _HEADER.size + _FOOTER.size
-_WINDOW_BITS = {"": 0, "ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
+_WINDOW_BITS = {"": 0, "ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16, "SNAPPY": 1}
+"""Snappy has no such setting, so its number only tells it from the others."""
 
 
 def _window_bits(compression: str) -> int:
     if compression not in _WINDOW_BITS:
         raise errors.InvalidArgumentError(
-            None, None, f"The compression must be '', 'GZIP' or 'ZLIB', not {compression!r}"
+            None, None, f"The compression must be '', 'GZIP', 'ZLIB' or 'SNAPPY', not {compression!r}"
         )
     return _WINDOW_BITS[compression]
 
 
 def _inflated(file: IO[bytes], window_bits: int, skip: int) -> Iterator[bytes]:
+    for chunk in _snappy_chunks(file) if window_bits == _WINDOW_BITS["SNAPPY"] else _zlib_chunks(file, window_bits):
+        cancellation.poll()
+        if len(chunk) > skip:
+            yield chunk[skip:]
+        skip = max(skip - len(chunk), 0)
+
+
+def _snappy_chunks(file: IO[bytes]) -> Iterator[bytes]:
+    try:
+        yield from snappy.read_blocks(file)
+    except (ValueError, IndexError) as error:
+        raise zlib.error(error) from None
+
+
+def _zlib_chunks(file: IO[bytes], window_bits: int) -> Iterator[bytes]:
     """Streams may follow one another. The last may lack its end, as that of a writer that has only flushed does."""
     inflater, packed = zlib.decompressobj(window_bits), b""
     while True:
-        cancellation.poll()
         packed = packed or file.read(1 << 16)
         chunk = inflater.decompress(packed, CHUNK_SIZE)
         if not packed and not chunk:
@@ -45,9 +61,7 @@ def _inflated(file: IO[bytes], window_bits: int, skip: int) -> Iterator[bytes]:
         packed = inflater.unconsumed_tail
         if inflater.eof:
             inflater, packed = zlib.decompressobj(window_bits), inflater.unused_data
-        if len(chunk) > skip:
-            yield chunk[skip:]
-        skip = max(skip - len(chunk), 0)
+        yield chunk
 
 
 def read_chunks(path: str, compression: str = "") -> Iterator[bytes]:
@@ -154,8 +168,10 @@ class RecordWriter:
 
     def __init__(self, path: str, compression: str = "", flush_mode: int = zlib.Z_NO_FLUSH, **settings: Any) -> None:
         window_bits, self._path, self._flush_mode = _window_bits(compression), path, flush_mode
+        self._deflater: Any = snappy.LiteralBlocks() if compression == "SNAPPY" else None
         try:
-            self._deflater = zlib.compressobj(**{"wbits": window_bits, **settings}) if window_bits else None
+            if compression in ("GZIP", "ZLIB"):
+                self._deflater = zlib.compressobj(**{"wbits": window_bits, **settings})
         except (ValueError, zlib.error) as error:
             raise errors.InvalidArgumentError(None, None, f"Bad options for compression, {settings}: {error}") from None
         self._pending: list[bytes] = []

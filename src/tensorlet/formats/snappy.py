@@ -1,8 +1,33 @@
-"""Snappy decompression, for the tables of checkpoints written before 2017. It is too rare to warrant a dependency."""
+"""Snappy, for saved datasets and the tables of checkpoints from before 2017. It is too rare to warrant a dependency."""
 
 from __future__ import annotations
 
-from tensorlet.formats.varints import read_varint
+from collections.abc import Iterator
+from typing import IO
+
+from tensorlet.formats.varints import read_varint, varint
+
+_BLOCK, _MAX_PACKED = 1 << 16, 1 << 26
+
+
+def read_blocks(file: IO[bytes]) -> Iterator[bytes]:
+    """The content of a file in which each block follows its length. Raises as `decompress` does."""
+    while header := file.read(4):
+        if (size := int.from_bytes(header, "big")) > _MAX_PACKED:
+            raise ValueError(f"a block claims {size:,} bytes")
+        yield decompress(file.read(size))
+
+
+class LiteralBlocks:
+    """Writes such a file as zlib's compressors write theirs, but leaves the data as large as it is."""
+
+    def compress(self, data: bytes) -> bytes:
+        parts = (data[start : start + _BLOCK] for start in range(0, len(data), _BLOCK))
+        blocks = (varint(len(part)) + b"\xf4" + (len(part) - 1).to_bytes(2, "little") + part for part in parts)
+        return b"".join(len(block).to_bytes(4, "big") + block for block in blocks)
+
+    def flush(self, mode: int) -> bytes:
+        return b""
 
 
 def decompress(data: bytes) -> bytes:

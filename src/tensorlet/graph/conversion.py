@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tensorlet.base import cancellation, errors, limits, locks
 from tensorlet.base.internals import cached_property
 from tensorlet.core import dtypes
@@ -13,7 +15,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import FuncRef, OpSignature, as_text, signature
 from tensorlet.graph import attr_values
-from tensorlet.graph.form import GRADIENT_ATTR, Graph, Node, Output
+from tensorlet.graph.form import GRADIENT_ATTR, Graph, Node, Output, new_node
 
 if TYPE_CHECKING:
     from tensorlet.graph.library import Library
@@ -22,10 +24,25 @@ LAST_PRODUCER_OF_LOOSE_PLACEHOLDERS = 21
 """Up to this graph version, a placeholder's shape `[]` meant unknown."""
 
 _MAX_UNKNOWN_OUTPUTS = 1 << 16
+_OPAQUE = dtypes.variant.as_datatype_enum, dtypes.resource.as_datatype_enum
 
 
 def parse_index(text: str) -> int:
     return int(text) if text.isdecimal() and len(text) < 10 else -1
+
+
+def _opaque_constant(node_def: Any) -> Node | None:
+    """A constant that is not an array, as the ops that make it. A dataset that a model keeps has such constants."""
+    value = node_def.attr.get("value")
+    if value is None or (tensor := value.tensor).dtype not in _OPAQUE:
+        return None
+    if tensor.dtype == dtypes.variant.as_datatype_enum:
+        stored = np.array(tensor.SerializeToString(), object)
+        source = new_node(f"{node_def.name}/serialized", "Const", value=stored, dtype=dtypes.string)
+        return new_node(node_def.name, "ParseTensor", source.outputs, out_type=dtypes.variant)
+    kinds = [handle.maybe_type_name for handle in tensor.resource_handle_val]
+    is_unused = len(kinds) == 1 and ("SeedGenerator" in kinds[0] or "MemoryCache" in kinds[0])
+    return new_node(node_def.name, "DummySeedGenerator") if is_unused else None
 
 
 class Converter:
@@ -61,6 +78,10 @@ class Converter:
                 cancellation.poll()
                 node_def = node_defs[name]
                 fresh[name], expected = self._make_node(node_def)
+                for own in fresh[name].inputs:
+                    if own.node.name in node_defs:
+                        raise invalid(f"Node {own.node.name!r}{self._place} is not unique")
+                    fresh[own.node.name] = own.node
                 tensors += max(len(fresh[name].dtypes), 1)
                 limits.check_nodes(tensors, f"With each output counted as one, the graph{self._place}")
                 sources = [source for text in node_def.input for source in self._expand(text)]
@@ -87,6 +108,8 @@ class Converter:
     def _make_node(self, node_def: Any) -> tuple[Node, tuple[DType, ...] | None]:
         """A node without inputs, and the types that they must have if its op is known."""
         op = node_def.op
+        if op == "Const" and (opaque := _opaque_constant(node_def)):
+            return opaque, ()
         is_call = signature(op) is None and op in self.library
         facts = self.library.signature(op) if is_call else signature(op)
         if facts is None:

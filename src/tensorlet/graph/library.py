@@ -124,8 +124,8 @@ class _FunctionImporter(Converter):
 
     def _span(self, node: Node, output: str) -> tuple[int, int]:
         """The first port of a named output, and how many it has."""
-        facts, attrs = signature(node.op), node.attrs
-        if self.node_defs[node.name].op != node.op:  # a function called by its name keeps the names of its results
+        facts, attrs = signature(self.node_defs[node.name].op), node.attrs
+        if facts is None:  # a function called by its name keeps the names of its results
             facts, attrs = self.library.signature(attrs["f"].name), self.library.attrs_of(attrs["f"].name)
         assert facts is not None
         start = 0

@@ -12,9 +12,9 @@ from tensorlet.core.conversion import as_tensor
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest, tracking
 from tensorlet.objects.containers import is_tracked
+from tensorlet.objects.structures import named_tuple
 from tensorlet.objects.trackable import CHECKPOINT, SAVED_MODEL
-from tensorlet.objects.variables import Variable, handle_of
-from tensorlet.saving.structures import named_tuple
+from tensorlet.objects.variables import Variable
 
 if TYPE_CHECKING:
     from tensorlet.saving.version2 import ObjectLoader
@@ -159,8 +159,7 @@ class RestoredResource(RestoredObject, tracking.TrackableResource):
         return self._self_loader.captured(self._self_number)
 
     def _self_handle_if_made(self) -> Tensor | None:
-        value = self._self_loader.value_if_made(self._self_number)
-        return None if value is None else handle_of(value)
+        return None if self._self_loader.value_if_made(self._self_number) is None else self.resource_handle
 
 
 class RestoredAsset(tracking.Asset):

@@ -15,8 +15,8 @@ from tensorlet.graph import form
 from tensorlet.objects import nest
 from tensorlet.objects.concrete import ConcreteFunction, parameters_of
 from tensorlet.objects.functions import Function, all_traces, set_jit_compile
+from tensorlet.objects.structures import decode_structure, encode_structure, named_tuple
 from tensorlet.saving.model import reading
-from tensorlet.saving.structures import decode_structure, encode_structure, named_tuple
 
 if TYPE_CHECKING:
     from tensorlet.saving.version2 import ObjectLoader

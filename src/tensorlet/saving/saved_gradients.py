@@ -18,7 +18,7 @@ from tensorlet.graph.conversion import Converter
 from tensorlet.graph.form import GRADIENT_ATTR, Node, Output
 from tensorlet.objects import nest
 from tensorlet.objects.graphs.symbolic import node_of
-from tensorlet.saving.structures import decode_structure
+from tensorlet.objects.structures import decode_structure
 
 if TYPE_CHECKING:
     from tensorlet.objects.concrete import ConcreteFunction

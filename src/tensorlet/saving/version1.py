@@ -26,12 +26,12 @@ from tensorlet.graph.v1.editing import reachable
 from tensorlet.objects import nest
 from tensorlet.objects.composite import SparseTensorSpec
 from tensorlet.objects.graphs.graph import Graph, add_graph_def, declared_shape
+from tensorlet.objects.structures import decode_type_spec
 from tensorlet.objects.variables import SaveSliceInfo, Variable, variable_of
 from tensorlet.runtime.plan.plans import Plan
 from tensorlet.saving.model import Loader, restore_variable
 from tensorlet.saving.setup import INIT_SIGNATURE, asset_defs, collection, init_nodes, restore_path
 from tensorlet.saving.signature import Signature
-from tensorlet.saving.structures import decode_type_spec
 
 _TRAIN_SIGNATURE = "__saved_model_train_op"
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")

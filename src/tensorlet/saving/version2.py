@@ -20,13 +20,13 @@ from tensorlet.formats.diagnosis import corrupt
 from tensorlet.formats.reading import parse_binary
 from tensorlet.graph.form import Function, Output
 from tensorlet.objects import nest
+from tensorlet.objects.structures import decode_structure
 from tensorlet.objects.trackable import VARIABLE_VALUE
 from tensorlet.objects.variables import Variable, VariableAggregation, VariableSynchronization, variable_of
 from tensorlet.saving.model import Loader, reading, restore_variable, root_of
 from tensorlet.saving.registered_savers import restore_by_graph
 from tensorlet.saving.restored import ALL_TENSORS, restore_object
 from tensorlet.saving.signature import Signature
-from tensorlet.saving.structures import decode_structure
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
@@ -123,6 +123,8 @@ class ObjectLoader(Loader):
                 value, saved = self._value(number), self._objects[number]
                 if saved.HasField("constant"):
                     dtype = self.importer.node(saved.constant.operation).dtypes[0]
+                elif saved.HasField("resource"):  # a dataset's is a variant
+                    dtype = self._split(self.children(number)["_create_resource"])[0].outputs[0].dtype
                 else:
                     dtype = dtypes.string if saved.HasField("asset") else dtypes.resource
                 if saved.HasField("variable"):

@@ -375,11 +375,6 @@ def test_a_mistake_raises_the_same(name):
     assert raised(tensorlet) == raised(tensorflow)
 
 
-def test_an_unsupported_stage_says_what_it_is():
-    with pytest.raises(tensorlet.errors.UnimplementedError, match=r"pipelines\.py, line \d+: .*Dataset\.snapshot"):
-        tensorlet.data.Dataset.range(3).snapshot("folder")
-
-
 def test_a_dataset_can_grow_in_a_loop():
     dataset = one = tensorlet.data.Dataset.range(1)
     for _ in range(1500):

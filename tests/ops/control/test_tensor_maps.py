@@ -19,6 +19,8 @@ def _(g):
         found = [raw.TensorMapLookup(input_handle=held, key=key, value_dtype=tf.float32) for key in keys]
         found += [raw.TensorMapHasKey(input_handle=each, key=keys[1]) for each in (held, fewer)]
         found += [raw.TensorMapSize(input_handle=held), raw.TensorMapStackKeys(input_handle=fewer, key_dtype=key.dtype)]
+        total, empty = raw.AddN(inputs=[held, fewer]), raw.TensorMapSize(input_handle=raw.ZerosLike(x=held))
+        found += [empty, *(raw.TensorMapLookup(input_handle=total, key=key, value_dtype=tf.float32) for key in keys)]
         return [found, *([last(input_handle=fewer, key=keys[1], value_dtype=tf.float32)] if last else [])]
 
     yield scenario(lambda: steps(["a", "b"]))

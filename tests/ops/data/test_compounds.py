@@ -103,6 +103,10 @@ PIPELINES = {
     ("ExperimentalDirectedInterleaveDataset",): old(
         lambda: Dataset.choose_from_datasets([Dataset.range(1), Dataset.range(5, 9)], Dataset.range(2).repeat(3))
     ),
+    ("ParallelFilterDataset",): lambda op: others.staged(
+        op, Dataset.range(5), other_arguments=[], num_parallel_calls=2,
+        predicate=tf.function(lambda n: n > 1).get_concrete_function(tf.TensorSpec([], tf.int64)),
+    ),
     ("ExperimentalUniqueDataset",): old(lambda: Dataset.range(2).repeat(2).unique()),
     ("ExperimentalIgnoreErrorsDataset",): old(lambda: Dataset.range(3).map(lambda n: 6 // n).ignore_errors()),
     ("ExperimentalRandomDataset",): lambda op: recast(Dataset.random(3), op).take(3),
@@ -133,6 +137,31 @@ def _(g):
         save = tf.raw_ops.SaveV2(prefix=prefix, tensor_names=["it"], shape_and_slices=[""], tensors=[spec.tensor])
         stored = tf.raw_ops.RestoreV2(prefix=prefix, tensor_names=["it"], shape_and_slices=[""], dtypes=[tf.variant])
         return [iterator.initializer, take, take, save, *[take] * 5, saveable.restore(stored, None), *[take] * 5]
+
+    yield scenario(steps)
+
+
+@record(
+    "ShuffleDatasetV2", "AnonymousSeedGenerator", "AnonymousMemoryCache",
+    untestable={dtype.name: "a stage only moves them" for dtype in REQUIRED},
+)  # fmt: skip
+def _(g):
+    def steps():
+        """As TensorFlow 2.0 to 2.2 wrote them."""
+        seeds = tf.raw_ops.AnonymousSeedGenerator(**others.SEEDS, reshuffle=False)
+        cache = tf.raw_ops.AnonymousMemoryCache()
+        mixed = others.staged("ShuffleDatasetV2", others.pairs(), buffer_size=4, seed_generator=seeds.handle)
+        return [others.contents(others.staged("CacheDatasetV2", mixed.repeat(2), filename="", cache=cache.handle))]
+
+    yield scenario(steps)
+
+
+@record("WrapDatasetVariant", "UnwrapDatasetVariant")
+def _(g):
+    def steps():
+        wrapped = tf.raw_ops.WrapDatasetVariant(input_handle=others.pairs()._variant_tensor)
+        back = tf.raw_ops.UnwrapDatasetVariant(input_handle=wrapped)
+        return [others.contents(_VariantDataset(back, others.pairs().element_spec))]
 
     yield scenario(steps)
 

@@ -29,6 +29,7 @@ def bad_indices(tf, state):
             f(tf.ones(5), ids, 3) for f in (tf.math.unsorted_segment_sum, tf.math.unsorted_segment_max)
         ]
         found["dense"] = raw.SparseToDense(sparse_indices=ids, output_shape=[4], sparse_values=1.0, default_value=0.0)
+        found["band"] = tf.linalg.band_part(x, 9, 0)
         found["labels"] = list(raw.SparseSoftmaxCrossEntropyWithLogits(features=x, labels=ids[:4]))
 
         def step(turn, items, rows):

@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, Generic, NoReturn, TypeVar
 
-from tensorlet.base import errors
 from tensorlet.core import dtypes
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import state
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.core.type_specs import CompositeTensor
-from tensorlet.objects.data import batching, mapping, sources
+from tensorlet.objects.data import batching, mapping, resampling, sources, storing
 from tensorlet.objects.data.dataset_base import (
     AUTOTUNE,
     DatasetBase,
@@ -27,16 +26,8 @@ from tensorlet.objects.data.elements import ElementLayout
 from tensorlet.objects.data.iterators import NumpyIterator, OwnedIterator
 from tensorlet.objects.data.options import Options
 from tensorlet.objects.data.stage_functions import with_state
-from tensorlet.objects.graphs.symbolic import located
 
 T = TypeVar("T")
-
-
-def _not_implemented(name: str) -> Any:
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise errors.UnimplementedError(None, None, located(f"Tensorlet does not implement tf.data.Dataset.{name}"))
-
-    return refuse
 
 
 class DatasetV2(DatasetBase, Generic[T]):
@@ -69,6 +60,9 @@ class DatasetV2(DatasetBase, Generic[T]):
     unbatch = batching.unbatch
     rebatch = batching.rebatch
     window = batching.window
+
+    save, snapshot, load = storing.save, storing.snapshot, classmethod(storing.load)
+    rejection_resample = resampling.rejection_resample
 
     @staticmethod
     def _stacked(datasets: Sequence[Any]) -> CompositeTensor:
@@ -167,6 +161,10 @@ class DatasetV2(DatasetBase, Generic[T]):
         """How many elements it has, or INFINITE_CARDINALITY or UNKNOWN_CARDINALITY."""
         return ops.DatasetCardinality(self._variant_tensor)
 
+    def fingerprint(self) -> Tensor:
+        """A uint64 that is the same for pipelines of the same stages, functions and data."""
+        return ops.DatasetFingerprint(self._variant_tensor)
+
     def __len__(self) -> int:
         if state.graph is not None:
             raise TypeError("`len` of a dataset works only eagerly. Use `cardinality()`.")
@@ -185,10 +183,6 @@ class DatasetV2(DatasetBase, Generic[T]):
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("A dataset cannot be pickled. Pickle a function that makes it.")
-
-    load = staticmethod(_not_implemented("load"))
-    save, snapshot = _not_implemented("save"), _not_implemented("snapshot")
-    fingerprint, rejection_resample = _not_implemented("fingerprint"), _not_implemented("rejection_resample")
 
 
 Dataset = DatasetBase._plain = DatasetV2

@@ -93,3 +93,11 @@ class FixedLengthRecordDataset(_FileDataset):
         sizes = _or(header_bytes, 0), record_bytes, _or(footer_bytes, 0), _or(buffer_size, BUFFER_BYTES)
         settings = *sizes, _or(compression_type, "")
         self._open(lambda names: ops.FixedLengthRecordDatasetV2(names, *settings), filenames, num_parallel_reads)
+
+
+class SqlDataset(DatasetV2[Any]):
+    """The rows of a query on an SQLite file, as tuples of scalars."""
+
+    def __init__(self, driver_name: Any, data_source_name: Any, query: Any, output_types: Any) -> None:
+        layout = ElementLayout(nest.map_structure(lambda dtype: TensorSpec([], dtype), output_types))
+        super().__init__(ops.SqlDataset(driver_name, as_paths(data_source_name)[0], query, **layout.attrs), layout)

@@ -54,10 +54,18 @@ class StageFunction:
 def with_state(
     function: Callable[..., Any], initial: Any, layout: ElementLayout, stage: str, has_output: bool
 ) -> tuple[StageFunction, ElementLayout, Sequence[Tensor]]:
-    """Traces `function(state, element)` until the state's layout also fits the new state; with that layout and the
-    flat initial state. The function gives the new state, or if it `has_output`, a pair that starts with it.
-    """
+    """As `with_layout`, and then the flat initial state."""
     state, tensors = ElementLayout.of(initial)
+    return *with_layout(function, state, layout, stage, has_output), tensors
+
+
+def with_layout(
+    function: Callable[..., Any], state: ElementLayout, layout: ElementLayout, stage: str, has_output: bool
+) -> tuple[StageFunction, ElementLayout]:
+    """Traces `function(state, element)` until the state's layout also fits the new state; with that layout.
+
+    The function gives the new state, or if it `has_output`, a pair that starts with it.
+    """
     while True:
         traced = StageFunction(function, ElementLayout((state.spec, layout.spec)), stage)
         new = traced.result.spec
@@ -69,5 +77,5 @@ def with_state(
         except (TypeError, ValueError) as error:
             raise TypeError(f"The new state of `{stage}` must have the types of the initial state. {error}") from None
         if wider.leaves == state.leaves:
-            return traced, state, tensors
+            return traced, state
         state = wider

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core.arrays import INT64, Array, Arrays, invalid, normal_axis
+from tensorlet.core.arrays import INT64, Array, Arrays, Summable, invalid, normal_axis
 from tensorlet.core.dtypes import DType
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
 from tensorlet.core.registry import ShapeContext, op
@@ -18,7 +18,6 @@ from tensorlet.ops.calculus import unbroadcast
 from tensorlet.ops.checks import require_scalar
 from tensorlet.ops.control.list_values import Optional, TensorList
 from tensorlet.ops.rules import UNKNOWN, from_value, like_input
-from tensorlet.ops.sparse.csr_values import SparseMatrix
 
 
 def _as_scalar(xp: Arrays, x: Array, name: str) -> Array:
@@ -42,8 +41,8 @@ def _fill_gradient(op: Applied, g: Tensor) -> Gradients:
 def zeros_like(xp: Arrays, x: Array) -> Array:
     if isinstance(x, Optional):
         return x if x.values is None else Optional([zeros_like(xp, value) for value in x.values])
-    if isinstance(x, SparseMatrix):
-        return x.with_values(np.zeros_like(x.values))
+    if isinstance(x, Summable):
+        return x.zeroed()
     if isinstance(x, TensorList):
         base = None if x.base is None else zeros_like(xp, x.base)
         blank = TensorList.make(xp, x.element_dtype, x.declared, x.length, base, x.limit)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
@@ -22,16 +23,21 @@ _TRANSLATED = (
 )
 
 
+_numbers = itertools.count()
+
+
 class Token(str):
     """A unique name, with the function from the op's input values to its output values, and its gradient's rule."""
 
     function: Callable[[Sequence[Any]], list[Any]]
     rule: Callable[..., Gradients]
+    number: int
+    """How many were made before it, which unlike its name is the same in each run of a program."""
 
     @classmethod
     def of(cls, function: Callable[[Sequence[Any]], list[Any]]) -> Token:
         token = cls(f"pyfunc_{uuid.uuid4().hex}")
-        token.function = function
+        token.function, token.number = function, next(_numbers)
         return token
 
 

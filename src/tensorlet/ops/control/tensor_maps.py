@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import Summable, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
 from tensorlet.core.gradients import not_differentiable
@@ -15,12 +15,23 @@ from tensorlet.ops.checks import of_kind
 from tensorlet.ops.rules import scalar, unknown
 
 
-class TensorMap:
-    shape, ndim = (), 0
-
+class TensorMap(Summable):
     def __init__(self, entries: dict[Any, tuple[np.ndarray, Any]]) -> None:
         self.entries = entries
         """Each key and its value, by the key's `_identity`."""
+
+    def __add__(self, other: Any) -> TensorMap:
+        """A key that a map lacks counts as zero."""
+        merged = self.entries | _entries(other)
+        for identity in self.entries.keys() & other.entries.keys():
+            (key, first), (_, second) = self.entries[identity], other.entries[identity]
+            if first.shape != second.shape:
+                raise invalid(f"cannot add values of shapes {list(first.shape)} and {list(second.shape)} for key {key}")
+            merged[identity] = key, np.asarray(first + second)
+        return TensorMap(merged)
+
+    def zeroed(self) -> TensorMap:
+        return TensorMap({})
 
 
 def _identity(key: np.ndarray) -> Any:

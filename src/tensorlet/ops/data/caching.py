@@ -25,7 +25,7 @@ _PART_BYTES = 64 << 20
 """How much of a file cache waits in memory."""
 
 
-def _recording(source: Recipe, store: Any) -> Pull:
+def recording(source: Recipe, store: Any) -> Pull:
     """A pass that calls `store.append` for each element, and then `store.finish`."""
     inner, count = source.start(), 0
 
@@ -127,12 +127,12 @@ def cached(
     finished: list[list[Element]] = []
 
     def from_memory() -> Pull:
-        return pull_of(finished[0]) if finished else _recording(source, _InMemory(finished))
+        return pull_of(finished[0]) if finished else recording(source, _InMemory(finished))
 
     def from_files() -> Pull:
         if filesystem.for_path(prefix := files.check(name)).exists(index_path(prefix)):
             return _read(prefix, output_types, output_shapes)
-        return _recording(source, _InFiles(files.check(name, write=True), output_types))
+        return recording(source, _InFiles(files.check(name, write=True), output_types))
 
     if name and not all(dtype.is_numpy_compatible for dtype in output_types):
         message = "Tensorlet does not implement a cache in files of sparse or ragged tensors, or of datasets"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any, TypeVar
@@ -38,6 +39,10 @@ def _drawing_from(streams: Resources, work: Callable[[], T]) -> T:
         return work()
     finally:
         philox.own_streams.reset(before)
+
+
+def one_pass(source: Any, use: Callable[[Element], object]) -> None:
+    _drawing_from(Resources(), lambda: deque(map(use, recipe(source)), 0))
 
 
 class Cursor(Resource):
@@ -143,6 +148,17 @@ def single_element(context: Context, source: Any) -> Element:
     if len(elements) != 1:
         raise invalid("Dataset had more than one element." if elements else "Dataset was empty.")
     return elements[0]
+
+
+@host_op("GetElementAtIndex", shape=_declared, lacks="It reads the earlier elements too. They must not be shuffled.")
+def element_at(context: Context, source: Any, index: np.ndarray) -> Element:
+    if recipe(source).seeds:
+        raise errors.UnimplementedError(None, None, "Tensorlet does not implement random access to a shuffled dataset")
+    if source.count < 0:
+        raise errors.FailedPreconditionError(None, None, "Random access needs a dataset whose cardinality is known")
+    if not 0 <= (place := scalar_item(index, "index")) < source.count:
+        raise errors.OutOfRangeError(None, None, f"Index out of range [0, {source.count}): {place}")
+    return _drawing_from(Resources(), lambda: list(islice(source, place, place + 1)))[0]
 
 
 @stage("InitializeTableFromDataset")

@@ -95,8 +95,10 @@ def mapped(
     return made
 
 
-@stage("FilterDataset", "TakeWhileDataset", "ExperimentalTakeWhileDataset")
-def filtered(context: Context, source: Any, captured: Element, *, op_name: str, predicate: Callee) -> Recipe:
+@stage("FilterDataset", "ParallelFilterDataset", "TakeWhileDataset", "ExperimentalTakeWhileDataset")
+def filtered(
+    context: Context, source: Any, captured: Element, *threads: Any, op_name: str, predicate: Callee
+) -> Recipe:
     source, call = recipe(source), bound(predicate, kept(context, captured))
 
     def start() -> Pull:

@@ -148,6 +148,7 @@ class _Joined(Recipe):
         counts = first.count, second.count
         count = INFINITE if INFINITE in counts else UNKNOWN if UNKNOWN in counts else sum(counts)
         super().__init__(start, count, first, second)
+        self.origin = "concatenated", parts
 
 
 @stage("ConcatenateDataset")

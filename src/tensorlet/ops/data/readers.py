@@ -46,8 +46,8 @@ def _of_strings(context: Context, filenames: np.ndarray, read: Callable[[int, st
 
 
 def compression_of(value: Any) -> str:
-    if (name := scalar_item(value, "compression_type").decode(errors="replace")) not in ("", "GZIP", "ZLIB"):
-        raise invalid(f"The compression must be '', 'GZIP' or 'ZLIB', not {name!r}")
+    if (name := scalar_item(value, "compression_type").decode(errors="replace")) not in ("", "GZIP", "ZLIB", "SNAPPY"):
+        raise invalid(f"The compression must be '', 'GZIP', 'ZLIB' or 'SNAPPY', not {name!r}")
     return name
 
 

@@ -39,6 +39,8 @@ class Recipe:
     """`uses` are the recipes, functions and other values that its passes need."""
 
     shape, ndim = (), 0
+    origin: Sequence[Any] | None = None
+    """All that it was made from, for its fingerprint."""
 
     def __init__(self, start: Callable[[], Pull], count: int, *uses: Any) -> None:
         self.start, self.count = start, count
@@ -64,8 +66,20 @@ def _calls_python(part: Any) -> bool:
     return False
 
 
+class _NotingOrigin(partial[Any]):
+    def __call__(self, context: Context, /, *inputs: Any, **attrs: Any) -> Any:
+        made = self.func(context, *inputs, **attrs)
+        if isinstance(made, Recipe) and made.origin is None:
+            made.origin = self.func.__name__, inputs, attrs
+        return made
+
+
 def stage(*names: str, **options: Any) -> Callable[[Callable[..., Any]], Any]:
-    return host_op(*names, shape=scalar, ignores=HINTS, **options)
+    def register(kernel: Callable[..., Any]) -> Any:
+        host_op(*names, shape=scalar, ignores=HINTS, **options)(_NotingOrigin(kernel))
+        return kernel
+
+    return register
 
 
 def recipe(value: Any) -> Recipe:

@@ -14,7 +14,8 @@ from tensorlet.base.cancellation import poll
 from tensorlet.core.context import Context
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Resource
-from tensorlet.ops.checks import scalar_item
+from tensorlet.ops.checks import of_kind, scalar_item
+from tensorlet.ops.control.list_values import Optional
 from tensorlet.ops.data.recipes import INFINITE, UNKNOWN, Element, Pull, Recipe, ended, recipe, stage
 from tensorlet.ops.random.philox import UINT64, Stream
 
@@ -35,14 +36,14 @@ def _words(seed: int, seed2: int) -> Iterator[int]:
     return chain.from_iterable(map(drawn, count(0, _BLOCKS)))
 
 
-class Seeds:
+class Seeds(Resource):
     """Gives each pass its random words. Two seeds of zero ask for unpredictable ones."""
 
     def __init__(self, seed: np.ndarray, seed2: np.ndarray, varies: bool) -> None:
         given = scalar_item(seed, "seed"), scalar_item(seed2, "seed2"), 0
         self.place: tuple[int, int, int] = given if any(given) else (secrets.randbits(64), secrets.randbits(64), 0)
         """The two seeds, and how many passes have begun."""
-        self._varies, self._lock = varies, locks.new()
+        self.given, self.varies, self._lock = (given, varies), varies, locks.new()
         self.seeds = (self,)
 
     def __call__(self) -> Iterator[int]:
@@ -54,7 +55,7 @@ class Seeds:
             block = _stream(seed, seed2).blocks(NUMPY, np.array([number // 2 % (1 << 64)], UINT64))
             return _words(*block.reshape(2, 2)[number % 2].tolist())
 
-        return chain.from_iterable(map(of_pass, [number])) if self._varies else _words(seed, seed2)
+        return chain.from_iterable(map(of_pass, [number])) if self.varies else _words(seed, seed2)
 
 
 class Reshuffled(Recipe):
@@ -64,6 +65,17 @@ class Reshuffled(Recipe):
 @stage("DummySeedGenerator", "DummyMemoryCache")
 def dummy_resource(context: Context) -> Resource:
     return Resource()
+
+
+@stage("AnonymousMemoryCache")
+def old_cache(context: Context) -> tuple[Resource, Optional]:
+    """These come with a deleter, which has nothing to do here."""
+    return Resource(), Optional(None)
+
+
+@stage("AnonymousSeedGenerator")
+def old_seeds(context: Context, seed: np.ndarray, seed2: np.ndarray, varies: np.ndarray) -> tuple[Seeds, Optional]:
+    return Seeds(seed, seed2, scalar_item(varies, "reshuffle")), Optional(None)
 
 
 @stage("ShuffleDataset", "ShuffleDatasetV3")
@@ -77,10 +89,15 @@ def shuffled(
     *,
     reshuffle_each_iteration: bool,
 ) -> Recipe:
+    return shuffled_by(context, source, buffer_size, Seeds(seed, seed2, reshuffle_each_iteration))
+
+
+@stage("ShuffleDatasetV2")
+def shuffled_by(context: Context, source: Any, buffer_size: np.ndarray, generator: Any) -> Recipe:
     source, size = recipe(source), scalar_item(buffer_size, "buffer_size")
     if size < 1 and size != UNKNOWN:  # which a dataset's own cardinality may be, and means all
         raise ValueError(f"buffer_size must be greater than zero or UNKNOWN_CARDINALITY, got {size}")
-    room, new_words = float("inf") if size == UNKNOWN else size, Seeds(seed, seed2, reshuffle_each_iteration)
+    room, new_words = float("inf") if size == UNKNOWN else size, of_kind(generator, Seeds, "a seed generator")
 
     def start() -> Pull:
         words, inner = new_words(), source.start()
@@ -108,7 +125,7 @@ def shuffled(
 
         return pull
 
-    return (Reshuffled if reshuffle_each_iteration else Recipe)(start, source.count, source, new_words)
+    return (Reshuffled if new_words.varies else Recipe)(start, source.count, source, new_words)
 
 
 @stage("RandomDataset", "ExperimentalRandomDataset", "RandomDatasetV2")

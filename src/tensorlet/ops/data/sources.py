@@ -121,12 +121,7 @@ def generated(
 
 
 @stage("ModelDataset", "OptionsDataset", "FinalizeDataset", "OptimizeDataset", "OptimizeDatasetV2")
-@stage(
-    "MaxIntraOpParallelismDataset",
-    "ExperimentalMaxIntraOpParallelismDataset",
-    "PrivateThreadPoolDataset",
-    "ExperimentalPrivateThreadPoolDataset",
-    "RewriteDataset",
-)
+@stage("MaxIntraOpParallelismDataset", "ExperimentalMaxIntraOpParallelismDataset", "RewriteDataset")
+@stage("PrivateThreadPoolDataset", "ExperimentalPrivateThreadPoolDataset", "WrapDatasetVariant", "UnwrapDatasetVariant")
 def tuned(context: Context, source: Any, *settings: np.ndarray) -> Recipe:
     return recipe(source)

@@ -16,13 +16,13 @@ from tensorlet.compiler.routines import Result
 from tensorlet.compiler.routines.strings import pad_bytes, read_base64, split_csv, write_base64
 from tensorlet.core.arrays import Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
-from tensorlet.core.dtypes import DType
+from tensorlet.core.dtypes import DType, variant
 from tensorlet.core.gradients import not_differentiable
 from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
-from tensorlet.formats import messages, tensor_proto
 from tensorlet.ops.checks import scalar_item
+from tensorlet.ops.io.tensor_messages import tensor_from_bytes, tensor_message
 from tensorlet.ops.rules import like_input, scalar, unknown
 from tensorlet.ops.sparse.partitions import filled, splits_of
 from tensorlet.ops.text.bytestrings import (
@@ -237,22 +237,12 @@ def decode_compressed(context: Context, x: np.ndarray, *, compression_type: str)
     return strings(results, x.shape)
 
 
-def tensor_from_bytes(data: bytes, dtype: DType) -> np.ndarray:
-    try:
-        proto = messages.TensorProto.FromString(data)
-    except messages.DecodeError:
-        raise invalid(f"Could not parse {data[:100]!r} as a TensorProto") from None
-    if proto.dtype != dtype.as_datatype_enum:
-        raise invalid(f"Type mismatch: expected {dtype.name}, parsed {tensor_proto.read_dtype(proto.dtype).name}")
-    return tensor_proto.to_array(proto)
-
-
-@host_op("SerializeTensor", shape=scalar, limits={"T": PLAIN_TYPES})
+@host_op("SerializeTensor", shape=scalar, limits={"T": (*PLAIN_TYPES, variant)})
 def serialize_tensor(context: Context, x: np.ndarray, *, T: DType) -> np.ndarray:
-    return strings([tensor_proto.from_array(x, T).SerializeToString()], ())
+    return strings([tensor_message(x, T).SerializeToString()], ())
 
 
-@host_op("ParseTensor", shape=unknown, limits={"out_type": PLAIN_TYPES})
+@host_op("ParseTensor", shape=unknown, limits={"out_type": (*PLAIN_TYPES, variant)})
 def parse_tensor(context: Context, serialized: np.ndarray, *, out_type: DType) -> np.ndarray:
     return tensor_from_bytes(scalar_item(serialized, "serialized"), out_type)
 

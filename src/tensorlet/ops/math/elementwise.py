@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorlet.base.errors import InvalidArgumentError
 from tensorlet.core import dtypes
-from tensorlet.core.arrays import Array, Arrays, Composite, broadcast_shapes, invalid, is_float
+from tensorlet.core.arrays import Array, Arrays, Composite, Summable, broadcast_shapes, invalid, is_float
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
 from tensorlet.core.raw import ops
 from tensorlet.core.registry import ShapeContext, op
@@ -21,7 +21,6 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import broadcast_partials, chain, conj, converted, masked, unbroadcast
 from tensorlet.ops.control.list_values import Optional, TensorList
 from tensorlet.ops.rules import SCALAR, UNKNOWN, broadcasting, like_input
-from tensorlet.ops.sparse.csr_values import SparseMatrix
 
 UNARY_PRIMITIVES = {
     "Abs": "abs", "Acos": "acos", "Acosh": "acosh", "Asin": "asin", "Asinh": "asinh", "Atan": "atan", "Atanh": "atanh",
@@ -83,6 +82,7 @@ def _population_count(xp: Arrays, x: Array) -> Array:
 
 UNARY: dict[str, Callable[[Arrays, Array], Array]] = {
     "Angle": lambda xp, x: xp.atan2(xp.imag(x), xp.real(x)),
+    "Conj": lambda xp, x: x.conj() if isinstance(x, Summable) else xp.map("conj", x),  # type: ignore[attr-defined]
     "Inv": lambda xp, x: 1 / xp.widen(x),
     "IsFinite": lambda xp, x: abs(xp.widen(x)) < np.inf,
     "IsInf": lambda xp, x: abs(xp.widen(x)) == np.inf,
@@ -305,9 +305,8 @@ def _difference_gradient(op: Applied, g: Tensor) -> Gradients:
 
 def _register_tables() -> None:
     tables: list[tuple[Any, dict[str, Any]]] = [
-        (like_input, {name: partial(_primitive, primitive) for name, primitive in UNARY_PRIMITIVES.items()}),
+        (like_input, {name: partial(_primitive, primitive) for name, primitive in UNARY_PRIMITIVES.items()} | UNARY),
         (broadcasting, {name: partial(_primitive, primitive) for name, primitive in BINARY_PRIMITIVES.items()}),
-        (like_input, UNARY),
         (broadcasting, BINARY),
         (like_input, {name: partial(_backprop, formula) for name, formula in BACKPROP.items()}),
     ]
@@ -407,7 +406,7 @@ def _add(xp: Arrays, a: Any, b: Any) -> Any:
         if (a.values is None) != (b.values is None) or len(a.values or ()) != len(b.values or ()):
             raise invalid("cannot add optionals that hold different numbers of values")
         return Optional([_add(xp, *pair) for pair in zip(a.values, b.values)]) if a.values and b.values else a
-    if isinstance(a, SparseMatrix):
+    if isinstance(a, Summable):
         return a + b
     if isinstance(a, Composite) or isinstance(b, Composite):
         raise invalid(f"cannot add a {type(a).__name__} and a {type(b).__name__}")
@@ -418,7 +417,7 @@ def _add(xp: Arrays, a: Any, b: Any) -> Any:
 @op("AddN", shape=merged)
 @op("AccumulateNV2", shape=lambda c: merged(c).merge_with(c.attrs["shape"]), ignores=["shape"])
 def add_n(xp: Arrays, terms: list[Array]) -> Array:
-    return reduce(partial(_add, xp), (x if isinstance(x, Composite | SparseMatrix) else xp.widen(x) for x in terms))
+    return reduce(partial(_add, xp), (x if isinstance(x, Composite | Summable) else xp.widen(x) for x in terms))
 
 
 gradient("AddN", "AccumulateNV2", sparse=True)(lambda op, g: [g] * len(op.inputs))

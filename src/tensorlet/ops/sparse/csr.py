@@ -23,7 +23,7 @@ from tensorlet.ops.rules import fixed, scalar, unknown
 from tensorlet.ops.sparse.csr_values import SparseMatrix, summed
 
 
-def _matrix(value: Any, dtype: DType | None = None) -> SparseMatrix:
+def matrix_of(value: Any, dtype: DType | None = None) -> SparseMatrix:
     if dtype is not None and of_kind(value, SparseMatrix, "a CSR matrix").values.dtype != dtype.storage:
         raise invalid(f"the CSR matrix holds {value.values.dtype}, not {dtype.name}")
     return of_kind(value, SparseMatrix, "a CSR matrix")
@@ -58,13 +58,13 @@ def from_dense(context: Context, x: np.ndarray, indices: np.ndarray) -> SparseMa
 
 @host_op("CSRSparseMatrixToSparseTensor", shape=fixed([None, None], [None], [None]))
 def to_sparse(context: Context, value: Any, *, type: DType) -> tuple[Any, ...]:
-    matrix = _matrix(value, type)
+    matrix = matrix_of(value, type)
     return matrix.indices, matrix.values, matrix.extents
 
 
 @host_op("CSRSparseMatrixToDense", shape=unknown)
 def to_dense(context: Context, value: Any, *, type: DType) -> np.ndarray:
-    limits.check_shape((matrix := _matrix(value, type)).extents, type.size)
+    limits.check_shape((matrix := matrix_of(value, type)).extents, type.size)
     dense = np.zeros(matrix.extents, type.storage)
     dense[tuple(matrix.indices.T)] = matrix.values
     return dense
@@ -73,7 +73,7 @@ def to_dense(context: Context, value: Any, *, type: DType) -> np.ndarray:
 @host_op("CSRSparseMatrixComponents", shape=fixed([None]))
 def components(context: Context, value: Any, index: np.ndarray, *, type: DType) -> tuple[np.ndarray, ...]:
     """The row pointers, columns and values of one matrix of the batch."""
-    matrix, number = _matrix(value, type), scalar_item(index, "index")
+    matrix, number = matrix_of(value, type), scalar_item(index, "index")
     if not 0 <= number < math.prod(matrix.extents[:-2]):
         raise invalid(f"there is no matrix {number} in a batch of shape {list(matrix.extents)}")
     starts = matrix.row_starts()[number * matrix.extents[-2] : (number + 1) * matrix.extents[-2] + 1]
@@ -82,7 +82,7 @@ def components(context: Context, value: Any, index: np.ndarray, *, type: DType) 
 
 @host_op("SparseMatrixNNZ", shape=unknown)
 def count_values(context: Context, value: Any) -> Any:
-    matrix = _matrix(value)
+    matrix = matrix_of(value)
     return (
         len(matrix.values) if len(matrix.extents) == 2 else np.bincount(matrix.indices[:, 0], None, matrix.extents[0])
     )
@@ -90,7 +90,7 @@ def count_values(context: Context, value: Any) -> Any:
 
 @host_op("SparseMatrixTranspose", shape=scalar)
 def transpose(context: Context, value: Any, *, conjugate: bool, type: DType) -> SparseMatrix:
-    return _matrix(value, type).transposed(conjugate)
+    return matrix_of(value, type).transposed(conjugate)
 
 
 def _is_turned(transposes: bool, adjoint: bool) -> bool:
@@ -109,7 +109,7 @@ def times_dense(
     context: Context, a: Any, b: np.ndarray, *, T: DType, transpose_a: bool, transpose_b: bool, adjoint_a: bool,
     adjoint_b: bool, transpose_output: bool, conjugate_output: bool,
 ) -> np.ndarray:  # fmt: skip
-    a = _matrix(a, T).transposed(adjoint_a) if _is_turned(transpose_a, adjoint_a) else _matrix(a, T)
+    a = matrix_of(a, T).transposed(adjoint_a) if _is_turned(transpose_a, adjoint_a) else matrix_of(a, T)
     b = (b.conj() if adjoint_b else b).mT if _is_turned(transpose_b, adjoint_b) else b
     _require_product(a.extents, b.shape)
     limits.check_shape([max(len(a.values), math.prod(a.extents[:-1])), b.shape[-1]], b.itemsize)
@@ -126,8 +126,8 @@ def times_sparse(
     adjoint_b: bool,
 ) -> SparseMatrix:  # fmt: skip
     """Pairs each value of `a` with the row of `b` that its column names, and sums the products by place."""
-    a = _matrix(a, type).transposed(adjoint_a) if _is_turned(transpose_a, adjoint_a) else _matrix(a, type)
-    b = _matrix(b, type).transposed(adjoint_b) if _is_turned(transpose_b, adjoint_b) else _matrix(b, type)
+    a = matrix_of(a, type).transposed(adjoint_a) if _is_turned(transpose_a, adjoint_a) else matrix_of(a, type)
+    b = matrix_of(b, type).transposed(adjoint_b) if _is_turned(transpose_b, adjoint_b) else matrix_of(b, type)
     _require_product(a.extents, b.extents)
     bounds, wanted = b.row_starts(), a.indices[:, :-2].sum(1) * a.extents[-1] + a.indices[:, -1]
     counts = np.diff(bounds)[wanted]

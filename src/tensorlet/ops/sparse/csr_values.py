@@ -7,17 +7,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import Summable, invalid
 
 
 @dataclass(frozen=True, eq=False)
-class SparseMatrix:
+class SparseMatrix(Summable):
     """A matrix, or a batch of them, as coordinates in the order of their rows. Row pointers are made when asked for."""
 
     indices: np.ndarray
     values: np.ndarray
     extents: tuple[int, ...]
-    shape, ndim = (), 0
 
     @property
     def rows(self) -> np.ndarray:
@@ -27,8 +26,11 @@ class SparseMatrix:
     def row_starts(self) -> np.ndarray:
         return self.rows.searchsorted(np.arange(math.prod(self.extents[:-1]) + 1))
 
-    def with_values(self, values: np.ndarray) -> SparseMatrix:
-        return replace(self, values=values)
+    def zeroed(self) -> SparseMatrix:
+        return replace(self, values=np.zeros_like(self.values))
+
+    def conj(self) -> SparseMatrix:
+        return replace(self, values=self.values.conj())
 
     def transposed(self, conjugate: bool) -> SparseMatrix:
         order = [*range(len(self.extents) - 2), -1, -2]

@@ -15,7 +15,7 @@ from tensorlet.core.registry import host_op
 from tensorlet.formats import tensor_proto
 from tensorlet.formats.varints import varint
 from tensorlet.ops.checks import require_rank
-from tensorlet.ops.io.decoding import tensor_from_bytes
+from tensorlet.ops.io.tensor_messages import tensor_from_bytes
 from tensorlet.ops.rules import fixed
 from tensorlet.ops.sparse.partitions import check_ordered, check_sparse, flat_indices, row_ids, sparse_shapes
 

@@ -16,6 +16,7 @@ from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.resources import Variable
 from tensorlet.ops.array import gathering, scattering, slicing
 from tensorlet.ops.checks import require_shape, scalar_int
+from tensorlet.ops.linalg import diagonals
 from tensorlet.ops.math import segments
 from tensorlet.ops.math.elementwise import BINARY
 from tensorlet.ops.nn.activations import sparse_cross_entropy
@@ -93,6 +94,15 @@ def unsorted_segments(xp: Arrays, data: Array, ids: Array, num_segments: Array, 
     ids = xp.cast(ids, INT64)
     ids = xp.where(ids < xp.scalar(scalar_int(xp, num_segments, "num_segments"), INT64), ids, -1)
     return segments.unsorted_segments(xp, data, ids, num_segments, op_name=original(op_name))
+
+
+@variant("MatrixBandPart")
+def band_part(xp: Arrays, x: Array, num_lower: Array, num_upper: Array) -> Array:
+    """The band may be wider than the matrix, as a window of attention is for a short sequence."""
+    if x.ndim >= 2:
+        widths = zip((num_lower, num_upper), x.shape[-2:], ("num_lower", "num_upper"))
+        num_lower, num_upper = (xp.scalar(min(scalar_int(xp, n, name), most), INT64) for n, most, name in widths)
+    return diagonals.matrix_band_part(xp, x, num_lower, num_upper)
 
 
 @variant("SparseToDense", host=True)

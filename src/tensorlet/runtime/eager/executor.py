@@ -51,7 +51,7 @@ class OpRunner:
                 from tensorlet.runtime.eager.calls import functional_op
 
                 return functional_op(op, attrs, given, self.environment)  # type: ignore[return-value]
-            if "Dataset" in op and not {"f", "predicate", "init_func", "key_func"}.isdisjoint(attrs):
+            if "Dataset" in op and any(key in ("f", "predicate") or key.endswith("_func") for key in attrs):
                 from tensorlet.runtime.eager.pipelines import stage_op
 
                 return stage_op(op, attrs, given, self.environment)

@@ -51,6 +51,10 @@ def _may_differ(node: Node) -> bool:
         return node.attrs["SrcT"].is_floating and node.attrs["DstT"].is_integer
     if node.op in bad_data.DIVISIONS:
         return node.dtypes[0].is_integer and (constant is None or not constant.all())
+    if node.op == "MatrixBandPart":
+        return any(
+            source.node.op != "Const" or source.node.attrs["value"].max(initial=0) > 0 for source in node.inputs[1:]
+        )
     if node.op == "Pow":
         return node.dtypes[0].storage.kind == "i"
     if node.op.startswith("StridedSlice"):

@@ -13,8 +13,8 @@ from tensorlet.objects import nest
 from tensorlet.objects.composite import SparseTensor
 from tensorlet.objects.graphs.graph import get_default_graph
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
+from tensorlet.objects.structures import decode_type_spec, encode_type_spec
 from tensorlet.saving import constants
-from tensorlet.saving.structures import decode_type_spec, encode_type_spec
 
 _SPARSE_PARTS = ("indices", "values", "dense_shape")
 

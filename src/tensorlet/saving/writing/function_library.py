@@ -18,10 +18,10 @@ from tensorlet.graph.pruning import needed_nodes
 from tensorlet.objects.concrete import ConcreteFunction, form_of, results_of
 from tensorlet.objects.graphs.graph import find_operation
 from tensorlet.objects.graphs.symbolic import SymbolicTensor, fact_in_graph
+from tensorlet.objects.structures import decode_structure
 from tensorlet.objects.tracing.views import TraceView, view_of
 from tensorlet.saving.restored_functions import RestoredTrace
 from tensorlet.saving.saved_gradients import trace_gradient
-from tensorlet.saving.structures import decode_structure
 from tensorlet.saving.version1 import VARIABLE_OPS
 from tensorlet.saving.writing.counted_loops import count_loops
 

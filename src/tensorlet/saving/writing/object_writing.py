@@ -23,6 +23,7 @@ from tensorlet.objects import nest, tracking
 from tensorlet.objects.concrete import ConcreteFunction, input_specs_of, keywords_of, parameters_of, results_of
 from tensorlet.objects.functions import Function, all_traces, jit_compile_of
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
+from tensorlet.objects.structures import encode_structure
 from tensorlet.objects.tracing.py_functions import eagerly
 from tensorlet.objects.trackable import SAVED_MODEL, VARIABLE_VALUE
 from tensorlet.objects.variables import Variable
@@ -43,7 +44,6 @@ from tensorlet.saving.restored import ALL_TENSORS, RestoredObject, RestoredResou
 from tensorlet.saving.restored_functions import JIT_SETTINGS, encode_parameters
 from tensorlet.saving.revived_types import describe
 from tensorlet.saving.signature import Signature
-from tensorlet.saving.structures import encode_structure
 from tensorlet.saving.version1 import GraphLoader
 from tensorlet.saving.writing.folders import write_model
 from tensorlet.saving.writing.function_library import Inner, LibraryWriter

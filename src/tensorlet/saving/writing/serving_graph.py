@@ -18,8 +18,8 @@ from tensorlet.graph.exporting import Exporter, Names
 from tensorlet.graph.form import Node, Output, new_node
 from tensorlet.objects import nest
 from tensorlet.objects.composite import SparseTensorSpec
+from tensorlet.objects.structures import encode_type_spec
 from tensorlet.saving.setup import INIT_SIGNATURE
-from tensorlet.saving.structures import encode_type_spec
 
 Entry = tuple[str, str, Output]
 """A checkpoint key, a slice and the tensor that is saved under them."""
