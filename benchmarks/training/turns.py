@@ -22,10 +22,10 @@ def started(serve: Callable[..., None], engines: Iterable[str], what: str) -> tu
     return connections, answers
 
 
-def medians(connections: dict[str, Any]) -> dict[str, float]:
-    """The seconds that the work takes on each engine. The processes then end."""
+def medians(connections: dict[str, Any], count: int = ROUNDS) -> dict[str, float]:
+    """The seconds that the work takes on each engine. They then stop taking turns."""
     rounds: dict[str, list[float]] = {engine: [] for engine in connections}
-    for _ in range(ROUNDS):
+    for _ in range(count):
         for engine, connection in connections.items():
             connection.send(True)
             rounds[engine].append(connection.recv())

@@ -1,6 +1,7 @@
 """A routine's native code agrees with its source in Python, and whole tokenizers agree with TensorFlow."""
 
 import pickle
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -10,7 +11,8 @@ import tensorflow_text as text
 
 import tensorlet
 from tensorlet.base import settings
-from tensorlet.compiler.routines import NativeRoutine
+from tensorlet.compiler.routines import SMALLEST_BATCH, NativeRoutine
+from tensorlet.runtime.plan.regions import Region
 from tests.ops.harness import as_call, assert_same, run_kernel
 from tests.ops.records import Generator, case
 from tests.ops.tokenizing.inputs import PIECES, hostile, sentence_piece_model, wordlike
@@ -18,6 +20,7 @@ from tools.list_ops import records
 
 WITH_ROUTINES = {
     "FastBertNormalize": "rewrite_characters",
+    "TFText>RoundRobinTrim": "share_out",
     "FastWordpieceTokenizeWithOffsets": "cut_texts",
     "PhraseTokenize": "split_at_spaces longest_phrases",
     "RegexSplitWithOffsets": "split_at_classes",
@@ -29,14 +32,15 @@ WITH_ROUTINES = {
 
 @pytest.fixture
 def accepted(monkeypatch):
-    names, run = set(), NativeRoutine.run
+    """The routines that gave an answer. Each is used, however small the batch."""
+    names, loaded = set(), NativeRoutine._loaded
 
     def watched(routine, *arguments):
-        if (result := run(routine, *arguments)) is not None:
+        if (result := loaded(routine, SMALLEST_BATCH)(*arguments)) is not None:
             names.add(routine.source.__name__)
         return result
 
-    monkeypatch.setattr(NativeRoutine, "run", watched)
+    monkeypatch.setattr(NativeRoutine, "_loaded", lambda routine, size: partial(watched, routine))
     return names
 
 
@@ -53,21 +57,19 @@ def test_with_and_without_native_code(op, accepted):
 
 class Tokenizers(tf.Module):
     def __init__(self, vocabulary):
-        self.bert = text.BertTokenizer(vocabulary, lower_case=True, preserve_unused_token=True)
+        self.bert = text.BertTokenizer(vocabulary, lower_case=True)
         self.fast = text.FastBertTokenizer(PIECES, lower_case_nfd_strip_accents=True)
         self.pieces = text.SentencepieceTokenizer(sentence_piece_model(), add_eos=True)
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def serve(self, x):
-        ids, pieces = self.bert.tokenize(x).merge_dims(1, 2), self.pieces.tokenize(x)
-        trimmed = text.RoundRobinTrimmer(9).trim([ids, tf.cast(pieces, tf.int64)])
+        pieces = self.pieces.tokenize(x)
         normal, offsets = text.normalize_utf8_with_offsets_map(x)
         words = text.WhitespaceTokenizer().tokenize_with_offsets(x)
         results = [
             self.bert.tokenize_with_offsets(x),
             self.fast.tokenize_with_offsets(x),
             self.pieces.detokenize(pieces),
-            text.pad_model_inputs(text.combine_segments(trimmed, 101, 102)[0], 16),
             text.find_source_offsets(offsets, tf.cast(tf.strings.length(normal)[:, None] // 2, tf.int64)),
             text.ngrams(words[0], 2, reduction_type=text.Reduction.STRING_JOIN),
             text.UnicodeScriptTokenizer().tokenize_with_offsets(tf.strings.regex_replace(x, r"[^\x00-\x{9fff}]", "")),
@@ -76,17 +78,48 @@ class Tokenizers(tf.Module):
         return {f"y{n}": y for n, y in enumerate(tf.nest.flatten(results, expand_composites=True))}
 
 
-def test_a_saved_model_of_tokenizers(tmp_path, accepted):
-    (vocabulary := tmp_path / "pieces.txt").write_text("\n".join(PIECES), "utf-8")
-    original, g = Tokenizers(str(vocabulary)), Generator("saved")
+@pytest.fixture
+def vocabulary(tmp_path):
+    (path := tmp_path / "pieces.txt").write_text("\n".join(PIECES), "utf-8")
+    return str(path)
+
+
+def test_a_saved_model_of_tokenizers(tmp_path, vocabulary):
+    original, g = Tokenizers(vocabulary), Generator("saved")
     tf.saved_model.save(original, tmp_path / "model", original.serve)
     model = tensorlet.saved_model.load(tmp_path / "model")
-    for each, x in [
-        (model, hostile(g, False)),
-        (model, wordlike(g)[5:]),
-        (pickle.loads(pickle.dumps(model)), hostile(g, False)[:2]),
+    for each, x, compiles in [
+        (model, hostile(g, False), True),
+        (pickle.loads(pickle.dumps(model)), wordlike(g), False),
     ]:
-        got = each.signatures["serving_default"](x)
-        for name, want in original.serve(x).items():
+        with mock.patch.object(settings, "compile", compiles):
+            got = each.signatures["serving_default"](x)
+        for name, want in original.serve.python_function(tf.constant(x)).items():
             np.testing.assert_array_equal(got[name].numpy(), want.numpy(), name, strict=True)
-    assert accepted >= {"cut_words", "split_at_classes"}
+
+
+class Bert(tf.Module):
+    def __init__(self, vocabulary):
+        self.tokenizer = text.BertTokenizer(vocabulary, lower_case=True, preserve_unused_token=True)
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+    def serve(self, x):
+        ids = self.tokenizer.tokenize(x).merge_dims(1, 2)
+        return {"ids": text.combine_segments(text.RoundRobinTrimmer(9).trim([ids]), 101, 102)[0].to_tensor()}
+
+
+def test_berts_preprocessing_is_one_program_also_beyond_ascii(tmp_path, vocabulary, monkeypatch):
+    original, done, deliver = Bert(vocabulary), [], Region.deliver
+    tf.saved_model.save(original, tmp_path / "model", original.serve)
+    serve = tensorlet.saved_model.load(tmp_path / "model").signatures["serving_default"]
+
+    def watched(region, slots, inputs, outputs):
+        done.append({each.op for each in region.instructions if outputs is not None})
+        deliver(region, slots, inputs, outputs)
+
+    monkeypatch.setattr(Region, "deliver", watched)
+    texts = hostile(Generator("bert"), False)
+    for x, is_native in [(texts[5:], True), (texts[8:40], True), (texts[:5], False)]:  # one has "[unused7]"
+        done.clear()
+        np.testing.assert_array_equal(serve(x)["ids"].numpy(), original.serve(x)["ids"].numpy(), strict=True)
+        assert any(ops >= {"StaticRegexReplace", "RaggedTensorToTensor"} for ops in done) == is_native

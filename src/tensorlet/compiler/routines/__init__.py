@@ -98,8 +98,11 @@ class NativeRoutine:
         if native is None or (returned := native(*given)) is None:
             if size is None:
                 raise NotKnown("its routine declines")
-            returned = self.source(*given) or 0
+            returned = self.in_python(*given) or 0
         return [*results.values(), np.array(returned, np.int64)]
+
+    def in_python(self, *arguments: Any) -> int | None:
+        return self.source(*arguments)
 
     def run(self, size: int, *arguments: Any) -> int | None:
         """Gives a count, or None if the routine is not to be used on a batch of `size` elements, or declines."""

@@ -3,6 +3,7 @@
 from tensorlet.compiler.routines import NativeRoutine
 from tensorlet.compiler.routines.dialect import Bytes, Flags, Strings, Words
 from tensorlet.compiler.routines.strings import append
+from tensorlet.compiler.routines.tokenizing.characters import character_for_re2
 
 _EDGE = 256
 _NO_MATCH, _UNKNOWN = -1, -2
@@ -34,6 +35,14 @@ def full_match(texts: Strings, moves: Words, matched: Flags, left: Flags) -> int
     return count
 
 
+def _append_rewrite(scratch: Bytes, size: int, match: bytes, pieces: Strings) -> int:
+    for piece in range(len(pieces)):
+        if piece:
+            size = append(scratch, size, match)
+        size = append(scratch, size, pieces[piece])
+    return size
+
+
 def _rewritten(text: bytes, moves: Words, opens: bytes, pieces: Strings, everywhere: int, scratch: Bytes) -> int:
     """Writes the new text, and returns its size."""
     size, copied, last_end, at, steps = 0, 0, -1, 0, _STEPS_PER_BYTE * (len(text) + 1)
@@ -47,11 +56,7 @@ def _rewritten(text: bytes, moves: Words, opens: bytes, pieces: Strings, everywh
         if end < 0 or end == last_end:  # an empty match may not touch the one before it
             at += 1
             continue
-        size = append(scratch, size, text[copied:at])
-        for piece in range(len(pieces)):
-            if piece:
-                size = append(scratch, size, text[at:end])
-            size = append(scratch, size, pieces[piece])
+        size = _append_rewrite(scratch, append(scratch, size, text[copied:at]), text[at:end], pieces)
         copied, last_end, at = end, end, end
         if not everywhere:
             break
@@ -73,3 +78,29 @@ def replace(
         else:
             results[row] = scratch[:size]
     return count
+
+
+@NativeRoutine
+def replace_class(
+    texts: Strings, members: Flags, repeats: int, pieces: Strings, scratch: Bytes, results: Strings
+) -> None:
+    """`replace` everywhere, for one character or a run of them. `members` has a flag for each code point."""
+    for row in range(len(texts)):
+        text, at, size, copied = texts[row], 0, 0, 0
+        while at < len(text):
+            code, end = character_for_re2(text, at)
+            if members[code]:
+                while repeats and end < len(text):
+                    code, after = character_for_re2(text, end)
+                    if not members[code]:
+                        break
+                    end = after
+                size, copied = (
+                    _append_rewrite(scratch, append(scratch, size, text[copied:at]), text[at:end], pieces),
+                    end,
+                )
+            at = end
+        if copied:
+            results[row] = scratch[: append(scratch, size, text[copied:])]
+        else:
+            results[row] = text

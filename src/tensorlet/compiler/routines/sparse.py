@@ -75,6 +75,14 @@ def row_lengths(splits: Words, total: int, lengths: Words) -> None:
 
 
 @NativeRoutine
+def ranges(starts: Words, lengths: Words, places: Words) -> None:
+    count = 0
+    for row in range(len(lengths)):
+        for step in range(lengths[row]):
+            places[count], count = starts[row] + step, count + 1
+
+
+@NativeRoutine
 def count_rows(ids: Words, lengths: Words) -> None:
     """From the row of each value, which must not fall."""
     for at in range(len(ids)):

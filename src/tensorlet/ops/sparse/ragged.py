@@ -237,6 +237,19 @@ def ragged_gather(context: Context, nested_splits: list[np.ndarray], values: np.
     return (uniform + splits if indices.ndim else splits[1:]), values
 
 
+@traced("RaggedGather")
+def _(xp: Arrays, nested_splits: list[Array], values: Array, rows: Array) -> tuple:
+    if rows.ndim != 1 or not values.ndim:
+        raise NotKnown("only a vector of rows has a routine")
+    totals, result = [*(splits.size - 1 for splits in nested_splits[1:]), values.shape[0]], []
+    xp.check((rows >= 0) & (rows < xp.extents(nested_splits[0].size - 1, rows.dtype)), ValueError)
+    for splits, total in zip(nested_splits, totals):
+        lengths = xp.gather(traced_rows.lengths_of(xp, splits, total), rows)
+        gathered, rows = traced_rows.ranges(xp, xp.gather(splits, rows), lengths)
+        result.append(gathered)
+    return result, xp.gather(values, rows)
+
+
 @gradient("RaggedGather")
 def _ragged_gather_gradient(op: Applied, *given: Tensor) -> Gradients:
     *splits, values, indices = op.inputs

@@ -20,6 +20,13 @@ def lengths_of(xp: Arrays, splits: Array, total: Any) -> Array:
     return sparse.row_lengths(xp, xp.cast(splits, INT64), total, Result([splits.shape[0] - 1], INT64))[0]
 
 
+def ranges(xp: Arrays, starts: Array, lengths: Array) -> tuple[Array, Array]:
+    """The splits and the values of rows that count up from `starts`."""
+    splits = splits_of(xp, lengths)
+    places, _ = sparse.ranges(xp, xp.cast(starts, INT64), lengths, Result([xp.one_int(splits[-1])], INT64, False))
+    return splits, places
+
+
 def largest(xp: Arrays, lengths: Array) -> Any:
     return xp.one_int(xp.maximum(xp.reduce("max", lengths), 0))
 

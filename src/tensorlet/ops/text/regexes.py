@@ -15,6 +15,7 @@ import numpy as np
 
 from tensorlet.compiler import routines
 from tensorlet.compiler.routines import NativeRoutine, Result, regexes
+from tensorlet.compiler.routines.tokenizing.characters import BAD
 from tensorlet.core.arrays import Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
@@ -113,6 +114,13 @@ class Regex:
         (parts, whole), highest = _rewrite_parts(rewrite), _highest_group(rewrite)
         if not whole or highest > self.groups or (highest and self.members is None):
             raise NotKnown("its rewrite needs RE2")
+        if everywhere and self.members is not None and (self._traced_automaton(False).moves < 0).any():
+            rules = (
+                code_points_of(self._pattern[1:-1] if self.groups else self._pattern),
+                self.repeats,
+                _around_match(parts),
+            )
+            return regexes.replace_class(xp, x, *rules, SCRATCH, Result(x.shape, object))[1]
         given = *self._traced_automaton(False), _around_match(parts), everywhere
         _, results, left = regexes.replace(xp, x, *given, SCRATCH, Result(x.shape, object))
         xp.check(left == 0, ValueError)
@@ -217,6 +225,17 @@ def _around_match(parts: tuple[bytes | int, ...]) -> np.ndarray:
 @lru_cache(256)
 def _members(pattern: str) -> bytes:
     return Regex(pattern.encode()).ascii_matches()
+
+
+@lru_cache(16)
+def code_points_of(classes: bytes) -> np.ndarray:
+    """For each code point and for `BAD`, whether it matches a choice of character classes."""
+    everything = np.arange(BAD, dtype="<u4").tobytes().decode("utf-32-le", "ignore").encode()
+    runs, view, found = Regex(b"(?:%s)+" % classes), memoryview(everything), np.zeros(BAD + 1, bool)
+    while (span := runs.search(view)[0]) != _NO_MATCH:
+        run, view = str(view[slice(*span)], "utf-8"), view[span[1] :]
+        found[ord(run[0]) : ord(run[-1]) + 1] = True
+    return found
 
 
 _compile = lru_cache(128)(Regex)

@@ -2,73 +2,95 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tensorlet.base.timeouts import interruptible
-from tensorlet.compiler.routines import NativeRoutine, strings
+from tensorlet.compiler.routines import NativeRoutine, Result, strings
+from tensorlet.compiler.routines.tokenizing import parts
+from tensorlet.core.arrays import INT64, Array, Arrays
+from tensorlet.core.context import Context
+from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.registry import ShapeContext, ShapeRule
 from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.sparse.partitions import lengths_of, splits_of
-from tensorlet.ops.text.bytestrings import byte_lengths, items
+from tensorlet.ops.text.bytestrings import byte_lengths, cut, items
 
 _BYTES_PER_ELEMENT = 16
-_work: Counter[NativeRoutine] = Counter()
 
 
-def natively(routine: NativeRoutine, size: int, *arguments: Any) -> int | None:
-    """Runs a routine on `size` bytes. Small batches add up, so one sentence at a time is soon native too."""
-    _work[routine] += size
-    return routine.run(_work[routine] // _BYTES_PER_ELEMENT, *arguments)
+def arrays_for(caller: Context | Arrays) -> Arrays:
+    """For a host kernel that is also its own traced form."""
+    return NUMPY if isinstance(caller, Context) else caller
 
 
-@interruptible
-def always(routine: NativeRoutine, size: int, *arguments: Any) -> int:
-    """Where the routine is not used or declines, Python runs its source, which then raises what stopped it."""
-    if (result := natively(routine, size, *arguments)) is not None:
-        return result
-    views = (x.view(np.uint8).data.cast(x.dtype.char) if isinstance(x, np.ndarray) else x for x in arguments)
-    return routine.source(*views) or 0
+def room(size: Any, dtype: Any = INT64) -> Result:
+    return Result([size], dtype, is_cleared=False)
 
 
-class TextRun(NamedTuple):
-    data: bytes
-    bounds: np.ndarray
+@dataclass
+class TextRun:
+    xp: Arrays
+    data: Any
+    """On NumPy, a `bytes`."""
+    bounds: Array
     """Where each string starts, and the last ends."""
 
     @classmethod
-    def of(cls, x: np.ndarray) -> TextRun:
-        return cls(b"".join(items(x)), splits_of(byte_lengths(x)))
+    def of(cls, x: Array, xp: Arrays = NUMPY) -> TextRun:
+        if xp is NUMPY:
+            return cls(xp, b"".join(items(x)), splits_of(byte_lengths(x)))
+        total = xp.one_int(strings.sizes(xp, x, room(x.size))[-1])
+        data, bounds, _ = parts.join_all(xp, x, room(total, np.uint8), Result([x.size + 1], INT64))
+        return cls(xp, data, bounds)
+
+    def rewritten(self, data: Array, bounds: Array) -> TextRun:
+        """Other strings, which a routine has written to the start of `data`."""
+        return TextRun(self.xp, data[: bounds[-1]].tobytes() if self.xp is NUMPY else data, bounds)
 
     @property
-    def size(self) -> int:
+    def size(self) -> Any:
         """No op makes more tokens than this."""
-        return len(self.data) + len(self.bounds)
+        return (len(self.data) if self.xp is NUMPY else self.data.size) + self.bounds.size
 
-    def new_splits(self) -> np.ndarray:
-        return np.zeros(len(self.bounds), np.int64)
+    @property
+    def weight(self) -> Any:
+        """Its size, as a routine counts it."""
+        return self.size // _BYTES_PER_ELEMENT
 
-    def find(self, routine: NativeRoutine, *arguments: Any, columns: int = 2) -> list[np.ndarray]:
-        """Runs a routine whose last parameters are `columns` of results and their splits, and gives those."""
-        results, splits = np.empty((columns, self.size), np.int64), self.new_splits()
-        count = always(routine, self.size, *self, *arguments, *results, splits)
-        return [*results[:, :count], splits]
+    def new_splits(self) -> Result:
+        return Result(self.bounds.shape, INT64)
 
-    def tokens(self, starts: np.ndarray, ends: np.ndarray, splits: np.ndarray) -> np.ndarray:
+    def call(self, routine: NativeRoutine, *arguments: Any) -> list[Array]:
+        return routine(self.xp, self.data, self.bounds, *arguments, size=self.weight)
+
+    def find(self, routine: NativeRoutine, *arguments: Any, columns: int = 2) -> list[Array]:
+        """Runs a routine whose last parameters are `columns` of results and their splits, and gives all its results."""
+        *results, splits, count = self.call(routine, *arguments, *[room(self.size)] * columns, self.new_splits())
+        return [*(self.xp.narrow(column, 0, 0, self.xp.one_int(count)) for column in results), splits]
+
+    def tokens(self, starts: Array, ends: Array, splits: Array) -> Array:
         """The parts of the strings between these offsets."""
+        if self.xp is not NUMPY:
+            return self.call(parts.cut_parts, starts, ends, splits, Result(starts.shape, object))[0]
         return self._cut(starts + self.bounds[:-1].repeat(splits[1:] - splits[:-1]), ends - starts)
 
-    def texts(self) -> np.ndarray:
+    def pieces(self, spans: list[Array], is_later: Array, marker: bytes, is_unknown: Array, unknown: bytes) -> Array:
+        """`tokens` as a vocabulary spells them."""
+        out = room(self.size + is_later.size * (len(marker) + len(unknown)), np.uint8)
+        cuts = Result([is_later.size + 1], INT64)
+        data, bounds, _ = self.call(parts.spell_pieces, *spans, is_later, marker, is_unknown, unknown, out, cuts)
+        return self.rewritten(data, bounds).texts()
+
+    def texts(self) -> Array:
         return self._cut(self.bounds[:-1], self.bounds[1:] - self.bounds[:-1])
 
-    def _cut(self, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        pieces = np.empty(len(starts), object)
-        if strings.cut.run(len(starts), self.data, starts, lengths, pieces) is None:
-            pieces[:] = [self.data[start:stop] for start, stop in zip(starts.tolist(), (starts + lengths).tolist())]
-        return pieces
+    def _cut(self, starts: Array, lengths: Array) -> Array:
+        if self.xp is NUMPY:
+            return np.fromiter(cut(self.data, starts, lengths), object, len(starts))
+        return strings.cut(self.xp, self.data, starts, lengths, Result(starts.shape, object))[0]
 
 
 def rows_of(values: list, splits: np.ndarray) -> list[list]:

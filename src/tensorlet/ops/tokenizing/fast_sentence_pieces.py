@@ -7,7 +7,6 @@ from enum import IntEnum
 
 import numpy as np
 
-from tensorlet.base import limits
 from tensorlet.compiler.routines.tokenizing import tries
 from tensorlet.core import dtypes
 from tensorlet.core.context import Context
@@ -17,7 +16,7 @@ from tensorlet.ops.checks import scalar_item
 from tensorlet.ops.rules import fixed
 from tensorlet.ops.sparse.partitions import largest, ranges, splits_of
 from tensorlet.ops.text.bytestrings import items, strings
-from tensorlet.ops.tokenizing.batches import TextRun, always, rows_of, vectors
+from tensorlet.ops.tokenizing.batches import TextRun, room, rows_of, vectors
 from tensorlet.ops.tokenizing.fast_models import opened, spelled, trie_in
 
 _SPACES = b" \t\r\n"
@@ -37,11 +36,10 @@ class _DecoderField(IntEnum):
 
 
 def _rewritten(batch: TextRun, trie: np.ndarray, pool: np.ndarray) -> list[bytes]:
-    out, splits = np.empty(2 * batch.size, np.uint8), batch.new_splits()
-    while (size := always(tries.rewrite_longest, batch.size, *batch, trie, pool, out, splits)) < 0:
-        limits.check_bytes(2 * len(out), "the normalized strings")
-        out = np.empty(2 * len(out), np.uint8)
-    return items(TextRun(out[:size].tobytes(), splits).texts())
+    size = 2 * batch.size
+    while (results := batch.call(tries.rewrite_longest, trie, pool, room(size, np.uint8), batch.new_splits()))[-1] < 0:
+        size *= 2
+    return items(batch.rewritten(*results[:2]).texts())
 
 
 def _normalized(texts: list[bytes], model: FlatTable) -> TextRun:
@@ -66,12 +64,12 @@ def tokenize(context: Context, data: np.ndarray, x: np.ndarray, *options: np.nda
         if model.byte(field.VERSION):
             raise ValueError("its version is unknown")
         batch, unknown = _normalized(items(x), model), model.integer(field.UNKNOWN_ID, -1)
-        penalty, room = (
+        penalty, longest = (
             np.array([model.integer(field.PENALTY)], np.int32).view(np.float32),
             largest(np.diff(batch.bounds)) + 2,
         )
         rules = trie_in(model, field.TRIE), model.vector(field.SCORES, np.float32), unknown, penalty
-        scratch = np.zeros(room, np.float32), np.empty(2 * room, np.int64)
+        scratch = np.zeros(longest, np.float32), np.empty(2 * longest, np.int64)
         pieces, splits = batch.find(tries.likeliest_pieces, *rules, *scratch, columns=1)
         pieces[pieces != unknown] += model.integer(field.FIRST_ID)
         start_id, end_id = model.integer(field.START_ID), model.integer(field.END_ID)

@@ -1,35 +1,45 @@
 """Splitting at the matches of a regular expression.
 
-Most patterns are a choice of character classes. For those, RE2 is asked once about each character, and a routine does
-the splitting.
+Most patterns are a choice of character classes. For those, RE2 is asked once which characters they have, and a
+routine does the splitting.
 """
 
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorlet.compiler.routines.tokenizing import characters as native
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
-from tensorlet.core.registry import host_op
+from tensorlet.core.registry import host_op, traced
 from tensorlet.ops.checks import scalar_item
 from tensorlet.ops.text.bytestrings import items, strings
 from tensorlet.ops.text.regex_automata import CHARACTER, PLAIN
-from tensorlet.ops.text.regexes import Regex
-from tensorlet.ops.tokenizing.batches import TextRun, natively, vectors
+from tensorlet.ops.text.regexes import Regex, code_points_of
+from tensorlet.ops.tokenizing.batches import TextRun, vectors
 
 _CLASS = rf"(?:{CHARACTER}|\\x\{{[0-9a-fA-F]+\}})"
 _OPTION = re.compile(
     rf"(?:(?P<classes>{_CLASS}(?P<run>\+)?)|(?P<start>{PLAIN}{{2,}})(?![*?{{])(?:{_CLASS}\+?)*)(?:\||$)"
 )
-_LONGEST_PATTERN = 2000
+_LONGEST_PATTERN, _LONGEST_START = 2000, 16
 
 
-def _as_classes(pattern: bytes) -> tuple[Regex, list[bytes]] | None:
-    """The options that are a class, or for one of them a run of a class; and the literal beginnings of the others."""
+class _PatternOptions(NamedTuple):
+    before: list[str]
+    run: list[str]
+    """The one that is a run of a class, if any. Those `before` and `after` it are a class each."""
+    after: list[str]
+    starts: list[bytes]
+    """The literal beginnings of all others."""
+
+
+def _options_of(pattern: bytes) -> _PatternOptions | None:
     source = pattern.decode(errors="replace")
     if not re.fullmatch(r"\(.*[^|]\)|\(\)", source) or len(source) > _LONGEST_PATTERN:
         return None
@@ -39,43 +49,49 @@ def _as_classes(pattern: bytes) -> tuple[Regex, list[bytes]] | None:
             return None
         options.append(option)
         at = option.end()
-    if sum(bool(option["run"]) for option in options) > 1:
+    classes = [option for option in options if option["classes"]]
+    if len(runs := [place for place, option in enumerate(classes) if option["run"]]) > 1:
         return None
-    classes = "|".join(option["classes"] for option in options if option["classes"]) or r"[^\s\S]"
-    return Regex(classes.encode()), [re.sub(r"\\(.)", r"\1", one["start"]).encode() for one in options if one["start"]]
+    at, texts = (runs or [len(classes)])[0], [option["classes"] for option in classes]
+    starts = [re.sub(r"\\(.)", r"\1", option["start"]).encode() for option in options if option["start"]]
+    return _PatternOptions(
+        texts[:at], texts[at : at + 1], texts[at + 1 :], [start[:_LONGEST_START] for start in starts]
+    )
+
+
+def _members(classes: list[str]) -> np.ndarray:
+    return code_points_of("|".join(classes).encode()) if classes else np.zeros(native.BAD + 1, bool)
 
 
 class _Splitter:
     def __init__(self, delimiters: bytes, kept: bytes) -> None:
         self._delimiters, self._kept = Regex(delimiters), Regex(kept) if kept else None
-        self._classes = _as_classes(delimiters), _as_classes(kept or b"()")
-        self._kinds = np.zeros(native.BAD + 1, np.uint8)
-        self._kinds[native.BAD] = native.KNOWN
+        self._patterns = delimiters, kept or b"()"
 
-    def _learn(self, data: bytes, delimiters: Regex, kept: Regex) -> None:
-        for code in map(ord, set(data.decode(errors="ignore"))):
-            if not self._kinds[code]:
-                one = chr(code).encode()
-                self._kinds[code] = (
-                    native.KNOWN
-                    | native.DELIMITS * delimiters.matches(one)
-                    | native.OPENS_RUN * (delimiters.search(2 * one)[0] == (0, 2 * len(one)))
-                    | native.IN_RUN * delimiters.matches(2 * one)
-                    | native.KEPT * kept.matches(one)
-                    | native.KEPT_IN_RUN * kept.matches(2 * one)
-                )
-
-    def by_classes(self, batch: TextRun) -> list[np.ndarray] | None:
-        delimiters, kept = self._classes
-        if not delimiters or not kept or any(start in batch.data for start in {*delimiters[1], *kept[1]}):
+    @cached_property
+    def _classes(self) -> tuple[np.ndarray, list[bytes]] | None:
+        """What each code point is to the patterns, and the text at which they are more than classes."""
+        delimiters, kept = map(_options_of, self._patterns)
+        if not delimiters or not kept:
             return None
-        spans, splits = np.empty((2, batch.size), np.int64), batch.new_splits()
-        arguments = *batch, self._kinds, *spans, splits
-        count = natively(native.split_at_classes, batch.size, *arguments)
-        if count is None and native.split_at_classes.ready(0):
-            self._learn(batch.data, delimiters[0], kept[0])
-            count = native.split_at_classes.run(0, *arguments)
-        return None if count is None else [*spans[:, :count], splits]
+        before, run, after, kept_before, kept_run, kept_after = map(_members, (*delimiters[:3], *kept[:3]))
+        flags = {
+            native.DELIMITS: before | run | after,
+            native.OPENS_RUN: run & ~before,
+            native.IN_RUN: run,
+            native.KEPT: kept_before | kept_run | kept_after,
+            native.KEPT_IN_RUN: kept_run,
+        }
+        kinds = np.sum([members * np.uint8(bit) for bit, members in flags.items()], 0, np.uint8)
+        return kinds, sorted({*delimiters.starts, *kept.starts})
+
+    def by_classes(self, batch: TextRun) -> list[Array]:
+        if not self._classes:
+            raise NotKnown("its patterns need RE2")
+        kinds, starts = self._classes
+        for start in starts:
+            batch.call(native.require_absent, start)
+        return batch.find(native.split_at_classes, kinds)
 
     def by_search(self, texts: list[bytes]) -> list[np.ndarray]:
         """Each search sees only the rest of the text, and the first group of its match is the delimiter."""
@@ -105,5 +121,16 @@ def regex_split(context: Context, x: np.ndarray, delimiters: np.ndarray, kept: n
     splitter = _splitter(scalar_item(delimiters, "delim_regex_pattern"), scalar_item(kept, "keep_delim_regex_pattern"))
     if b"\0" in (batch := TextRun.of(x)).data:  # TensorFlow reads no further
         batch = TextRun.of(x := strings([text.partition(b"\0")[0] for text in items(x)]))
-    found = splitter.by_classes(batch) or splitter.by_search(items(x))
+    found = None
+    if native.split_at_classes.ready(batch.weight):
+        with suppress(NotKnown, AssertionError):
+            found = splitter.by_classes(batch)
+    found = found or splitter.by_search(items(x))
+    return batch.tokens(*found), *found
+
+
+@traced("RegexSplitWithOffsets")
+def _(xp: Arrays, x: Array, delimiters: Array, kept: Array) -> tuple[Array, ...]:
+    splitter = _splitter(*(scalar_item(xp.known(pattern), "a pattern") for pattern in (delimiters, kept)))
+    found = splitter.by_classes(batch := TextRun.of(x, xp))
     return batch.tokens(*found), *found

@@ -2,47 +2,59 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from tensorlet.base import limits
-from tensorlet.compiler.routines.tokenizing import characters as native
-from tensorlet.core.arrays import invalid
+from tensorlet.compiler.routines import Result
+from tensorlet.compiler.routines.tokenizing import characters, parts
+from tensorlet.core.arrays import INT64, Array, Arrays, invalid
 from tensorlet.core.context import Context
-from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.numpy_arrays import NUMPY
+from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
-from tensorlet.ops.checks import require_rank, require_shape, scalar_item
+from tensorlet.ops.checks import require_rank, require_shape
 from tensorlet.ops.rules import fixed
+from tensorlet.ops.sparse import traced_rows
 from tensorlet.ops.sparse.partitions import extent, lengths_of, ranges, splits_of
 from tensorlet.ops.text.bytestrings import join
-from tensorlet.ops.tokenizing.batches import TextRun, always
+from tensorlet.ops.tokenizing.batches import TextRun
 
 
-def _shares(budget: np.ndarray, values: list[np.ndarray], splits: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _shares(xp: Arrays, budget: Array, values: list[Array], splits: list[Array]) -> tuple[Array, Array]:
     """The length of each segment's rows, and what they keep if the segments take one value each in turn."""
+    require_rank(budget, 0, "max_sequence_length")
     for each in splits:
         require_shape(each, splits[0].shape, "input_row_splits")
-    lengths = np.array([lengths_of(each, x.size, "input_row_splits") for x, each in zip(values, splits)])
-    total, ordered = max(scalar_item(budget, "max_sequence_length"), 0), np.sort(lengths, 0)
-    # If the k shortest fit whole, the others share the rest. The largest such share is the number of full rounds.
-    rounds = ((total - ordered.cumsum(0) + ordered) // np.arange(len(values), 0, -1)[:, None]).max(0)
-    kept, is_longer = np.minimum(lengths, rounds), lengths > rounds
-    return lengths, kept + (is_longer & (is_longer.cumsum(0) <= total - kept.sum(0)))
+    measure = partial(lengths_of, name="input_row_splits") if xp is NUMPY else partial(traced_rows.lengths_of, xp)
+    lengths = xp.stack([measure(each, x.size) for x, each in zip(values, splits)], 0)
+    given = xp.cast(budget, INT64)[None], lengths, lengths.shape[1], Result(lengths.shape, INT64, False)
+    return lengths, parts.share_out(xp, *given, size=lengths.size)[0]
 
 
 @host_op("TFText>RoundRobinTrim", shape=fixed([None]))
 def trim(
     context: Context, budget: np.ndarray, values: list[np.ndarray], splits: list[np.ndarray]
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    _, kept = _shares(budget, values, splits)
+    _, kept = _shares(NUMPY, budget, values, splits)
     return [x.take(ranges(each[:-1], n)) for x, each, n in zip(values, splits, kept)], [*map(splits_of, kept)]
+
+
+@traced("TFText>RoundRobinTrim")
+def _(xp: Arrays, budget: Array, values: list[Array], splits: list[Array]) -> tuple[list[Array], list[Array]]:
+    _, kept = _shares(xp, budget, values, splits)
+    rows = [traced_rows.ranges(xp, each[:-1], kept[segment]) for segment, each in enumerate(splits)]
+    trimmed = [xp.gather(xp.reshape(x, [x.size]), places) for x, (_, places) in zip(values, rows)]
+    return trimmed, [each for each, _ in rows]
 
 
 @host_op("TFText>RoundRobinGenerateMasks", shape=fixed([None]))
 def trimming_masks(
     context: Context, budget: np.ndarray, values: list[np.ndarray], splits: list[np.ndarray]
 ) -> list[np.ndarray]:
-    return [ranges(-kept, lengths) < 0 for lengths, kept in zip(*_shares(budget, values, splits))]
+    return [ranges(-kept, lengths) < 0 for lengths, kept in zip(*_shares(NUMPY, budget, values, splits))]
 
 
 def _ngrams_shape(c: ShapeContext) -> list[TensorShape]:
@@ -78,6 +90,6 @@ def binarize(
     if min(word_length, bits_per_char) < 0:
         raise invalid(f"word_length and bits_per_char must not be negative, got {word_length} and {bits_per_char}")
     limits.check_shape([max(count, 1) for count in (len(x), word_length, bits_per_char)])
-    batch, codes = TextRun.of(x), np.zeros(len(x) * word_length, np.int64)
-    always(native.first_characters, batch.size, *batch, word_length, replacement_char, codes)
+    results = Result([len(x) * word_length], INT64)
+    codes, _ = TextRun.of(x).call(characters.first_characters, word_length, replacement_char, results)
     return (codes[:, None] >> np.arange(bits_per_char).clip(max=63) & 1).reshape(len(x), word_length * bits_per_char)

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import numpy as np
 
+from tensorlet.compiler.routines import Result
 from tensorlet.compiler.routines.tokenizing import characters as native
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import INT64, Array, Arrays, invalid
 from tensorlet.core.context import Context
-from tensorlet.core.registry import host_op
+from tensorlet.core.registry import host_op, traced
 from tensorlet.ops.checks import require_rank, require_shape, scalar_item
 from tensorlet.ops.rules import fixed
 from tensorlet.ops.sparse.partitions import lengths_of, ranges, row_ids
 from tensorlet.ops.text.unicode_scripts import unicode_script
-from tensorlet.ops.tokenizing.batches import TextRun, always, vectors
+from tensorlet.ops.tokenizing.batches import TextRun, arrays_for, room, vectors
 from tensorlet.ops.tokenizing.properties import SPACES, are_in, kinds_of
 
 _SCRIPTS = "Follows the Unicode version of the installed RE2"
 
 
+@traced("TFText>WhitespaceTokenizeWithOffsetsV2")
 @host_op("TFText>WhitespaceTokenizeWithOffsetsV2", shape=vectors(1))
-def split_at_spaces(context: Context, x: np.ndarray, spaces: np.ndarray) -> tuple[np.ndarray, ...]:
+def split_at_spaces(caller: Context | Arrays, x: Array, spaces: Array) -> tuple[Array, ...]:
     require_rank(x, 1, "input_values")
-    batch = TextRun.of(x)
-    starts, ends, splits = batch.find(native.split_at_spaces, scalar_item(spaces, "input_config"))
+    batch = TextRun.of(x, xp := arrays_for(caller))
+    starts, ends, splits = batch.find(native.split_at_spaces, scalar_item(xp.known(spaces), "input_config"))
     return batch.tokens(starts, ends, splits), splits, starts, ends
 
 
@@ -57,12 +59,12 @@ def _by_labels(x: np.ndarray, opens: np.ndarray, label_splits: np.ndarray, at_sp
     require_shape(label_splits, [len(x) + 1], "row_splits")
     lengths = lengths_of(label_splits, len(opens))
     batch = TextRun.of(x)
-    kept, (cuts, starts, ends) = np.empty(batch.size, np.uint8), np.zeros((3, batch.size), np.int64)
-    labels, splits = (opens, label_splits.astype(np.int64), kinds_of(SPACES), int(at_spaces)), batch.new_splits()
-    count = always(native.split_by_labels, batch.size, *batch, *labels, kept, cuts, starts, ends, splits)
+    labels = opens, label_splits.astype(np.int64), kinds_of(SPACES), int(at_spaces)
+    results = room(batch.size, np.uint8), *[Result([batch.size], INT64)] * 3, batch.new_splits()
+    kept, cuts, starts, ends, splits, count = batch.call(native.split_by_labels, *labels, *results)
     if count < 0:
         raise invalid(f"{lengths[-1 - count]} labels are too few for the characters of string {-1 - count}")
-    return TextRun(kept.tobytes(), cuts[: count + 1]).texts(), splits, starts[:count], ends[:count]
+    return batch.rewritten(kept, cuts[: count + 1]).texts(), splits, starts[:count], ends[:count]
 
 
 @host_op("SplitMergeTokenizeWithOffsets", shape=vectors(1))
@@ -83,9 +85,9 @@ def split_by_logits(context: Context, x: np.ndarray, logits: np.ndarray, force: 
 @host_op("TFText>ByteSplitWithOffsets", shape=vectors(1))
 def split_bytes(context: Context, x: np.ndarray) -> tuple[np.ndarray, ...]:
     require_rank(x, 1, "input_values")
-    data, splits = TextRun.of(x)
-    starts = ranges(0, np.diff(splits))
-    return np.frombuffer(data, np.uint8), splits, starts, starts + 1
+    batch = TextRun.of(x)
+    starts = ranges(0, np.diff(batch.bounds))
+    return np.frombuffer(batch.data, np.uint8), batch.bounds, starts, starts + 1
 
 
 @host_op("TFText>ByteSplitByOffsets", shape=vectors(1))

@@ -1,11 +1,11 @@
 """Routines that read UTF-8 character by character."""
 
-from tensorlet.compiler.routines import NativeRoutine
 from tensorlet.compiler.routines.dialect import Bytes, Flags, Words, unlocked
+from tensorlet.compiler.routines.tokenizing import TextRoutine
 
 BAD = 0x110000
 """Stands for bytes that are no character. A table of characters has one more entry, for this."""
-KNOWN, DELIMITS, OPENS_RUN, IN_RUN, KEPT, KEPT_IN_RUN = 1, 2, 4, 8, 16, 32
+DELIMITS, OPENS_RUN, IN_RUN, KEPT, KEPT_IN_RUN = 1, 2, 4, 8, 16
 """What the patterns of `split_at_classes` make of a character."""
 
 
@@ -26,12 +26,19 @@ def character(text: bytes, at: int) -> tuple[int, int]:
     return code, at
 
 
+def character_for_re2(text: bytes, at: int) -> tuple[int, int]:
+    """Declines bad bytes that RE2 may take for a character, such as a surrogate."""
+    code, after = character(text, at)
+    assert code != BAD or (text[at] != 0xE0 and text[at] != 0xED and text[at] != 0xF0 and text[at] != 0xF4)
+    return code, after
+
+
 def note(starts: Words, ends: Words, count: int, start: int, end: int) -> int:
     starts[count], ends[count] = start, end
     return count + 1
 
 
-@NativeRoutine
+@TextRoutine
 @unlocked
 def first_characters(data: bytes, bounds: Words, width: int, replacement: int, codes: Words) -> int:
     """Fills the start of each row of `width` codes."""
@@ -43,7 +50,7 @@ def first_characters(data: bytes, bounds: Words, width: int, replacement: int, c
     return 0
 
 
-@NativeRoutine
+@TextRoutine
 @unlocked
 def split_at_spaces(data: bytes, bounds: Words, spaces: bytes, starts: Words, ends: Words, splits: Words) -> int:
     """`spaces` has a bit for each code point. As in TensorFlow, a token keeps all but the last byte of a wide space."""
@@ -63,18 +70,27 @@ def split_at_spaces(data: bytes, bounds: Words, spaces: bytes, starts: Words, en
     return count
 
 
-@NativeRoutine
+@TextRoutine
+@unlocked
+def require_absent(data: bytes, bounds: Words, part: bytes) -> None:
+    for at in range(len(data) - len(part) + 1):
+        same = 0
+        while data[at + same] == part[same]:
+            same += 1
+            assert same < len(part)
+
+
+@TextRoutine
 @unlocked
 def split_at_classes(data: bytes, bounds: Words, kinds: Bytes, starts: Words, ends: Words, splits: Words) -> int:
-    """Splits at single characters and at runs. It declines one that is not `KNOWN`, or that RE2 alone would accept."""
+    """Splits at single characters and at runs. It declines a zero byte, where TensorFlow stops reading."""
     count = 0
     for row in range(len(bounds) - 1):
         text, at, start = data[bounds[row] : bounds[row + 1]], 0, 0
         while at < len(text):
-            code, after = character(text, at)
+            code, after = character_for_re2(text, at)
             kind = kinds[code]
-            assert kind
-            assert code != BAD or (text[at] != 0xE0 and text[at] != 0xED and text[at] != 0xF0 and text[at] != 0xF4)
+            assert code
             if kind & DELIMITS:
                 kept, shared = kind & KEPT, kind
                 while kind & OPENS_RUN and after < len(text):
@@ -95,7 +111,7 @@ def split_at_classes(data: bytes, bounds: Words, kinds: Bytes, starts: Words, en
     return count
 
 
-@NativeRoutine
+@TextRoutine
 @unlocked
 def split_by_labels(
     data: bytes,

@@ -5,8 +5,8 @@ lists the pieces which are then finished. A piece is packed as its length less 1
 whether it begins with the marker of a word's later pieces.
 """
 
-from tensorlet.compiler.routines import NativeRoutine
 from tensorlet.compiler.routines.dialect import Flags, Ints, Words, unlocked
+from tensorlet.compiler.routines.tokenizing import TextRoutine
 from tensorlet.compiler.routines.tokenizing.characters import character, note
 from tensorlet.compiler.routines.tokenizing.tries import NONE, descend, value
 
@@ -68,7 +68,7 @@ def _word_end(text: bytes, at: int, kinds: bytes) -> tuple[int, int]:
     return at, at
 
 
-@NativeRoutine
+@TextRoutine
 @unlocked
 def cut_texts(
     data: bytes,

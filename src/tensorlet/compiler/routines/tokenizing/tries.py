@@ -5,8 +5,8 @@ ends there in bit 8, and above that a number which, with the next byte, gives th
 for byte 0 is the string's value. The array comes from a model, so nothing about it is trusted.
 """
 
-from tensorlet.compiler.routines import NativeRoutine
 from tensorlet.compiler.routines.dialect import Bytes, Flags, Ints, Reals, Words, unlocked
+from tensorlet.compiler.routines.tokenizing import TextRoutine
 from tensorlet.compiler.routines.tokenizing.characters import character, note
 
 NONE = -1
@@ -45,7 +45,7 @@ def _next_match(trie: Ints, node: int, text: bytes, at: int) -> tuple[int, int]:
     return NONE, at
 
 
-@NativeRoutine
+@TextRoutine
 @unlocked
 def rewrite_characters(
     data: bytes, bounds: Words, trie: Ints, of_zero: int, pool: Bytes, out: Bytes, sources: Words, splits: Words
@@ -74,7 +74,7 @@ def rewrite_characters(
     return size
 
 
-@NativeRoutine
+@TextRoutine
 @unlocked
 def rewrite_longest(data: bytes, bounds: Words, trie: Ints, pool: Bytes, out: Bytes, splits: Words) -> int:
     """Replaces the longest match at each place by what is in `pool` from its value up to a zero byte.
@@ -108,7 +108,7 @@ def _offer(best: Reals, paths: Words, end: int, start: int, piece: int) -> None:
         best[end], paths[2 * end], paths[2 * end + 1] = best[len(best) - 1], start, piece
 
 
-@NativeRoutine
+@TextRoutine
 @unlocked
 def likeliest_pieces(
     data: bytes,
@@ -150,7 +150,7 @@ def likeliest_pieces(
     return count
 
 
-@NativeRoutine
+@TextRoutine
 @unlocked
 def longest_phrases(
     data: bytes, bounds: Words, trie: Ints, stops: Flags, phrases: Words, starts: Words, ends: Words, splits: Words

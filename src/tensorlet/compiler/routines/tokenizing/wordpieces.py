@@ -4,8 +4,8 @@ The vocabulary is a tree with a node for each beginning of a piece, in an open-a
 there, and has two numbers: its parent and byte, and the piece that ends at it, counted from 1. Node 0 is the root.
 """
 
-from tensorlet.compiler.routines import NativeRoutine
 from tensorlet.compiler.routines.dialect import Words, unlocked
+from tensorlet.compiler.routines.tokenizing import TextRoutine
 from tensorlet.compiler.routines.tokenizing.characters import character, note
 
 UNKNOWN_WORD, LONG_WORD, UNKNOWN_CHARACTER = -1, -2, -3
@@ -32,7 +32,7 @@ def _descend(nodes: Words, node: int, text: bytes, start: int, stop: int) -> int
     return node
 
 
-@NativeRoutine
+@TextRoutine
 @unlocked
 def grow_tree(data: bytes, bounds: Words, nodes: Words) -> int:
     """`nodes` is a power of two of zeros. Returns whether that was enough to leave half of them free."""
@@ -66,7 +66,7 @@ def _longest_piece(nodes: Words, node: int, text: bytes, at: int, most_character
     return piece, end
 
 
-@NativeRoutine
+@TextRoutine
 @unlocked
 def cut_words(
     data: bytes,

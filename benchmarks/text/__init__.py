@@ -1,0 +1,1 @@
+"""Tokenizers, and a sentence encoder that holds one."""
