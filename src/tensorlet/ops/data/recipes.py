@@ -106,7 +106,8 @@ def bound(function: Callee, captured: Element) -> Callable[[Element], Element]:
         if len(arguments) != wanted:
             raise invalid(f"a dataset's function takes {wanted} argument(s), but is given {len(arguments)}")
         poll()
-        return function(NUMPY, [*arguments, *captured])
+        with np.errstate(all="ignore"):  # A pass may be read outside any op, or on a thread of its own.
+            return function(NUMPY, [*arguments, *captured])
 
     return call
 

@@ -82,7 +82,7 @@ class _Splitter:
             native.KEPT: kept_before | kept_run | kept_after,
             native.KEPT_IN_RUN: kept_run,
         }
-        kinds = np.sum([members * np.uint8(bit) for bit, members in flags.items()], 0, np.uint8)
+        kinds = np.stack([members * np.uint8(bit) for bit, members in flags.items()]).sum(0, np.uint8)
         return kinds, sorted({*delimiters.starts, *kept.starts})
 
     def by_classes(self, batch: TextRun) -> list[Array]:

@@ -6,8 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from tensorlet.base import settings
 from tensorlet.core.context import Environment
 from tensorlet.core.dtypes import DType
@@ -42,8 +40,7 @@ class _Warming:
     def __call__(self, xp: Any, arguments: Sequence[Any]) -> list[Any]:
         if self._compiled is not None:
             return self._compiled.run(arguments)  # type: ignore[return-value]
-        with np.errstate(all="ignore"):
-            results = self._plain.op_by_op(arguments, self._counted)
+        results = self._plain.op_by_op(arguments, self._counted)
         if self._work >= COMPILING_COST and settings.compile:
             given = [source.dtype for source in self.function.inputs]
             self._compiled = FunctionalOp("StatefulPartitionedCall", {"f": self.function}, given, self._environment)
