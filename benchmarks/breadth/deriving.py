@@ -170,7 +170,8 @@ def _samples(op: str, cases: list[Any]) -> dict[str, Sample]:
 
 def _scenario(op: str, case: Any) -> Job:
     with tf.Graph().as_default() as graph:
-        steps = [step if isinstance(step, tuple) else (step, {}) for step in case.build()[: -1 if case.fails else None]]
+        steps = [step if isinstance(step, tuple) else (step, {}) for step in case.build()]
+    steps = steps[:-1] if case.fails else steps
     named = [([x.name for x in tf.nest.flatten(step)], {x.name: v for x, v in feeds.items()}) for step, feeds in steps]
     return ScenarioJob(
         op, "scenario", "session", graph.as_graph_def().SerializeToString(), named, not (case.compare or case.tolerance)
@@ -183,7 +184,9 @@ def jobs_of(op: str, record: Any) -> list[Job]:
     if op in written.SAMPLES:
         samples: dict[str, Any] = dict.fromkeys(written.SCALES, written.sample)
     else:
-        cases = sorted(record.cases(), key=lambda case: case.fails)
+        cases = sorted((case for case in record.cases() if not case.check), key=lambda case: case.fails)
+        if not cases:
+            raise Untimed("the installed TensorFlow cannot run it")
         if not (calls := [case for case in cases if not (case.build or case.fails)]):
             if not cases[0].build:
                 raise Untimed("its record has only failures")
