@@ -195,7 +195,8 @@ def jobs_of(op: str, record: Any) -> list[Job]:
             raise Untimed("it is internal or retired, so `tf.raw_ops` cannot call it")
         samples = _samples(op, calls)
     samples |= {"long": written.sample} if op in written.LONG else {}
-    return [OpJob(op, size, way, sample) for size, sample in samples.items() for way in ("eager", "function")]
+    ways = ("eager", "repeated", "function")
+    return [OpJob(op, size, way, sample) for size, sample in samples.items() for way in ways]
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 SIZES = ("small", "large", "long", "scenario", "model", "tenfold")
-WAYS = ("eager", "function", "session", "signature", "C", "predict")
+WAYS = ("eager", "repeated", "function", "session", "signature", "C", "predict")
 TURN_SECONDS = 0.009
 _KEPT = 256
 

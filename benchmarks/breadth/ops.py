@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from benchmarks.breadth.jobs import Job, Untimed, excerpt, median_seconds
 from tensorlet.core.signatures import signature
 
 EAGER_CALLS = {"small": 1000, "large": 30, "long": 30, "tenfold": 3}
-EAGER_SECONDS = 0.5
+EAGER_SECONDS = 0.3
 WARMING_CALLS = 200
 """After so many calls, even a small batch has its routines."""
 
@@ -120,8 +120,10 @@ class OpJob(Job):
         def outputs(results: Any) -> list[Any]:
             return [x for x in tf.nest.flatten(results) if isinstance(x, tf.Tensor)]
 
-        if self.way == "eager":
-            seconds, results = _from_first_call(function, arguments(tensors), EAGER_CALLS[self.size])
+        if self.way != "function":
+            call = partial(function, **arguments(tensors))
+            seconds, results = _from_first_call(call, EAGER_CALLS[self.size])
+            seconds = median_seconds(call) if self.way == "repeated" else seconds
         else:
             fed = [number for number, value in enumerate(values) if not _is_setting(value)]
             fed = fed or [number for number, value in enumerate(values) if isinstance(value, np.ndarray)][:1]
@@ -144,11 +146,11 @@ class OpJob(Job):
         return seconds, [excerpt(x, sample.is_unique) for x in outputs(results)]
 
 
-def _from_first_call(function: Callable[..., Any], arguments: dict[str, Any], calls: int) -> tuple[float, Any]:
+def _from_first_call(call: Callable[[], Any], calls: int) -> tuple[float, Any]:
     start, done = time.perf_counter(), 1
-    results = function(**arguments)
+    results = call()
     while done < calls and time.perf_counter() < start + EAGER_SECONDS:
-        function(**arguments)
+        call()
         done += 1
     return (time.perf_counter() - start) / done, results
 

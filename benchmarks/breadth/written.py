@@ -215,6 +215,7 @@ UNSETTLED = {
     **dict.fromkeys(["ExtractGlimpse", "ExtractGlimpseV2"], "what is outside the image is noise"),
     **dict.fromkeys(["InplaceAdd", "InplaceSub"], "TensorFlow's later calls write to the first one's result"),
     "IsotonicRegression": "rounding decides which near-equal neighbours are pooled",
+    **dict.fromkeys(["LearnedUnigramCandidateSampler", "ThreadUnsafeUnigramCandidateSampler"], "each call teaches it"),
     **dict.fromkeys(["MaxPool3DGradGrad", "MaxPoolGradGrad", "MaxPoolGradGradV2"], "the grown maxima are not real"),
     **dict.fromkeys(["Multinomial", "StatelessMultinomial"], "TensorFlow's draws depend on its threads"),
     "SparseAddGrad": "the grown indices are out of order",

@@ -10,7 +10,9 @@ import numpy as np
 
 
 def sigmoid(x: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-x))
+    work = np.asarray(-x)
+    np.add(np.exp(work, work), 1, work)
+    return np.divide(1, work, work)
 
 
 def power(x: np.ndarray, y: np.ndarray) -> np.ndarray:

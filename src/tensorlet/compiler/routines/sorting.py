@@ -1,7 +1,7 @@
-"""The routines that find the smallest keys of each row, in order. Of equal keys the earlier comes first."""
+"""Routines that put rows in order. Those that find the smallest keys give the earlier of equal ones first."""
 
 from tensorlet.compiler.routines import NativeRoutine
-from tensorlet.compiler.routines.dialect import Begin, End, Ints, Words, unlocked
+from tensorlet.compiler.routines.dialect import Begin, Doubles, End, Ints, Words, unlocked
 
 FEW = 48
 """Up to so many are sorted by insertion, which needs no more room."""
@@ -75,3 +75,23 @@ def smallest_ints(begin: Begin, end: End, keys: Ints, rows: int, room: int, work
 @unlocked
 def smallest_words(begin: Begin, end: End, keys: Words, rows: int, room: int, work: Words, places: Words) -> None:
     _rows(begin, end, keys, 64, rows, room, work, places)
+
+
+@NativeRoutine
+@unlocked
+def pool_rises(values: Doubles, means: Doubles, numbers: Ints, sizes: Words) -> None:
+    """Pools neighbours until no row rises. `sizes` is as long as a row, and `means` first holds the pools' sums."""
+    for row in range(len(values) // max(len(sizes), 1)):
+        first, pools, at = row * len(sizes), 0, (row + 1) * len(sizes)
+        for place in range(first, at):
+            total, size = values[place], 1
+            while pools and means[first + pools - 1] / float(sizes[pools - 1]) < total / float(size):
+                pools -= 1
+                total, size = total + means[first + pools], size + sizes[pools]
+            means[first + pools], sizes[pools], pools = total, size, pools + 1
+        while pools:
+            pools -= 1
+            mean = means[first + pools] / float(sizes[pools])
+            for place in range(at - sizes[pools], at):
+                means[place], numbers[place] = mean, pools
+            at -= sizes[pools]

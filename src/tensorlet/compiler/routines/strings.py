@@ -193,8 +193,8 @@ def write_base64(texts: Strings, pairs: Ints, pad: int, scratch: Bytes, results:
 
 
 @NativeRoutine
-def decode_utf8(texts: Strings, mark: int, splits: Words, codes: Ints) -> int:
-    """Bad bytes that could begin one character become one code: `mark` plus their number."""
+def decode_utf8(texts: Strings, mark: int, splits: Words, codes: Ints, starts: Words) -> int:
+    """Bad bytes that could begin one character become one code: `mark` plus their number. `starts` may be empty."""
     count = 0
     for row in range(len(texts)):
         text, at, splits[row] = texts[row], 0, count
@@ -208,6 +208,8 @@ def decode_utf8(texts: Strings, mark: int, splits: Words, codes: Ints) -> int:
                 while more and at < len(text) and low <= text[at] <= high:
                     code, more, at, low, high = code << 6 | text[at] & 0x3F, more - 1, at + 1, 0x80, 0xBF
                 code = mark + at - start if more else code
+            if len(starts):
+                starts[count] = start
             codes[count], count = code, count + 1
     splits[len(texts)] = count
     return count

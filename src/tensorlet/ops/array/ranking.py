@@ -190,17 +190,8 @@ def isotonic_regression(context: Context, x: np.ndarray) -> tuple[np.ndarray, np
     """The nearest rows that never rise, found by pooling neighbours that do, and the number of each element's pool."""
     if x.ndim == 0:
         raise invalid("input must have at least 1 dimension")
-    fitted, numbers = np.empty(x.shape), np.empty(x.shape, np.int32)
-    for row in np.ndindex(x.shape[:-1]) if x.size else ():
-        pools: list[tuple[float, int]] = []
-        for total in x[row].astype(np.float64).tolist():
-            count = 1
-            while pools and pools[-1][0] / pools[-1][1] < total / count:
-                earlier = pools.pop()
-                total, count = total + earlier[0], count + earlier[1]
-            pools.append((total, count))
-        numbers[row] = np.repeat(np.arange(len(pools)), [count for _, count in pools])
-        fitted[row] = np.array([total / count for total, count in pools])[numbers[row]]
+    results = Result(x.shape, np.float64), Result(x.shape, np.int32), Result(x.shape[-1:], INT64)
+    fitted, numbers, *_ = sorting.pool_rises(NUMPY, x.astype(np.float64), *results, size=x.size)
     return fitted, numbers
 
 

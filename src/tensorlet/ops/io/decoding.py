@@ -6,6 +6,7 @@ import binascii
 import re
 import string
 import zlib
+from contextlib import suppress
 from functools import cache
 from itertools import repeat
 
@@ -18,6 +19,7 @@ from tensorlet.core.arrays import Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType, variant
 from tensorlet.core.gradients import not_differentiable
+from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
@@ -166,6 +168,9 @@ def _(xp: Arrays, x: Array, fixed_length: Array, *, out_type: DType) -> Array:
 
 @host_op("EncodeBase64", shape=like_input)
 def encode_base64(context: Context, x: np.ndarray, *, pad: bool) -> np.ndarray:
+    with suppress(NotKnown):
+        if write_base64.ready(x.size):
+            return _encoded(NUMPY, x, pad=pad)
     lines = b"".join(map(binascii.b2a_base64, items(x))).translate(_TO_WEB_SAFE, b"" if pad else b"=")
     return strings(lines.split(b"\n"), x.shape)
 
@@ -177,12 +182,15 @@ def _character_pairs() -> np.ndarray:
 
 
 @traced("EncodeBase64")
-def _(xp: Arrays, x: Array, *, pad: bool) -> Array:
+def _encoded(xp: Arrays, x: Array, *, pad: bool) -> Array:
     return write_base64(xp, x, _character_pairs(), pad, scratch_for(xp, x, 2), Result(x.shape, object))[1]
 
 
 @host_op("DecodeBase64", shape=like_input)
 def decode_base64(context: Context, x: np.ndarray) -> np.ndarray:
+    with suppress(NotKnown):
+        if read_base64.ready(x.size):
+            return _decoded(NUMPY, x)
     texts = items(x)
     bare = list(map(bytes.rstrip, texts, repeat(b"=")))
     given, lengths = sizes(texts), sizes(bare)
@@ -206,7 +214,7 @@ def _character_bits() -> np.ndarray:
 
 
 @traced("DecodeBase64")
-def _(xp: Arrays, x: Array) -> Array:
+def _decoded(xp: Arrays, x: Array) -> Array:
     return read_base64(xp, x, _character_bits(), scratch_for(xp, x), Result(x.shape, object))[1]
 
 

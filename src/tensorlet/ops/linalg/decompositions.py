@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from tensorlet.base import cancellation
 from tensorlet.core.arrays import invalid
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import Applied, Gradients, gradient
@@ -243,63 +244,74 @@ def _eigen_gradient(op: Applied, g_values: Tensor, g_vectors: Tensor) -> Gradien
     return _lower_half(whole + adjoint(whole))  # the kernel reads the lower triangle alone
 
 
-def _schur(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A unitary Q and an upper triangular T with Q T Q* = matrix.
+def _turn(basis: np.ndarray, triangle: np.ndarray, done: int) -> tuple[np.ndarray, np.ndarray]:
+    turn = np.linalg.qr(np.linalg.eig(triangle[:, done:, done:])[1])[0]
+    basis[..., done:] = basis[..., done:] @ turn
+    triangle[..., done:] = triangle[..., done:] @ turn
+    triangle[:, done:] = adjoint_of(turn) @ triangle[:, done:]
+    return basis, triangle
+
+
+def _schur(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each matrix, a unitary Q and an upper triangular T with Q T Q* = matrix.
 
     Orthonormalised eigenvectors are such a Q as far as they are independent; what is left is treated again.
     """
-    size, done = len(matrix), 0
-    basis, triangle = np.eye(size, dtype=np.complex128), matrix.astype(np.complex128)
-    negligible = 8 * size * np.finfo(np.float64).eps * np.abs(triangle).max()
-    while (pending := np.flatnonzero(np.abs(np.tril(triangle, -1)).max(0)[done:] > negligible)).size:
-        done += int(pending[0])
-        turn = np.linalg.qr(np.linalg.eig(triangle[done:, done:])[1])[0]
-        basis[:, done:] = basis[:, done:] @ turn
-        triangle[:, done:] = triangle[:, done:] @ turn
-        triangle[done:] = adjoint_of(turn) @ triangle[done:]
-        done += 1
+    size, triangle = matrices.shape[-1], matrices.astype(np.complex128)
+    basis = np.zeros_like(triangle) + np.eye(size)
+    negligible = 8 * size * np.finfo(np.float64).eps * np.abs(triangle).max((1, 2))
+    for done in range(size - 1):
+        cancellation.poll()
+        if (pending := np.abs(triangle[:, done + 1 :, done]).max(1) > negligible).any():
+            basis[pending], triangle[pending] = _turn(basis[pending], triangle[pending], done)
     return basis, np.triu(triangle)
 
 
 def _triangular_root(triangle: np.ndarray) -> np.ndarray:
-    """Fills in the square root one diagonal at a time."""
-    root = np.diag(np.sqrt(np.diag(triangle)))
-    for offset in range(1, len(root)):
-        rows = np.arange(len(root) - offset)
-        columns, between = rows + offset, rows[:, None] + np.arange(1, offset)
-        rest = triangle[rows, columns] - (root[rows[:, None], between] * root[between, columns[:, None]]).sum(1)
-        root[rows, columns] = np.where(rest == 0, 0, rest / (root[rows, rows] + root[columns, columns]))
+    """Fills in the square roots one diagonal at a time."""
+    root, every = np.zeros_like(triangle), np.arange(triangle.shape[-1])
+    root[:, every, every] = diagonal = np.sqrt(triangle[:, every, every])
+    for offset in every[1:]:
+        cancellation.poll()
+        rows, columns = every[:-offset], every[offset:]
+        between = rows[:, None] + np.arange(1, offset)
+        known = (root[:, rows[:, None], between] * root[:, between, columns[:, None]]).sum(2)
+        rest = triangle[:, rows, columns] - known
+        root[:, rows, columns] = np.where(rest == 0, 0, rest / (diagonal[:, rows] + diagonal[:, columns]))
     return root
 
 
-def _square_root(matrix: np.ndarray) -> np.ndarray:
-    basis, triangle = _schur(matrix)
+def _square_root(matrices: np.ndarray) -> np.ndarray:
+    """NaN for a real matrix that has no real one."""
+    basis, triangle = _schur(matrices)
     root = basis @ _triangular_root(triangle) @ adjoint_of(basis)
-    if matrix.dtype.kind == "c":
+    if matrices.dtype.kind == "c":
         return root
-    if np.abs(root.imag).max() > 4 * np.sqrt(np.finfo(matrix.dtype).eps) * np.abs(root).max():
-        raise np.linalg.LinAlgError("no real square root")
-    return root.real
+    rounding = 4 * np.sqrt(np.finfo(matrices.dtype).eps) * np.abs(root).max((1, 2), keepdims=True)
+    return np.where(np.abs(root.imag).max((1, 2), keepdims=True) > rounding, np.nan, root.real)
 
 
-def _logarithm(matrix: np.ndarray) -> np.ndarray:
-    """Takes square roots until the series of 2 atanh((T - 1) / (T + 1)) converges quickly."""
-    (basis, triangle), one = _schur(matrix), np.eye(len(matrix))
-    for roots in range(_MAX_ROOTS):
-        if np.linalg.norm(triangle - one, 1) < 0.25:
-            ratio = substitute(triangle + one, triangle - one, False)
-            total, square = np.zeros_like(ratio), ratio @ ratio
-            for k in range(21, 0, -2):
-                total = total @ square + one / k
-            return basis @ (2.0 ** (roots + 1) * total @ ratio) @ adjoint_of(basis)
-        triangle = _triangular_root(triangle)
-    raise np.linalg.LinAlgError("no logarithm")
+def _logarithm(matrices: np.ndarray) -> np.ndarray:
+    """Takes square roots until the series of 2 atanh((T - 1) / (T + 1)) converges quickly. NaN if it never does."""
+    (basis, triangle), one = _schur(matrices), np.eye(matrices.shape[-1])
+    scales, far = np.full((len(matrices), 1, 1), 2.0), np.arange(len(matrices))
+    for _ in range(_MAX_ROOTS):
+        if not (far := far[~(np.abs(triangle[far] - one).sum(1).max(1) < 0.25)]).size:
+            break
+        triangle[far], scales[far] = _triangular_root(triangle[far]), 2 * scales[far]
+    scales[far] = np.nan
+    ratio = substitute(triangle + one, triangle - one, False)
+    total, square = np.zeros_like(ratio), ratio @ ratio
+    for k in range(21, 0, -2):
+        total = total @ square + one / k
+    return basis @ (scales * total @ ratio) @ adjoint_of(basis)
 
 
 @host_op("MatrixSquareRoot", "MatrixLogarithm", shape=square_shape)
 def matrix_function(context: Context, x: np.ndarray, *, op_name: str) -> np.ndarray:
     require_matrices(x, pace=ITERATIVE_PACE)
-    return finite_only(lambda x: [_each(_square_root if op_name == "MatrixSquareRoot" else _logarithm, x)], x)[0]
+    function = _square_root if op_name == "MatrixSquareRoot" else _logarithm
+    return finite_only(lambda x: [function(x.reshape(-1, *x.shape[-2:])).reshape(x.shape)], x)[0] if x.size else x
 
 
 @gradient("MatrixSquareRoot")

@@ -13,6 +13,7 @@ import numpy as np
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import BOOL, INT64, Array, Arrays, identity_of, invalid, is_float, normal_axis
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
+from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.raw import ops
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape, unknown_shape
@@ -154,6 +155,10 @@ def _norm_gradient(op: Applied, g: Tensor) -> Gradients:
 def place_of_extreme(xp: Arrays, kind: str, x: Array, axis: int) -> Array:
     """The first index along `axis` of the min or the max. NaN never wins, and 0 stands for no winner."""
     x = xp.cast(x, np.uint8) if x.dtype == BOOL else xp.widen(x)
+    if xp is NUMPY:
+        found = (x.argmax if kind == "max" else x.argmin)(axis, keepdims=True)
+        if not is_float(x.dtype) or (abs(np.take_along_axis(x, found, axis)) < np.finfo(x.dtype).max).all():
+            return found.squeeze(axis)
     if is_float(x.dtype):
         largest = float(np.finfo(x.dtype).max)
         x = xp.where(x > -largest, x, -largest) if kind == "max" else xp.where(x < largest, x, largest)

@@ -18,7 +18,8 @@ from tensorlet.core.shapes import TensorShape
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.checks import require_rank
 from tensorlet.ops.rules import dims
-from tensorlet.ops.sparse.partitions import largest, row_indices, sparse_shapes
+from tensorlet.ops.sparse.partitions import sparse_shapes
+from tensorlet.ops.sparse.rearranging import sparse_rows
 
 
 def _lengths(logits: np.ndarray, lengths: np.ndarray, error: type = errors.FailedPreconditionError) -> list[int]:
@@ -40,7 +41,7 @@ def _log_softmax(logits: np.ndarray) -> np.ndarray:
 def _sparse(sequences: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     lengths = np.array([len(labels) for labels in sequences], np.int64)
     values = np.array([x for labels in sequences for x in labels], np.int64)
-    return row_indices(lengths), values, np.array([len(lengths), largest(lengths)])
+    return sparse_rows(lengths, values)
 
 
 def _decoded_shape(c: ShapeContext) -> list[TensorShape]:
@@ -58,11 +59,11 @@ def greedy_decoder(
     if not -classes <= blank_index < classes:
         raise invalid(f"blank_index must be in [{-classes}, {classes}), got {blank_index}")
     best, live = logits.argmax(2).T, np.arange(time) < sequence_length[:, None]
+    peaks = logits[np.arange(time), np.arange(len(best))[:, None], best]
     emitted = live & (best != blank_index % classes)
     if merge_repeated:
         emitted[:, 1:] &= best[:, 1:] != best[:, :-1]
-    cost = -np.where(live, logits.max(2).T, 0).sum(1, keepdims=True)
-    return *_sparse([row[chosen].tolist() for row, chosen in zip(best, emitted)]), cost
+    return *sparse_rows(emitted.sum(1), best[emitted]), -np.where(live, peaks, 0).sum(1, keepdims=True)
 
 
 class _Beam:

@@ -51,16 +51,18 @@ def _cuts(source: philox.StreamPlace, extent: int, cells: int, pseudo_random: bo
     return np.cumsum([0, *sizes])
 
 
+def _members(extent: int, edges: np.ndarray, overlapping: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Along one axis, the indices in each cell, [cells, places], and which of them are not repeats."""
+    if edges.ndim != 1 or edges.size < 2 or edges[0] < 0 or edges[-1] > extent or (np.diff(edges) < 1).any():
+        raise invalid(f"a pooling sequence must rise from 0 to at most {extent}, got {edges}")
+    last = np.minimum(edges[1:, None] - (not overlapping), extent - 1)
+    places = edges[:-1, None] + np.arange(np.diff(edges).max() + overlapping)
+    return np.minimum(places, last), places <= last
+
+
 def _cells(shape: Sequence[int], cuts: Sequence[np.ndarray], overlapping: bool) -> tuple[np.ndarray, np.ndarray]:
     """The flat indices in each cell, [batch, rows, columns, channels, places], and which of them are not repeats."""
-    members, real = [], []
-    for extent, edges in zip(shape[1:3], cuts):
-        if edges.ndim != 1 or edges.size < 2 or edges[0] < 0 or edges[-1] > extent or (np.diff(edges) < 1).any():
-            raise invalid(f"a pooling sequence must rise from 0 to at most {extent}, got {edges}")
-        last = np.minimum(edges[1:, None] - (not overlapping), extent - 1)
-        places = edges[:-1, None] + np.arange(np.diff(edges).max() + overlapping)
-        members.append(np.minimum(places, last))
-        real.append(places <= last)
+    members, real = zip(*(_members(extent, edges, overlapping) for extent, edges in zip(shape[1:3], cuts)))
     pixels = members[0][:, None, :, None] * shape[2] + members[1][:, None]
     pixels = (
         pixels.reshape(*pixels.shape[:2], 1, -1) + np.arange(shape[0]).reshape(-1, 1, 1, 1, 1) * shape[1] * shape[2]
@@ -95,12 +97,20 @@ def fractional_pool(
         seed = int(philox.reserve(context, 0, 0, blocks=0).key[0])
     source, sizes = philox.StreamPlace(seed, seed2), _pooled_size(x.shape[1:3], pooling_ratio)
     cuts = [_cuts(source, extent, cells, pseudo_random) for extent, cells in zip(x.shape[1:3], sizes)]
-    places, counted = _cells(x.shape, cuts, overlapping)
-    values = x.take(places)
-    if op_name == "FractionalMaxPool":
-        return [np.fmax.reduce(values, -1), *cuts]
-    total, count = values.sum(-1, where=counted), counted.sum(-1)
-    return [total / count if x.dtype.kind == "f" else np.sign(total) * (abs(total) // count), *cuts]
+    is_max, count = op_name == "FractionalMaxPool", 1
+    for axis, edges in enumerate(cuts, 1):
+        members, real = _members(x.shape[axis], edges, overlapping)
+        spread, pooled = (slice(None), *[None] * (3 - axis)), x.take(members[:, 0], axis)
+        pooled = pooled.astype(np.int64) if x.dtype.kind == "i" else pooled
+        for places, counted in zip(members.T[1:], real.T[1:]):
+            if is_max:
+                np.fmax(pooled, x.take(places, axis), out=pooled)
+            else:
+                more = x.take(places, axis)
+                more[(*[slice(None)] * axis, ~counted)] = 0
+                pooled += more
+        x, count = pooled, count * real.sum(1, pooled.dtype)[spread]
+    return [x if is_max else x / count if x.dtype.kind == "f" else np.sign(x) * (abs(x) // count), *cuts]
 
 
 @host_op("FractionalMaxPoolGrad", shape=like(0))

@@ -65,19 +65,21 @@ def _widths(codes: np.ndarray, codec: str) -> np.ndarray:
     return np.full(len(codes), 4 if codec.startswith("utf-32") else 1)
 
 
-def _decode_utf8(xp: Arrays, x: Array, total: Any) -> tuple[Array, Array]:
+def _decode_utf8(xp: Arrays, x: Array, total: Any, offsets: bool) -> tuple[Array, Array, Array]:
     """`total` is the number of bytes in `x`."""
     results = Result([x.size + 1], INT64, False), Result([total], np.int32, False)
-    splits, codes, count = native.decode_utf8(xp, x, _SURROGATES, *results)
-    return splits, xp.narrow(codes, 0, 0, xp.one_int(count))
+    splits, codes, starts, count = native.decode_utf8(
+        xp, x, _SURROGATES, *results, Result([total if offsets else 0], INT64, False)
+    )
+    count = xp.one_int(count)
+    return splits, xp.narrow(codes, 0, 0, count), xp.narrow(starts, 0, 0, count) if offsets else starts
 
 
 def _decode(x: np.ndarray, encoding: str, offsets: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row splits, the code points with bad bytes marked, and if asked for, where each starts in its string."""
     codec = _codec(encoding)
-    if codec == "utf-8" and not offsets and native.decode_utf8.ready(x.size):
-        splits, codes = _decode_utf8(NUMPY, x, byte_lengths(x).sum())
-        return splits, codes, codes
+    if codec == "utf-8" and native.decode_utf8.ready(x.size):
+        return _decode_utf8(NUMPY, x, byte_lengths(x).sum(), offsets)
     texts = items(x)
     skipped = np.zeros(len(texts), np.int64)
     if codec in ("utf-16", "utf-32"):  # big-endian unless a byte order mark says otherwise
@@ -150,14 +152,17 @@ def unicode_decode(
     return (*result, starts[~bad] if errors == "ignore" else starts) if with_offsets else result
 
 
-@traced("UnicodeDecode")
+@traced("UnicodeDecode", "UnicodeDecodeWithOffsets")
 def _(
-    xp: Arrays, x: Array, *, input_encoding: str, errors: str, replacement_char: int, replace_control_characters: bool
-) -> tuple[Array, Array]:
+    xp: Arrays, x: Array, *, input_encoding: str, errors: str, replacement_char: int, replace_control_characters: bool,
+    op_name: str,
+) -> tuple[Array, ...]:  # fmt: skip
     if _codec(input_encoding) != "utf-8" or errors != "replace" or not 0 <= replacement_char <= _LAST_CODE_POINT:
         raise NotKnown("only UTF-8 with replacement has a routine")
-    splits, codes = _decode_utf8(xp, x, xp.one_int(native.sizes(xp, x, Result(x.shape, INT64, False))[1]))
-    return splits, xp.where(_is_surrogate(codes) | (codes < 0x20 * replace_control_characters), replacement_char, codes)
+    total = xp.one_int(native.sizes(xp, x, Result(x.shape, INT64, False))[1])
+    splits, codes, starts = _decode_utf8(xp, x, total, with_offsets := op_name == "UnicodeDecodeWithOffsets")
+    codes = xp.where(_is_surrogate(codes) | (codes < 0x20 * replace_control_characters), replacement_char, codes)
+    return (splits, codes, starts) if with_offsets else (splits, codes)
 
 
 @host_op("UnicodeTranscode", shape=like_input, lacks=_LACKS)
