@@ -160,11 +160,16 @@ def _samples(op: str, cases: list[Any]) -> dict[str, Sample]:
     chosen = list(itertools.islice(sound, 6))
     if not chosen:
         raise Untimed("no case of its record has finite inputs and results")
-    large = next(filter(None, itertools.starmap(_large, chosen)), None)
+    call, large = next(((call, x) for call, sample in chosen if (x := _large(call, sample))), (None, None))
     if large is None:
         return {"small": chosen[0][1]}
-    first = next(iter(large.growths))
-    tenfold = replace(large, growths=large.growths | {first: 10 * large.growths[first]})
+    # Where several axes of one tensor grow together, each grows by a root of ten.
+    once = {growth: _extents(call, replace(large, growths={growth: 2})) for growth in large.growths}
+    plain = np.maximum(_extents(call, replace(large, growths={})), 1)
+    powers = {growth: max(round(np.log2((x / plain).max())), 1) for growth, x in once.items() if x is not None}
+    first = min(large.growths, key=lambda growth: powers.get(growth, 9))
+    factor = round(10 ** (1 / powers.get(first, 1)) * large.growths[first])
+    tenfold = replace(large, growths=large.growths | {first: factor})
     return {"small": replace(large, growths={}), "large": large, "tenfold": tenfold}
 
 

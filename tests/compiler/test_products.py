@@ -119,3 +119,15 @@ def test_numpy_unfolds_a_long_line_in_stretches(isa):
 
     with mock.patch("tensorlet.core.numpy_arrays._PATCH_ELEMENTS", 100):
         check(function, [noise(0, (2, 5, 23, 3)), noise(1, (3, 3, 3, 4))], isa)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_a_right_operand_that_ends_in_part_of_a_panel_is_packed_when_run(batch, transposed, isa):
+    def function(xp, a, b):
+        return [xp.dot(a, xp.transpose(b, (*range(len(batch)), b.ndim - 1, b.ndim - 2)) if transposed else b)]
+
+    arrays = [noise(0, (*batch, 520, 37)), noise(1, (*batch, *((149, 37) if transposed else (37, 149))))]
+    compiled = Compiled(function, arrays, isa, cache=1 << 16)
+    assert sum("copy" in kernel for kernel in compiled.kernels) == 2
+    assert_close(compiled(arrays), on_numpy(function, arrays))

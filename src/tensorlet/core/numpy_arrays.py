@@ -220,7 +220,7 @@ def _fft(shape: Shape, dtype: np.dtype, x: np.ndarray, kind: str, lengths: Shape
 
 
 STRUCTURAL: dict[str, Callable[..., Any]] = {
-    "iota": lambda shape, dtype: np.arange(shape[0]).astype(dtype),
+    "iota": lambda shape, dtype: np.arange(shape[0], dtype=dtype if dtype == np.int32 else np.int64),
     "where": lambda shape, dtype, condition, yes, no: np.where(condition, yes, no),
     "cast": _cast,
     "bitcast": lambda shape, dtype, x: x.view(dtype),

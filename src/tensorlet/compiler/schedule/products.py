@@ -60,7 +60,7 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choo
     if packed:  # a width that another plan has packed is worth a little time, as it saves a copy of the weights
         recipes = {n: (anchor.primitive, shape[2], n * machine.lanes(itemsize)) for n in range(1, 9)}
         factors = {n: 0.9 if weights.is_made(right.params["array"], recipe) else 1 for n, recipe in recipes.items()}
-    elif _is_large(lowering, depth, shape[2], itemsize):  # only whole panels can be packed when it runs
+    elif _is_large(lowering, depth, shape[2], itemsize):  # part of a panel takes another kernel to pack
         factors = {n: 1.3 if shape[2] % (n * machine.lanes(itemsize)) else 1 for n in range(1, 9)}
     tile = choose_tile(machine, itemsize, axes[1], shape, depth, factors)
     b: View | None
@@ -164,20 +164,38 @@ def _is_large(lowering: Lowering, depth: Extent, columns: Extent, itemsize: int)
 def _packed_when_run(
     lowering: Lowering, anchor: Value, shape: tuple[Extent, ...], depth: Extent, tile: tuple[int, int]
 ) -> View | None:
-    """A packed copy of a large right operand that is not constant, if enough rows will use it to repay the copying."""
+    """A packed copy of a right operand that is not constant, if enough rows will use it to repay the copying.
+
+    It pays for a large one, and for one that ends in part of a panel, whose every load would otherwise need a mask.
+    """
     (batch, rows, columns), right, machine = shape, anchor.operands[1], lowering.machine
     width = tile[1] * machine.lanes(anchor.dtype.itemsize)
-    if not _is_large(lowering, depth, columns, anchor.dtype.itemsize):
+    if not is_static(depth, columns) or columns <= width or nominal(rows) < 8 * tile[0]:
         return None
-    if columns % width or columns == width or nominal(rows) < 8 * tile[0]:
+    whole, rest = divmod(nominal(columns), width)
+    masks_are_slow = rest and machine.isa != "avx512" and nominal(rows) >= 32 * tile[0]
+    if not (masks_are_slow or _is_large(lowering, depth, columns, anchor.dtype.itemsize)):
         return None
     view = _as_matrices(lowering.memory(right), anchor, shape, depth)
-    panels = view and layout.permuted(view, (batch, depth, columns // width, width), (0, 2, 1, 3))
-    if panels is None:
+    axes = view and layout.split(view.levels, (batch, depth, columns))
+    if not view or not axes:
         return None
-    size = batch * depth * columns
-    packed = lowering.temporary(anchor.dtype, size)
-    lowering.loops(packed, Term("load", anchor.dtype, view=panels), size)
+    size = (whole + bool(rest)) * depth * width
+    if not rest:
+        if (panels := layout.permuted(view, (batch, depth, whole, width), (0, 2, 1, 3))) is None:
+            return None
+        packed = lowering.temporary(anchor.dtype, batch * size)
+        lowering.loops(packed, Term("load", anchor.dtype, view=panels), batch * size)
+        return packed
+    if len(axes[2]) != 1:
+        return None
+    packed, step = lowering.temporary(anchor.dtype, batch * size), axes[2][0][1]
+    for first, count, used in ((0, whole, width), (whole, 1, rest)):  # the lanes that are left over reach no result
+        levels = layout.merged([*axes[0], (count, width * step), *axes[1], (used, step)])
+        source = Term("load", anchor.dtype, view=View(view.buffer, view.offset + first * width * step, levels))
+        levels = layout.merged([(batch, size), (count * depth, width), (used, 1)])
+        target = View(packed.buffer, packed.offset + first * depth * width, levels)
+        lowering.loops(target, source, batch * count * depth * used)
     return packed
 
 

@@ -145,11 +145,14 @@ def in_top_k(xp: Arrays, predictions: Array, targets: Array, count: Array = None
         raise invalid(f"predictions must be [batch, classes] and targets [batch], got {shapes}")
     if count is not None:
         require_scalar(count, "k")
-    chosen = targets[:, None] == xp.iota(predictions.shape[1], targets.dtype)
-    score = xp.reduce("sum", xp.where(chosen, predictions, 0), [1], keepdims=True)
-    better = xp.reduce("sum", xp.cast(predictions > score, INT64), [1])
-    sound = xp.reduce("max", chosen, [1]) & xp.reduce("min", abs(predictions) < math.inf, [1])
-    return sound & (better < xp.scalar(k if count is None else count, INT64))
+    rows, classes = predictions.shape
+    if is_empty(predictions.size):
+        return xp.zeros((rows,), bool)
+    targets = xp.cast(targets, INT64)
+    score = xp.gather(xp.reshape(predictions, (predictions.size,)), xp.iota(rows) * xp.scalar(classes, INT64) + targets)
+    better = xp.reduce("sum", xp.cast(predictions > score[:, None], np.int32), [1])
+    sound = (targets >= 0) & (targets < xp.scalar(classes, INT64)) & xp.reduce("min", abs(predictions) < math.inf, [1])
+    return sound & (xp.cast(better, INT64) < xp.scalar(k if count is None else count, INT64))
 
 
 def _search(xp: Arrays, table: Array, values: Array, passes: Callable[[Array, Array], Array]) -> Array:
