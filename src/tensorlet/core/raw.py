@@ -59,9 +59,11 @@ def _function(facts: OpSignature) -> Callable[..., Any]:
         flat: list[Tensor] = []
         for arg, value, is_index in zip(facts.inputs, inputs, indices):
             if arg.number_attr or arg.type_list_attr:
-                if arg.type_list_attr or type(value) is not list or set(map(type, value)) != {Tensor}:
+                if type(value) is not list or set(map(type, value)) != {Tensor}:
                     return None
-                if attrs.setdefault(arg.number_attr, coerce(arg.number_attr, len(value))) != len(value):
+                if arg.type_list_attr:
+                    attrs[arg.type_list_attr] = coerce(arg.type_list_attr, tuple([x._dtype for x in value]))
+                elif attrs.setdefault(arg.number_attr, coerce(arg.number_attr, len(value))) != len(value):
                     return None
                 flat += value
             elif type(value) is Tensor:

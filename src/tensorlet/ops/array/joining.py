@@ -73,6 +73,9 @@ def pack(xp: Arrays, values: list[Array], *, axis: int) -> Array:
     for x in values:
         if x.shape != values[0].shape:
             raise invalid(f"Shapes of all inputs must match, got {list(values[0].shape)} and {list(x.shape)}")
+    if len(values) == 1:
+        shape, axis = values[0].shape, normal_axis(axis, values[0].ndim + 1)
+        return xp.reshape(values[0], (*shape[:axis], 1, *shape[axis:]))
     return xp.stack(values, axis)
 
 

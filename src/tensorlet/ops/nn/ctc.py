@@ -19,7 +19,7 @@ from tensorlet.core.tensors import Tensor
 from tensorlet.ops.checks import require_rank
 from tensorlet.ops.rules import dims
 from tensorlet.ops.sparse.partitions import sparse_shapes
-from tensorlet.ops.sparse.rearranging import sparse_rows
+from tensorlet.ops.sparse.rearranging import Sparse, sparse_rows
 
 
 def _lengths(logits: np.ndarray, lengths: np.ndarray, error: type = errors.FailedPreconditionError) -> list[int]:
@@ -38,7 +38,7 @@ def _log_softmax(logits: np.ndarray) -> np.ndarray:
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 
-def _sparse(sequences: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _sparse(sequences: Sequence[Sequence[int]]) -> Sparse:
     lengths = np.array([len(labels) for labels in sequences], np.int64)
     values = np.array([x for labels in sequences for x in labels], np.int64)
     return sparse_rows(lengths, values)
@@ -53,7 +53,7 @@ def _decoded_shape(c: ShapeContext) -> list[TensorShape]:
 @host_op("CTCGreedyDecoder", shape=_decoded_shape)
 def greedy_decoder(
     context: Context, logits: np.ndarray, sequence_length: np.ndarray, *, merge_repeated: bool, blank_index: int
-) -> tuple[np.ndarray, ...]:
+) -> tuple:
     _lengths(logits, sequence_length)
     time, _, classes = logits.shape
     if not -classes <= blank_index < classes:

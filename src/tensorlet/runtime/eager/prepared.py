@@ -147,13 +147,15 @@ class EagerOp:
         try:
             replay = TracedOp(self._kernel, values, self._fixed(values))
             is_small = replay.largest <= _LARGEST_REPLAYED
-            if is_small and not self.op.startswith("Stateless"):  # the random stream has quicker ways on NumPy
+            # The random stream has quicker ways on NumPy.
+            if (is_small or replay.only_views) and not self.op.startswith("Stateless"):
                 use.replay = replay.function()
         except (NotKnown, *kernels.KERNEL_FAULTS):
             return
         use.spent = use.cost = replay.cost
         use.budget *= replay.effort
-        if not (is_small or replay.size):  # NumPy makes a view or a constant, which compiled code would have to copy
+        # NumPy makes a view or a constant, which compiled code would have to copy.
+        if replay.only_views or not (is_small or replay.size):
             use.budget = math.inf
 
     def _on_numpy(self, values: Sequence[Any]) -> Sequence[Any]:

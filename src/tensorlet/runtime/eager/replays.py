@@ -20,6 +20,8 @@ from tensorlet.core.arrays import is_float, summing_type
 from tensorlet.core.numpy_arrays import COMBINE, ELEMENTWISE, NUMPY, STRUCTURAL, slice_index
 
 _STEP_COST = 2000
+_EXTRA_STEPS = {"conv": 30, "erf": 25, "erfc": 25, "lgamma": 25, "fft": 8, "windows": 10, "scatter": 6, "pad": 2}
+"""What these take on NumPy even for a few elements, in steps."""
 _ELEMENT_COSTS = {
     **dict.fromkeys(("erf", "erfc", "lgamma", "argsort"), 40),
     **dict.fromkeys(("asin", "acos", "atan", "atan2", "tan", "sinh", "cosh", "asinh", "acosh", "atanh", "pow"), 8),
@@ -31,6 +33,7 @@ _ELEMENT_COSTS = {
 """Roughly the nanoseconds that NumPy takes for each element. Other primitives take a third of one."""
 _COMPILING_SHARES = {"fft": 6, "conv": 3, "dot": 2, "loop": 2, "reduce": 0.5, "gather": 0.25, "concat": 0.5, "pad": 0.5}
 """The time to compile each, over that of the simplest program. Others take a thirtieth."""
+_VIEWS = ("input", "reshape", "slice", "transpose", "bitcast")
 _TURNS = 8
 """What a loop is assumed to take."""
 
@@ -45,8 +48,12 @@ class _AnyTracer(Tracer):
 def _work(value: Value) -> float:
     """A product counts only by its result, as the library that does it is about as quick as compiled code.
 
-    But NumPy first copies out each of a convolution's windows, and does a depthwise one in a pass for each tap.
+    But it has no integers. And NumPy first copies out each of a convolution's windows, and does a depthwise one in a
+    pass for each tap.
     """
+    if value.primitive in ("dot", "conv") and value.dtype.kind in "iu":
+        left, right = (x.shape for x in value.operands)
+        return value.size * (left[-1] if value.primitive == "dot" else math.prod(right[:-1])) / 2
     if value.primitive == "conv":
         (*_, channels), (*window, depth, outputs) = (x.shape for x in value.operands)
         return value.size * math.prod(window) * (1 if depth == 1 else channels / outputs / 2)
@@ -113,7 +120,9 @@ class TracedOp:
         self.size, self.effort = len(steps), 1 + sum(_COMPILING_SHARES.get(step, 1 / 30) for step in steps)
         """The primitives that compute, and the time to compile them over that of the simplest program."""
         self.largest = max((value.size for value in self._order), default=0)
-        self.cost = int(_STEP_COST * max(self.size, 1) + sum(map(_work, self._order)))
+        self.only_views = all(value.primitive in _VIEWS for value in self._order)
+        extra = sum(_EXTRA_STEPS.get(value.primitive, 0) for value in self._order)
+        self.cost = int(_STEP_COST * max(self.size + extra, 1) + sum(map(_work, self._order)))
         """The nanoseconds of a call that compiling could save."""
 
     def function(self) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]] | None:
