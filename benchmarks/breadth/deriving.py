@@ -184,7 +184,7 @@ def _scenario(op: str, case: Any) -> Job:
 
 
 def jobs_of(op: str, record: Any) -> list[Job]:
-    if _module(op).startswith(_OUTSIDE) or op.startswith(("Print", "GenerateVocab")):
+    if _module(op).startswith(_OUTSIDE) or op.startswith(("Print", "GenerateVocab")) or op.endswith("erializeIterator"):
         raise Untimed("it reads or writes files, prints, or calls out")
     if op in written.SAMPLES:
         samples: dict[str, Any] = dict.fromkeys(written.SCALES, written.sample)

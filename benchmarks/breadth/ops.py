@@ -167,7 +167,7 @@ class ScenarioJob(Job):
         v1 = tf.compat.v1
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(v1.GraphDef.FromString(self.graph), name="")
-        with v1.Session(graph=graph, config=v1.ConfigProto(operation_timeout_in_ms=1000)) as session:
+        with v1.Session(graph=graph, config=v1.ConfigProto(operation_timeout_in_ms=3000)) as session:
 
             def call() -> list[Any]:
                 return [value for step in self.steps for value in session.run(*step) if value is not None]

@@ -71,6 +71,17 @@ def _update(n: int) -> Arguments:
     return {"resource": Variable(_floats(n, 1024 if n > 1 else 32)), "value": _floats(n, 1024 if n > 1 else 32)}
 
 
+def _sparse_step(n: int) -> Arguments:
+    table, sums = (Variable(_floats(256 * n, 32, seed=seed) + 1) for seed in (0, 1))
+    return {
+        "var": table,
+        "accum": sums,
+        "lr": np.float32(0.1),
+        "grad": _floats(2 * n, 32),
+        "indices": _ints(256 * n, 2 * n),
+    }
+
+
 def _adam(n: int) -> Arguments:
     rates = {"beta1_power": 0.9, "beta2_power": 0.99, "lr": 0.01, "beta1": 0.9, "beta2": 0.99, "epsilon": 1e-7}
     slots = {name: _update(n)["resource"] for name in ("var", "m", "v")}
@@ -181,6 +192,7 @@ SAMPLES: dict[str, Callable[[int], Arguments]] = {
     "ResourceApplyAdam": _adam,
     "ResourceGather": lambda n: _rows(n) | {"dtype": "float32"},
     "ResourceScatterAdd": lambda n: _rows(n) | {"updates": _floats(16 * n, 32)},
+    "ResourceSparseApplyAdagrad": _sparse_step,
     "SparseTensorDenseMatMul": _sparse_product,
     "StaticRegexReplace": lambda n: {"input": _texts(2 * n), "pattern": "[[:punct:]]", "rewrite": ""},
     "StringSplitV2": lambda n: {"input": _texts(2 * n), "sep": np.array(b" ", object)},

@@ -1,6 +1,7 @@
 """Variables that compiled code and eager ops change: in place where nobody can tell, and all or not at all."""
 
 import threading
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -144,6 +145,19 @@ def test_an_eager_scatter_is_in_place_unless_a_snapshot_is_held():
     with pytest.raises(tensorlet.errors.InvalidArgumentError):
         table.scatter_add(tensorlet.IndexedSlices(delta.values, [1, ROWS]))
     assert (snapshot.numpy() == 2).all() and table.numpy()[1, :2].tolist() == [14, 4]
+
+
+def test_a_sparse_optimizer_step_copies_a_table_only_for_a_snapshot():
+    table, sums = (tensorlet.Variable(np.ones((1 << 16, WIDTH), np.float32)) for _ in range(2))
+    given = {"var": table.handle, "accum": sums.handle, "lr": 1.0, "grad": np.ones((1, WIDTH), np.float32)}
+    snapshot = table.read_value()
+    tensorlet.raw_ops.ResourceSparseApplyAdagrad(**given, indices=[3])
+    tracemalloc.start()
+    tensorlet.raw_ops.ResourceSparseApplyAdagrad(**given, indices=[3])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1 << 20 and (snapshot.numpy() == 1).all()
+    np.testing.assert_allclose(table.numpy()[2:4, 0], [1, 1 - 2**-0.5 - 3**-0.5], 1e-6)
 
 
 def test_seeded_draws_are_compiled_and_move_on():

@@ -140,11 +140,12 @@ def scatter_div(context: Context, variable: Variable, indices: np.ndarray, updat
         integral = x.dtype.kind in "iu"
         if integral and not divisors.all():
             raise invalid("updates must not contain 0")
-        result = x.copy()
+        named, rows = np.unique(rows, return_inverse=True)
+        part = x.take(named, 0)
         for group in rounds(rows):
-            old, by = result[rows[group]], divisors[group]
-            result[rows[group]] = (old - np.fmod(old, by)) // by if integral else old / by
-        return result
+            old, by = part[rows[group]], divisors[group]
+            part[rows[group]] = (old - np.fmod(old, by)) // by if integral else old / by
+        return NUMPY.scatter("set", x, named, part)
 
     return change(NUMPY, op_name, variable, divided)
 

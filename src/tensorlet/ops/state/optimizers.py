@@ -90,15 +90,21 @@ def _sparse(
     if rule is ftrl:
         _check_ftrl(NUMPY, **step.arguments)
 
-    def update() -> None:
-        tables = [np.array(value, order="C") for value in step.read(NUMPY)]
-        rows, grad = checked_indices(NUMPY, step.indices, len(tables[0])), NUMPY.widen(step.grad)
+    def stepped() -> tuple[np.ndarray, list[np.ndarray]]:
+        """The rows that are named, and their new values in each variable."""
+        tables, grad = step.read(NUMPY), NUMPY.widen(step.grad)
+        named, rows = np.unique(checked_indices(NUMPY, step.indices, len(tables[0])), return_inverse=True)
+        parts = [table.take(named, 0) for table in tables]
         for group in rounds(rows):
-            values = rule(NUMPY, *(NUMPY.widen(t[rows[group]]) for t in tables), grad=grad[group], **step.arguments)
-            for table, value in zip(tables, values, strict=True):
-                table[rows[group]] = value
-        for variable, table in zip(step.variables, tables):
-            variable.write(table)
+            values = rule(NUMPY, *(NUMPY.widen(t[rows[group]]) for t in parts), grad=grad[group], **step.arguments)
+            for part, value in zip(parts, values, strict=True):
+                part[rows[group]] = value
+        return named, parts
+
+    def update() -> None:
+        named, parts = stepped()
+        for variable, part in zip(step.variables, parts):
+            NUMPY.update(variable, partial(NUMPY.scatter, "set", indices=named, updates=part))
 
     NUMPY.exclusively(step.variables, update)
     return step.output
