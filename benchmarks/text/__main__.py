@@ -44,6 +44,8 @@ def main(checkpoint: str | None = None) -> None:
                 np.testing.assert_allclose(got[key], want[key], 0, TOLERANCE, err_msg=name, strict=True)
         ours, theirs = (seconds / BATCHES for seconds in medians(connections, ROUNDS).values())
         rows.append([name, report.duration(ours), report.duration(theirs), report.ratio(theirs / ours)])
+    for connection in connections.values():
+        connection.send(None)
     print(f"{cpu_name()}, {len(os.sched_getaffinity(0))} cores\n")
     print(report.table(["Signature and sentences", *ENGINES, "Speed-up"], rows))
 

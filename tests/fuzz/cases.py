@@ -11,10 +11,11 @@ from google.protobuf import text_format
 
 from tensorlet.formats import messages, table
 from tensorlet.formats.checksums import masked_crc
+from tensorlet.formats.records import RecordWriter, read_records
 from tests.fuzz import fields, graphs, values
 from tests.fuzz.seeds import EMBEDDED, Seed
 
-SHARES = {"graph": 80, "add_on": 6, "saved_model": 9, "checkpoint": 3, "records": 2}
+SHARES = {"graph": 80, "add_on": 6, "saved_model": 9, "checkpoint": 3, "records": 2, "dataset": 1, "chunked": 1}
 COMPILED_SHARE = 0.5
 
 
@@ -130,6 +131,24 @@ class Cases:
         length = struct.pack("<Q", values.integer(rng, 20) % 2**64)
         model.files["data"] = length + struct.pack("<I", masked_crc(length)) + model.files["data"][12:]
         return ["length"]
+
+    def dataset(self, rng, model):
+        """A tensor is changed under a right checksum, too."""
+        if not (name := rng.choice(sorted(model.files))).endswith(".snapshot") or rng.random() < 0.2:
+            return _damage(rng, model, name)
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "records")).write_bytes(model.files[name])
+            tensors = list(read_records(str(path)))
+            tensors[place] = _damage_inside(rng, tensors[place := rng.randrange(len(tensors))])
+            with RecordWriter(str(path)) as writer:
+                for tensor in tensors:
+                    writer.write(tensor)
+            model.files[name] = path.read_bytes()
+        return ["tensor"]
+
+    def chunked(self, rng, model):
+        model.files["saved_model.cpb"] = _damage_inside(rng, model.files["saved_model.cpb"])
+        return ["chunks"]
 
 
 def _damage(rng, model, name):

@@ -116,10 +116,10 @@ def data_files():
     with tempfile.TemporaryDirectory() as folder:
         rows = tf.ragged.constant([[[1], [2, 3]], [[]]])
         tf.data.Dataset.from_tensor_slices((["a", "b"], rows, rows.to_sparse())).save(folder)
-        yield Seed("saved dataset", "dataset", files_in(Path(folder)))
+        yield Seed("saved dataset", "dataset", files_in(Path(folder)), [(None, {})])
     with tempfile.TemporaryDirectory() as folder:
         chunked_model(Path(folder), np.ones(50, np.float32), pack=False)
-        yield Seed("chunked", "chunked", files_in(Path(folder)))
+        yield Seed("chunked", "chunked", files_in(Path(folder)), [("serving_default", {"x": np.float32(3)})])
 
 
 def write(path, families=None):

@@ -15,7 +15,7 @@ EMBEDDED = "embedded"
 class Seed:
     name: str
     kind: str
-    """graph, saved_model, checkpoint, records, or add_on for a graph with data that an op parses."""
+    """graph, saved_model, chunked, checkpoint, records, dataset, or add_on for a graph with data that an op parses."""
     files: dict[str, bytes]
     calls: list[tuple] = field(default_factory=list)
     """For a graph, pairs of fetches and feeds; for a SavedModel, pairs of a signature's name and its inputs."""

@@ -49,6 +49,9 @@ def test_wrong_arguments_and_damage_name_the_file(tmp_path):
     (tmp_path / "snapshot.metadata").write_bytes(b"\x12\x02..")
     with pytest.raises(tensorlet.errors.DataLossError, match=r"snapshot\.metadata"):
         Dataset.load(tmp_path)
+    (tmp_path / "dataset_spec.pb").write_bytes(b"\x92\x02\x02\x08\x03")  # a ragged spec, without its parts
+    with pytest.raises(tensorlet.errors.DataLossError, match="dataset_spec"):
+        Dataset.load(tmp_path)
     with pytest.raises(tensorlet.errors.NotFoundError, match="dataset_spec"):
         Dataset.load(tmp_path / "absent")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from yggdrasil_decision_forests.model.abstract_model_pb2 import AbstractModel
 
 import tensorlet as tf
 from tensorlet.core.raw import ops
@@ -97,6 +98,14 @@ def test_a_damaged_file_is_named(file):
         for content in (b"", files[file][: len(files[file]) // 2] + b"\xff"):
             with pytest.raises(tf.errors.DataLossError, match=f"a_{file}"):
                 load(files | {file: content})
+
+
+def test_the_column_of_treatments_must_exist():
+    files = files_of("uplift")
+    header = AbstractModel.FromString(files["header.pb"])
+    header.uplift_treatment_col_idx = 65
+    with pytest.raises(tf.errors.DataLossError, match="lacks a column that the header names"):
+        load(files | {"header.pb": header.SerializeToString()})
 
 
 test_op = suite(__name__)

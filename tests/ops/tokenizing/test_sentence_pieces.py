@@ -3,6 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 import tensorflow as tf
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 import tensorlet
 from tensorlet.core.raw import ops
@@ -85,6 +86,12 @@ def test_samples_differ_and_spell_the_text():
 def test_bad_models_and_ids_are_named():
     with pytest.raises(tensorlet.errors.InvalidArgumentError, match="SentencePiece model 'words' is damaged"):
         ops.SentencepieceOp(model=sentence_piece_model()[:900], shared_name="words")
+    parsed = ModelProto.FromString(sentence_piece_model())
+    table = parsed.normalizer_spec.precompiled_charsmap
+    for damaged in (table[:4] + b"\0\xfe\xff\x7f" + table[8:], table[:-2000] + b"\0", table[:900]):
+        parsed.normalizer_spec.precompiled_charsmap = damaged
+        with pytest.raises(tensorlet.errors.InvalidArgumentError, match="SentencePiece model 'words' is damaged"):
+            ops.SentencepieceOp(model=parsed.SerializeToString(), shared_name="words")
     with pytest.raises(tensorlet.errors.OutOfRangeError, match="The id 9000 is not in"):
         ops.SentencepieceIdToStringOp(ops.SentencepieceOp(model=sentence_piece_model()), [9000])
 

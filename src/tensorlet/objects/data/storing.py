@@ -14,6 +14,7 @@ from tensorlet.core.conversion import as_tensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor, TensorSpec
 from tensorlet.formats import messages, saved_datasets
+from tensorlet.formats.diagnosis import corrupt
 from tensorlet.formats.reading import parse_binary
 from tensorlet.objects.data.dataset_base import AUTOTUNE, INDEX, DatasetSpec, Name, as_int64
 from tensorlet.objects.data.elements import ElementLayout
@@ -62,6 +63,14 @@ def save(
     return written
 
 
+def _saved_layout(file: str) -> ElementLayout:
+    stored = parse_binary(file, filesystem.for_path(file).read(file), messages.StructuredValue)
+    try:
+        return ElementLayout(decode_structure(stored))
+    except (LookupError, ValueError, TypeError, AttributeError) as error:
+        raise corrupt(file, f"it does not describe a dataset's elements ({error})") from None
+
+
 def load(
     cls: type[DatasetV2],
     path: Any,
@@ -76,9 +85,7 @@ def load(
         while wait and not (saved_datasets.is_saved(folder) and files.exists(file)):
             cancellation.poll()
             time.sleep(0.25)
-        if element_spec is None:
-            element_spec = decode_structure(parse_binary(file, files.read(file), messages.StructuredValue))
-    f = _reader(reader_func, layout := ElementLayout(element_spec))
+    f = _reader(reader_func, layout := _saved_layout(file) if element_spec is None else ElementLayout(element_spec))
     return cls._make(
         "LoadDataset", layout, _as_path(path), f.captured, compression=compression or "", reader_func=f.form
     )

@@ -78,7 +78,8 @@ def blobs_in(path: str, data: bytes) -> Iterator[bytes]:
 def _check_columns(path: str, header: Any, columns: Any) -> None:
     features, has_label = list(header.input_features), enum_name(header, "task") != "ANOMALY_DETECTION"
     used = [*features, *[header.label_col_idx] * has_label]
-    _require(all(0 <= place < len(columns) for place in used), path, "it lacks a column that the header names")
+    named = [*used, *[header.uplift_treatment_col_idx] * enum_name(header, "task").endswith("UPLIFT")]
+    _require(all(0 <= place < len(columns) for place in named), path, "it lacks a column that the header names")
     _require(len(set(used)) == len(used), path, "the header names a column twice")
     _require(len({column.name for column in columns}) == len(columns), path, "two columns have one name")
     for column in map(columns.__getitem__, used):

@@ -20,6 +20,7 @@ from tensorlet.core.dtypes import DType
 from tensorlet.core.registry import ShapeRule, host_op
 from tensorlet.core.resources import Resource
 from tensorlet.core.signatures import as_bytes
+from tensorlet.formats import messages
 from tensorlet.ops.checks import of_kind, scalar_item
 from tensorlet.ops.rules import fixed, like, scalar
 from tensorlet.ops.sparse.partitions import splits_of
@@ -44,12 +45,28 @@ def _op(*names: str, shape: ShapeRule, **options: Any) -> Callable:
     return host_op(*names, shape=shape, needs=lambda _: _unfit(), **options)
 
 
+def _check_replacements(table: bytes) -> None:
+    """The library follows this table's links unchecked. It is a size, a trie as in `tries`, and the strings."""
+    size = int.from_bytes(table[:4], "little")
+    units, pool = np.frombuffer(table, "<u4", size // 4, 4), table[4 + size :]
+    if not size or size % 1024 or units[0] >> 31 or not pool.endswith(b"\0"):
+        raise ValueError("its table of replacements is not whole")
+    links = units[nodes := np.flatnonzero(units >> 31 == 0)]
+    bases = nodes ^ links >> 10 << (links >> 6 & 8)
+    if bases.max() >= len(units) or (units[bases[links & 0x100 != 0]] & 0x7FFFFFFF >= len(pool)).any():
+        raise ValueError("a link in its table of replacements leads nowhere")
+
+
 class SentencePieceModel(Resource):
     def __init__(self, name: str, content: bytes) -> None:
         self.name, self.processor = name, import_module("sentencepiece").SentencePieceProcessor()
         try:
+            parsed = import_module("sentencepiece.sentencepiece_model_pb2").ModelProto.FromString(content)
+            for spec in (parsed.normalizer_spec, parsed.denormalizer_spec):
+                if spec.precompiled_charsmap:
+                    _check_replacements(spec.precompiled_charsmap)
             self.processor.load_from_serialized_proto(content)
-        except (RuntimeError, OSError, ValueError) as error:
+        except (RuntimeError, OSError, ValueError, messages.DecodeError) as error:
             raise invalid(f"The SentencePiece model {name!r} is damaged or empty: {str(error)[:300]}") from None
 
     def piece(self, number: int) -> bytes:
