@@ -100,7 +100,7 @@ _TFLITE = "Tensorlet does not read .tflite files"
 _XLA = "models that were saved with jit_compile need no flag"
 REFUSED = {
     "enable_profiler": "there is no profiler service. Use `tensorlet explain`",
-    "mixed_precision": "it sets one of TensorFlow's graph optimizers. See --precision",
+    "mixed_precision": "lower precision is not implemented",
     "num_tflite_interpreters_per_pool": _TFLITE,
     "num_tflite_pools": _TFLITE,
     "num_unload_threads": "a version is freed when its last request ends",
