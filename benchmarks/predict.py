@@ -171,7 +171,7 @@ def one_file_memory(scratch: Path, fewer: int) -> str:
         counts, peaks = [n // 50 if kind == "Images" else n for n in (fewer, 10 * fewer)], []
         for count in counts:
             arguments = [model, "--fetch=y", *write_table(kind, scratch / f"{kind} {count}", count), "--overwrite"]
-            for _ in range(1 if peaks else 2):  # The first run compiles.
+            for _ in range(2):  # The first run compiles, and a longer job compiles more.
                 run = predict(arguments, output := scratch / "scores.parquet", None)
             doubled = np.array(pq.read_table(output)["y"].to_pylist()).reshape(count, -1)[:, 0]
             assert np.array_equal(doubled, np.arange(count) % 200 * 2), "wrong answers"
