@@ -30,6 +30,7 @@ _SETTINGS = re.compile(
     r".*(ax[ie]s|reduction_indices|perm|begin|strides|ksize|paddings|crops)|s[01]|block_shape|counter|wc.|colors"
 )
 _OUTSIDE = ("io.files", "io.summary_files", "control.callbacks", "control.collectives", "data.readers", "data.csv")
+_USES_FILES = re.compile("Print|GenerateVocab|(Des|S)erializeIterator|(Load|Save|Snapshot)Dataset")
 _MOST_TRIED = 48
 
 
@@ -184,7 +185,7 @@ def _scenario(op: str, case: Any) -> Job:
 
 
 def jobs_of(op: str, record: Any) -> list[Job]:
-    if _module(op).startswith(_OUTSIDE) or op.startswith(("Print", "GenerateVocab")) or op.endswith("erializeIterator"):
+    if _module(op).startswith(_OUTSIDE) or _USES_FILES.match(op):
         raise Untimed("it reads or writes files, prints, or calls out")
     if op in written.SAMPLES:
         samples: dict[str, Any] = dict.fromkeys(written.SCALES, written.sample)

@@ -88,13 +88,13 @@ class Comparison:
             under = [name for name, speed_up in found.items() if speed_up < 1]
             counts = len(found), len(under), len(self.common.intersection(under))
             means.append([f"{size}, {way}", ratio(statistics.geometric_mean(found.values())), *map(str, counts)])
-            for name in under if way != "eager" else ():
-                slower[reasons.why_slower(name)].append((found[name], name, size, way))
+            for name in under if way in ("function", "session") and size not in ("model", "tenfold") else ():
+                slower[reasons.why_slower(name)].append((found[name], name))
         header = ["Size and way", "Geometric mean", "Timed", "Under 1x", "Of those, †"]
         print(f"\n## {cpu_name()}\n\n{table(header, means)}\n\n† One of the shared models needs this op.\n")
-        print("| Under 1x, apart from first eager calls | Why |\n| --- | --- |")
+        print("| Under 1x in a graph | Why |\n| --- | --- |")
         for why, cases in sorted(slower.items(), key=lambda item: min(item[1])):
             worst: dict[str, str] = {}
-            for speed_up, name, size, way in sorted(cases):
-                worst.setdefault(name, f"{self._marked(name)} {f'({way}) ' * (size == 'model')}{ratio(speed_up)}")
+            for speed_up, name in sorted(cases):
+                worst.setdefault(name, f"{self._marked(name)} {ratio(speed_up)}")
             print(f"| {', '.join(worst.values())} | {why} |")

@@ -230,6 +230,7 @@ UNSETTLED = {
     **dict.fromkeys(["LearnedUnigramCandidateSampler", "ThreadUnsafeUnigramCandidateSampler"], "each call teaches it"),
     **dict.fromkeys(["MaxPool3DGradGrad", "MaxPoolGradGrad", "MaxPoolGradGradV2"], "the grown maxima are not real"),
     **dict.fromkeys(["Multinomial", "StatelessMultinomial"], "TensorFlow's draws depend on its threads"),
+    "NearestNeighbors": "rounding decides which of a centre's near copies is nearest",
     "SparseAddGrad": "the grown indices are out of order",
 }
 """The ops of which only the results' types and shapes are compared, besides those whose records compare specially."""
