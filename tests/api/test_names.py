@@ -18,6 +18,8 @@ OWN = {
     "set_allowed_paths",
     "set_compiler_enabled",
     "get_weight_mapping",
+    "get_precision",
+    "set_precision",
     "set_weight_mapping",
 }
 

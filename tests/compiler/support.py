@@ -33,10 +33,11 @@ def trace(function, arrays, varying=None):
 
 
 class Compiled:
-    def __init__(self, function, arrays, isa=ISAS[0], varying=None, threads=3, cache=None):
+    def __init__(self, function, arrays, isa=ISAS[0], varying=None, threads=3, cache=None, **pretended):
         """`cache` pretends that the second-level cache has so many bytes, to give small tensors large ones' code."""
         with mock.patch.multiple(settings, isa=isa, threads=threads):
             self.machine = machine.current()
+        self.machine = dataclasses.replace(self.machine, **pretended)
         if cache:
             self.machine = dataclasses.replace(self.machine, l1_bytes=cache // 16, l2_bytes=cache)
         tracer = trace(function, arrays, varying)

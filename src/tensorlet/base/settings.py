@@ -43,6 +43,12 @@ def _names(variable: str) -> list[str]:
     return os.environ.get(variable, "").lower().replace(",", " ").split()
 
 
+def checked_precision(name: str) -> str:
+    if name not in ("float32", "bfloat16"):
+        raise ValueError(f"The precision must be float32 or bfloat16, not {name!r}. For int8, see tensorlet quantize.")
+    return name
+
+
 sys.modules[__name__].__class__ = _Switches
 
 compile: bool = os.environ.get("TENSORLET_COMPILE", "1").strip().lower() not in ("0", "false", "no", "off")
@@ -63,6 +69,9 @@ embedded: bool = False
 
 threads: int = 0
 """How many threads compiled code may use; 0 takes the number from the environment and the machine."""
+
+precision: str = os.environ.get("TENSORLET_PRECISION", "").strip().lower() or "float32"
+"""What the operands of a float32 model's products may be rounded to."""
 
 isa: str = os.environ.get("TENSORLET_ISA", "").strip().lower()
 """The instruction set to generate code for; empty means the best that the host has."""

@@ -49,6 +49,9 @@ AllowedPaths = Annotated[
 Unsafe = Annotated[bool, Option("--unsafe", help="Let a Keras file run its own code, and read other files.")]
 NoCompile = Annotated[bool, Option("--no-compile", help="Run every op on NumPy.")]
 Threads = Annotated[int, Option("--threads", min=0, metavar="N", help="Threads for compiled code; 0 is automatic.")]
+Precision = Annotated[
+    str | None, Option("--precision", metavar="TYPE", help="bfloat16 lets products be rounded to it, if that is quicker.")
+]
 Device = Annotated[str | None, Option("--device", metavar="NAME", help="Where to run, such as GPU:0.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
@@ -81,6 +84,7 @@ def run(
     allowed: AllowedPaths = None,
     unsafe: Unsafe = False,
     no_compile: NoCompile = False,
+    precision: Precision = None,
     threads: Threads = 0,
     device: Device = None,
     timeout: Annotated[
@@ -94,7 +98,7 @@ def run(
 
         run.check_destination(output)
         with tensorlet.timeout(timeout):
-            opened = targets.open_model(model, tags, allowed, unsafe, no_compile, threads, device)
+            opened = targets.open_model(model, tags, allowed, unsafe, no_compile, threads, device, precision=precision)
             outputs = run.compute(targets.choose(opened, signature, fetches), inputs or [], output)
         emit(run.report(outputs, output, whole=as_json), run.render, as_json)
 
@@ -170,6 +174,7 @@ def explain(
     allowed: AllowedPaths = None,
     unsafe: Unsafe = False,
     no_compile: NoCompile = False,
+    precision: Precision = None,
     threads: Threads = 0,
     device: Device = None,
     everything: Annotated[bool, Option("--all", help="List every step and kernel too.")] = False,
@@ -182,7 +187,7 @@ def explain(
     with reporting_errors(as_json):
         from tensorlet.cli import explain, targets
 
-        opened = targets.open_model(model, tags, allowed, unsafe, no_compile, threads, device)
+        opened = targets.open_model(model, tags, allowed, unsafe, no_compile, threads, device, precision=precision)
         target = targets.choose(opened, signature, fetches)
         found = explain.report(target, inputs or [], shapes or [])
         emit(found, lambda report: explain.render(report, everything), as_json)
@@ -201,6 +206,7 @@ def bench(
     allowed: AllowedPaths = None,
     unsafe: Unsafe = False,
     no_compile: NoCompile = False,
+    precision: Precision = None,
     threads: Threads = 0,
     device: Device = None,
     as_json: Json = False,
@@ -213,7 +219,7 @@ def bench(
         from tensorlet.cli import bench, targets
 
         def load() -> targets.Target:
-            opened = targets.open_model(model, tags, allowed, unsafe, no_compile, threads, device)
+            opened = targets.open_model(model, tags, allowed, unsafe, no_compile, threads, device, precision=precision)
             return targets.choose(opened, signature, fetches)
 
         emit(bench.report(load, inputs or [], shapes or [], seconds, runs), bench.render, as_json)
@@ -229,6 +235,7 @@ def compile_model(
     tags: Tags = None,
     allowed: AllowedPaths = None,
     unsafe: Unsafe = False,
+    precision: Precision = None,
     threads: Threads = 0,
     as_json: Json = False,
 ) -> None:
@@ -239,7 +246,7 @@ def compile_model(
     with reporting_errors(as_json):
         from tensorlet.cli import compiling, targets
 
-        opened = targets.open_model(model, tags, allowed, unsafe, False, threads)
+        opened = targets.open_model(model, tags, allowed, unsafe, False, threads, precision=precision)
         emit(compiling.report(opened, signature, fetches, inputs or [], shapes or []), compiling.render, as_json)
 
 

@@ -34,11 +34,11 @@ def _placed(device: str | None, no_compile: bool) -> AbstractContextManager[None
 
 def open_model(
     path: str, tags: str | None, allowed: Sequence[str] | None, unsafe: bool, no_compile: bool, threads: int = 0,
-    device: str | None = None,
+    device: str | None = None, precision: str | None = None,
 ) -> Model:  # fmt: skip
     """Applies the options that hold for the whole process, and loads the model. One loaded on a GPU runs there."""
     settings.compile = settings.compile and not no_compile
-    settings.threads = threads
+    settings.threads, settings.precision = threads, settings.checked_precision(precision or settings.precision)
     access.allowed_paths.extend(map(access.resolve, allowed or ()))
     with _placed(device, no_compile):
         return _load_tagged(path, tags, not unsafe)

@@ -31,6 +31,22 @@ class Machine:
     l1_bytes: int
     l2_bytes: int
     threads: int
+    precision: str = "float32"
+    """What the products of a float32 model may be rounded to."""
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def multiplied_bytes(self) -> str | None:
+        """The type of which one instruction multiplies four by signed bytes, and adds the products."""
+        if self.is_x86:
+            return "uint8" if self.has("avx512vnni" if self.isa == "avx512" else "avxvnni") else None
+        return "int8" if self.has("dotprod") else None
+
+    @property
+    def multiplies_bfloat16(self) -> bool:
+        return self.isa == "avx512" and self.has("avx512bf16")
 
     @property
     def is_x86(self) -> bool:
@@ -129,7 +145,7 @@ def instruction_sets() -> dict[str, tuple[str, str, str, int, int]]:
     triple, cpu, features = _host()
     flags = ",".join(f"{'+' if on else '-'}{name}" for name, on in sorted(features.items()))
     if triple.startswith(("aarch64", "arm64")):
-        return {"neon": (triple, cpu, "+neon,-sve", 16, 32)}
+        return {"neon": (triple, cpu, "+neon,-sve" + ",+dotprod" * features.get("dotprod", False), 16, 32)}
     if not triple.startswith("x86_64"):
         return {"baseline": (triple, cpu, flags, 16, 16)}
     found = {}
@@ -147,4 +163,5 @@ def current() -> Machine:
     if isa not in available:
         message = f"TENSORLET_ISA is {isa!r}, but this processor offers {', '.join(available)}"
         raise errors.InvalidArgumentError(None, None, message)
-    return Machine(isa, *available[isa], *_cache_sizes(), thread_count())
+    precision = settings.checked_precision(settings.precision)
+    return Machine(isa, *available[isa], *_cache_sizes(), thread_count(), precision)

@@ -16,7 +16,7 @@ from tensorlet.compiler.ir.values import in_order
 from tensorlet.compiler.llvm import code, sizing
 from tensorlet.compiler.llvm.assembly import Assembler
 from tensorlet.compiler.machine import Machine
-from tensorlet.compiler.passes import canonical, layers, strings, subsampling, tidying, transposes
+from tensorlet.compiler.passes import canonical, layers, narrowing, strings, subsampling, tidying, transposes
 from tensorlet.compiler.passes.rewrites import rewrite
 from tensorlet.compiler.running.program import Program
 from tensorlet.compiler.schedule import bands, fusion, interleaving, overwriting, products, tiling, winograd
@@ -48,6 +48,7 @@ RULES = (
     subsampling.slice_before_computing,
     transposes.transpose_afterwards,
 )
+LAST_RULES = (narrowing.multiply_small_integers, narrowing.multiply_in_bfloat16, narrowing.keep_weights_narrow)
 NEEDED = ("spell_out_convolution", "spell_out_product")
 """No kernel takes what these rules replace, so they are never turned off."""
 
@@ -57,7 +58,7 @@ DUMPS = (
 )
 SKIPS = (
     *("rewrite", "winograd", "fuse", "tile", "bands", "update", "overwrite", "interleave"),
-    *(rule.name for rule in RULES if rule.name not in NEEDED),
+    *(rule.name for rule in (*RULES, *LAST_RULES) if rule.name not in NEEDED),
 )
 _WORTH_UPDATING = 4096
 """A variable of fewer elements than this gets a new array instead of being updated in place."""
@@ -98,6 +99,7 @@ def _passes(tracer: Tracer, machine: Machine, private: bool) -> Program:
 
     # On values: simplify them, pick the convolutions for Winograd's algorithm, and decide which values get memory.
     rewrite(tracer, machine, [rule for rule in RULES if rule.name in NEEDED or (_on("rewrite") and _on(rule.name))])
+    rewrite(tracer, machine, [rule for rule in LAST_RULES if _on("rewrite") and _on(rule.name)])
     _show("rewrite", printing.values, top)
     if _on("winograd"):
         winograd.mark_convolutions(tracer, machine)

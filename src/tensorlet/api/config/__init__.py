@@ -16,11 +16,13 @@ __all__ = [
     "get_allowed_paths",
     "get_compiler_enabled",
     "get_limits",
+    "get_precision",
     "get_weight_mapping",
     "optimizer",
     "set_allowed_paths",
     "set_compiler_enabled",
     "set_limits",
+    "set_precision",
     "set_weight_mapping",
     "threading",
 ]
@@ -44,6 +46,15 @@ def set_compiler_enabled(enabled: bool) -> None:
 
 def get_compiler_enabled() -> bool:
     return settings.compile
+
+
+def set_precision(precision: str) -> None:
+    """With "bfloat16", products with a model's float32 weights may be rounded to it, on a CPU where that is quicker."""
+    settings.precision = settings.checked_precision(precision)
+
+
+def get_precision() -> str:
+    return settings.precision
 
 
 def set_weight_mapping(enabled: bool) -> None:

@@ -136,7 +136,7 @@ class KernelBuilder(Builder):
 
         Left to itself, LLVM starts loads early and moves sums between registers, until a full tile spills.
         """
-        if self.machine.isa not in ("avx512", "avx2"):
+        if self.machine.isa not in ("avx512", "avx2") or total.dtype.kind != "f":
             self.void('call void asm sideeffect "", "~{memory}"()')
             return a.times_plus(b, total)
         kind = "v" if self.machine.isa == "avx512" else "x"

@@ -6,8 +6,10 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
+import numpy as np
+
 from tensorlet.compiler.ir.extents import ceil_div, is_static, nominal, same
-from tensorlet.compiler.llvm import vectors
+from tensorlet.compiler.llvm import dots, elementwise, vectors
 from tensorlet.compiler.llvm.builder import Int
 from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, cycles_per_vector, describe
 from tensorlet.compiler.llvm.summing import Box, add_run, in_runs
@@ -33,15 +35,18 @@ def multiply(
     zeros: list[Vector],
     ahead: Callable[[Int, int], None],
     unrolled: int = 8,
+    narrow: np.dtype | None = None,
 ) -> list[Vector]:
     """The sum of the outer products of `left(offset)` and `right(step)`, over the levels of `depth`.
 
     `ahead(step, count)` is called before each group of `count` steps, to prefetch. About `unrolled` steps make one.
+    With `narrow`, the operands are words of that type.
     """
 
     def step(offset: Int, position: Int, totals: list[Vector]) -> list[Vector]:
         columns, rest = right(position), iter(totals)
         add = b.accumulate if len(totals) > len(columns) else Vector.times_plus  # one row cannot spill
+        add = add if narrow is None else partial(dots.accumulate, b, narrow)
         return [add(row, column, next(rest)) for row in left(offset) for column in columns]
 
     levels = depth or ((1, 0),)
@@ -65,6 +70,8 @@ def multiply(
         return b.fold(0, length, unroll, totals, lambda i, t: several(i, t, unroll))
 
     shape = [extent for extent, _ in levels]
+    if zeros[0].dtype.kind != "f":
+        return nest([(0, b.number(extent)) for extent in shape], 0, 0, zeros)
     return in_runs(b, shape, zeros, lambda box, totals: nest(box, 0, 0, totals), LONG_SUM, _PLAIN_RUNS)
 
 
@@ -110,29 +117,35 @@ class _Tiles:
         views = product.out, *map(view_of, loads(product.term))
         self.axes = {view: must(split(view.levels, shape)) for view in views}
         self.axes[product.a] = must(split(product.a.levels, (*shape[:2], product.depth)))
+        self.left, self.right = (must(view.buffer).dtype for view in (product.a, product.b))
+        self.all_steps, self.walk = product.depth // product.together, self.axes[product.a][2]
+        if product.together > 1:
+            self.walk = must(split(self.walk, (self.all_steps, product.together)))[0]
+        self.cell = product.together * self.right.itemsize
+        """The bytes that one step takes of one column."""
         self.tiles, self.panels = ceil_div(product.rows, self.height), ceil_div(product.columns, self.width)
         self.ragged = not is_static(product.columns) or product.columns % self.width != 0
 
     def generate(self) -> Kernel:
         b, p = self.b, self.product
-        itemsize, (_, rows, depth) = p.dtype.itemsize, self.axes[p.a]
-        panel_bytes = nominal(p.depth) * self.width * itemsize
-        row_bytes = itemsize * max(1, min(nominal(p.depth), 2 * abs(nominal(rows[-1][1])) if rows else 1))
+        itemsize, rows, depth, total = p.dtype.itemsize, self.axes[p.a][1], self.walk, self.all_steps
+        panel_bytes = nominal(total) * self.width * self.cell
+        row_bytes = self.left.itemsize * max(1, min(nominal(p.depth), 2 * abs(nominal(rows[-1][1])) if rows else 1))
         counts = self.tiles, nominal(self.panels), nominal(p.batch)
         self.block = tiling.tiles_per_block(b.machine, row_bytes * self.height, panel_bytes, *counts)
-        self.steps = p.depth
-        self.shallow = tiling.shallow_steps(b.machine, depth, self.width * itemsize)
+        self.steps = total
+        self.shallow = p.together == 1 and tiling.shallow_steps(b.machine, depth, self.width * itemsize)
         if self.shallow:
             self.steps, sums = self.shallow, self.height * self.width * itemsize
             self.block = tiling.tiles_per_deep_block(b.machine, sums, nominal(self.tiles), math.prod(counts[1:]))
         elif p.packed and self.block > 1 and depth and is_static(*(extent for extent, _ in depth)):
-            self.steps = p.depth // tiling.depth_chunks(b.machine, panel_bytes, depth[0][0])
-        self.chunked = not same(self.steps, p.depth)
-        self.chunks = b.number(p.depth // self.steps) if self.chunked else 1
-        few = not self.chunked or (isinstance(self.chunks, int) and self.chunks <= _PLAIN_RUNS)
+            self.steps = total // tiling.depth_chunks(b.machine, panel_bytes, depth[0][0])
+        self.chunked = not same(self.steps, total)
+        self.chunks = b.number(total // self.steps) if self.chunked else 1
+        few = not self.chunked or p.dtype.kind != "f" or (isinstance(self.chunks, int) and self.chunks <= _PLAIN_RUNS)
         self.kept = self.height * self.vectors * (1 if few else 2)
         """The vectors that a tile keeps between chunks, for `add_run`."""
-        self.depth = must(split(depth, (p.depth // self.steps, self.steps)))[1] if self.chunked else depth
+        self.depth = must(split(depth, (total // self.steps, self.steps)))[1] if self.chunked else depth
         blocks = ceil_div(self.tiles, self.block)
 
         def task(number: Int) -> None:
@@ -151,9 +164,10 @@ class _Tiles:
 
         b.each(b.begin, b.end, task)
         points = p.batch * p.rows * p.columns
-        cycles = points * (p.depth + 2 * cycles_per_vector(p.term)) // (self.lanes * (2 if self.height > 2 else 1))
+        cycles = points * (total + 2 * cycles_per_vector(p.term)) // (self.lanes * (2 if self.height > 2 else 1))
         batch = "" if same(p.batch, 1) else f"{p.batch} of "
         sizes = f"{batch}{p.rows}x{p.depth}x{p.columns} in {self.height}x{self.width} tiles"
+        sizes += "" if self.right == p.dtype else f" of {self.left.name} and {self.right.name}"
         description = f"product {sizes}: {describe(p.term)}".rstrip(": ")
         scratch = self.block * self.kept * self.lanes * itemsize if self.chunked else 0
         return b.finish(description, p.batch * blocks * self.panels, cycles, points * p.depth, scratch)
@@ -201,17 +215,17 @@ class _Tiles:
 
     def _tile(self, batch: Int, tile: Int, panel: Int, turn: Int, chunk: Int) -> None:
         b, p, lanes = self.b, self.product, self.lanes
-        itemsize, steps = p.dtype.itemsize, self.steps
+        itemsize, cell, steps = self.left.itemsize, self.cell, self.steps
         panel = 0 if same(self.panels, 1) else panel
         column = panel * self.width
         left_over = b.number(p.columns) - column
-        skipped = b.offset(chunk * steps, self.axes[p.a][2]) if self.chunked else 0
+        skipped = b.offset(chunk * steps, self.walk) if self.chunked else 0
         starts = [b.settled(self._row(p.a, batch, tile, row) + skipped) for row in range(self.height)]
         rows = [(b.at(p.a, start - _constant(start)), _constant(start)) for start in starts]
         if p.packed:
             batches = must(split(p.b.levels, (p.batch, self.panels * p.depth * self.width)))[0]
             stride = self.width
-            within = (panel * b.number(p.depth) + chunk * steps) * stride
+            within = (panel * b.number(self.all_steps) + chunk * steps) * (stride * p.together)
         else:
             batches, depth, _ = must(split(p.b.levels, (p.batch, p.depth, p.columns)))
             stride = b.number(depth[0][1]) if depth else 0
@@ -230,23 +244,29 @@ class _Tiles:
                 vectors.prefetch(b, b.address(rows[0][0], offset + rows[0][1] + further, itemsize), 2)
                 if far_apart:
                     vectors.prefetch(b, b.address(rows[-1][0], offset + rows[-1][1] + 8 * spacing, itemsize), 3)
-            return (vectors.load(b, b.address(row, offset + at, itemsize), p.dtype, lanes, 0) for row, at in rows)
+            word = p.dtype if p.together == 1 else vectors.INT32
+            return (vectors.load(b, b.address(row, offset + at, itemsize), word, lanes, 0) for row, at in rows)
+
+        def columns(address: str, count: Int | None) -> Vector:
+            found = vectors.load(b, address, self.right, lanes * p.together, 1, count)
+            found = elementwise.cast(found, self.left) if self.right.itemsize < itemsize else found
+            return found if p.together == 1 else dots.words(found)
 
         def right(step: Int) -> list[Vector]:
             masked = self.ragged and not p.packed
             counts = [_lanes_left(left_over - n * lanes, lanes) if masked else None for n in range(self.vectors)]
-            addresses = [b.address(weights, step * stride + n * lanes, itemsize) for n in range(self.vectors)]
-            return [vectors.load(b, address, p.dtype, lanes, 1, count) for address, count in zip(addresses, counts)]
+            addresses = [b.address(weights, step * stride + n * lanes, cell) for n in range(self.vectors)]
+            return [*map(columns, addresses, counts)]
 
         def ahead(step: Int, count: int) -> None:
             """Whatever streams from memory is fetched during the work on the part before it."""
             if p.packed and self.block > 1:
-                size, turns = steps * stride * itemsize, min(self.block, nominal(self.tiles))
+                size, turns = steps * stride * cell, min(self.block, nominal(self.tiles))
                 prefetch_share(b, b.address(weights, size), size, turns * steps, turn * steps + step, count)
             elif self.shallow:
                 line = b.smaller(turn, self.vectors - 1) * lanes
                 for index in range(count):
-                    vectors.prefetch(b, b.address(weights, (steps + step + index) * stride + line, itemsize), 2)
+                    vectors.prefetch(b, b.address(weights, (steps + step + index) * stride + line, cell), 2)
             for start, size in stretches:
                 prefetch_share(b, start, size, self.panels * steps, panel * steps + step, count)
 
@@ -256,7 +276,7 @@ class _Tiles:
         if p.strands > 1 and len(self.depth) == 1 and not self.chunked:
             totals = _in_strands(b, p.strands, self.depth, left, right, zeros)
         else:
-            totals = multiply(b, self.depth, left, right, zeros, ahead)
+            totals = multiply(b, self.depth, left, right, zeros, ahead, narrow=self.left if p.together > 1 else None)
         if not self.chunked:
             self._epilogue(totals, batch, tile, column, left_over)
             return

@@ -14,6 +14,10 @@ _FEW_RESULTS, _LONG_REDUCTION = 64, 1 << 15
 _FEW_ROWS, _SHORT_ROW = 4, 16
 
 
+def _has_tiles(dtype: np.dtype) -> bool:
+    return dtype.kind == "f" or dtype == np.int32
+
+
 @rule("conv")
 def widen_narrow_convolution(m: Match) -> Array | None:
     """With too few output channels to fill a vector, neighbouring positions become further channels."""
@@ -47,11 +51,11 @@ def widen_narrow_convolution(m: Match) -> Array | None:
 
 @rule("conv", takes_measured=True)
 def spell_out_convolution(m: Match) -> Array | None:
-    """Depthwise convolutions, those with a single output, and integer ones become sums of products."""
+    """Depthwise convolutions, those with a single output, and those of other types become sums of products."""
     xp, (x, filters) = m.xp, m.arrays
     *window, depth, outputs = filters.shape
     groups = x.shape[-1] // depth
-    if m.value.dtype.kind == "f" and not (same(depth, 1) and groups > 1) and not same(outputs, 1):
+    if _has_tiles(m.value.dtype) and not (same(depth, 1) and groups > 1) and not same(outputs, 1):
         return None
     patches = xp.windows(x, window, m.value.params["strides"], m.value.params["dilations"])
     patches = xp.reshape(patches, (*patches.shape[:-1], groups, depth, 1))
@@ -63,9 +67,9 @@ def spell_out_convolution(m: Match) -> Array | None:
 
 @rule("dot", takes_measured=True)
 def spell_out_product(m: Match) -> Array | None:
-    """Integer products, and those with a single column."""
+    """Products with a single column, and those of other types."""
     a, b = m.arrays
-    if m.value.dtype.kind == "f" and not same(b.shape[-1], 1):
+    if _has_tiles(m.value.dtype) and not same(b.shape[-1], 1):
         return None
     return m.xp.reduce("sum", a[..., None] * b[..., None, :, :], [-2])
 

@@ -197,9 +197,8 @@ class _Planner:
         axes = layout.must(layout.split(product.a.levels, (product.batch, product.rows, product.depth)))
         shape, machine = (product.batch, product.rows, product.columns), replace(self.machine, threads=1)
         factors = {product.tile[1]: 1.0} if product.packed else None
-        return replace(
-            product, tile=tiling.choose_tile(machine, product.dtype.itemsize, axes[1], shape, product.depth, factors)
-        )
+        problem = axes[1], shape, product.depth, factors, layout.must(product.a.buffer).dtype
+        return replace(product, tile=tiling.choose_tile(machine, product.dtype.itemsize, *problem))
 
 
 def in_bands(steps: Sequence[Step], machine: Machine, cycles: Callable[[Any], int]) -> list[Step]:

@@ -58,11 +58,12 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choo
     packed = right.primitive == "const" and is_static(shape[2], depth)
     factors = None
     if packed:  # a width that another plan has packed is worth a little time, as it saves a copy of the weights
-        recipes = {n: (anchor.primitive, shape[2], n * machine.lanes(itemsize)) for n in range(1, 9)}
+        together = itemsize // left.dtype.itemsize
+        recipes = {n: (anchor.primitive, shape[2], n * machine.lanes(itemsize), together) for n in range(1, 9)}
         factors = {n: 0.9 if weights.is_made(right.params["array"], recipe) else 1 for n, recipe in recipes.items()}
     elif _is_large(lowering, depth, shape[2], itemsize):  # part of a panel takes another kernel to pack
         factors = {n: 1.3 if shape[2] % (n * machine.lanes(itemsize)) else 1 for n in range(1, 9)}
-    tile = choose_tile(machine, itemsize, axes[1], shape, depth, factors)
+    tile = choose_tile(machine, itemsize, axes[1], shape, depth, factors, left.dtype)
     b: View | None
     if packed:
         b = _packed(lowering, anchor, shape, tile[1] * machine.lanes(itemsize))
@@ -70,7 +71,9 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choo
         packed = True
     else:
         b = _right(lowering.memory(right), anchor, shape, depth) or _right(lowering.dense(right), anchor, shape, depth)
-    strands = _STRANDS if anchor.primitive == "conv" and _filters_a_signal(anchor, depth) else 1
+    strands = (
+        _STRANDS if anchor.primitive == "conv" and _filters_a_signal(anchor, depth) else 1
+    )
     operands = must(arranged(target)), term, a, must(b)
     lowering.emit(Product(*operands, *shape, depth, anchor.dtype, tile, packed, strands=strands))
     if target is not out:
@@ -84,7 +87,7 @@ def _filters_a_signal(conv: Value, depth: Extent) -> bool:
     filter in the lanes of a vector.
     """
     filters, strides = conv.operands[1].shape, conv.params["strides"]
-    if not strides or not is_static(depth, *filters, strides[-1]):
+    if conv.operands[0].dtype.kind != "f" or not strides or not is_static(depth, *filters, strides[-1]):
         return False
     return depth == filters[-3] and 8 * _STRANDS <= depth <= _STRANDS * LONG_SUM and filters[-1] <= strides[-1]
 
@@ -140,7 +143,11 @@ def _left(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -
         extents = shape[0], *anchor.shape[:-1], *window, channels
         levels = zip(extents, (channels * channel, image, *strides, *dilations, channel))
         result = View(view.buffer, view.offset, layout.merged(list(levels)))
-    return result if result and layout.split(result.levels, (*shape[:2], depth)) else None
+    axes = result and layout.split(result.levels, (*shape[:2], depth))
+    if axes and (together := anchor.dtype.itemsize // left.dtype.itemsize) > 1:
+        words = layout.split(axes[2], (depth // together, together))
+        return result if words and layout.is_dense(words[1]) else None
+    return result if axes else None
 
 
 def _as_matrices(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -> View | None:
@@ -202,13 +209,14 @@ def _packed_when_run(
 def _packed(lowering: Lowering, anchor: Value, shape: tuple[Extent, ...], width: int) -> View:
     source: np.ndarray = anchor.operands[1].params["array"]
     is_conv, columns = anchor.primitive == "conv", shape[2]
+    form = width, anchor.dtype.itemsize // anchor.operands[0].dtype.itemsize
 
     def make() -> np.ndarray:
         if is_conv:
-            return weights.pack(source.reshape(-1, source.shape[-1] // columns, columns).transpose(1, 0, 2), width)
-        return weights.pack(source.reshape(-1, *source.shape[-2:]), width)
+            return weights.pack(source.reshape(-1, source.shape[-1] // columns, columns).transpose(1, 0, 2), *form)
+        return weights.pack(source.reshape(-1, *source.shape[-2:]), *form)
 
-    array = weights.derived(source, (anchor.primitive, columns, width), make)
+    array = weights.derived(source, (anchor.primitive, columns, *form), make)
     view = lowering.constant(array)
     if is_conv or same(shape[0], 1):
         return view

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorlet.base.walking import post_order
 from tensorlet.compiler.ir.extents import Extent, key
-from tensorlet.compiler.schedule.layout import View
+from tensorlet.compiler.schedule.layout import View, must
 from tensorlet.compiler.schedule.winograd import Choice
 
 
@@ -105,6 +105,11 @@ class Product:
     """Whether `term` reads the memory of `out`, so that no row may be finished twice."""
     strands: int = 1
     """The steps of the depth are dealt out in turn to this many sums, which are added at the end."""
+
+    @property
+    def together(self) -> int:
+        """How many places of the depth one step takes in. They are adjacent in `a`, and in each column of `b`."""
+        return self.dtype.itemsize // must(self.a.buffer).dtype.itemsize
 
     def reads(self) -> list[View]:
         return [self.a, self.b, *map(view_of, loads(self.term))]

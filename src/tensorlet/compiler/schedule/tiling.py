@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from tensorlet.compiler.ir.extents import Extent, ceil_div, is_static, nominal, quotient, same
 from tensorlet.compiler.machine import Machine
@@ -53,17 +56,21 @@ def choose_tile(
     shape: Sequence[Extent],
     depth: Extent,
     factors: Mapping[int, float] | None,
+    left: np.dtype | None = None,
 ) -> tuple[int, int]:
     """The rows and vectors of columns to hold in registers, for a result of `shape` [batch, rows, columns].
 
-    `rows` lays out the left operand's rows.
+    `rows` lays out the left operand's rows, and `left` is its type.
     `factors`, if given, has the widths allowed, with a factor on the cost of each.
     """
     batch, count, columns = shape
+    if left is not None and left.kind == "i" and left.itemsize > 1:  # a product needs a register until it is added
+        machine = replace(machine, registers=machine.registers - 1)
+    size = itemsize if left is None else left.itemsize
     lanes = machine.lanes(itemsize)
-    m, n, k = nominal(count), ceil_div(nominal(columns), lanes), nominal(depth)
+    m, n, k = nominal(count), ceil_div(nominal(columns), lanes), nominal(depth) * size // itemsize
     stride = rows[-1][1] if rows else 1
-    sets = max(1, 4096 // (stride * itemsize & -stride * itemsize or 64)) if is_static(stride) else 64
+    sets = max(1, 4096 // (stride * size & -stride * size or 64)) if is_static(stride) else 64
 
     def cycles(tile: tuple[int, int]) -> float:
         height, width = tile

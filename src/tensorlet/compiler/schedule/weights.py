@@ -55,9 +55,15 @@ def dense(source: np.ndarray) -> np.ndarray:
     return derived(source, "dense", make)
 
 
-def pack(matrices: np.ndarray, width: int) -> np.ndarray:
-    """[batch, depth, columns] as [batch, panels, depth, width], with zeros after the last column."""
+def pack(matrices: np.ndarray, width: int, together: int = 1) -> np.ndarray:
+    """[batch, depth, columns] as [batch, panels, depth, width], with zeros after the last column.
+
+    So many rows may go `together`: each column then has their numbers side by side.
+    """
     batch, depth, columns = matrices.shape
+    if together > 1:
+        joined = matrices.reshape(batch, -1, together, columns).swapaxes(2, 3)
+        return pack(joined.reshape(batch, -1, columns * together), width * together)
     full, rest = divmod(columns, width)
     result = aligned((batch, full + bool(rest), depth, width), matrices.dtype)
     result[:, :full] = matrices[..., : full * width].reshape(batch, depth, full, width).transpose(0, 2, 1, 3)

@@ -117,7 +117,7 @@ def mark_convolutions(xp: Tracer, machine: Machine) -> None:
     chosen: dict[Any, Choice | None] = {}
     for value in (value for value in in_order(xp.top) if value.primitive == "conv"):
         x, filters = value.operands
-        plain = value.params["strides"] == value.params["dilations"] == (1, 1) and value.dtype == np.float32
+        plain = value.params["strides"] == value.params["dilations"] == (1, 1) and x.dtype == np.float32
         if not plain or is_measured(*value.extents) or not is_static(*filters.shape):
             continue
         if not same(filters.shape[:3], (3, 3, x.shape[-1])):

@@ -32,6 +32,7 @@ from tensorlet.ops.nn.windows import Ints, Window, spatial
 from tensorlet.ops.rules import broadcast_partial, like_input
 
 INT32, UINT8 = np.dtype(np.int32), np.dtype(np.uint8)
+_FARTHEST_ZERO = 32_000
 
 
 def _widening(first: str, second: str, result: str) -> dict[str, Any]:
@@ -57,12 +58,22 @@ _broadcasting = with_range(lambda c: broadcast_partial(*c.shapes[:2]))
 def _factors(xp: Arrays, a: Array, b: Array, bounds: Sequence[Array], dtype: np.dtype) -> tuple[Array, Array, list]:
     """Both operands as distances from the level of zero, and the range of a product of those in 32 bits."""
     low_a, high_a, low_b, high_b = scalars(xp, *bounds)
-    a, b = (
-        xp.cast(x, dtype) - xp.cast(level_of(xp, 0.0, low, high, x.dtype), dtype)
-        for x, low, high in ((a, low_a, high_a), (b, low_b, high_b))
-    )
+
+    def distances(x: Array, low: Array, high: Array) -> Array:
+        zero = level_of(xp, 0.0, low, high, x.dtype)
+        if xp.is_native:  # which shows the compiler that the distances are short
+            xp.check(abs(zero) <= _FARTHEST_ZERO, ValueError)
+            zero = xp.clip(zero, -_FARTHEST_ZERO, _FARTHEST_ZERO)
+        return xp.cast(x, dtype) - xp.cast(zero, dtype)
+
+    a, b = distances(a, low_a, high_a), distances(b, low_b, high_b)
     step = ((high_a - low_a) / 255) * ((high_b - low_b) / 255)
     return a, b, [step * -(2.0**31), step * 2.0**31]
+
+
+def _summing_type(xp: Arrays) -> np.dtype:
+    """Sums of products of levels are exact in float64 too, and NumPy has fast kernels only for that."""
+    return INT32 if xp.is_native else FLOAT64
 
 
 @op("QuantizedMul", shape=_broadcasting, limits=_widening("T1", "T2", "Toutput"))
@@ -73,14 +84,13 @@ def multiply(xp: Arrays, a: Array, b: Array, *bounds: Array) -> list[Array]:
 
 @op("QuantizedMatMul", shape=with_range(matmul_shape), limits=_widening("T1", "T2", "Toutput"))
 def matrix_product(xp: Arrays, a: Array, b: Array, *bounds: Array, transpose_a: bool, transpose_b: bool) -> list[Array]:
-    """Sums of products of levels are exact in float64, which has the fast kernels."""
-    a, b, product_range = _factors(xp, a, b, bounds, FLOAT64)
+    a, b, product_range = _factors(xp, a, b, bounds, _summing_type(xp))
     return [xp.cast(matmul(xp, a, b, transpose_a=transpose_a, transpose_b=transpose_b), INT64), *product_range]
 
 
 @op("QuantizedConv2D", shape=_shaped_as("Conv2D"), limits=_widening("Tinput", "Tfilter", "out_type"))
 def convolve(xp: Arrays, x: Array, filters: Array, *bounds: Array, strides: Ints, padding: str) -> list[Array]:
-    x, filters, product_range = _factors(xp, x, filters, bounds, FLOAT64)
+    x, filters, product_range = _factors(xp, x, filters, bounds, _summing_type(xp))
     result = convolution(
         xp, x, filters, op_name="Conv2D", strides=strides, padding=padding, data_format="NHWC", dilations=(1, 1, 1, 1)
     )

@@ -177,7 +177,7 @@ class Plan:
         return first_call.answer(top, values, self.bound)
 
     def _current_switches(self) -> tuple[Any, ...]:
-        return settings.compile, settings.isa, settings.threads, settings.jit, self._environment.jit
+        return settings.compile, settings.isa, settings.precision, settings.threads, settings.jit, self._environment.jit
 
     def _refresh(self) -> None:
         """Most changes are to other models' variables, and then this one need not wait for their planning."""
