@@ -44,13 +44,13 @@ def cli(capsys, monkeypatch, tmp_path):
     monkeypatch.setattr(access, "allowed_paths", [])
 
     def run(*arguments):
-        before = settings.compile, settings.threads
+        before = settings.compile, settings.threads, settings.precision
         capsys.readouterr()
         try:
             with pytest.raises(SystemExit) as ended:
                 main([str(argument) for argument in arguments])
         finally:
-            settings.compile, settings.threads = before
+            settings.compile, settings.threads, settings.precision = before
             access.allowed_paths.clear()
         return Outcome(ended.value.code or 0, *capsys.readouterr())
 

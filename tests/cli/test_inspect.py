@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tensorlet.compiler import machine
+
 
 @pytest.mark.parametrize("command", ["run", "show", "check", "explain", "bench"])
 def test_files_that_are_not_models(cli, digits, command):
@@ -162,3 +164,12 @@ def test_inputs_that_follow_from_others_are_not_made_up(cli):
         assert done.status == 0, done.err
         assert sorted(done.json["inputs"]) == ["scale", "x"]
     assert cli("explain", "old", "--shape", "rows=5,1", "--json").json["inputs"]["rows"]["shape"] == [5, 1]
+
+
+def test_a_precision_that_the_cpu_lacks_changes_nothing(cli, digits):
+    arguments = digits / "model", "--input", digits / "sample.npy"
+    plain, narrow = (cli("run", *arguments, "--json", "--precision", name).values for name in ("float32", "bfloat16"))
+    is_there = machine.current().multiplies_bfloat16
+    assert narrow["digit"] == plain["digit"] and (narrow == plain) != is_there
+    assert ("changes nothing" in cli("explain", *arguments, "--precision", "bfloat16").out) != is_there
+    cli("run", *arguments, "--precision", "int8").refused("float32 or bfloat16", "tensorlet quantize")

@@ -17,7 +17,7 @@ from tensorlet.saving.targets import Target
 WARM_UP_SECONDS = 0.1
 
 
-def _time_calls(call: Callable[[], object], seconds: float, runs: float) -> Sequence[float]:
+def time_calls(call: Callable[[], object], seconds: float, runs: float) -> Sequence[float]:
     """Times at least one call, and stops at whichever limit comes first."""
     times = array.array("d")
     deadline = perf_counter() + seconds
@@ -41,9 +41,9 @@ def report(
     values, described = inputs.read_or_make_up(target, options, shapes)
     call = target.caller(values)
     with inputs.doubting_made_up(described):
-        (first,) = _time_calls(call, 0, 1)
-        _time_calls(call, WARM_UP_SECONDS, math.inf)
-        times = _time_calls(call, math.inf, runs) if runs else _time_calls(call, seconds, math.inf)
+        (first,) = time_calls(call, 0, 1)
+        time_calls(call, WARM_UP_SECONDS, math.inf)
+        times = time_calls(call, math.inf, runs) if runs else time_calls(call, seconds, math.inf)
     percentiles = zip(("min", "median", "p90", "p99", "max"), np.percentile(times, (0, 50, 90, 99, 100)).tolist())
     return {
         "inputs": described,

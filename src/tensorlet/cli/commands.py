@@ -50,9 +50,20 @@ Unsafe = Annotated[bool, Option("--unsafe", help="Let a Keras file run its own c
 NoCompile = Annotated[bool, Option("--no-compile", help="Run every op on NumPy.")]
 Threads = Annotated[int, Option("--threads", min=0, metavar="N", help="Threads for compiled code; 0 is automatic.")]
 Precision = Annotated[
-    str | None, Option("--precision", metavar="TYPE", help="bfloat16 lets products be rounded to it, if that is quicker.")
+    str | None,
+    Option("--precision", metavar="TYPE", help="bfloat16 lets products be rounded to it, if that is quicker."),
 ]
 Device = Annotated[str | None, Option("--device", metavar="NAME", help="Where to run, such as GPU:0.")]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", "-c", metavar="INPUT=A,B", help="The columns, or patterns, that make an input. Repeatable."),
+]
+PixelRange = Annotated[
+    str | None, Option("--pixel-range", metavar="LOW,HIGH", help="What the model takes for black and white.")
+]
+ImageSize = Annotated[
+    str | None, Option("--image-size", metavar="H,W", help="Resize images to this; by default the model's size.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
@@ -309,6 +320,38 @@ def freeze(
 
 
 @app.command()
+def quantize(
+    model: Annotated[str, Argument(metavar="MODEL", help="A SavedModel or Keras file.")],
+    output: Annotated[str, Option("--output", "-o", metavar="DIR", help="A new folder for the SavedModel.")],
+    calibration: Annotated[
+        list[str] | None,
+        Option("--calibration", metavar="FILE", help="Typical inputs, as --input or predict takes them. Repeatable."),
+    ] = None,
+    columns: Columns = None,
+    pixel_range: PixelRange = None,
+    image_size: ImageSize = None,
+    signature: Signature = None,
+    tags: Tags = None,
+    allowed: AllowedPaths = None,
+    unsafe: Unsafe = False,
+    threads: Threads = 0,
+    as_json: Json = False,
+) -> None:
+    """Write a smaller and quicker model, in int8.
+
+    Without --calibration, only the weights are quantised.
+    """
+    with reporting_errors(as_json):
+        from tensorlet.cli import predict, quantize
+        from tensorlet.cli.batch.job import Options
+
+        chosen = predict.ModelOptions(model, signature, [], tags, allowed or [], unsafe, threads, [])
+        plain = Options({}, [], "jsonl", None, None, None, None, 50_000)
+        options = predict.checked_options(plain, columns or [], [], None, pixel_range, image_size)
+        emit(quantize.report(chosen, calibration or [], options, output), quantize.render, as_json)
+
+
+@app.command()
 def predict(
     model: Model,
     files: Annotated[
@@ -336,10 +379,7 @@ def predict(
         list[str] | None,
         Option("--fill", metavar="[COLUMN=]VALUE", help="What an empty number stands for. Repeatable."),
     ] = None,
-    columns: Annotated[
-        list[str] | None,
-        Option("--column", "-c", metavar="INPUT=A,B", help="The columns, or patterns, that make an input. Repeatable."),
-    ] = None,
+    columns: Columns = None,
     constants: Annotated[
         list[str] | None,
         Option("--input", "-i", metavar="NAME=VALUE", help="An input that is the same in every call. Repeatable."),
@@ -361,12 +401,8 @@ def predict(
     ] = None,
     no_header: Annotated[bool, Option("--no-header", help="CSV starts with data. Its columns are 1, 2, 3...")] = False,
     names: Annotated[str | None, Option("--names", metavar="A,B", help="The columns of CSV without a header.")] = None,
-    pixel_range: Annotated[
-        str | None, Option("--pixel-range", metavar="LOW,HIGH", help="What the model takes for black and white.")
-    ] = None,
-    image_size: Annotated[
-        str | None, Option("--image-size", metavar="H,W", help="Resize images to this; by default the model's size.")
-    ] = None,
+    pixel_range: PixelRange = None,
+    image_size: ImageSize = None,
     delimiter: Annotated[str | None, Option("--delimiter", metavar="CHAR", help="Of CSV, where it is unclear.")] = None,
     decimal: Annotated[str | None, Option("--decimal", metavar="CHAR", help="The decimal mark of CSV.")] = None,
     encoding: Annotated[str | None, Option("--encoding", metavar="NAME", help="Of text that is not Unicode.")] = None,

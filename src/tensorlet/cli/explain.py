@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from tensorlet.cli import inputs
 from tensorlet.cli.terminal import Report, line, listing, paragraph, shape_text, size_text, table, time_text, width
+from tensorlet.compiler import machine
 from tensorlet.saving.targets import Target
 
 SHOWN = 10
@@ -21,7 +22,9 @@ def report(target: Target, options: Sequence[str], shapes: Sequence[str]) -> Rep
     with inputs.doubting_made_up(described):
         target.caller(values)()  # An ordinary call says if the model could not be initialised.
         plan, arguments = target.plan(values)
-        return {"inputs": described, **dataclasses.asdict(plan.explain(arguments))}
+        here = machine.current()
+        precision = {"asked": here.precision, "available": here.precision == "float32" or here.multiplies_bfloat16}
+        return {"inputs": described, "precision": precision, **dataclasses.asdict(plan.explain(arguments))}
 
 
 def _share(part: float, whole: float = 1.0) -> str:
@@ -87,6 +90,8 @@ def _render_step(number: int, step: Report) -> None:
 def render(report: Report, everything: bool = False) -> None:
     steps, regions = report["steps"], sum(step["kind"] == "region" for step in report["steps"])
     paragraph(", ".join(filter(None, [report["cpu"], report["isa"], f"{report['threads']} threads"])))
+    if not report["precision"]["available"]:
+        line("This CPU has no bfloat16 products, so that precision changes nothing")
     if report["peak_multiply_adds"]:
         peak, bandwidth = report["peak_multiply_adds"] / 1e9, report["bandwidth"] / 1e9
         paragraph(f"Measured peak: {peak:.1f} G multiply-adds/s; memory bandwidth: {bandwidth:.1f} GB/s")

@@ -66,6 +66,14 @@ def _holds(array: np.ndarray, test: Callable[[np.ndarray], np.ndarray]) -> bool:
     return bool(test(array.flat[:: array.size // 61 + 1]).all() and test(array).all())
 
 
+def _scaled(right: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Bytes and a factor for each column, if the weights are their rounded products, as after quantisation."""
+    factors = np.abs(right).max(-2, keepdims=True) / np.float32(127)
+    levels = np.rint(right / np.where(factors > 0, factors, 1))
+    is_near = np.abs(levels * factors - right) <= np.abs(right) * np.float32(2**-22)
+    return (levels.astype(INT8), factors) if is_near.all() else None
+
+
 def _was_bfloat16(value: Value) -> bool:
     if value.primitive == "const":
         return _holds(value.params["array"], _is_bfloat16)
@@ -134,10 +142,19 @@ def multiply_in_bfloat16(m: Match) -> Array | None:
 
 @rule("dot", takes_measured=True)
 def keep_weights_narrow(m: Match) -> Array | None:
-    """Large weights that a narrower type holds exactly are widened only in registers."""
+    """Large weights that a narrower type holds, with a factor for each column, are widened only in registers."""
     if m.value.dtype != FLOAT32 or (right := _fixed_weights(m)) is None:
         return None
     if nominal_size(m.value.shape[:-1]) > _FEW_ROWS or right.nbytes < m.machine.l2_bytes // 2:
         return None
-    dtype = INT8 if _holds(right, _is_int8) else dtypes.bfloat16.storage if _holds(right, _is_bfloat16) else None
-    return None if dtype is None else m.xp.apply("dot", [m.arrays[0], _as(right, dtype)], m.value.shape, FLOAT32)
+
+    def product(narrow: np.ndarray) -> Array:
+        return m.xp.apply("dot", [m.arrays[0], narrow], m.value.shape, FLOAT32)
+
+    if _holds(right, _is_int8):
+        return product(_as(right, INT8))
+    if _holds(right, _is_bfloat16):
+        return product(_as(right, dtypes.bfloat16.storage))
+    if _scaled(right[..., :1]) is not None and (found := _scaled(right)) is not None:
+        return product(weights.derived(right, "levels", lambda: found[0])) * found[1]
+    return None

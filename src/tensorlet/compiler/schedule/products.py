@@ -71,9 +71,7 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choo
         packed = True
     else:
         b = _right(lowering.memory(right), anchor, shape, depth) or _right(lowering.dense(right), anchor, shape, depth)
-    strands = (
-        _STRANDS if anchor.primitive == "conv" and _filters_a_signal(anchor, depth) else 1
-    )
+    strands = _STRANDS if anchor.primitive == "conv" and _filters_a_signal(anchor, depth) else 1
     operands = must(arranged(target)), term, a, must(b)
     lowering.emit(Product(*operands, *shape, depth, anchor.dtype, tile, packed, strands=strands))
     if target is not out:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,11 +53,17 @@ Held = Variable | Table | _AssetFile
 
 @dataclass
 class Frozen:
-    graph_def: Any
+    function: Function
     inputs: dict[str, str]
     """The tensor for each input's key."""
     outputs: dict[str, str]
     held: list[Held]
+
+    @cached_property
+    def graph_def(self) -> Any:
+        found = export_graph(self.function.graph)
+        _check_size(sum(part.ByteSize() + 6 for part in (*found.node, *found.library.function)))
+        return found
 
 
 def _refusal(message: str) -> errors.OpError:
@@ -293,10 +300,8 @@ def freeze(computation: Computation, assets: Collection[int] = ()) -> Frozen:
     function = inlined(
         Function(function.name, function.graph, function.inputs[:count], function.outputs, function.targets)
     )
-    graph, inputs, outputs = _named(function, computation)
-    graph_def = export_graph(graph)
-    _check_size(sum(part.ByteSize() + 6 for part in (*graph_def.node, *graph_def.library.function)))
-    return Frozen(graph_def, inputs, outputs, list(dict.fromkeys(item for _, item in freezer.sources)))
+    function.graph, inputs, outputs = _named(function, computation)
+    return Frozen(function, inputs, outputs, list(dict.fromkeys(item for _, item in freezer.sources)))
 
 
 def freeze_nodes(function: Function, environment: Environment, chosen: Callable[[str], bool]) -> Any:

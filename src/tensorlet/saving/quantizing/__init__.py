@@ -1,0 +1,1 @@
+"""Writes a model whose weights are bytes, in standard ops."""

@@ -1,0 +1,170 @@
+"""Finds the weights of a frozen function, and stores them as bytes with a scale for each channel."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorlet.base.walking import post_order
+from tensorlet.core import dtypes
+from tensorlet.graph.form import Function, Node, Output, new_node
+from tensorlet.graph.pruning import in_order
+from tensorlet.graph.v1.editing import become, predecessors
+from tensorlet.ops.control.functional import CALLS, LOOPS
+from tensorlet.runtime.plan.inlining import first_argument
+from tensorlet.saving.requests import called, has_dead_tokens
+
+FEWEST_WEIGHTS = 1024
+TOP = 127
+_MOVES: dict[str, Any] = {"Reshape": np.reshape, "Transpose": np.transpose, "ExpandDims": np.expand_dims}
+_CALLERS = (*CALLS, *LOOPS, "If", "StatelessIf", "Case", "StatelessCase")
+_MATRIX_PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+
+
+class Reader(NamedTuple):
+    """A node that multiplies by the weights, or looks rows up in them."""
+
+    node: Node
+    axes: tuple[int, ...]
+    """Those of the weights whose places go to separate results. Negative, as the node may see another rank."""
+    is_outermost: bool
+
+
+@dataclass(eq=False)
+class Weights:
+    node: Node
+    readers: list[Reader]
+
+    def __post_init__(self) -> None:
+        self.array: np.ndarray = self.node.attrs["value"]
+        self.axes = self.readers[0].axes
+        others = tuple(axis for axis in range(-self.array.ndim, 0) if axis not in self.axes)
+        largest = np.abs(self.array).max(others, keepdims=True)
+        self.scales = np.where(largest > 1e-30, largest / np.float32(TOP), np.float32(1))
+
+    def levels(self, means: np.ndarray | None = None) -> np.ndarray:
+        """Given the mean of each input channel, they are rounded so that no result's mean moves."""
+        exact = self.array / self.scales
+        if means is None:
+            return np.rint(exact).astype(np.int8)
+        is_turned = self.axes == (-2,)
+        rows = exact if is_turned else exact.reshape(-1, self.scales.size).T
+        found = _balanced(np.ascontiguousarray(rows), np.resize(means, rows.shape[1]))
+        return np.ascontiguousarray(found if is_turned else found.T).reshape(exact.shape)
+
+
+def _balanced(rows: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Rounds some numbers the other way, those nearest to a tie first, until each row's errors cancel on `means`."""
+    nearest = np.rint(rows)
+    errors = nearest - rows
+    excess = (errors @ means)[:, None]
+    helps = (errors * means * excess > 0) & (np.abs(errors) > 0.25)
+    order = np.argsort(np.where(helps, -np.abs(errors), 0), 1)
+    gains = np.take_along_axis(helps * np.abs(means), order, 1)
+    turned = np.zeros_like(helps)
+    np.put_along_axis(turned, order, (gains > 0) & (gains.cumsum(1) - gains / 2 < np.abs(excess)), 1)
+    return (nearest - turned * np.sign(errors)).astype(np.int8)
+
+
+def einsum_parts(node: Node) -> tuple[str, str] | None:
+    """The summed letters and the new ones, if they end the input and the result in the weights' order."""
+    found = re.fullmatch(r"([.a-zA-Z]+),([a-zA-Z]+)->([.a-zA-Z]+)", node.attrs["equation"].replace(" ", ""))
+    if found is None:
+        return None
+    given, own, result = found.groups()
+    summed = "".join(letter for letter in own if letter in given)
+    new, rows = own[len(summed) :], given.removesuffix(summed)
+    return (summed, new) if new and (summed + new, rows + summed, rows + new) == (own, given, result) else None
+
+
+def _axes(node: Node, port: int) -> tuple[int, ...] | None:
+    if node.op in _MATRIX_PRODUCTS and port == 1:
+        return (-2,) if node.attrs.get("transpose_b") or node.attrs.get("adj_y") else (-1,)
+    if node.op in ("Conv2D", "Conv3D") and port == 1:
+        return (-1,)
+    if node.op == "Einsum" and port == 1 and (parts := einsum_parts(node)):
+        return tuple(range(-len(parts[1]), 0))
+    return (-2,) if (node.op, port) in (("GatherV2", 0), ("Gather", 0), ("Conv2DBackpropInput", 1)) else None
+
+
+class _Finder:
+    def __init__(self, top: Function) -> None:
+        self._top = top
+        self._uses: dict[Function, dict[Output, list[tuple[Node, int]]]] = {}
+
+    def readers(self, function: Function, source: Output, last: int, is_reshaped: bool = False) -> Iterator[Reader]:
+        """`last` is the extent of the last axis, which a reshape must keep."""
+        if function not in self._uses:
+            self._uses[function] = defaultdict(list)
+            for node in post_order(function.ends(), predecessors):
+                for port, taken in enumerate(node.inputs):
+                    self._uses[function][taken].append((node, port))
+        for node, port in self._uses[function][source]:
+            if (axes := _axes(node, port)) is not None:
+                if axes == (-1,) or not is_reshaped:
+                    yield Reader(node, axes, function is self._top)
+            elif node.op in ("Identity", "IdentityN", "StopGradient"):
+                yield from self.readers(function, Output(node, port), last, is_reshaped)
+            elif port == 0 and _keeps_last_axis(node, last):
+                yield from self.readers(function, Output(node, 0), last, True)
+            elif node.op in _CALLERS and (place := port - first_argument(node.op)) >= 0:
+                for callee in called(node, function.graph.library):
+                    yield from self.readers(callee, callee.inputs[place], last, is_reshaped)
+
+
+def _keeps_last_axis(node: Node, last: int) -> bool:
+    if node.op not in ("Reshape", "ExpandDims") or node.inputs[1].node.op != "Const":
+        return False
+    return node.inputs[1].node.attrs["value"].ravel()[-1:].tolist() == [last if node.op == "Reshape" else 0]
+
+
+def _fold_moves(function: Function) -> None:
+    """Weights that are reshaped or transposed on their way become constants of that shape."""
+    for node in in_order(function):
+        if node.op in _MOVES and all(x.node.op == "Const" and not x.node.control for x in node.inputs):
+            array, how = (x.node.attrs["value"] for x in node.inputs)
+            become(node, "Const", dtype=node.dtypes[0], value=_MOVES[node.op](array, how.ravel().tolist()))
+
+
+def find(function: Function) -> list[Weights]:
+    if not (has_frames := has_dead_tokens(function)):
+        _fold_moves(function)
+    finder, found = _Finder(function), []
+    for node in [node for node in function.graph.nodes.values() if node.op == "Const"]:
+        array = node.attrs["value"]
+        if node.dtypes[0] is not dtypes.float32 or array.ndim < 2 or array.size < FEWEST_WEIGHTS:
+            continue
+        readers = list(finder.readers(function, Output(node, 0), array.shape[-1]))
+        if readers and not (has_frames and node.control) and np.isfinite(array).all():
+            found.append(Weights(node, readers))
+    return found
+
+
+def constant(name: str, value: Any) -> Output:
+    array = np.asarray(value)
+    return Output(new_node(name, "Const", dtype=dtypes.as_dtype(array.dtype), value=array), 0)
+
+
+class ByteStore:
+    """The constants that hold a model's weights, which its signatures share."""
+
+    def __init__(self) -> None:
+        self._made: dict[Any, tuple[Output, np.ndarray]] = {}
+        """Each keeps its floats, and so their address."""
+
+    def levels(self, weights: Weights, means: np.ndarray | None = None) -> Output:
+        array = weights.array
+        if (key := (array.ctypes.data, array.shape, array.strides, weights.axes)) not in self._made:
+            self._made[key] = constant(f"{weights.node.name}/levels", weights.levels(means)), array
+        return self._made[key][0]
+
+    def replace(self, weights: Weights) -> None:
+        """Its node goes on giving floats."""
+        name = weights.node.name
+        floats = Output(new_node(f"{name}/widened", "Cast", [self.levels(weights)], DstT=dtypes.float32), 0)
+        become(weights.node, "Mul", [floats, constant(f"{name}/scales", weights.scales)])
