@@ -42,7 +42,7 @@ def test_flags_in_tensorflow_servings_spelling(monkeypatch):
     [
         ("m --prefer_tflite_model", "--prefer_tflite_model is not supported: Tensorlet does not read .tflite"),
         ("m --per_process_gpu_memory_fraction=0.5", "--per_process_gpu_memory_fraction is not supported"),
-        ("m --precision=bfloat16", "--precision=bfloat16 is not implemented"),
+        ("m --precision=int8", "--precision is float32 or bfloat16"),
         ("m --enable_batching=maybe", "true or false"),
         ("m --batching_parameters_file=b", "--enable_batching is not"),
         ("m --workers=0", "--workers must be at least 1"),

@@ -43,8 +43,11 @@ def _names(variable: str) -> list[str]:
     return os.environ.get(variable, "").lower().replace(",", " ").split()
 
 
+PRECISIONS = ("float32", "bfloat16")
+
+
 def checked_precision(name: str) -> str:
-    if name not in ("float32", "bfloat16"):
+    if name not in PRECISIONS:
         raise ValueError(f"The precision must be float32 or bfloat16, not {name!r}. For int8, see tensorlet quantize.")
     return name
 

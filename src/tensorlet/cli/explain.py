@@ -13,7 +13,7 @@ from tensorlet.saving.targets import Target
 
 SHOWN = 10
 KINDS = {"product": "matrix products", "Winograd": "Winograd convolutions", "map": "elementwise and copies"}
-KINDS |= {"scatter": "scatters", "running": "scans"}
+KINDS |= {"scatter": "scatters", "running": "scans", "routine": "routines"}
 """By the first word of a kernel's description. That of a chain is a number, and any other is a reduction's."""
 
 

@@ -51,7 +51,7 @@ class ServerOptions:
 
     host: Annotated[str, "The address to listen on. 0.0.0.0 is every network."] = "127.0.0.1"
     workers: Annotated[int, "How many processes share the ports.", 1] = 1
-    precision: Annotated[str, "Only float32: the model keeps its own types. Others are refused."] = "float32"
+    precision: Annotated[str, "bfloat16 lets products be rounded to it, on a CPU where that is quicker."] = ""
     enable_config_reload: Annotated[bool, "Let any client choose the models, by HandleReloadConfigRequest."] = False
     rest_api_without_tls: Annotated[bool, "Leave REST plain in spite of --ssl_config_file."] = False
     max_request_bytes: Annotated[int, "The largest request, and the most that its tensors may hold.", 1] = 64 << 20
@@ -73,7 +73,7 @@ class ServerOptions:
         threads = self.tensorflow_intra_op_parallelism or self.tensorflow_inter_op_parallelism
         return [
             (sum(map(bool, sources)) != 1, "Give one of MODEL, --model_base_path and --model_config_file."),
-            (self.precision != "float32", f"--precision={self.precision} is not implemented. There is only float32."),
+            (self.precision not in ("", *PRECISIONS), "--precision is float32 or bfloat16. See tensorlet quantize."),
             (not (self.port or self.rest_port or self.grpc_socket_path), "Give --port or --rest_api_port."),
             (max(self.port, self.rest_port) > 65535, "A port is at most 65535."),
             (self.port and self.port == self.rest_port, "--port and --rest_api_port must differ."),

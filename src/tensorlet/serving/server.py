@@ -40,7 +40,7 @@ class ModelServer:
         """For a process that does nothing else. A signal while the models load ends it at once."""
         options = self._options
         threads = options.tensorflow_intra_op_parallelism or options.tensorflow_session_parallelism
-        settings.threads = threads or self._cores
+        settings.threads, settings.precision = threads or self._cores, options.precision or settings.precision
         sys.setswitchinterval(_SWITCH_SECONDS)
         gc.freeze()  # Requests wait while old versions are collected, so leave the modules out of that.
         for number in STOP_SIGNALS:
