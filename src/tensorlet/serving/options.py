@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from typing import Annotated, get_type_hints
 
+from tensorlet.base.settings import PRECISIONS
+
 GRPC_PORT, REST_PORT = 8500, 8501
 
 
