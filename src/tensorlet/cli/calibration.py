@@ -22,7 +22,7 @@ Values = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class _Sampler(predict.ModelOptions):
+class _RowSampler(predict.ModelOptions):
     """Takes the model's place in `predict`, and keeps a random sample of the calls that it would get."""
 
     kept: list[tuple[float, Values]] = field(default_factory=list)
@@ -70,7 +70,7 @@ def read(
 ) -> list[Values]:
     arrays = [source for source in sources if _is_for_input(target, source)]
     if tables := [source for source in sources if source not in arrays]:
-        sampler, size = _Sampler(**vars(model)), None if _first_extent(target) else BATCH_ROWS
+        sampler, size = _RowSampler(**vars(model)), None if _first_extent(target) else BATCH_ROWS
         with tempfile.TemporaryDirectory() as scratch:
             predict.report(sampler, arrays, tables, f"{scratch}/seen", options, size, "stop", False, None)
         batches = [values for _, values in sampler.kept]

@@ -105,10 +105,10 @@ def _quantize(model: SavedModel, target: SignatureTarget, data: Sequence[calibra
     others, left_out = _others(model, name, store)
     models.write({name: result, **others}, folder)
     ways = ["int16" if x.is_wide else "fixed" if x.step else "per_call" for x in choices.values()]
-    readers = sum(len(each.readers) for each in floats.weights)
+    consumers = sum(len(each.consumers) for each in floats.weights)
     return {
         "signature": name,
-        "layers": {way: ways.count(way) for way in WAYS} | {"weights_only": readers - len(ways)},
+        "layers": {way: ways.count(way) for way in WAYS} | {"weights_only": consumers - len(ways)},
         "measured_on": "made-up inputs" if not data else "held-back rows" if held_back else "the calibration rows",
         "other_signatures": list(others),
         "left_out": left_out,

@@ -59,10 +59,10 @@ def _takes_rows(node: Node, weights: Weights) -> bool:
 def find(all_weights: list[Weights]) -> list[Layer]:
     """The products whose inputs can be watched, so not those in loops and branches."""
     return [
-        Layer(reader.node, weights)
+        Layer(consumer.node, weights)
         for weights in all_weights
-        for reader in weights.readers
-        if reader.is_outermost and reader.axes == weights.axes and _takes_rows(reader.node, weights)
+        for consumer in weights.consumers
+        if consumer.is_outermost and consumer.axes == weights.axes and _takes_rows(consumer.node, weights)
     ]
 
 

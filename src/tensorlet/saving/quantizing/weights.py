@@ -26,7 +26,7 @@ _CALLERS = (*CALLS, *LOOPS, "If", "StatelessIf", "Case", "StatelessCase")
 _MATRIX_PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 
 
-class Reader(NamedTuple):
+class Consumer(NamedTuple):
     """A node that multiplies by the weights, or looks rows up in them."""
 
     node: Node
@@ -38,11 +38,11 @@ class Reader(NamedTuple):
 @dataclass(eq=False)
 class Weights:
     node: Node
-    readers: list[Reader]
+    consumers: list[Consumer]
 
     def __post_init__(self) -> None:
         self.array: np.ndarray = self.node.attrs["value"]
-        self.axes = self.readers[0].axes
+        self.axes = self.consumers[0].axes
         others = tuple(axis for axis in range(-self.array.ndim, 0) if axis not in self.axes)
         largest = np.abs(self.array).max(others, keepdims=True)
         self.scales = np.where(largest > 1e-30, largest / np.float32(TOP), np.float32(1))
@@ -92,12 +92,12 @@ def _axes(node: Node, port: int) -> tuple[int, ...] | None:
     return (-2,) if (node.op, port) in (("GatherV2", 0), ("Gather", 0), ("Conv2DBackpropInput", 1)) else None
 
 
-class _Finder:
+class _UseFinder:
     def __init__(self, top: Function) -> None:
         self._top = top
         self._uses: dict[Function, dict[Output, list[tuple[Node, int]]]] = {}
 
-    def readers(self, function: Function, source: Output, last: int, is_reshaped: bool = False) -> Iterator[Reader]:
+    def consumers(self, function: Function, source: Output, last: int, is_reshaped: bool = False) -> Iterator[Consumer]:
         """`last` is the extent of the last axis, which a reshape must keep."""
         if function not in self._uses:
             self._uses[function] = defaultdict(list)
@@ -107,14 +107,14 @@ class _Finder:
         for node, port in self._uses[function][source]:
             if (axes := _axes(node, port)) is not None:
                 if axes == (-1,) or not is_reshaped:
-                    yield Reader(node, axes, function is self._top)
+                    yield Consumer(node, axes, function is self._top)
             elif node.op in ("Identity", "IdentityN", "StopGradient"):
-                yield from self.readers(function, Output(node, port), last, is_reshaped)
+                yield from self.consumers(function, Output(node, port), last, is_reshaped)
             elif port == 0 and _keeps_last_axis(node, last):
-                yield from self.readers(function, Output(node, 0), last, True)
+                yield from self.consumers(function, Output(node, 0), last, True)
             elif node.op in _CALLERS and (place := port - first_argument(node.op)) >= 0:
                 for callee in called(node, function.graph.library):
-                    yield from self.readers(callee, callee.inputs[place], last, is_reshaped)
+                    yield from self.consumers(callee, callee.inputs[place], last, is_reshaped)
 
 
 def _keeps_last_axis(node: Node, last: int) -> bool:
@@ -134,14 +134,14 @@ def _fold_moves(function: Function) -> None:
 def find(function: Function) -> list[Weights]:
     if not (has_frames := has_dead_tokens(function)):
         _fold_moves(function)
-    finder, found = _Finder(function), []
+    finder, found = _UseFinder(function), []
     for node in [node for node in function.graph.nodes.values() if node.op == "Const"]:
         array = node.attrs["value"]
         if node.dtypes[0] is not dtypes.float32 or array.ndim < 2 or array.size < FEWEST_WEIGHTS:
             continue
-        readers = list(finder.readers(function, Output(node, 0), array.shape[-1]))
-        if readers and not (has_frames and node.control) and np.isfinite(array).all():
-            found.append(Weights(node, readers))
+        consumers = list(finder.consumers(function, Output(node, 0), array.shape[-1]))
+        if consumers and not (has_frames and node.control) and np.isfinite(array).all():
+            found.append(Weights(node, consumers))
     return found
 
 

@@ -6,7 +6,8 @@ from .._inheriting import inherit as _inherit
 
 _HOME = "tensorlet.objects.data.version1"
 _SOURCES = {
-    _HOME: "get_output_classes get_output_shapes get_output_types make_initializable_iterator make_one_shot_iterator"
+    __name__: "experimental",
+    _HOME: "get_output_classes get_output_shapes get_output_types make_initializable_iterator make_one_shot_iterator",
 }
 _ALIASES = {
     name: f"{_HOME}:{name}V1"
