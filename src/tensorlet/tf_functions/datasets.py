@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from tensorlet.core import dtypes
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.objects.data.dataset_base import AUTOTUNE, assert_cardinality
@@ -75,7 +76,7 @@ def table_from_dataset(
     vocab_size: Any = None,
     default_value: Any = None,
     *,
-    key_dtype: Any = None,
+    key_dtype: Any = dtypes.string,
     name: str | None = None,
 ) -> StaticHashTable | StaticVocabularyTable:
     """A table of the first `vocab_size` pairs. Other keys get `default_value`, or are hashed into buckets."""
@@ -97,7 +98,7 @@ def index_table_from_dataset(
     vocab_size: Any = None,
     default_value: Any = -1,
     *,
-    key_dtype: Any = None,
+    key_dtype: Any = dtypes.string,
     name: str | None = None,
 ) -> StaticHashTable | StaticVocabularyTable:
     """The same, from each element to its position."""
