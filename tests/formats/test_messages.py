@@ -28,7 +28,7 @@ def facts(message):
 
 
 def test_fields_are_tensorflows():
-    for name in set(re.findall(r"^message (\w+)", SOURCE, re.MULTILINE)) - NOT_IN_PYTHON:
+    for name in set(re.findall(r"^message ([A-Z]\w*)", SOURCE, re.MULTILINE)) - NOT_IN_PYTHON:
         package = xla_data_pb2.DESCRIPTOR.package if name.endswith("DimensionNumbers") else "tensorflow"
         package = snapshot_pb2.DESCRIPTOR.package if name.startswith("Snapshot") else package
         theirs = descriptor_pool.Default().FindMessageTypeByName(f"{package}.{name}")
