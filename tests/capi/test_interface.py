@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 
 import pytest
@@ -82,7 +83,7 @@ print(json.dumps([fields, [name for t in types.values() if t.kind == "enum" for 
 
 
 def test_every_function_is_exported_under_both_versions(c, listed):
-    ours = set(exported(c.lib / SONAME))
+    ours = {name for name in exported(c.lib / SONAME) if "basic_string" not in name or "TFE_" in name}
     wanted = {row["symbol"] for row in listed} | set(declarations.read().exports)
     if WHEEL:
         theirs = execute("nm", "-Dj", "--defined-only", WHEEL / "libtensorflow_cc.so.2").stdout
@@ -112,3 +113,25 @@ def test_helpers_inside_python(c):
         "        check(library)\n"
     )
     assert not done.stderr
+
+
+def test_what_the_wheel_exports_of_the_standard_library_is_here_too(c, tmp_path):
+    need(WHEEL, "TensorFlow is not installed")
+    source, program = tmp_path / "text.cc", tmp_path / "text"
+    source.write_text(
+        '#include <iostream>\n#include "tensorflow/c/c_api.h"\n'
+        "int main() { std::cout << (\"v\" + std::string(TF_Version())).substr(0, 2).insert(0, 2, 'x'); }"
+    )
+    execute(
+        "c++",
+        source,
+        f"-I{INCLUDE}",
+        f"-L{WHEEL}",
+        "-l:libtensorflow_cc.so.2",
+        "-l:libtensorflow_framework.so.2",
+        f"-Wl,-rpath-link,{WHEEL}",
+        "-o",
+        program,
+    )
+    assert re.search(r"basic_string\w+@tensorflow", execute("nm", "-D", program).stdout)
+    assert execute(program, env=os.environ | {"LD_LIBRARY_PATH": str(c.lib)}).stdout == "xxv2"

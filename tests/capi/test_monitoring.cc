@@ -33,7 +33,7 @@ CASE(gauges) {
   TFE_MonitoringStringGauge4* words = TFE_MonitoringNewStringGauge4("/test/string", status, "", "a", "b", "c", "d");
   TFE_MonitoringStringGaugeCell* cell = TFE_MonitoringGetCellStringGauge4(words, "1", "2", "3", "4");
   TFE_MonitoringStringGaugeCellSet(cell, "caf\xe9");
-  TF_Buffer buffer = {};
+  TF_Buffer buffer = {&buffer, 3, nullptr};  // it need not be empty
   TFE_MonitoringStringGaugeCellValue(cell, &buffer);
   CHECK(buffer.data_deallocator && drain(&buffer) == "caf\xe9");
   TFE_MonitoringDeleteStringGauge4(words);

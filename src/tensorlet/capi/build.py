@@ -162,14 +162,14 @@ def _compile(scratch: Path, mark: str) -> Path:
         jobs = [pool.submit(compile_file, source, "-O2") for source in sorted(NATIVE.glob("*.c"))]
         found = declarations.read()
         generation.write_module(scratch / "module.c", found, sys.executable, _preparation())
-        (scratch / "aliases.s").write_text(generation.aliases(found) + f'.section .rodata\n.asciz "{mark}"\n')
+        standard, borrowed = toolchain.standard_strings()
+        (scratch / "aliases.s").write_text(generation.aliases(found, borrowed) + f'.section .rodata\n.asciz "{mark}"\n')
         (scratch / "versions").write_text(generation.version_script(found))
         # The generated functions only pass arguments on, and optimising them would take most of the build's time.
         objects = [compile_file(scratch / "module.c", "-O0"), *(job.result() for job in jobs)]
     linker = ["-soname", SONAME, "--version-script", scratch / "versions", "-Bsymbolic-functions", "--no-undefined"]
     linker += ["-z", "nodelete", "-rpath", "$ORIGIN", "-rpath", libpython.parent]
     options = [word for option in linker for word in ("-Xlinker", option)]
-    compile_c(
-        "-shared", "-pthread", *objects, scratch / "aliases.s", libpython, "-ldl", *options, "-o", scratch / _FILE
-    )
+    libraries = [libpython, "-ldl", *[standard] * bool(borrowed)]
+    compile_c("-shared", "-pthread", *objects, scratch / "aliases.s", *libraries, *options, "-o", scratch / _FILE)
     return scratch / _FILE

@@ -7,6 +7,7 @@ import io
 import os
 import platform
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import cffi
@@ -94,10 +95,11 @@ def version_script(found: Declarations) -> str:
     return f"VERS_1.0 {{ global: {'; '.join(symbols(found))}; local: *; }};\ntensorflow {{ }} VERS_1.0;\n"
 
 
-def aliases(found: Declarations) -> str:
+def aliases(found: Declarations, borrowed: Sequence[str]) -> str:
     """Assembly for the C++ names, and for every name under the version that TensorFlow's wheel gives it.
 
     They are jumps, because the linker merges two versions of a name that have the same address.
+    The wheel also exports parts of the C++ library as its own. `borrowed` has those, as NAME@VERSION.
     """
     jump = "b" if platform.machine() == "aarch64" else "jmp"
 
@@ -107,4 +109,7 @@ def aliases(found: Declarations) -> str:
     text = ".text\n" + "".join(forward(name, target) for name, target in MANGLED.items())
     for name in symbols(found):
         text += forward(f"wheel_{name}", name) + f".symver wheel_{name}, {name}@tensorflow\n"
+    for number, name in enumerate(borrowed):
+        text += forward(f"lent_{number}", f"standard_{number}") + f".symver standard_{number}, {name}\n"
+        text += f".symver lent_{number}, {name.partition('@')[0]}@tensorflow\n"
     return text + '.section .note.GNU-stack, "", %progbits\n'

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -35,6 +36,14 @@ def compile_c(*arguments: object, stdin: str = "") -> str:
     if done.returncode:
         raise BuildError(f"{command[0]} failed:\n{done.stderr.strip()[:4000]}")
     return done.stdout
+
+
+def standard_strings() -> tuple[str, list[str]]:
+    """The C++ library, and its functions on strings as NAME@VERSION."""
+    library = compile_c("-print-file-name=libstdc++.so.6").strip()
+    listed = subprocess.run([compile_c("-print-prog-name=nm").strip(), "-D", library], capture_output=True, text=True)
+    found = re.findall(r" [TW] (\w*__cxx111\dbasic_string\w*)@@(\S+)", listed.stdout)
+    return library, [f"{name}@{version}" for name, version in found]
 
 
 def python_headers() -> Path:

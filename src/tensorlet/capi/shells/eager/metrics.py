@@ -7,7 +7,7 @@ from typing import Any
 from tensorlet import monitoring
 from tensorlet.capi import handles, values
 from tensorlet.capi.binding import deleters, forward, shell
-from tensorlet.capi.bridge import Pointer
+from tensorlet.capi.bridge import Pointer, ffi
 
 _PREFIX = "TFE_Monitoring"
 
@@ -66,7 +66,8 @@ def _value(cell: Any) -> int:
 @shell(name="TFE_MonitoringStringGaugeCellValue")
 @shell(name="TFE_MonitoringSamplerCellValue")
 def _write_value(cell: Any, buffer: Pointer) -> None:
-    value = cell.value()
+    """Unlike most calls, these overwrite whatever the buffer holds."""
+    value, buffer.data = cell.value(), ffi.NULL
     values.write_buffer(buffer, value if isinstance(value, str) else value.SerializeToString())
 
 
