@@ -3,6 +3,7 @@
 It appends each result as it goes, and first one that says that the process died, for the case that it does.
 """
 
+import faulthandler
 import gc
 import importlib
 import pickle
@@ -33,7 +34,8 @@ def main(library: str, jobs: str, results: str) -> None:
         for job in pickle.loads(Path(jobs).read_bytes()):
             file.write(pickle.dumps((job.key, (None, None, "the process died"))))
             gc.freeze()
-            signal.alarm(60 if job.size in ("model", "tenfold") else 5)
+            signal.alarm(seconds := 60 if job.size in ("model", "tenfold") else 5)
+            faulthandler.dump_traceback_later(2 * seconds, exit=True)  # native code does not see the alarm
             _peak_bytes()
             before = _peak_bytes()
             try:
