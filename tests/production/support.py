@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -54,6 +55,7 @@ def run(scenario, *arguments, **changes):
 
 
 def main():
+    logging.getLogger("tensorflow").addFilter(lambda record: "retracing" not in record.getMessage())  # it goes by time
     module, name, arguments = json.loads(sys.argv[1])
     print(json.dumps(getattr(importlib.import_module(module), name)(*arguments)))
 

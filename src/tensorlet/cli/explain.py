@@ -23,8 +23,8 @@ def report(target: Target, options: Sequence[str], shapes: Sequence[str]) -> Rep
         target.caller(values)()  # An ordinary call says if the model could not be initialised.
         plan, arguments = target.plan(values)
         here = machine.current()
-        precision = {"asked": here.precision, "available": here.precision == "float32" or here.multiplies_bfloat16}
-        return {"inputs": described, "precision": precision, **dataclasses.asdict(plan.explain(arguments))}
+        is_ignored = here.precision != "float32" and not here.multiplies_bfloat16
+        return {"inputs": described, "precision_ignored": is_ignored, **dataclasses.asdict(plan.explain(arguments))}
 
 
 def _share(part: float, whole: float = 1.0) -> str:
@@ -90,7 +90,7 @@ def _render_step(number: int, step: Report) -> None:
 def render(report: Report, everything: bool = False) -> None:
     steps, regions = report["steps"], sum(step["kind"] == "region" for step in report["steps"])
     paragraph(", ".join(filter(None, [report["cpu"], report["isa"], f"{report['threads']} threads"])))
-    if not report["precision"]["available"]:
+    if report.get("precision_ignored"):
         line("This CPU has no bfloat16 products, so that precision changes nothing")
     if report["peak_multiply_adds"]:
         peak, bandwidth = report["peak_multiply_adds"] / 1e9, report["bandwidth"] / 1e9

@@ -8,7 +8,9 @@ from typing import Any
 
 _OPERATORS = "tensorlet.dropin._thin.operators"
 _HOMES = ("tensorlet.tf_functions.", _OPERATORS)
-_ALSO = {"case", "cond", "convert_to_tensor", "foldl", "foldr", "numpy_function", "py_function", "scan", "where"}
+_ALSO = {
+    "case", "cond", "convert_to_tensor", "foldl", "foldr", "numpy_function", "py_function", "scan", "tuple", "where",
+}  # fmt: skip
 _QUESTIONS = {
     "executing_eagerly", "get_static_value", "inside_function", "is_numeric_tensor", "is_symbolic_tensor", "is_tensor",
     "make_ndarray", "make_tensor_proto", "type_spec_from_value",

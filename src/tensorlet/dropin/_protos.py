@@ -12,18 +12,6 @@ from google.protobuf.message_factory import GetMessageClass
 
 from tensorlet.formats import messages
 
-_CODES = (
-    "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS PERMISSION_DENIED "
-    "RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED INTERNAL UNAVAILABLE DATA_LOSS "
-    "UNAUTHENTICATED"
-)
-
-
-def _error_codes(file: FileDescriptorProto) -> None:
-    file.package, codes = "tensorflow.error", file.enum_type.add(name="Code")
-    for number, name in enumerate(_CODES.split()):
-        codes.value.add(name=name, number=number)
-
 
 def _named_tensor(file: FileDescriptorProto) -> None:
     fields = file.message_type.add(name="NamedTensorProto").field
@@ -33,8 +21,9 @@ def _named_tensor(file: FileDescriptorProto) -> None:
     )
 
 
-_OWN_CONTENT = {"error_codes_pb2": _error_codes, "named_tensor_pb2": _named_tensor}
+_OWN_CONTENT = {"named_tensor_pb2": _named_tensor}
 """What Tensorlet has no use for itself, and so is not in `messages.proto`."""
+_ENUMS = {"types_pb2": "tensorflow.DataType", "error_codes_pb2": "tensorflow.error.Code"}
 
 
 def declare(module: str) -> dict[str, object]:
@@ -50,9 +39,7 @@ def declare(module: str) -> dict[str, object]:
     pool = descriptor_pool.Default()
     pool.AddSerializedFile(file.SerializeToString())
     added = pool.FindFileByName(path)
-    enums = list(added.enum_types_by_name.values())
-    if module.endswith(".types_pb2"):
-        enums.append(messages.POOL.FindEnumTypeByName("tensorflow.DataType"))
+    enums = [messages.POOL.FindEnumTypeByName(name) for stem, name in _ENUMS.items() if module.endswith(f".{stem}")]
     return {
         "DESCRIPTOR": added,
         **{name: GetMessageClass(message) for name, message in added.message_types_by_name.items()},
