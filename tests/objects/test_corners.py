@@ -71,3 +71,44 @@ def test_checkpoints_in_functions_and_their_views(tmp_path):
         yield root.inner.x.numpy(), view.descendants(), view.children(0), sorted(view.match(root))
 
     compare(program)
+
+
+@alike
+def test_a_dense_table_exports_the_buckets_of_removed_keys(tf):
+    table = tf.lookup.experimental.DenseHashTable(tf.int64, tf.int64, -1, 0, -5, initial_num_buckets=16)
+    table.insert(tf.constant([3, 4, 9], tf.int64), tf.constant([30, 40, 90], tf.int64))
+    table.remove(tf.constant([4, 9, 7], tf.int64))
+    table.insert(tf.constant([9], tf.int64), tf.constant([91], tf.int64))
+    yield table.export()
+
+
+def test_a_loaded_model_is_callable_only_if_it_was_and_joins_a_graph(tmp_path):
+    def program(tf):
+        root, folder = tf.Module(), str(tmp_path / tf.__name__)
+        root.x, root.y = tf.Variable(1.0, name="x"), tf.Variable(2.0, name="y", trainable=False)
+        tf.saved_model.save(root, folder)
+        yield callable(tf.saved_model.load(folder))
+        root.__call__ = traced(tf, lambda: root.x + 1, input_signature=[])
+        tf.saved_model.save(root, folder)
+        yield tf.saved_model.load(folder)()
+        v1 = tf.compat.v1
+        with tf.Graph().as_default(), v1.Session() as session:
+            model = tf.saved_model.load(folder)
+            session.run(v1.global_variables_initializer())
+            yield session.run([model.x, v1.global_variables(), v1.trainable_variables()])
+            yield sorted(tf.train.list_variables(v1.train.Saver().save(session, folder + "/kept")))
+
+    compare(program)
+
+
+@alike
+def test_shapes_that_a_graph_refuses_as_it_is_built(tf):
+    with tf.Graph().as_default():
+        yield failure(tf.nn.max_pool2d, tf.ones([1, 2, 2, 1]), 3, 1, "VALID")
+        yield failure(tf.nn.conv2d, tf.ones([1, 2, 2, 1]), tf.ones([3, 3, 1, 1]), 1, "VALID")
+        yield failure(tf.compat.v1.where, tf.ones([3], tf.bool), tf.ones([2, 3]), tf.ones([2, 3]))
+        yield failure(tf.strings.substr, ["ab", "cd"], [0, 1], [[1, 1]])
+        yield failure(tf.raw_ops.ExpandDims, input=1, axis=[0, 0])
+        yield failure(tf.raw_ops.UpperBound, sorted_inputs=[[1]], values=[1])
+    yield failure(tf.unravel_index, [1], [2**20, 2**20])
+    yield failure(tf.raw_ops.SparseSoftmax, sp_indices=[[0, 0]], sp_values=[1.0], sp_shape=[2, -1])

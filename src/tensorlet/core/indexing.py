@@ -13,6 +13,7 @@ from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import dispatch
 from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
+from tensorlet.core.shapes import Dimension
 from tensorlet.core.values import Tensor
 
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
@@ -75,7 +76,7 @@ def slice_operands(key: Any) -> tuple[list[Tensor], dict[str, int]]:
 
 
 def _bound(part: Any, default: int) -> Any:
-    if part is None:
+    if part is None or (isinstance(part, Dimension) and part.value is None):
         return default
     if isinstance(part, AnyTensor):
         tensor = part._as_tensor()

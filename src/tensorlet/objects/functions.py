@@ -402,8 +402,9 @@ def _note_trace(function: Function, began: float) -> None:
     if len(spans) == _FREQUENT and 2 * sum(end - start for start, end in spans) > spans[-1][1] - spans[0][0]:
         _recent_traces[code] = None
         logging.getLogger("tensorflow").warning(
-            f"{function.__name__} spent most of its last {_FREQUENT} new calls on retracing. To trace less often, "
-            "make the function once, pass tensors rather than Python numbers, or set reduce_retracing=True."
+            f"Tracing is expensive, and {function.__name__} spent most of its last {_FREQUENT} new calls on retracing. "
+            "To trace less often, make the function once, pass tensors rather than Python numbers, or set "
+            "reduce_retracing=True."
         )
 
 

@@ -69,3 +69,15 @@ def broadcast_partial(*shapes: TensorShape) -> TensorShape:
 
 def broadcasting(c: ShapeContext) -> TensorShape:
     return broadcast_partial(*c.shapes)
+
+
+def with_ranks(rule: ShapeRule, *ranks: int | None) -> ShapeRule:
+    """`rule`, for an op whose first inputs must have these ranks. None is any."""
+
+    def checked(c: ShapeContext) -> TensorShape | Sequence[TensorShape]:
+        for shape, rank in zip(c.shapes, ranks):
+            if rank is not None:
+                dims(shape, rank)
+        return rule(c)
+
+    return checked

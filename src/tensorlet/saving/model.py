@@ -31,7 +31,7 @@ from tensorlet.objects.variables import Variable, handle_of
 from tensorlet.runtime.devices.scoped_gpu import scoped_backend
 from tensorlet.runtime.plan.plans import Plan
 from tensorlet.runtime.plan.procedures import uncompiled
-from tensorlet.saving.restored import NotCallableError, RestoredObject, SavedCall
+from tensorlet.saving.restored import RestoredObject, SavedCall
 from tensorlet.saving.setup import asset_defs, asset_path
 from tensorlet.saving.signature import Signature, SignatureMap
 
@@ -212,12 +212,6 @@ class SavedModel(RestoredObject):
     def __dir__(self) -> Iterable[str]:
         return {*super().__dir__(), "variables", "trainable_variables"}
 
-    __call__ = SavedCall()
-
-    def _self_no_call(self, /, *args: Any, **kwargs: Any) -> Any:
-        message = "The model was saved without a traced `__call__`. Call one of model.signatures"
-        raise NotCallableError(None, None, f"{message}: {list(self.signatures)}")
-
     def __reduce__(self) -> tuple[Any, ...]:
         own = {name: value for name, value in self.__getstate__().items() if name != "signatures"}
         return root_of, (self._self_loader,), own
@@ -226,8 +220,14 @@ class SavedModel(RestoredObject):
         return f"<SavedModel {redacted(self._self_loader.source)!r} with signatures {list(self.signatures)}>"
 
 
+class CallableModel(SavedModel):
+    """One that was saved with a `__call__`. Programs ask `callable(model)` to choose between that and a signature."""
+
+    __call__ = SavedCall()
+
+
 def root_of(loader: Loader) -> SavedModel:
-    return loader.root() or SavedModel(loader)
+    return loader.root() or (CallableModel if "__call__" in loader.children(0) else SavedModel)(loader)
 
 
 signature_of = Loader.open_signature  # as the first release's pickles name it

@@ -11,6 +11,7 @@ from tensorlet import filesystem
 from tensorlet.base import errors
 from tensorlet.base.redaction import redacted
 from tensorlet.core.context import FromDisk
+from tensorlet.core.dispatch import state
 from tensorlet.filesystem import layouts
 from tensorlet.filesystem.paths import is_local, is_web, scheme_of, split_name
 from tensorlet.formats import messages
@@ -59,6 +60,9 @@ def load(export_dir: Any, tags: str | Collection[str] | None = None, options: An
         if "function_aliases" in model._self_loader.children(0):
             raise ValueError("The model has an attribute `function_aliases`, which its aliases would hide.")
         model.function_aliases = model._no_dependency(model._self_loader.function_aliases())
+    if state.graph is not None and not state.graph.building_function:
+        for variable in model._self_loader.variables(trainable_only=False):
+            state.graph.add_to_collections(["variables", *["trainable_variables"] * variable.trainable], variable)
     return model
 
 

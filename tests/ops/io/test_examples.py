@@ -107,16 +107,10 @@ def _(g):
 
 @record("DecodeJSONExample")
 def _(g):
-    def same_examples(got, want):
-        assert got[0].shape == want[0].shape
-        assert list(map(tf.train.Example.FromString, got[0].flat)) == list(
-            map(tf.train.Example.FromString, want[0].flat)
-        )
-
     texts = text([json_format.MessageToJson(tf.train.Example.FromString(one)) for one in examples(g, 4)])
     spelled = '{"features": {"feature": {"a": {"int64_list": {"value": [1, "2"]}}}}}'
     for x in (texts.reshape(2, 2), text("{}"), texts[:0], text([spelled])):
-        yield case(json_examples=x).compared_by(same_examples)
+        yield case(json_examples=x)
     for bad in ("{", '{"unknown": 1}', "[]"):
         yield rejects(json_examples=text([bad]))
 

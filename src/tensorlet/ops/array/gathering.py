@@ -206,6 +206,8 @@ def unravel_index(xp: Arrays, indices: Array, shape: Array) -> Array:
         raise invalid(f"dims must be positive, got {extents}")
     limits.check_rank(extents)
     total = math.prod(extents)
+    if isinstance(total, int) and total > np.iinfo(indices.dtype).max:
+        raise invalid(f"the product of dims {extents} overflows {indices.dtype}")
     ok = xp.cast(indices, INT64) < xp.scalar(total, INT64)
     xp.check(ok, lambda: invalid(f"{_first_failure(ok, indices)} is out of bounds for dims {extents}"))
     column = (len(extents), *[1] * indices.ndim)

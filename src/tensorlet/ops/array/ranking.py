@@ -36,7 +36,7 @@ from tensorlet.ops.calculus import (
 )
 from tensorlet.ops.checks import require_scalar, scalar_int
 from tensorlet.ops.math.reductions import place_of_extreme
-from tensorlet.ops.rules import UNKNOWN, dims, like, like_input
+from tensorlet.ops.rules import UNKNOWN, dims, like, like_input, with_ranks
 
 _WORTH_A_ROUTINE = 1 << 13
 _LINEAR_SEARCH = 16
@@ -171,7 +171,7 @@ def _not_below(value: Array, entry: Array) -> Array:
     return ~(value < entry)
 
 
-@op("LowerBound", "UpperBound", shape=like(1))
+@op("LowerBound", "UpperBound", shape=with_ranks(like(1), 2, 2))
 def bound(xp: Arrays, table: Array, values: Array, *, op_name: str) -> Array:
     if table.ndim != 2 or values.ndim != 2 or table.shape[0] != values.shape[0]:
         raise invalid(f"expected two matrices with as many rows, got {list(table.shape)} and {list(values.shape)}")

@@ -109,6 +109,8 @@ def reshape(xp: Arrays, x: Array, shape: Array) -> Array:
 
 def _expand_dims_shape(c: ShapeContext) -> TensorShape:
     shape = c.shapes[0]
+    if c.shapes[1].num_elements() not in (1, None):
+        raise invalid(f"the axis must be a tensor with a single value, not one of shape {c.shapes[1]}")
     if shape.rank is None:
         return UNKNOWN
     axis = constant_axis(c, 1, shape.rank + 1)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+import struct
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.formats import messages
+from tensorlet.formats.varints import varint
 from tensorlet.ops.checks import require_rank, scalar_item
 from tensorlet.ops.io import example_features, traced_features
 from tensorlet.ops.io.example_features import request
@@ -117,9 +119,26 @@ def parse_example(
     return results if op_name == "ParseExampleV2" else results[:4]
 
 
-@host_op(
-    "DecodeJSONExample", shape=like_input, lacks="Features come in order of key; TensorFlow keeps the JSON's order"
-)
+def _as_transcoded(example: Any, names: Iterable[str]) -> bytes:
+    """The bytes that TensorFlow makes of JSON: features in the order of `names`, and each number a field of its own."""
+
+    def nested(number: int, data: bytes) -> bytes:
+        return varint(number << 3 | 2) + varint(len(data)) + data
+
+    def entry(name: str) -> bytes:
+        feature = example.features.feature[name]
+        if feature.HasField("float_list"):
+            data = nested(2, b"".join(struct.pack("<Bf", 13, value) for value in feature.float_list.value))
+        elif feature.HasField("int64_list"):
+            data = nested(3, b"".join(b"\x08" + varint(value % 2**64) for value in feature.int64_list.value))
+        else:
+            data = feature.SerializeToString()
+        return nested(1, nested(1, name.encode()) + nested(2, data))
+
+    return nested(1, b"".join(map(entry, names))) if example.HasField("features") else b""
+
+
+@host_op("DecodeJSONExample", shape=like_input)
 def decode_json_example(context: Context, x: np.ndarray) -> np.ndarray:
     from google.protobuf import json_format
 
@@ -128,7 +147,8 @@ def decode_json_example(context: Context, x: np.ndarray) -> np.ndarray:
             parsed = json.loads(text)
             if not isinstance(parsed, dict):
                 raise TypeError("expected an object")
-            return json_format.ParseDict(parsed, messages.Example()).SerializeToString(deterministic=True)
+            example = json_format.ParseDict(parsed, messages.Example())
+            return _as_transcoded(example, (parsed.get("features") or {}).get("feature") or ())
         except (json_format.ParseError, ValueError, TypeError, RecursionError) as error:
             raise invalid(f"Error while parsing JSON {text[:100]!r}: {error}") from None
 

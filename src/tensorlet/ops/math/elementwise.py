@@ -350,7 +350,14 @@ def approximate_equal(xp: Arrays, x: Array, y: Array, *, tolerance: float) -> Ar
     return abs(x - y) <= tolerance
 
 
-@op("Select", shape=lambda c: c.shapes[1].merge_with(c.shapes[2]))
+def _select_shape(c: ShapeContext) -> TensorShape:
+    condition, shape = c.shapes[0], c.shapes[1].merge_with(c.shapes[2])
+    if condition.rank and shape.rank is not None:
+        condition.assert_is_compatible_with(shape[:1] if condition.rank == 1 else shape)
+    return shape
+
+
+@op("Select", shape=_select_shape)
 def select(xp: Arrays, condition: Array, yes: Array, no: Array) -> Array:
     """The condition is a scalar, a vector that picks rows, or of the operands' shape."""
     same_shapes(yes, no)

@@ -240,6 +240,11 @@ def _reduce_shape(c: ShapeContext) -> TensorShape | list[TensorShape]:
     return sparse_shapes(shape.rank) if c.op.endswith("Sparse") else shape
 
 
+def _check_dense_shape(shape: np.ndarray) -> None:
+    if min(extents := shape.tolist(), default=0) < 0 or math.prod(extents) >= 2**63:
+        raise invalid(f"the dense shape {extents} is negative, or has more elements than int64 can count")
+
+
 @host_op("SparseReduceSum", "SparseReduceMax", "SparseReduceSumSparse", "SparseReduceMaxSparse", shape=_reduce_shape)
 def sparse_reduce(
     context: Context,
@@ -252,6 +257,7 @@ def sparse_reduce(
     op_name: str,
 ) -> np.ndarray | tuple:
     check_sparse(indices, values, shape)
+    _check_dense_shape(shape)
     kept = np.ones(len(shape), bool)
     kept[[normal_axis(axis, len(shape)) for axis in axes.ravel().tolist()]] = False
     indices, shape = (indices * kept, np.where(kept, shape, 1)) if keep_dims else (indices[:, kept], shape[kept])
@@ -260,8 +266,6 @@ def sparse_reduce(
         indices, group = groups_of(indices)
         return indices, _reduce(function, values, group, len(indices)), shape
     extents = shape.tolist()
-    if min(extents, default=0) < 0:
-        raise invalid(f"input_shape must not be negative, got {extents}")
     return _reduce(function, values, flat_indices(indices, extents), math.prod(extents)).reshape(extents)
 
 
@@ -276,6 +280,7 @@ def _sparse_sum_gradient(op: Applied, g: Tensor) -> Gradients:
 def sparse_softmax(context: Context, indices: np.ndarray, values: np.ndarray, shape: np.ndarray) -> np.ndarray:
     """The result is in row-major order, whatever the order of `indices`."""
     check_sparse(indices, values, shape)
+    _check_dense_shape(shape)
     if len(shape) < 2:
         raise invalid(f"Input should have rank >= 2, but received shape {shape.tolist()}")
     indices, values = reorder(indices, NUMPY.widen(values))

@@ -243,6 +243,14 @@ class MutableTable(Table):
 class DenseTable(MutableTable):
     """TensorFlow's open-addressing table. Its checkpoints hold the buckets, so `export` lays them out as it would."""
 
+    def _clear(self) -> None:
+        super()._clear()
+        self._removed: dict[Any, np.ndarray] = {}
+        """The entries whose buckets still hold the deleted key."""
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        super().__setstate__({"_removed": {}} | fields)
+
     def __init__(
         self,
         name: str,
@@ -284,6 +292,17 @@ class DenseTable(MutableTable):
             super().insert(keys, values)
             while pending > self._buckets * self._load:
                 self._buckets *= 2
+                self._removed.clear()
+
+    def remove(self, keys: np.ndarray) -> None:
+        with self.lock:
+            self._batch_shape(keys)
+            present = [key for key in self._hashable(keys) if key in self._rows] if len(self._reserved) == 2 else []
+            values = self._values[[self._rows[key] for key in present]]
+            super().remove(keys)
+            if len(self._removed) > self._buckets:
+                self._removed.clear()
+            self._removed.update(zip(present, values))
 
     def restore(self, keys: np.ndarray, values: np.ndarray) -> None:
         if keys.shape[1:] != (self.key_shape or (1,)) or values.shape != (len(keys), *(self.value_shape or (1,))):
@@ -297,6 +316,11 @@ class DenseTable(MutableTable):
     def export(self) -> tuple[np.ndarray, np.ndarray]:
         with self.lock:
             (keys, values), size = super().export(), self._buckets
+            gone = [key for key in self._removed if key not in self._rows][: int(size * self._load) - len(self)]
+            values = np.concatenate(
+                [values, np.array([*map(self._removed.get, gone)], values.dtype).reshape(len(gone), *self.value_shape)]
+            )
+        count, keys = len(keys), np.concatenate([keys, np.array(gone, keys.dtype).reshape(len(gone), *self.key_shape)])
         keys = keys.reshape(len(keys), math.prod(self.key_shape))
         slots: dict[int, None] = {}
         for slot in (_bucket_hashes(keys) % U64(size)).tolist():
@@ -307,6 +331,7 @@ class DenseTable(MutableTable):
             slots[slot] = None
         key_buckets = filled((size, keys.shape[1]), keys.dtype, self._reserved[0])
         value_buckets = filled((size, math.prod(self.value_shape)), values.dtype)
+        keys[count:] = self._reserved[-1]
         key_buckets[list(slots)] = keys
         value_buckets[list(slots)] = values.reshape(len(keys), value_buckets.shape[1])
         return key_buckets, value_buckets

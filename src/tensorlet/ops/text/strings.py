@@ -176,7 +176,7 @@ def _(xp: Arrays, x: Array, pos: Array, length: Array, *, unit: str) -> Array:
     return native.substrings(xp, x, xp.cast(pos, INT64), xp.cast(length, INT64), Result(x.shape, object))[0]
 
 
-@host_op("Substr", shape=lambda c: broadcast_partial(c.shapes[0], c.shapes[1]))
+@host_op("Substr", shape=lambda c: broadcast_partial(c.shapes[0], c.shapes[1].merge_with(c.shapes[2])))
 def substr(context: Context, x: np.ndarray, pos: np.ndarray, length: np.ndarray, *, unit: str) -> np.ndarray:
     if pos.shape != length.shape:
         raise invalid(f"pos and len should have the same shape, got {list(pos.shape)} and {list(length.shape)}")
