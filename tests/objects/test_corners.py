@@ -112,3 +112,36 @@ def test_shapes_that_a_graph_refuses_as_it_is_built(tf):
         yield failure(tf.raw_ops.UpperBound, sorted_inputs=[[1]], values=[1])
     yield failure(tf.unravel_index, [1], [2**20, 2**20])
     yield failure(tf.raw_ops.SparseSoftmax, sp_indices=[[0, 0]], sp_values=[1.0], sp_shape=[2, -1])
+
+
+def test_python_state_in_checkpoints_and_printing_to_a_file(tmp_path):
+    def program(tf):
+        class Note(tf.train.experimental.PythonState):
+            text = "first"
+
+            def serialize(self):
+                return self.text
+
+            def deserialize(self, string_value):
+                self.text = string_value
+
+        root, prefix = tf.train.Checkpoint(note=Note()), tmp_path / tf.__name__
+        yield tf.train.list_variables(root.write(str(prefix)))
+        root.note.text = "second"
+        root.read(str(prefix)).assert_consumed()
+        for _ in range(2):
+            tf.print(tf.constant(root.note.text), 1, output_stream=f"file://{prefix}")
+        yield prefix.read_text()
+
+    compare(program)
+
+
+@alike
+def test_more_operands_that_are_not_dense(tf):
+    rows = tf.RaggedTensor.from_row_splits([1, 2, 3], tf.constant([0, 1, 3]))
+    yield tf.RaggedTensor.from_row_lengths(rows, [2, 0]), tf.RaggedTensor.from_value_rowids(rows, [0, 1])
+    sparse = tf.sparse.from_dense([[1, 0, 0]])
+    yield [failure(tf.debugging.assert_shapes, [(sparse, shape)]) for shape in (["N", 3], ["N", "N"])]
+    matrix = np.array([[1, 2j], [3, 4]])
+    operator = tf.linalg.LinearOperatorFullMatrix(matrix.T)
+    yield [tf.matmul(matrix, operator, adjoint_a=a, adjoint_b=b) for a in (False, True) for b in (False, True)]

@@ -11,6 +11,7 @@ __getattr__, __dir__, __all__ = _lazy_names(
         ),
         "tensorlet.objects.cluster_spec": "ClusterSpec",
         "tensorlet.objects.moving_averages": "ExponentialMovingAverage",
+        "tensorlet.objects.python_state": "experimental",
         "tensorlet.objects.tracking": "TrackableView",
         "tensorlet.saving.checkpoints.checkpoint_state": "checkpoints_iterator get_checkpoint_state latest_checkpoint",
         "tensorlet.saving.checkpoints.viewing": "CheckpointView",

@@ -64,7 +64,7 @@ class Operators(AnyTensor):
 class Reference:
     """Equal to another if both refer to the same object."""
 
-    __slots__ = ("_wrapped",)
+    __slots__ = ("__weakref__", "_wrapped")
 
     def __init__(self, wrapped: Any) -> None:
         self._wrapped = wrapped

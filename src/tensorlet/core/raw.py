@@ -13,7 +13,7 @@ from typing import Any
 
 from tensorlet.base import errors
 from tensorlet.core.conversion import as_tensor, first_tensor, small_integers
-from tensorlet.core.dispatch import dispatch
+from tensorlet.core.dispatch import dispatch, state
 from tensorlet.core.dtypes import DType, as_dtype, int32
 from tensorlet.core.operators import AnyTensor
 from tensorlet.core.signatures import Arg, OpSignature, signature
@@ -44,6 +44,7 @@ def _function(facts: OpSignature) -> Callable[..., Any]:
     indices = [_takes_own_int32(facts, arg, types.count(arg.type_attr) > 1) for arg in facts.inputs]
     coerce = lru_cache(256, typed=True)(facts.coerce_attr)
     integer_lists = {name for name, attr in facts.attrs.items() if attr.type == "list(int)"}
+    type_attrs = [name for name, attr in facts.attrs.items() if "type" in attr.type]
     is_flat = not any(arg.number_attr or arg.type_list_attr for arg in facts.inputs)
     all_tensors = [Tensor] * count if is_flat else None
 
@@ -76,7 +77,13 @@ def _function(facts: OpSignature) -> Callable[..., Any]:
 
     def run(*inputs: Any, name: str | None = None, **attrs: Any) -> Any:
         if attrs:
-            attrs = {key: canonical(key, value) for key, value in attrs.items() if value is not None}
+            try:
+                attrs = {key: canonical(key, value) for key, value in attrs.items() if value is not None}
+            except errors.InvalidArgumentError as error:
+                if state.graph is None:
+                    raise
+                kind = TypeError if any(f"'{key}'" in error.message for key in type_attrs) else ValueError
+                raise kind(error.message) from None
         if [*map(type, inputs)] == all_tensors:
             tensors = [*inputs]
         else:

@@ -114,13 +114,20 @@ class Tensor(Operators):
         return bool(self._array())
 
     def __int__(self) -> int:
-        return int(self._array().item())
+        return int(self._item())
 
     def __float__(self) -> float:
-        return float(self._array().item())
+        return float(self._item())
 
     def __complex__(self) -> complex:
-        return complex(self._array().item())
+        return complex(self._item())
+
+    def _item(self) -> Any:
+        if (array := self._array()).size != 1:
+            raise TypeError(
+                f"Only a tensor with one element converts to a Python number, not one of shape {self.shape}."
+            )
+        return array.item()
 
     def __index__(self) -> int:
         return operator.index(self._array())

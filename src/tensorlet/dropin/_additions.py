@@ -77,7 +77,10 @@ def set_log_device_placement(enabled: bool) -> None:
 ADDITIONS: dict[str, dict[str, Any]] = {
     "": {"__version__": _VERSION, "__git_version__": _GIT_VERSION, "VERSION": _VERSION},
     "autograph": {"set_verbosity": _no_effect},
-    "config": {"experimental_run_functions_eagerly": _config("run_functions_eagerly")},
+    "config": {
+        "experimental_functions_run_eagerly": _config("functions_run_eagerly"),
+        "experimental_run_functions_eagerly": _config("run_functions_eagerly"),
+    },
     "config.experimental": {
         "VirtualDeviceConfiguration": _config("LogicalDeviceConfiguration"),
         "enable_op_determinism": Determinism.enable,

@@ -34,7 +34,9 @@ def _unversioned(path: str) -> str:
 
 
 def _is_out_of_scope(path: str) -> bool:
-    return _unversioned(path).partition(".")[0] in OUT_OF_SCOPE
+    """Version 1's losses and metrics are its own, where version 2's are Keras's."""
+    first = _unversioned(path).partition(".")[0]
+    return first in OUT_OF_SCOPE and not (first in ("losses", "metrics") and path.startswith("compat.v1."))
 
 
 def _imported(reference: str) -> Any:

@@ -15,7 +15,6 @@ OUT_OF_SCOPE = {
     "lite": "TensorFlow Lite. Use the model's SavedModel, or the ai-edge-litert package",
     "estimator": "Estimators, although tf.saved_model.load runs the models that they exported",
     "layers": "version 1's layers. As in TensorFlow, they come from tf-keras, with TF_USE_LEGACY_KERAS=1",
-    "mixed_precision": "model-building libraries",
     **dict.fromkeys(["dtensor", "tpu"], "DTensor and TPUs"),
     "types": "TensorFlow's classes for annotations",
     "__operators__": "TensorFlow's private modules",
@@ -44,7 +43,7 @@ _ABSENT = {
     ),
     "distribute.experimental.coordinator": "PerWorkerValues",
     "profiler.experimental": "client server",
-    "summary": "FileWriterCache SessionLog SummaryDescription get_summary_description initialize tensor_summary",
+    "summary": "FileWriterCache SessionLog SummaryDescription get_summary_description initialize",
 }
 """What Tensorlet lacks of modules that it has in part."""
 _ABSENT_PATHS = tuple(f"{module}.{name}." for module, names in _ABSENT.items() for name in names.split())

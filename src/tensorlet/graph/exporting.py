@@ -8,11 +8,35 @@ from typing import Any
 
 from tensorlet.base import errors
 from tensorlet.core.arrays import invalid
-from tensorlet.core.signatures import FuncRef, signature
+from tensorlet.core.signatures import FuncRef, OpSignature, signature
 from tensorlet.formats import messages
 from tensorlet.graph import attr_values
 from tensorlet.graph.form import JIT_ATTR, Function, Graph, Node, Output
 from tensorlet.graph.pruning import needed_nodes
+
+
+def export_signature(facts: OpSignature, **fields: Any) -> Any:
+    """An OpDef, without descriptions."""
+    result = messages.OpDef(name=facts.name, is_stateful=facts.stateful, **fields)
+    for args, target in ((facts.inputs, result.input_arg), (facts.outputs, result.output_arg)):
+        for arg in args:
+            target.add(
+                name=arg.name,
+                type=arg.type.as_datatype_enum if arg.type else 0,
+                type_attr=arg.type_attr,
+                number_attr=arg.number_attr,
+                type_list_attr=arg.type_list_attr,
+                is_ref=arg.is_ref,
+            )
+    for attr in facts.attrs.values():
+        added = result.attr.add(
+            name=attr.name, type=attr.type, has_minimum=attr.minimum is not None, minimum=attr.minimum
+        )
+        if attr.has_default:
+            attr_values.encode(attr.default, added.default_value)
+        if attr.allowed is not None:
+            attr_values.encode(attr.allowed, added.allowed_values)
+    return result
 
 
 def export_graph(graph: Graph) -> Any:

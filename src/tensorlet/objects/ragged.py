@@ -63,6 +63,11 @@ def _partition(value: Any, like: Any = None, rank: int = 1) -> Tensor:
     return convert_to_tensor(cast(tensor, dtype))
 
 
+def _rows_like(partition: Any, values: Any) -> Any:
+    """What sets the type of a partition: itself if it has one, and else the rows of the values."""
+    return partition if isinstance(partition, AnyTensor | np.ndarray) else getattr(values, "row_splits", None)
+
+
 def is_ragged(x: Any) -> bool:
     """Whether this is a ragged tensor, or the arrays of one."""
     return isinstance(x, RaggedTensor | RaggedTensorValue)
@@ -125,7 +130,8 @@ class RaggedTensor(CompositeTensor):
         cls, values: Any, row_splits: Any, name: str | None = None, validate: bool = True
     ) -> RaggedTensor:
         """Rows that start and end at `row_splits`."""
-        values, row_splits = _values(values), _partition(row_splits)
+        values = _values(values)
+        row_splits = _partition(row_splits, _rows_like(row_splits, values))
         if isinstance(values, RaggedTensor) and values.row_splits.dtype is not row_splits.dtype:
             raise ValueError(f"The rows are described in {row_splits.dtype.name}, unlike those of the values.")
         message = "row_splits must be a vector that rises from 0 to the number of values, not"
@@ -148,21 +154,23 @@ class RaggedTensor(CompositeTensor):
         cls, values: Any, row_lengths: Any, name: str | None = None, validate: bool = True
     ) -> RaggedTensor:
         """Rows of the given lengths."""
-        return cls.from_row_splits(values, ops.Pad(ops.Cumsum(_partition(row_lengths), 0), [[1, 0]]), validate=validate)
+        lengths = _partition(row_lengths, _rows_like(row_lengths, values))
+        return cls.from_row_splits(values, ops.Pad(ops.Cumsum(lengths, 0), [[1, 0]]), validate=validate)
 
     @classmethod
     def from_row_limits(
         cls, values: Any, row_limits: Any, name: str | None = None, validate: bool = True
     ) -> RaggedTensor:
         """Rows that end at `row_limits`."""
-        return cls.from_row_splits(values, ops.Pad(_partition(row_limits), [[1, 0]]), validate=validate)
+        limits = _partition(row_limits, _rows_like(row_limits, values))
+        return cls.from_row_splits(values, ops.Pad(limits, [[1, 0]]), validate=validate)
 
     @classmethod
     def from_row_starts(
         cls, values: Any, row_starts: Any, name: str | None = None, validate: bool = True
     ) -> RaggedTensor:
         """Rows that start at `row_starts`."""
-        values, starts = _values(values), _partition(row_starts)
+        values, starts = _values(values), _partition(row_starts, _rows_like(row_starts, values))
         return cls.from_row_splits(
             values, ops.ConcatV2([starts, [count_rows(values, starts.dtype)]], 0), validate=validate
         )
@@ -172,10 +180,11 @@ class RaggedTensor(CompositeTensor):
         cls, values: Any, value_rowids: Any, nrows: Any = None, name: str | None = None, validate: bool = True
     ) -> RaggedTensor:
         """Puts each value in the row that `value_rowids`, which are sorted, gives for it."""
-        ids = _partition(value_rowids)
+        ids = _partition(value_rowids, _rows_like(value_rowids, values))
         least = ops.Maximum(ops.Max(ids, 0), -1) + 1
         nrows = least if nrows is None else _partition(nrows, ids, 0)
         if validate:
+            nrows = ensure(nrows, nrows >= 0, "nrows must not be negative, but is", nrows)
             ids = ensure(ids, ops.Pad(ids, [[1, 0]])[:-1] <= ids, "value_rowids must rise from 0 or more, not", ids)
             nrows = ensure(nrows, nrows >= least, "nrows must exceed every row's number, but is", nrows)
         return cls.from_row_lengths(values, ops.UnsortedSegmentSum(ops.OnesLike(ids), ids, nrows), validate=validate)

@@ -62,7 +62,7 @@ def load(export_dir: Any, tags: str | Collection[str] | None = None, options: An
         model.function_aliases = model._no_dependency(model._self_loader.function_aliases())
     if state.graph is not None and not state.graph.building_function:
         for variable in model._self_loader.variables(trainable_only=False):
-            state.graph.add_to_collections(["variables", *["trainable_variables"] * variable.trainable], variable)
+            state.graph.add_to_collection("variables", variable)  # as in TensorFlow, none is listed as trainable
     return model
 
 

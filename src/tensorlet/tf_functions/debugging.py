@@ -18,9 +18,11 @@ from tensorlet.core.operators import AnyTensor
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects import nest
+from tensorlet.objects.graphs.ordering import group
 from tensorlet.objects.ragged import broadcast, is_ragged, ragged_or_dense
+from tensorlet.objects.sparse import SparseTensor
 from tensorlet.tf_functions import strings
-from tensorlet.tf_functions.operands import DTypeLike, TensorLike, also_ragged, axes_of, extent, is_composite, known
+from tensorlet.tf_functions.operands import DTypeLike, TensorLike, also_ragged, axes_of, is_composite, known
 
 
 def Assert(condition: TensorLike, data: TensorLike, summarize: Any = None, name: str | None = None) -> Any:
@@ -132,11 +134,22 @@ def assert_near(
     return _check(abs(x - y) <= tolerance, "x near y", [x, y], message, summarize, name)
 
 
+def _sizes(x: Any) -> Tensor:
+    return ops.Cast(x.dense_shape, DstT=dtypes.int32) if isinstance(x, SparseTensor) else ops.Shape(x)
+
+
+def _as_rank(rank: TensorLike) -> Tensor:
+    tensor = as_tensor(rank, dtype_hint=dtypes.int32)
+    assert_type(tensor, dtypes.int32)
+    tensor.shape.assert_has_rank(0)
+    return tensor
+
+
 def _rank(x: TensorLike, holds: Callable[[Any], Any], claim: str, message: str | None, name: str | None) -> Any:
     x = x if is_composite(x) else as_tensor(x)
     rank = x.shape.rank
     if rank is None:
-        return _check(holds(ops.Rank(x)), f"rank {claim}", [ops.Shape(x)], message, None, name)
+        return _check(holds(ops.Size(_sizes(x))), f"rank {claim}", [_sizes(x)], message, None, name)
     answer = as_tensor(holds(as_indices(rank)))
     if known(answer) is False:
         raise ValueError(f"{message or ''} The tensor must have rank {claim}, but has the shape {x.shape}.".lstrip())
@@ -145,17 +158,17 @@ def _rank(x: TensorLike, holds: Callable[[Any], Any], claim: str, message: str |
 
 def assert_rank(x: TensorLike, rank: TensorLike, message: str | None = None, name: str | None = None) -> Any:
     """Asserts the number of axes."""
-    return _rank(x, lambda actual: ops.Equal(actual, rank), f"{rank}", message, name)
+    return _rank(x, lambda actual: ops.Equal(actual, _as_rank(rank)), f"{rank}", message, name)
 
 
 def assert_rank_at_least(x: TensorLike, rank: TensorLike, message: str | None = None, name: str | None = None) -> Any:
     """Asserts a least number of axes."""
-    return _rank(x, lambda actual: actual >= rank, f"at least {rank}", message, name)
+    return _rank(x, lambda actual: actual >= _as_rank(rank), f"at least {rank}", message, name)
 
 
 def assert_rank_in(x: TensorLike, ranks: TensorLike, message: str | None = None, name: str | None = None) -> Any:
     """Asserts that the number of axes is one of `ranks`."""
-    return _rank(x, lambda actual: ops.Any(ops.Equal(actual, list(ranks)), 0), f"in {ranks}", message, name)
+    return _rank(x, lambda actual: ops.Any(ops.Equal(actual, [*map(_as_rank, ranks)]), 0), f"in {ranks}", message, name)
 
 
 def assert_scalar(tensor: TensorLike, message: str | None = None, name: str | None = None) -> None:
@@ -178,28 +191,30 @@ def assert_integer(x: TensorLike, message: str | None = None, name: str | None =
 
 def assert_shapes(
     shapes: TensorLike, data: Any = None, summarize: Any = None, message: str | None = None, name: str | None = None
-) -> None:
+) -> Any:
     """Checks pairs of a tensor and its extents. A symbol means one extent throughout; None and "." mean any."""
     bound: dict[Any, Any] = {}
+    checks = []
     for x, wanted in shapes.items() if isinstance(shapes, dict) else shapes:
-        x, wanted = as_tensor(x), list(wanted)
+        x, wanted = x if isinstance(x, SparseTensor) else as_tensor(x), list(wanted)
         if wanted and (wanted[0] is Ellipsis or wanted[0] == "*"):
             wanted = wanted[1:]
-            assert_rank_at_least(x, len(wanted), message)
+            checks.append(assert_rank_at_least(x, len(wanted), message))
         elif x.shape.num_elements() == 1 and len(wanted) <= 1 and len(x.shape) <= 1:  # a scalar counts as one element
-            x = ops.Reshape(x, [1])
+            x = ops.Fill([1], 0)
         else:
-            assert_rank(x, len(wanted), message)
+            checks.append(assert_rank(x, len(wanted), message))
         for axis, symbol in enumerate(wanted, -len(wanted)):
             if symbol is None or symbol == ".":
                 continue
-            actual = extent(x, axis)
+            actual = _sizes(x)[axis] if x.shape[axis] is None else x.shape[axis]
             expected = int(symbol) if str(symbol).isdigit() else bound.setdefault(symbol, actual)
             complaint = f"{message or ''} A tensor of shape {x.shape} does not fit {wanted}".lstrip()
             if isinstance(actual, Tensor) or isinstance(expected, Tensor):
-                Assert(ops.Equal(actual, expected), data or [complaint, ops.Shape(x)], summarize, name)
+                checks.append(Assert(ops.Equal(actual, expected), data or [complaint, _sizes(x)], summarize, name))
             elif actual != expected:
                 raise ValueError(f"{complaint}: {symbol} is {expected}.")
+    return group(checks)
 
 
 @also_ragged
@@ -249,7 +264,7 @@ def print(*inputs: Any, **kwargs: Any) -> Any:
     stream, summarize, sep, end, name = (options | kwargs).values()
     stream = "stderr" if stream is sys.stderr else "stdout" if stream is sys.stdout else stream
     if not isinstance(stream, str):
-        raise ValueError(f"`output_stream` must be sys.stderr, the default, or sys.stdout, not {stream!r}.")
+        raise ValueError(f"`output_stream` must be sys.stderr, sys.stdout or 'file://PATH', not {stream!r}.")
     tensors: list[Any] = []
 
     def with_gaps(leaf: TensorLike) -> Any:

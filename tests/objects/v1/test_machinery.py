@@ -178,3 +178,44 @@ def test_metrics_over_two_batches(tf, session, _):
         truth, *others = abs(numbers(3, 20, seed=seed))
         yield [*map(np.array, session.run(updates, dict(zip([labels, scores, weights], [truth.round(), *others]))))]
     yield [*map(np.array, session.run(values))], [variable.name for variable in tf.local_variables()[:4]]
+
+
+@in_session
+def test_a_loss_scale_skips_bad_steps(tf, session, _):
+    x, factor = tf.Variable([1.0, 2.0], name="x"), tf.placeholder(tf.float32, [])
+    scale = tf.mixed_precision.DynamicLossScale(4, increment_period=2)
+    optimizer = tf.mixed_precision.MixedPrecisionLossScaleOptimizer(tf.train.MomentumOptimizer(0.5, 0.5), scale)
+    step = optimizer.minimize(tf.reduce_sum(x) * factor, tf.train.get_or_create_global_step())
+    session.run(tf.global_variables_initializer())
+    for value in 1, 1, np.inf, 1, np.nan, np.nan, np.nan, np.nan:
+        session.run(step, {factor: value})
+        yield session.run([x, scale(), tf.train.get_global_step()])
+
+
+@in_session
+def test_a_meta_graph_imported_in_a_name_scope(tf, session, folder):
+    session.run(tf.Variable(3.0, name="x").initializer)
+    prefix = tf.train.Saver().save(session, str(folder / "model"))
+    with tf.Session(graph=tf.Graph()) as other:
+        with tf.name_scope("inner"):
+            saver = tf.train.import_meta_graph(prefix + ".meta")
+        saver.restore(other, prefix)
+        yield other.run({variable.name: variable for variable in tf.global_variables()})
+
+
+@in_session
+def test_checks_of_a_whole_graph_and_of_shapes(tf, session, _):
+    x = tf.placeholder(tf.float32, [None])
+    yield tf.math.log(x).op.op_def.name, failure(tf.raw_ops.BatchToSpace, input=x, crops=[[0]], block_size=1)
+    for check in tf.add_check_numerics_ops(), tf.debugging.assert_shapes([(x, [2])]):
+        yield failure(session.run, check, {x: [1, 2]}), failure(session.run, check, {x: [0]})
+    yield failure(tf.split, tf.ones(4), 3), failure(tf.batch_to_space_nd, tf.ones([3, 2, 1]), [2], [[0, 0]])
+
+
+@in_session
+def test_a_file_writer_describes_a_tag_once(tf, session, folder):
+    summary = session.run(tf.summary.tensor_summary("t", [1, 2], "two numbers"))
+    with tf.summary.FileWriter(str(folder)) as writer:
+        writer.add_summary(summary, 1), writer.add_summary(summary, 2)
+    events = [event for event in tf.train.summary_iterator(str(*folder.iterdir())) if event.step]
+    yield [event.summary.value[0].metadata.summary_description for event in events]

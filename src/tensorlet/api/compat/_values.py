@@ -41,3 +41,7 @@ def path_to_str(path: Any) -> Any:
 
 def dimension_value(dimension: Any) -> int | None:
     return getattr(dimension, "value", dimension)
+
+
+def dimension_at_index(shape: Any, index: int) -> Any:
+    return shape.dims[index] if shape else type(shape)([None]).dims[0]

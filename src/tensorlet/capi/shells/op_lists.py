@@ -16,6 +16,7 @@ from tensorlet.core.dtypes import DType, as_dtype
 from tensorlet.core.signatures import OpSignature
 from tensorlet.formats import messages
 from tensorlet.graph import attr_values
+from tensorlet.graph.exporting import export_signature
 from tensorlet.runtime.plugins.definitions import DEFINED
 from tensorlet.runtime.plugins.kernels import KERNELS, is_built_in
 
@@ -28,27 +29,7 @@ def known_signature(op: str) -> OpSignature:
 
 
 def op_def(signature: OpSignature) -> Any:
-    """An OpDef, without descriptions."""
-    result = messages.OpDef(name=signature.name, is_stateful=signature.stateful, **DEFINED.get(signature.name, {}))
-    for args, target in ((signature.inputs, result.input_arg), (signature.outputs, result.output_arg)):
-        for arg in args:
-            target.add(
-                name=arg.name,
-                type=arg.type.as_datatype_enum if arg.type else 0,
-                type_attr=arg.type_attr,
-                number_attr=arg.number_attr,
-                type_list_attr=arg.type_list_attr,
-                is_ref=arg.is_ref,
-            )
-    for attr in signature.attrs.values():
-        added = result.attr.add(
-            name=attr.name, type=attr.type, has_minimum=attr.minimum is not None, minimum=attr.minimum
-        )
-        if attr.has_default:
-            attr_values.encode(attr.default, added.default_value)
-        if attr.allowed is not None:
-            attr_values.encode(attr.allowed, added.allowed_values)
-    return result
+    return export_signature(signature, **DEFINED.get(signature.name, {}))
 
 
 def kernel_list(ops: Iterable[str]) -> Any:

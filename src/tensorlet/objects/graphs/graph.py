@@ -308,6 +308,7 @@ class Graph(GraphScopes):
 
     def as_graph_element(self, obj: Any, allow_tensor: bool = True, allow_operation: bool = True) -> Any:
         """The tensor (`x:0`) or operation (`x`) of this graph that `obj` is or names."""
+        obj = obj._as_graph_element() if hasattr(obj, "_as_graph_element") else obj
         if isinstance(obj, str | bytes):
             name = as_text(obj)
             if ":" in name and not allow_tensor:
@@ -319,7 +320,6 @@ class Graph(GraphScopes):
                 return find_tensor(self, name) if ":" in name else operation
             except errors.NotFoundError as error:
                 raise KeyError(error.message) from None
-        obj = obj._as_graph_element() if hasattr(obj, "_as_graph_element") else obj
         if not (isinstance(obj, SymbolicTensor) and allow_tensor) and not (
             isinstance(obj, Operation) and allow_operation
         ):

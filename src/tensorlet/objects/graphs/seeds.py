@@ -40,6 +40,12 @@ def _global_seed(graph: Any) -> int | None:
     return _Eager.seed
 
 
+def get_seed(op_seed: int | None) -> tuple[int | None, int | None]:
+    """The two seeds that an op with this one would get, or None twice if there is no seed at all."""
+    first, second = seed_attrs(op_seed).values()
+    return (first, second) if first or second else (None, None)
+
+
 def seed_attrs(op_seed: int | None) -> dict[str, int]:
     """The `seed` and `seed2` of a random op. Two zeros ask for an unpredictable stream."""
     graph = state.graph

@@ -17,11 +17,11 @@ from tensorlet.base.timeouts import interruptible
 from tensorlet.core.dispatch import State
 from tensorlet.core.dtypes import DType
 from tensorlet.core.shapes import TensorShape
-from tensorlet.core.signatures import as_bytes
+from tensorlet.core.signatures import as_bytes, signature
 from tensorlet.core.tensors import Tensor
 from tensorlet.formats import messages, tensor_proto
 from tensorlet.graph import attr_values
-from tensorlet.graph.exporting import Exporter, spelled
+from tensorlet.graph.exporting import Exporter, export_signature, spelled
 from tensorlet.graph.facts import Fact
 from tensorlet.graph.form import Node, Output
 
@@ -71,6 +71,12 @@ class Operation:
         node_def = messages.NodeDef()
         self._write(node_def, Exporter(self.graph._form.library))
         return node_def
+
+    @property
+    def op_def(self) -> Any:
+        """An OpDef, without descriptions. That of a call is its function's signature."""
+        facts = signature(self.type)
+        return self.graph._importer.library.defs[self.type].signature if facts is None else export_signature(facts)
 
     def _write(self, node_def: Any, exporter: Exporter) -> None:
         if self._def is None:

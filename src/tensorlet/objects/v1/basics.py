@@ -60,6 +60,10 @@ def graph_of(values: Any) -> AbstractContextManager[Any]:
 @contextmanager
 def name_scope(name: str | None, default_name: str | None = None, values: Any = None) -> Iterator[str]:
     """Outside graphs it prefixes both eager variables and the nodes of the default graph."""
+    if not isinstance(default_name, str | None):
+        raise TypeError(f"`default_name` must be a string, not {default_name!r}. Pass tensors as `values=`.")
+    if name is None and default_name is None and values is not None:
+        raise ValueError("With `values`, give `name` or `default_name`.")
     name = default_name if name is None else name
     with (
         graph_of(values),
@@ -67,6 +71,30 @@ def name_scope(name: str | None, default_name: str | None = None, values: Any = 
         ordering.name_scope(name or "") if state.graph is None else nullcontext(),
     ):
         yield scope
+
+
+def resource_variables_enabled() -> bool:
+    """New variables are always resource variables."""
+    return True
+
+
+def enable_resource_variables() -> None:
+    """They cannot be disabled, so this is never needed."""
+
+
+def op_scope(values: Any, name: str | None, default_name: str | None = None) -> AbstractContextManager[str]:
+    return name_scope(name, default_name, values)
+
+
+def add_check_numerics_ops() -> Any:
+    """An operation that checks every float tensor of the default graph for NaN and infinity."""
+    if state.graph is None:
+        raise RuntimeError("Only the tensors of a graph can be checked in this way.")
+    checks: list[Tensor] = []
+    for tensor in [x for op in state.graph.get_operations() for x in op.outputs if x.dtype.is_floating]:
+        with ordering.control_dependencies(checks[-1:]):  # so that the first bad tensor is the one named
+            checks.append(ops.CheckNumerics(tensor, message=tensor.name))
+    return group(checks)
 
 
 def colocate_with(op: Any, ignore_existing: bool = False) -> AbstractContextManager[None]:

@@ -259,7 +259,7 @@ def import_graph_def(
 def _import_in_scopes(graph: Graph, graph_def: Any, given: Mapping, wanted: list[str], name: str) -> ImportResults:
     options = ImportOptions(uniquify_names=True, uniquify_prefix=True, validate_colocation=False, strict=False)
     if name:
-        options.prefix = graph.unique_name(name.rstrip("/"), mark_as_used=False)
+        options.prefix = name[:-1] if name.endswith("/") else graph.unique_name(name, mark_as_used=False)
     options.control_dependencies = [graph._operation(node.name) for node in graph._entered.control]
     options.return_tensors = [port_of(text) for text in wanted if ":" in text]
     options.return_operations = [text for text in wanted if ":" not in text]

@@ -113,7 +113,8 @@ def _split_shape(c: ShapeContext) -> TensorShape:
     shape = c.shapes[1]
     if shape.rank is None or (axis := constant_axis(c, 0, shape.rank)) is None:
         return unknown_shape(shape.rank)
-    extent = shape[axis]
+    if (extent := shape[axis]) is not None and extent % c.num_outputs:
+        raise invalid(f"cannot split an extent of {extent} evenly into {c.num_outputs} parts")
     return TensorShape([*shape[:axis], None if extent is None else extent // c.num_outputs, *shape[axis + 1 :]])
 
 

@@ -104,9 +104,19 @@ def _batch_move_shape(c: ShapeContext) -> TensorShape:
     general = c.op.endswith("ND")
     shape = c.shapes[0] if general else TensorShape(dims(c.shapes[0], 4))
     blocks = constant_ints(c, 1) if general else [c.attrs["block_size"]] * 2
-    if shape.rank is None or blocks is None or min(blocks, default=1) < 1:
-        return unknown_shape(shape.rank)
+    if blocks is None:
+        count = dims(c.shapes[1], 1)[0]
+        return unknown_shape(shape.rank) if count is None else unknown_shape(count + 1) + shape[count + 1 :]
+    if min(blocks, default=1) < 1:
+        raise invalid(f"the block shape must be positive, got {blocks}")
+    c.shapes[-1].assert_is_compatible_with([len(blocks), 2])
+    if shape.with_rank_at_least(len(blocks) + 1).rank is None:
+        return shape
     widths, result, to_batch = constant_ints(c, len(c.shapes) - 1), shape.as_list(), c.op.startswith("Space")
+    if min(widths or [0]) < 0:
+        raise invalid(f"paddings and crops must not be negative, got {widths}")
+    if result[0] is not None and not to_batch and result[0] % math.prod(blocks):
+        raise invalid(f"the batch of {result[0]} is not divisible by the product of the block shape {blocks}")
     if result[0] is not None:
         result[0] = result[0] * math.prod(blocks) if to_batch else result[0] // math.prod(blocks)
     for axis, block in enumerate(blocks, 1):
@@ -114,6 +124,8 @@ def _batch_move_shape(c: ShapeContext) -> TensorShape:
             result[axis] = None
         else:
             margin = sum(widths[2 * axis - 2 : 2 * axis])
+            if to_batch and (extent + margin) % block:
+                raise invalid(f"the padded extent {extent + margin} is not divisible by its block, {block}")
             result[axis] = (extent + margin) // block if to_batch else extent * block - margin
     return TensorShape(result)
 

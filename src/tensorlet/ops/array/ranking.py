@@ -103,7 +103,12 @@ def top_k(xp: Arrays, x: Array, count: Array = None, *, k: int = 0) -> tuple[Arr
 
 
 @traced("ApproxTopK")
-@op("ApproxTopK", shape=_top_k_shape, ignores=["recall_target", "reduction_input_size_override"])
+@op(
+    "ApproxTopK",
+    shape=_top_k_shape,
+    ignores=["recall_target", "reduction_input_size_override", "aggregate_to_topk"],
+    lacks="It gives exactly `k` results, where without `aggregate_to_topk` TensorFlow may give more candidates.",
+)
 def approximate_top_k(xp: Arrays, x: Array, *, k: int, reduction_dimension: int, is_max_k: bool) -> list[Array]:
     """Exact, as it is in TensorFlow on a CPU."""
     found = _best(xp, xp.moveaxis(x, reduction_dimension, -1), k, is_max_k)

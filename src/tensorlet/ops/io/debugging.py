@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet import filesystem
 from tensorlet.base import listening
 from tensorlet.core.arrays import Array, Arrays, invalid
 from tensorlet.core.context import Context
@@ -80,12 +81,18 @@ def print_and_pass(context: Context, x: Any, data: list[Any], *, message: str, f
 gradient("Print", sparse=True)(lambda op, g: g)
 
 
-@host_op("PrintV2", shape=scalar, limits={"output_stream": ("stdout", "stderr", *_LEVELS)})
+@host_op("PrintV2", shape=scalar)
 def print_text(context: Context, text: np.ndarray, *, output_stream: str, end: str) -> None:
     line = scalar_item(text, "input").decode(errors="backslashreplace")
-    if listening.tell(line + end):
-        return
-    if output_stream in _LEVELS:
+    if output_stream.startswith("file://"):
+        path = context.files.check(output_stream.removeprefix("file://"), write=True)
+        with filesystem.for_path(path).open(path, "ab") as file:
+            file.write((line + end).encode())
+    elif output_stream not in ("stdout", "stderr", *_LEVELS):
+        raise invalid(f"output_stream must be stdout, stderr, log(info) or the like, or file://PATH: {output_stream!r}")
+    elif listening.tell(line + end):
+        pass
+    elif output_stream in _LEVELS:
         logging.getLogger("tensorlet").log(_LEVELS[output_stream], "%s", line)
     else:
         print(line, end=end, file=getattr(sys, output_stream), flush=True)

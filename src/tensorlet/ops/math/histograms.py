@@ -80,6 +80,7 @@ def ragged_bincount(
     ends = splits[1:]
     steps = xp.scatter("sum", xp.zeros((values.size,), INT64), ends, xp.full(ends.shape, 1, INT64))
     rows = xp.reshape(xp.scan("sum", steps, 0), values.shape)
+    weights = xp.reshape(weights, values.shape) if weights.size == values.size else weights
     return _tally(xp, values, size, weights, binary_output, (rows, ends.shape[0]))
 
 

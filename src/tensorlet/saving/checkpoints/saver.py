@@ -204,6 +204,8 @@ class Saver:
         if os.path.basename(prefix) == state_name and not definition.sharded:
             raise ValueError(f"The checkpoint {redacted(prefix)!r} would have the name of the state file.")
         if not (self._entries or definition.save_tensor_name):
+            if write_meta_graph and not self._is_eager:
+                self.export_meta_graph(f"{prefix}.{meta_graph_suffix}", graph=sess.graph)
             return None
         with publishing_checkpoint(prefix, index_last=False) as staged, saver_prefix(staged, write=True):
             if self._is_eager:

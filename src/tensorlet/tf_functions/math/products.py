@@ -32,6 +32,7 @@ from tensorlet.tf_functions.operands import (
     product,
     rank_of,
     sizes_of,
+    swapped_with_last,
 )
 
 
@@ -93,6 +94,11 @@ def matmul(
             if transpose_a or transpose_b:
                 raise ValueError("A linear operator can be adjoint, but not transposed.")
             return a.matmul(b, adjoint=adjoint_a, adjoint_arg=adjoint_b)
+        if isinstance(b, MatrixLike):
+            if transpose_a or transpose_b:
+                raise ValueError("A linear operator can be adjoint, but not transposed.")
+            product = b.matmul(a, adjoint=not adjoint_b, adjoint_arg=not adjoint_a)
+            return ops.ConjugateTranspose(product, swapped_with_last(product, axis_of(product, -2)))
     a, b = arithmetic.pair_of(a, b)
     flip_a, flip_b = bool(transpose_a or adjoint_a), bool(transpose_b or adjoint_b)
     widened = output_type is not None and not (a.dtype == output_type and b.dtype == output_type)

@@ -10,6 +10,7 @@ from tensorlet.core.dispatch import state
 from tensorlet.core.raw import ops
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.graphs.graph_scopes import GraphKeys
+from tensorlet.objects.graphs.ordering import name_scope
 from tensorlet.objects.v1.basics import add_to_collection, get_collection
 from tensorlet.objects.values import checked, constant
 from tensorlet.tf_functions.math.numbers import add_n, cast
@@ -92,7 +93,8 @@ def compute_weighted_loss(
     if reduction not in (Reduction.NONE, Reduction.SUM):
         counted = weights if reduction == Reduction.MEAN else ops.NotEqual(weights, 0) | (reduction != _MEAN)
         loss = ops.DivNoNan(loss, reduce_sum(cast(counted, dtypes.float32)))
-    add_loss(loss := ops.Identity(cast(loss, losses.dtype), name=scope and f"{scope}/value"), loss_collection)
+    with name_scope(scope or "weighted_loss"):
+        add_loss(loss := ops.Identity(cast(loss, losses.dtype), name="value"), loss_collection)
     return loss
 
 
@@ -113,7 +115,9 @@ def absolute_difference(
     loss_collection: Any = _KEPT,
     reduction: str = _MEAN,
 ) -> Tensor:
-    return compute_weighted_loss(abs(ops.Sub(*_pair(labels, predictions))), weights, scope, loss_collection, reduction)
+    return compute_weighted_loss(
+        abs(ops.Sub(*_pair(labels, predictions))), weights, scope or "absolute_difference", loss_collection, reduction
+    )
 
 
 def mean_squared_error(
@@ -125,7 +129,7 @@ def mean_squared_error(
     reduction: str = _MEAN,
 ) -> Tensor:
     losses = ops.SquaredDifference(*_pair(labels, predictions))
-    return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+    return compute_weighted_loss(losses, weights, scope or "mean_squared_error", loss_collection, reduction)
 
 
 def cosine_distance(
@@ -142,7 +146,7 @@ def cosine_distance(
     if (axis is None) == (dim is None):
         raise ValueError("Give either `axis` or `dim`.")
     losses = 1 - reduce_sum(ops.Mul(*_pair(labels, predictions)), dim if axis is None else axis, True)
-    return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+    return compute_weighted_loss(losses, weights, scope or "cosine_distance_loss", loss_collection, reduction)
 
 
 def hinge_loss(
@@ -155,7 +159,9 @@ def hinge_loss(
 ) -> Tensor:
     """The labels are 0 or 1."""
     labels, logits = _pair(labels, logits)
-    return compute_weighted_loss(ops.Relu(1 - (2 * labels - 1) * logits), weights, scope, loss_collection, reduction)
+    return compute_weighted_loss(
+        ops.Relu(1 - (2 * labels - 1) * logits), weights, scope or "hinge_loss", loss_collection, reduction
+    )
 
 
 def huber_loss(
@@ -170,7 +176,9 @@ def huber_loss(
     """Half the squared error up to `delta`, and linear from there on."""
     error = abs(ops.Sub(*_pair(labels, predictions)))
     near = ops.Minimum(error, delta)
-    return compute_weighted_loss(0.5 * near * near + (error - near) * delta, weights, scope, loss_collection, reduction)
+    return compute_weighted_loss(
+        0.5 * near * near + (error - near) * delta, weights, scope or "huber_loss", loss_collection, reduction
+    )
 
 
 def log_loss(
@@ -184,7 +192,7 @@ def log_loss(
 ) -> Tensor:
     labels, chances = _pair(labels, predictions)
     losses = -labels * ops.Log(chances + epsilon) - (1 - labels) * ops.Log(1 - chances + epsilon)
-    return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+    return compute_weighted_loss(losses, weights, scope or "log_loss", loss_collection, reduction)
 
 
 def mean_pairwise_squared_error(
@@ -195,7 +203,13 @@ def mean_pairwise_squared_error(
     axes, present = ops.Range(1, rank_of(errors), 1), ops.NotEqual(_weights(weights, errors), 0)
     count, total, squares = (reduce_sum(x, axes, True) for x in (cast(present, errors.dtype), errors, errors * errors))
     losses = 2 * ops.DivNoNan(squares - ops.DivNoNan(total * total, count), ops.Relu(count - 1))
-    return compute_weighted_loss(losses * cast(weights, errors.dtype), 1.0, scope, loss_collection, Reduction.SUM)
+    return compute_weighted_loss(
+        losses * cast(weights, errors.dtype),
+        1.0,
+        scope or "mean_pairwise_squared_error",
+        loss_collection,
+        Reduction.SUM,
+    )
 
 
 def sigmoid_cross_entropy(
@@ -209,7 +223,7 @@ def sigmoid_cross_entropy(
 ) -> Tensor:
     labels, logits = _pair(multi_class_labels, logits, None)
     losses = activations.sigmoid_cross_entropy_with_logits(labels + (0.5 - labels) * label_smoothing, logits)
-    return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+    return compute_weighted_loss(losses, weights, scope or "sigmoid_cross_entropy_loss", loss_collection, reduction)
 
 
 def softmax_cross_entropy(
@@ -224,7 +238,7 @@ def softmax_cross_entropy(
     labels, logits = _pair(onehot_labels, logits, None)
     labels += (1 / cast(extent(labels, -1), labels.dtype) - labels) * label_smoothing
     losses = activations.softmax_cross_entropy_with_logits(ops.StopGradient(labels), logits)
-    return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+    return compute_weighted_loss(losses, weights, scope or "softmax_cross_entropy_loss", loss_collection, reduction)
 
 
 def sparse_softmax_cross_entropy(
@@ -241,4 +255,6 @@ def sparse_softmax_cross_entropy(
     labels, logits, weights = as_tensor(labels), as_tensor(logits), as_tensor(weights)
     labels, weights = (squeezed_to(x, rank_of(logits) - 1) for x in (labels, weights))
     losses = activations.sparse_softmax_cross_entropy_with_logits(labels, logits)
-    return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
+    return compute_weighted_loss(
+        losses, weights, scope or "sparse_softmax_cross_entropy_loss", loss_collection, reduction
+    )

@@ -132,7 +132,12 @@ class LinearOperator(Module, MatrixLike):
         return other._after(self)
 
     def _after(self, other: LinearOperator) -> LinearOperator:
-        return LinearOperatorComposition([other, self])
+        """Hints carry over as far as they are certain to, as for an operator times its own adjoint."""
+        square = True if other.is_square and self.is_square else None
+        singular = square and False in (other.is_non_singular, self.is_non_singular)
+        gram = True if other is self and self.is_self_adjoint else None
+        definite = True if gram and self.is_non_singular else None
+        return LinearOperatorComposition([other, self], False if singular else None, gram, definite, square)
 
     def matvec(self, x: TensorLike, adjoint: bool = False, name: str | None = None) -> Tensor:
         """The product with vectors."""

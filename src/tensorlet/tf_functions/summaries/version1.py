@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
@@ -71,8 +72,24 @@ def audio(
 
 def text(name: str, tensor: TensorLike, collections: Keys = None) -> Tensor:
     assert_type(tensor, dtypes.string)
-    metadata = messages.SummaryMetadata(plugin_data={"plugin_name": "text"}).SerializeToString()
-    return _summary(lambda tag, node: ops.TensorSummaryV2(tag, tensor, metadata, name=node), name, collections)
+    return tensor_summary(
+        name, tensor, None, collections, messages.SummaryMetadata(plugin_data={"plugin_name": "text"})
+    )
+
+
+def tensor_summary(
+    name: str,
+    tensor: TensorLike,
+    summary_description: str | None = None,
+    collections: Keys = None,
+    summary_metadata: Any = None,
+    family: str | None = None,
+    display_name: str | None = None,
+) -> Tensor:
+    metadata = messages.SummaryMetadata.FromString(_serialized(summary_metadata or b""))
+    metadata.MergeFrom(messages.SummaryMetadata(summary_description=summary_description, display_name=display_name))
+    data = metadata.SerializeToString()
+    return _summary(lambda tag, node: ops.TensorSummaryV2(tag, tensor, data, name=node), name, collections, family)
 
 
 def merge(inputs: Sequence[TensorLike], collections: Keys = None, name: str | None = None) -> Tensor:
@@ -105,6 +122,7 @@ class FileWriter:
     ) -> None:
         self._folder, self._suffix = os.fsdecode(logdir), filename_suffix or ""
         self._file = EventFile(self._folder)
+        self._described: set[str] = set()
         self.reopen()
         if graph is not None or graph_def is not None:
             self.add_graph(graph, graph_def=graph_def)
@@ -116,13 +134,30 @@ class FileWriter:
         self._file.open(self._folder, self._suffix)
 
     def _add(self, step: Any, **fields: Any) -> None:
-        self._file.append(step=0 if step is None else int(step), **fields)
+        if self._accepts():
+            self._file.append(step=0 if step is None else int(step), **fields)
+
+    def _accepts(self) -> bool:
+        if not self._file.is_open:
+            warnings.warn("The FileWriter is closed, so the event is dropped. Call reopen() first.", stacklevel=4)
+        return self._file.is_open
 
     def add_summary(self, summary: Any, global_step: Any = None) -> None:
-        self._add(global_step, summary=messages.Summary.FromString(_serialized(summary)))
+        """A tag's metadata is written only with its first value."""
+        summary = messages.Summary.FromString(_serialized(summary))
+        for value in summary.value:
+            if value.tag in self._described:
+                value.ClearField("metadata")
+            self._described.add(value.tag)
+        self._add(global_step, summary=summary)
 
     def add_graph(self, graph: Any, global_step: Any = None, graph_def: Any = None) -> None:
-        self._add(global_step, graph_def=serialized_graph(graph_def if graph is None else graph))
+        if graph is not None and graph_def is not None:
+            raise ValueError("Give `graph` or `graph_def`, but not both.")
+        try:
+            self._add(global_step, graph_def=serialized_graph(graph_def if graph is None else graph))
+        except ValueError as error:
+            raise TypeError(*error.args) from None
 
     def add_run_metadata(self, run_metadata: Any, tag: str, global_step: Any = None) -> None:
         self._add(global_step, tagged_run_metadata={"tag": tag, "run_metadata": _serialized(run_metadata)})
@@ -134,7 +169,8 @@ class FileWriter:
         self._add(global_step, meta_graph_def=_serialized(meta_graph_def))
 
     def add_event(self, event: Any) -> None:
-        self._file.append_serialized(_serialized(event))
+        if self._accepts():
+            self._file.append_serialized(_serialized(event))
 
     def flush(self) -> None:
         pass

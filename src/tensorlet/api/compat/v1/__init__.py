@@ -14,9 +14,9 @@ _WITHOUT = (
 )
 _SOURCES = {
     __name__: (
-        "app autograph data debugging distribute experimental feature_column flags gfile graph_util image initializers "
-        "io linalg logging losses manip math metrics nn python_io ragged random saved_model sparse spectral "
-        "strings summary train"
+        "app autograph data debugging distribute distributions experimental feature_column flags gfile graph_util "
+        "image initializers io linalg logging losses manip math metrics mixed_precision nn python_io ragged random "
+        "saved_model sparse spectral strings summary train"
     ),
     "tensorlet.formats.messages": (
         "AttrValue ConfigProto GPUOptions GraphDef GraphOptions MetaGraphDef NameAttrList NodeDef OptimizerOptions "
@@ -36,7 +36,8 @@ _SOURCES = {
         "variables_initializer Print assert_variables_initialized batch_scatter_update container "
         "convert_to_tensor_or_indexed_slices count_up_to model_variables moving_average_variables "
         "report_uninitialized_variables scatter_add scatter_div scatter_max scatter_min scatter_mul scatter_nd_add "
-        "scatter_nd_sub scatter_nd_update scatter_sub scatter_update"
+        "scatter_nd_sub scatter_nd_update scatter_sub scatter_update add_check_numerics_ops op_scope "
+        "enable_resource_variables resource_variables_enabled"
     ),
     "tensorlet.objects.v1.control_flow": (
         "cond disable_control_flow_v2 disable_v2_behavior enable_control_flow_v2 enable_v2_behavior while_loop "
@@ -55,6 +56,7 @@ _SOURCES = {
     "tensorlet.objects.v1.templates": "make_template",
     "tensorlet.objects.v1.wrapping": "wrap_function",
     "tensorlet.base.errors": "OpError",
+    "tensorlet.core.dtypes": "QUANTIZED_DTYPES",
     "tensorlet.core.shapes": "Dimension",
     "tensorlet.tf_functions.version1": (
         "batch_gather batch_to_space clip_by_average_norm convert_to_tensor_or_indexed_slices "

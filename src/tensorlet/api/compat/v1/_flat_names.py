@@ -10,7 +10,7 @@ _INITIALIZERS = (
     "uniform_unit_scaling variance_scaling zeros"
 )
 FLAT_NAMES = {
-    **_of("compat", "dimension_value"),
+    **_of("compat", "dimension_at_index dimension_value"),
     **_of(
         "debugging",
         "assert_equal assert_greater assert_greater_equal assert_integer assert_less assert_less_equal assert_near "
@@ -37,7 +37,7 @@ FLAT_NAMES = {
     ),
     **{f"{name}_initializer": f"initializers.{name}" for name in _INITIALIZERS.split()},
     **_of("nn", "depth_to_space space_to_batch space_to_depth"),
-    **_of("random", "set_random_seed truncated_normal"),
+    **_of("random", "get_seed set_random_seed truncated_normal"),
     **_of("random", "gamma normal poisson shuffle uniform", "random_"),
     **_of("signal", "fft fft2d ifft ifft2d"),
     **_of(

@@ -1,6 +1,8 @@
 """`tf.compat.v1.initializers`."""
 
-from tensorlet.api import lazy_names as _lazy_names
+from tensorlet import initializers as _version2
+
+from ._inheriting import inherit as _inherit
 
 _NAMES = {
     "tensorlet.tf_functions.random.version1_initializers": (
@@ -8,4 +10,12 @@ _NAMES = {
         "orthogonal random_normal random_uniform truncated_normal uniform_unit_scaling variance_scaling zeros"
     )
 }
-__getattr__, __dir__, __all__ = _lazy_names(__name__, _NAMES)
+_ALIASES = {
+    "tables_initializer": "tensorlet.compat.v1:tables_initializer",
+    **{
+        name: f"tensorlet.compat.v1:{name}_initializer" for name in ("global_variables", "local_variables", "variables")
+    },
+}
+__getattr__, __dir__, __all__ = _inherit(
+    __name__, _version2, without=" ".join(_version2.__all__), sources=_NAMES, aliases=_ALIASES
+)

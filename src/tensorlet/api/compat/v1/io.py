@@ -4,7 +4,10 @@ from tensorlet import io as _version2
 
 from ._inheriting import inherit as _inherit
 
-_SOURCES = {"tensorlet.compat.v1.python_io": "TFRecordCompressionType tf_record_iterator"}
+_SOURCES = {
+    "tensorlet.compat.v1.python_io": "TFRecordCompressionType tf_record_iterator",
+    "tensorlet.objects.queues": "PaddingFIFOQueue PriorityQueue QueueBase RandomShuffleQueue",
+}
 _PARAMETERS = {
     **dict.fromkeys(["parse_example", "parse_single_example"], "serialized features name= example_names="),
     **dict.fromkeys(["serialize_many_sparse", "serialize_sparse"], "sp_input name= out_type=string"),

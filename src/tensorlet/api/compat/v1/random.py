@@ -5,6 +5,7 @@ from tensorlet import random as _version2
 from ._inheriting import inherit as _inherit
 
 _ALIASES = {
+    "get_seed": "tensorlet.objects.graphs.seeds:get_seed",
     "set_random_seed": "tensorlet.random:set_seed",
     "multinomial": "categorical",
     "stateless_multinomial": "stateless_categorical",

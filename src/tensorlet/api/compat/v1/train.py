@@ -42,4 +42,7 @@ _SOURCES = {
         "natural_exp_decay noisy_linear_cosine_decay piecewise_constant piecewise_constant_decay polynomial_decay"
     ),
 }
-__getattr__, __dir__, __all__ = _inherit(__name__, _version2, without="CheckpointView TrackableView", sources=_SOURCES)
+_ALIASES = {"experimental": "tensorlet.compat.v1.mixed_precision:in_train"}
+__getattr__, __dir__, __all__ = _inherit(
+    __name__, _version2, without="CheckpointView TrackableView", sources=_SOURCES, aliases=_ALIASES
+)

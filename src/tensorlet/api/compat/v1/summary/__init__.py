@@ -5,7 +5,7 @@ from tensorlet.api import lazy_names as _lazy_names
 _NAMES = {
     "tensorlet.formats.messages": "Event SessionLog Summary TaggedRunMetadata",
     "tensorlet.tf_functions.summaries.version1": (
-        "FileWriter FileWriterCache audio histogram image merge merge_all scalar text"
+        "FileWriter FileWriterCache audio histogram image merge merge_all scalar tensor_summary text"
     ),
     "tensorlet.tf_functions.summaries.writers": "all_v2_summary_ops",
 }
