@@ -145,3 +145,8 @@ def test_more_operands_that_are_not_dense(tf):
     matrix = np.array([[1, 2j], [3, 4]])
     operator = tf.linalg.LinearOperatorFullMatrix(matrix.T)
     yield [tf.matmul(matrix, operator, adjoint_a=a, adjoint_b=b) for a in (False, True) for b in (False, True)]
+
+
+@alike
+def test_no_trials_give_no_successes(tf):
+    yield tf.random.stateless_binomial([2], [1, 2], [0.0, 3.0], [np.nan] * 2, tf.float32)

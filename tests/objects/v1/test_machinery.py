@@ -219,3 +219,12 @@ def test_a_file_writer_describes_a_tag_once(tf, session, folder):
         writer.add_summary(summary, 1), writer.add_summary(summary, 2)
     events = [event for event in tf.train.summary_iterator(str(*folder.iterdir())) if event.step]
     yield [event.summary.value[0].metadata.summary_description for event in events]
+
+
+@in_session
+def test_padded_and_sparse_batches_from_several_sources(tf, session, _):
+    lengths = [tf.placeholder_with_default(length, []) for length in (1, 3)]
+    sparse = tf.sparse.from_dense([0, 1])
+    rows, batch = tf.train.batch_join([[tf.ones([length]), sparse] for length in lengths], 2, dynamic_pad=True)
+    yield rows.shape.as_list(), batch.indices.shape.as_list(), batch.dense_shape.shape.as_list()
+    yield session.run(tf.matmul(tf.ones([1, 2]), tf.ones([2, 1], tf.bfloat16)))

@@ -181,6 +181,6 @@ def binomial(stream: Stream, counts: np.ndarray, probabilities: np.ndarray) -> n
     """NumPy's sampler, seeded from the stream. The operands have the result's shape."""
     generator = np.random.default_rng(np.concatenate(stream))
     counts, probabilities = counts.astype(FLOAT64), probabilities.astype(FLOAT64)
-    undefined = np.isnan(probabilities) | ~(counts < 2.0**63)
+    undefined = (np.isnan(probabilities) & (counts > 0)) | ~(counts < 2.0**63)
     trials = np.where(undefined, 0, np.maximum(counts, 0)).astype(np.int64)
     return np.where(undefined, np.nan, generator.binomial(trials, np.clip(np.nan_to_num(probabilities), 0, 1)))

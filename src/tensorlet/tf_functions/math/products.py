@@ -106,6 +106,8 @@ def matmul(
     if a.dtype.is_complex:  # MatMul transposes, and the batched ops take the adjoint
         a = conj(a) if (transpose_a if batched else adjoint_a) else a
         b = conj(b) if (transpose_b if batched else adjoint_b) else b
+    if not batched and a.dtype is not b.dtype and {a.dtype, b.dtype} == {dtypes.float32, dtypes.bfloat16}:
+        return ops.SparseMatMul(a, b, transpose_a=flip_a, transpose_b=flip_b, name=name)
     if widened:
         return ops.BatchMatMulV3(a, b, Tout=output_type, adj_x=flip_a, adj_y=flip_b, name=name or "MatMul")
     if batched:

@@ -162,19 +162,25 @@ def _batched(
             raise TypeError(f"Expected the types of all the sources to be {[dtype.name for dtype in types]}.")
         if shapes is None:
             found = [[x.shape.with_rank_at_least(many)[int(many) :] for x in row] for row in rows]
-            shapes = [reduce(TensorShape.merge_with, column) for column in zip(*found)]
+            pads = make.func is PaddingFIFOQueue  # type: ignore[attr-defined]
+            common = TensorShape.most_specific_compatible_shape if pads else TensorShape.merge_with
+            shapes = [reduce(common, column) for column in zip(*found)]
         queue = make(dtypes=types, shapes=shapes)
         add_queue_runner(QueueRunner(queue, [_enqueue(queue, row, keep, many) for row in rows] * threads))
         _fullness(queue, make.keywords["capacity"], kept=make.keywords.get("min_after_dequeue", 0))  # type: ignore[attr-defined]
         taken = nest.flatten((queue.dequeue_up_to if smaller else queue.dequeue_many)(batch_size, name=scope))
-        results = [_sparse_batch(y, x) if isinstance(x, SparseTensor) else y for x, y in zip(given[0], taken)]
+        results = [_sparse_batch(y, x, many) if isinstance(x, SparseTensor) else y for x, y in zip(given[0], taken)]
     if isinstance(sources[0], Mapping):
         return dict(zip(sorted(sources[0]), results))
     return results[0] if len(results) == 1 else results
 
 
-def _sparse_batch(serialized: Tensor, like: SparseTensor) -> SparseTensor:
-    return SparseTensor(*ops.DeserializeManySparse(serialized, dtype=like.dtype))
+def _sparse_batch(serialized: Tensor, like: SparseTensor, many: bool) -> SparseTensor:
+    indices, values, shape = ops.DeserializeManySparse(serialized, dtype=like.dtype)
+    if (rank := like.dense_shape.shape[0]) is not None:
+        indices.set_shape([None, rank + (not many)])
+        shape.set_shape([rank + (not many)])
+    return SparseTensor(indices, values, shape)
 
 
 def maybe_batch_join(
