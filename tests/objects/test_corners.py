@@ -11,6 +11,7 @@ from tests.objects.support import alike, compare, failure, traced
 def test_dimensions_may_be_unknown(tf):
     known, unknown = tf.TensorShape([3, None]).dims
     yield (known + 1).value, (known * unknown).value, unknown < known, unknown.merge_with(known).value
+    yield tf.range(5)[unknown:known], tf.range(5)[known:unknown:unknown]
     yield failure(known.merge_with, 4), str(tf.TensorShape([3, None]).as_proto())
 
 

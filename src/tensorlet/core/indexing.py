@@ -58,6 +58,7 @@ def slice_operands(key: Any) -> tuple[list[Tensor], dict[str, int]]:
     for position, part in enumerate(key if isinstance(key, tuple | list) else (key,)):
         bit = 1 << position
         if isinstance(part, slice):
+            part = slice(*(x.value if isinstance(x, Dimension) else x for x in (part.start, part.stop, part.step)))
             masks["begin_mask"] |= bit if part.start is None else 0
             masks["end_mask"] |= bit if part.stop is None else 0
             rows.append((_bound(part.start, 0), _bound(part.stop, 0), _bound(part.step, 1)))
@@ -76,7 +77,7 @@ def slice_operands(key: Any) -> tuple[list[Tensor], dict[str, int]]:
 
 
 def _bound(part: Any, default: int) -> Any:
-    if part is None or (isinstance(part, Dimension) and part.value is None):
+    if part is None:
         return default
     if isinstance(part, AnyTensor):
         tensor = part._as_tensor()
