@@ -15,6 +15,7 @@ from tensorlet.formats.messages import SequenceExample as SequenceExample
 from tensorlet.formats.messages import ServerDef as ServerDef
 from tensorlet.objects.cluster_spec import ClusterSpec as ClusterSpec
 from tensorlet.objects.moving_averages import ExponentialMovingAverage as ExponentialMovingAverage
+from tensorlet.objects.python_state import experimental as experimental
 from tensorlet.objects.sessions.coordinator import Coordinator as Coordinator
 from tensorlet.objects.tracking import TrackableView as TrackableView
 from tensorlet.saving.checkpoints.checkpoint_state import checkpoints_iterator as checkpoints_iterator
