@@ -81,13 +81,13 @@ def python_names() -> Surface:
                 pending.append(value)
             elif inspect.isclass(value):
                 classes.setdefault(value, full)
+    classes[import_module("tensorlet.saving.model").CallableModel] = "SavedModel"  # which has all of its base's names
     for module_name, name in _UNNAMED:
         classes.setdefault(getattr(import_module(f"tensorlet.saving.{module_name}"), name), name)
     return found | {f"{full}.{name}": shape for cls, full in classes.items() for name, shape in _members(cls)}
 
 
 _UNNAMED = [
-    ("model", "SavedModel"),
     ("signature", "Signature"),
     ("frozen", "FrozenGraph"),
     ("checkpoints.reader", "CheckpointReader"),

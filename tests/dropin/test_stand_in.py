@@ -71,7 +71,7 @@ def test_imports(run):
         assert v2.Tensor is Tensor is tensorlet.Tensor and NotFoundError is tensorlet.errors.NotFoundError
         assert v1.compat.v1.Session is v2.compat.v1.Session is tensorlet.compat.v1.Session
         assert v1.compat.v2.argmax is tf.argmax is not v1.argmax and v1.__version__ == tf.__version__
-        assert v1.losses.log_loss is tensorlet.compat.v1.losses.log_loss and v1.metrics.auc.__name__ == "auc"
+        assert float(v1.losses.absolute_difference([1.0], [3.0])) == 2 and type(v1.metrics.auc) is type(tf.argmax)
         assert tag_constants.SERVING == "serve" and tf.io.gfile is sys.modules["tensorflow.io.gfile"]
         assert tf.test.is_gpu_available() is v1.test.is_gpu_available() is False and tf.test.gpu_device_name() == ""
         assert tf.get_logger().name == "tensorflow" and "saved_model" in dir(tf)

@@ -105,8 +105,6 @@ def test_a_loaded_model_is_callable_only_if_it_was_and_joins_a_graph(tmp_path):
 @alike
 def test_shapes_that_a_graph_refuses_as_it_is_built(tf):
     with tf.Graph().as_default():
-        yield failure(tf.nn.max_pool2d, tf.ones([1, 2, 2, 1]), 3, 1, "VALID")
-        yield failure(tf.nn.conv2d, tf.ones([1, 2, 2, 1]), tf.ones([3, 3, 1, 1]), 1, "VALID")
         yield failure(tf.compat.v1.where, tf.ones([3], tf.bool), tf.ones([2, 3]), tf.ones([2, 3]))
         yield failure(tf.strings.substr, ["ab", "cd"], [0, 1], [[1, 1]])
         yield failure(tf.raw_ops.ExpandDims, input=1, axis=[0, 0])

@@ -53,5 +53,5 @@ class IndexedSlices(Operators, CompositeTensor):
     def __neg__(self) -> Any:
         return IndexedSlices(-self.values, self.indices, self.dense_shape)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"IndexedSlices(indices={self.indices}, values={self.values}, dense_shape={self.dense_shape})"

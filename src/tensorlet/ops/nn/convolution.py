@@ -46,7 +46,7 @@ def convolution_shape(c: ShapeContext) -> TensorShape:
     if _is_depthwise(c.op):
         depth = channels if depth is None else depth
         outputs = None if depth is None or outputs is None else depth * outputs
-    return join_axes(batch, Window.from_attrs(sizes, c.attrs).static_positions(space), outputs, data_format)
+    return join_axes(batch, Window.from_attrs(sizes, c.attrs).positions(space), outputs, data_format)
 
 
 def correlate(xp: Arrays, x: Array, filters: Array, window: Window, op_name: str) -> Array:

@@ -60,7 +60,7 @@ def _pool_shape(c: ShapeContext) -> TensorShape:
     if (depth := _depth_window(ksize, strides, data_format)) > 1:
         return join_axes(batch, space, None if channels is None else channels // depth, data_format)
     window = _window(rank, ksize, strides, c.attrs["padding"], data_format, c.attrs.get("explicit_paddings", ()))
-    return join_axes(batch, window.static_positions(space), channels, data_format)
+    return join_axes(batch, window.positions(space), channels, data_format)
 
 
 def lowest_finite(xp: Arrays, dtype: np.dtype) -> Array:

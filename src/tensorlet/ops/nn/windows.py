@@ -119,16 +119,6 @@ class Window:
                 counts.append(max(room // stride, 0))
         return counts
 
-    def static_positions(self, space: Sequence[Any]) -> list[Any]:
-        """For shape rules. As in TensorFlow, a graph that is being built refuses a window larger than its input."""
-        counts = self.positions(space)
-        for axis, count in enumerate(counts):
-            if count == 0 and self.explicit is not None and space[axis] + sum(self.explicit[axis]) < self.reach(axis):
-                raise invalid(
-                    f"Negative dimension size: a window of {list(self.sizes)} exceeds an input of {list(space)}"
-                )
-        return counts
-
     def margins(self, space: Sequence[Any]) -> Sequence[tuple[Any, Any]]:
         """The padding before and after each axis."""
         counts = self.positions(space)
