@@ -67,7 +67,7 @@ class LinearOperatorFullMatrix(Built):
         return as_tensor(self.matrix)
 
 
-class _Normal(Triangular):
+class _NormalOperator(Triangular):
     """An operator with orthogonal eigenvectors, whose `_eigvals` therefore say all about it."""
 
     def _cond(self) -> Tensor:
@@ -83,7 +83,7 @@ class _Normal(Triangular):
         return debugging.assert_positive(real(self._eigvals()), "The operator is not positive definite.")
 
 
-class _Diagonal(_Normal):
+class _Diagonal(_NormalOperator):
     def _apply(self, x: Tensor, adjoint: bool) -> Tensor:
         return (conj(self.diag_part()) if adjoint else self.diag_part())[..., None] * x
 
@@ -232,7 +232,7 @@ class LinearOperatorIdentity(_Sized, _Diagonal):
         return other if self.tensor_rank == 2 else super()._after(other)
 
 
-class LinearOperatorZeros(_Sized, _Normal):
+class LinearOperatorZeros(_Sized, _NormalOperator):
     """A matrix of zeros."""
 
     def __init__(
@@ -264,7 +264,7 @@ class LinearOperatorZeros(_Sized, _Normal):
         return creation.zeros(joined(batch, [size_of(self, -1 if adjoint else -2), extent(x, -1)]), self.dtype)
 
 
-class LinearOperatorHouseholder(_Normal):
+class LinearOperatorHouseholder(_NormalOperator):
     """The reflection that turns `reflection_axis` around."""
 
     def __init__(
@@ -411,7 +411,7 @@ def _complex(x: TensorLike) -> Tensor:
     return cast(x, dtypes.complex128 if x.dtype.real_dtype is dtypes.float64 else dtypes.complex64)
 
 
-class LinearOperatorCirculant(_Normal):
+class LinearOperatorCirculant(_NormalOperator):
     """A circular convolution, given by the Fourier transform of its kernel."""
 
     block_depth = 1

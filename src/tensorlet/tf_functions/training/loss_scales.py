@@ -108,14 +108,14 @@ class MixedPrecisionLossScaleOptimizer(OptimizerV1):
     def __init__(self, opt: OptimizerV1, loss_scale: Any) -> None:
         if not isinstance(opt, OptimizerV1):
             raise ValueError(f"`opt` must be a tf.compat.v1.train.Optimizer, not {opt!r}.")
-        super().__init__(opt._use_locking, opt.get_name())
+        super().__init__(False, opt.get_name())
         if not isinstance(loss_scale, LossScale):
             loss_scale = DynamicLossScale() if loss_scale == "dynamic" else FixedLossScale(loss_scale)
         self._optimizer, self._loss_scale = opt, loss_scale
         self._track_trackable(opt, "base_optimizer")
         self._track_trackable(loss_scale, "loss_scale")
 
-    def compute_gradients(self, loss: Any, *args: Any, **kwargs: Any) -> list[Any]:  # type: ignore[override]
+    def compute_gradients(self, loss: Any, *args: Any, **kwargs: Any) -> list[Any]:
         scale = self._loss_scale()
         scaled = (lambda: _scaled(loss(), scale)) if callable(loss) else _scaled(loss, scale)
         return [(_scaled(g, 1 / scale), x) for g, x in self._optimizer.compute_gradients(scaled, *args, **kwargs)]

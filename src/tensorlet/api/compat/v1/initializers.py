@@ -17,5 +17,5 @@ _ALIASES = {
     },
 }
 __getattr__, __dir__, __all__ = _inherit(
-    __name__, _version2, without=" ".join(_version2.__all__), sources=_NAMES, aliases=_ALIASES
+    __name__, _version2, without=" ".join(dir(_version2)), sources=_NAMES, aliases=_ALIASES
 )
