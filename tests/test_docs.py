@@ -204,7 +204,7 @@ def test_every_page_benchmark_and_example_is_listed():
     assert [page for page in PAGES if page.startswith("docs/") and f"({page})" not in read("README.md")] == []
     programs = [path.stem for path in ROOT.glob("benchmarks/[!_]*.py") if '"__main__"' in read(path)]
     programs += [path.parent.name for path in ROOT.glob("benchmarks/*/__main__.py")]
-    assert [name for name in programs if f"benchmarks.{name}`" not in read("benchmarks/README.md")] == []
+    assert [name for name in programs if not re.search(rf"benchmarks\.{name}[` ]", read("benchmarks/README.md"))] == []
     sources = [*ROOT.glob("examples/*/*.py"), *ROOT.glob("examples/*/*.c")]
     names = [f"{path.parent.name}/{path.name}" for path in sources]
     assert [name for name in names if name not in read("examples/README.md")] == []

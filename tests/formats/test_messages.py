@@ -1,4 +1,6 @@
+import gc
 import re
+import weakref
 from pathlib import Path
 
 import pytest
@@ -72,3 +74,9 @@ def test_damage_names_the_file(tmp_path, content):
     path.write_bytes(content)
     with pytest.raises(errors.DataLossError, match=r"graph\.pb is truncated or corrupt"):
         read_message(str(path), messages.GraphDef)
+
+
+def test_the_class_of_a_field_is_never_collected():
+    kind = weakref.ref(type(messages.ConfigProto().graph_options.rewrite_options))
+    gc.collect()
+    assert kind() is not None

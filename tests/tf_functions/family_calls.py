@@ -29,7 +29,6 @@ NUMBERS = r"""
 tf.math.accumulate_n([x, y]) ; ! tf.math.accumulate_n([x], tensor_dtype=tf.int32) ; tf.histogram_fixed_width_bins(x, [-0.5, 0.5], 4) ; tf.parallel_stack([x, y]) if tf.inside_function() else tf.stack([x, y])
 tf.math.approx_max_k(x, 2) ; tf.approx_top_k(x, 2) ; tf.guarantee_const(x) ; = tf.debugging.assert_same_float_dtype([x, y]).name ; ! tf.debugging.assert_proper_iterable(x)
 = tf.function(lambda: tf.math.approx_min_k(x, 1), jit_compile=True)() ; tf.math.sobol_sample(3, 5, 2) ; = tf.io.match_filenames_once("tools/test.s*").numpy()
-= tf.io.decode_proto(tf.io.encode_proto([[2]], [[[1.5, 2]]], ["value"], "tensorflow.FloatList"), "tensorflow.FloatList", ["value"], [tf.float32])
 = tuple(tf.image.sample_distorted_bounding_box([7, 6, 3], boxes[None], 3)) ; tuple(tf.image.stateless_sample_distorted_bounding_box([7, 6, 3], boxes[None], [1, 2]))
 = tuple(tf.random.fixed_unigram_candidate_sampler([[1]], 1, 2, True, 3, unigrams=[1, 2, 4], seed=3)) ; tuple(tf.random.learned_unigram_candidate_sampler([[1]], 1, 4, True, 9, 3))
 tf.linalg.banded_triangular_solve(m[:, :2] + 2, t) ; tf.linalg.tridiagonal_matmul(m, t, "matrix") ; tf.linalg.tridiagonal_solve([v[:3], v + 4, v[1:]], v, "sequence") ; tf.linalg.eigh_tridiagonal(v, v[:3])

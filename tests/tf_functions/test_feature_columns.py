@@ -216,7 +216,6 @@ def test_a_normalizer_is_loaded_only_from_the_custom_objects(made):
         "tf.compat.v1.feature_column.input_layer({}, [number('x')])",
         "tf.compat.v1.feature_column.linear_model({}, [number('x')])",
         "filed('word', 'words.tfrecord.gz')",
-        "tf.compat.v1.variable_scope('scope', partitioner=len).__enter__()",
     ],
 )
 def test_what_is_not_implemented_says_so(made, text):

@@ -57,6 +57,7 @@ def _load_pool() -> descriptor_pool.DescriptorPool:
 
 
 POOL = _load_pool()
+_classes: dict[str, Any] = {}
 
 
 def __getattr__(name: str) -> Any:
@@ -64,11 +65,16 @@ def __getattr__(name: str) -> Any:
         descriptor = POOL.FindMessageTypeByName(f"tensorflow.{name}")
     except KeyError:
         raise AttributeError(f"There is no message {name!r} in messages.proto") from None
-    return globals().setdefault(name, _message_class(descriptor))
+    return globals().setdefault(name, message_class(descriptor, _classes))
 
 
-def _message_class(descriptor: Any) -> Any:
-    cls = message_factory.GetMessageClass(descriptor)
-    for nested in descriptor.nested_types:
-        setattr(cls, nested.name, _message_class(nested))
+def message_class(descriptor: Any, kept: dict[str, Any]) -> Any:
+    """`kept` gets it, and the classes of its fields. Protobuf would let those be collected while other threads use them."""
+    if (cls := kept.get(descriptor.full_name)) is None:
+        cls = kept[descriptor.full_name] = message_factory.GetMessageClass(descriptor)
+        for field in descriptor.fields:
+            if field.message_type:
+                message_class(field.message_type, kept)
+        for nested in descriptor.nested_types:
+            setattr(cls, nested.name, message_class(nested, kept))
     return cls

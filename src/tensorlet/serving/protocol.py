@@ -8,11 +8,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import descriptor_pool, message_factory
+from google.protobuf import descriptor_pool
 
 from tensorlet.formats import messages
 
 _POOL = descriptor_pool.DescriptorPool()
+_classes: dict[str, Any] = {}
 for _file in [*messages.descriptors(), *messages.descriptors(str(Path(__file__).with_name("serving.binpb")))]:
     _POOL.AddSerializedFile(_file)
 
@@ -22,4 +23,4 @@ def __getattr__(name: str) -> Any:
         descriptor = _POOL.FindMessageTypeByName(f"tensorflow.serving.{name}")
     except KeyError:
         raise AttributeError(f"There is no message {name!r} in serving.proto") from None
-    return globals().setdefault(name, message_factory.GetMessageClass(descriptor))
+    return globals().setdefault(name, messages.message_class(descriptor, _classes))
