@@ -69,7 +69,7 @@ def __getattr__(name: str) -> Any:
 
 
 def message_class(descriptor: Any, kept: dict[str, Any]) -> Any:
-    """`kept` gets it, and the classes of its fields. Protobuf would let those be collected while other threads use them."""
+    """`kept` gets it, and the classes of its fields. Protobuf would let those be collected at any time."""
     if (cls := kept.get(descriptor.full_name)) is None:
         cls = kept[descriptor.full_name] = message_factory.GetMessageClass(descriptor)
         for field in descriptor.fields:
