@@ -121,6 +121,8 @@ def no_waiting(monkeypatch):
 
 
 def listing(folder):
+    with suppress(errors.NotFoundError):  # SeaweedFS drops an emptied folder in its own time
+        return sorted(name for name, _ in files_under(str(folder), ""))
     return sorted(name for name, _ in files_under(str(folder), ""))
 
 

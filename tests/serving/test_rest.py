@@ -171,12 +171,12 @@ def test_metrics_have_tensorflow_servings_names(server):
     before = samples()
     server.predict({"x": np.ones((1, 2), np.float32)}, signature_name="total")
     server.http("/v1/models/stranger:predict", {})
-    after = samples()
+    after, own = samples(), 'tensorlet_calls_total{function="total"}'
     for name in (
         ':tensorflow:serving:request_count{model_name="m",status="OK"}',
         ':tensorflow:serving:request_count{model_name="(unknown)",status="NOT_FOUND"}',
         ':tensorflow:serving:request_latency_count{API="Predict",entrypoint="GRPC",model_name="m"}',
-        'tensorlet_calls_total{function="total"}',
+        own if own in after else 'tensorlet_calls_total{function="(other)"}',  # earlier tests may use up the labels
     ):
         assert after[name] == before.get(name, 0) + 1
 
