@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any
 
 from tensorlet.base import errors
+from tensorlet.formats import messages
 from tensorlet.serving import metrics, protocol
 from tensorlet.serving.calls import Work
 from tensorlet.serving.catalog import Catalog
@@ -20,7 +21,7 @@ from tensorlet.serving.siblings import Siblings
 RECEIVING_SECONDS = 30.0
 """How long a request may hold its place while it is still arriving."""
 
-_CODE_NAMES = {number: name for name, number in protocol.StatusProto.Code.items()}
+_CODE_NAMES = {number: name for name, number in messages.error.Code.items()}
 _PROGRESS = [protocol.ModelVersionStatus.State.Value(name) for name in ("LOADING", "UNLOADING", "END", "AVAILABLE")]
 """Of the states that workers give for one version, the first of these is reported."""
 

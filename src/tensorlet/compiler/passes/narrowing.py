@@ -17,7 +17,7 @@ from tensorlet.compiler.schedule import weights
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import FLOAT32, Array
 
-INT8, UINT8, INT16, INT32 = map(np.dtype, (np.int8, np.uint8, np.int16, np.int32))
+INT8, INT16, INT32 = map(np.dtype, (np.int8, np.int16, np.int32))
 _FEW_ROWS = 8
 """A product of up to so many rows waits for its weights."""
 _LOOK_BACK = 12
