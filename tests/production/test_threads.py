@@ -145,10 +145,10 @@ def workers_used():
 
     def uses_pool():
         words = pool.get(machine.current())._words
-        words[driver.JOB_ROW] = 0
+        words[driver.SEATS + driver.JOB_ROW] = 0
         for _ in range(50):
             assert product(x).numpy().min() == 96
-        return bool(words[driver.JOB_ROW])
+        return bool(words[driver.SEATS + driver.JOB_ROW])
 
     crowded = contextvars.copy_context()
     crowded.run(machine.is_crowded.set, True)

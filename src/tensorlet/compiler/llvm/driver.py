@@ -1,17 +1,19 @@
 """The native interpreter of a program's table, and the workers of the thread pool.
 
-Work is claimed, never assigned. Each thread has a word that holds the next and the last of its tasks; it takes from its
-own, then from the others'. A thread reads the job only once it has claimed a task, so one that is late, asleep or
-descheduled holds nobody up.
+A call that wants the pool takes a seat, and the workers are divided among the seats into teams. To share a kernel, the
+caller writes one cache line, the seat's job, which its team watches. Work is claimed, never assigned: each member has a
+range of the job's chunks, and when that is done it takes from the others'. So a thread that is late, asleep or
+descheduled holds nobody up. Members look for work, and count what is finished, in groups of eight.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from tensorlet.base.binary import CONTIGUOUS, DATA, DTYPE, FLAGS, RANK, SHAPE, TYPE
 from tensorlet.compiler.llvm.builder import Builder, Index, Int
-from tensorlet.compiler.machine import Machine
+from tensorlet.compiler.machine import MAX_THREADS, Machine
 
 # The table is a header, rows, their arguments, and each input's dtype, rank and extents, all as 64-bit words.
 BASES, POOL, THREADS, SCRATCH, SCRATCH_SIZE, PROFILE, ARENA_SIZE, INPUTS, CHECKS, BRIEF, HEADER = range(11)
@@ -32,14 +34,29 @@ While a program runs that word is 0, until a routine that declines puts FAILED t
 """
 
 # The pool, in words. What different threads write lies on different pairs of cache lines.
-BUSY, STARTED, ACQUIRE, RELEASE, YIELD, GET_CPU, GET_AFFINITY, SET_AFFINITY = range(8)
+STARTED, ACQUIRE, RELEASE, YIELD, GET_CPU, GET_AFFINITY, SET_AFFINITY = range(1, 8)
 ARRAY_TYPE, MAKE_INT, UNLOCK_PYTHON, LOCK_PYTHON = range(8, 12)
 READ_CONTEXT, DROP_OBJECT, IS_CROWDED, TRUE = range(12, 16)
-JOB_ROW, JOB_BASES, JOB_TABLE, JOB_THREADS, JOB_BEGIN, JOB_END = range(16, 22)
-FINISHED, SLOTS, SLOT = 32, 64, 48
-CALLERS, CROWD, TURN, CORES = range(48, 52)
+TAKEN = 16
+"""A bit for each seat that a call has."""
+CALLERS, CROWD, TURN, CORES = range(32, 36)
 """The calls under way; the cycles for which the cores count as full of them; and whether one is back in Python."""
-CLAIM, ASLEEP, LOCK, NUMBER, OWNER, THREAD, STEERED, AFFINITY = 0, 16, 17, 18, 19, 20, 21, 32
+SEAT_COUNT, GROUP, _APART = 32, 8, 16
+
+# A seat.
+JOB_NUMBER, JOB_TEAM, JOB_ROW, JOB_BASES, JOB_TABLE, JOB_BEGIN, JOB_END, JOB_GRAIN = range(8)
+"""The number goes up with each job, and is 0 while one is written. The team is a `_Team` in one word."""
+FINISHED, GROUPS = _APART, 2 * _APART
+"""The chunks of all the seat's jobs so far."""
+GROUP_FINISHED, GROUP_DRAINED = range(2)
+"""A group's finished chunks of this job, and the last job of which it was seen to have none left to claim."""
+CLAIMS, _CLAIMS_PER_JOB = GROUPS + MAX_THREADS // GROUP * _APART, 1 << 10
+"""For each member, a job's number and how many chunks of its range were claimed. So nothing needs resetting."""
+SEATS, SEAT = 48, CLAIMS + MAX_THREADS * _APART
+
+# A worker's slot.
+SLOTS, SLOT = SEATS + SEAT_COUNT * SEAT, 32
+ASLEEP, LOCK, NUMBER, OWNER, THREAD, STEERED, AFFINITY = *range(6), 16
 _MASK_WORDS = 16
 
 SLICE_CYCLES = 100_000_000
@@ -94,8 +111,21 @@ class _DriverBuilder(Builder):
         self.void(instruction)
         self.label(self.name("unreached"))
 
-    def has_work(self, claim: Index) -> str:
-        return self.compare("ult", self.integer("and", claim, _LOW), self.integer("lshr", claim, 32))
+    def swap(self, pointer: str, word: Int, old: Int, new: Int) -> str:
+        """Whether the word held `old`, and so now holds `new`."""
+        result = self.do(f"cmpxchg ptr {self.address(pointer, word, 8)}, i64 {old}, i64 {new} seq_cst monotonic")
+        return self.do(f"extractvalue {{ i64, i1 }} {result}, 1")
+
+    def both(self, one: str, other: str) -> str:
+        return self.op(f"and i1 {one}, {other}")
+
+    def count_bits(self, word: Int) -> Index:
+        return self.index(self.call("i64", "llvm.ctpop.i64", ("i64", word)))
+
+    def seat(self, pool: str, bits: Int) -> str:
+        """The one of the lowest bit."""
+        number = self.index(self.call("i64", "llvm.cttz.i64", ("i64", bits), ("i1", "false")))
+        return self.address(pool, SEATS + number * SEAT, 8)
 
     def spin(self, pool: str, spins: str) -> None:
         count = self.get(spins) + 1
@@ -156,54 +186,148 @@ class _DriverBuilder(Builder):
         self.void(f"call void {self.get_pointer(row, FUNCTION)}({operands})")
 
 
-def _help(machine: Machine) -> str:
-    """Does tasks of the current job until none is left to claim."""
-    c = _DriverBuilder(machine)
-    me, turn = c.index("%me"), c.cell(0)
+class _Team(NamedTuple):
+    """Member 0 is the caller, and member `n` is the worker `n + before`."""
 
-    def rouse(number: Int) -> None:
-        slot = c.address("%pool", SLOTS + number * SLOT, 8)
+    size: Int
+    before: Int
+    chunks: Int
+
+    @staticmethod
+    def of(word: Index) -> _Team:
+        return _Team(word % (1 << 16), word // (1 << 16) % (1 << 16), word // (1 << 32))
+
+    def word(self) -> Int:
+        return self.size + self.before * (1 << 16) + self.chunks * (1 << 32)
+
+    def first_chunk(self, member: Int) -> Int:
+        return self.chunks * member // self.size
+
+
+_HELPER = "ptr %seat, i64 %job, i64 %team, i64 %me"
+"""A helper may be so late that the seat has another job. So it reads the job's line only once it has a claim."""
+
+
+def _drain(machine: Machine) -> str:
+    """Does what is left of a group's chunks, and says whether there was any."""
+    c = _DriverBuilder(machine)
+    job, me, team, leader = c.index("%job"), c.index("%me"), _Team.of(c.index("%team")), c.index("%group") * GROUP
+    group, worked = c.address("%seat", GROUPS + c.index("%group") * _APART, 8), c.cell(0)
+    members, is_whole_team = c.smaller(team.size - leader, GROUP), c.compare("ule", team.size, GROUP)
+
+    def report(done: Index) -> None:
+        with c.when(c.op(f"xor i1 {is_whole_team}, true")):
+            total = team.first_chunk(leader + members) - team.first_chunk(leader)
+            with c.when(c.compare("eq", c.change("add", group, GROUP_FINISHED, done) + done, total)):
+                c.put(group, GROUP_FINISHED, 0, "monotonic")
+                c.change("add", "%seat", FINISHED, total)
+        with c.when(is_whole_team):
+            c.change("add", "%seat", FINISHED, done)
+
+    def visit(turn: Int) -> None:
+        member = leader + (me % GROUP + turn) % members
+        first, word, start = team.first_chunk(member), CLAIMS + member * _APART, job * _CLAIMS_PER_JOB
+        count, seen, done = team.first_chunk(member + 1) - first, c.cell(0), c.cell(0)
+
+        def claimed(claim: Index) -> Int:
+            return claim - c.smaller(claim, start)
+
+        def has_work() -> str:
+            c.put(seen, 0, claim := c.get("%seat", word, "monotonic"))
+            return c.compare("ult", claimed(claim), count)
+
+        def take() -> None:
+            claim = c.get(seen)
+            with c.when(c.swap("%seat", word, claim, start + claimed(claim) + 1)):
+                table, row, bases = (c.get_pointer("%seat", word) for word in (JOB_TABLE, JOB_ROW, JOB_BASES))
+                grain = c.get("%seat", JOB_GRAIN)
+                begin = c.get("%seat", JOB_BEGIN) + (first + claimed(claim)) * grain
+                c.run_tasks(table, row, bases, begin, c.smaller(begin + grain, c.get("%seat", JOB_END)), me)
+                c.put(done, 0, c.get(done) + 1)
+
+        c.repeat(has_work, take)
+        with c.when(c.compare("ne", c.get(done), 0)):
+            report(c.get(done))
+            c.put(worked, 0, 1)
+
+    c.each(0, members, visit)
+    with c.when(c.op(f"xor i1 {is_whole_team}, true")):
+        c.change("umax", group, GROUP_DRAINED, job)
+    c.void(f"ret i64 {c.get(worked)}")
+    return c.text(f"internal i64 @drain({_HELPER}, i64 %group)")
+
+
+def _help(machine: Machine) -> str:
+    """Goes from group to group. A worker stops at another group that has nothing for it; the caller sees to all."""
+    c = _DriverBuilder(machine)
+    me, team = c.index("%me"), _Team.of(c.index("%team"))
+
+    def rouse(member: Int) -> None:
+        slot = c.address("%pool", SLOTS + (team.before + member) * SLOT, 8)
         with (
             c.when(c.compare("ne", c.get(slot, ASLEEP, "monotonic"), 0)),
             c.when(c.compare("ne", c.change("xchg", slot, ASLEEP, 0), 0)),
         ):
             c.wake("%pool", slot)
 
-    c.each(2 * me + 1, c.smaller(2 * me + 3, c.get("%pool", JOB_THREADS, "monotonic")), rouse)  # each wakes two more
+    def visit(turn: Int) -> None:
+        group = (me // GROUP + turn) % groups
+        drained = c.get("%seat", GROUPS + group * _APART + GROUP_DRAINED, "monotonic")
+        with c.when(c.compare("ult", drained, c.index("%job"))):
+            worked = c.index(c.do(f"call i64 @drain({_HELPER}, i64 {group})"))
+            with c.when(c.both(c.compare("eq", worked, 0), c.compare("ne", me * turn, 0))):
+                c.leave("ret void")
 
-    def drain() -> None:
-        other = (me + c.get(turn)) % c.get("%pool", JOB_THREADS, "monotonic")
-        slot, done = c.address("%pool", SLOTS + other * SLOT, 8), c.cell(0)
-
-        def take() -> None:
-            claim = c.change("add", slot, CLAIM, 1)
-            with c.when(c.has_work(claim)):
-                row, table = c.get_pointer("%pool", JOB_ROW), c.get_pointer("%pool", JOB_TABLE)
-                begin = c.get("%pool", JOB_BEGIN) + c.integer("and", claim, _LOW) * c.get(row, GRAIN)
-                end = c.smaller(begin + c.get(row, GRAIN), c.get("%pool", JOB_END))
-                c.run_tasks(table, row, c.get_pointer("%pool", JOB_BASES), begin, end, me)
-                c.put(done, 0, c.get(done) + 1)
-
-        c.repeat(lambda: c.has_work(c.get(slot, CLAIM, "monotonic")), take)
-        with c.when(c.compare("ne", c.get(done), 0)):
-            c.change("add", "%pool", FINISHED, c.get(done))
-        c.put(turn, 0, c.get(turn) + 1)
-
-    c.repeat(lambda: c.compare("ult", c.get(turn), c.get("%pool", JOB_THREADS, "monotonic")), drain)
+    c.each(2 * me + 1, c.smaller(2 * me + 3, team.size), rouse)  # each wakes two more
+    groups = (team.size + GROUP - 1) // GROUP
+    c.each(0, groups, visit)
     c.void("ret void")
-    return c.text("internal void @help(ptr %pool, i64 %me)")
+    return c.text(f"internal void @help(ptr %pool, {_HELPER})")
+
+
+def _spare(c: _DriverBuilder, pool: str, seated: Index) -> Int:
+    """Each seated caller has a core of its own. So many workers fill the rest, and the seats get equal runs of them."""
+    threads = c.get(pool, STARTED, "acquire")
+    return threads - c.smaller(threads, seated)
 
 
 def _worker(machine: Machine) -> str:
     """Sleeps on its lock until another thread releases it, then spins for as long as work keeps coming."""
     c = _DriverBuilder(machine)
-    pool, spins = c.get_pointer("%slot", OWNER), c.cell(0)
+    pool, number = c.get_pointer("%slot", OWNER), c.get("%slot", NUMBER)
+    spins, watched, last_job = c.cell(0), c.cell(0), c.cell(0)
+    c.put(watched, 0, c.address(pool, SEATS, 8))
     c.flush_denormals()
 
+    def find_seat() -> None:
+        taken = c.get(pool, TAKEN, "monotonic")
+        seated = c.count_bits(taken)
+        spare = _spare(c, pool, seated)
+        with c.when(c.both(c.compare("ne", seated, 0), c.compare("ule", number, spare))):
+            later = c.cell(taken)
+
+            def pass_over(_: Int) -> None:
+                c.put(later, 0, c.integer("and", c.get(later), c.get(later) - 1))
+
+            with c.when(c.compare("ugt", seated, 1)):
+                c.each(0, (number * seated - 1) // spare, pass_over)
+            seat = c.seat(pool, c.get(later))
+            with c.when(c.do(f"icmp ne ptr {seat}, {c.get_pointer(watched)}")):
+                c.put(watched, 0, seat)
+                c.put(last_job, 0, 0)
+
     def poll() -> None:
-        with c.when(c.has_work(c.get("%slot", CLAIM, "acquire"))):
-            c.void(f"call void @help(ptr {pool}, i64 {c.get('%slot', NUMBER)})")
-            c.put(spins, 0, 0)
+        find_seat()
+        seat = c.get_pointer(watched)
+        job = c.get(seat, JOB_NUMBER, "acquire")
+        with c.when(c.compare("ugt", job, c.get(last_job))):
+            word = c.get(seat, JOB_TEAM, "acquire")
+            team, is_whole = _Team.of(word), c.compare("eq", c.get(seat, JOB_NUMBER, "monotonic"), job)
+            me = number - team.before
+            c.put(last_job, 0, job)
+            with c.when(c.both(is_whole, c.compare("ult", me - 1, team.size - 1))):
+                c.void(f"call void @help(ptr {pool}, ptr {seat}, i64 {job}, i64 {word}, i64 {me})")
+                c.put(spins, 0, 0)
         c.spin(pool, spins)
 
     def turn() -> None:
@@ -219,25 +343,34 @@ def _worker(machine: Machine) -> str:
     return c.text("void @worker(ptr %slot)")
 
 
-def _share(c: _DriverBuilder, pool: str, row: str, bases: str, begin: Int, end: Int) -> None:
-    """Publishes some tasks of a row as the job, helps with it, and waits for the tasks that others took."""
-    threads = c.get(row, WANTED)
-    chunks = (end - begin + c.get(row, GRAIN) - 1) // c.get(row, GRAIN)
-    for word, value in ((JOB_ROW, row), (JOB_BASES, bases), (JOB_TABLE, "%table"), (FINISHED, 0)):
-        c.put(pool, word, value)
-    c.put(pool, JOB_BEGIN, begin)
-    c.put(pool, JOB_END, end)
-    c.put(pool, JOB_THREADS, threads, "monotonic")
+def _take_seat(c: _DriverBuilder, pool: str, mine: str) -> None:
+    """Puts a seat's bit in the cell `mine`, if one is free."""
+    taken = c.get(pool, TAKEN, "monotonic")
+    bit = c.integer("and", taken + 1, -1 - taken)
+    with c.when(c.compare("ult", bit, 1 << SEAT_COUNT)), c.when(c.swap(pool, TAKEN, taken, taken + bit)):
+        c.put(mine, 0, bit)
 
-    def offer(thread: Int) -> None:
-        slot = c.address(pool, SLOTS + thread * SLOT, 8)
-        first, last = (chunks * (thread + n) // threads for n in (0, 1))
-        c.put(slot, CLAIM, last * (1 << 32) + first, "release")
 
-    c.each(0, threads, offer)
-    c.void(f"call void @help(ptr {pool}, i64 0)")
-    spins = c.cell(0)
-    c.repeat(lambda: c.compare("ne", c.get(pool, FINISHED, "acquire"), chunks), lambda: c.spin(pool, spins))
+def _share(c: _DriverBuilder, pool: str, mine: Index, row: str, bases: str, begin: Int, end: Int, shared: str) -> None:
+    """If the seat has workers, makes some tasks of a row its job, helps, waits for them, and sets the cell `shared`."""
+    taken, wanted = c.get(pool, TAKEN, "monotonic"), c.get(row, WANTED)
+    seated, rank = c.count_bits(taken), c.count_bits(c.integer("and", taken, mine - 1))
+    spare = _spare(c, pool, seated)
+    before = spare * rank // seated
+    size = c.smaller(wanted, 1 + spare * (rank + 1) // seated - before)
+    with c.when(c.compare("ugt", size, 1)):
+        seat, grain = c.seat(pool, mine), c.get(row, GRAIN) * (wanted // size)
+        team = _Team(size, before, (end - begin + grain - 1) // grain)
+        job, goal = c.get(seat, JOB_NUMBER, "monotonic") + 1, c.get(seat, FINISHED, "monotonic") + team.chunks
+        c.put(seat, JOB_NUMBER, 0, "monotonic")
+        c.put(seat, JOB_TEAM, team.word(), "release")
+        for word, value in enumerate((row, bases, "%table", begin, end, grain), JOB_ROW):
+            c.put(seat, word, value)
+        c.put(seat, JOB_NUMBER, job, "release")
+        c.void(f"call void @help(ptr {pool}, ptr {seat}, i64 {job}, i64 {team.word()}, i64 0)")
+        spins = c.cell(0)
+        c.repeat(lambda: c.compare("ne", c.get(seat, FINISHED, "acquire"), goal), lambda: c.spin(pool, spins))
+        c.put(shared, 0, 1)
 
 
 def _must_run_alone(c: _DriverBuilder, table: str, pool: str) -> str:
@@ -250,14 +383,14 @@ def _must_run_alone(c: _DriverBuilder, table: str, pool: str) -> str:
     return c.compare("eq", c.get(value), c.get(pool, TRUE))
 
 
-def _fill_the_cores(c: _DriverBuilder, table: str, callers: Int) -> str:
-    return c.compare("ugt", 2 * callers, c.get(table, THREADS) + 1)
+def _fill_the_cores(c: _DriverBuilder, pool: str, callers: Int) -> str:
+    return c.compare("ugt", 2 * callers, c.get(pool, STARTED, "monotonic") + 1)
 
 
 def _leave_python(c: _DriverBuilder, table: str, pool: str, state: str) -> None:
     """Callers that outnumber the cores take turns call by call, or the system would keep some waiting for long."""
     callers = c.change("add", pool, CALLERS, 1) + 1
-    with c.when(_fill_the_cores(c, table, callers)):
+    with c.when(_fill_the_cores(c, pool, callers)):
         c.put(pool, CROWD, _CROWD_CYCLES, "monotonic")
     c.put(state, 0, c.do(f"call ptr {c.get_pointer(pool, UNLOCK_PYTHON)}()"))
     c.put(pool, TURN, 0, "release")
@@ -292,7 +425,7 @@ def _wants_pool(c: _DriverBuilder, pool: str, row: str) -> str:
         with c.when(c.compare("sgt", crowd, 0)):
             with c.when(is_short):
                 c.put(wanted, 0, 0)
-            with c.when(c.op(f"xor i1 {_fill_the_cores(c, '%table', c.get(pool, CALLERS, 'monotonic'))}, true")):
+            with c.when(c.op(f"xor i1 {_fill_the_cores(c, pool, c.get(pool, CALLERS, 'monotonic'))}, true")):
                 c.put(pool, CROWD, crowd - cost * c.get(row, WANTED), "monotonic")
     return c.compare("ne", c.get(wanted), 0)
 
@@ -351,11 +484,11 @@ def _run(machine: Machine) -> str:
     mode, profile = c.flush_denormals(), c.get_pointer("%table", PROFILE)
     profiling = c.op(f"icmp ne ptr {profile}, null")
     place, task = c.cell(first % _ROWS), c.cell(first // _ROWS)
-    spent, owner, started = c.cell(0), c.cell(0), c.cell(0)
+    spent, mine, started = c.cell(0), c.cell(0), c.cell(0)
 
     def leave(status: Int) -> None:
-        with c.when(c.compare("ne", c.get(owner), 0)):
-            c.put(pool, BUSY, 0, "release")
+        with c.when(c.compare("ne", c.get(mine), 0)):
+            c.change("sub", pool, TAKEN, c.get(mine))
         c.set_mode(lambda _: mode)
         c.leave(f"ret i64 {status}")
 
@@ -369,13 +502,13 @@ def _run(machine: Machine) -> str:
         end = c.smaller(begin + c.get(row, SPAN), c.get(row, TASKS))
         with c.when(profiling):
             c.put(started, 0, c.clock())
-        wanted = _wants_pool(c, pool, row)
-        with c.when(c.op(f"and i1 {wanted}, {c.compare('eq', c.get(owner), 0)}")):  # another caller may have the pool
-            c.put(owner, 0, 1 - c.change("xchg", pool, BUSY, 1))
-        shared = c.do(f"and i1 {wanted}, {c.compare('ne', c.get(owner), 0)}")
-        with c.when(shared):
-            _share(c, pool, row, bases, begin, end)
-        with c.when(c.op(f"xor i1 {shared}, true")):
+        shared = c.cell(0)
+        with c.when(_wants_pool(c, pool, row)):
+            with c.when(c.compare("eq", c.get(mine), 0)):
+                _take_seat(c, pool, mine)
+            with c.when(c.compare("ne", c.get(mine), 0)):
+                _share(c, pool, c.get(mine), row, bases, begin, end, shared)
+        with c.when(c.compare("eq", c.get(shared), 0)):
             c.run_tasks("%table", row, bases, begin, end, 0)
         with c.when(profiling):
             c.put(profile, 2 * number, c.get(profile, 2 * number) + c.clock() - c.get(started))
@@ -436,6 +569,6 @@ def bands(machine: Machine) -> str:
 
 
 def generate(machine: Machine) -> str:
-    lines = "".join(part(machine) for part in (_help, _worker, _run, _call)).splitlines()
+    lines = "".join(part(machine) for part in (_drain, _help, _worker, _run, _call)).splitlines()
     declarations = dict.fromkeys(line for line in lines if line.startswith("declare"))
     return "\n".join([*declarations, *(line for line in lines if line not in declarations)])

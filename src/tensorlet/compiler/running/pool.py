@@ -15,7 +15,6 @@ from tensorlet.base import binary, interrupts, locks
 from tensorlet.base.binary import address_of
 from tensorlet.compiler.llvm import code, driver
 from tensorlet.compiler.machine import MAX_THREADS, Machine, core_count, is_crowded
-from tensorlet.compiler.schedule import weights
 
 _PYTHON_FUNCTIONS = {
     driver.ACQUIRE: "PyThread_acquire_lock",
@@ -46,6 +45,12 @@ def expected(machine: Machine) -> Iterator[None]:
         yield
 
 
+def _fresh_words(count: int) -> np.ndarray:
+    """Zeros that start on a pair of cache lines. Most are never touched, and so take no memory."""
+    words = np.zeros(count + 16, np.int64)
+    return words[-words.ctypes.data % 128 // 8 :][:count]
+
+
 class Pool:
     def __init__(self, machine: Machine) -> None:
         if not binary.arrays_are_readable():
@@ -53,7 +58,7 @@ class Pool:
         name = binary.keep_for_good(_driver_code(machine))
         self._worker = code.address(name, "worker")
         self.call: Callable[..., int] = binary.built_in("run", code.address(name, "call"))
-        self._words = weights.aligned((driver.SLOTS + MAX_THREADS * driver.SLOT,), np.dtype(np.int64))
+        self._words = _fresh_words(driver.SLOTS + MAX_THREADS * driver.SLOT)
         self.address: int = self._words.ctypes.data
         self._growing = locks.new()
         self._reset()
@@ -63,8 +68,8 @@ class Pool:
 
     def _reset(self) -> None:
         system = vars(ctypes)["windll"].kernel32.SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield
-        self._words[:] = 0
-        self._words[[driver.STARTED, driver.JOB_THREADS]] = 1
+        self._words[self._words != 0] = 0
+        self._words[driver.STARTED] = 1
         for word, name in _PYTHON_FUNCTIONS.items():
             self._words[word] = address_of(name)
         self._words[[driver.ARRAY_TYPE, driver.IS_CROWDED, driver.TRUE]] = id(np.ndarray), id(is_crowded), id(True)

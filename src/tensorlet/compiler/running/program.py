@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,8 +22,6 @@ from tensorlet.compiler.schedule.weights import aligned
 
 _CYCLES_PER_THREAD = 3000
 """A kernel gets a further thread for each this much work: a few times what it costs to hand work over."""
-_CYCLES_PER_PAIR = 300
-"""With many threads, waiting for them costs more still, since each looks for work among all the others'."""
 _CHUNKS_PER_THREAD = 16
 _CYCLES_PER_CHUNK = 4000
 _SPLIT_CYCLES = driver.SLICE_CYCLES
@@ -152,9 +149,7 @@ class Executable:
                 total += 10
                 continue
             tasks, cycles = evaluate(row.tasks, symbols), evaluate(row.cycles, symbols)
-            threads = max(
-                1, min(machine.threads, tasks, cycles // _CYCLES_PER_THREAD, math.isqrt(cycles // _CYCLES_PER_PAIR))
-            )
+            threads = max(1, min(machine.threads, tasks, cycles // _CYCLES_PER_THREAD))
             each = max(1, min(_CHUNKS_PER_THREAD, cycles // (threads * _CYCLES_PER_CHUNK)))
             if cycles > _CYCLES_PER_BYTE * limits.tensor_bytes * max(tasks, 1):  # as symbols can make it
                 raise limits.exceeded("tensor_bytes", f"{row.origin!r} would work through too large a tensor")
@@ -173,7 +168,8 @@ class Executable:
                 span,
             ]
             arguments += words
-            self._threads = max(self._threads, threads)
+            if threads > 1:  # the whole pool starts, so that callers at the same time get a team each
+                self._threads = machine.threads
         self._dtypes = [dtype for _, dtype in program.inputs]
         checks = [
             n
