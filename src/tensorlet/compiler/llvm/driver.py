@@ -387,13 +387,22 @@ def _fill_the_cores(c: _DriverBuilder, pool: str, callers: Int) -> str:
     return c.compare("ugt", 2 * callers, c.get(pool, STARTED, "monotonic") + 1)
 
 
-def _leave_python(c: _DriverBuilder, table: str, pool: str, state: str) -> None:
-    """Callers that outnumber the cores take turns call by call, or the system would keep some waiting for long."""
+def _count_caller(c: _DriverBuilder, pool: str) -> Index:
     callers = c.change("add", pool, CALLERS, 1) + 1
     with c.when(_fill_the_cores(c, pool, callers)):
         c.put(pool, CROWD, _CROWD_CYCLES, "monotonic")
+    return callers
+
+
+def _leave_python(c: _DriverBuilder, table: str, pool: str, state: str) -> None:
+    callers = _count_caller(c, pool)
     c.put(state, 0, c.do(f"call ptr {c.get_pointer(pool, UNLOCK_PYTHON)}()"))
     c.put(pool, TURN, 0, "release")
+    _take_turns(c, table, pool, callers)
+
+
+def _take_turns(c: _DriverBuilder, table: str, pool: str, callers: Int) -> None:
+    """Callers that outnumber the cores take turns call by call, or the system would keep some waiting for long."""
     is_long = c.compare("eq", c.get(table, BRIEF), TAKES_TURNS)
     with c.when(c.op(f"and i1 {is_long}, {c.compare('ugt', callers, c.get(pool, CORES))}")):
         c.void(f"call void {c.get_pointer(pool, YIELD)}()")
@@ -473,6 +482,23 @@ def _call(machine: Machine) -> str:
         _return_to_python(c, pool, state)
     c.void(f"ret ptr {c.do(f'call ptr {c.get_pointer(pool, MAKE_INT)}(i64 {status})')}")
     return c.text("ptr @call(ptr %self, ptr %arrays, i64 %count)")
+
+
+def _enter(machine: Machine) -> str:
+    """The same for a C caller, which has checked the inputs and put the bases in the arena, from its own address on."""
+    c = _DriverBuilder(machine)
+    pool, threads = c.get_pointer("%table", POOL), c.get("%table", THREADS)
+    with c.when(c.compare("ult", c.get(pool, STARTED, "acquire"), threads)):
+        c.leave(f"ret i64 {NEEDS_WORKERS}")
+    lengthy = c.compare("ne", c.get("%table", BRIEF), KEEPS_LOCK)
+    counted = c.op(f"or i1 {lengthy}, {c.compare('ugt', threads, 1)}")
+    with c.when(counted):
+        _take_turns(c, "%table", pool, _count_caller(c, pool))
+    status = c.do("call i64 @run(ptr %table, ptr %arena, i1 false)")
+    with c.when(counted):
+        c.change("add", pool, CALLERS, -1)
+    c.void(f"ret i64 {status}")
+    return c.text("i64 @enter(ptr %table, ptr %arena)")
 
 
 def _run(machine: Machine) -> str:
@@ -569,6 +595,6 @@ def bands(machine: Machine) -> str:
 
 
 def generate(machine: Machine) -> str:
-    lines = "".join(part(machine) for part in (_drain, _help, _worker, _run, _call)).splitlines()
+    lines = "".join(part(machine) for part in (_drain, _help, _worker, _run, _call, _enter)).splitlines()
     declarations = dict.fromkeys(line for line in lines if line.startswith("declare"))
     return "\n".join([*declarations, *(line for line in lines if line not in declarations)])

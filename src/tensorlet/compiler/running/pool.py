@@ -33,7 +33,7 @@ def _driver_text(machine: Machine) -> str:
 
 
 def _driver_code(machine: Machine) -> code.Code:
-    return code.load(_driver_text(machine), machine, ("call", "worker"))
+    return code.load(_driver_text(machine), machine, ("call", "enter", "worker"))
 
 
 @contextmanager
@@ -56,7 +56,7 @@ class Pool:
         if not binary.arrays_are_readable():
             raise code.LinkError("this Python or NumPy lays its arrays out in an unknown way")
         name = binary.keep_for_good(_driver_code(machine))
-        self._worker = code.address(name, "worker")
+        self._worker, self.enter = code.address(name, "worker"), code.address(name, "enter")
         self.call: Callable[..., int] = binary.built_in("run", code.address(name, "call"))
         self._words = _fresh_words(driver.SLOTS + MAX_THREADS * driver.SLOT)
         self.address: int = self._words.ctypes.data
