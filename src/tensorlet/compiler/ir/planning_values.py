@@ -27,7 +27,7 @@ _ON_INPUTS = frozenset({*MOVES, "concat", "pad", "cast", "add", "sub", "mul", "n
 _ON_MEASURED: dict[str, Callable[..., Any]] = {name: _ON_SYMBOLS[name] for name in ("add", "sub", "mul", "neg")}
 _ON_MEASURED |= {"min": smaller, "max": larger}
 """Any other would have to assume something of a measured extent, so the program computes it."""
-_UNKNOWN = "it needs the value of an operand when planning"
+NEEDS_A_VALUE = "it needs the value of an operand when planning"
 
 
 def work_out(root: Value, pin: Callable[[Value], np.ndarray] | None) -> np.ndarray:
@@ -40,7 +40,7 @@ def work_out(root: Value, pin: Callable[[Value], np.ndarray] | None) -> np.ndarr
             or value.dtype.hasobject
             or not (small or value.primitive == "const")
         ):
-            raise NotKnown(_UNKNOWN)
+            raise NotKnown(NEEDS_A_VALUE)
         return value.operands
 
     order = post_order([root], needs)
@@ -50,7 +50,7 @@ def work_out(root: Value, pin: Callable[[Value], np.ndarray] | None) -> np.ndarr
             from_inputs.add(value)
             whole = value.dtype.kind in "iu" or value is root
             if pin is None or not whole or not (value.primitive == "input" or value.primitive in _ON_INPUTS):
-                raise NotKnown(_UNKNOWN)
+                raise NotKnown(NEEDS_A_VALUE)
     known: dict[Value, np.ndarray] = {}
     for value in order:
         if value.primitive == "input":
@@ -90,4 +90,4 @@ def _apply(value: Value, operands: list[np.ndarray]) -> np.ndarray:
         return STRUCTURAL[name](value.shape, np.dtype(object), *boxed, **params)
     if name == "reduce" and (not measured or params["kind"] in ("sum", "prod")):
         return objects(COMBINE[params["kind"]].reduce(boxed[0], params["axes"], keepdims=True).flat, value.shape)
-    raise NotKnown(_UNKNOWN)
+    raise NotKnown(NEEDS_A_VALUE)

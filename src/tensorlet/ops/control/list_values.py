@@ -12,7 +12,7 @@ from tensorlet.base import errors
 from tensorlet.compiler.ir.traced import Traced
 from tensorlet.core.arrays import BOOL, Array, Arrays, Composite, NotKnown, Shape, invalid
 from tensorlet.core.dtypes import DType, variant
-from tensorlet.ops.control.piles import Pile
+from tensorlet.ops.control.piles import Pile, UnevenPile
 
 Partial: TypeAlias = tuple[Any, ...] | None
 """A shape that may lack extents or its rank. Unlike in a `TensorShape`, an extent may be a symbol."""
@@ -112,6 +112,10 @@ class TensorList(Composite):
 
     def _holding(self, base: Array, pages: Mapping[int, Mapping[int, Any]] | None = None) -> TensorList:
         return TensorList(self.element_dtype, self.declared, self.length, self.outline, base, pages, self.limit)
+
+    @property
+    def is_unset(self) -> bool:
+        return self.base is None and not self.pages
 
     def overlay(self) -> dict[int, Any]:
         """The separately held items, by rising index."""
@@ -231,6 +235,8 @@ class TensorList(Composite):
         if isinstance(like, TensorList) and like.length > self.length:
             item = like.item(xp, int(like.length) - 1)
             like = Pile.empty(xp, self, boxed(item), may_repeat=like.length == 1) if item is not None else None
+        if isinstance(like, UnevenPile) and self.is_unset:
+            return UnevenPile.reserving(xp, self, like.outline)
         if isinstance(like, Pile):
             return reduce(Pile.pushed, (self.item(xp, index) for index in range(self.length)), like.emptied())
         if not isinstance(like, TensorList) or like.length != self.length:

@@ -10,17 +10,17 @@ from tensorlet.core.arrays import INT64, Array, Arrays, Composite, NotKnown, inv
 from tensorlet.core.dtypes import DType, variant
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
-from tensorlet.core.sizes import is_empty
+from tensorlet.core.sizes import is_empty, is_measured
 from tensorlet.ops.checks import of_kind
 from tensorlet.ops.control import list_gradients  # noqa: F401  (registers them)
 from tensorlet.ops.control.list_values import Optional, Partial, TensorList, boxed, full, is_full, merge, show, unboxed
-from tensorlet.ops.control.piles import Pile
+from tensorlet.ops.control.piles import Pile, UnevenPile
 from tensorlet.ops.rules import SCALAR, UNKNOWN, like_input, scalar, unknown
 
 
 def _list(value: Any, dtype: DType | None = None) -> TensorList:
     value = unboxed(value, variant)
-    if type(value) is Pile:
+    if isinstance(value, Pile):
         rows = value.stacked()
         value = TensorList.make(value.xp, value.element_dtype, value.declared, rows.shape[0], rows, value.limit)
     if not isinstance(value, TensorList):
@@ -31,7 +31,12 @@ def _list(value: Any, dtype: DType | None = None) -> TensorList:
 
 
 def _is_pile(value: Any, dtype: DType | None = None) -> bool:
-    return type(value) is Pile and dtype in (None, value.element_dtype)
+    return isinstance(value, Pile) and dtype in (None, value.element_dtype)
+
+
+def _is_uneven(xp: Any, item: Array) -> bool:
+    """Whether the number of its rows is measured anew in each turn of the loop that is being traced."""
+    return is_measured(*item.shape[:1]) and xp.scope.is_loop and xp.outermost(item.shape[:1]) is xp.scope
 
 
 def _shape(xp: Arrays, operand: Array) -> Partial:
@@ -98,7 +103,7 @@ def from_tensor(xp: Arrays, tensor: Array, element_shape: Array, *, element_dtyp
 
 @op("TensorListLength", shape=scalar)
 def length(xp: Arrays, handle: Any) -> Array:
-    return handle.count if _is_pile(handle) else xp.extents(_list(handle).length, np.int32)
+    return handle.whole().count if _is_pile(handle) else xp.extents(_list(handle).length, np.int32)
 
 
 @op("TensorListElementShape", shape=unknown)
@@ -140,15 +145,13 @@ def get_item(xp: Arrays, handle: Any, index: Array, element_shape: Array, *, ele
 def set_item(
     xp: Arrays, handle: Any, index: Array, item: Array, *, element_dtype: DType, resize_if_index_out_of_bounds: bool
 ) -> TensorList | Pile:
-    if resize_if_index_out_of_bounds and _is_pile(handle, element_dtype):
-        xp.check(xp.reshape(index, ()) == handle.count, ValueError)  # any other index is left to NumPy
-        return handle.pushed(item)
+    if _is_pile(handle, element_dtype) and (resize_if_index_out_of_bounds or type(handle) is UnevenPile):
+        return handle.with_item(index, item, resize_if_index_out_of_bounds)
     items, place = _list(handle, element_dtype), _index(index)
     merge(items.declared, item.shape)
     if place is None:
-        if resize_if_index_out_of_bounds and items.length == 0:
-            xp.check(index == 0, ValueError)
-            return Pile.empty(xp, items, item, may_repeat=False).pushed(item)
+        if (items.is_unset and _is_uneven(xp, item)) or (resize_if_index_out_of_bounds and items.length == 0):
+            return Pile.empty(xp, items, item, may_repeat=False).with_item(index, item, resize_if_index_out_of_bounds)
         if isinstance(item, Composite):
             raise NotKnown("a list holds lists")
         rows = items.indexable(xp, item.shape)
@@ -164,7 +167,7 @@ def set_item(
 @op("TensorListPushBack", shape=scalar)
 def push_back(xp: Arrays, handle: Any, item: Array, *, element_dtype: DType) -> TensorList | Pile:
     if _is_pile(handle, element_dtype):
-        return handle.pushed(item)
+        return handle.whole().pushed(item)
     items = _list(handle, element_dtype)
     merge(items.declared, item.shape)
     if items.limit != -1 and items.length >= items.limit:
@@ -175,7 +178,7 @@ def push_back(xp: Arrays, handle: Any, item: Array, *, element_dtype: DType) -> 
 @op("TensorListPopBack", shape=lambda c: [SCALAR, c.held(0)])
 def pop_back(xp: Arrays, handle: Any, element_shape: Array, *, element_dtype: DType) -> tuple[Any, Array]:
     if _is_pile(handle, element_dtype):
-        return handle.popped()
+        return handle.whole().popped()
     items = _list(handle, element_dtype)
     if items.length == 0:
         raise invalid("Trying to pop from an empty list.")
@@ -269,8 +272,13 @@ def _tail(shape: Partial) -> Partial:
     return shape and shape[1:]
 
 
-def _concat(xp: Arrays, items: TensorList, shape: Partial, leading: list[Any]) -> tuple[Array, Array]:
+def _concat(xp: Arrays, handle: Any, dtype: DType, shape: Partial, leading: list[Any]) -> tuple[Array, Array]:
     """Joins items of `shape` along their first axis. An unset item has as many rows as `leading` or the others say."""
+    if type(handle) is UnevenPile and _is_pile(handle, dtype) and not (shape and shape[0] is not None):
+        merge(_tail(merge(handle.declared, shape)), handle.outline.shape[1:])
+        return handle.joined()
+    items = _list(handle, dtype)
+    shape = merge(items.declared, shape)
     tail = _tail(shape)
     even = items.base is None or items.base.ndim < 2 or all(size == items.base.shape[1] for size in leading)
     if even and items.base is not None and not items.pages and items.base.shape[0] == items.length:
@@ -304,7 +312,7 @@ def _concat_shape(element: TensorShape) -> list[TensorShape]:
 @op("TensorListConcat", shape=lambda c: _concat_shape(c.attrs["element_shape"]))
 def concat(xp: Arrays, handle: Any, *, element_dtype: DType, element_shape: TensorShape) -> tuple[Array, Array]:
     tail = _tail(None if element_shape.rank is None else tuple(element_shape))
-    return _concat(xp, _list(handle, element_dtype), None if tail is None else (None, *tail), [])
+    return _concat(xp, handle, element_dtype, None if tail is None else (None, *tail), [])
 
 
 @op(
@@ -315,8 +323,7 @@ def concat(xp: Arrays, handle: Any, *, element_dtype: DType, element_shape: Tens
 def concat_v2(
     xp: Arrays, handle: Any, element_shape: Array, leading_dims: Array, *, element_dtype: DType
 ) -> tuple[Array, Array]:
-    items = _list(handle, element_dtype)
-    return _concat(xp, items, merge(items.declared, _shape(xp, element_shape)), xp.ints(leading_dims))
+    return _concat(xp, handle, element_dtype, _shape(xp, element_shape), xp.ints(leading_dims))
 
 
 @op("TensorListConcatLists", shape=like_input)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorlet.compiler.ir.traced import Traced
 from tensorlet.compiler.ir.values import Scope
-from tensorlet.compiler.routines import Result, packing
+from tensorlet.compiler.routines import Result, packing, strings
 from tensorlet.core.arrays import BOOL, INT64, Array, Composite, NotKnown
 from tensorlet.core.dtypes import DType, variant
 from tensorlet.core.sizes import is_empty, is_measured
@@ -43,15 +43,25 @@ class Pile(Composite):
     @classmethod
     def empty(cls, xp: Any, like: Any, item: Array, may_repeat: bool) -> Pile:
         """For the items of the list `like`, of which one is given."""
-        if like.element_dtype is variant or is_measured(*item.shape):
-            raise NotKnown("a list that grows holds lists, or items whose size depends on data")
+        if like.element_dtype is variant or is_measured(*item.shape[1:]):
+            raise NotKnown("a list that grows holds lists, or items whose rows' size depends on data")
         xp.pack_variants()
+        if is_measured(*item.shape):
+            return UnevenPile.reserving(xp, like, xp.zeros((0, *item.shape[1:]), BOOL))
         repeated = item if (may_repeat and _identity(item) is not None) or is_empty(item.size) else None
         start = xp.zeros((0, *item.shape), BOOL), xp.zeros((), object), xp.zeros((), np.int32)
         return cls(xp, like.element_dtype, like.declared, like.limit, *start, repeated)
 
     def emptied(self) -> Pile:
         return replace(self, top=self.xp.zeros((), object), count=self.xp.zeros((), np.int32))
+
+    def whole(self) -> Pile:
+        """The same list, which is checked to have no unset item."""
+        return self
+
+    def with_item(self, index: Array, item: Array, grows: bool) -> Pile:
+        self.xp.check(self.xp.reshape(index, ()) == self.count, ValueError)  # any other index is left to NumPy
+        return self.pushed(item)
 
     def pushed(self, item: Array) -> Pile:
         xp, top = self.xp, self.top
@@ -124,3 +134,79 @@ class Pile(Composite):
 
     def densified(self, xp: Any, like: Any) -> Pile:
         raise NotKnown("a list that grows changes its form")
+
+
+@dataclass(frozen=True, eq=False)
+class UnevenPile(Pile):
+    """Its items differ in their numbers of rows. The other extents of its `outline` are a row's."""
+
+    rows: Array = None
+    """Of all the items."""
+    reserved: Array = None
+    """The list's length, while it has fewer items. They must be set in order, and all before it is read."""
+
+    @classmethod
+    def reserving(cls, xp: Any, unset: Any, outline: Array) -> UnevenPile:
+        top, count, rows = (xp.zeros((), dtype) for dtype in (object, np.int32, INT64))
+        reserved = xp.extents(unset.length, np.int32)
+        return cls(xp, unset.element_dtype, unset.declared, unset.limit, outline, top, count, None, rows, reserved)
+
+    def emptied(self) -> Pile:
+        none = self.xp.zeros((), np.int32)
+        return replace(self, top=self.xp.zeros((), object), count=none, rows=self.xp.zeros((), INT64), reserved=none)
+
+    def with_item(self, index: Array, item: Array, grows: bool) -> Pile:
+        self.xp.check(grows or self.count < self.reserved, ValueError)
+        return super().with_item(index, item, grows)
+
+    def whole(self) -> Pile:
+        self.xp.check(self.count >= self.reserved, ValueError)
+        return replace(self, reserved=self.xp.zeros((), np.int32))
+
+    def pushed(self, item: Array) -> Pile:
+        xp = self.xp
+        if isinstance(item, Composite) or item is None or not item.ndim or item.shape[1:] != self.outline.shape[1:]:
+            raise NotKnown("the rows of a list's items differ in shape")
+        xp.check(self.limit == -1 or self.count < self.limit, ValueError)
+        size, splits = item.dtype.itemsize, xp.extents([0, item.size], INT64)
+        scratch = Result([packing.HEAD + item.size * size], np.uint8, False)
+        _, top, _ = packing.pack(xp, self.top, item, splits, size, scratch, Result((), object))
+        return replace(self, top=top, count=self.count + 1, rows=self.rows + xp.extents(item.shape[0], INT64))
+
+    def popped(self) -> tuple[Pile, Array]:
+        xp, row, dtype = self.xp, self.outline.shape[1:], self.element_dtype.storage
+        if is_empty(math.prod(row)):
+            raise NotKnown("the rows of a list's items are empty")
+        xp.check(self.count > 0, ValueError)
+        _, size = strings.sizes(xp, self.top, Result((), INT64))
+        length = (size - packing.HEAD) // xp.extents(math.prod(row) * dtype.itemsize, INT64)
+        room = Result([xp.one_int(length), *row], dtype, False)
+        top, item, _ = packing.unpack(xp, self.top, Result((), object), room)
+        return replace(self, top=top, count=self.count - 1, rows=self.rows - length), item
+
+    def _stacked(self) -> Array:
+        raise NotKnown("the items of a list differ in shape")
+
+    def joined(self) -> tuple[Array, Array]:
+        """All the rows, and how many each item has."""
+        xp = self.xp
+
+        def step(state: list[Any]) -> list[Any]:
+            rest, item = state[0].popped()
+            rows = xp.scatter("set", state[1], rest.rows + xp.iota(item.shape[0]), item)
+            return [rest, rows, xp.scatter("set", state[2], rest.count, xp.extents(item.shape[0], INT64))]
+
+        xp.check(self.count > 0, ValueError)  # or the shape of a row is not the items' to give
+        rows = xp.zeros((xp.one_int(self.rows), *self.outline.shape[1:]), self.element_dtype.storage)
+        start = [self.whole(), rows, xp.zeros((xp.one_int(self.count),), INT64)]
+        _, rows, lengths = xp.loop(lambda state: state[0].count > 0, step, start)
+        return rows, lengths
+
+    def parts(self) -> list[Array]:
+        return [*super().parts(), self.rows, self.reserved]
+
+    def with_parts(self, parts: list[Array]) -> Pile:
+        return replace(self, outline=parts[0], top=parts[1], count=parts[2], rows=parts[3], reserved=parts[4])
+
+    def form(self) -> Hashable:
+        return "uneven", super().form()

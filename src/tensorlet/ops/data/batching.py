@@ -12,10 +12,13 @@ import numpy as np
 
 from tensorlet.base import errors, limits
 from tensorlet.base.cancellation import poll
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import INT64, Array, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
+from tensorlet.core.registry import traced
+from tensorlet.core.sizes import is_measured, larger, smaller
 from tensorlet.ops.checks import require_rank, scalar_item
+from tensorlet.ops.data.indexed import Indexed, flag, indexed, number, require, stacked, tensors
 from tensorlet.ops.data.recipes import UNKNOWN, Element, Pull, Recipe, kept, listed, positive, pull_of, recipe, stage
 from tensorlet.ops.data.sources import SlicedArrays, row_count, rows
 
@@ -66,6 +69,37 @@ def batched(context: Context, source: Any, batch_size: np.ndarray, *rest: np.nda
 
         return Recipe(lambda: pull_of(map(cut, range(count))), count, source)
     return _batches(recipe(source), size, drops, lambda group: [*map(_stacked, range(len(group[0])), zip(*group))])
+
+
+def _indexed_batches(xp: Any, source: Indexed, batch_size: Array, drop_remainder: Array, *padding: Any) -> Indexed:
+    size, count, drops = (
+        number(xp, batch_size, 1),
+        source.count,
+        drop_remainder is not None and flag(xp, drop_remainder),
+    )
+    require(source.is_stored or not drops or count % size == 0)
+    if not (drops or is_measured(count, size)) and count <= size:
+        require(count > 0)
+        return Indexed(1, lambda index: stacked(xp, source, xp.zeros((), INT64), count, *padding))
+
+    def at(index: Array) -> list[Array]:
+        first = index * xp.extents(size, INT64)
+        return stacked(xp, source, first, size if drops else smaller(size, count - xp.one_int(first)), *padding)
+
+    return Indexed(count // size if drops else (count + size - 1) // size, at)
+
+
+@traced("BatchDataset", "BatchDatasetV2")
+def _(xp: Any, source: Any, batch_size: Array, drop_remainder: Array = None) -> Indexed:
+    return _indexed_batches(xp, indexed(source), batch_size, drop_remainder)
+
+
+@traced("PaddedBatchDataset", "PaddedBatchDatasetV2")
+def _(
+    xp: Any, source: Any, batch_size: Array, shapes: Element, fills: Element, drop_remainder: Array = None
+) -> Indexed:
+    require(len(shapes) == len(fills) and all(a.ndim == 1 and b.ndim == 0 for a, b in zip(shapes, tensors(xp, fills))))
+    return _indexed_batches(xp, indexed(source), batch_size, drop_remainder, [*map(xp.ints, shapes)], fills)
 
 
 @stage("PaddedBatchDataset", "PaddedBatchDatasetV2")
@@ -207,3 +241,19 @@ def windowed(context: Context, source: Any, *settings: np.ndarray) -> Recipe:
 
     count = source.count
     return Recipe(start, count if count < 0 else _batch_count(max(count - drops * (span - 1), 0), shift, False), source)
+
+
+@traced("WindowDataset")
+def _(xp: Any, source: Any, size: Array, shift: Array, stride: Array, drop_remainder: Array) -> Indexed:
+    length, hop, step = (number(xp, x, 1) for x in (size, shift, stride))
+    count, drops = indexed(source).count, flag(xp, drop_remainder)
+    require(source.is_stored)
+    width = len(source.at(xp.zeros((), INT64)))
+
+    def at(index: Array) -> list[Indexed]:
+        first = index * shift
+        items = length if drops else smaller(length, (count - xp.one_int(first) + step - 1) // step)
+        window = source.moved(items, first, stride)
+        return [Indexed(items, lambda place, n=n: [window.at(place)[n]], True) for n in range(width)]  # type: ignore[misc]
+
+    return Indexed((larger(count - drops * (length - 1) * step, 0) + hop - 1) // hop, at)

@@ -12,13 +12,15 @@ import numpy as np
 
 from tensorlet import filesystem
 from tensorlet.base import errors
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import Array, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
+from tensorlet.core.registry import traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.formats.bundle import Bundle, index_path
 from tensorlet.formats.bundle_writer import delete_checkpoint, merge_bundles, write_bundle
 from tensorlet.ops.checks import scalar_item
+from tensorlet.ops.data.indexed import Indexed, indexed, require
 from tensorlet.ops.data.recipes import Element, Pull, Recipe, pull_of, recipe, stage
 
 _PART_BYTES = 64 << 20
@@ -139,3 +141,14 @@ def cached(
         raise errors.UnimplementedError(None, None, message)
     files = context.files
     return Recipe(from_files if name else from_memory, source.count, source)
+
+
+@traced("CacheDataset", "CacheDatasetV2")
+def _(xp: Any, source: Any, filename: Array, resource: Any = None) -> Indexed:
+    require(filename.ndim == 0 and xp.known(filename).item() == b"")
+
+    def at(index: Array) -> list[Any]:
+        require(not xp.written)  # or a second pass might compute other elements
+        return source.at(index)
+
+    return Indexed(indexed(source).count, at, source.is_stored)

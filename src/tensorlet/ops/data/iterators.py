@@ -15,15 +15,16 @@ import numpy as np
 
 from tensorlet.base import cancellation, errors
 from tensorlet.core import kernels
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import INT64, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
-from tensorlet.core.registry import ShapeContext, host_op
+from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.resources import Resource, Resources
 from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.checks import of_kind, scalar_item
 from tensorlet.ops.control.functional import Callee
 from tensorlet.ops.control.list_values import Optional
+from tensorlet.ops.data.indexed import called, each, indexed, require, tensors
 from tensorlet.ops.data.recipes import HINTS, Element, Pull, Recipe, bound, ended, recipe, stage
 from tensorlet.ops.data.threads import refuse_after_fork
 from tensorlet.ops.random import philox
@@ -142,12 +143,25 @@ def reduced(context: Context, source: Any, initial: Element, captured: Element, 
     return _drawing_from(Resources(), run)
 
 
+@traced("ReduceDataset")
+def _(xp: Any, source: Any, initial: Element, captured: Element, *, f: Callee) -> Element:
+    require(len(f.function.outputs) == len(initial))
+    count = indexed(source).count
+    return each(xp, count, lambda index, state: called(xp, f, *state, *source.at(index), *captured), initial)
+
+
 @host_op("DatasetToSingleElement", shape=_declared, ignores=HINTS)
 def single_element(context: Context, source: Any) -> Element:
     elements = _drawing_from(Resources(), lambda: list(islice(recipe(source), 2)))
     if len(elements) != 1:
         raise invalid("Dataset had more than one element." if elements else "Dataset was empty.")
     return elements[0]
+
+
+@traced("DatasetToSingleElement")
+def _(xp: Any, source: Any) -> Element:
+    require(indexed(source).count == 1)
+    return tensors(xp, source.at(xp.zeros((), INT64)))
 
 
 @host_op("GetElementAtIndex", shape=_declared, lacks="It reads the earlier elements too. They must not be shuffled.")

@@ -12,10 +12,12 @@ import numpy as np
 
 from tensorlet.base import errors
 from tensorlet.compiler import machine
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import Array, invalid
 from tensorlet.core.context import Context
+from tensorlet.core.registry import traced
 from tensorlet.ops.checks import scalar_item
 from tensorlet.ops.control.functional import Callee
+from tensorlet.ops.data.indexed import Indexed, applied, chained, indexed, number, require
 from tensorlet.ops.data.recipes import (
     AUTOTUNE,
     INFINITE,
@@ -73,6 +75,12 @@ def prefetched(context: Context, source: Any, buffer_size: np.ndarray) -> Recipe
     return Recipe(lambda: Ahead(source.start(), None, 1, room, source.calls_python), source.count, source)
 
 
+@traced("PrefetchDataset")
+def _(xp: Any, source: Any, buffer_size: Array) -> Indexed:
+    number(xp, buffer_size, AUTOTUNE)
+    return indexed(source)
+
+
 @stage("MapDataset", "ParallelMapDataset", "ParallelMapDatasetV2")
 def mapped(
     context: Context, source: Any, captured: Element, threads: Any = None, *, f: Callee, preserve_cardinality: bool
@@ -93,6 +101,12 @@ def mapped(
     made = Recipe(start, source.count if preserve_cardinality else UNKNOWN, source, f, *captured)
     calls_python = made.calls_python
     return made
+
+
+@traced("MapDataset", "ParallelMapDataset", "ParallelMapDatasetV2")
+def _(xp: Any, source: Any, captured: Element, threads: Array = None, *, f: Callee) -> Indexed:
+    require(threads is None or number(xp, threads, AUTOTUNE) != 0)
+    return Indexed(indexed(source).count, lambda index: applied(xp, f, *source.at(index), *captured))
 
 
 @stage("FilterDataset", "ParallelFilterDataset", "TakeWhileDataset", "ExperimentalTakeWhileDataset")
@@ -165,6 +179,17 @@ def flat_mapped(context: Context, source: Any, captured: Element, *, f: Callee) 
         return pull
 
     return Recipe(start, UNKNOWN, source, f, *captured)
+
+
+@traced("FlatMapDataset", "InterleaveDataset")
+def _(xp: Any, source: Any, captured: Element, cycle: Array = None, block: Array = None, *, f: Callee) -> Indexed:
+    """Interleaving changes nothing if one block takes a whole inner dataset."""
+    require(len(f.function.outputs) == 1)
+    made, length = chained(xp, indexed(source), lambda element: applied(xp, f, *element, *captured)[0])
+    if cycle is not None:
+        turns, size = number(xp, cycle, AUTOTUNE), number(xp, block, 1)
+        require(turns != 0 and (turns == 1 or length <= size))
+    return made
 
 
 class _Interleaving:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import logging
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from tensorlet.base import errors
 from tensorlet.base.cancellation import poll
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import INT64, Array, invalid
 from tensorlet.core.context import Context
+from tensorlet.core.registry import traced
+from tensorlet.core.sizes import larger, smaller
 from tensorlet.ops.checks import scalar_item
+from tensorlet.ops.data.indexed import Indexed, indexed, number, require
 from tensorlet.ops.data.recipes import INFINITE, UNKNOWN, Element, Pull, Recipe, ended, only, positive, recipe, stage
 from tensorlet.ops.data.shuffling import Reshuffled
 
@@ -64,6 +68,12 @@ def taken(context: Context, source: Any, count: np.ndarray) -> Recipe:
     return Recipe(start, wanted if source.count == INFINITE else min(source.count, wanted), source)
 
 
+@traced("TakeDataset")
+def _(xp: Any, source: Any, count: Array) -> Indexed:
+    source, wanted = indexed(source), number(xp, count)
+    return source if wanted < 0 else Indexed(smaller(source.count, wanted), source.at, source.is_stored)
+
+
 def _strided(source: Recipe, first: int, step: int, count: int, needs_one: bool = False) -> Recipe:
     def start() -> Pull:
         inner, gap, is_owed = source.start(), first, needs_one
@@ -89,12 +99,24 @@ def skipped(context: Context, source: Any, count: np.ndarray) -> Recipe:
     return Recipe(lambda: ended, min(source.count, 0)) if n < 0 else _strided(source, n, 1, max(source.count - n, 0))
 
 
+@traced("SkipDataset")
+def _(xp: Any, source: Any, count: Array) -> Indexed:
+    return indexed(source).moved(larger(source.count - number(xp, count, 0), 0), count, xp.scalar(1, INT64))
+
+
 @stage("ShardDataset")
 def sharded(context: Context, source: Any, num_shards: Any, index: Any, *, require_non_empty: bool) -> Recipe:
     source, step, first = recipe(source), positive(num_shards, "Number of shards"), scalar_item(index, "index")
     if not 0 <= first < step:
         raise invalid(f"Index must be between 0 and {step - 1} (currently index = {first}).")
     return _strided(source, first, step, len(range(first, source.count, step)), require_non_empty)
+
+
+@traced("ZipDataset")
+def _(xp: Any, sources: Element) -> Indexed:
+    count, is_stored = reduce(smaller, [indexed(x).count for x in sources]), all(x.is_stored for x in sources)
+    require(all(x.is_stored or x.count == count for x in sources))
+    return Indexed(count, lambda index: [part for x in sources for part in x.at(index)], is_stored)
 
 
 @stage("ZipDataset")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, count
 from typing import Any
 
@@ -62,9 +62,15 @@ class Reshuffled(Recipe):
     """A shuffle with a new order for each pass."""
 
 
-@stage("DummySeedGenerator", "DummyMemoryCache")
+class _Dummy(Resource):
+    def lasting_content(self) -> Sequence[np.ndarray]:
+        return ()
+
+
+@stage("DummySeedGenerator")
+@stage("DummyMemoryCache", constant=True)
 def dummy_resource(context: Context) -> Resource:
-    return Resource()
+    return _Dummy()
 
 
 @stage("AnonymousMemoryCache")

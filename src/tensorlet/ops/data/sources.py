@@ -11,11 +11,14 @@ import numpy as np
 from tensorlet.base import errors
 from tensorlet.base.cancellation import poll
 from tensorlet.core import dtypes
-from tensorlet.core.arrays import invalid
+from tensorlet.core.arrays import Array, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.dtypes import DType
+from tensorlet.core.registry import traced
+from tensorlet.core.sizes import larger
 from tensorlet.ops.checks import scalar_item
 from tensorlet.ops.control.functional import Callee
+from tensorlet.ops.data.indexed import Indexed, indexed, number, require, tensors
 from tensorlet.ops.data.recipes import (
     INFINITE,
     UNKNOWN,
@@ -64,9 +67,22 @@ def from_tensors(context: Context, components: Element) -> Recipe:
     return listed([kept(context, components)], *components)
 
 
+@traced("TensorDataset")
+def _(xp: Any, components: Element) -> Indexed:
+    xp.pack_variants()
+    return Indexed(1, lambda index: list(components))
+
+
 @stage("TensorSliceDataset")
 def from_tensor_slices(context: Context, components: Element, *, Toutput_types: Sequence[DType]) -> Recipe:
     return SlicedArrays(kept(context, components), Toutput_types)
+
+
+@traced("TensorSliceDataset")
+def _(xp: Any, components: Element) -> Indexed:
+    xp.pack_variants()
+    require(all(x.ndim and x.shape[0] == components[0].shape[0] for x in tensors(xp, components)))
+    return Indexed(components[0].shape[0], lambda index: [xp.gather(x, index) for x in components], True)
 
 
 @stage("RangeDataset")
@@ -89,6 +105,15 @@ def from_range(context: Context, *bounds: np.ndarray, output_types: Sequence[DTy
         return pull
 
     return Recipe(start, INFINITE if stop == _ENDLESS else min(max(-((first - stop) // step), 0), _ENDLESS))
+
+
+@traced("RangeDataset")
+def _(xp: Any, first: Array, stop: Array, step: Array, *, output_types: Sequence[DType]) -> Indexed:
+    xp.pack_variants()
+    require(stride := int(number(xp, step)))
+    start, end = number(xp, first), number(xp, stop)
+    count = larger((end - start + stride - 1) // stride if stride > 0 else (start - end - stride - 1) // -stride, 0)
+    return Indexed(count, lambda index: [xp.cast(first + index * step, output_types[0].storage)], True)
 
 
 @stage("GeneratorDataset", lacks="A pass that is dropped before its end does not call `finalize_func`.")
@@ -125,3 +150,8 @@ def generated(
 @stage("PrivateThreadPoolDataset", "ExperimentalPrivateThreadPoolDataset", "WrapDatasetVariant", "UnwrapDatasetVariant")
 def tuned(context: Context, source: Any, *settings: np.ndarray) -> Recipe:
     return recipe(source)
+
+
+@traced("ModelDataset", "OptionsDataset", "FinalizeDataset")
+def _(xp: Any, source: Any) -> Indexed:
+    return indexed(source)

@@ -63,7 +63,7 @@ class Instruction:
         try:
             if first and self.host:
                 first.context = self.first
-                return kernels.bind(self.op, self.node.attrs, traced=True)(first, inputs)
+                return kernels.bind(self.op, {**self.node.attrs, **self.functions}, traced=True)(first, inputs)
             return self.kernel(first or self.first, inputs)
         except kernels.KERNEL_FAULTS as error:
             raise kernels.blame(error, self.op, self.name, self.node.origin) from error

@@ -15,6 +15,7 @@ import numpy as np
 
 from tensorlet.base import locks
 from tensorlet.base.caches import Bounded
+from tensorlet.compiler.ir.planning_values import NEEDS_A_VALUE
 from tensorlet.compiler.ir.tracer import CheckFailed, Tracer
 from tensorlet.core import dtypes
 from tensorlet.core.resources import Variable, locks_of
@@ -34,6 +35,9 @@ _RETURNS = 4
 """How often shapes come before they may take the place of a region."""
 _MISSES, _CALLS_PER_MISS = 4, 8
 _LIST_WITHOUT_LOOP = "lists are compiled only along with a loop"
+_UNEVEN = (str(Tracer.differs("iterations")), NEEDS_A_VALUE)
+"""Why a loop may compile with routines and not without."""
+_DATASET_READERS = ("DatasetToSingleElement", "ReduceDataset")
 
 Needs = Mapping[Instruction, set[Instruction]]
 """What must run before each."""
@@ -52,14 +56,22 @@ def _host_reason(instruction: Instruction, procedure: Procedure, tracer: type[Tr
     return ""
 
 
+def _pipelines_on_host(instructions: Sequence[Instruction]) -> list[Instruction]:
+    """A dataset is only compiled along with what reads it."""
+    stages = [each for each in instructions if "Dataset" in each.op]
+    is_whole = any(each.op in _DATASET_READERS for each in stages) and all(each.has_traced_form for each in stages)
+    return [] if is_whole else stages
+
+
 class Stage:
     @classmethod
     def first(cls, procedure: Procedure, tracer: type[Tracer] | None = None) -> Stage | None:
         every, tracer = procedure.instructions, tracer or procedure.backend.tracer_for(procedure)
         producers = {slot: each for each in every for slot in each.outputs}
         needs = {each: {*(producers[slot] for slot in each.inputs if slot in producers), *each.after} for each in every}
-        has_loop = any(each.op in LOOPS for each in every)
+        has_loop = any(each.op in LOOPS or each.op in _DATASET_READERS for each in every)
         declined = {each: reason for each in every if (reason := _host_reason(each, procedure, tracer, has_loop))}
+        declined |= dict.fromkeys(_pipelines_on_host(every), "host op")
         return cls(procedure, tracer, needs, declined, {}) if every else None
 
     def __init__(
@@ -296,7 +308,7 @@ class Stage:
         """A new region for these values of its slots and variables, and the tracer that holds its IR."""
         arrays, procedure = flat(list(given.values())), self.procedure
         region, tracer = opening.traced_widely(partial(self._trace, self.tracer, given), varying, arrays)
-        growing = {each for each, reason in region.declined.items() if reason == str(Tracer.differs("iterations"))}
+        growing = {each for each, reason in region.declined.items() if reason in _UNEVEN and each.functions}
         if growing and not procedure.avoids_routines and (kind := procedure.backend.with_routines()) is not self.tracer:
             other = opening.traced_widely(partial(self._trace, kind, given), varying, arrays)
             if growing.isdisjoint(other[0].declined):
