@@ -205,7 +205,7 @@ class UnevenPile(Pile):
     def parts(self) -> list[Array]:
         return [*super().parts(), self.rows, self.reserved]
 
-    def with_parts(self, parts: list[Array]) -> Pile:
+    def with_parts(self, parts: list[Array]) -> UnevenPile:
         return replace(self, outline=parts[0], top=parts[1], count=parts[2], rows=parts[3], reserved=parts[4])
 
     def form(self) -> Hashable:
