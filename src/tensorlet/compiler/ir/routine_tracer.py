@@ -133,7 +133,8 @@ class RoutineTracer(Tracer):
 
     def _admit_heavy(self, extents: Sequence[Extent]) -> None:
         body = self._loop and self._loop.scope
-        if any(not body or self._scopes[number].depth < body.depth for number in measured_in(*extents)):
+        can_wait = (not body or self._scopes[number].depth < body.depth for number in measured_in(*extents))
+        if not self.is_whole and any(can_wait):
             raise NotKnown("the size of its input depends on data")
         assert all(extent > 0 for extent in extents if is_measured(extent))  # each becomes a check
 

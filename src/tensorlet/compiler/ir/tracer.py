@@ -73,6 +73,8 @@ class Tracer(Arrays):
     is_native = True
     takes_routines = has_packed = False
     may_pack = True
+    is_whole = False
+    """Whether its program must do all of a request, as nothing can be left to Python or to a later region."""
     context: Any = None
     """That of the host op which is being traced."""
 

@@ -121,7 +121,8 @@ class Assembler:
         outer = self._measured
         for step in steps:
             if step.kind in ("check", "while"):
-                (self._checks if step.kind == "check" else self._exits).append(self.jump(step.flags))
+                (self._checks if step.kind == "check" else self._exits).append(row := self.jump(step.flags))
+                row.origin = step.origin
             else:
                 getattr(self, step.kind)(step)
         self._measured = outer

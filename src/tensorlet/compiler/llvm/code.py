@@ -134,10 +134,26 @@ def side_by_side(threads: int) -> Iterator[None]:
         batch.close()
 
 
+_collected: ContextVar[dict[str, tuple[str, Machine]] | None] = ContextVar("collected", default=None)
+
+
+@contextmanager
+def collecting(texts: dict[str, tuple[str, Machine]]) -> Iterator[None]:
+    """Inside, `load` compiles nothing, and only notes what each name stands for. That is code for other processes."""
+    token = _collected.set(texts)
+    try:
+        yield
+    finally:
+        _collected.reset(token)
+
+
 def load(text: str, machine: Machine, symbols: Sequence[str] = ("kernel",)) -> Code:
     """Makes the text's functions callable."""
     cancellation.poll()
     name, batch = digest("\n".join([llvmlite.__version__, *machine.target, text]).encode()), _batch.get()
+    if (texts := _collected.get()) is not None:
+        texts[name] = text, machine
+        return Code(name)
     if (code := (batch and batch.waiting.get(name)) or recall(name, symbols)) is not None:
         return code
     if batch is None:

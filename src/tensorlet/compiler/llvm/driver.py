@@ -30,7 +30,8 @@ A kernel does SPAN of its tasks at a time, at the given COST. There is no pause 
 RESUME, FIRST_BASE = range(2)
 """An arena starts with the row and task to resume at, in one word. The bases follow: 0 and the arrays' addresses.
 
-While a program runs that word is 0, until a routine that declines puts FAILED there.
+While a program runs that word is 0, until a routine that declines puts FAILED there. After a failure, the
+first base is the number of the row that failed.
 """
 
 # The pool, in words. What different threads write lies on different pairs of cache lines.
@@ -510,7 +511,7 @@ def _run(machine: Machine) -> str:
     mode, profile = c.flush_denormals(), c.get_pointer("%table", PROFILE)
     profiling = c.op(f"icmp ne ptr {profile}, null")
     place, task = c.cell(first % _ROWS), c.cell(first // _ROWS)
-    spent, mine, started = c.cell(0), c.cell(0), c.cell(0)
+    spent, mine, started, jumped = (c.cell(0) for _ in range(4))
 
     def leave(status: Int) -> None:
         with c.when(c.compare("ne", c.get(mine), 0)):
@@ -555,22 +556,25 @@ def _run(machine: Machine) -> str:
             kernel(number, row)
             with c.when(c.compare("ne", c.get("%arena", RESUME, "monotonic"), 0)):
                 c.put("%arena", RESUME, 0)
+                c.put("%arena", FIRST_BASE, number)
                 leave(FAILED)
             with c.when(c.compare("ne", c.get(row, COST), 0)):
                 pause_if_due()
         with c.when(c.compare("eq", kind, JUMP_UNLESS)):
             flag = c.address(c.get_pointer(bases, c.get(row, FLAG_BASE)), c.get(row, FLAG_OFFSET))
             with c.when(c.do(f"icmp eq i8 {c.do(f'load i8, ptr {flag}')}, 0")):
+                c.put(jumped, 0, number)
                 c.put(place, 0, c.get(row, TARGET))
         with c.when(c.compare("eq", kind, JUMP)):
             c.put(place, 0, c.get(row, TARGET))
             pause_if_due()
         with c.when(c.compare("eq", kind, RETURN)):
+            c.put("%arena", FIRST_BASE, c.get(jumped))
             leave(c.get(row, TARGET))
 
     c.repeat(lambda: "true", step)
     c.void("unreachable")
-    return c.text("i64 @run(ptr %table, ptr %arena, i1 %alone)")
+    return c.text("internal i64 @run(ptr %table, ptr %arena, i1 %alone)")
 
 
 def bands(machine: Machine) -> str:
@@ -594,7 +598,8 @@ def bands(machine: Machine) -> str:
     return c.text("void @kernel(ptr %arguments, ptr %bases, i64 %begin, i64 %end, ptr %scratch)")
 
 
-def generate(machine: Machine) -> str:
-    lines = "".join(part(machine) for part in (_drain, _help, _worker, _run, _call, _enter)).splitlines()
+def generate(machine: Machine, for_python: bool = True) -> str:
+    parts = [_drain, _help, _worker, _run, _enter, *[_call] * for_python]
+    lines = "".join(part(machine) for part in parts).splitlines()
     declarations = dict.fromkeys(line for line in lines if line.startswith("declare"))
     return "\n".join([*declarations, *(line for line in lines if line not in declarations)])

@@ -46,7 +46,7 @@ class HeapBuffer:
     output: int | None
 
 
-class _Writer:
+class FormulaWriter:
     def __init__(self, measurements: Sequence[Measurement]) -> None:
         self.sizing = Sizing(r.FIRST_FREE)
         self.owners: dict[int, Measurement] = {}
@@ -121,7 +121,7 @@ def write(
     program: Program, measurements: Sequence[Measurement], heap: Sequence[HeapBuffer], checks: Collection[str]
 ) -> Sizing:
     """Takes all that is measured out of the program's rows. Their places of the kind `heap` number that list."""
-    writer = _Writer(measurements)
+    writer = FormulaWriter(measurements)
     for text in checks:
         if measured_in(text) <= writer.owners.keys():  # others are about parts of the trace that were dropped
             writer.check(text)

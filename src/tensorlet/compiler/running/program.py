@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -19,6 +19,7 @@ from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.running import arena, pool
 from tensorlet.compiler.running.arena import idle
 from tensorlet.compiler.schedule.weights import aligned
+from tensorlet.core.sizes import larger, smaller
 
 _CYCLES_PER_THREAD = 3000
 """A kernel gets a further thread for each this much work: a few times what it costs to hand work over."""
@@ -105,6 +106,66 @@ def _first_update(program: Program) -> int:
     return next((n for n, row in enumerate(program.rows) if updated and touches(row)), len(program.rows))
 
 
+class KernelWords(NamedTuple):
+    """Of a row of the table. Here and below, a number may also be a formula that an exported library works out."""
+
+    function: Any
+    tasks: Any
+    grain: Any
+    threads: Any
+    cost: Any
+    span: Any
+
+
+def _grain(span: Any, cycles: Any, threads: Any) -> Any:
+    each = larger(1, smaller(_CHUNKS_PER_THREAD, cycles // (threads * _CYCLES_PER_CHUNK)))
+    return larger(1, span // (threads * each))
+
+
+def shared_out(function: Any, tasks: Any, cycles: Any, most: Any) -> KernelWords:
+    """For a kernel that runs in one go, on at `most` so many threads."""
+    threads = larger(1, smaller(most, smaller(tasks, cycles // _CYCLES_PER_THREAD)))
+    cost = smaller(cycles // threads + 20, driver.SLICE_CYCLES + 1)
+    return KernelWords(function, tasks, _grain(tasks, cycles, threads), threads, cost, tasks)
+
+
+def rows_and_arguments(
+    program: Program,
+    value: Callable[[Extent], Any],
+    offsets: Sequence[Any],
+    addresses: Sequence[Any],
+    kernel_words: Callable[[int, Row], KernelWords],
+) -> list[Any]:
+    """The table after its header, given each buffer's offset in the arena and each constant's address."""
+    rows: list[Any] = []
+    arguments: list[Any] = []
+    first_argument = driver.HEADER + driver.ROW * len(program.rows)
+
+    def resolve(place: Place) -> tuple[int, Any]:
+        offset = value(place.offset)
+        if place.kind == "arena":
+            return 1, offsets[place.number] + offset
+        if place.kind == "heap":
+            return 1, 0
+        if place.kind == "scratch":
+            return 0, arena.round_up(program.scratch) + offset
+        if place.kind == "row":
+            return first_argument + len(arguments), driver.HEADER + driver.ROW * place.number
+        if place.kind in ("input", "output"):
+            return 2 + place.number + (len(program.inputs) if place.kind == "output" else 0), offset
+        return 0, addresses[place.number] + offset if place.kind == "const" else offset
+
+    for number, row in enumerate(program.rows):
+        words = [word for place in row.places for word in resolve(place)]
+        if row.kind == driver.RUN:
+            *front, span = kernel_words(number, row)
+            rows += [row.kind, *front, first_argument + len(arguments), span]
+            arguments += words
+        else:
+            rows += [row.kind, row.target, *(words or (0, 0)), 0, 10, 0, 0]
+    return rows + arguments
+
+
 class Executable:
     """Holds no state of a call, so any number of threads may use it at once."""
 
@@ -122,54 +183,25 @@ class Executable:
         start = scratch + machine.threads * each_thread
         offsets, self.arena_bytes = arena.place(sizes, program.lifetimes, start)
         arena.free_with(self, self.arena_bytes)
-        addresses = [array.ctypes.data for array in program.constants]
+        self._threads, final, total = 1, _first_update(program), 10 * len(program.rows)
 
-        def resolve(place: Place) -> tuple[int, int]:
-            offset = evaluate(place.offset, symbols)
-            if place.kind == "arena":
-                return 1, offsets[place.number] + offset
-            if place.kind == "heap":
-                return 1, 0
-            if place.kind == "scratch":
-                return 0, arena.round_up(program.scratch) + offset
-            if place.kind == "row":
-                return first_argument + len(arguments), driver.HEADER + driver.ROW * place.number
-            if place.kind in ("input", "output"):
-                return 2 + place.number + (len(program.inputs) if place.kind == "output" else 0), offset
-            return 0, offset + (addresses[place.number] if place.kind == "const" else 0)
-
-        rows: list[int] = []
-        arguments: list[int] = []
-        first_argument, self._threads = driver.HEADER + driver.ROW * len(program.rows), 1
-        final, total = _first_update(program), 0
-        for number, row in enumerate(program.rows):
-            words = [word for place in row.places for word in resolve(place)]
-            if row.kind != driver.RUN:
-                rows += [row.kind, row.target, *(words or (0, 0)), 0, 10, 0, 0]
-                total += 10
-                continue
+        def kernel_words(number: int, row: Row) -> KernelWords:
+            nonlocal total
             tasks, cycles = evaluate(row.tasks, symbols), evaluate(row.cycles, symbols)
-            threads = max(1, min(machine.threads, tasks, cycles // _CYCLES_PER_THREAD))
-            each = max(1, min(_CHUNKS_PER_THREAD, cycles // (threads * _CYCLES_PER_CHUNK)))
             if cycles > _CYCLES_PER_BYTE * limits.tensor_bytes * max(tasks, 1):  # as symbols can make it
                 raise limits.exceeded("tensor_bytes", f"{row.origin!r} would work through too large a tensor")
-            span, total = tasks, total + cycles + 20
-            if number < final and cycles > _SPLIT_CYCLES * threads:
-                span = max(threads, tasks * _SPLIT_CYCLES * threads // cycles // threads * threads)
-            grain = max(1, span // (threads * each))
-            rows += [
-                row.kind,
-                code.address(row.code),
-                tasks,
-                grain,
-                threads,
-                min(cycles // threads + 20, driver.SLICE_CYCLES + 1) if number < final else 0,
-                first_argument + len(arguments),
-                span,
-            ]
-            arguments += words
-            if threads > 1:  # the whole pool starts, so that callers at the same time get a team each
+            words, total = shared_out(code.address(row.code), tasks, cycles, machine.threads), total + cycles + 10
+            if (threads := words.threads) > 1:  # the whole pool starts, so that simultaneous callers get a team each
                 self._threads = machine.threads
+            if number >= final:
+                return words._replace(cost=0)
+            if cycles > _SPLIT_CYCLES * threads:
+                span = max(threads, tasks * _SPLIT_CYCLES * threads // cycles // threads * threads)
+                return words._replace(span=span, grain=_grain(span, cycles, threads))
+            return words
+
+        addresses = [array.ctypes.data for array in program.constants]
+        body = rows_and_arguments(program, lambda extent: evaluate(extent, symbols), offsets, addresses, kernel_words)
         self._dtypes = [dtype for _, dtype in program.inputs]
         checks = [
             n
@@ -179,8 +211,8 @@ class Executable:
         straight = all(row.kind != driver.JUMP for row in program.rows)
         brief = driver.TAKES_TURNS + straight * ((total < _SHORT_CYCLES) + (total < _BRIEF_CYCLES))
         header = [bases, self._pool.address, self._threads, scratch, each_thread, 0]
-        header += [self.arena_bytes, len(program.inputs), first_argument + len(arguments), brief]
-        self._table = np.array([*header, *rows, *arguments, *checks], np.int64)
+        header += [self.arena_bytes, len(program.inputs), driver.HEADER + len(body), brief]
+        self._table = np.array([*header, *body, *checks], np.int64)
         self._call = self._pool.call
 
     def attempt(self, inputs: Sequence[Any], table: np.ndarray | None = None, outputs: Any = None) -> list | None:

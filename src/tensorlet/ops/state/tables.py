@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -93,7 +94,17 @@ def find(context: Context, handle: Any, keys: np.ndarray, default: np.ndarray, *
     return _table(handle, Tin, Tout).find(keys, default)
 
 
-def _filled(table: Table) -> StaticTable:
+@lru_cache(maxsize=64)
+def _as_static(table: Table, version: object) -> StaticTable:
+    copy = StaticTable(table.name, table.key_dtype, table.value_dtype)
+    copy.restore(*table.export())
+    return copy
+
+
+def _filled(xp: Any, table: Table) -> StaticTable:
+    """No op that changes a table is compiled, so where all is compiled none changes."""
+    if xp.is_whole and type(table) is MutableTable and len(table) and not table.value_shape:
+        return _as_static(table, table.version)
     if not isinstance(table, StaticTable) or not table.initialized:
         raise NotKnown("its table may change")
     return table
@@ -102,7 +113,7 @@ def _filled(table: Table) -> StaticTable:
 @traced("LookupTableFind", "LookupTableFindV2")
 def _(xp: Arrays, handle: Any, keys: Array, default: Array, *, Tin: DType, Tout: DType) -> Array:
     require_rank(default, 0, "the default value")
-    return _filled(_table(handle, Tin, Tout)).traced_find(xp, keys, default)
+    return _filled(xp, _table(handle, Tin, Tout)).traced_find(xp, keys, default)
 
 
 @_both("LookupTableInsert", shape=scalar)
@@ -120,7 +131,7 @@ def size(context: Context, handle: Any) -> int:
     return len(_table(handle))
 
 
-traced("LookupTableSize", "LookupTableSizeV2")(lambda xp, handle: len(_filled(_table(handle))))
+traced("LookupTableSize", "LookupTableSizeV2")(lambda xp, handle: len(_filled(xp, _table(handle))))
 
 
 def _import_shape(c: ShapeContext) -> TensorShape:

@@ -51,7 +51,7 @@ def _reserve(context: Context, shape: np.ndarray, *, seed: int, seed2: int) -> t
     return key, np.concatenate(counter)
 
 
-class _StreamVariable(Variable):
+class StreamVariable(Variable):
     """A node's place in its stream, as compiled code reads and assigns it: the key, and the counter's two halves.
 
     Without a seed, each call gets a stretch of the stream to itself, and so waits for no other.
@@ -59,15 +59,15 @@ class _StreamVariable(Variable):
 
     def __init__(self, context: Context, seeds: tuple[int, int]) -> None:
         self.name, self.dtype, self.shape, self.frozen = context.name, dtypes.uint64, TensorShape([3]), False
-        self.identity, self._place, self._is_seeded = context.identity, partial(place_of, context, *seeds), any(seeds)
-        self.lock: Any = self._place().lock if self._is_seeded else _NoLock()
+        self.identity, self._place, self.is_seeded = context.identity, partial(place_of, context, *seeds), any(seeds)
+        self.lock: Any = self._place().lock if self.is_seeded else _NoLock()
 
     @property
     def value(self) -> np.ndarray:
-        return np.concatenate(self._place().reserve(0 if self._is_seeded else _STRETCH))
+        return np.concatenate(self._place().reserve(0 if self.is_seeded else _STRETCH))
 
     def write(self, value: Any) -> None:
-        if self._is_seeded:
+        if self.is_seeded:
             self._place().stream = Stream(*np.split(value, 3))
 
 
@@ -91,7 +91,7 @@ def streams_in_loops(instructions: Iterable[Instruction], is_inside: bool = Fals
     found: list[Variable] = []
     for each in instructions:
         if each.op == RESERVE and is_inside:
-            found.append(_StreamVariable(each.first, (each.node.attrs["seed"], each.node.attrs["seed2"])))
+            found.append(StreamVariable(each.first, (each.node.attrs["seed"], each.node.attrs["seed2"])))
         for one in () if each.host else each.procedures:
             if one.depth < _DEEPEST and any(inner.op == RESERVE for inner in one.nested([one.function])):
                 found += streams_in_loops(one.prepared().instructions, is_inside or each.op in LOOPS)

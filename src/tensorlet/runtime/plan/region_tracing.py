@@ -39,7 +39,7 @@ def declare(tracer: Tracer, region: Region, given: Mapping[Any, Any], choice: Sy
         items = [expect((number, ~index)) for index in range(array.size)]
         return objects(items, array.shape) if array.dtype.kind in "iu" else array
 
-    tracer.pin = pin
+    tracer.pin = None if tracer.is_whole else pin
     region.forms, region.symbols = tuple(map(form_of, given.values())), tracer.symbols
     for owner, value in given.items():
         if (own := arrays_of(value)) is not None:
@@ -65,7 +65,7 @@ def record(tracer: Tracer, region: Region, values: dict[int, Any], candidates: M
         except NotKnown as reason:
             if tracer.is_full and done:  # it may fit in the next region
                 break
-            if isinstance(reason, Declined) or not needs:  # otherwise the next region will know more
+            if isinstance(reason, Declined) or not needs or tracer.is_whole:  # or the next region will know more
                 region.declined[instruction] = str(reason)
         except errors.OpError as error:
             cancellation.poll()  # a timeout says nothing about the op

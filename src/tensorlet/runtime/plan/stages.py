@@ -44,7 +44,8 @@ Needs = Mapping[Instruction, set[Instruction]]
 
 
 def _host_reason(instruction: Instruction, procedure: Procedure, tracer: type[Tracer], has_loop: bool) -> str:
-    if instruction.host and not (instruction.has_traced_form and instruction.op != RESERVE and tracer.takes_routines):
+    is_traced = instruction.has_traced_form and tracer.takes_routines and (instruction.op != RESERVE or tracer.is_whole)
+    if instruction.host and not is_traced:
         return "host op"
     for slot in (*instruction.inputs, *instruction.outputs):
         dtype = procedure.listing.dtypes[slot]
@@ -69,10 +70,10 @@ class Stage:
         every, tracer = procedure.instructions, tracer or procedure.backend.tracer_for(procedure)
         producers = {slot: each for each in every for slot in each.outputs}
         needs = {each: {*(producers[slot] for slot in each.inputs if slot in producers), *each.after} for each in every}
-        has_loop = any(each.op in LOOPS or each.op in _DATASET_READERS for each in every)
+        has_loop = tracer.is_whole or any(each.op in LOOPS or each.op in _DATASET_READERS for each in every)
         declined = {each: reason for each in every if (reason := _host_reason(each, procedure, tracer, has_loop))}
         declined |= dict.fromkeys(_pipelines_on_host(every), "host op")
-        return cls(procedure, tracer, needs, declined, {}) if every else None
+        return cls(procedure, tracer, needs, declined, {}) if every or tracer.is_whole else None
 
     def __init__(
         self,
@@ -101,10 +102,10 @@ class Stage:
         self.inputs = [slot for slot in read if slot not in constants]
         held = dict.fromkeys(constants[slot] for slot in read if isinstance(constants.get(slot), Variable))
         self.variables = [variable for variable in held if variable not in procedure.frozen]
-        if tracer.takes_routines and any(each.functions for each in self.candidates):
+        if tracer.is_whole or (tracer.takes_routines and any(each.functions for each in self.candidates)):
             from tensorlet.runtime.plan.draws import streams_in_loops
 
-            self.variables += streams_in_loops(self.candidates)
+            self.variables += streams_in_loops(self.candidates, tracer.is_whole)
         self.regions: list[Region] = []
         self.pinned: list[int] = []
         """The input arrays whose elements some region depends on."""
