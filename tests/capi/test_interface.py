@@ -30,7 +30,7 @@ def listed():
 @pytest.fixture(scope="module")
 def registered(c):
     """The names that have a shell, and the reasons of those that are left out. Binding checks their parameters."""
-    functions = {name: f"{f.kinds} {f.result}" for name, f in declarations.read().exports.items()}
+    functions = {name: f"{f.kinds} {f.result}" for name, f in declarations.read().shells.items()}
     code = f"""
 import json
 from tensorlet.capi import binding
@@ -93,7 +93,7 @@ def test_every_function_is_exported_under_both_versions(c, listed):
 
 def test_every_function_has_a_shell_or_a_reason(registered):
     found = declarations.read()
-    assert sorted(set(found.exports) - found.in_c - set(registered[0])) == []
+    assert sorted(set(found.shells) - set(registered[0])) == []
 
 
 def test_what_is_left_out_is_little_unused_and_listed(registered, listed):

@@ -11,12 +11,18 @@ from types import ModuleType
 class Changes:
     count = 0
     """Grows whenever a switch is set or a frozen variable thaws, so that a call checks one number for them all."""
+    for_c = memoryview(bytearray(8)).cast("q")
+    """The same number, where C can read it. It also grows when anything else ends the C library's shortcuts."""
+
+    @staticmethod
+    def note() -> None:
+        Changes.count = Changes.for_c[0] = Changes.count + 1
 
 
 class _Switches(ModuleType):
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
-        Changes.count += 1
+        Changes.note()
 
 
 class ScopedFlag:

@@ -12,6 +12,8 @@ the annotations decide what is converted:
 
     parameter
     h  opaque pointer   its object (see `handles`). NULL is INVALID_ARGUMENT unless the annotation has `| None`
+    t, o  tensor handles, ops: the `Tensor` or `OpBuilder`, or if annotated `Pointer` the pointer, checked. An op keeps
+                        the changes that are made to its builder only in a shell named TFE_OpSet* or TFE_OpAdd*
     c  const char*      annotated `str` or `bytes` (either with `| None`): that. Otherwise the pointer
     d  TF_DataType      annotated `DType`: that. Otherwise the number
     b, r  TF_Buffer*, TF_Tensor*, struct pointers: the pointer, checked for NULL unless annotated `| None` (then None)
@@ -21,6 +23,7 @@ the annotations decide what is converted:
 
     result (None is NULL, and a cffi value is passed on as it is)
     h  opaque pointer   any object, which C then owns, until a shell calls `handles.release`. Or `handles.lend(...)`
+    t, o                a `Tensor` or `OpBuilder`, for which C gets a new struct
     c  const char*      text, which lasts as long as the first parameter's handle, or for ever without one
     b  TF_Buffer*       bytes or a message
     d  TF_DataType      a DType or a number
@@ -29,6 +32,7 @@ the annotations decide what is converted:
 An exception sets the status (see `values.set_status`), and the result is then -1 for a signed integer and zero or NULL
 otherwise, unless `@shell(fails=...)` gives another. Without a status the error goes to the `defer(error)` method of
 the first parameter if it has one, and otherwise to standard error. Deleting NULL returns before Python is reached.
+A function that native/ defines may have a shell too, for the calls that it cannot make itself.
 `values` and `tensors` convert the rest. TENSORLET_TRACEBACK=1 prints every exception's traceback.
 """
 
@@ -52,6 +56,7 @@ REASONS: dict[str, str] = {}
 """Why each function that is left out on purpose is."""
 
 _UNBOUND, _CLEARS_STATUS, _TAKES_STATUS = range(3)  # as in native/startup.c
+_CONVERTERS = {"t": "tensorlet.capi.tensor_handles", "o": "tensorlet.capi.shells.eager.journals"}
 _HAS_STARRED = 0x04  # inspect.CO_VARARGS
 
 listening.listeners.append(lambda text: lib.tl_tell_listeners(values.as_data(text)))
@@ -124,6 +129,7 @@ def bind(name: str, description: str) -> int:
         fails = _struct(fails, result_type)
     source, takes_status = _wrapper(name, function, kinds)
     scope = {**_HELPERS, "function": function, "fails": fails, "result_type": result_type}
+    scope |= {kind: import_module(module) for kind, module in _CONVERTERS.items() if kind in kinds}
     exec(compile(source, f"<{name}>", "exec"), scope)
     ffi.def_extern("py_" + name, onerror=_spoil)(scope["wrapper"])
     return _TAKES_STATUS if takes_status else _CLEARS_STATUS
@@ -148,7 +154,7 @@ def _wrapper(name: str, function: Any, kinds: str) -> tuple[str, bool]:
         for i, label in zip(passed, names)
     ]
     status = f"a{parameters.index('s')}" if "s" in parameters else "0"
-    owner = "LIVE.get(a0)" if parameters[:1] == "h" else "None"
+    owner = {"h": "LIVE.get(a0)", "o": "o.owner(a0)"}.get(parameters[:1], "None")
     return (
         f"def wrapper({', '.join(f'a{i}' for i in range(len(parameters)))}):\n"
         "    try:\n"
@@ -166,6 +172,10 @@ def _argument(kind: str, variable: str, label: str, annotation: Any) -> str:
     absent = "None" if wanted != spelled else f"missing({label!r}, 0)"
     if kind == "h":
         return f"LIVE[{variable}] if {variable} in LIVE else missing({label!r}, 1) if {variable} else {absent}"
+    if kind in "to":
+        changes = kind == "o" and variable == "a0" and label.startswith(("TFE_OpSet", "TFE_OpAdd"))
+        found = f"{kind}.{'checked' if wanted == 'Pointer' else 'for_changing' if changes else 'get'}"
+        return f"{found}({variable}, {label!r}) if {variable} else {absent}"
     if kind == "c" and wanted in ("str", "bytes"):
         return f"{'string' if wanted == 'str' else 'ffi.string'}({variable}) if {variable} else {absent}"
     if kind in "br":
@@ -180,6 +190,8 @@ def _argument(kind: str, variable: str, label: str, annotation: Any) -> str:
 _RESULTS = {
     "v": "None",
     "h": "NULL if r is None else r if isinstance(r, CData) else handles.new(r)",
+    "t": "NULL if r is None else r if isinstance(r, CData) else t.new(r)",
+    "o": "NULL if r is None else r if isinstance(r, CData) else o.new(r)",
     "c": "NULL if r is None else r if isinstance(r, CData) else handles.text({owner}, r)",
     "b": "NULL if r is None else r if isinstance(r, CData) else new_buffer(r)",
     "d": "getattr(r, 'as_datatype_enum', r)",

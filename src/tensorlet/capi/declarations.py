@@ -18,6 +18,8 @@ _SYSTEM_HEADERS = ("stdbool.h", "stddef.h", "stdint.h", "stdlib.h", "string.h")
 _SYSTEM_TYPES = ["bool", "size_t", *(f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64))]
 _CONSTANT = re.compile(r"#define ((?:TFE?|S[EP]|TP|GO)_\w*(?:SIZE|API|ABI|MAJOR|MINOR|PATCH|VERSION)) ")
 _NOT_HANDLES = {"TF_Tensor", "TF_Thread"}
+_EAGER_KINDS = {"TFE_TensorHandle": "t", "TF_AbstractTensor": "t", "TFE_Op": "o", "TFE_OpAttrs": "o"}
+_HELPER_HEADERS = ("helpers.h", "shared.h")
 _ARRAY_ITEMS = {"TF_Input", "TF_Output"}
 _SIGNED = {"int", "int32_t", "int64_t"}
 _spell = c_generator.CGenerator().visit
@@ -43,9 +45,11 @@ class Declarations:
     constants: list[str]
     exports: dict[str, Prototype]
     helpers: dict[str, Prototype]
-    """Those of native/helpers.h."""
+    """What native/ has for Python to call."""
     in_c: frozenset[str]
-    """The exports that native/ defines. All others are shells."""
+    """The exports that native/ defines."""
+    shells: dict[str, Prototype]
+    """What Python implements: the other exports, what those in C may pass on, and the helpers named shell_*."""
 
 
 @cache
@@ -53,7 +57,7 @@ def read() -> Declarations:
     with tempfile.TemporaryDirectory() as empty:
         for name in _SYSTEM_HEADERS:
             Path(empty, name).touch()
-        source = "".join(f'#include "{path}"\n' for path in [*headers(), NATIVE / "helpers.h"])
+        source = "".join(f'#include "{path}"\n' for path in [*headers(), *(NATIVE / name for name in _HELPER_HEADERS)])
         text = compile_c("-E", "-dD", "-nostdinc", "-DTF_CAPI_EXPORT=", f"-I{empty}", f"-I{INCLUDE}", "-", stdin=source)
     code = re.sub(r"^#(define|undef).*", "", text, flags=re.MULTILINE)
     nodes = CParser().parse("".join(f"typedef int {name};" for name in _SYSTEM_TYPES) + "\n" + code).ext
@@ -62,13 +66,20 @@ def read() -> Declarations:
     types = [node for node in nodes if not isinstance(node.type, c_ast.FuncDecl)]
     structs = _structs(types)
     definition = re.compile(r"^(?!static|\s|/)[^(\n]*?\b((?:TFE?|TL)_\w+)\(", re.MULTILINE)
+    sources = "".join(path.read_text("utf-8") for path in NATIVE.glob("*.c"))
+    in_c, passed_on = frozenset(definition.findall(sources)), re.findall(r"HAS_SHELL\((\w+)\)", sources)
+    # The entry points that plugins define are declared without `extern`.
+    exports = {node.name: _function(node, structs) for node in functions if "extern" in node.storage}
+    helpers = {node.name: _function(node, structs) for node in functions if node.coord.file.endswith(_HELPER_HEADERS)}
+    shells = {name: function for name, function in exports.items() if name not in in_c or name in passed_on}
+    shells |= {name: helpers.pop(name) for name in list(helpers) if name.startswith("shell_")}
     return Declarations(
         types=list(dict.fromkeys(_spell(node) + ";" for node in types)),
         constants=_CONSTANT.findall(text),
-        # The entry points that plugins define are declared without `extern`.
-        exports={node.name: _function(node, structs) for node in functions if "extern" in node.storage},
-        helpers={node.name: _function(node, structs) for node in functions if node.coord.file.endswith("helpers.h")},
-        in_c=frozenset(name for path in NATIVE.glob("*.c") for name in definition.findall(path.read_text("utf-8"))),
+        exports=exports,
+        helpers=helpers,
+        in_c=in_c,
+        shells=shells,
     )
 
 
@@ -110,6 +121,8 @@ def _kind(kind: Any, structs: dict[str, bool]) -> str:
         return "c" if "const" in kind.type.quals else "p"
     if name in ("TF_Status", "TF_Buffer"):
         return "s" if name == "TF_Status" else "b"
+    if name in _EAGER_KINDS:
+        return _EAGER_KINDS[name]
     if name not in structs or name in _ARRAY_ITEMS:
         return "p"
     return "r" if structs[name] or name in _NOT_HANDLES else "h"

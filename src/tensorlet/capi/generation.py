@@ -1,4 +1,4 @@
-"""Writes the generated part of the library: the cffi module, an export for each shell, and the symbols' other names."""
+"""Writes the generated part of the library: the cffi module, an entry for each shell, and the symbols' other names."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ void* tl_cffi_pointer(void* cdata, void* type) { return _cffi_to_c_pointer(cdata
 
 def write_module(path: Path, found: Declarations, executable: str, preparation: str) -> None:
     """Writes the C file that embeds cffi. `preparation` is Python code for the library to run as it starts."""
-    shells = [function for name, function in found.exports.items() if name not in found.in_c]
+    shells = found.shells.values()
     callable_from_python = [*found.helpers.values(), *(found.exports[name] for name in sorted(found.in_c))]
     ffi = cffi.FFI()
     lines = [
@@ -48,13 +48,13 @@ def write_module(path: Path, found: Declarations, executable: str, preparation: 
     ffi.cdef("\n".join(lines))
     ffi.embedding_init_code("pass")
     includes = "".join(f'#include "{header.relative_to(INCLUDE)}"\n' for header in headers())
-    ffi.set_source("_tensorlet_c", includes + '#include "internal.h"\n')
+    ffi.set_source("_tensorlet_c", includes + '#include "internal.h"\n#include "shared.h"\n')
     with contextlib.redirect_stdout(io.StringIO()):
         ffi.emit_c_code(str(path))
     with path.open("a") as file:
         file.write(f"const char tl_python_executable[] = {_literal(executable)};\n")
         file.write(f"const char tl_python_preparation[] = {_literal(preparation)};\n")
-        file.write(_GLUE + "".join(map(_export, shells)))
+        file.write(_GLUE + "".join(_entry(function, function.name in found.in_c) for function in shells))
 
 
 def _literal(text: str) -> str:
@@ -64,17 +64,17 @@ def _literal(text: str) -> str:
 def _inner_prototype(function: Prototype) -> str:
     """Handles and statuses reach Python as integers, which are cheaper than cffi's pointers."""
     pairs = enumerate(zip(function.kinds[1:], function.parameters))
-    parameters = [f"uintptr_t a{index}" if kind in "hs" else declared for index, (kind, declared) in pairs]
+    parameters = [f"uintptr_t a{index}" if kind in "hsto" else declared for index, (kind, declared) in pairs]
     return function.prototype("py_" + function.name, parameters)
 
 
-def _export(function: Prototype) -> str:
+def _entry(function: Prototype, is_behind_c: bool) -> str:
     result, kinds = function.kinds[0], function.kinds[1:]
     status = f"a{kinds.index('s')}" if "s" in kinds else "NULL"
-    arguments = ", ".join(f"(uintptr_t)a{index}" if kind in "hs" else f"a{index}" for index, kind in enumerate(kinds))
+    arguments = ", ".join(f"(uintptr_t)a{index}" if kind in "hsto" else f"a{index}" for index, kind in enumerate(kinds))
     failed = {"v": "", "i": "-1", "x": f"({function.result}){{0}}"}.get(result, "0")
     call = f"py_{function.name}({arguments});"
-    frees = re.match("TFE?_(Monitoring)?Delete", function.name) and function.kinds in ("vh", "vhs")
+    frees = re.match("TFE?_(Monitoring)?Delete", function.name) and function.kinds in ("vh", "vhs", "vt", "vo")
     lines = [
         f'static Shell shell = {{"{function.name}", "{function.kinds} {function.result}"}};',
         f"if (!a0) {{ TF_SetStatus({status}, TF_OK, NULL); return; }}" if frees else "",
@@ -83,7 +83,8 @@ def _export(function: Prototype) -> str:
         f"tl_leave(&shell, {status});",
         "" if result == "v" else "return result;",
     ]
-    return f"\n{function.prototype()} {{\n" + "".join(f"  {line}\n" for line in lines if line) + "}\n"
+    prototype = function.prototype("shell_" * is_behind_c + function.name)
+    return f"\n{prototype} {{\n" + "".join(f"  {line}\n" for line in lines if line) + "}\n"
 
 
 def symbols(found: Declarations) -> list[str]:

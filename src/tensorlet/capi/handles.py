@@ -51,12 +51,6 @@ def lend(value: Any, owner: Any) -> Pointer:
         return new(value)
 
 
-def end_loans(owner: Any) -> None:
-    """Gives back, while the owner lives on, what it has lent."""
-    for item in _lent.pop(id(owner), {}).values():
-        release(item)
-
-
 def pointer(value: Any) -> Pointer:
     """The pointer that C already holds, with no new reference."""
     if id(value) not in LIVE:

@@ -8,14 +8,15 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorlet.base import errors
-from tensorlet.capi import endpoints, handles, tensors, values
-from tensorlet.capi.bridge import Pointer, invalid
+from tensorlet.base.settings import Changes
+from tensorlet.capi import endpoints, handles, shortcuts, tensors, values
+from tensorlet.capi.bridge import Pointer, invalid, lib
 from tensorlet.core.resources import Variable
 from tensorlet.formats import messages
 from tensorlet.objects.graphs.graph import find_operation, find_tensor
 from tensorlet.objects.graphs.symbolic import Operation, SymbolicTensor
 from tensorlet.objects.sessions.partial_runs import PartialRun
-from tensorlet.objects.sessions.runner import Runner, check_feeds
+from tensorlet.objects.sessions.runner import Prepared, Runner, check_feeds
 from tensorlet.objects.v1.importing import CONTROL, port_of
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ class RunRequest(NamedTuple):
     feed_codes: bytes
     fetch_codes: bytes
     feeds: Sequence[SymbolicTensor]
+    prepared: Prepared | None
+    """What `run` runs, if it does nothing else."""
 
 
 def fed_values(feeds: Sequence[SymbolicTensor], inputs: Pointer) -> list[Any]:
@@ -51,13 +54,44 @@ class CSession:
         self.requests = runner.requests
         self._partial_runs: dict[str, PartialRun] = {}
         self._held = 0
+        self._offers = shortcuts.Offers(first_due=2)
         handles.new(self.graph)
         open_sessions.add(self)
 
     def request(self, key: Hashable, parts: Parts) -> RunRequest:
         prepared = self.runner.prepare(*parts)
         codes = map(tensors.type_codes, (prepared.feed_dtypes, prepared.fetch_dtypes))
-        return self.requests.add(key, RunRequest(prepared.run, next(codes), next(codes), parts[0]))
+        return self.requests.add(key, RunRequest(prepared.run, next(codes), next(codes), parts[0], prepared))
+
+    def run(
+        self,
+        request: RunRequest,
+        inputs: Pointer,
+        outputs: Pointer,
+        options: Pointer | None = None,
+        metadata: Pointer | None = None,
+    ) -> None:
+        """For the shell of a function that has looked for a shortcut."""
+        if metadata and metadata.data:
+            raise invalid("Passing non-empty run_metadata is invalid.")
+        feeds = tensors.values(inputs, len(request.feeds), request.feed_codes) or fed_values(request.feeds, inputs)
+        parsed = values.read_buffer(options, messages.RunOptions) if options and options.length else None
+        found = metadata and parsed and messages.RunMetadata()
+        results = request.run(feeds, parsed, found)
+        self._offers.consider(lib.tl_current_lookup(), self._offer, request.prepared, feeds)
+        tensors.store(outputs, results, request.fetch_codes)
+        if found:
+            values.write_buffer(metadata, found)
+
+    def _offer(self, lookup: Pointer, _: shortcuts.Misses, prepared: Prepared | None, feeds: list[Any]) -> bool:
+        made_at, closing = Changes.count, self.runner.closing
+        if prepared is None or prepared.is_special or closing.cancelled:
+            return False
+        with closing.entered():
+            positions = range(len(feeds))
+            return shortcuts.offer_plan(
+                lookup, prepared.plan, feeds, positions, prepared.fetch_dtypes, made_at, closing
+            )
 
     def named(self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]) -> Parts:
         operations = [find_operation(self.graph, port_of(name)[0]) for name in targets]
@@ -91,6 +125,7 @@ class CSession:
         variables = [item for item in self.runner.environment.resources.values() if isinstance(item, Variable)]
         self._held += sum(getattr(variable.value, "nbytes", 0) for variable in variables)
         self.runner.close()
+        shortcuts.forget()
         self._partial_runs.clear()
         open_sessions.discard(self)
 
@@ -99,20 +134,3 @@ class CSession:
         self.close()
         del self.runner, self.model  # the runner's end deletes plugins' kernels
         endpoints.release_graph(self.graph, self._held)
-
-
-def run(
-    request: RunRequest,
-    inputs: Pointer,
-    outputs: Pointer,
-    options: Pointer | None = None,
-    metadata: Pointer | None = None,
-) -> None:
-    if metadata and metadata.data:
-        raise invalid("Passing non-empty run_metadata is invalid.")
-    feeds = tensors.values(inputs, len(request.feeds), request.feed_codes) or fed_values(request.feeds, inputs)
-    parsed = values.read_buffer(options, messages.RunOptions) if options and options.length else None
-    found = metadata and parsed and messages.RunMetadata()
-    tensors.store(outputs, request.run(feeds, parsed, found), request.fetch_codes)
-    if found:
-        values.write_buffer(metadata, found)

@@ -40,9 +40,15 @@ def dtype_of(tensor: Pointer) -> DType:
     return as_dtype(lib.TF_TensorType(tensor))
 
 
-def new(content: Any, dtype: DType) -> Pointer:
-    """A tensor for C to delete."""
-    return ffi.cast(_TENSOR, native.new(content, dtype.as_datatype_enum))
+def new(content: Any, dtype: DType, copied_up_to: int = 0) -> Pointer:
+    """A tensor for C to delete. With `copied_up_to` bytes, it copies as `store` does."""
+    return ffi.cast(_TENSOR, native.new(content, dtype.as_datatype_enum, copied_up_to))
+
+
+def borrowed(array: Any, dtype: DType) -> Pointer:
+    """A tensor on the memory of a dense array, which it does not keep alive. NULL if memory runs out."""
+    data = ffi.cast("void*", array.__array_interface__["data"][0])
+    return lib.tl_foreign_tensor(dtype.as_datatype_enum, array.shape, array.ndim, data, array.nbytes, ffi.NULL)
 
 
 def assign(tensor: Pointer, content: Any, dtype: DType) -> None:

@@ -152,7 +152,7 @@ class Variable(Resource):
         if self.frozen:
             self.frozen = False
             self.thaws += 1
-            Changes.count += 1
+            Changes.count = Changes.for_c[0] = Changes.count + 1  # Ctrl-C could strike in a call of `note`
 
     def freeze(self) -> int | None:
         """Gives `thaws`, which stays the same for as long as the value does. None if another thread is changing it."""

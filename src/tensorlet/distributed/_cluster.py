@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from tensorlet.base import errors
+from tensorlet.base.settings import Changes
 from tensorlet.core.arrays import invalid
 from tensorlet.core.device_names import LOCAL_CPU
 from tensorlet.distributed import _workers
@@ -220,6 +221,7 @@ class Cluster:
                 table.cluster.close()
         self._local = table.rendezvous
         table.cluster, table.rendezvous = self, _Meetings(self)
+        Changes.note()
         atexit.register(self.close)
 
     def _withdraw_devices(self, kept: Iterable[str], keeps_own: bool = False) -> None:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import sys
 import threading
 from bisect import bisect_right
+from collections.abc import Callable
 from itertools import repeat
 from operator import length_hint
+from types import SimpleNamespace
 from typing import Any
 
 from tensorlet.base import locks
@@ -14,6 +16,7 @@ from tensorlet.monitoring._buckets import LARGEST, Histogram
 from tensorlet.monitoring._checks import as_int64, as_number, as_text
 
 _lock = threading.RLock()
+_NO_SAMPLES = SimpleNamespace(buckets=repeat(0), min=LARGEST, max=-LARGEST, sum=0.0, squares=0.0)
 
 
 def _renew_lock() -> None:
@@ -28,12 +31,14 @@ locks.after_fork(_renew_lock)
 class CounterCell:
     """An integer that is added to."""
 
-    __slots__ = ("_added", "_ticks")
+    __slots__ = ("_added", "_outside", "_ticks")
 
     def __init__(self) -> None:
         self._added = 0
         self._ticks = repeat(True, sys.maxsize)
         """`next` of this adds one: a single step under the GIL, which needs no lock and allocates nothing."""
+        self._outside: Callable[[], int] = int
+        """Gives what C has counted."""
 
     def increase_by(self, value: int) -> None:
         """As in TensorFlow, a negative value is applied too."""
@@ -42,7 +47,7 @@ class CounterCell:
             self._added += value
 
     def value(self) -> int:
-        return self._added + sys.maxsize - length_hint(self._ticks)
+        return self._added + sys.maxsize - length_hint(self._ticks) + self._outside()
 
 
 class IntGaugeCell:
@@ -89,6 +94,8 @@ class SamplerCell:
     def __init__(self, limits: tuple[float, ...]) -> None:
         self._limits, self._counts = limits, [0] * len(limits)
         self._min, self._max, self._sum, self._squares = LARGEST, -LARGEST, 0.0, 0.0
+        self._outside: Callable[[], Any] = lambda: _NO_SAMPLES
+        """Gives the samples that C has taken."""
 
     def add(self, value: float) -> None:
         """A sample equal to a limit goes in the next bucket."""
@@ -106,6 +113,9 @@ class SamplerCell:
                 self._max = value
 
     def value(self) -> Histogram:
+        more = self._outside()
         with _lock:
-            counts = list(map(float, self._counts))
-            return Histogram(self._min, self._max, sum(counts), self._sum, self._squares, list(self._limits), counts)
+            counts = [float(own + other) for own, other in zip(self._counts, more.buckets)]
+            ends = min(self._min, more.min), max(self._max, more.max)
+            sums = self._sum + more.sum, self._squares + more.squares
+            return Histogram(*ends, sum(counts), *sums, list(self._limits), counts)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import compress, cycle, repeat
 from time import perf_counter
+from typing import Any
 
 from tensorlet.monitoring._buckets import ExponentialBuckets
 from tensorlet.monitoring._metrics import Counter, Sampler
@@ -72,10 +73,16 @@ class CallMeter:
     """
 
     def __init__(self, label: str) -> None:
-        ticks = CALLS.get_cell(label)._ticks
+        self._calls = CALLS.get_cell(label)
+        ticks = self._calls._ticks
         self.always: Iterator[int] = compress(repeat(1), ticks)
         self.seldom: Iterator[int] = compress(cycle([0] * (STRIDE - 1) + [STRIDE]), ticks)
         self._seconds = CALL_SECONDS.get_cell(label)
+        self.limits = self._seconds._limits
+
+    def include(self, tally: Callable[[], Any]) -> None:
+        """Has readers also see the calls that the C library makes by itself. `tally` gives its TL_Tally of them."""
+        self._calls._outside, self._seconds._outside = lambda: tally().calls, tally
 
     def record(self, seconds: float, weight: int) -> Iterator[int]:
         """Adds a call's time, and returns the iterator for the calls that follow."""

@@ -212,7 +212,8 @@ static PyObject* values(PyObject* module, PyObject* const* arguments, Py_ssize_t
 }
 
 static PyObject* new_tensor(PyObject* module, PyObject* const* arguments, Py_ssize_t given) {
-  TF_Tensor* tensor = takes(given, 2) ? tensor_for(arguments[0], PyLong_AsLong(arguments[1]), 0) : NULL;
+  if (!takes(given, 3)) return NULL;
+  TF_Tensor* tensor = tensor_for(arguments[0], PyLong_AsLong(arguments[1]), PyLong_AsSize_t(arguments[2]));
   return tensor ? PyLong_FromVoidPtr(tensor) : NULL;
 }
 

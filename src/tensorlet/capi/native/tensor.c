@@ -1,5 +1,9 @@
 // Tensors, their reference-counted storage, and the strings in them.
+#include <sys/mman.h>
+
 #include "internal.h"
+
+enum { PAGE = 4096, WORTH_HUGE_PAGES = 4 << 20 };
 
 static const unsigned char ELEMENT_SIZES[] = {
     [TF_FLOAT] = 4,     [TF_DOUBLE] = 8,      [TF_INT32] = 4,
@@ -18,6 +22,7 @@ Storage* tl_allocate_storage(size_t length) {
   Storage* storage = length < SIZE_MAX / 2 ? malloc(sizeof(Storage) + TL_ALIGNMENT + length) : NULL;
   if (!storage) return NULL;
   uintptr_t start = ((uintptr_t)(storage + 1) + TL_ALIGNMENT - 1) & -(uintptr_t)TL_ALIGNMENT;
+  if (length >= WORTH_HUGE_PAGES) madvise((void*)((start + PAGE - 1) & -(uintptr_t)PAGE), length - PAGE, MADV_HUGEPAGE);
   *storage = (Storage){.references = 1, .data = (void*)start, .length = length, .ours = true};
   return storage;
 }

@@ -52,7 +52,7 @@ def TF_Run(
     values.clear(outputs, noutputs)
     names = _names((input_names, ninputs), (output_names, noutputs), (targets, ntargets))
     request = session.requests.get(names) or session.request(names, session.named(*names))
-    running.run(request, inputs, outputs, options, metadata)
+    session.run(request, inputs, outputs, options, metadata)
 
 
 @shell

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import cancellation, errors
-from tensorlet.capi import endpoints, running, tensors, values
+from tensorlet.capi import endpoints, tensors, values
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, invalid
 from tensorlet.capi.running import CSession, RunRequest
@@ -114,8 +114,10 @@ def _request(session: CSession, signature: str | None, inputs: Sequence[str], ou
 
     types = iter(prepared.fetch_dtypes)
     fetch_codes = tensors.type_codes([dtypes.bool if name in actions else next(types) for name in wanted])
-    is_plain = not actions and len(places) == len(feeds)
-    return RunRequest(prepared.run if is_plain else run, tensors.type_codes(x.dtype for x in feeds), fetch_codes, feeds)
+    plain = prepared if not actions and len(places) == len(feeds) else None
+    return RunRequest(
+        plain.run if plain else run, tensors.type_codes(x.dtype for x in feeds), fetch_codes, feeds, plain
+    )
 
 
 @shell
@@ -131,7 +133,7 @@ def TL_SessionRunSignature(
 ) -> None:
     values.clear(outputs, noutputs)
     key = signature, tuple(values.strings(input_names, ninputs)), tuple(values.strings(output_names, noutputs))
-    running.run(session.requests.get(key) or session.requests.add(key, _request(session, *key)), inputs, outputs)
+    session.run(session.requests.get(key) or session.requests.add(key, _request(session, *key)), inputs, outputs)
 
 
 @shell

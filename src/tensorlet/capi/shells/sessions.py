@@ -7,8 +7,7 @@ from tensorlet.capi.binding import forward, shell
 from tensorlet.capi.bridge import Pointer, ffi, lib
 from tensorlet.capi.running import CSession
 from tensorlet.capi.shells.session_options import SessionOptions
-from tensorlet.capi.tensors import request_key, store
-from tensorlet.capi.tensors import values as values_of
+from tensorlet.capi.tensors import request_key
 from tensorlet.objects.graphs.graph import Graph
 from tensorlet.objects.sessions.runner import DeviceAttributes, Runner
 
@@ -66,11 +65,7 @@ def TF_SessionRun(
         if request is None:
             values.clear(output_values, noutputs)
             request = session.request(key, _parts(inputs, ninputs, outputs, noutputs, targets, ntargets))
-        run, feed_codes, fetch_codes, _ = request
-        if options is None and metadata is None and (feeds := values_of(input_values, ninputs, feed_codes)):
-            store(output_values, run(feeds), fetch_codes)
-        else:
-            running.run(request, input_values, output_values, options, metadata)
+        session.run(request, input_values, output_values, options, metadata)
     except BaseException:
         values.clear(output_values, noutputs)
         raise

@@ -260,6 +260,11 @@ class Executable:
             raise errors.InternalError(None, None, "Compiled code was given inputs of other shapes than its own")
         return outputs
 
+    def for_c(self) -> tuple[int, int, int, list[tuple[int, ...]]]:
+        """The addresses of the driver's `enter` and of the table, the arena's size, and the outputs' shapes."""
+        self._pool.grow(self._threads)
+        return self._pool.enter, self._table.ctypes.data, self.arena_bytes, [shape for shape, _ in self._outputs]
+
     def profile(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         """Runs once, and gives each row's clock ticks and number of runs."""
         counts = np.zeros((len(self.program.rows), 2), np.int64)

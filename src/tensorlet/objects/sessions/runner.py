@@ -74,12 +74,13 @@ class Prepared:
         self._environment, self._closing = runner.environment, runner.closing
         self._timeout, self._saver = runner.config.operation_timeout_in_ms, saver_run(runner.graph, function)
         self._cost_every, self._runs = runner.config.graph_options.build_cost_model, 0
-        self._is_special = bool(self._timeout or self._saver or self._cost_every)
+        self.is_special = bool(self._timeout or self._saver or self._cost_every)
+        """Whether a run without options is more than a run of the plan."""
 
     def run(self, values: Sequence[Any], options: Any = None, metadata: Any = None) -> list[Any]:
         """Takes arrays of `feed_dtypes`. A result may be the plan's own, so the caller must not change it."""
         token = self._closing
-        if options is not None or self._is_special or token.reason or _current.get() is not None:
+        if options is not None or self.is_special or token.reason or _current.get() is not None:
             return self._run_with(values, options or messages.RunOptions(), metadata)
         before = _current.set(token)
         try:

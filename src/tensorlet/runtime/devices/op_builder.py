@@ -77,6 +77,14 @@ class OpBuilder:
         built._attrs = op.context.definitions.attrs_of(built.facts.name) if by_name else dict(op.attrs)
         return built
 
+    def copy(self, inputs: list[Tensor]) -> OpBuilder:
+        """The same op, with other inputs of the same types."""
+        op = object.__new__(OpBuilder)
+        op.context, op.facts, op.device, op.cancellation = self.context, self.facts, self.device, self.cancellation
+        op._attrs, op._implied, op._undeclared = self._attrs.copy(), self._implied.copy(), self._undeclared.copy()
+        op.inputs, op._next, op._error = inputs, self._next, self._error
+        return op
+
     def defer(self, error: BaseException) -> None:
         self._error = self._error or error
 
@@ -151,12 +159,11 @@ class OpBuilder:
     def execute(self, room: int) -> Sequence[Tensor]:
         """Runs the op, unless it has more than `room` outputs. It keeps its attrs, and needs new inputs."""
         facts, inputs, attrs = self.facts, self.inputs, self._attrs
-        self.inputs, self._next = [], len(facts.inputs)
+        self.finish()
         self._check()
         name, count = facts.name, len(facts.outputs)
         if signature(name) is None:
-            given = facts.complete_attrs(attrs, [tensor._dtype for tensor in inputs]) if facts.attrs else {}
-            name, attrs = "StatefulPartitionedCall", self.context.definitions.call_attrs(name, given)
+            name, attrs = self._as_call(inputs)
             count = len(attrs["Tout"])
         elif facts.has_output_lists:
             count = len(facts.output_dtypes(settle_attrs(name, attrs, [tensor._dtype for tensor in inputs])[1]))
@@ -168,6 +175,25 @@ class OpBuilder:
             with self.cancellation.watching() if self.cancellation else nullcontext():
                 context.wait()  # a remote op has only been sent
         return outputs
+
+    def finish(self) -> None:
+        self.inputs, self._next = [], len(self.facts.inputs)
+
+    def _as_call(self, inputs: Sequence[Tensor]) -> tuple[str, dict[str, Any]]:
+        facts = self.facts
+        given = facts.complete_attrs(self._attrs, [tensor._dtype for tensor in inputs]) if facts.attrs else {}
+        return "StatefulPartitionedCall", self.context.definitions.call_attrs(facts.name, given)
+
+    def prepared_on_host(self, inputs: Sequence[Tensor]) -> Any:
+        """What runs the op on these inputs, if the context has nothing else to do for it and runs it at once."""
+        context = self.context
+        if context.observers or context._executor.is_async or context._table.cluster or self.cancellation:
+            return None
+        if self.device and not (":CPU:" in self.device and context.find_device(self.device) is context._host):
+            return None
+        name, attrs = (self.facts.name, self._attrs) if signature(self.facts.name) else self._as_call(inputs)
+        attrs = {key: context._resolve(value) for key, value in attrs.items()}
+        return context._host.executor.prepare(name, attrs, [tensor._dtype for tensor in inputs])
 
     def _check(self) -> None:
         if (error := self._error) is not None:

@@ -46,10 +46,15 @@ class FunctionalOp:
         key = tuple([id(values[position]) for position in self._resources])
         if (plan := self._plans.get(key)) is not None:
             return plan.run([values[position] for position in self._others])
+        plan, positions = self.plan_for(values)
+        return plan.run([values[position] for position in positions])
+
+    def plan_for(self, values: Sequence[Any]) -> tuple[Plan, list[int]]:
+        """The plan for these inputs' resources, and the positions of the inputs that it takes."""
         fixed = {n: values[n] for n in self._resources if not getattr(values[n], "is_fleeting", False)}
         key = tuple([id(fixed.get(position)) for position in self._resources])
         plan = self._plans.get(key) or self._plans.add(key, self.plan(fixed))
-        return plan.run([value for position, value in enumerate(values) if position not in fixed])
+        return plan, [position for position in range(len(values)) if position not in fixed]
 
 
 def functional_op(op: str, attrs: Mapping[str, Any], given: Sequence[DType], environment: Environment) -> FunctionalOp:

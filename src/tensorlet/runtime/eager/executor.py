@@ -11,6 +11,7 @@ from numpy import ndarray
 
 import tensorlet.ops  # noqa: F401  (registers the kernels)
 from tensorlet.base.caches import Bounded
+from tensorlet.base.settings import Changes
 from tensorlet.core.context import Environment
 from tensorlet.core.dispatch import set_default_handler
 from tensorlet.core.dtypes import DType
@@ -30,6 +31,7 @@ def forget_kernels() -> None:
     for executor in list(_executors):
         executor._prepared.clear()
         executor._ufuncs.clear()
+    Changes.note()
 
 
 class OpRunner:

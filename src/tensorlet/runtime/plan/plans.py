@@ -30,6 +30,7 @@ from tensorlet.runtime.plan.refolding import Refolding
 from tensorlet.runtime.plugins import extensions
 
 if TYPE_CHECKING:
+    from tensorlet.runtime.plan.direct import DirectCall
     from tensorlet.runtime.plan.report import Report
 
 
@@ -110,8 +111,8 @@ class Plan:
         self._valid = -1
         """The `Changes.count` at which the top procedure was last found to hold."""
         self._is_new = not compiles_first
-        self._meter = reports.call_meter(function.name)
-        self._turns = self._meter.always
+        self.meter = reports.call_meter(function.name)
+        self._turns = self.meter.always
 
     def run(self, values: Sequence[Any]) -> list[Any]:
         """Takes arrays of the inputs' types. No result shares memory with them."""
@@ -140,7 +141,7 @@ class Plan:
                 pass
             return self._run_slowly(values)
         finally:
-            self._turns = self._meter.record(perf_counter() - start, weight)
+            self._turns = self.meter.record(perf_counter() - start, weight)
 
     def _run_slowly(self, values: Sequence[Any]) -> list[Any]:
         top = self._top
@@ -226,6 +227,15 @@ class Plan:
         top.open_axes = {slot: [a for a, n in enumerate(s.as_list()) if n is None] for slot, s in known.items()}
         garbage.plans.bytes += _weight(top.prepared())
         return top
+
+    def direct(self, values: Sequence[Any]) -> DirectCall | None:
+        """How to make a call like this one without Python, if that can be done. It compiles what it must."""
+        from tensorlet.runtime.plan.direct import direct_call
+
+        if self._valid != Changes.count:
+            self._refresh()
+        with np.errstate(all="ignore"):
+            return None if (top := self._top) is self._unfolded else direct_call(top, values, self.bound)
 
     def shortfalls(self) -> dict[str, list[str]]:
         """Each op, attr or dtype that the request needs and Tensorlet lacks, with the nodes that need it."""

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from tensorlet.capi import handles, tensors, values
+from tensorlet.capi import tensors, values
 from tensorlet.capi.binding import forward, shell
-from tensorlet.capi.bridge import Pointer, lib
-from tensorlet.capi.shells.eager.ops import read_shape
+from tensorlet.capi.bridge import Pointer, ffi, lib
 from tensorlet.core.dtypes import DType, as_dtype
+from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import FuncRef, OpSignature, as_text
 from tensorlet.formats import messages
 from tensorlet.graph import attr_values
+from tensorlet.graph.facts import UNKNOWN
 from tensorlet.runtime.devices.context import Context
 from tensorlet.runtime.devices.op_builder import OpBuilder, find_attr, find_signature
+
+
+def read_shape(dims: Pointer, rank: int) -> TensorShape:
+    """A negative rank, or an extent of -1, is unknown."""
+    return UNKNOWN if rank < 0 else TensorShape([None if n == -1 else n for n in values.items(dims, rank)])
 
 
 def _attr_type(facts: OpSignature, name: str, is_list: Pointer) -> int:
@@ -77,7 +83,7 @@ def TFE_OpSetAttrStringList(op: OpBuilder, name: str, items: Pointer, lengths: P
 
 @shell(name="TFE_OpSetAttrIntList")
 @shell(name="TFE_OpSetAttrFloatList")
-def _set_numbers(op: OpBuilder, name: str, items: Pointer, count: int) -> None:
+def set_numbers(op: OpBuilder, name: str, items: Pointer, count: int) -> None:
     op.set_attr(name, tuple(values.items(items, count)))
 
 
@@ -97,16 +103,15 @@ def TFE_OpSetAttrShapeList(op: OpBuilder, name: str, dims: Pointer, ranks: Point
 
 
 @shell
-def TFE_OpSetAttrFunctionList(op: OpBuilder, name: str, items: Pointer, count: int) -> None:
-    op.set_attr(name, tuple([item.reference() for item in values.objects(items, count)]))
-
-
-@shell
 def TFE_OpSetAttrValueProto(op: OpBuilder, name: str, proto: Pointer, length: int) -> None:
     op.set_attr(name, attr_values.decode(values.parse(messages.AttrValue, values.data(proto, length)), None, {}))
 
 
-forward("TFE_OpGetAttrs", handles.pointer)
+@shell
+def TFE_OpGetAttrs(op: Pointer) -> Pointer:
+    return ffi.cast("void*", op)
+
+
 forward("TFE_OpAddAttrs", OpBuilder.add_attrs)
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tensorlet.base import settings
-from tensorlet.capi import handles, values
+from tensorlet.base.caches import Bounded
+from tensorlet.capi import handles, shortcuts, values
 from tensorlet.capi.binding import deleters, forward, shell
-from tensorlet.capi.bridge import Pointer, invalid
+from tensorlet.capi.bridge import Pointer, invalid, lib
 from tensorlet.core import device_names
 from tensorlet.formats import messages
 from tensorlet.objects.sessions.runner import MAX_DEVICES, DeviceAttributes
@@ -17,6 +18,7 @@ from tensorlet.runtime.devices import observers, placement
 from tensorlet.runtime.devices.context import Context, table_of
 from tensorlet.runtime.devices.cpu import CpuDevice
 from tensorlet.runtime.devices.definitions import has_xla
+from tensorlet.runtime.devices.executor import Executor
 
 
 @dataclass
@@ -37,10 +39,42 @@ class EagerContext(Context):
         )
         settings.threads = settings.threads or max(config.intra_op_parallelism_threads, 0)
         self.recorder = observers.Recorder()
+        self.offers = shortcuts.Offers(first_due=2)
+        self.builders: Bounded[bytes, Any] = Bounded(shortcuts.MAX_KEYS)
+        """What the journals of ops say, each with the `Changes.count` at which it was read."""
+        self._is_async = options.is_async
         self.observe(observers.log_placement, config.log_device_placement)
 
     def observe(self, observer: Any, enable: bool) -> None:
-        (self.observers.add if enable else self.observers.discard)(observer)
+        if enable and observer not in self.observers:
+            self.observers.add(observer)
+            shortcuts.forget()
+        elif not enable:
+            self.observers.discard(observer)
+
+    @Context.executor.setter  # type: ignore[attr-defined]
+    def executor(self, executor: Executor | None) -> None:
+        """A context that is async by default gets no shortcuts at all."""
+        was_async = self.executor.is_async
+        Context.executor.fset(self, executor)  # type: ignore[attr-defined]
+        if not self._is_async and self.executor.is_async != was_async:
+            lib.tl_count_async(-1 if was_async else 1)
+
+    def clear_caches(self) -> None:
+        super().clear_caches()
+        self._forget()
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self.executor = None
+            self._forget()
+
+    def _forget(self) -> None:
+        self.offers.clear()
+        self.builders.clear()
+        shortcuts.forget()
 
 
 def _policy(number: int) -> str:
@@ -176,6 +210,8 @@ def TFE_ContextAddFunction(context: EagerContext, function: Any) -> None:
 @shell
 def TFE_ContextRemoveFunction(context: EagerContext, name: str) -> None:
     context.definitions.remove(name)
+    if name not in context.definitions:
+        shortcuts.forget()
 
 
 @shell

@@ -8,9 +8,10 @@ from types import SimpleNamespace
 from typing import Any
 
 from tensorlet.base import errors
-from tensorlet.capi import handles, values
+from tensorlet.capi import handles, tensor_handles, values
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, ffi, invalid, lib
+from tensorlet.capi.shells.eager import journals
 from tensorlet.core.dtypes import DType
 from tensorlet.core.signatures import as_text
 from tensorlet.core.tensors import Tensor
@@ -31,20 +32,31 @@ def _require(callbacks: Any, what: str, *names: str) -> None:
 
 
 @contextmanager
-def _lent(*items: Any) -> Iterator[list[Pointer]]:
-    pointers = [*map(handles.new, items)]
+def _lent(context: Context, *tensors: Tensor) -> Iterator[list[Pointer]]:
+    pointers = [handles.new(context), *map(tensor_handles.new, tensors)]
     try:
         yield pointers
     finally:
-        for item in items:
-            handles.release(item)
+        handles.release(context)
+        for handle in pointers[1:]:
+            tensor_handles.delete(handle)
+
+
+@contextmanager
+def _lent_op(op: Op) -> Iterator[Pointer]:
+    built = journals.new(OpBuilder.like(op))
+    try:
+        yield built
+    finally:
+        lib.TFE_DeleteOp(built)
 
 
 def _taken(pointer: Pointer) -> Tensor:
     """Takes over the reference that a callback has returned."""
     if not pointer:
         raise errors.InternalError(None, None, "A custom device gave a NULL handle, and no error")
-    handles.release(tensor := handles.get(pointer))
+    tensor = tensor_handles.get(pointer)
+    tensor_handles.delete(pointer)
     return tensor
 
 
@@ -55,13 +67,13 @@ class CallbackDevice(CustomDevice):
     def execute(self, op: Op) -> Sequence[Tensor]:
         room = len(op.output_dtypes)
         count, outputs = ffi.new("int*", room), ffi.new("TFE_TensorHandle*[]", room + 1)
-        with _lent(OpBuilder.like(op), *op.inputs) as [built, *_]:
+        with _lent_op(op) as built:
             values.call(self._callbacks.execute, built, count, outputs, ..., self._info)
             return [_taken(outputs[index]) for index in range(min(count[0], room))]
 
     def takes(self, op: Op) -> bool:
         if self._callbacks.shall_pin_to_this_device:
-            with _lent(OpBuilder.like(op)) as [built]:
+            with _lent_op(op) as built:
                 try:
                     return values.call(self._callbacks.shall_pin_to_this_device, built)
                 except errors.UnimplementedError:

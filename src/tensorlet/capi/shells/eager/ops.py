@@ -4,31 +4,32 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorlet.capi import handles, tensors, values
-from tensorlet.capi.binding import deleters, forward, shell
+from tensorlet.capi import handles, tensor_handles, tensors, values
+from tensorlet.capi.binding import forward, shell
 from tensorlet.capi.bridge import Pointer, ffi, invalid, lib
+from tensorlet.capi.shells.eager import journals, offers
+from tensorlet.capi.shells.eager.attrs import read_shape
 from tensorlet.core.shapes import TensorShape
 from tensorlet.graph.facts import UNKNOWN, Fact
 from tensorlet.runtime.devices.op_builder import OpBuilder
 
-deleters("TFE_DeleteOp")
 forward("TFE_NewOp", OpBuilder)
-forward("TFE_OpAddInput", OpBuilder.add_input)
 forward("TFE_OpGetInputLength", OpBuilder.input_length)
 forward("TFE_OpGetOutputLength", OpBuilder.output_length)
 
 
-def read_shape(dims: Pointer, rank: int) -> TensorShape:
-    """A negative rank, or an extent of -1, is unknown."""
-    return UNKNOWN if rank < 0 else TensorShape([None if n == -1 else n for n in values.items(dims, rank)])
+@shell
+def TFE_DeleteOp(op: Pointer) -> None:
+    """Only an op that has been deleted gets here."""
 
 
 @shell
-def TFE_OpReset(op: OpBuilder, name: str, device: str | None) -> None:
-    op.reset(name)
-    handles.end_loans(op)
+def TFE_OpReset(op: Pointer, name: str, device: str | None) -> None:
+    builder = journals.for_changing(op, "TFE_OpReset: op")
+    builder.reset(name)
+    lib.tl_finish_op(op)
     if device:
-        op.set_device(device)
+        builder.set_device(device)
 
 
 @shell
@@ -52,27 +53,47 @@ def TFE_OpGetDevice(op: OpBuilder) -> str:
 
 
 @shell
-def TFE_OpAddInputList(op: OpBuilder, inputs: Pointer, count: int) -> None:
-    op.add_input_list(values.objects(inputs, count))
+def TFE_OpAddInput(op: Pointer, tensor: Pointer) -> None:
+    journals.for_changing(op, "TFE_OpAddInput: op").add_input(tensor_handles.get(tensor))
+    journals.hold_input(op, tensor)
 
 
 @shell
-def TFE_OpGetFlatInputCount(op: OpBuilder) -> int:
-    return len(op.inputs)
+def TFE_OpAddInputList(op: Pointer, inputs: Pointer, count: int) -> None:
+    journals.for_changing(op, "TFE_OpAddInputList: op").add_input_list(tensor_handles.objects(inputs, count))
+    for handle in values.items(inputs, count):
+        journals.hold_input(op, handle)
 
 
 @shell
-def TFE_OpGetFlatInput(op: OpBuilder, index: int) -> Pointer:
-    return handles.lend(values.at(op.inputs, index, f"inputs given to {op.facts.name}"), op)
+def TFE_OpSetAttrFunctionList(op: OpBuilder, name: str, items: Pointer, count: int) -> None:
+    op.set_attr(name, tuple([journals.get(item).reference() for item in values.items(items, count)]))
 
 
 @shell
-def TFE_Execute(op: OpBuilder, results: Pointer, count: Pointer) -> None:
+def TFE_OpGetFlatInputCount(op: Pointer) -> int:
+    return op.input_count
+
+
+@shell
+def TFE_OpGetFlatInput(op: Pointer, index: int) -> Pointer:
+    return values.at(values.items(op.inputs, op.input_count), index, f"inputs given to {journals.get(op).facts.name}")
+
+
+@shell
+def TFE_Execute(op: Pointer, results: Pointer, count: Pointer) -> None:
     if not count:
         raise invalid("TFE_Execute: num_retvals is NULL")
-    outputs = op.execute(count[0] if results else 0)
+    builder = journals.get(op, "TFE_Execute: op")
+    inputs = builder.inputs
+    try:
+        outputs = builder.execute(count[0] if results else 0)
+        offers.consider(lib.tl_current_lookup(), builder, inputs, outputs)
+    finally:
+        if builder.inputs is not inputs:
+            lib.tl_finish_op(op)
     for index, tensor in enumerate(outputs):
-        results[index] = handles.new(tensor)
+        results[index] = tensor_handles.for_result(tensor)
     count[0] = len(outputs)
 
 

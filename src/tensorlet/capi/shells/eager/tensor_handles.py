@@ -1,4 +1,4 @@
-"""TFE_TensorHandles, each of which is a `Tensor`, and the memory behind them."""
+"""TFE_TensorHandles and the memory behind them. native/tensor_handles.c sees to the usual calls on plain ones."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import errors
-from tensorlet.capi import tensors, values
+from tensorlet.capi import tensor_handles, tensors, values
 from tensorlet.capi.binding import deleters, forward, shell
 from tensorlet.capi.bridge import Pointer, ffi, invalid, lib, native
 from tensorlet.core import dlpack
@@ -20,7 +20,7 @@ from tensorlet.runtime.devices.context import Context, memory_size
 from tensorlet.runtime.devices.cpu import CpuDevice
 from tensorlet.runtime.devices.executor import settled
 
-deleters("TFE_DeleteTensorHandle", "TFE_DeleteTensorDebugInfo")
+deleters("TFE_DeleteTensorDebugInfo")
 forward("TFE_TensorHandleGetStatus", settled)
 forward("TFE_TensorHandleDeviceMemorySize", memory_size)
 
@@ -77,9 +77,10 @@ def TFE_NewTensorHandleFromDeviceMemory(
     return target.copy_to_device(Tensor(array if array.flags.aligned else array.copy(), dtype))
 
 
-@shell
-def TFE_TensorHandleCopySharingTensor(tensor: Tensor) -> Tensor:
-    return tensor
+@shell(name="TFE_DeleteTensorHandle")
+@shell(name="TFE_TensorHandleCopySharingTensor")
+def _refuse(tensor: Pointer) -> None:
+    """Only a handle that is NULL or has been deleted gets here."""
 
 
 @shell
@@ -89,7 +90,7 @@ def TFE_TensorHandleCopyToDevice(tensor: Tensor, context: Context, device: str) 
 
 @shell
 def TFE_CreatePackedTensorHandle(context: Context, parts: Pointer, count: Pointer) -> Tensor:
-    return context.pack(values.objects(parts, values.items(count, 1)[0]))
+    return context.pack(tensor_handles.objects(parts, values.items(count, 1)[0]))
 
 
 @shell
@@ -161,8 +162,8 @@ def TFE_TensorHandleDeviceID(tensor: Tensor) -> int:
 
 
 @shell
-def TFE_TensorHandleDevicePointer(handle: Tensor) -> Pointer:
-    tensor = settled(handle)
+def TFE_TensorHandleDevicePointer(handle: Pointer) -> Pointer:
+    tensor = settled(tensor_handles.get(handle))
     if isinstance(tensor, DeviceTensor):
         if isinstance(device_of(tensor), CustomDevice):
             return tensor.payload
@@ -173,7 +174,9 @@ def TFE_TensorHandleDevicePointer(handle: Tensor) -> Pointer:
             return ffi.cast("void*", data or 0)
         tensor = tensor.payload
     _byte_size(tensor._dtype, [])
-    return ffi.cast("void*", dlpack.exposed(tensor).ctypes.data)
+    array = dlpack.exposed(tensor)
+    tensor_handles.note_move(handle)
+    return ffi.cast("void*", array.ctypes.data)
 
 
 @shell
@@ -186,8 +189,10 @@ def TFE_GetDLDevice(tensor: Tensor) -> Pointer:
 
 
 @shell
-def TFE_HandleToDLPack(tensor: Tensor) -> Pointer:
-    return ffi.cast("void*", dlpack.to_address(tensor))
+def TFE_HandleToDLPack(tensor: Pointer) -> Pointer:
+    address = dlpack.to_address(tensor_handles.get(tensor))
+    tensor_handles.note_move(tensor)
+    return ffi.cast("void*", address)
 
 
 @shell

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tensorlet.base import errors
-from tensorlet.capi import handles, values
+from tensorlet.capi import handles, tensor_handles, values
 from tensorlet.capi.binding import deleters, forward, shell
 from tensorlet.capi.bridge import Pointer, invalid
+from tensorlet.capi.shells.eager.attrs import read_shape
 from tensorlet.capi.shells.eager.contexts import EagerContext, TFE_DeleteContext
-from tensorlet.capi.shells.eager.ops import read_shape
 from tensorlet.core.dtypes import DType
 from tensorlet.core.tensors import Tensor
 from tensorlet.objects.graphs.symbolic import SymbolicTensor
@@ -35,6 +35,8 @@ class AbstractOp:
 
 @dataclass
 class OutputList:
+    handles: list[Pointer] = field(default_factory=list)
+    """They are the caller's, who may delete one that is still listed."""
     tensors: list[Any] = field(default_factory=list)
     expected: int | None = None
 
@@ -51,11 +53,15 @@ def _eager(tensor: Tensor) -> Tensor:
     return tensor
 
 
-deleters("TF_DeleteAbstractOp", "TF_DeleteAbstractTensor", "TF_DeleteOutputList", "TF_DeleteAbstractFunction")
+deleters("TF_DeleteAbstractOp", "TF_DeleteOutputList", "TF_DeleteAbstractFunction")
 forward("TF_NewEagerExecutionContext", EagerContext)
 forward("TF_NewAbstractOp", AbstractOp)
 forward("TF_NewOutputList", OutputList)
-forward("TF_CreateAbstractTensorFromEagerTensor", handles.pointer)
+
+
+@shell
+def TF_CreateAbstractTensorFromEagerTensor(tensor: Pointer) -> Pointer:
+    return tensor
 
 
 @shell
@@ -87,8 +93,9 @@ def TF_AddFunctionParameter(context: EagerContext | Trace, dtype: DType, shape: 
 
 
 @shell
-def TF_AbstractTensorGetEagerTensor(tensor: Tensor) -> Pointer:
-    return handles.pointer(_eager(tensor))
+def TF_AbstractTensorGetEagerTensor(tensor: Pointer) -> Pointer:
+    _eager(tensor_handles.get(tensor))
+    return tensor
 
 
 @shell
@@ -115,7 +122,7 @@ def TF_AbstractOpSetAttrType(op: AbstractOp, name: str, value: DType) -> None:
 
 @shell
 def TF_ExecuteOperation(op: AbstractOp, count: int, inputs: Pointer, outputs: OutputList) -> None:
-    given, context = values.objects(inputs, count), op.context
+    given, context = tensor_handles.objects(inputs, count), op.context
     if isinstance(context, Trace):
         results = context.add_op(op.require_type(), given, op.attrs, op.name)
     elif outputs.expected is None:
@@ -127,16 +134,14 @@ def TF_ExecuteOperation(op: AbstractOp, count: int, inputs: Pointer, outputs: Ou
         for tensor in given:
             built.add_input(_eager(tensor))
         results = list(built.execute(outputs.expected))
-    for tensor in results:
-        handles.new(tensor)  # the caller's, to be deleted one by one
-    outputs.tensors = results
+    outputs.handles, outputs.tensors = [*map(tensor_handles.new, results)], results
 
 
 @shell
 def TF_OutputListSetNumOutputs(outputs: OutputList, count: int) -> None:
     if count < 0:
         raise invalid(f"The number of outputs cannot be {count}")
-    outputs.tensors, outputs.expected = [], count
+    outputs.handles, outputs.tensors, outputs.expected = [], [], count
 
 
 @shell
@@ -146,12 +151,13 @@ def TF_OutputListNumOutputs(outputs: OutputList) -> int:
 
 @shell
 def TF_OutputListGet(outputs: OutputList, index: int) -> Pointer:
-    return handles.pointer(values.at(outputs.tensors, index, "outputs"))
+    return tensor_handles.checked(values.at(outputs.handles, index, "outputs"))
 
 
 @shell
-def TF_OutputListPushBack(outputs: OutputList, tensor: Tensor) -> None:
-    outputs.tensors.append(tensor)
+def TF_OutputListPushBack(outputs: OutputList, tensor: Pointer) -> None:
+    outputs.handles.append(tensor)
+    outputs.tensors.append(tensor_handles.get(tensor))
 
 
 @shell
