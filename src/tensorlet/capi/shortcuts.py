@@ -34,7 +34,7 @@ _LARGE_ARENA = 1 << 20
 _CHANGES = ffi.from_buffer("int64_t[]", Changes.for_c)
 
 
-class _Entry(NamedTuple):
+class _Published(NamedTuple):
     key: bytes
     shortcut: Pointer
     kept: Any
@@ -42,7 +42,7 @@ class _Entry(NamedTuple):
     token: CancelToken | None
 
 
-_entries: dict[int, _Entry] = {}
+_entries: dict[int, _Published] = {}
 """By the shortcut's address."""
 _slots: dict[int, int] = {}
 _retired: set[int] = set()
@@ -57,12 +57,12 @@ def key_of(lookup: Pointer) -> bytes:
 
 
 def publish(lookup: Pointer, made_at: int, kept: Any = None, token: CancelToken | None = None, **fields: Any) -> None:
-    """`fields` are the shortcut's, and its arrays among them are kept. With none, it only says that the key is known."""
+    """`fields` are the shortcut's, whose arrays are kept. With none, it only says that the key is known."""
     if not (key := key_of(lookup)):
         return
     words = ffi.new("uint64_t[]", ffi.unpack(lookup.key, lookup.length))
     fields |= {"key": words, "key_length": len(words), "changes": _CHANGES, "made_at": made_at}
-    entry = _Entry(key, ffi.new("TL_Shortcut*", fields), (fields, kept), token)
+    entry = _Published(key, ffi.new("TL_Shortcut*", fields), (fields, kept), token)
     first = lib.tl_first_slot(words, len(words))
     ways = range(first, first + lib.TL_WAYS)
     with _lock:
@@ -73,7 +73,7 @@ def publish(lookup: Pointer, made_at: int, kept: Any = None, token: CancelToken 
     del dropped  # outside the lock, as their ends may run any code
 
 
-def _fill(slot: int, entry: _Entry | None) -> None:
+def _fill(slot: int, entry: _Published | None) -> None:
     lib.tl_fill_slot(slot, entry.shortcut if entry else ffi.NULL)
     if slot in _slots:
         _retired.add(_slots.pop(slot))
@@ -82,7 +82,7 @@ def _fill(slot: int, entry: _Entry | None) -> None:
         _entries[address] = entry
 
 
-def _sweep() -> list[_Entry]:
+def _sweep() -> list[_Published]:
     """Empties the slots if there has been a change, and gives the entries that can go."""
     global _valid
     if _valid != Changes.count:
@@ -167,7 +167,8 @@ def offer_plan(
         fields["enter"], fields["table"] = ffi.cast("void*", enter), ffi.cast("void*", table)
         fields["operands"] = ffi.new("int[]", [positions[n] for n in call.operands])
         fields["operand_count"] = len(call.operands)
-    results, constants, firsts = [], [], {}
+    results, constants = [], []
+    firsts: dict[int, int] = {}
     for place, (source, dtype) in enumerate(zip(call.results, dtypes)):
         if isinstance(source, slice):
             results.append(result(lib.TL_COPY_OF_INPUT, positions[source.start], dtype, values[source.start].shape))

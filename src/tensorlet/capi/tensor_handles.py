@@ -21,7 +21,7 @@ _SMALL = 4096
 """Up to this many bytes, a result is copied, so that nothing that is done with its handle needs Python."""
 
 
-class _Held(NamedTuple):
+class _Contents(NamedTuple):
     tensor: Tensor
     array: Any
     """What the handle's TF_Tensor is on. The `Tensor` may move to other memory."""
@@ -48,12 +48,13 @@ def objects(array: Pointer, count: int) -> list[Tensor]:
 
 def new(tensor: Tensor) -> Pointer:
     """A handle for C to delete, which holds this very object."""
-    value, dtype, view = tensor._value if type(tensor) is Tensor else None, tensor._dtype, ffi.NULL
+    value: Any = tensor._value if type(tensor) is Tensor else None
+    dtype, view = tensor._dtype, ffi.NULL
     if dtype is dtypes.resource and isinstance(value, Resource):
         view = tensors.new(value, dtype)
     elif _is_numbers(value, dtype) and value.flags.c_contiguous and value.flags.aligned:
         view = tensors.borrowed(value, dtype)
-    return _made(dtype, view, _Held(tensor, value))
+    return _made(dtype, view, _Contents(tensor, value))
 
 
 def for_result(tensor: Tensor) -> Pointer:
@@ -67,7 +68,7 @@ def _is_numbers(value: Any, dtype: dtypes.DType) -> bool:
     return type(value) is np.ndarray and value.dtype == dtype.storage and not value.dtype.hasobject
 
 
-def _made(dtype: dtypes.DType, tensor: Pointer, held: _Held | None) -> Pointer:
+def _made(dtype: dtypes.DType, tensor: Pointer, held: _Contents | None) -> Pointer:
     if not (handle := lib.tl_new_handle(dtype.as_datatype_enum, tensor, handles.new(held) if held else ffi.NULL)):
         raise MemoryError
     return ffi.cast(_VOID, handle)
