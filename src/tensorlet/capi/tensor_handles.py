@@ -21,7 +21,7 @@ _SMALL = 4096
 """Up to this many bytes, a result is copied, so that nothing that is done with its handle needs Python."""
 
 
-class _Contents(NamedTuple):
+class _HandleObject(NamedTuple):
     tensor: Tensor
     array: Any
     """What the handle's TF_Tensor is on. The `Tensor` may move to other memory."""
@@ -54,7 +54,7 @@ def new(tensor: Tensor) -> Pointer:
         view = tensors.new(value, dtype)
     elif _is_numbers(value, dtype) and value.flags.c_contiguous and value.flags.aligned:
         view = tensors.borrowed(value, dtype)
-    return _made(dtype, view, _Contents(tensor, value))
+    return _made(dtype, view, _HandleObject(tensor, value))
 
 
 def for_result(tensor: Tensor) -> Pointer:
@@ -68,7 +68,7 @@ def _is_numbers(value: Any, dtype: dtypes.DType) -> bool:
     return type(value) is np.ndarray and value.dtype == dtype.storage and not value.dtype.hasobject
 
 
-def _made(dtype: dtypes.DType, tensor: Pointer, held: _Contents | None) -> Pointer:
+def _made(dtype: dtypes.DType, tensor: Pointer, held: _HandleObject | None) -> Pointer:
     if not (handle := lib.tl_new_handle(dtype.as_datatype_enum, tensor, handles.new(held) if held else ffi.NULL)):
         raise MemoryError
     return ffi.cast(_VOID, handle)
