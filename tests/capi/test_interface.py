@@ -105,10 +105,11 @@ def test_what_is_left_out_is_little_unused_and_listed(registered, listed):
     )
 
 
-def test_helpers_inside_python(c):
+@pytest.mark.parametrize("module", ["inside_python", "hosted_shortcuts"])
+def test_helpers_inside_python(c, module):
     done = c.python(
-        "from tests.capi import inside_python\n"
-        "for name, check in list(vars(inside_python).items()):\n"
+        f"from tests.capi import {module}\n"
+        f"for name, check in list(vars({module}).items()):\n"
         "    if name.startswith('check_'):\n"
         "        check(library)\n"
     )
