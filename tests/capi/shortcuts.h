@@ -9,7 +9,7 @@
 
 #include "check.h"
 
-enum { OFTEN = 40 };  // more calls than it takes
+enum { OFTEN = 70 };  // more calls than it takes
 
 // Has another thread do the work while this one holds the interpreter's lock, and says whether it could.
 static inline bool needs_no_python(void* (*work)(void*), void* argument) {

@@ -82,7 +82,7 @@ CASE(an_op_may_be_used_again) {
   check_alone([&](int i) {
     for (int turn = 0; turn < 9; turn++) {
       TFE_Op* op = turn % 3 ? reset : kept;
-      if (op == reset) TFE_OpReset(op, turn % 3 == 1 ? "Sub" : "Mul", "CPU:0", status);
+      if (op == reset) TFE_OpReset(op, turn % 3 == 1 ? "Sub" : "Mul", "/device:CPU:0", status);
       if (op == kept) TFE_OpSetDevice(op, LOCAL "CPU:0", status);
       TFE_OpSetAttrType(op, "T", TF_FLOAT);
       for (Handle x : {scalar(i), scalar(3)}) TFE_OpAddInput(op, x, status), TFE_DeleteTensorHandle(x);
@@ -181,7 +181,7 @@ TENSORLET_CASE(executors_and_cancellation_still_apply, "runs an op that has been
 
 TENSORLET_CASE(so_do_devices_and_observers, "lists no ops") {
   repeat([](int) {
-    CHECK_STR(TFE_TensorHandleDeviceName(run(context, "Square", {scalar(2)}, "CPU:1"), status), LOCAL "CPU:1");
+    CHECK_STR(TFE_TensorHandleDeviceName(run(context, "Square", {scalar(2)}, "/device:CPU:1"), status), LOCAL "CPU:1");
   });
   static int calls;
   TFE_CustomDevice device;

@@ -229,7 +229,7 @@ def _fail(name: str, error: BaseException, status: int, first: Any) -> None:
 
 def _spoil(kind: type, error: BaseException, traceback: Any) -> None:
     _show(error)
-    lib.tl_spoil_call()
+    lib.tl_spoil_call(kind is KeyboardInterrupt)
 
 
 _HELPERS = {

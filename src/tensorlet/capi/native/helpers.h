@@ -7,8 +7,8 @@
 // Sets the status, or prints the message if there is no status to set.
 void tl_report(TF_Status* status, TF_Code code, const char* message);
 
-// Makes the call in progress on this thread end with TF_INTERNAL, whatever its shell returned.
-void tl_spoil_call(void);
+// Makes the call in progress on this thread end with TF_CANCELLED or else TF_INTERNAL, whatever its shell returned.
+void tl_spoil_call(bool is_interrupted);
 
 // Gives a message to the functions that TF_RegisterLogListener was given, and says whether there were any.
 bool tl_tell_listeners(const char* message);

@@ -15,7 +15,8 @@ enum { UNBOUND, CLEARS_STATUS, TAKES_STATUS };
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static char failure[1024];  // why Python could not be started
 static PyObject* bind_shell;
-static _Thread_local bool spoiled, forking;
+static _Thread_local TF_Code spoiled;
+static _Thread_local bool forking;
 static _Thread_local PyGILState_STATE state_before_fork;
 
 // Clears the pending exception and describes it.
@@ -170,10 +171,11 @@ bool tl_enter(Shell* shell, TF_Status* status) {
   return binding != UNBOUND;
 }
 
-void tl_spoil_call(void) { spoiled = true; }
+void tl_spoil_call(bool is_interrupted) { spoiled = is_interrupted ? TF_CANCELLED : TF_INTERNAL; }
 
 void tl_leave(Shell* shell, TF_Status* status) {
-  if (!spoiled) return;
-  spoiled = false;
-  tl_reportf(status, TF_INTERNAL, "The result of %s does not fit its C type", shell->name);
+  TF_Code code = spoiled;
+  spoiled = TF_OK;
+  if (code == TF_CANCELLED) tl_report(status, code, "KeyboardInterrupt");
+  if (code == TF_INTERNAL) tl_reportf(status, code, "The result of %s does not fit its C type", shell->name);
 }

@@ -46,11 +46,9 @@ class EagerContext(Context):
         self.observe(observers.log_placement, config.log_device_placement)
 
     def observe(self, observer: Any, enable: bool) -> None:
-        if enable and observer not in self.observers:
-            self.observers.add(observer)
-            shortcuts.forget()
-        elif not enable:
-            self.observers.discard(observer)
+        if enable != (observer in self.observers):
+            (self.observers.add if enable else self.observers.discard)(observer)
+            self._forget()
 
     @Context.executor.setter  # type: ignore[attr-defined]
     def executor(self, executor: Executor | None) -> None:
