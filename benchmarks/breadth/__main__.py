@@ -44,6 +44,14 @@ def measure(library: str, jobs: list[Job], work: Path, keep: bool) -> dict[str, 
                 sys.exit(f"{library} does not start: {prepare.last_error(Path(log.name))}")
 
 
+def derived_jobs(work: Path, reuse: bool) -> tuple[list[Job], dict[str, str]]:
+    """Those of the ops' records, and why each other op has none."""
+    derived, log = work / "derived.jobs", work / "deriving.log"
+    if not (reuse and derived.exists()) and not prepare.run_module("benchmarks.breadth.deriving", derived, log=log):
+        sys.exit(prepare.last_error(log))
+    return pickle.loads(derived.read_bytes())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -55,16 +63,11 @@ def main() -> None:
     add("--reuse", nargs="*", choices=("tensorflow", "tensorlet"), help="keep the inputs and these libraries' results")
     options = parser.parse_args()
     (work := options.work.resolve()).mkdir(parents=True, exist_ok=True)
-    derived, log = work / "derived.jobs", work / "deriving.log"
-    if (options.reuse is None or not derived.exists()) and not prepare.run_module(
-        "benchmarks.breadth.deriving", derived, log=log
-    ):
-        sys.exit(prepare.last_error(log))
+    jobs, untimed = derived_jobs(work, options.reuse is not None)
 
     def is_wanted(name: str) -> bool:
         return any(fnmatch.fnmatchcase(name, pattern) for pattern in options.names)
 
-    jobs, untimed = pickle.loads(derived.read_bytes())
     jobs = [job for job in (*jobs, *models.jobs()) if is_wanted(job.name)]
     jobs = [job for job in jobs if job.size in options.sizes and job.way in options.ways]
     theirs = measure("tensorflow", jobs, work, "tensorflow" in (options.reuse or ()))
@@ -72,7 +75,6 @@ def main() -> None:
     ours = measure("tensorlet", possible, work, "tensorlet" in (options.reuse or ()))
     comparison = Comparison(jobs, ours, theirs)
     comparison.print_worst(options.rows)
-    comparison.print_growth(options.rows)
     comparison.print_gaps({name: reason for name, reason in untimed.items() if is_wanted(name)})
     comparison.print_summary()
     sys.exit(bool(comparison.faults))

@@ -22,8 +22,6 @@ class Result(NamedTuple):
     seconds: float | None = None
     answers: Any = None
     failure: str = ""
-    memory: int = 0
-    """The most bytes that the process held during the job, less those that it held before."""
 
 
 @dataclass

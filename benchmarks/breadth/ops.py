@@ -103,7 +103,7 @@ def _is_setting(value: Any) -> bool:
 class OpJob(Job):
     sample: Sample | Callable[[str, str], Sample]
 
-    def run(self, tf: Any) -> tuple[float, list[Any]]:
+    def run(self, tf: Any, measure: Callable[..., Any] = median_seconds) -> tuple[Any, list[Any]]:
         sample = self.sample(self.name, self.size) if callable(self.sample) else self.sample
         function, values, kept = getattr(tf.raw_ops, self.name), sample.grown(), []
         tf.random.set_seed(None)  # so that a seeded op starts its stream
@@ -123,7 +123,7 @@ class OpJob(Job):
         if self.way != "function":
             call = partial(function, **arguments(tensors))
             seconds, results = _from_first_call(call, EAGER_CALLS[self.size])
-            seconds = median_seconds(call) if self.way == "repeated" else seconds
+            seconds = measure(call) if self.way == "repeated" else seconds
         else:
             fed = [number for number, value in enumerate(values) if not _is_setting(value)]
             fed = fed or [number for number, value in enumerate(values) if isinstance(value, np.ndarray)][:1]
@@ -142,8 +142,15 @@ class OpJob(Job):
             results = traced(*given)
             for _ in range(WARMING_CALLS if self.size == "small" else 0):
                 traced(*given)
-            seconds = median_seconds(lambda: traced(*given))
+            texts = [number for number, x in enumerate(results) if x.dtype == tf.string]
+            seconds = measure(lambda: _read(traced(*given), texts))
         return seconds, [excerpt(x, sample.is_unique) for x in outputs(results)]
+
+
+def _read(results: list[Any], texts: list[int]) -> None:
+    """Strings that leave a graph are there to be read. Only then does TensorFlow make Python's objects for them."""
+    for number in texts:
+        results[number].numpy()
 
 
 def _from_first_call(call: Callable[[], Any], calls: int) -> tuple[float, Any]:

@@ -7,12 +7,10 @@ from dataclasses import dataclass, field
 from benchmarks.breadth import reasons
 from benchmarks.breadth.jobs import SIZES, WAYS, Job, Result, agree
 from benchmarks.cpu import cpu_name
-from benchmarks.report import duration, megabytes, ratio, table
+from benchmarks.report import duration, ratio, table
 from tests.test_shared_models import SHARED
 
 Results = dict[str, Result]
-_LEAST_MEMORY = 4e6
-"""Less than this is lost in what the allocator keeps."""
 
 
 def _common_ops() -> set[str]:
@@ -53,22 +51,6 @@ class Comparison:
                 times = (duration(each[f"{name} {size} {way}"].seconds) for each in (self.ours, self.theirs))
                 lines.append([self._marked(name), *times, ratio(found[name])])
             print(f"\n## {size}, {way}\n\n{table(['Name', 'Tensorlet', 'TensorFlow', 'Speed-up'], lines)}")
-
-    def print_growth(self, rows: int) -> None:
-        """Caches make time grow somewhat more than tenfold on both libraries, so TensorFlow's growth is the measure."""
-        for way in (way for size, way in self.ratios if size == "tenfold" and ("large", way) in self.ratios):
-            lines = []
-            for name in self.ratios["tenfold", way].keys() & self.ratios["large", way].keys():
-                pairs = [
-                    [each[f"{name} {size} {way}"] for size in ("large", "tenfold")] for each in (self.ours, self.theirs)
-                ]
-                times = [tenfold.seconds / large.seconds for large, tenfold in pairs]
-                memory = pairs[0][1].memory / max(pairs[0][0].memory, _LEAST_MEMORY)
-                cells = [self._marked(name), *map(ratio, (*times, memory)), megabytes(pairs[0][1].memory)]
-                lines.append((max(times[0] / max(times[1], 10), memory / 10), cells))
-            header = ["Name", "Growth of time", "On TensorFlow", "Growth of memory", "Memory"]
-            worst = [cells for _, cells in sorted(lines, reverse=True)[:rows]]
-            print(f"\n## From large to tenfold, {way}\n\n{table(header, worst)}")
 
     def print_gaps(self, untimed: dict[str, str]) -> None:
         gaps, sized = defaultdict(list, self.impossible), {(job.name, job.size) for job in self.jobs}

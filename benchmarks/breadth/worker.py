@@ -7,19 +7,11 @@ import faulthandler
 import gc
 import importlib
 import pickle
-import re
 import signal
 import sys
 from pathlib import Path
 
 from benchmarks.breadth.jobs import Result, Untimed
-
-
-def _peak_bytes() -> int:
-    """Since the last call."""
-    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    Path("/proc/self/clear_refs").write_text("5")
-    return 1024 * int(kibibytes)
 
 
 def _give_up(*_: object) -> None:
@@ -36,10 +28,8 @@ def main(library: str, jobs: str, results: str) -> None:
             gc.freeze()
             signal.alarm(seconds := 60 if job.size in ("model", "tenfold") else 5)
             faulthandler.dump_traceback_later(2 * seconds, exit=True)  # native code does not see the alarm
-            _peak_bytes()
-            before = _peak_bytes()
             try:
-                result = Result(*job.run(tf), memory=_peak_bytes() - before)
+                result = Result(*job.run(tf))
             except Exception as error:
                 reason = str(error).strip().partition("\n")[0][:120]
                 result = Result(failure=reason if isinstance(error, Untimed) else f"{type(error).__name__}: {reason}")

@@ -15,7 +15,7 @@ from benchmarks.cases import BASIC_PITCH, CASES, TOLERANCE
 from benchmarks.cliffs.worker import CALLERS
 from benchmarks.cpu import cpu_name
 
-STARTS = 3
+STARTS, ENGINES = 3, ("tensorlet", "tensorflow")
 CALLED_AT_ONCE = ("mlp", "mlp_b32", "lstm", "example")
 
 
@@ -40,8 +40,8 @@ def measure(what: str, engine: str, folder: Path, cache: str | None = None) -> d
 def first(work: Path, names: list[str]) -> str:
     rows = []
     for case in (CASES[name] for name in names if CASES[name].group != "open"):
-        ours = statistics.median(measure("first_call", "tensorlet", work / case.name)["seconds"] for _ in range(STARTS))
-        theirs = measure("first_call", "tensorflow", work / case.name)["seconds"]
+        turns = [[measure("first_call", each, work / case.name)["seconds"] for each in ENGINES] for _ in range(STARTS)]
+        ours, theirs = map(statistics.median, zip(*turns))
         rows.append([case.title, report.duration(ours), report.duration(theirs), f"{ours / theirs:.2f}"])
     return report.table(["Load and first call", "Tensorlet, empty cache", "TensorFlow", "Ratio"], rows)
 

@@ -39,7 +39,8 @@ def lazy_names(
         if name not in homes:
             return not_implemented(module)(name)
         home = homes[name]
-        value = import_module(f"{module}.{name}") if home == module else getattr(import_module(home), name)
+        with import_module("tensorlet.base.garbage").seldom_collected():
+            value = import_module(f"{module}.{name}") if home == module else getattr(import_module(home), name)
         if isinstance(value, FunctionType) and homes.get(value.__qualname__) == home == value.__module__:
             value.__module__ = module  # so pickles name it as users do, wherever it is written
         setattr(sys.modules[module], name, value)

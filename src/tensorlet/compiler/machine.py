@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import json
 import math
 import os
 import platform
 import sys
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
@@ -92,6 +94,18 @@ def _quota() -> float:
 def core_count() -> int:
     """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def current_core() -> int | None:
+    return ctypes.CDLL(None).sched_getcpu() if sys.platform == "linux" else None
+
+
+def leave_core(busy: int | None) -> None:
+    """Moves this thread to any other. Linux may leave a new thread on its maker's core for a tenth of a second."""
+    if busy is not None and (others := (allowed := os.sched_getaffinity(0)) - {busy}):
+        with suppress(OSError):
+            os.sched_setaffinity(0, others)
+            os.sched_setaffinity(0, allowed)
 
 
 is_crowded: ContextVar[bool] = ContextVar("crowded", default=False)

@@ -135,3 +135,16 @@ def test_a_list_of_uneven_items_is_joined(make):
 def test_uneven_items_may_be_set_in_any_order_or_not_at_all(function):
     for arrays in calls(5, 6):
         assert_same(plan_of(function, *ROWS).run(arrays), tf.function(function)(*arrays))
+
+
+def test_lists_that_stay_within_a_request_compile_with_no_loop():
+    def function(x, index):
+        items = tf.TensorArray(tf.float32, 0, dynamic_size=True).unstack(x).write(index, x[0] * 2)
+        return items.stack(), items.read(index - 1)
+
+    plan = plan_of(function, *ROWS, tf.TensorSpec([], tf.int32))
+    for number, index in enumerate([2, 2, 4, 1]):
+        with ops_on_numpy() as seen:
+            got = plan.run(arrays := [*calls(4)[0], np.array(index, np.int32)])
+        assert_same(got, function(*map(tf.constant, arrays)))
+        assert not (number and seen)

@@ -151,3 +151,12 @@ def test_a_branch_that_finds_a_variable_by_name_is_seen_to_assign_it():
     second._environment = first._environment
     first.run([np.array(1, np.float32)])
     assert second.run([np.array(5, np.float32)]) == [5]
+
+
+def test_a_large_result_takes_the_memory_of_an_earlier_one_only_once_nothing_refers_to_that(compiler_on):
+    plan = plan_of(lambda x: tf.fill([8 << 20], x), tf.TensorSpec([]))
+    first, view = plan.run([np.array(1, np.float32)])[0], plan.run([np.array(2, np.float32)])[0][-3:]
+    places = {plan.run([np.array(n, np.float32)])[0].ctypes.data for n in range(3, 9)}
+    assert len(places) == 1
+    assert (first == 1).all()
+    assert view.tolist() == [2, 2, 2]

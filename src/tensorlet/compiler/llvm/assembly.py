@@ -12,9 +12,6 @@ from tensorlet.compiler.llvm import code, driver, fourier, loops, matmul, philox
 from tensorlet.compiler.llvm.kernel import Kernel
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.routines import NativeRoutine, Result, dialect, registers
-from tensorlet.compiler.routines.rows import kernel_text
-from tensorlet.compiler.routines.translation import parameter_kinds
-from tensorlet.compiler.routines.views import ARRAYS
 from tensorlet.compiler.running.program import Place, Program, Row
 from tensorlet.compiler.schedule import layout, terms
 from tensorlet.compiler.schedule.layout import Buffer, View, must
@@ -146,6 +143,8 @@ class Assembler:
         return Place("output", len(self.program.outputs) + number, 0)
 
     def _call(self, routine: NativeRoutine, modes: Sequence[str], places: list[Place], allocates: bool) -> Row:
+        from tensorlet.compiler.routines.rows import kernel_text
+
         text = kernel_text(routine, tuple(modes), allocates)
         self.texts[text] = name = f"routine {routine.source.__name__}"
         places += [self._own(0)] * allocates
@@ -153,6 +152,9 @@ class Assembler:
         return row
 
     def routine(self, step: Step) -> None:
+        from tensorlet.compiler.routines.translation import parameter_kinds
+        from tensorlet.compiler.routines.views import ARRAYS
+
         facts, arrays, results = step.call.params, zip(step.call.operands, step.flags), iter(step.results)
         routine = facts["routine"]
         modes: list[Any] = []

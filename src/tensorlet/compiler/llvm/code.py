@@ -13,15 +13,18 @@ from weakref import WeakValueDictionary
 
 import llvmlite
 
-from tensorlet.base import cancellation, interrupts
+from tensorlet.base import cancellation, interrupts, settings
 from tensorlet.base.binary import keep_for_good
 from tensorlet.base.digests import digest
 from tensorlet.compiler import disk_cache
 from tensorlet.compiler.llvm import elf
-from tensorlet.compiler.machine import Machine, is_crowded
+from tensorlet.compiler.machine import Machine, current_core, is_crowded, leave_core
 from tensorlet.monitoring import reports
 
 _MAX_THREADS = 16
+
+is_one_of_many = settings.ScopedFlag("one of many")
+"""Leaves LLVM's pages in memory, as for eager ops, where fetching them again would be a tenth of each compile."""
 
 
 class Code(str):
@@ -77,8 +80,9 @@ class _Batch:
         self._done: SimpleQueue[Any] = SimpleQueue()
 
     def start(self, code: Code, text: str, machine: Machine, symbols: Sequence[str]) -> None:
-        def run() -> None:
+        def run(busy: int | None = None) -> None:
             try:
+                leave_core(busy)
                 with reports.compiling("kernel"):
                     job.run()
             finally:
@@ -92,7 +96,7 @@ class _Batch:
             self._running[job], self.waiting[code] = (code, symbols), code
             with suppress(RuntimeError):  # if no thread can be had
                 if self._threads > 1:
-                    return threading.Thread(target=run, name="tensorlet-llvm").start()
+                    return threading.Thread(target=run, args=[current_core()], name="tensorlet-llvm").start()
             run()
 
     def collect(self, leaving: int = 0) -> None:
@@ -105,14 +109,16 @@ class _Batch:
             disk_cache.write(code, [image])
             _link(code, image, symbols)
 
-    def close(self) -> None:
+    def close(self, outer: _Batch | None) -> None:
         """After an error too, as LLVM must be left to finish what it has begun."""
         with interrupts.deferred():
             while self._running:
                 del self._running[job := self._done.get()]
                 with suppress(RuntimeError):
                     job.finish()
-            if self._has_compiled:
+            if self._has_compiled and outer:
+                outer._has_compiled = True
+            elif self._has_compiled and not is_one_of_many.is_on():
                 from tensorlet.compiler.llvm import jit
 
                 jit.release_pages()
@@ -131,7 +137,7 @@ def side_by_side(threads: int) -> Iterator[None]:
         batch.collect()
     finally:
         _batch.set(outer)
-        batch.close()
+        batch.close(outer)
 
 
 _collected: ContextVar[dict[str, tuple[str, Machine]] | None] = ContextVar("collected", default=None)

@@ -179,6 +179,7 @@ class Executable:
         limits.check_bytes(max(sizes, default=0), "An intermediate tensor")
         for shape, dtype in self._outputs:
             limits.check_shape(shape, dtype.itemsize)
+        self._new = arena.result_maker(self, self._outputs)
         each_thread = arena.round_up(program.scratch) + arena.round_up(program.band_scratch)
         start = scratch + machine.threads * each_thread
         offsets, self.arena_bytes = arena.place(sizes, program.lifetimes, start)
@@ -220,7 +221,7 @@ class Executable:
         if outputs is None:
             outputs = []
             for shape, dtype in self._outputs:  # quicker than a comprehension
-                outputs.append(empty(shape, dtype))
+                outputs.append(self._new(shape, dtype))
         try:
             memory = idle.pop()
         except IndexError:

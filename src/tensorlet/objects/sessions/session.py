@@ -88,10 +88,18 @@ def _split(fetches: Sequence[Any]) -> tuple[list[SymbolicTensor], list[Operation
 
 def _fetched(fetches: Sequence[Any], results: Sequence[Any]) -> list[Any]:
     """An array of the caller's own for each tensor (a scalar for rank 0), and None for each operation."""
-    if opaque := [x.name for x in fetches if getattr(x, "dtype", None) is dtypes.variant]:
-        raise errors.InternalError(None, None, f"Cannot fetch {opaque[0]}: a variant has no NumPy value.")
     remaining = iter(results)
-    return [None if type(x) is Operation else Tensor(next(remaining), x._dtype).numpy() for x in fetches]
+    found: list[Any] = []
+    for x in fetches:
+        if type(x) is Operation:
+            found.append(None)
+        elif x._dtype is dtypes.variant:
+            raise errors.InternalError(None, None, f"Cannot fetch {x.name}: a variant has no NumPy value.")
+        elif type(value := next(remaining)) is np.ndarray:
+            found.append(value.copy() if value.ndim else value[()])
+        else:
+            found.append(Tensor(value, x._dtype).numpy())
+    return found
 
 
 class Request:

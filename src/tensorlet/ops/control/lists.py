@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from tensorlet.base import errors
 from tensorlet.core.arrays import INT64, Array, Arrays, Composite, NotKnown, invalid
 from tensorlet.core.dtypes import DType, variant
 from tensorlet.core.registry import ShapeContext, op
@@ -58,6 +60,18 @@ def _index(operand: Array) -> int | None:
     if operand.size != 1:
         raise invalid(f"an index must be a scalar, got shape {list(operand.shape)}")
     return operand.item() if isinstance(operand, np.ndarray) else None
+
+
+def _settled(xp: Any, items: TensorList, indices: Array, shape: Partial = None, grows: bool = False) -> Array:
+    """Outside loops, indices are known in advance if they can be, unless the list is just rows of one `shape`."""
+    if isinstance(indices, np.ndarray) or xp.scope.parent is not None:
+        return indices
+    with suppress(errors.InvalidArgumentError):
+        if not grows and is_full(items.element_shape(shape)):
+            return indices
+    with suppress(NotKnown):
+        return xp.known(indices)
+    return indices
 
 
 def _outside(index: Any, items: TensorList) -> Exception:
@@ -125,7 +139,8 @@ def resize(xp: Arrays, handle: Any, size: Array, *, _bounded: bool = False) -> T
 def get_item(xp: Arrays, handle: Any, index: Array, element_shape: Array, *, element_dtype: DType) -> Array:
     if _is_pile(handle, element_dtype) and handle.is_changing:
         return handle.item(xp.reshape(index, ()))
-    items, place = _list(handle, element_dtype), _index(index)
+    items = _list(handle, element_dtype)
+    place = _index(_settled(xp, items, index))
     if place is None or (xp.is_native and is_empty(items.length)):  # a later turn of a loop may find it longer
         rows = items.indexable(xp, None if items.base is not None or items.pages else _shape(xp, element_shape))
         _check_range(xp, items, index)
@@ -147,7 +162,8 @@ def set_item(
 ) -> TensorList | Pile:
     if _is_pile(handle, element_dtype) and (resize_if_index_out_of_bounds or type(handle) is UnevenPile):
         return handle.with_item(index, item, resize_if_index_out_of_bounds)
-    items, place = _list(handle, element_dtype), _index(index)
+    items = _list(handle, element_dtype)
+    place = _index(_settled(xp, items, index, item.shape, resize_if_index_out_of_bounds))
     merge(items.declared, item.shape)
     if place is None:
         if (items.is_unset and _is_uneven(xp, item)) or (resize_if_index_out_of_bounds and items.length == 0):
@@ -203,8 +219,9 @@ def stack(xp: Arrays, handle: Any, element_shape: Array, *, element_dtype: DType
 
 @op("TensorListGather", shape=lambda c: TensorShape([c.shapes[1].num_elements()]) + _element_shape(c, 2))
 def gather(xp: Arrays, handle: Any, indices: Array, element_shape: Array, *, element_dtype: DType) -> Array:
-    items, indices = _list(handle, element_dtype), xp.reshape(indices, (indices.size,))
+    items = _list(handle, element_dtype)
     shape = merge(items.declared, _shape(xp, element_shape))
+    indices = _settled(xp, items, xp.reshape(indices, (indices.size,)), shape)
     _check_range(xp, items, indices)
     if not isinstance(indices, np.ndarray):
         return xp.gather(items.indexable(xp, shape), indices)
@@ -218,7 +235,7 @@ def gather(xp: Arrays, handle: Any, indices: Array, element_shape: Array, *, ele
 def _scatter(xp: Arrays, items: TensorList, tensor: Array, indices: Array, grows: bool) -> TensorList:
     if indices.ndim != 1 or indices.shape[0] != _rows(tensor):
         raise invalid(f"cannot scatter a tensor of shape {list(tensor.shape)} at indices of {list(indices.shape)}")
-    if not isinstance(indices, np.ndarray):
+    if not isinstance(indices := _settled(xp, items, indices, tensor.shape[1:], grows), np.ndarray):
         if grows and items.length < indices.size:
             raise NotKnown("a list grows")
         rows = items.indexable(xp, tensor.shape[1:])

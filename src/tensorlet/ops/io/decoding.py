@@ -24,7 +24,7 @@ from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.ops.checks import scalar_item
-from tensorlet.ops.io.tensor_messages import tensor_from_bytes, tensor_message
+from tensorlet.ops.io.tensor_messages import tensor_bytes, tensor_from_bytes
 from tensorlet.ops.rules import like_input, scalar, unknown
 from tensorlet.ops.sparse.partitions import filled, splits_of
 from tensorlet.ops.text.bytestrings import (
@@ -247,7 +247,7 @@ def decode_compressed(context: Context, x: np.ndarray, *, compression_type: str)
 
 @host_op("SerializeTensor", shape=scalar, limits={"T": (*PLAIN_TYPES, variant)})
 def serialize_tensor(context: Context, x: np.ndarray, *, T: DType) -> np.ndarray:
-    return strings([tensor_message(x, T).SerializeToString()], ())
+    return strings([tensor_bytes(x, T)], ())
 
 
 @host_op("ParseTensor", shape=unknown, limits={"out_type": (*PLAIN_TYPES, variant)})

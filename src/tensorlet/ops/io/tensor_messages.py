@@ -21,6 +21,7 @@ from tensorlet.ops.sparse.ragged import RaggedValue
 _TENSOR, _RAGGED = "tensorflow::Tensor", "RaggedTensorVariant"
 _LIST, _OPTIONAL = "tensorflow::TensorList", "tensorflow::data::Optional"
 _MAX_DEPTH = 16
+_CONTENT_TAG = bytes([4 << 3 | 2])
 
 
 def tensor_from_bytes(data: bytes, dtype: DType) -> Any:
@@ -79,6 +80,16 @@ def _read_list(stored: Any, parts: list[Any]) -> TensorList:
         NUMPY, tensor_proto.read_dtype(kind), declared, length, limit=limit if limit < 2**31 else -1
     )
     return blank.with_items(dict(zip(places, parts, strict=True)))
+
+
+def tensor_bytes(x: Any, dtype: DType) -> bytes:
+    """Numbers are copied once, where a message would copy them three times."""
+    if dtype.storage.hasobject or not x.size:
+        return tensor_message(x, dtype).SerializeToString()
+    head = messages.TensorProto(dtype=dtype.as_datatype_enum)
+    tensor_proto.write_shape(x.shape, head.tensor_shape)
+    content = np.ascontiguousarray(x).reshape(-1).view(np.uint8)
+    return b"".join([head.SerializeToString(), _CONTENT_TAG, varint(content.size), content.data])
 
 
 def tensor_message(x: Any, dtype: DType | None = None) -> Any:

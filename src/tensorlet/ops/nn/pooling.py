@@ -15,6 +15,7 @@ from tensorlet.core.gradients import Applied, Gradients, gradient
 from tensorlet.core.raw import ops
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
+from tensorlet.core.sizes import may_exceed
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import relay, shape_vector
 from tensorlet.ops.checks import require_rank, require_shape
@@ -144,13 +145,16 @@ gradient("AvgPoolGrad", "AvgPool3DGrad")(lambda op, g: (None, relay(op, op.type.
 
 def _argmax(xp: Arrays, x: Array, window: Window) -> Array:
     """The flat index in `x` of each window's first maximum. A NaN wins only if it comes first in its window."""
-    nowhere, lowest, taps = identity_of("min", INT64), identity_of("max", x.dtype), window.tap_axes
-    places = window.patches(xp, xp.reshape(xp.iota(x.size), x.shape), nowhere)
+    area, channels = math.prod(x.shape[1:-1]), x.shape[-1]
+    kind = INT64 if may_exceed(area, 2**31 - 1) else np.dtype(np.int32)
+    nowhere, lowest, taps = identity_of("min", kind), identity_of("max", x.dtype), window.tap_axes
+    pixels = window.patches(xp, xp.reshape(xp.iota(area, kind), (1, *x.shape[1:-1], 1)), nowhere)
     values = window.patches(xp, x, lowest)
     largest = xp.reduce("max", xp.where(values == values, values, lowest), taps, keepdims=True)
-    first = xp.reduce("min", places, taps, keepdims=True)
-    wins = (values == largest) | ((values != values) & (places == first))
-    return xp.reduce("min", xp.where(wins, places, nowhere), taps)
+    first = xp.reduce("min", pixels, taps, keepdims=True)
+    wins = (values == largest) | ((values != values) & (pixels == first))
+    pixel = xp.cast(xp.reduce("min", xp.where(wins, pixels, nowhere), taps), INT64)
+    return pixel * xp.scalar(channels, INT64) + xp.iota(channels) + _image_starts(xp, x)
 
 
 def _to_first_maxima(xp: Arrays, x: Array, grad: Array, window: Window) -> Array:

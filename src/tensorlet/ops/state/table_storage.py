@@ -71,6 +71,8 @@ class Table(Resource):
         return np.frombuffer(struct.pack(f"{len(wanted)}n", *map(self._rows.get, wanted, repeat(0))), np.intp)
 
     def _batch_shape(self, keys: np.ndarray) -> tuple[int, ...]:
+        if not self.key_shape:
+            return keys.shape
         rank = keys.ndim - len(self.key_shape)
         if rank < 0 or keys.shape[rank:] != self.key_shape:
             raise invalid(f"Input key shape {list(keys.shape)} must end with the table's, {list(self.key_shape)}")
@@ -95,6 +97,8 @@ class Table(Resource):
         return result.reshape(shape)
 
     def _shared_default(self, default: np.ndarray) -> np.ndarray:
+        if default.shape == self.value_shape:
+            return default
         return default.reshape(-1, *self.value_shape)[:1] if default.size else self._values[:1]
 
     def _own_defaults(self, result: np.ndarray, rows: np.ndarray, default: np.ndarray) -> None:

@@ -55,7 +55,8 @@ class Native(Backend):
             if stage.varying:
                 return None
             at_most = ()
-        key = stage_keys.key_for(stage)
+        with garbage.seldom_collected():  # with an empty cache, LLVM is imported for this
+            key = stage_keys.key_for(stage)
         if region := region_cache.read(key, given, at_most) if key else None:
             reports.cache_hit("region", "disk")
         return region

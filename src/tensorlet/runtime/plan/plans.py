@@ -5,6 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import repeat
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -53,6 +54,13 @@ def _weight(procedure: Procedure) -> int:
     held = [*procedure.bound.values(), *procedure.constants.values()]
     arrays = [vars(value).get("value") if isinstance(value, Variable) else value for value in held]
     return sum({id(array): array.nbytes for array in arrays if isinstance(array, np.ndarray)}.values())
+
+
+def _is_of(result: Any, arrays: Mapping[int, np.ndarray]) -> bool:
+    """Whether it is one of the arrays, which go by their ids, or a view of one."""
+    if not isinstance(result, np.ndarray) or result.base is None:
+        return id(result) in arrays
+    return any(map(np.may_share_memory, repeat(result), arrays.values()))
 
 
 def plan_of_op(
@@ -161,13 +169,8 @@ class Plan:
             raise
         if top.first_stage is not None and not top.fetches:
             top.shortcut = top.first_stage.shortcut(values)
-        arrays = [value for value in values if isinstance(value, np.ndarray)]
-        return [
-            result.copy()
-            if isinstance(result, np.ndarray) and any(np.may_share_memory(result, array) for array in arrays)
-            else result
-            for result in results
-        ]
+        arrays = {id(value): value for value in values if isinstance(value, np.ndarray)}
+        return [result.copy() if _is_of(result, arrays) else result for result in results]
 
     def _first_answer(self, top: Procedure, values: Sequence[Any]) -> list[Any] | None:
         self._is_new = False

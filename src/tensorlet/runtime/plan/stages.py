@@ -34,7 +34,7 @@ MAX_SHAPES = 1024
 _RETURNS = 4
 """How often shapes come before they may take the place of a region."""
 _MISSES, _CALLS_PER_MISS = 4, 8
-_LIST_WITHOUT_LOOP = "lists are compiled only along with a loop"
+_LIST_WITHOUT_LOOP = "lists are compiled only along with a loop, or with all their uses"
 _UNEVEN = (str(Tracer.differs("iterations")), NEEDS_A_VALUE)
 """Why a loop may compile with routines and not without."""
 _DATASET_READERS = ("DatasetToSingleElement", "ReduceDataset")
@@ -43,18 +43,27 @@ Needs = Mapping[Instruction, set[Instruction]]
 """What must run before each."""
 
 
-def _host_reason(instruction: Instruction, procedure: Procedure, tracer: type[Tracer], has_loop: bool) -> str:
+def _host_reason(instruction: Instruction, procedure: Procedure, tracer: type[Tracer], takes_lists: bool) -> str:
     is_traced = instruction.has_traced_form and tracer.takes_routines and (instruction.op != RESERVE or tracer.is_whole)
     if instruction.host and not is_traced:
         return "host op"
     for slot in (*instruction.inputs, *instruction.outputs):
         dtype = procedure.listing.dtypes[slot]
-        if dtype == dtypes.variant and not has_loop:  # on NumPy, setting an item copies nothing
+        if dtype == dtypes.variant and not takes_lists:  # on NumPy, setting an item copies nothing
             return _LIST_WITHOUT_LOOP
         opaque = dtype in (dtypes.variant, dtypes.resource)
         if slot not in procedure.constants and not opaque and not tracer.accepts(dtype.storage):
             return f"{dtype.name} tensors are not compiled"
     return ""
+
+
+def _keeps_lists(procedure: Procedure) -> bool:
+    """Whether no variant enters or leaves it, or a host op or a function in it."""
+    listing = procedure.listing
+    others = [each for each in procedure.instructions if each.host or each.functions]
+    ends = [slot for each in others for slot in (*each.inputs, *each.outputs)]
+    slots = *range(len(procedure.function.inputs)), *listing.outputs, *ends
+    return all(listing.dtypes[slot] != dtypes.variant for slot in slots)
 
 
 def _pipelines_on_host(instructions: Sequence[Instruction]) -> list[Instruction]:
@@ -70,8 +79,9 @@ class Stage:
         every, tracer = procedure.instructions, tracer or procedure.backend.tracer_for(procedure)
         producers = {slot: each for each in every for slot in each.outputs}
         needs = {each: {*(producers[slot] for slot in each.inputs if slot in producers), *each.after} for each in every}
-        has_loop = tracer.is_whole or any(each.op in LOOPS or each.op in _DATASET_READERS for each in every)
-        declined = {each: reason for each in every if (reason := _host_reason(each, procedure, tracer, has_loop))}
+        has_loop = any(each.op in LOOPS or each.op in _DATASET_READERS for each in every)
+        takes_lists = tracer.is_whole or has_loop or _keeps_lists(procedure)
+        declined = {each: reason for each in every if (reason := _host_reason(each, procedure, tracer, takes_lists))}
         declined |= dict.fromkeys(_pipelines_on_host(every), "host op")
         return cls(procedure, tracer, needs, declined, {}) if every or tracer.is_whole else None
 
@@ -340,7 +350,8 @@ class Stage:
         left, live = {each: needs for each, needs in self.remaining.items() if each not in done}, self.live_after(done)
         reasons = {**self.declined, **region.declined}
         declined = {each: reasons[each] for each in left if each in reasons}
-        if all(each in declined for each in left if each.op in LOOPS):  # A list's length cannot be a symbol.
+        loops = [each for each in self.procedure.instructions if each.op in LOOPS]
+        if loops and all(each in declined for each in loops if each in left):  # A list's length cannot be a symbol.
             declined = {each: _LIST_WITHOUT_LOOP for each in left if each.op == "TensorListStack"} | declined
         key = frozenset(left), frozenset(declined)
         if left and key not in self._stages:
