@@ -19,6 +19,8 @@ from tensorlet.capi.toolchain import INCLUDE, NATIVE, BuildError, compile_c
 
 SONAME = "libtensorflow.so.2"
 _FILE = f"libtensorflow.so.{TENSORFLOW_VERSION}"
+BUNDLE = "tensorlet-python"
+"""The folder beside the library that holds a bundle's Python."""
 _LINKS = (
     SONAME,
     "libtensorflow.so",
@@ -29,7 +31,7 @@ _LINKS = (
 
 _PREPARATION = """\
 import site, sys
-for folder in {folders!a}:
+for folder in {folders}:
     if folder not in sys.path:
         site.addsitedir(folder)
 import _cffi_backend, tensorlet
@@ -74,12 +76,13 @@ endif()
 """
 
 
-def install(prefix: Path) -> bool:
+def install(prefix: Path, bundle: bool = False) -> bool:
     """Fills `prefix`, and says whether that took a compile. Programs that have the old library open keep it."""
     if sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"):
         raise BuildError(f"The C library needs Linux on x86-64 or AArch64, not {sys.platform} on {platform.machine()}.")
-    if util.find_spec("cffi") is None:
-        raise BuildError("The C library needs cffi. Install Tensorlet with its [c] extra.")
+    for package in ("cffi", "packaging") if bundle else ("cffi",):
+        if util.find_spec(package) is None:
+            raise BuildError(f"The C library needs {package}. Install Tensorlet with its [c] extra.")
     import fcntl
 
     lib = prefix / "lib"
@@ -87,11 +90,11 @@ def install(prefix: Path) -> bool:
     lib.mkdir(parents=True, exist_ok=True)
     with open(lib / ".tensorlet-lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        mark = f"tensorlet-build:{_fingerprint()}"
+        mark = f"tensorlet-build:{_fingerprint(bundle)}"
         stale = not (lib / _FILE).is_file() or mark.encode() not in (lib / _FILE).read_bytes()
-        if stale:
+        if stale or bundle:
             with tempfile.TemporaryDirectory(dir=lib, prefix=".build-") as scratch:
-                os.replace(_compile(Path(scratch), mark), lib / _FILE)
+                _replace(lib, Path(scratch), mark, bundle)
         for name in _LINKS:
             if not (lib / name).is_symlink() or os.readlink(lib / name) != _FILE:
                 (lib / name).unlink(missing_ok=True)
@@ -101,7 +104,7 @@ def install(prefix: Path) -> bool:
         _write(lib / "pkgconfig/tensorflow.pc", _PKG_CONFIG.encode())
         _write(lib / "cmake/TensorFlow/TensorFlowConfig.cmake", _CMAKE.encode())
         _write(lib / "cmake/TensorFlow/TensorFlowConfigVersion.cmake", _CMAKE_VERSION.encode())
-    return stale
+    return stale or bundle
 
 
 def load(prefix: Path) -> None:
@@ -111,6 +114,20 @@ def load(prefix: Path) -> None:
         ctypes.CDLL(str(prefix / "lib" / SONAME)).TL_Start(None)
     if "_tensorlet_c" not in sys.modules:
         raise BuildError(f"The C library in {prefix} did not start.")
+
+
+def _replace(lib: Path, scratch: Path, mark: str, bundle: bool) -> None:
+    """What is in `lib` stays until all that takes its place is ready."""
+    library = _compile(scratch, mark, bundle)
+    if bundle:
+        from tensorlet.capi import bundling
+
+        bundling.write(scratch / BUNDLE)
+    if (lib / BUNDLE).exists():
+        os.replace(lib / BUNDLE, scratch / "old")
+    if bundle:
+        os.replace(scratch / BUNDLE, lib / BUNDLE)
+    os.replace(library, lib / _FILE)
 
 
 def _refuse_to_replace_tensorflow(lib: Path) -> None:
@@ -127,24 +144,28 @@ def _write(path: Path, content: bytes) -> None:
         path.write_bytes(content)
 
 
-def _preparation() -> str:
-    """The executable finds its own environment. This adds the packages that only the builder's settings found."""
+def _preparation(bundle: bool) -> str:
+    """The executable finds its own environment. This adds the packages that only the builder's settings found.
+
+    A bundle adds its own, from the `origin` that the library sets.
+    """
     specs = [util.find_spec(name) for name in ("tensorlet", "cffi", "numpy", "llvmlite")]
     folders = [str(Path(spec.origin).absolute().parents[1]) for spec in specs if spec and spec.origin]
-    return _PREPARATION.format(folders=list(dict.fromkeys(folders)), version=tensorlet.__version__)
+    listed = "[origin + '/packages']" if bundle else ascii(list(dict.fromkeys(folders)))
+    return _PREPARATION.format(folders=listed, version=tensorlet.__version__)
 
 
-def _fingerprint() -> str:
+def _fingerprint(bundle: bool) -> str:
     """A hash of all that the binary depends on, which the shells are not."""
     tools = [Path(__file__).with_name(f"{name}.py") for name in ("build", "declarations", "generation", "toolchain")]
-    settings = [sys.executable, sys.version, _preparation(), metadata.version("cffi"), toolchain.compiler()]
+    settings = [sys.executable, sys.version, _preparation(bundle), metadata.version("cffi"), toolchain.compiler()]
     digest = hashlib.sha256(ascii(settings).encode())
     for path in [*toolchain.headers(), *sorted(NATIVE.glob("*.[ch]")), *tools]:
         digest.update(path.read_bytes())
     return digest.hexdigest()
 
 
-def _compile(scratch: Path, mark: str) -> Path:
+def _compile(scratch: Path, mark: str, bundle: bool) -> Path:
     import numpy as np
 
     from tensorlet.capi import declarations, generation
@@ -161,14 +182,15 @@ def _compile(scratch: Path, mark: str) -> Path:
     with ThreadPoolExecutor(2) as pool:
         jobs = [pool.submit(compile_file, source, "-O2") for source in sorted(NATIVE.glob("*.c"))]
         found = declarations.read()
-        generation.write_module(scratch / "module.c", found, sys.executable, _preparation())
+        generation.write_module(scratch / "module.c", found, BUNDLE if bundle else sys.executable, _preparation(bundle))
         standard, borrowed = toolchain.standard_strings()
         (scratch / "aliases.s").write_text(generation.aliases(found, borrowed) + f'.section .rodata\n.asciz "{mark}"\n')
         (scratch / "versions").write_text(generation.version_script(found))
         # The generated functions only pass arguments on, and optimising them would take most of the build's time.
         objects = [compile_file(scratch / "module.c", "-O0"), *(job.result() for job in jobs)]
     linker = ["-soname", SONAME, "--version-script", scratch / "versions", "-Bsymbolic-functions", "--no-undefined"]
-    linker += ["-z", "nodelete", "-rpath", "$ORIGIN", "-rpath", libpython.parent]
+    linker += ["-z", "nodelete", "-rpath", "$ORIGIN", "-rpath", f"$ORIGIN/{BUNDLE}/lib" if bundle else libpython.parent]
+    linker += ["--disable-new-dtags"] * bundle  # so that the path holds for what libpython needs too
     options = [word for option in linker for word in ("-Xlinker", option)]
     libraries = [libpython, "-ldl", *[standard] * bool(borrowed)]
     compile_c("-shared", "-pthread", *objects, scratch / "aliases.s", *libraries, *options, "-o", scratch / _FILE)

@@ -9,11 +9,11 @@ from tensorlet.capi import build
 from tensorlet.cli.terminal import CommandError, Report, line
 
 
-def report(prefix: str) -> Report:
+def report(prefix: str, bundle: bool) -> Report:
     if not prefix:
         raise CommandError("--prefix needs the name of a folder.")
     folder = Path(prefix).expanduser().absolute()
-    compiled = build.install(folder)
+    compiled = build.install(folder, bundle)
     return {"library": str(folder / "lib/libtensorflow.so"), "include": str(folder / "include"), "compiled": compiled}
 
 

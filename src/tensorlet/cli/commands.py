@@ -461,12 +461,15 @@ app.command(cls=ServeCommand)(serve)
 def c_library(
     prefix: Annotated[str, Option("--prefix", metavar="DIR", help="The folder that gets lib/ and include/.")],
     as_json: Json = False,
+    bundle: Annotated[
+        bool, Option("--bundle", help="Copy Python and the packages in, so that the folder works wherever it is moved.")
+    ] = False,
 ) -> None:
     """Build a libtensorflow for C, C++, Go, Rust and Node programs."""
     with reporting_errors(as_json):
         from tensorlet.cli import c_library
 
-        emit(c_library.report(prefix), c_library.render, as_json)
+        emit(c_library.report(prefix, bundle), c_library.render, as_json)
 
 
 dropin = typer.Typer(no_args_is_help=True, help="Make this Python environment answer to `import tensorflow`.")

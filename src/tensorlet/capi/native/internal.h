@@ -52,7 +52,7 @@ bool tl_enter(Shell* shell, TF_Status* status);
 void tl_leave(Shell* shell, TF_Status* status);
 
 // These are in the generated file.
-extern const char tl_python_executable[];
+extern const char tl_python_executable[];  // or the name of a bundle's folder, which is beside the library
 extern const char tl_python_preparation[];
 int tl_start_cffi(void);
 void* tl_cffi_pointer(void* cdata, void* void_pointer_type);

@@ -2,7 +2,9 @@
 //
 // cffi would start it too, but by the environment's settings, and it prints a traceback or exits when that fails.
 #include <Python.h>
+#include <dirent.h>
 #include <dlfcn.h>
+#include <libgen.h>
 #include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
@@ -18,6 +20,46 @@ static PyObject* bind_shell;
 static _Thread_local TF_Code spoiled;
 static _Thread_local bool forking;
 static _Thread_local PyGILState_STATE state_before_fork;
+
+static char origin[2 * PATH_MAX];  // Python's executable, or the folder of a bundle (see tensorlet.capi.bundling)
+
+static bool bundled(void) { return *tl_python_executable != '/'; }
+
+// This runs on loading, as the library's path may be relative to a working folder that the host then leaves.
+__attribute__((constructor)) static void find_origin(void) {
+  char path[PATH_MAX];
+  Dl_info self;
+  if (bundled() && dladdr(origin, &self) && realpath(self.dli_fname, path)) {
+    snprintf(origin, sizeof origin, "%s/%s", dirname(path), tl_python_executable);
+  } else {
+    snprintf(origin, sizeof origin, "%s", tl_python_executable);
+  }
+}
+
+// The result lasts until the next call.
+static const char* in_bundle(const char* folder, const char* name) {
+  static char path[sizeof origin + 2 * NAME_MAX];
+  snprintf(path, sizeof path, "%s/%s%s", origin, folder, name);
+  return path;
+}
+
+// The machine's own libraries come first, as the host may need them too. One spare may need another, so this repeats.
+static void load_spare_libraries(void) {
+  struct dirent** entries;
+  int count = scandir(in_bundle("spare", ""), &entries, NULL, NULL);
+  for (bool progress = true; progress;) {
+    progress = false;
+    for (int i = 0; i < count; i++) {
+      const char* name = entries[i]->d_name;
+      if (*name == '.' || dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) continue;
+      if (!dlopen(name, RTLD_LAZY) && !dlopen(in_bundle("spare/", name), RTLD_LAZY)) continue;
+      entries[i]->d_name[0] = '.';
+      progress = true;
+    }
+  }
+  for (int i = 0; i < count; i++) free(entries[i]);
+  if (count >= 0) free(entries);
+}
 
 // Clears the pending exception and describes it.
 static void take_exception(char* text, size_t size) {
@@ -35,7 +77,7 @@ static void take_exception(char* text, size_t size) {
 }
 
 static bool run(const char* code) {
-  PyObject* globals = PyDict_New();
+  PyObject* globals = Py_BuildValue("{sN}", "origin", PyUnicode_DecodeFSDefault(origin));
   PyObject* result = globals ? PyRun_String(code, Py_file_input, globals, globals) : NULL;
   Py_XDECREF(globals);
   Py_XDECREF(result);
@@ -74,6 +116,23 @@ static void at_exit(void) {
   PyGILState_Release(state);
 }
 
+// Nothing is searched for, so a Python that the machine has plays no part.
+static PyStatus use_bundle(PyConfig* config) {
+  PyStatus status = PyStatus_Ok();
+  config->site_import = config->write_bytecode = 0;
+  config->module_search_paths_set = 1;
+  wchar_t** folders[] = {&config->prefix, &config->exec_prefix, &config->base_prefix, &config->base_exec_prefix};
+  for (int i = 0; i < 4 && !PyStatus_Exception(status); i++) {
+    status = PyConfig_SetBytesString(config, folders[i], origin);
+  }
+  for (int i = 0; i < 2 && !PyStatus_Exception(status); i++) {
+    wchar_t* folder = Py_DecodeLocale(in_bundle("stdlib", i ? "/lib-dynload" : ""), NULL);
+    status = folder ? PyWideStringList_Append(&config->module_search_paths, folder) : PyStatus_NoMemory();
+    PyMem_RawFree(folder);
+  }
+  return status;
+}
+
 static PyStatus initialize_isolated(void) {
   PyPreConfig early;
   PyPreConfig_InitIsolatedConfig(&early);  // leaves the locale, signals and stdio alone, and reads no variables
@@ -83,17 +142,19 @@ static PyStatus initialize_isolated(void) {
   PyConfig config;
   PyConfig_InitIsolatedConfig(&config);
   config.buffered_stdio = 0;
-  status = PyConfig_SetBytesString(&config, &config.executable, tl_python_executable);
+  status = PyConfig_SetBytesString(&config, &config.executable, bundled() ? in_bundle("python", "") : origin);
+  if (!PyStatus_Exception(status) && bundled()) status = use_bundle(&config);
   if (!PyStatus_Exception(status)) status = Py_InitializeFromConfig(&config);
   PyConfig_Clear(&config);
   return status;
 }
 
 static void create_interpreter(void) {
-  if (access(tl_python_executable, F_OK)) {
+  if (access(bundled() ? in_bundle("stdlib", "") : origin, F_OK)) {
     snprintf(failure, sizeof failure, "it is no longer there");
     return;
   }
+  if (bundled()) load_spare_libraries();
   Dl_info python;  // extension modules need its symbols, which are hidden if this library was opened with RTLD_LOCAL
   if (dladdr(Py_IsInitialized, &python)) dlopen(python.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
   struct sigaction interrupt;
@@ -144,7 +205,7 @@ static int find_shell(Shell* shell, TF_Status* status) {
   if (!bind_shell) {
     tl_reportf(status, TF_FAILED_PRECONDITION,
                "%s: Tensorlet cannot start with %s (%s). Run `tensorlet c-library` again", shell->name,
-               tl_python_executable, failure);
+               origin, failure);
     return UNBOUND;
   }
   char reason[sizeof failure];
