@@ -403,3 +403,27 @@ CASE(dlpack_import) {
   CHECK_CODE(TF_INVALID_ARGUMENT);
   CHECK_EQ(deleted, 1);
 }
+
+CASE(an_op_that_was_refused_keeps_its_inputs) {
+  TFE_Context* context = new_context(1, true);
+  TFE_Executor* executor = TFE_ContextGetExecutorForThread(context);
+  TFE_Op* op = TFE_NewOp(context, "Neg", status);
+  TFE_OpAddInput(op, scalar(2), status);
+  Handle y;
+  int count = 0;
+  TFE_Execute(op, &y, &count, status);
+  CHECK_CODE(TF_INVALID_ARGUMENT);
+  run(context, "MatMul", {matrix(), row()});
+  TFE_ExecutorWaitForAllPendingNodes(executor, status);
+  CHECK_CODE(TF_INVALID_ARGUMENT);
+  count = 1;
+  TFE_Execute(op, &y, &count, status);
+  CHECK_CODE(TF_INVALID_ARGUMENT);
+  TFE_ExecutorClearError(executor);
+  count = 1;
+  TFE_Execute(op, &y, &count, status);
+  CHECK(!TF_GetCode(status) && item(y) == -2);
+  TFE_DeleteOp(op);
+  TFE_DeleteExecutor(executor);
+  TFE_DeleteContext(context);
+}

@@ -12,10 +12,10 @@ static Handle pack(std::vector<Handle> parts, const char* device = PAIR) {
              [&](TFE_Op* op) { TFE_OpAddInputList(op, parts.data(), parts.size(), status); });
 }
 
-static std::vector<Handle> unpack(Handle tensor, int count = 2) {
+static std::vector<Handle> unpack(Handle tensor, int count = 2, const char* device = PAIR) {
   std::vector<Handle> parts(count);
   TFE_Op* op = TFE_NewOp(context, "TPUReplicatedOutput", status);
-  TFE_OpSetDevice(op, PAIR, status);
+  TFE_OpSetDevice(op, device, status);
   TFE_OpAddInput(op, tensor, status);
   TFE_OpSetAttrInt(op, "num_replicas", count);
   TFE_Execute(op, parts.data(), &count, status);
@@ -55,6 +55,28 @@ TENSORLET_CASE(mistakes, "has no constructor") {
   int count = 2;
   TFE_CreatePackedTensorHandle(context, mixed, &count, status);
   CHECK_CODE(TF_INVALID_ARGUMENT);
+}
+
+TENSORLET_CASE(a_collective_with_its_keys_in_attrs, "has no constructor") {
+  Handle sum = run(context, "CollectiveReduce", {pack({scalar(2), scalar(3)})}, PAIR, [](TFE_Op* op) {
+    TFE_OpSetAttrInt(op, "group_size", 2);
+    TFE_OpSetAttrInt(op, "group_key", 1);
+    TFE_OpSetAttrInt(op, "instance_key", 1);
+    TFE_OpSetAttrString(op, "merge_op", "Add", 3);
+    TFE_OpSetAttrString(op, "final_op", "Id", 2);
+    TFE_OpSetAttrIntList(op, "subdiv_offsets", NULL, 0);
+  });
+  for (Handle part : unpack(sum)) CHECK_EQ(item(part), 5);
+  CHECK_OK();
+}
+
+TENSORLET_CASE(a_component_that_is_parallel, "has no constructor") {
+  const char *outer = LOCAL "CUSTOM:2", *components[] = {PAIR, "CPU:0"};
+  TL_RegisterParallelDevice(context, outer, components, 2, status);
+  Handle x = pack({pack({scalar(2), scalar(3)}), scalar(4)}, outer);
+  std::vector<Handle> parts = unpack(run(context, "Mul", {x, x}, outer), 2, outer), inner = unpack(parts[0]);
+  CHECK(item(inner[0]) == 4 && item(inner[1]) == 9 && item(parts[1]) == 16);
+  CHECK_OK();
 }
 
 TENSORLET_CASE(shapes_and_copies, "has no constructor") {

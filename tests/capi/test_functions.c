@@ -173,3 +173,15 @@ CASE(a_functional_loop_gains_a_variable) {
   CHECK_EQ(evaluate(g, (TF_Output){y.oper, 1}, x, 2), 2 + 4 + 16);
   TF_DeleteGraph(g);
 }
+
+CASE(an_input_keeps_its_private_attrs) {
+  TF_Graph* g = TF_NewGraph();
+  TF_OperationDescription* d = TF_NewOperation(g, "Placeholder", "x");
+  TF_SetAttrType(d, "dtype", TF_FLOAT);
+  TF_SetAttrString(d, "_unit", "metres", 6);
+  TF_Output x = finish(d), y = unary(g, "Neg", "y", x);
+  TF_Function* function = cut(g, "marked", &x, 1, &y, 1, NULL);
+  CHECK(mentions(function, "metres"));
+  CHECK_EQ(call(function, 2), -2);
+  TF_DeleteGraph(g);
+}

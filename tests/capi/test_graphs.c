@@ -373,3 +373,21 @@ TENSORLET_CASE(bad_pointers_and_indices, "it crashes") {
   TF_DeleteGraph(g), TF_DeleteGraph(other);
   CHECK_EQ(TF_OperationNumOutputs(x.oper), -1);
 }
+
+static bool node_def_has(TF_Output output, const char* bytes) {
+  TF_Buffer* buffer = TF_NewBuffer();
+  TF_OperationToNodeDef(output.oper, buffer, status);
+  bool found = buffer_has(buffer, bytes);
+  TF_DeleteBuffer(buffer);
+  return found;
+}
+
+CASE(node_defs_are_spelled_as_in_tensorflow) {
+  TF_Graph* g = TF_NewGraph();
+  TF_Output five = constant(g, "five", integer(5)), y = unary(g, "Neg", "y", constant(g, "six", integer(6)));
+  CHECK(node_def_has(five, "\x3a\x01\x05"));  // int_val: 5
+  TF_UpdateEdge(g, five, (TF_Input){y.oper, 0}, status);
+  CHECK(node_def_has(y, "five:0"));
+  CHECK_OK();
+  TF_DeleteGraph(g);
+}

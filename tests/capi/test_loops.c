@@ -52,13 +52,14 @@ CASE(loops_that_are_refused_or_aborted) {
   TF_WhileParams aborted = tripling(g, &x);
   TF_AbortWhile(&aborted);
   CHECK_EQ(count_operations(g), 1);
-  for (int mistake = 0; mistake < 5; mistake++) {
+  for (int mistake = 0; mistake < 6; mistake++) {
     TF_WhileParams loop = tripling(g, &x);
     if (mistake == 0) loop.name = NULL;
     if (mistake == 1) loop.cond_output = NOTHING;
     if (mistake == 2) loop.body_outputs[0] = NOTHING;
     if (mistake == 3) loop.cond_output = loop.cond_inputs[0];
     if (mistake == 4) loop.body_outputs[0] = on_tensorlet ? x : NOTHING;  // from outside
+    if (mistake == 5) loop.cond_output.index = 7;
     TF_FinishWhile(&loop, status, &y);
     INVALID();
   }
@@ -98,5 +99,39 @@ CASE(gradients_that_are_not_there) {
   TF_Output tinted = binary(g, "AdjustHue", "tinted", x, apart);
   TF_AddGradients(g, &tinted, 1, &x, 1, NULL, status, &dx);
   CHECK_CODE(TF_NOT_FOUND);
+  TF_DeleteGraph(g);
+}
+
+CASE(gradient_nodes_are_named_after_their_ops) {
+  TF_Graph* g = TF_NewGraph();
+  TF_Output x[] = {placeholder(g, "a"), placeholder(g, "b")}, y = binary(g, "MatMul", "y", x[0], x[1]), dx[2];
+  TF_AddGradients(g, &y, 1, x, 2, NULL, status, dx);
+  CHECK_STR(TF_OperationName(dx[0].oper), "gradients/MatMul");
+  CHECK_STR(TF_OperationName(dx[1].oper), "gradients/MatMul_1");
+  TF_AddGradientsWithPrefix(g, "gradients/MatMul", &y, 1, x, 2, NULL, status, dx);
+  INVALID();
+  TF_DeleteGraph(g);
+}
+
+CASE(integers_have_gradients) {
+  TF_Graph* g = TF_NewGraph();
+  TF_Output x = shaped(g, "x", TF_INT32, NULL, 0), y[2] = {binary(g, "Mul", "square", x, x)}, dx;
+  TF_WhileParams loop = TF_NewWhile(g, &x, 1, status);
+  TF_Graph *cond = loop.cond_graph, *body = loop.body_graph;
+  loop.cond_output = binary(cond, "Less", "less", loop.cond_inputs[0], constant(cond, "limit", integer(20)));
+  TF_Output once = loop.body_inputs[0];
+  loop.body_outputs[0] = binary(body, "Add", "twice", once, once);
+  loop.name = "w";
+  TF_FinishWhile(&loop, status, &y[1]);
+  for (int i = 0; i < 2; i++) {
+    TF_AddGradients(g, &y[i], 1, &x, 1, NULL, status, &dx);
+    CHECK(dx.oper);
+    if (i && !on_tensorlet) break;  // TensorFlow cannot run it
+    TF_Session* session = new_session(g);
+    TF_Tensor* slope = fetch(session, dx, x, integer(3));
+    CHECK_OK();
+    CHECK_EQ(slope ? *(int32_t*)TF_TensorData(slope) : -1, i ? 8 : 6);
+    end_session(session);
+  }
   TF_DeleteGraph(g);
 }

@@ -133,3 +133,17 @@ TENSORLET_CASE(mlir_refuses_what_stablehlo_cannot_hold, "uses its own dialect") 
   CHECK(has(TF_Message(status), "StringUpper"));
   CHECK_CODE(TF_INVALID_ARGUMENT);
 }
+
+CASE(a_traced_op_takes_one_type_and_one_name) {
+  for (const char* engine : {"mlir", "graphdef"}) {
+    TF_SetTracingImplementation(engine, status);
+    TF_AbstractOp* op = TF_NewAbstractOp(TF_CreateFunction("f", status));
+    TF_AbstractOpSetOpType(op, "Neg", status);
+    TF_AbstractOpSetOpName(op, "first", status);
+    CHECK_OK();
+    TF_AbstractOpSetOpType(op, "Abs", status);
+    CHECK_CODE(TF_FAILED_PRECONDITION);
+    TF_AbstractOpSetOpName(op, "second", status);
+    CHECK_CODE(TF_FAILED_PRECONDITION);
+  }
+}

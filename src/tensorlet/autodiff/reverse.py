@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,8 @@ from tensorlet.ops.control.list_gradients import ItemGradients
 _OPAQUE = (dtypes.resource, dtypes.variant)
 ZERO_LIMIT = 1024
 """A seed of more elements than this is made by an op, not held as a constant."""
+integers: ContextVar[frozenset[DType]] = ContextVar("integers", default=frozenset())
+"""The integer types that have gradients too, as they do in TensorFlow's C API."""
 
 
 @dataclass(slots=True)
@@ -36,7 +39,7 @@ class TapeStep:
 
 
 def differentiable(dtype: DType) -> bool:
-    return dtype.is_floating or dtype.is_complex or dtype in _OPAQUE
+    return dtype.is_floating or dtype.is_complex or dtype in _OPAQUE or dtype in integers.get()
 
 
 def filled_like(tensor: Tensor, number: int) -> Tensor:

@@ -40,7 +40,10 @@ def tensor(output: Pointer, graph: Graph | None = None) -> SymbolicTensor:
 
 
 def tensors(pointer: Pointer, count: int, graph: Graph | None = None) -> list[SymbolicTensor]:
-    return [tensor(item, graph) for item in values.items(pointer, count)]
+    given = values.items(pointer, count)
+    if absent := [index for index, item in enumerate(given) if not item.oper]:
+        raise invalid(f"The operation of item {absent[0]} in an array of {count} TF_Outputs is NULL")
+    return [tensor(item, graph) for item in given]
 
 
 def pointer_to(found: Operation) -> Pointer:

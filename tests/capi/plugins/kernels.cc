@@ -109,7 +109,13 @@ CASE(attrs_and_the_life_of_a_kernel) {
   };
   auto compute = [](void* count, Context ctx) { give(ctx, ++*(float*)count); };
   auto destroy = [](void* count) { delete (float*)count, deleted++; };
-  TF_RegisterKernelBuilder("Life", TF_NewKernelBuilder("Life", "CPU", create, compute, destroy), status);
+  TF_KernelBuilder* builder = TF_NewKernelBuilder("Life", "CPU", create, compute, destroy);
+  TF_RegisterKernelBuilder("Life", builder, status);
+  if (on_tensorlet) {  // TensorFlow allows it too, if the kernel is never used
+    TF_KernelBuilder_TypeConstraint(builder, "unread", TF_FLOAT, status);
+    CHECK_OK();
+    TF_DeleteKernelBuilder(builder);
+  }
   {
     Model m;
     TF_Output y = m.add("Life", "life", {m.x});

@@ -33,7 +33,34 @@ def _(g):
         yield case(input=g.array((2, 3), dtype), **_keys(g))
 
 
+@record("CollectiveReduce")
+def _(g):
+    for dtype in g.dtypes():
+        yield case(input=g.array((2, 3), dtype), **_keys(g), merge_op="Add", final_op="Div", subdiv_offsets=[0])
+
+
+@record("CollectiveGather")
+def _(g):
+    for dtype in g.dtypes():
+        yield case(input=g.array((2, 3), dtype), shape=[2, 3], **_keys(g))
+
+
+@record("CollectiveBcastSend")
+def _(g):
+    for dtype in g.dtypes():
+        yield case(input=g.array((2, 3), dtype), shape=[2, 3], **_keys(g))
+
+
+# These come last, since TensorFlow aborts all later collectives once one has failed.
+
+
 @record("CollectiveBcastRecvV2", untestable=dict.fromkeys(_SENT, "alone it has no sender, so it can only fail"))
+def _(g):
+    for dtype in g.dtypes():
+        yield rejects(shape=[2], T=dtype, **_keys(g))
+
+
+@record("CollectiveBcastRecv", untestable=dict.fromkeys(_SENT, "alone it has no sender, so it can only fail"))
 def _(g):
     for dtype in g.dtypes():
         yield rejects(shape=[2], T=dtype, **_keys(g))

@@ -265,6 +265,12 @@ class PluginFileSystem(FileSystem):
 
     def delete_recursively(self, path: str) -> Undeleted:
         if not self._ops.delete_recursively:
+            try:
+                self.stat(path)
+            except ABSENT as error:  # The plugin tells a missing path from one that leads through a file.
+                return Undeleted(0, 1, error)
+            except errors.UnimplementedError:
+                pass
             return super().delete_recursively(path)
         left = ffi.new("uint64_t[2]")
         try:

@@ -85,7 +85,13 @@ def _shape(dims: Pointer, rank: int) -> Any:
 
 
 def _tensor(tensor: Pointer) -> Any:
-    return tensor_proto.from_array(tensors.value(tensor), tensors.dtype_of(tensor))
+    """A single value is in its type's own field, which is where readers of TensorFlow's graphs look for it."""
+    value, dtype = tensors.value(tensor), tensors.dtype_of(tensor)
+    proto = tensor_proto.from_array(value, dtype)
+    if value.size == 1 and proto.tensor_content:
+        proto.ClearField("tensor_content")
+        tensor_proto.list_values(value, dtype, proto)
+    return proto
 
 
 @shell

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensorlet.base import errors
 from tensorlet.capi import endpoints, handles, values
 from tensorlet.capi.binding import shell
 from tensorlet.capi.bridge import Pointer, ffi, invalid
@@ -47,6 +48,8 @@ def TF_FinishWhile(params: Pointer, outputs: Pointer) -> None:
         loop.name = values.string(params.name) if params.name else None
         values.clear(outputs, len(loop.inputs))
         values.fill(outputs, len(loop.inputs), [*map(endpoints.output_of, loop.finish())])
+    except errors.OutOfRangeError as error:  # of a result's index
+        raise invalid(error.message) from None
     finally:
         _release(loop)
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tensorlet.autodiff.reverse import backpropagate, filled_like
+from tensorlet.autodiff.reverse import backpropagate, differentiable, filled_like
 from tensorlet.core import dtypes, registry
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.dispatch import state
@@ -59,7 +59,7 @@ def zeros_for(tensor: Tensor) -> Tensor:
 def has_zeros(tensor: Tensor) -> bool:
     """Whether it is, or is known to hold, inexact numbers."""
     dtype = tensor.dtype if tensor.dtype.is_numpy_compatible else fact_of(tensor).held_dtype
-    return dtype is not None and (dtype.is_floating or dtype.is_complex)
+    return dtype is not None and dtype.is_numpy_compatible and differentiable(dtype)
 
 
 class Backward(FuncGraph):

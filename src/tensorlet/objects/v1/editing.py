@@ -22,6 +22,8 @@ def _forget_values(graph: Graph) -> None:
 
 def update_input(operation: Operation, index: int, tensor: SymbolicTensor) -> None:
     operation._update_input(index, tensor)
+    if operation._def is not None:
+        operation._def.input[index] = tensor.name  # with its port, even if that is 0
     _forget_values(operation.graph)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,8 +33,8 @@ def graph_to_function(
     for tensor in (*inputs, *outputs):
         if tensor.graph is not graph or tensor.op._node.is_ref(tensor.value_index):
             raise invalid(f"Function {name!r} cannot take or give {tensor.name}: it is a reference, or another graph's")
-    if len(set(inputs)) != len(inputs):
-        raise invalid(f"A tensor appears more than once in the input list of function {name!r}")
+    if repeated := [x.name for x, count in Counter(inputs).items() if count > 1]:
+        raise invalid(f"{repeated[0]} appears more than once in the input list of function {name!r}")
     for names, named in ((output_names, outputs), (control_output_names, control_outputs)):
         if names is not None and not len(set(names)) == len(names) == len(named):
             raise invalid(f"Function {name!r} needs {len(named)} different output names, not {list(names)}")
@@ -50,6 +51,10 @@ def graph_to_function(
     )
     if exporter.called():
         raise invalid(f"Function {name!r} calls a traced function, which one FunctionDef cannot hold")
+    for index, x in enumerate(inputs):
+        for key, value in x.op.node_def.attr.items():
+            if key.startswith("_"):
+                result.arg_attr[index].attr[key].CopyFrom(value)
     _declare_placeholders(graph, result)
     result.signature.description = description
     if append_hash:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tensorlet.autodiff.reverse import TapeStep, backpropagate, filled_like
+from tensorlet.autodiff.reverse import TapeStep, backpropagate, filled_like, integers
 from tensorlet.base import errors
 from tensorlet.base.walking import post_order
 from tensorlet.core.arrays import invalid
@@ -169,6 +169,11 @@ def gradients(
         found = backpropagate(_steps_outwards(graph, targets, sources, stops), targets, seeds, sources, scope)
         results = [filled_like(x, 0) if g is None and zero else g for x, g in zip(sources, found)]
         results = nest.map_structure(lambda g: g if g is None else _own(graph, g), results, expand_composites=True)
+    return _shaped(sources, results)
+
+
+def _shaped(sources: Sequence[Any], results: list[Any]) -> list[Any]:
+    """Each gradient is known to have the shape of its source."""
     for x, g in zip(sources, results):
         shape = x.shape if x.dtype.is_numpy_compatible else fact_of(x).held
         if isinstance(g, SymbolicTensor) and g.dtype.is_numpy_compatible and g.shape.is_compatible_with(shape):
@@ -226,14 +231,20 @@ def add_gradients(
     ancestors = reachable([y._output for y in ys], lambda source: source.node.inputs)
     if apart := [x.name for x in xs if x._output not in ancestors]:
         raise invalid(f"Cannot compute the partial derivative for {apart[0]!r}: it is unreachable from the outputs.")
+    for seed, y in zip(seeds or (), ys):
+        if seed.dtype is not y.dtype:
+            raise invalid(f"The gradient given for {y.name!r} is of type {seed.dtype.name}, not {y.dtype.name}")
     with graph.as_default(), graph.name_scope(None):
         while prefix is None or has_scope(graph, prefix):
             prefix = graph.unique_name("gradients")
+        before = integers.set(frozenset(x.dtype for x in xs if x.dtype.is_integer))
         try:
-            found = gradients(list(ys), list(xs), seeds and list(seeds), prefix + "/")
+            with graph.name_scope(prefix + "/"):  # with no scope for each step, unlike in Python
+                found = backpropagate(_steps(graph, ys, xs, ()), ys, seeds or [None] * len(ys), xs)
+                return _shaped(xs, [None if g is None else _own(graph, as_tensor(g)) for g in found])
         except LookupError as error:
             raise errors.NotFoundError(None, None, f"No gradient defined: {error}") from None
         except (TypeError, ValueError) as error:
             raise invalid(str(error)) from None
-        with graph.name_scope(prefix + "/"):
-            return [None if g is None else _own(graph, as_tensor(g)) for g in found]
+        finally:
+            integers.reset(before)

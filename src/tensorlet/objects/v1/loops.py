@@ -34,8 +34,9 @@ class WhileLoop:
 
     def _checked(self) -> tuple[str, SymbolicTensor, list[SymbolicTensor]]:
         test, results = self.cond_output, [y for y in self.body_outputs if y is not None]
-        if test is None or len(results) < len(self.inputs) or not self.name:
-            unset = "cond_output" if test is None else "name" if not self.name else "body_outputs"
+        absent = [f"body_outputs[{index}]" for index, y in enumerate(self.body_outputs) if y is None]
+        if test is None or absent or not self.name:
+            unset = "cond_output" if test is None else absent[0] if absent else "name"
             raise invalid(f"TF_WhileParams `{unset}` field isn't set")
         if test.graph is not self.cond_graph or any(y.graph is not self.body_graph for y in results):
             raise invalid(f"The results of loop {self.name!r} must be tensors of its own condition and body graphs")

@@ -156,3 +156,35 @@ def collective_receive(
 
 
 not_differentiable("CollectiveBcastRecvV2")
+
+
+# The first versions have attrs for what the second take as inputs.
+
+
+@host_op("CollectiveReduce", shape=like_input, ignores=[*_HINTS, "subdiv_offsets", "wait_for"])
+def collective_reduce_v1(
+    context: Context, x: np.ndarray,
+    *, group_size: int, group_key: int, instance_key: int, merge_op: str, final_op: str, timeout_seconds: float,
+) -> np.ndarray:  # fmt: skip
+    keys = map(np.array, (group_size, group_key, instance_key))
+    attrs = {"merge_op": merge_op, "final_op": final_op, "timeout_seconds": timeout_seconds}
+    return collective_reduce(context, x, *keys, [], **attrs)
+
+
+@host_op("CollectiveGather", shape=_gathered_shape, ignores=[*_HINTS, "shape"])
+def collective_gather_v1(
+    context: Context, x: np.ndarray, *, group_size: int, group_key: int, instance_key: int, timeout_seconds: float
+) -> np.ndarray:
+    keys = map(np.array, (group_size, group_key, instance_key))
+    return collective_gather(context, x, *keys, [], timeout_seconds=timeout_seconds)
+
+
+@host_op("CollectiveBcastSend", "CollectiveBcastRecv", shape=lambda c: c.attrs["shape"], ignores=_HINTS)
+def collective_broadcast_v1(
+    context: Context, x: np.ndarray | None = None,
+    *, T: DType, shape: TensorShape, group_size: int, group_key: int, instance_key: int, timeout_seconds: float,
+) -> np.ndarray:  # fmt: skip
+    if x is not None and shape != x.shape:
+        raise errors.InternalError(None, None, f"the input has the shape {list(x.shape)}, not the declared {shape}")
+    keys = tuple(map(np.array, (group_size, group_key, instance_key)))
+    return _broadcast(T.storage, shape.as_list(), keys, x, timeout_seconds)

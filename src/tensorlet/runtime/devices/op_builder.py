@@ -157,9 +157,8 @@ class OpBuilder:
         return value if arg.number_attr else len(value)
 
     def execute(self, room: int) -> Sequence[Tensor]:
-        """Runs the op, unless it has more than `room` outputs. It keeps its attrs, and needs new inputs."""
+        """Runs the op, unless it has more than `room` outputs. It keeps its attrs. Starting uses up its inputs."""
         facts, inputs, attrs = self.facts, self.inputs, self._attrs
-        self.finish()
         self._check()
         name, count = facts.name, len(facts.outputs)
         if signature(name) is None:
@@ -170,6 +169,8 @@ class OpBuilder:
         if count > room:
             raise invalid(f"{facts.name} has {count} outputs, but there is room for {room}")
         context = self.context
+        context.executor.check()
+        self.finish()
         outputs = context.execute(name, inputs, attrs, self.device, self.cancellation)
         if context._table.cluster is not None and not context.executor.is_async:
             with self.cancellation.watching() if self.cancellation else nullcontext():

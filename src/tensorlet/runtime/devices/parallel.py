@@ -48,9 +48,9 @@ class ParallelDevice(CustomDevice):
         self._workers: list[ThreadPoolExecutor] = []
         self._process, self._at_once = 0, Executor(is_async=False)
         context.add_device(name or f"{LOCAL_TASK}/device:PARALLEL:{self._group - _FIRST_GROUP}", self)
-        self.device_ids = self.pack(range(len(self.components)))
+        self.device_ids = self._constants(range(len(self.components)))
         """A parallel tensor in which each component holds its own position."""
-        self._size = self.pack([len(self.components)] * len(self.components))
+        self._size = self._constants([len(self.components)] * len(self.components))
         """As a parallel tensor it keeps a collective from running on one device alone, where it would wait for ever."""
 
     def __enter__(self) -> ParallelDevice:
@@ -98,7 +98,14 @@ class ParallelDevice(CustomDevice):
         return self.all_reduce(ops.SelectV2(ops.Equal(self.device_ids, source), tensor, nothing))
 
     def constant(self, tensor: Tensor) -> Tensor:
-        return self.pack([tensor] * len(self.components))
+        return self._constants([tensor] * len(self.components))
+
+    def _constants(self, values: Sequence[Any]) -> Tensor:
+        """A component that is parallel itself takes no copies, but does take a constant."""
+        devices = map(self.context.find_device, self.components)
+        with self.context.as_default():
+            parts = [d.constant(as_tensor(x)) if isinstance(d, ParallelDevice) else x for d, x in zip(devices, values)]
+        return self.pack(parts)
 
     def copy_to_device(self, tensor: Tensor) -> Tensor:
         raise errors.UnimplementedError(None, None, f"Tensors cannot be copied to {self.name}: use its `pack`")

@@ -183,6 +183,12 @@ def test_tables_of_other_sizes(tmp_path):
             absent(path)
 
 
+def test_deleting_a_tree_through_a_file(tmp_path):
+    filesystem.write_file(path := f"old://{tmp_path}/file", "text")
+    left = filesystem.for_path(path).delete_recursively(path + "/inner")
+    assert left[:2] == (0, 1) and isinstance(left.error, tf.errors.FailedPreconditionError)
+
+
 def test_a_plugins_own_operations_replace_the_defaults():
     files = filesystem.for_path("own://")
     assert (files.size("own://a/four"), files.isdir("own://d"), files.glob("own://*")) == (4, True, ["own://*"])

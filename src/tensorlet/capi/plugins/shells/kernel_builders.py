@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tensorlet.capi import handles, values
+from tensorlet.capi import values
 from tensorlet.capi.binding import deleters, shell
 from tensorlet.capi.bridge import Pointer, Reporting, invalid
 from tensorlet.capi.plugins.calls import Callbacks, Instance
@@ -60,7 +60,7 @@ def TF_RegisterKernelBuilder(name: str | None, builder: KernelDraft) -> None:
 
 @shell
 def TF_RegisterKernelBuilderWithKernelDef(serialized: bytes | None, name: str | None, builder: KernelDraft) -> None:
-    handles.release(builder)
+    """The builder's handle stays valid, since TensorFlow lets a plugin delete it afterwards."""
     with transactions.spoiling():
         builder.check()
         found = builder.kernel_def if serialized is None else values.parse(messages.KernelDef, serialized)

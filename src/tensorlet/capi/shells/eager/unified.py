@@ -102,16 +102,18 @@ def TF_AbstractTensorGetEagerTensor(tensor: Pointer) -> Pointer:
 def TF_AbstractOpSetOpType(op: AbstractOp, name: str) -> None:
     if not isinstance(op.context, Trace):
         find_signature(op.context, name)
-    op.type, op.name, op.attrs = name, None, {}
+    elif (op.name if op.context.engine == "graphdef" else op.type) is not None:
+        raise errors.FailedPreconditionError(None, None, f"The op is already being built as a {op.type}")
+    op.type, op.attrs = name, {}
 
 
 @shell
 def TF_AbstractOpSetOpName(op: AbstractOp, name: str) -> None:
     if _tracing(op.context, "Naming an op").engine == "graphdef":
         op.require_type()
-        if op.name is not None:
-            raise errors.FailedPreconditionError(None, None, f"The op is already named {op.name!r}")
-        op.name = name
+    if op.name is not None:
+        raise errors.FailedPreconditionError(None, None, f"The op is already named {op.name!r}")
+    op.name = name
 
 
 @shell
@@ -125,6 +127,7 @@ def TF_ExecuteOperation(op: AbstractOp, count: int, inputs: Pointer, outputs: Ou
     given, context = tensor_handles.objects(inputs, count), op.context
     if isinstance(context, Trace):
         results = context.add_op(op.require_type(), given, op.attrs, op.name)
+        op.name = None  # so that it can be given another type
     elif outputs.expected is None:
         raise invalid("An eager op needs the number of its outputs: call TF_OutputListSetNumOutputs")
     else:
