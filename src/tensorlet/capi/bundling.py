@@ -44,8 +44,8 @@ def write(home: Path) -> None:
         **_tree(Path(sysconfig.get_path("stdlib")), Path("stdlib"), _STDLIB_WITHOUT_USE),
         **_tree(Path(PACKAGE), Path("packages/tensorlet")),
     }
-    for name in sorted(distributions()):
-        files |= _installed(name)
+    for distribution in sorted(distributions()):
+        files |= _installed(distribution)
     copied = {path.resolve() for path in files.values()}
     needed = _linked_to(path for path in files.values() if path.suffix == ".so")
     files |= {"spare" / name: path for name, path in needed.items() if path.resolve() not in copied}
@@ -90,7 +90,7 @@ def _installed(name: str) -> dict[Path, Path]:
 
 def _tree(source: Path, target: Path, left_out: str = "") -> dict[Path, Path]:
     """The files under a folder, but for those with a name on their path that matches `left_out`."""
-    files = {}
+    files: dict[Path, Path] = {}
     for path in source.iterdir():
         if not re.fullmatch(rf"(__pycache__|{left_out})(\..*)?", path.name):
             if path.is_dir():

@@ -166,16 +166,17 @@ def collective_reduce_v1(
     context: Context, x: np.ndarray,
     *, group_size: int, group_key: int, instance_key: int, merge_op: str, final_op: str, timeout_seconds: float,
 ) -> np.ndarray:  # fmt: skip
-    keys = map(np.array, (group_size, group_key, instance_key))
-    attrs = {"merge_op": merge_op, "final_op": final_op, "timeout_seconds": timeout_seconds}
-    return collective_reduce(context, x, *keys, [], **attrs)
+    keys = np.array(group_size), np.array(group_key), np.array(instance_key)
+    return collective_reduce(
+        context, x, *keys, [], merge_op=merge_op, final_op=final_op, timeout_seconds=timeout_seconds
+    )
 
 
 @host_op("CollectiveGather", shape=_gathered_shape, ignores=[*_HINTS, "shape"])
 def collective_gather_v1(
     context: Context, x: np.ndarray, *, group_size: int, group_key: int, instance_key: int, timeout_seconds: float
 ) -> np.ndarray:
-    keys = map(np.array, (group_size, group_key, instance_key))
+    keys = np.array(group_size), np.array(group_key), np.array(instance_key)
     return collective_gather(context, x, *keys, [], timeout_seconds=timeout_seconds)
 
 
@@ -186,5 +187,5 @@ def collective_broadcast_v1(
 ) -> np.ndarray:  # fmt: skip
     if x is not None and shape != x.shape:
         raise errors.InternalError(None, None, f"the input has the shape {list(x.shape)}, not the declared {shape}")
-    keys = tuple(map(np.array, (group_size, group_key, instance_key)))
+    keys = np.array(group_size), np.array(group_key), np.array(instance_key)
     return _broadcast(T.storage, shape.as_list(), keys, x, timeout_seconds)
