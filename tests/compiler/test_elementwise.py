@@ -8,7 +8,11 @@ from tensorlet.compiler.llvm import transcendental, trigonometry
 from tests.compiler.support import ISAS, Compiled, check, on_numpy
 
 EXACT = {
-    **{name: getattr(np, name) for name in (*transcendental.FUNCTIONS, *trigonometry.FUNCTIONS) if name != "atan2"},
+    **{
+        name: getattr(np, name)
+        for name in (*transcendental.FUNCTIONS, *trigonometry.FUNCTIONS)
+        if name in vars(np) and name != "atan2"
+    },
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "erf": np.vectorize(math.erf),
     "erfc": np.vectorize(math.erfc),

@@ -100,6 +100,26 @@ def test_bytes_go_four_at_a_time(seed, byte, pretend):
     assert re.search(f"of ({byte}|int16) and int8", check_integers(seed, ISAS[0], (given, np.int8), zero))
 
 
+@pytest.mark.skipif(not HOST.is_x86, reason="the instruction is x86's")
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_sums_in_16_bits_are_used_only_where_they_cannot_overflow(seed, isa):
+    rng = np.random.default_rng(seed)
+    product, x, weights = layer(seed, lambda shape, side: rng.choice([-32, 32, 5] if side else [0, 255, 255, 9], shape))
+    x, zero = x.astype(np.uint8), 200 * (seed % 3 == 0)
+
+    def kernels():
+        function = lambda xp, x: [product(xp, xp.cast(x, np.int32) - zero, weights.astype(np.int32))]  # noqa: E731
+        with mock.patch.object(machine.Machine, "multiplied_bytes", None):
+            return " ".join(check(function, [x], isa, varying=x.shape[0] if seed % 4 == 1 else None).kernels)
+
+    has_odd_groups = weights.shape[-2] % 8 and x.shape[-1] > weights.shape[-2]
+    assert "of uint8" in kernels() or has_odd_groups
+    if weights.shape[-2] >= 8:
+        weights[..., [0, 1, 4, 5], -1] = [32, 33, 32, 32]
+        assert "of int16" in kernels()
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_bfloat16_is_used_when_it_is_exact_or_asked_for(seed, pretend):
     pretend("multiplies_bfloat16", True)
@@ -137,6 +157,7 @@ def test_weights_stay_narrow_for_a_few_rows(dtype, isa):
         ("avx512", "znver5", "", np.uint8, "vpdpbusd"),
         ("avx512", "znver5", "", BFLOAT16, "vdpbf16ps"),
         ("avx512", "skylake-avx512", "", np.int16, "vpmaddwd"),
+        ("avx512", "skylake-avx512", "", np.uint8, "vpmaddubsw"),
         ("avx2", "alderlake", "", np.uint8, "vpdpbusd"),
         ("neon", "generic", "+neon,+dotprod", np.int8, "sdot"),
     ],
@@ -145,9 +166,10 @@ def test_each_instruction_is_emitted(isa, cpu, features, kind, mnemonic):
     triple = "aarch64-unknown-linux-gnu" if isa == "neon" else "x86_64-unknown-linux-gnu"
     size = {"avx512": 64, "avx2": 32, "neon": 16}[isa]
     b = KernelBuilder(machine.Machine(isa, triple, cpu, features, size, 32, 1 << 15, 1 << 20, 1))
+    words = 2 if mnemonic == "vpmaddubsw" else 1
     types = np.int32, np.int32, np.float32 if kind == BFLOAT16 else np.int32
     operands = [vectors.load(b, b.address("%scratch", 64 * n), np.dtype(x), size // 4) for n, x in enumerate(types)]
-    vectors.store(dots.accumulate(b, np.dtype(kind), *operands), "%scratch")
+    vectors.store(dots.accumulate(b, np.dtype(kind), *[[x] * words for x in operands[:2]], operands[2]), "%scratch")
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     assert mnemonic in jit.emit(b.finish("", 1, 1).text, triple, cpu, features, assembly=True)

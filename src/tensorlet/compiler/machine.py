@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from tensorlet.base import errors, interrupts, settings
 from tensorlet.base.digests import digest
 from tensorlet.compiler import disk_cache
@@ -45,6 +47,15 @@ class Machine:
         if self.is_x86:
             return "uint8" if self.has("avx512vnni" if self.isa == "avx512" else "avxvnni") else None
         return "int8" if self.has("dotprod") else None
+
+    @property
+    def sums_bytes_in_halves(self) -> bool:
+        """Whether its only product of bytes has 16-bit sums, which large weights would overflow."""
+        return self.is_x86 and not self.multiplied_bytes and self.cpu != "x86-64"
+
+    def places_per_step(self, left: np.dtype, total: np.dtype) -> int:
+        """How much of a product's depth one step takes in: a word of the left operand, or two."""
+        return total.itemsize // left.itemsize * (2 if left.itemsize == 1 and self.sums_bytes_in_halves else 1)
 
     @property
     def multiplies_bfloat16(self) -> bool:

@@ -16,7 +16,7 @@ from tensorlet.compiler.ir.values import in_order
 from tensorlet.compiler.llvm import code, sizing
 from tensorlet.compiler.llvm.assembly import Assembler
 from tensorlet.compiler.machine import Machine
-from tensorlet.compiler.passes import canonical, layers, narrowing, strings, subsampling, tidying, transposes
+from tensorlet.compiler.passes import attention, canonical, layers, narrowing, strings, subsampling, tidying, transposes
 from tensorlet.compiler.passes.rewrites import rewrite
 from tensorlet.compiler.running.program import Program
 from tensorlet.compiler.schedule import bands, fusion, interleaving, overwriting, products, tiling, winograd
@@ -48,7 +48,12 @@ RULES = (
     subsampling.slice_before_computing,
     transposes.transpose_afterwards,
 )
-LAST_RULES = (narrowing.multiply_small_integers, narrowing.multiply_in_bfloat16, narrowing.keep_weights_narrow)
+LAST_RULES = (
+    attention.attend_in_blocks,
+    narrowing.multiply_small_integers,
+    narrowing.multiply_in_bfloat16,
+    narrowing.keep_weights_narrow,
+)
 NEEDED = ("spell_out_convolution", "spell_out_product")
 """No kernel takes what these rules replace, so they are never turned off."""
 

@@ -71,6 +71,11 @@ def steps(top: Sequence[Step], aliases: dict[Buffer, Buffer]) -> Iterator[str]:
             yield f"  anchor: {kind} of {view(work.a)} and {view(work.b)}, tile {work.tile}" + ", packed" * work.packed
         elif isinstance(work, terms.Winograd):
             yield f"  anchor: {kind} of {view(work.source)} and {view(work.transformed)}, {work.choice}"
+        elif isinstance(work, terms.Attention):
+            factor = f", times {formula(work.factor)}," if work.factor else ""
+            yield f"  anchor: product of the softmax of {formula(work.score)}{factor} and {view(work.values)}"
+            if work.queries and work.keys:
+                yield f"    anchor: product of {view(work.queries)} and {view(work.keys)}"
         elif work.inner:
             yield f"  anchor: {work.kind} over {_list(work.inner_shape)} of {formula(work.inner)}"
 

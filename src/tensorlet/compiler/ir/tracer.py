@@ -152,7 +152,7 @@ class Tracer(Arrays):
         array = np.asarray(x)
         if not self.accepts(array.dtype):
             raise Declined(f"{'string' if array.dtype == object else array.dtype} tensors are not compiled")
-        content = array.tobytes() if array.size <= 16 else id(array)
+        content = array.tobytes() if array.size <= 16 else (array.ctypes.data, array.strides)
         fresh = Value("const", (), array.shape, array.dtype, {"array": array}, self.top)
         return self._seen.setdefault((content, array.shape, array.dtype), fresh)
 

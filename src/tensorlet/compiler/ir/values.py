@@ -1,9 +1,9 @@
 """The primitive IR: a graph of pure values, in nested scopes for loops and branches.
 
 Besides the primitives of the array interface there are `const`, `input` and `extents` (leaves), `carried` (a loop's
-state), `held` (the memory at a measured address), `loop` and `case` with a `result` for each output, `fma`, and the
-effects `check`, `while`, `measure` and `routine`, which has results too. The operands of an elementwise value all have
-its shape.
+state), `held` (the memory at a measured address), `loop` and `case` with a `result` for each output, `fma`, `attend`
+(the softmax of scores, times any factor, times values), and the effects `check`, `while`, `measure` and `routine`,
+which has results too. The operands of an elementwise value all have its shape.
 """
 
 from __future__ import annotations

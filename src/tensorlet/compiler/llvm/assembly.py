@@ -8,7 +8,18 @@ from dataclasses import replace
 from typing import Any
 
 from tensorlet.compiler.ir.extents import Extent
-from tensorlet.compiler.llvm import code, driver, fourier, loops, matmul, philox, sequential, sizing, winograd
+from tensorlet.compiler.llvm import (
+    attention,
+    code,
+    driver,
+    fourier,
+    loops,
+    matmul,
+    philox,
+    sequential,
+    sizing,
+    winograd,
+)
 from tensorlet.compiler.llvm.kernel import Kernel
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.routines import NativeRoutine, Result, dialect, registers
@@ -24,6 +35,7 @@ GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
     terms.Loops: loops.generate,
     terms.Product: matmul.generate,
     terms.Winograd: winograd.generate,
+    terms.Attention: attention.generate,
     terms.Scatter: sequential.scatter,
     terms.Scan: sequential.scan,
     terms.Fourier: fourier.generate,

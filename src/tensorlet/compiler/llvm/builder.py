@@ -66,6 +66,10 @@ class Index:
         return self.builder.op(f"add i64 {total}, {self.constant}") if self.constant else str(total)
 
 
+def constant_part(offset: Int) -> int:
+    return offset.constant if isinstance(offset, Index) else offset
+
+
 class Builder:
     def __init__(self) -> None:
         self.entry: list[str] = []
@@ -134,7 +138,7 @@ class Builder:
         return self.op(f"icmp {predicate} i64 {a}, {b}")
 
     def address(self, pointer: str, offset: Int, itemsize: int = 1) -> str:
-        constant = offset.constant if isinstance(offset, Index) else offset
+        constant = constant_part(offset)
         if isinstance(offset, Index):
             pointer = self.op(f"getelementptr [{itemsize} x i8], ptr {pointer}, i64 {offset - constant}")
         return self.op(f"getelementptr i8, ptr {pointer}, i64 {constant * itemsize}") if constant else pointer

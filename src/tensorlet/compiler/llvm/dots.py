@@ -1,14 +1,18 @@
-"""One step of a product of narrow numbers: each 32-bit lane takes in two or four places of the depth at once."""
+"""One step of a product of narrow numbers: each 32-bit lane takes in two, four or eight places of the depth at once."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from tensorlet.compiler.llvm import vectors
 from tensorlet.compiler.llvm.kernel import KernelBuilder
 from tensorlet.compiler.llvm.vectors import INT32, Vector
 from tensorlet.core.arrays import FLOAT32
 
 _PAIR_SUMS = {4: "llvm.x86.sse2.pmadd.wd", 8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
+_BYTE_SUMS = {4: "llvm.x86.ssse3.pmadd.ub.sw.128", 8: "llvm.x86.avx2.pmadd.ub.sw", 16: "llvm.x86.avx512.pmaddubs.w.512"}
 
 
 def words(x: Vector) -> Vector:
@@ -30,8 +34,20 @@ def instruction(b: KernelBuilder, kind: np.dtype, left: Vector, right: Vector, t
     return total.renamed(b.call(total.type, name, (total.type, total), *operands))
 
 
-def accumulate(b: KernelBuilder, kind: np.dtype, left: Vector, right: Vector, total: Vector) -> Vector:
+def _in_halves(b: KernelBuilder, left: Sequence[Vector], right: Sequence[Vector], total: Vector) -> Vector:
+    """Two words of bytes. Each half of a lane sums four products, which is exact only if they are known to be small."""
+    parts, halves = f"<{4 * total.lanes} x i8>", vectors.literal(b, 1, np.dtype(np.int16), 2 * total.lanes)
+    sums = []
+    for pair in zip(left, right):
+        operands = [(parts, b.op(f"bitcast {x.type} {x} to {parts}")) for x in pair]
+        sums.append(halves.renamed(b.call(halves.type, _BYTE_SUMS[total.lanes], *operands)))
+    operands = [(x.type, str(x)) for x in (sums[0] + sums[1], halves)]
+    return total + total.renamed(b.call(total.type, _PAIR_SUMS[total.lanes], *operands))
+
+
+def accumulate(
+    b: KernelBuilder, kind: np.dtype, left: Sequence[Vector], right: Sequence[Vector], total: Vector
+) -> Vector:
     """It keeps its place in the program, for the reason that `KernelBuilder.accumulate` gives."""
-    result = instruction(b, kind, left, right, total)
-    register = "v" if b.machine.isa == "avx512" else "x" if b.machine.is_x86 else "w"
-    return result.renamed(b.do(f'call {result.type} asm sideeffect "", "={register},0"({result.type} {result})'))
+    result = _in_halves(b, left, right, total) if len(left) > 1 else instruction(b, kind, left[0], right[0], total)
+    return result.renamed(b.do(b.held(result.type, result)))

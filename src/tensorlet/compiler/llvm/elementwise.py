@@ -17,6 +17,7 @@ from tensorlet.core.arrays import BOOL, FLOAT32, HALVES
 
 _UINT32, _UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
 LIBRARY_COST = 200
+_X86_CONVERSIONS = {4: "llvm.x86.sse2.cvttps2dq", 8: "llvm.x86.avx.cvtt.ps2dq.256"}
 _NAN = re.compile(r"0x[7f]ff0*[1-9a-f]")
 
 
@@ -91,6 +92,15 @@ def _to_half(x: Vector, dtype: np.dtype) -> Vector:
 def _to_integer(x: Vector, dtype: np.dtype) -> Vector:
     """As x86-64 converts: what is out of range becomes the lowest 32-bit or 64-bit integer, which is then cut."""
     through = INT64 if dtype.itemsize == 8 or dtype == _UINT32 else INT32
+    convert = _X86_CONVERSIONS.get(x.lanes) if (x.dtype, through) == (FLOAT32, INT32) else None
+    if (
+        convert
+        and (machine := getattr(x.builder, "machine", None))
+        and machine.is_x86
+        and 4 * x.lanes <= machine.vector_bytes
+    ):
+        whole = Vector(x.builder, "", INT32, x.lanes)
+        return whole.renamed(x.builder.call(whole.type, convert, (x.type, x))).resized(dtype)
     lowest = int(np.iinfo(through).min)
     result = (abs(x) < -float(lowest)).choose(x.converted("fptosi", through), lowest).resized(dtype)
     if dtype == np.uint64:
@@ -135,7 +145,7 @@ _DIRECT: dict[str, Callable[..., Vector]] = {
     "shr": lambda a, b: a >> (b & (8 * a.dtype.itemsize - 1)),
     "eq": Vector.equals, "ne": Vector.differs, "lt": operator.lt, "le": operator.le, "gt": operator.gt,
     "ge": operator.ge, "sqrt": lambda x: x.intrinsic("sqrt"), "floor": _rounding("floor"), "ceil": _rounding("ceil"),
-    "rint": _rounding("rint"), "sigmoid": lambda x: 1.0 / (apply("exp", [-x], x.dtype) + 1.0),
+    "rint": _rounding("rint"),
     "real": lambda z: _part(z, 0), "imag": lambda z: _part(z, 32), "complex": _joined,
 }  # fmt: skip
 
@@ -163,7 +173,7 @@ def apply(primitive: str, operands: Sequence[Vector], dtype: np.dtype) -> Vector
 
 def cost(primitive: str, dtype: np.dtype) -> int:
     """Roughly, the cycles that one vector takes."""
-    if primitive in _polynomials(dtype) or primitive == "sigmoid":
+    if primitive in _polynomials(dtype):
         return 80 if primitive == "pow" else 32 if dtype != FLOAT32 or primitive in trigonometry.FUNCTIONS else 16
     if primitive in ("div", "sqrt"):
         return 10

@@ -7,8 +7,11 @@ kernels that differ only in those have the same text, and are compiled once.
 
 from __future__ import annotations
 
+import re
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from tensorlet.compiler.ir.extents import Extent, is_static, key, nominal
@@ -21,6 +24,9 @@ from tensorlet.compiler.schedule.terms import Term, view_of, walk
 
 Locate = Callable[[View], tuple[Int, Int]]
 """Gives the offset of the current point in a view, and the stride from lane to lane."""
+_VALUE = re.compile(r"%\w+")
+_MULTIPLY_ADD = re.compile(r"call (<(\d+) x \w+>) @llvm.fmuladd.v\d+f(\d+)")
+_LONG_CHAIN, _MOST_CHAINS, _MOST_CYCLES = 15, 6, 320
 
 
 @dataclass
@@ -146,6 +152,37 @@ class KernelBuilder(Builder):
             self.do(f'call {total.type} asm sideeffect "{code}", "={kind},{kind},{kind},0"({operands})')
         )
 
+    def held(self, kind: str, value: Any) -> str:
+        """An instruction that gives a whole vector back as it is, and that LLVM may not move past another such."""
+        register = "v" if self.machine.isa == "avx512" else "x" if self.machine.is_x86 else "w"
+        return f'call {kind} asm sideeffect "", "={register},0"({kind} {value})'
+
+    def side_by_side(self, parts: Sequence[Callable[[], Any]]) -> None:
+        """Writes independent parts a line of each in turn, so that their waits overlap, unless they have branches.
+
+        To save registers LLVM would part them again, so their multiply-adds are held in that order.
+        """
+        bounds, block = [len(self.lines)], self.block
+        for part in parts:
+            part()
+            bounds.append(len(self.lines))
+        if len(parts) == 1 or self.block != block:
+            return
+        queues = [deque(self.lines[start:stop]) for start, stop in pairwise(bounds)]
+        del self.lines[bounds[0] :]
+        holds = self.machine.isa != "baseline"
+        unwritten = {line.partition(" = ")[0] for queue in queues for line in queue}
+        while queues := [queue for queue in queues if queue]:
+            for queue in queues:
+                name, _, instruction = queue[0].partition(" = ")
+                if not unwritten.isdisjoint(_VALUE.findall(instruction or name)):  # parts share their equal lines
+                    continue
+                unwritten.discard(name)
+                line, found = queue.popleft(), _MULTIPLY_ADD.match(instruction)
+                if holds and found and int(found[2]) * int(found[3]) == 8 * self.machine.vector_bytes:
+                    line = f"{name} = {self.held(found[1], self.do(instruction))}"
+                self.lines.append(line)
+
     def in_vectors(self, start: Int, stop: Int, lanes: int, body: Callable[[Int, Int | None], Any]) -> None:
         """Calls `body(position, count)` for whole vectors, where `count` is None, and then for what is left."""
         left = (stop - start) % lanes
@@ -167,6 +204,14 @@ class KernelBuilder(Builder):
 def cycles_per_vector(term: Term | None) -> int:
     parts = walk(term) if term else []
     return sum(elementwise.cost(part.primitive, part.dtype) if part.args and not part.view else 1 for part in parts)
+
+
+def chains_at_once(term: Term) -> int:
+    """For how many vectors to work a term out side by side, as each one's steps wait for each other."""
+    costs = [elementwise.cost(part.primitive, part.dtype) for part in walk(term) if part.args and not part.view]
+    if sum(costs) <= _LONG_CHAIN or elementwise.LIBRARY_COST in costs:
+        return 1
+    return max(2, min(_MOST_CHAINS, _MOST_CYCLES // sum(costs)))
 
 
 def lanes_for(machine: Machine, terms: Sequence[Term | None], extent: Extent) -> int:

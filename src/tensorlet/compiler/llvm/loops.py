@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,33 +11,33 @@ from typing import Any
 from tensorlet.compiler.ir.extents import Extent, ceil_div, is_static, key, nominal, nominal_size, same
 from tensorlet.compiler.ir.values import COMBINERS
 from tensorlet.compiler.llvm import elementwise, vectors
-from tensorlet.compiler.llvm.builder import Int
-from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, Locate, cycles_per_vector, describe, lanes_for
+from tensorlet.compiler.llvm.builder import Int, constant_part
+from tensorlet.compiler.llvm.kernel import (
+    Kernel,
+    KernelBuilder,
+    Locate,
+    chains_at_once,
+    cycles_per_vector,
+    describe,
+    lanes_for,
+)
 from tensorlet.compiler.llvm.summing import Box, Terms, in_runs
 from tensorlet.compiler.llvm.vectors import Vector
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.schedule import layout
 from tensorlet.compiler.schedule.layout import View
-from tensorlet.compiler.schedule.terms import Loops, Term, loads, view_of, walk
+from tensorlet.compiler.schedule.terms import Loops, Term, loads, view_of
 from tensorlet.core.arrays import identity_of
 
 _TASK_CYCLES = 600
 """A task is at least about this long, so that finding its place costs little."""
 _UNROLLED_STEPS = 9
-_LONG_CHAIN = 31
 _RUN = 128
 """The most terms that a sum adds in a row."""
 
 
 def generate(loops: Loops, machine: Machine) -> Kernel:
     return _Nest(loops, machine).generate()
-
-
-def _is_long_chain(term: Term) -> bool:
-    """Whether each vector's steps wait for each other for so long that several vectors should go side by side."""
-    parts = [part for part in walk(term) if part.args and not part.view]
-    costs = [elementwise.cost(part.primitive, part.dtype) for part in parts]
-    return sum(costs) > _LONG_CHAIN and elementwise.LIBRARY_COST not in costs and len(loads(term)) <= 4
 
 
 class _Nest:
@@ -54,8 +55,8 @@ class _Nest:
         extent = (self.reduced if self.across else self.shape)[-1]
         self.lanes = lanes_for(machine, [loops.inner] if self.across else [loops.term, loops.inner], extent)
         self.numbers = [self.b.argument(n) if loops.generic else self.b.number(n) for n in self.shape]
-        if loops.inner is None and self.lanes > 2 and nominal(extent) >= 32 * self.lanes and _is_long_chain(loops.term):
-            self.lanes *= 2 if self.lanes == machine.lanes(4) else 4
+        is_long = loops.inner is None and not loops.generic and nominal(extent) >= 4 * self.lanes
+        self.chains = min(4, chains_at_once(loops.term)) if is_long and len(loads(loops.term)) <= 4 else 1
         if loops.generic:
             self.lanes = lanes_for(machine, [loops.term], 64)
         self.steps = {
@@ -87,10 +88,10 @@ class _Nest:
         last = len(shape) - 1
         self.unrolled, self.unroll = self._choose_unrolling()
         steps = [1] * len(shape)
-        steps[last] = 1 if self.across else self.lanes
+        steps[last] = 1 if self.across else self.lanes * self.chains
         steps[self.unrolled] *= self.unroll
         per_vector = cycles_per_vector(loops.term) + nominal_size(self.reduced) * cycles_per_vector(loops.inner) // 2
-        per_step = per_vector // self.lanes + 20 if self.across else per_vector * self.unroll
+        per_step = per_vector // self.lanes + 20 if self.across else per_vector * self.unroll * self.chains
 
         # The axes before `cut`, and blocks of that axis, number the tasks. The rest are loops inside a task.
         cut, work = last, per_step
@@ -139,8 +140,7 @@ class _Nest:
             return axis, self.lanes
         if self.loops.inner is None or self.across:
             return last, 1
-        most = 8 if self.b.machine.registers > 16 else 5
-        most = min(most, max(1, 32 // cycles_per_vector(self.loops.inner)))
+        most = min(8, max(1, 32 // cycles_per_vector(self.loops.inner)))
         if last and is_static(extent := self.shape[last - 1]):
             return last - 1, min(range(1, min(most, extent) + 1), key=lambda n: -(-extent // n) * (n + 2))
         if is_static(extent := self.shape[last]) and extent % self.lanes == 0:
@@ -194,8 +194,11 @@ class _Nest:
         elif self.across:
             b.each(start, stop, lambda i: self._finish([*outer, i], 1, None, self._reduce_across([*outer, i])))
         elif is_static(self.shape[axis]) and self.shape[axis] % steps[axis] == 0 and not self.loops.generic:
-            b.each(start, stop, lambda i: self._points([*outer, i], None), steps[axis])
+            b.each(start, stop, lambda i: self._points([*outer, i], None, self.chains), steps[axis])
         else:
+            if self.chains > 1:
+                first, start = start, stop - (stop - start) % steps[axis]
+                b.each(first, start, lambda i: self._points([*outer, i], None, self.chains), steps[axis])
             b.in_vectors(start, stop, self.lanes, lambda i, count: self._points([*outer, i], count))
 
     def _finish(self, point: list[Int], lanes: int, count: Int | None, anchor: Vector | None) -> None:
@@ -204,22 +207,42 @@ class _Nest:
         offset, stride = locate(self.loops.out)
         vectors.store(value, self.b.at(self.loops.out, offset), stride, count)
 
-    def _points(self, first: list[Int], count: Int | None) -> None:
+    def _points(self, first: list[Int], count: Int | None, chains: int = 1) -> None:
         if self.loops.inner is None:
-            self._square(first) if self.unroll > 1 else self._finish(first, self.lanes, count, None)
+            points = [[*first[:-1], first[-1] + n * self.lanes] for n in range(chains)]
+            finishes = [partial(self._finish, point, self.lanes, count, None) for point in points]
+            self._square(first) if self.unroll > 1 else self.b.side_by_side(finishes)
             return
         spacing = self.lanes if self.unrolled == len(first) - 1 else 1
         points = [
             [i + n * spacing * (axis == self.unrolled) for axis, i in enumerate(first)] for n in range(self.unroll)
         ]
 
-        def step(inner: list[Int], totals: list[Vector]) -> list[Vector]:
-            locators = [self.locator(point + inner, len(first) - 1) for point in points]
-            return [self._accumulate(total, locate, count) for total, locate in zip(totals, locators)]
+        def steps(inners: Sequence[list[Int]], totals: list[Vector]) -> list[Vector]:
+            """In the order of memory, so that what overlapping windows share is in a register only briefly."""
+            turns = [
+                (n, self.locator(point + inner, len(first) - 1)) for inner in inners for n, point in enumerate(points)
+            ]
+            if sliding:
+                turns.sort(key=lambda turn: constant_part(turn[1](sliding[0])[0]))
+            totals = list(totals)
+            for n, locate in turns:
+                totals[n] = self._accumulate(totals[n], locate, count, bool(sliding))
+            return totals
 
-        totals = self._reduce(self.unroll, lambda box, totals: self._over(box, [], totals, step))
-        for point, total in zip(points, totals):
-            self._finish(point, self.lanes, count, total)
+        sliding = [view for view in self.inner_views if self._slides(view)]
+        totals = self._reduce(self.unroll, lambda box, totals: self._over(box, [], totals, steps))
+        finishes = [partial(self._finish, point, self.lanes, count, total) for point, total in zip(points, totals)]
+        groups = ceil_div(len(finishes), chains_at_once(self.loops.term))
+        for number in range(groups):
+            self.b.side_by_side(finishes[number::groups])
+
+    def _slides(self, view: View) -> bool:
+        """Whether the points that go side by side read windows of it that overlap."""
+        apart, within = self.strides[view][self.unrolled], self.strides[view][-1]
+        if self.unroll == 1 or self.unrolled == len(self.shape) - 1 or not is_static(apart, within, self.reduced[-1]):
+            return False
+        return 0 < apart < within * self.reduced[-1] and apart % within == 0
 
     def _reduce(self, count: int, terms: Terms, unit: int = 1) -> list[Vector]:
         assert self.loops.inner is not None
@@ -232,24 +255,23 @@ class _Nest:
     def _combine(self, a: Vector, b: Vector) -> Vector:
         return elementwise.apply(COMBINERS[self.loops.kind], [a, b], a.dtype)
 
-    def _accumulate(self, total: Vector, locate: Locate, count: Int | None) -> Vector:
+    def _accumulate(self, total: Vector, locate: Locate, count: Int | None, in_order: bool = False) -> Vector:
         inner = self.loops.inner
         assert inner is not None
         if self.loops.kind == "sum" and inner.primitive == "mul" and vectors.is_real(inner.dtype):
             left, right = (self.b.evaluate(arg, locate, self.lanes, count) for arg in inner.args)
-            return left.times_plus(right, total)
+            is_whole = self.lanes * inner.dtype.itemsize == self.b.machine.vector_bytes
+            return (self.b.accumulate if in_order and is_whole else Vector.times_plus)(left, right, total)
         return self._combine(total, self.b.evaluate(inner, locate, self.lanes, count))
 
     def _over(self, box: Box, inner: list[Int], totals: list[Vector], step: Callable[..., Any]) -> Any:
-        """Folds `step` over a box, whose last few axes are unrolled."""
-        if not box:
-            return step(inner, totals)
-        (start, length), lengths = box[0], [length for _, length in box]
+        """Folds `step` over a box. It takes a list of points: all those of the last few axes, which are unrolled."""
+        lengths = [length for _, length in box]
         cheap = not self.across and cycles_per_vector(self.loops.inner) < 12
-        if cheap and all(isinstance(n, int) for n in lengths) and math.prod(lengths) <= _UNROLLED_STEPS:
-            for index in range(length):
-                totals = self._over(box[1:], [*inner, start + index], totals, step)
-            return totals
+        if not box or (cheap and all(isinstance(n, int) for n in lengths) and math.prod(lengths) <= _UNROLLED_STEPS):
+            places = itertools.product(*([start + index for index in range(length)] for start, length in box))
+            return step([[*inner, *place] for place in places], totals)
+        start, length = box[0]
         return self.b.fold(0, length, 1, totals, lambda i, state: self._over(box[1:], [*inner, start + i], state, step))
 
     def _reduce_across(self, point: list[Int]) -> Vector:
@@ -271,7 +293,7 @@ class _Nest:
             return [*b.fold(whole, length, lanes, [first], masked), *others]
 
         def lines(box: Box, totals: list[Vector]) -> list[Vector]:
-            return self._over(box[:-1], [], totals, partial(line, *box[-1]))
+            return self._over(box[:-1], [], totals, lambda inners, totals: line(*box[-1], inners[0], totals))
 
         total, *others = self._reduce(ways, lines, ways * lanes)
         for other in others:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from tensorlet.compiler.ir.extents import ceil_div, is_static, nominal, same
 from tensorlet.compiler.llvm import dots, elementwise, vectors
-from tensorlet.compiler.llvm.builder import Int
-from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, cycles_per_vector, describe
+from tensorlet.compiler.llvm.builder import Int, constant_part
+from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, chains_at_once, cycles_per_vector, describe
 from tensorlet.compiler.llvm.summing import Box, add_run, in_runs
 from tensorlet.compiler.llvm.vectors import Vector
 from tensorlet.compiler.machine import Machine
@@ -30,8 +31,8 @@ _UNROLLED_EPILOGUE = 10
 def multiply(
     b: KernelBuilder,
     depth: Levels,
-    left: Callable[[Int], Iterable[Vector]],
-    right: Callable[[Int], Sequence[Vector]],
+    left: Callable[[Int], Iterable[Any]],
+    right: Callable[[Int], Sequence[Any]],
     zeros: list[Vector],
     ahead: Callable[[Int, int], None],
     unrolled: int = 8,
@@ -40,12 +41,12 @@ def multiply(
     """The sum of the outer products of `left(offset)` and `right(step)`, over the levels of `depth`.
 
     `ahead(step, count)` is called before each group of `count` steps, to prefetch. About `unrolled` steps make one.
-    With `narrow`, the operands are words of that type.
+    With `narrow`, each operand is a list of one or two words of that type.
     """
 
     def step(offset: Int, position: Int, totals: list[Vector]) -> list[Vector]:
         columns, rest = right(position), iter(totals)
-        add = b.accumulate if len(totals) > len(columns) else Vector.times_plus  # one row cannot spill
+        add: Any = b.accumulate if len(totals) > len(columns) else Vector.times_plus  # one row cannot spill
         add = add if narrow is None else partial(dots.accumulate, b, narrow)
         return [add(row, column, next(rest)) for row in left(offset) for column in columns]
 
@@ -79,8 +80,8 @@ def _in_strands(
     b: KernelBuilder,
     count: int,
     depth: Levels,
-    left: Callable[[Int], Iterable[Vector]],
-    right: Callable[[Int], Sequence[Vector]],
+    left: Callable[[Int], Iterable[Any]],
+    right: Callable[[Int], Sequence[Any]],
     zeros: list[Vector],
 ) -> list[Vector]:
     """As `multiply` over one level, with every `count`th step in the same partial sum."""
@@ -123,6 +124,7 @@ class _Tiles:
             self.walk = must(split(self.walk, (self.all_steps, product.together)))[0]
         self.cell = product.together * self.right.itemsize
         """The bytes that one step takes of one column."""
+        self.words = product.together * self.left.itemsize // 4 if product.together > 1 else 0
         self.tiles, self.panels = ceil_div(product.rows, self.height), ceil_div(product.columns, self.width)
         self.ragged = not is_static(product.columns) or product.columns % self.width != 0
 
@@ -221,7 +223,7 @@ class _Tiles:
         left_over = b.number(p.columns) - column
         skipped = b.offset(chunk * steps, self.walk) if self.chunked else 0
         starts = [b.settled(self._row(p.a, batch, tile, row) + skipped) for row in range(self.height)]
-        rows = [(b.at(p.a, start - _constant(start)), _constant(start)) for start in starts]
+        rows = [(b.at(p.a, start - constant_part(start)), constant_part(start)) for start in starts]
         if p.packed:
             batches = must(split(p.b.levels, (p.batch, self.panels * p.depth * self.width)))[0]
             stride = self.width
@@ -239,24 +241,26 @@ class _Tiles:
         further, spacing = 192 // itemsize, self.depth[-1][1] if self.depth else 0
         far_apart = is_static(spacing) and spacing * itemsize >= 128
 
-        def left(offset: Int) -> Iterator[Vector]:  # lazily, so that each is loaded just before its use
+        def left(offset: Int) -> Iterator[Any]:  # lazily, so that each is loaded just before its use
             if self.shallow:
                 vectors.prefetch(b, b.address(rows[0][0], offset + rows[0][1] + further, itemsize), 2)
                 if far_apart:
                     vectors.prefetch(b, b.address(rows[-1][0], offset + rows[-1][1] + 8 * spacing, itemsize), 3)
-            word = p.dtype if p.together == 1 else vectors.INT32
-            return (vectors.load(b, b.address(row, offset + at, itemsize), word, lanes, 0) for row, at in rows)
+            for row, at in rows:
+                start = b.address(row, offset + at, itemsize)
+                words = [vectors.load(b, b.address(start, n, 4), vectors.INT32, lanes, 0) for n in range(self.words)]
+                yield words or vectors.load(b, start, p.dtype, lanes, 0)
 
-        def columns(address: str, count: Int | None) -> Vector:
-            found = vectors.load(b, address, self.right, lanes * p.together, 1, count)
-            found = elementwise.cast(found, self.left) if self.right.itemsize < itemsize else found
-            return found if p.together == 1 else dots.words(found)
+        def columns(step: Int, n: int) -> Any:
+            parts = self.words or 1
+            count = _lanes_left(left_over - n * lanes, lanes) if self.ragged and not p.packed else None
+            places = [b.address(weights, (step * parts + k) * stride + n * lanes, cell // parts) for k in range(parts)]
+            found = [vectors.load(b, at, self.right, lanes * p.together // parts, 1, count) for at in places]
+            found = [elementwise.cast(x, self.left) if self.right.itemsize < itemsize else x for x in found]
+            return [*map(dots.words, found)] if self.words else found[0]
 
-        def right(step: Int) -> list[Vector]:
-            masked = self.ragged and not p.packed
-            counts = [_lanes_left(left_over - n * lanes, lanes) if masked else None for n in range(self.vectors)]
-            addresses = [b.address(weights, step * stride + n * lanes, cell) for n in range(self.vectors)]
-            return [*map(columns, addresses, counts)]
+        def right(step: Int) -> list[Any]:
+            return [columns(step, n) for n in range(self.vectors)]
 
         def ahead(step: Int, count: int) -> None:
             """Whatever streams from memory is fetched during the work on the part before it."""
@@ -276,7 +280,7 @@ class _Tiles:
         if p.strands > 1 and len(self.depth) == 1 and not self.chunked:
             totals = _in_strands(b, p.strands, self.depth, left, right, zeros)
         else:
-            totals = multiply(b, self.depth, left, right, zeros, ahead, narrow=self.left if p.together > 1 else None)
+            totals = multiply(b, self.depth, left, right, zeros, ahead, narrow=self.left if self.words else None)
         if not self.chunked:
             self._epilogue(totals, batch, tile, column, left_over)
             return
@@ -315,7 +319,7 @@ class _Tiles:
             offset, stride = locate(p.out)
             vectors.store(b.evaluate(p.term, locate, lanes, count, total), b.at(p.out, offset), stride, count)
 
-        def from_stack(stop: Int, first: Int = 0, last: Int = self.height) -> None:
+        def from_stack(stop: Int, first: Int = 0, last: Int | None = None) -> None:
             stack = b.at_entry(f"alloca {totals[0].type}, i32 {len(totals)}, align 64")
             for number, total in enumerate(totals):
                 vectors.store(total, b.address(stack, number * lanes, p.dtype.itemsize))
@@ -324,7 +328,19 @@ class _Tiles:
                 address = b.address(stack, row * self.width + position, p.dtype.itemsize)
                 finish(row, position // lanes, vectors.load(b, address, p.dtype, lanes, fresh=True), count)
 
-            b.each(first, last, lambda row: b.in_vectors(0, stop, lanes, lambda at, count: one(row, at, count)))
+            def row_by_row(row: Int) -> None:
+                b.in_vectors(0, stop, lanes, partial(one, row))
+
+            def group(number: Int) -> None:
+                row, column = b.digits(number, [0, self.vectors // across])
+                places = [(row * down + i, (column * across + j) * lanes) for i in range(down) for j in range(across)]
+                b.side_by_side([partial(one, *place, None) for place in places])
+
+            if last is not None or not isinstance(stop, int) or stop != self.width:
+                b.each(first, self.height if last is None else last, row_by_row)
+                return
+            down, across = _group(self.height, self.vectors, chains_at_once(p.term))
+            b.each(0, len(totals) // (down * across), group)
 
         def from_registers(stop: int) -> None:
             for number, total in enumerate(totals):
@@ -337,12 +353,12 @@ class _Tiles:
         rows_left = b.number(p.rows) - tile * self.height
         overlaps = p.in_place and not (is_static(p.rows) and p.rows % self.height == 0)
         columns = left_over if isinstance(left_over, int) else self.width
-        partial = [b.compare("slt", rows_left, self.height)] if overlaps else []
-        partial += [b.compare("slt", left_over, self.width)] if self.ragged and not isinstance(left_over, int) else []
-        if not partial:
+        short = [b.compare("slt", rows_left, self.height)] if overlaps else []
+        short += [b.compare("slt", left_over, self.width)] if self.ragged and not isinstance(left_over, int) else []
+        if not short:
             whole(columns)
             return
-        at_edge = b.op(f"or i1 {partial[0]}, {partial[-1]}")
+        at_edge = b.op(f"or i1 {short[0]}, {short[-1]}")
         with b.when(b.op(f"xor i1 {at_edge}, true")):
             whole(columns)
         with b.when(at_edge):
@@ -354,8 +370,10 @@ class _Tiles:
             from_stack(b.smaller(left_over, self.width) if self.ragged else self.width, *rows)
 
 
-def _constant(offset: Int) -> int:
-    return offset if isinstance(offset, int) else offset.constant
+def _group(height: int, width: int, most: int) -> tuple[int, int]:
+    """The largest equal parts of a tile that have at most so many vectors."""
+    sizes = [(i, j) for j in range(1, width + 1) for i in range(1, height + 1) if height % i == width % j == 0]
+    return max((size for size in sizes if math.prod(size) <= most), key=math.prod)
 
 
 def _lanes_left(count: Int, lanes: int) -> Int | None:

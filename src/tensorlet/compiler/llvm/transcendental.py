@@ -87,16 +87,37 @@ def _expm1_series(x: Vector) -> Sequence[float]:
     return _WIDE_EXPM1 if x.dtype == FLOAT64 else _EXPM1
 
 
+def _exp_factors(x: Vector, sign: int = 1) -> tuple[Vector, Vector]:
+    """Two numbers whose product is exp(sign * x), which must be within the range that `_reachable` keeps."""
+    facts, (high, low) = np.finfo(x.dtype), _LOG2[x.dtype.itemsize]
+    rounder = 1.5 * 2**facts.nmant + facts.maxexp - 2  # adding it leaves the exponent of half the power in the low bits
+    rounded = x.times_plus(sign / math.log(2), rounder)
+    power = rounded - rounder
+    rest = power.times_plus(-sign * low, power.times_plus(-sign * high, x))
+    half_scale = (rounded.bits(f"i{x.dtype.itemsize}") << facts.nmant).bits(x.dtype)
+    return polynomial(rest, [2 * c * sign**n for n, c in enumerate((1.0, *_expm1_series(x)))]), half_scale
+
+
+def _reachable(x: Vector, sign: int = 1) -> Vector:
+    low, high = sorted(sign * end for end in terms(x, (-87.4, 89.0), (-708.5, 710.0)))
+    return x.at_least(low).at_most(high)
+
+
 def exp(x: Vector) -> Vector:
     """Results below 2^-125.5, or 2^-1021.5, which are all but denormal, are zero."""
-    facts, (high, low) = np.finfo(x.dtype), _LOG2[x.dtype.itemsize]
-    x = x.at_least(terms(x, -87.4, -708.5)).at_most(terms(x, 89.0, 710.0))
-    rounder = 1.5 * 2**facts.nmant + facts.maxexp - 2  # adding it leaves the exponent of half the power in the low bits
-    rounded = x.times_plus(1 / math.log(2), rounder)
-    power = rounded - rounder
-    rest = power.times_plus(-low, power.times_plus(-high, x))
-    half_scale = (rounded.bits(f"i{x.dtype.itemsize}") << facts.nmant).bits(x.dtype)
-    return polynomial(rest, [2.0, *(2 * c for c in _expm1_series(x))]) * half_scale
+    series, scale = _exp_factors(_reachable(x))
+    return series * scale
+
+
+def exp_of_negative(x: Vector) -> Vector:
+    """`exp`, where `x` is known to be at most 0, or NaN."""
+    series, scale = _exp_factors(x.at_least(terms(x, -87.4, -708.5)))
+    return series * scale
+
+
+def sigmoid(x: Vector) -> Vector:
+    series, scale = _exp_factors(_reachable(x, -1), -1)
+    return 1.0 / series.times_plus(scale, 1.0)
 
 
 def expm1(x: Vector) -> Vector:
@@ -149,9 +170,10 @@ def erf(x: Vector) -> Vector:
 
 
 def erfc(x: Vector) -> Vector:
-    size = abs(x).at_most(9.5)
+    size = abs(x).at_most(9.35)
     t = 2.0 / (size + 2.0)
-    tail = polynomial(t - 0.5, _ERFC) * t * exp(-size * size)
+    series, scale = _exp_factors(size * size, -1)
+    tail = polynomial(t - 0.5, _ERFC) * t * (series * scale)
     return (x < 0.0).choose(2.0 - tail, tail)
 
 
@@ -165,5 +187,5 @@ def power(x: Vector, y: Vector) -> Vector:
     return ((x < 0.0) & (x > -math.inf) & ~whole).choose(math.nan, signed)
 
 
-FUNCTIONS = {function.__name__: function for function in (exp, expm1, log, log1p, tanh)}
+FUNCTIONS = {function.__name__: function for function in (exp, expm1, log, log1p, sigmoid, tanh)}
 FLOAT32_ONLY: dict[str, Callable[..., Vector]] = {"erf": erf, "erfc": erfc, "pow": power}

@@ -39,7 +39,7 @@ def fold_batch_norm(m: Match) -> Array | None:
     source = m.value
     for _ in range(12):
         varying = [operand for operand in source.operands if constant(operand) is None]
-        if source.primitive not in ("add", "sub", "mul", "fma", "reshape") or len(varying) != 1:
+        if source.primitive not in ("add", "sub", "mul", "fma", "reshape", "cast") or len(varying) != 1:
             break
         source = varying[0]
     if source.primitive not in ("conv", "dot"):

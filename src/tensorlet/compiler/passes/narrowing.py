@@ -21,6 +21,8 @@ INT8, INT16, INT32 = map(np.dtype, (np.int8, np.int16, np.int32))
 _FEW_ROWS = 8
 """A product of up to so many rows waits for its weights."""
 _LOOK_BACK = 12
+HALF_SUM = (2**15 - 1) // 255
+"""The largest of `half_sums` that any bytes may be multiplied by."""
 
 
 def _range(dtype: np.dtype) -> tuple[float, float]:
@@ -103,8 +105,8 @@ def _fixed_weights(m: Match) -> np.ndarray | None:
 
 
 def _in_words(m: Match, right: np.ndarray, dtype: np.dtype, less: int = 0) -> Array | None:
-    """The product with its left operand as `dtype`, and a depth of whole 32-bit words."""
-    spare = -right.shape[-2] % (4 // dtype.itemsize)
+    """The product with its left operand as `dtype`, and a depth of whole steps."""
+    spare = -right.shape[-2] % m.machine.places_per_step(dtype, m.value.dtype)
     if spare and not same(m.value.operands[0].shape[-1], right.shape[-2]):  # it has groups
         return None
     left = _narrowed(m, m.value.operands[0], dtype, less)
@@ -114,13 +116,33 @@ def _in_words(m: Match, right: np.ndarray, dtype: np.dtype, less: int = 0) -> Ar
     return m.xp.apply(m.value.primitive, [left, right], m.value.shape, m.value.dtype, **m.value.params)
 
 
+def half_of(place: int) -> int:
+    """Which of two 16-bit sums takes in a place of the depth. Each takes four places of every eight."""
+    return place // 2 % 2
+
+
+def half_sums(right: np.ndarray) -> np.ndarray:
+    """For each column, the most that the weights of one sign add up to in one such sum."""
+    padded = np.pad(right, [(0, 0)] * (right.ndim - 2) + [(0, -right.shape[-2] % 8), (0, 0)])
+    groups, total = padded.reshape(-1, 2, 2, 2, right.shape[-1]), np.result_type(right, INT16)
+    above, below = (pick(groups, 0).sum((1, 3), total) for pick in (np.maximum, np.minimum))
+    return np.maximum(above, -below).max((0, 1))
+
+
 @rule("dot", "conv", takes_measured=True)
 def multiply_small_integers(m: Match) -> Array | None:
-    """Bytes go four at a time where the processor can, and otherwise 16-bit numbers two at a time. Both are exact."""
+    """Bytes go four or eight at a time where the processor can, and otherwise 16-bit numbers two at a time.
+
+    All are exact.
+    """
     if m.value.dtype != INT32 or (right := _fixed_weights(m)) is None:
         return None
     (low, high), own = map(bounds, m.value.operands)
-    if (byte := m.machine.multiplied_bytes) and high - low < 256 and _fits(own, INT8):
+    byte = m.machine.multiplied_bytes
+    if m.machine.sums_bytes_in_halves and high - low < 256 and _fits(own, INT8):
+        largest = high if _fits((low, high), np.dtype(np.uint8)) else high - low
+        byte = "uint8" if largest * int(half_sums(_as(right, INT8)).max()) < 1 << 15 else None
+    if byte and high - low < 256 and _fits(own, INT8):
         less = 0 if _fits((low, high), np.dtype(byte)) else int(low - _range(np.dtype(byte))[0])
         if (result := _in_words(m, _as(right, INT8), np.dtype(byte), less)) is not None:
             axes = -2 if m.value.primitive == "dot" else tuple(range(right.ndim - 1))

@@ -68,15 +68,22 @@ def merge_pads(m: Match) -> Array | None:
 @rule(*(POINTWISE - {"fma"}))
 def compute_before_padding(m: Match) -> Array | None:
     """Lets the work join the producer's kernel, instead of making a pass of its own over the padded tensor."""
-    pads = [operand for operand in m.value.operands if literal(operand) is None]
+    pads = [operand for operand in m.value.operands if constant(operand) is None]
     if not pads or any(pad.primitive != "pad" or literal(pad.operands[1]) is None for pad in pads):
         return None
     if len({key((pad.params["before"], pad.operands[0].shape)) for pad in pads}) > 1:
         return None
-    parts = []
-    for index in range(2):
-        operands = [m.xp.wrap(x.operands[index]) if x in pads else np.asarray(literal(x)) for x in m.value.operands]
-        parts.append(m.xp.apply(m.value.primitive, operands, pads[0].operands[index].shape, m.value.dtype))
+    inside = pads[0].operands[0].shape
+    others = {x: array for x in m.value.operands if (array := constant(x)) is not None}
+    grown = [axis for axis, extent in enumerate(inside) if not same(extent, m.value.shape[axis])]
+    if any(array.shape[axis] > 1 for array in others.values() for axis in grown):
+        return None
+    fills = np.broadcast_arrays(*(literal(x.operands[1]) if x in pads else others[x] for x in m.value.operands))
+    fill = m.xp.apply(m.value.primitive, fills, fills[0].shape, m.value.dtype).reshape(-1)
+    if fill.tobytes() != fill[:1].tobytes() * len(fill):
+        return None
+    operands = [m.xp.wrap(x.operands[0]) if x in pads else others[x] for x in m.value.operands]
+    parts = m.xp.apply(m.value.primitive, operands, inside, m.value.dtype), fill[0, ...]
     return m.xp.apply("pad", parts, m.value.shape, m.value.dtype, **pads[0].params)
 
 

@@ -10,7 +10,7 @@ from tensorlet.compiler.ir.extents import nominal_size, same
 from tensorlet.compiler.ir.values import MOVES, POINTWISE, Scope, Value, count_uses, literal
 from tensorlet.core.sizes import is_measured
 
-ANCHORS = frozenset({"dot", "conv", "reduce"})
+ANCHORS = frozenset({"dot", "conv", "reduce", "attend"})
 """A kernel has at most one of these; the elementwise work after it is its epilogue."""
 _INLINABLE = POINTWISE | {"gather"}
 _PLACEABLE = _INLINABLE | ANCHORS | {"concat", "pad"}
@@ -107,6 +107,10 @@ def fuse(order: Sequence[Value], top: Scope, joins: bool = True) -> Fusion:
         elif name == "reduce":
             anchored.add((value, "inside"))
             uses[value.operands[0]][Use((value, "inside"), (), value.scope)] = None
+        elif name == "attend":  # only its scores may have an anchor of their own
+            anchored.add((value, 2))
+            for index, operand in enumerate(value.operands):
+                uses[operand][Use(None if index == 1 else (value, index), (), value.scope)] = None
         elif name in ("concat", "pad"):
             parts = value.operands if name == "concat" else value.operands[:1]
             for index, part in enumerate(parts):

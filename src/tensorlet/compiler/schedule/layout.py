@@ -63,7 +63,7 @@ def is_dense(levels: Levels) -> bool:
     return not levels or (len(levels) == 1 and same(levels[0][1], 1))
 
 
-def footprint(levels: Levels) -> Extent:
+def footprint(levels: Sequence[tuple[Extent, Extent]]) -> Extent:
     """How many elements are touched, counting overlapping windows more than once."""
     return math.prod(extent for extent, stride in levels if not same(stride, 0))
 

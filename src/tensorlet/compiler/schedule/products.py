@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from tensorlet.compiler.ir.extents import Extent, is_static, nominal, same
 from tensorlet.compiler.ir.values import Value
 from tensorlet.compiler.schedule import layout, tiling, weights, winograd
+from tensorlet.compiler.schedule.attention import lower_attention
 from tensorlet.compiler.schedule.layout import View, must
 from tensorlet.compiler.schedule.lowering import Lowering
 from tensorlet.compiler.schedule.terms import Product, Term, Winograd, loads, view_of
@@ -20,10 +22,13 @@ _STRANDS = 8
 
 
 def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choose_tile: Callable[..., Any]) -> None:
-    """Emits `out = term`, where the anchor in `term` is the `dot` or `conv` value given.
+    """Emits `out = term`, where the anchor in `term` is the `dot`, `conv` or `attend` value given.
 
     The tile is chosen here, as it depends on the left operand's layout and decides how the right one is packed.
     """
+    if anchor.primitive == "attend":
+        lower_attention(lowering, out, term, anchor)
+        return
     left, right = anchor.operands[:2]
     if anchor.primitive == "conv":
         if "choice" in anchor.params and _lower_winograd(lowering, out, term, anchor):
@@ -52,14 +57,15 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choo
         leaf.view = arranged(view_of(leaf))
     target = out if arranged(out) else lowering.temporary(term.dtype, anchor.size)
 
-    a = _left(lowering.memory(left), anchor, shape, depth) or must(_left(lowering.dense(left), anchor, shape, depth))
-    axes = must(layout.split(a.levels, (*shape[:2], depth)))
     machine, itemsize = lowering.machine, anchor.dtype.itemsize
+    as_left = partial(_left, anchor, shape, depth, together := machine.places_per_step(left.dtype, anchor.dtype))
+    a = as_left(lowering.memory(left)) or must(as_left(lowering.dense(left)))
+    axes = must(layout.split(a.levels, (*shape[:2], depth)))
     packed = right.primitive == "const" and is_static(shape[2], depth)
     factors = None
     if packed:  # a width that another plan has packed is worth a little time, as it saves a copy of the weights
-        together = itemsize // left.dtype.itemsize
-        recipes = {n: (anchor.primitive, shape[2], n * machine.lanes(itemsize), together) for n in range(1, 9)}
+        per_word = itemsize // left.dtype.itemsize
+        recipes = {n: (anchor.primitive, shape[2], n * machine.lanes(itemsize), per_word) for n in range(1, 9)}
         factors = {n: 0.9 if weights.is_made(right.params["array"], recipe) else 1 for n, recipe in recipes.items()}
     elif _is_large(lowering, depth, shape[2], itemsize):  # part of a panel takes another kernel to pack
         factors = {n: 1.3 if shape[2] % (n * machine.lanes(itemsize)) else 1 for n in range(1, 9)}
@@ -73,7 +79,7 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choo
         b = _right(lowering.memory(right), anchor, shape, depth) or _right(lowering.dense(right), anchor, shape, depth)
     strands = _STRANDS if anchor.primitive == "conv" and _filters_a_signal(anchor, depth) else 1
     operands = must(arranged(target)), term, a, must(b)
-    lowering.emit(Product(*operands, *shape, depth, anchor.dtype, tile, packed, strands=strands))
+    lowering.emit(Product(*operands, *shape, depth, anchor.dtype, tile, packed, strands=strands, together=together))
     if target is not out:
         lowering.loops(out, Term("load", term.dtype, view=target), anchor.size)
 
@@ -126,7 +132,7 @@ def _batched(view: View, operand: Value, anchor: Value) -> View | None:
     return layout.spread(view, operand.shape, (*anchor.shape[:-2], *operand.shape[-2:]))
 
 
-def _left(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -> View | None:
+def _left(anchor: Value, shape: tuple[Extent, ...], depth: Extent, together: int, view: View) -> View | None:
     """The left operand as [batch, rows, depth]."""
     left, right = anchor.operands[:2]
     if anchor.primitive == "dot":
@@ -142,7 +148,7 @@ def _left(view: View, anchor: Value, shape: tuple[Extent, ...], depth: Extent) -
         levels = zip(extents, (channels * channel, image, *strides, *dilations, channel))
         result = View(view.buffer, view.offset, layout.merged(list(levels)))
     axes = result and layout.split(result.levels, (*shape[:2], depth))
-    if axes and (together := anchor.dtype.itemsize // left.dtype.itemsize) > 1:
+    if axes and together > 1:
         words = layout.split(axes[2], (depth // together, together))
         return result if words and layout.is_dense(words[1]) else None
     return result if axes else None

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorlet.base.walking import post_order
 from tensorlet.compiler.ir.extents import Extent, key
-from tensorlet.compiler.schedule.layout import View, must
+from tensorlet.compiler.schedule.layout import View
 from tensorlet.compiler.schedule.winograd import Choice
 
 
@@ -105,11 +105,8 @@ class Product:
     """Whether `term` reads the memory of `out`, so that no row may be finished twice."""
     strands: int = 1
     """The steps of the depth are dealt out in turn to this many sums, which are added at the end."""
-
-    @property
-    def together(self) -> int:
-        """How many places of the depth one step takes in. They are adjacent in `a`, and in each column of `b`."""
-        return self.dtype.itemsize // must(self.a.buffer).dtype.itemsize
+    together: int = 1
+    """How many places of the depth one step takes in. They are adjacent in `a`, and word by word in `b`."""
 
     def reads(self) -> list[View]:
         return [self.a, self.b, *map(view_of, loads(self.term))]
@@ -132,6 +129,31 @@ class Winograd:
 
     def reads(self) -> list[View]:
         return [self.source, self.transformed, self.filters, self.channel_weights, *map(view_of, loads(self.term))]
+
+
+@dataclass(eq=False)
+class Attention:
+    """`out = term` over [batch, rows, width], where the anchor is `softmax(score) * factor` times `values`.
+
+    `score` and `factor` are over [batch, rows, length]. The anchor in `score` is `queries` times `keys`, over `depth`.
+    """
+
+    out: View
+    term: Term
+    score: Term
+    factor: Term | None
+    queries: View | None
+    keys: View | None
+    values: View
+    batch: Extent
+    rows: Extent
+    length: Extent
+    depth: int
+    width: int
+
+    def reads(self) -> list[View]:
+        inner = [view_of(load) for term in (self.term, self.score, self.factor) if term for load in loads(term)]
+        return [*filter(None, (self.queries, self.keys)), self.values, *inner]
 
 
 @dataclass(eq=False)

@@ -17,7 +17,7 @@ _LATENCY = 5
 _L2_BYTES_PER_CYCLE = 24
 MEMORY_BYTES_PER_CYCLE = 4
 """What one core gets from beyond its second-level cache."""
-_ROW_POINTERS = 8
+ROW_POINTERS = 8
 """How many rows can each have a general register."""
 
 
@@ -26,23 +26,23 @@ def in_line(levels: Levels, rows: int) -> bool:
     return len(levels) <= 1 or (is_static(levels[-1][0]) and levels[-1][0] % rows == 0)
 
 
-def register_tiles(machine: Machine, rows: int, vectors: int) -> list[tuple[int, int]]:
-    """The tiles, up to the size given, that leave registers for their operands."""
+def register_tiles(machine: Machine, rows: int, vectors: int, words: int = 1) -> list[tuple[int, int]]:
+    """The tiles, up to the size given, that leave registers for so many `words` of their operands."""
     return [
         (height, width)
         for height in range(1, min(rows, 16) + 1)
         for width in range(1, min(vectors, 8) + 1)
-        if height * width + (width + 1 if height > 1 else 2) + (machine.isa == "baseline") <= machine.registers
+        if height * width + words * (width + 1 if height > 1 else 2) + (machine.isa == "baseline") <= machine.registers
     ]
 
 
-def step_cycles(machine: Machine, height: int, width: int) -> float:
+def step_cycles(machine: Machine, height: int, width: int, latency: int = _LATENCY) -> float:
     """The time for a tile to take in one step of the depth."""
     products, loads = height * width, height + width
     limits = (
         products / 2,
         loads / 2,
-        _LATENCY,
+        latency,
         (products + loads + 2) / 4,
         width * machine.vector_bytes / _L2_BYTES_PER_CYCLE,
     )
@@ -64,9 +64,11 @@ def choose_tile(
     `factors`, if given, has the widths allowed, with a factor on the cost of each.
     """
     batch, count, columns = shape
-    if left is not None and left.kind == "i" and left.itemsize > 1:  # a product needs a register until it is added
-        machine = replace(machine, registers=machine.registers - 1)
     size = itemsize if left is None else left.itemsize
+    words = 2 if size == 1 and machine.sums_bytes_in_halves else 1
+    adds_apart = words > 1 or (left is not None and left == np.int16)
+    if adds_apart:  # products need registers until they are added
+        machine = replace(machine, registers=machine.registers - words)
     lanes = machine.lanes(itemsize)
     m, n, k = nominal(count), ceil_div(nominal(columns), lanes), nominal(depth) * size // itemsize
     stride = rows[-1][1] if rows else 1
@@ -74,17 +76,17 @@ def choose_tile(
 
     def cycles(tile: tuple[int, int]) -> float:
         height, width = tile
-        products, step = height * width, step_cycles(machine, height, width)
+        products, step = height * width, step_cycles(machine, height, width, 1 if adds_apart else _LATENCY)
         even = is_static(count, stride) and in_line(rows, height)
-        if not even and height > _ROW_POINTERS:
-            step += (height - _ROW_POINTERS) / 2
+        if not even and height > ROW_POINTERS:
+            step += (height - ROW_POINTERS) / 2
         if ceil_div(height, sets) > 7:  # the rows would evict each other from the first-level cache
             step *= 1.5
         tiles = nominal(batch) * ceil_div(n, width) * (ceil_div(m, height) if is_static(count) else m / height + 0.5)
         share = ceil_div(int(tiles), machine.threads) if tiles < 8 * machine.threads else tiles / machine.threads
         return share * (k * step + 2 * products + 30 + (0 if even else 6 * height))
 
-    tiles = [tile for tile in register_tiles(machine, m, n) if factors is None or tile[1] in factors]
+    tiles = [tile for tile in register_tiles(machine, m, n, words) if factors is None or tile[1] in factors]
     return min(tiles, key=lambda tile: cycles(tile) * (factors[tile[1]] if factors else 1))
 
 
