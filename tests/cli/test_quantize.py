@@ -97,23 +97,37 @@ def test_both_libraries_run_what_it_writes(cli, mixed):
     assert "and int8" in kernels or tensorlet.compiler.machine.current().isa == "neon"
 
 
-def test_inputs_that_bytes_cannot_hold_take_16_bits(cli):
-    model = tf.Module()
-    model.filters, model.w = weights(1, 1, 64, 64, inputs=64), weights(64, 32, inputs=64)
-    outlier = np.float32([100] + [0] * 63)
+@pytest.mark.parametrize("is_padded", [False, True])
+def test_channels_of_any_size_and_place_keep_their_detail(cli, is_padded):
+    model, sizes = tf.Module(), np.float32([30, 1, 1, 1] * 16)
+    filters = weights(3 if is_padded else 1, 1, 64, 64, inputs=64)
+    model.filters, model.w = (tf.Variable(w / sizes[:, None]) for w in (filters, weights(64, 32, inputs=64)))
+    outlier = np.float32([0, 0 if is_padded else 100] + [0] * 62)
 
     @tf.function(input_signature=[tf.TensorSpec([1, 2, 2, 64])])
     def call(x):
-        return {"a": tf.nn.conv2d(x + outlier, model.filters, 1, "SAME"), "b": (x + outlier) @ model.w}
+        x = x * sizes + outlier
+        return {"a": tf.nn.conv2d(x, model.filters, 1, "SAME"), "b": x @ model.w}
 
     tf.saved_model.save(model, "model", call)
-    x = RNG.normal(size=(21, 2, 2, 64)).astype(np.float32)
+    x = RNG.uniform(-1, 1, size=(41, 2, 2, 64)).astype(np.float32)
     np.save("x.npy", x[1:])
     layers = cli("quantize", "model", "--calibration", "x.npy", "-o", "small", "--json").json["layers"]
-    assert layers["int16"] + layers["weights_only"] == 2
-    want = answers(tf, "model", x=x[:1])
+    assert layers["fixed"] + layers["per_call"] == 2
+    want, spread = answers(tf, "model", x=x[:1]), answers(tf, "model", x=x[:1] * 0)
     for library in (tf, tensorlet):
-        assert all(error(got, want[key]) < 0.02 for key, got in answers(library, "small", x=x[:1]).items())
+        for key, got in answers(library, "small", x=x[:1]).items():
+            assert error(got - spread[key], want[key] - spread[key]) < 0.04
+
+
+def test_layers_give_up_bytes_to_stay_within_the_error(cli, mixed):
+    np.save("images.npy", images(64))
+    report = cli("quantize", mixed, "--calibration", "images.npy", "-o", "small", "--max-error", "0.3", "--json").json
+    assert report["layers"]["int16"] > report["layers"]["fixed"] or not tensorlet.compiler.machine.current().is_x86
+    want = answers(tf, mixed, image=images(5, 2))
+    for library in (tf, tensorlet):
+        assert all(error(x, want[key]) < 0.02 for key, x in answers(library, "small", image=images(5, 2)).items())
+    cli("quantize", mixed, "-o", "other", "--max-error", "nan").refused("--max-error")
 
 
 def test_without_calibration_only_weights_change(cli, mixed):

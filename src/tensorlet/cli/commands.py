@@ -327,6 +327,9 @@ def quantize(
         list[str] | None,
         Option("--calibration", metavar="FILE", help="Typical inputs, as --input or predict takes them. Repeatable."),
     ] = None,
+    max_error: Annotated[
+        float, Option("--max-error", metavar="PERCENT", help="How much int8 inputs may add to an output's error.")
+    ] = 5,
     columns: Columns = None,
     pixel_range: PixelRange = None,
     image_size: ImageSize = None,
@@ -348,7 +351,7 @@ def quantize(
         chosen = predict.ModelOptions(model, signature, [], tags, allowed or [], unsafe, threads, [])
         plain = Options({}, [], "jsonl", None, None, None, None, 50_000)
         options = predict.checked_options(plain, columns or [], [], None, pixel_range, image_size)
-        emit(quantize.report(chosen, calibration or [], options, output), quantize.render, as_json)
+        emit(quantize.report(chosen, calibration or [], options, output, max_error), quantize.render, as_json)
 
 
 @app.command()

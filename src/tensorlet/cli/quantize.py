@@ -9,8 +9,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from tensorlet import filesystem
 from tensorlet.base import errors
 from tensorlet.cli import calibration, inputs
@@ -66,7 +64,9 @@ def _others(model: SavedModel, chosen: str, store: ByteStore) -> tuple[dict[str,
     return kept, left_out
 
 
-def report(chosen: ModelOptions, sources: Sequence[str], options: Options, output: str) -> Report:
+def report(chosen: ModelOptions, sources: Sequence[str], options: Options, output: str, max_error: float) -> Report:
+    if not max_error >= 0:
+        raise CommandError(f"--max-error must be a percentage from 0 up, not {max_error}.")
     folder = os.path.expanduser(output)
     files = filesystem.for_path(folder)
     if files.exists(folder) and (not files.isdir(folder) or files.listdir(folder)):
@@ -76,11 +76,14 @@ def report(chosen: ModelOptions, sources: Sequence[str], options: Options, outpu
         raise CommandError(f"{path_of(model)} is a GraphDef. `tensorlet quantize` takes a SavedModel or a Keras file.")
     size = _bytes_under(parent(path_of(model)))
     with allowing(chosen.allowed):
-        found = _quantize(model, target, calibration.read(target, chosen, sources, options) if sources else [], folder)
+        data = calibration.read(target, chosen, sources, options) if sources else []
+        found = _quantize(model, target, data, folder, max_error / 100)
     return {"output": output, "bytes": [size, _bytes_under(folder)], **found}
 
 
-def _quantize(model: SavedModel, target: SignatureTarget, data: Sequence[calibration.Values], folder: str) -> Report:
+def _quantize(
+    model: SavedModel, target: SignatureTarget, data: Sequence[calibration.Values], folder: str, most: float
+) -> Report:
     floats = QuantizedSignature(target)
     if not floats.weights:
         raise CommandError(f"The signature {target.signature.name} has no large float32 weights to quantise.")
@@ -90,12 +93,11 @@ def _quantize(model: SavedModel, target: SignatureTarget, data: Sequence[calibra
     fitted, tried = batches[held_back:], batches[:held_back] or batches
 
     def error(choices: choosing.Choices) -> float:
-        return max(_errors(_plan(QuantizedSignature(target).apply(choices, store)), original, fitted[:8]))
+        return max(_errors(_plan(QuantizedSignature(target).apply(choices, store_for(choices))), original, fitted[:8]))
 
-    seen, store = choosing.watch(floats.function, floats.layers, fitted, environment), ByteStore()
-    for layer, found in seen.items():
-        store.levels(layer.weights, np.concatenate(found.rows).mean(0))
-    choices = choosing.within_bounds(choosing.candidates(seen), error)
+    seen = choosing.watch(floats.function, floats.layers, fitted, environment)
+    store_for = choosing.stores(seen)
+    store = store_for(choices := choosing.within_bounds(choosing.candidates(seen), error, most))
     result, name = QuantizedSignature(target).apply(choices, store), target.signature.name
     measured: Report = {}
     with suppress(*() if data else (CommandError, errors.InvalidArgumentError)):  # made-up inputs may not suit it
@@ -104,7 +106,7 @@ def _quantize(model: SavedModel, target: SignatureTarget, data: Sequence[calibra
         measured["seconds"] = [_seconds(each, tried[0]) for each in (original, plan)]
     others, left_out = _others(model, name, store)
     models.write({name: result, **others}, folder)
-    ways = ["int16" if x.is_wide else "fixed" if x.step else "per_call" for x in choices.values()]
+    ways = ["int16" if x.widest else "per_call" if x.by_rows else "fixed" for x in choices.values()]
     consumers = sum(len(each.consumers) for each in floats.weights)
     return {
         "signature": name,

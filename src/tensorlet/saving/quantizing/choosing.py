@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import cache, partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -14,26 +17,22 @@ from tensorlet.compiler import machine
 from tensorlet.core.context import Environment
 from tensorlet.graph.form import Function
 from tensorlet.runtime.plan.plans import Plan
-from tensorlet.saving.quantizing.layers import Layer, Scaling, fitted_scale, loss_by_rows, wide_scale
+from tensorlet.saving.quantizing import scaling
+from tensorlet.saving.quantizing.layers import Layer
+from tensorlet.saving.quantizing.rounding import scales_for
+from tensorlet.saving.quantizing.scaling import Scaling, Seen
+from tensorlet.saving.quantizing.weights import ByteStore
 
-GOOD_LOSS, MOST_LOSS = 0.015, 0.05
-"""Of one layer's input: up to the first a fixed scale will do, and past the second bytes are not tried."""
-MOST_ERROR = 0.05
-"""Of an output, beyond what the weights alone cost."""
-_SAMPLED_NUMBERS = 1 << 18
+GOOD_LOSS, MOST_LOSS = 0.02, 0.06
+"""Of one layer's result: up to the first a fixed scale will do, and past the second bytes are not tried."""
+_SAMPLED_NUMBERS = 1 << 19
+_SMALLEST_ROW = 1e-3
+_ROUNDING = 24
+"""A step squared over the error that is left of rounding weights. Plain rounding has 12."""
 
 Batches = Sequence[Sequence[np.ndarray]]
 Choices = Mapping[str, Scaling]
 """For the layers that multiply in integers, by name."""
-
-
-@dataclass
-class Seen:
-    """The range of a layer's input, and a sample of its rows."""
-
-    low: float = math.inf
-    high: float = -math.inf
-    rows: list[np.ndarray] = field(default_factory=list)
 
 
 class Candidate(NamedTuple):
@@ -45,31 +44,75 @@ class Candidate(NamedTuple):
 
 def watch(function: Function, layers: Sequence[Layer], batches: Batches, environment: Environment) -> dict[Layer, Seen]:
     plan = Plan(replace(function, outputs=[layer.node.inputs[0] for layer in layers]), environment)
-    seen, rng = {layer: Seen() for layer in layers}, np.random.default_rng(0)
+    seen: dict[Layer, Seen] = {}
     for batch in batches if layers else ():
-        for (layer, found), x in zip(seen.items(), plan.run(batch)):
+        for layer, x in zip(layers, plan.run(batch)):
             if not np.isfinite(x).all():
                 message = f"On the calibration data, the input of node {layer.node.name!r} has NaN or infinity"
                 raise errors.InvalidArgumentError(None, None, message)
-            rows = x.reshape(-1, math.prod(x.shape[-layer.summed :]))
-            if layer.is_convolution and rows.shape[1] != layer.weights.array.shape[-2]:
-                continue  # TensorFlow has no integer convolution in groups
-            found.low, found.high = float(x.min(initial=found.low)), float(x.max(initial=found.high))
-            found.rows.append(rows[rng.permutation(len(rows))[: _SAMPLED_NUMBERS // len(batches) // rows.shape[1] + 2]])
-    return {layer: found for layer, found in seen.items() if found.low <= found.high}
+            if (
+                x.size and x.shape[-layer.summed :] == layer.row_shape
+            ):  # TensorFlow has no integer convolution in groups
+                rows = x.reshape(-1, channels := math.prod(layer.row_shape))
+                seen[layer] = seen.get(layer) or Seen(channels, math.prod(x.shape[1:]) // channels)
+                seen[layer].add(rows, _SAMPLED_NUMBERS // len(batches) // channels + 2)
+    return seen
 
 
 def candidates(seen: Mapping[Layer, Seen]) -> list[Candidate]:
     """The ways for each layer that would gain, with the least loss in bytes first."""
-    here = machine.current()
-    return sorted((_best(layer, found) for layer, found in seen.items() if layer.gains(here)), key=lambda x: x.loss)
+    here, takers, found = machine.current(), defaultdict(list), []
+    for layer, its in seen.items():
+        if layer.gains(its, here):
+            takers[its.low.tobytes(), its.high.tobytes(), layer.is_convolution, layer.is_padded].append(layer)
+    for layers in takers.values():
+        its = seen[layers[0]]
+        loss, narrow = _best(layers, its, here.sums_bytes_in_halves)
+        wide = scaling.wide(its, layers[0].is_convolution, min(layer.widest for layer in layers))
+        found += [Candidate(loss, x.node.name, narrow, wide) for x in layers]
+    return sorted(found, key=lambda each: each.loss)
 
 
-def _best(layer: Layer, seen: Seen) -> Candidate:
-    scale, loss = fitted_scale(rows := np.concatenate(seen.rows), seen.low, seen.high)
-    if loss > GOOD_LOSS and not layer.is_convolution and (other := loss_by_rows(rows)) < loss:
-        scale, loss = Scaling(), other
-    return Candidate(loss, layer.node.name, scale, wide_scale(layer, seen.low, seen.high))
+def _best(layers: Sequence[Layer], seen: Seen, is_small: bool) -> tuple[float, Scaling]:
+    """For layers that take the same input. Evening its channels out makes the weights' channels less even."""
+    rows, first = seen.sample.astype(np.float64), layers[0]
+    powers = np.stack([np.square(x.matrices, dtype=np.float64).sum((0, 2)) for x in layers], 1)
+    # Each row counts alike, as a small one may be scaled up later. What all rows share says nothing.
+    sizes = np.minimum(*(np.square(x) @ powers for x in (rows, rows - seen.mean * (seen.count > 1))))
+    counts = 1 / np.maximum(sizes, sizes.mean(0) * _SMALLEST_ROW + 1e-300)
+
+    def loss(way: Scaling) -> tuple[float, Scaling]:
+        """Errors are taken to be independent, and so are the channels."""
+        steps = way.steps / way.steps.max()
+        lost = np.square(way.kept(seen.sample) - rows) @ powers
+        lost += np.outer(np.square((rows - way.centre) / steps).sum(1), [spoilt(x, steps.tobytes()) for x in layers])
+        return math.sqrt(np.mean(lost * counts)), way
+
+    @cache
+    def spoilt(layer: Layer, steps: bytes) -> float:
+        scales = scales_for(layer.matrices * np.frombuffer(steps, np.float32)[:, None], is_small)
+        return len(layer.matrices) * np.square(scales[layer.matrices.any((0, 1))], dtype=np.float64).sum() / _ROUNDING
+
+    evenings = (0, 0.5, 0.75) if all(len(layer.weights.consumers) == 1 for layer in layers) else (0,)
+    ways = [scaling.fixed(seen, first.is_padded, evening, kept) for evening in evenings for kept in (1, 0.75)]
+    best = min(map(loss, ways), key=itemgetter(0))
+    if best[0] > GOOD_LOSS and not first.is_convolution:
+        ways = [scaling.by_rows(seen, evening, seen.mean * share) for evening in evenings for share in (0, 1)]
+        best = min([best, *map(loss, ways)], key=itemgetter(0))
+    return best
+
+
+def stores(seen: Mapping[Layer, Seen]) -> Callable[[Choices], ByteStore]:
+    """Gives the weights, rounded to suit some choices. Those that are in several layers suit the first in integers."""
+    rounded = cache(lambda layer, way: layer.stored(seen[layer], way, machine.current()))
+
+    def store(choices: Choices) -> ByteStore:
+        made = ByteStore()
+        for layer in sorted(seen, key=lambda layer: layer.node.name not in choices):
+            made.put(layer.weights, partial(rounded, layer, choices.get(layer.node.name)))
+        return made
+
+    return store
 
 
 def joined(results: Batches) -> list[np.ndarray]:
@@ -90,17 +133,18 @@ def error_of(got: np.ndarray, wanted: np.ndarray) -> float:
     return math.inf if math.isnan(error) else error
 
 
-def within_bounds(found: Sequence[Candidate], error: Callable[[Choices], float]) -> Choices:
+def within_bounds(found: Sequence[Candidate], error: Callable[[Choices], float], most: float) -> Choices:
     """Gives up bytes for the layers that lose most, a third at a time, until the outputs are near enough.
 
-    Those take 16 bits, if the processor multiplies such numbers quickly.
+    Their error may be `most`, beyond what the weights alone cost. Those layers take 16 bits, if the processor
+    multiplies such numbers quickly.
     """
     narrow, bound = [each for each in found if each.loss <= MOST_LOSS], None
     wide = {each.name: each.wide for each in found} if machine.current().is_x86 else {}
     for count in dict.fromkeys(len(narrow) * thirds // 3 for thirds in (3, 2, 1, 0)) if found else ():
         choices = wide | {each.name: each.narrow for each in narrow[:count]}
-        if (cost := error(choices)) <= MOST_ERROR:
+        if (cost := error(choices)) <= most:
             return choices
-        if cost <= (bound := math.hypot(error({}), MOST_ERROR) if bound is None else bound):
+        if cost <= (bound := math.hypot(error({}), most) if bound is None else bound):
             return choices
     return {}

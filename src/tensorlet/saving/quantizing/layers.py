@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,19 +12,13 @@ from tensorlet.compiler.machine import Machine
 from tensorlet.core import dtypes
 from tensorlet.graph.form import Node, Output, new_node
 from tensorlet.graph.v1.editing import become
-from tensorlet.saving.quantizing.weights import TOP, Weights, constant, einsum_parts
+from tensorlet.saving.quantizing.rounding import TOP, rounded, scales_for
+from tensorlet.saving.quantizing.scaling import TINY, Scaling, Seen
+from tensorlet.saving.quantizing.weights import ByteStore, Stored, Weights, constant, einsum_parts
 
-_SHALLOWEST, _NARROWEST, _DEEPEST = 32, 16, 2**31 // (255 * TOP)
-_TINY = np.float32(1e-30)
-
-
-class Scaling(NamedTuple):
-    """A layer's input is `step * (level - zero)`. With no step, each row gets its own in each call."""
-
-    step: float = 0
-    zero: int = 0
-    is_wide: bool = False
-    """Whether the levels have up to 16 bits, and not 8."""
+_SMALL_IMAGE = 256
+"""On more pixels than this, Winograd's algorithm in floats beats bytes with 16-bit sums."""
+_SHALLOWEST, _NARROWEST, _DEEPEST = 16, 16, 2**31 // (255 * TOP)
 
 
 @dataclass(eq=False)
@@ -38,8 +32,27 @@ class Layer:
         """How many of the input's last axes make a row."""
         self.widest = min(2**15 - 1, (2**31 - 1) // (TOP * self.weights.array.size // self.weights.scales.size))
         """The highest level of its input for which no sum can overflow."""
+        shape, attrs = self.weights.array.shape, self.node.attrs
+        self.row_shape = shape[-2:-1] if self.is_convolution else shape[1:] if self.is_turned else shape[: self.summed]
+        self.matrices = self.weights.as_matrices(math.prod(self.row_shape))
+        self.is_padded = self.is_convolution and (len(self.matrices) > 1 or attrs["padding"] == "EXPLICIT")
 
-    def gains(self, machine: Machine) -> bool:
+    @property
+    def is_turned(self) -> bool:
+        return self.weights.axes == (-2,)
+
+    def stored(self, seen: Seen, scaling: Scaling | None, machine: Machine) -> Stored:
+        """Its weights, rounded for an input that is scaled so, or that stays in floats."""
+        steps = np.ones(len(seen.low), np.float32) if scaling is None else scaling.steps / scaling.steps.max()
+        is_small = scaling is not None and not scaling.widest and machine.sums_bytes_in_halves
+        scales = scales_for(evened := self.matrices * steps[:, None], is_small)
+        centre = scaling.centre if scaling and len(self.weights.consumers) == 1 else np.zeros_like(steps)
+        levels = rounded(evened / scales, [*seen.moments(steps, centre)], seen.count, is_small)
+        divisors = steps.reshape(*self.row_shape, *[1] * (0 if self.is_turned else len(self.weights.axes)))
+        levels, scales = self.weights.from_matrices(levels), scales.reshape(self.weights.scales.shape)
+        return Stored(levels, scales, None if (steps == 1).all() else divisors)
+
+    def gains(self, seen: Seen, machine: Machine) -> bool:
         """Whether it would be quicker in integers."""
         outputs, shape, attrs = self.weights.scales.size, self.weights.array.shape, self.node.attrs
         if outputs < _NARROWEST or not _SHALLOWEST <= math.prod(shape) // outputs <= _DEEPEST:
@@ -47,7 +60,8 @@ class Layer:
         if not self.is_convolution:
             return True
         is_winograd = shape[:2] == (3, 3) and set(attrs["strides"]) == set(attrs["dilations"]) == {1}
-        return shape[-2] >= 8 and bool(machine.multiplied_bytes or not is_winograd)
+        is_small = machine.sums_bytes_in_halves and seen.places <= _SMALL_IMAGE
+        return shape[-2] >= 8 and bool(machine.multiplied_bytes or is_small or not is_winograd)
 
 
 def _takes_rows(node: Node, weights: Weights) -> bool:
@@ -62,69 +76,53 @@ def find(all_weights: list[Weights]) -> list[Layer]:
         Layer(consumer.node, weights)
         for weights in all_weights
         for consumer in weights.consumers
-        if consumer.is_outermost and consumer.axes == weights.axes and _takes_rows(consumer.node, weights)
+        if consumer.is_plain and consumer.axes == weights.axes and _takes_rows(consumer.node, weights)
     ]
 
 
-def multiply_in_integers(layer: Layer, scale: Scaling) -> None:
-    node, scales = layer.node, layer.weights.scales
+def multiply_in_integers(layer: Layer, scaling: Scaling, store: ByteStore, shared: dict[Any, Output]) -> None:
+    """Layers that take one input alike use the same constants, from `shared`, so that it is converted once."""
+    node, (stored, weights) = layer.node, store.get(layer.weights)
 
     def add(op: str, *inputs: Any, **attrs: Any) -> Output:
         taken = [x if isinstance(x, Output) else constant(f"{node.name}/{op}/given", x) for x in inputs]
         return Output(new_node(f"{node.name}/{op}", op, taken, **attrs), 0)
 
-    x, factors = node.inputs[0], scales.reshape([scales.shape[axis] for axis in layer.weights.axes])
-    top, kind = (layer.widest, dtypes.int16) if scale.is_wide else (TOP, dtypes.int8)
-    if not scale.step:
-        largest = add("Max", add("Abs", x), np.arange(-layer.summed, 0, dtype=np.int32), keep_dims=True)
-        largest = add("Maximum", largest, _TINY)
-        levels = add("Mul", x, add("RealDiv", np.float32(top), largest))
+    def for_channels(numbers: np.ndarray) -> Output:
+        numbers = numbers[0] if (numbers == numbers[0]).all() else numbers.reshape(layer.row_shape)
+        return shared.setdefault((numbers.shape, numbers.tobytes()), constant(f"{node.name}/channels", numbers))
+
+    (low, high), result_shape = scaling.ends, [stored.scales.shape[axis] for axis in layer.weights.axes]
+    levels = add("Mul", node.inputs[0], for_channels(1 / scaling.steps))
+    levels = add("AddV2", levels, for_channels(scaling.zeros)) if scaling.zeros.any() else levels
+    if scaling.by_rows:
+        largest = add("Max", add("Abs", levels), np.arange(-layer.summed, 0, dtype=np.int32), keep_dims=True)
+        largest = add("Maximum", largest, TINY)
+        levels = add("Mul", levels, add("RealDiv", np.float32(high), largest))
     else:
-        low, high, kind = (-top, top, kind) if scale.is_wide else (0, 255, dtypes.uint8)
-        levels = add("Mul", x, np.float32(1 / scale.step))
-        levels = add("AddV2", levels, np.float32(scale.zero)) if scale.zero else levels
         levels = add("Minimum", add("Maximum", levels, np.float32(low)), np.float32(high))
+    kind = dtypes.int16 if scaling.widest else dtypes.int8 if low else dtypes.uint8
     left = add("Cast", add("Cast", add("Rint", levels), DstT=kind), DstT=dtypes.int32)
-    left = add("Sub", left, np.int32(scale.zero)) if scale.zero else left
-    factors = factors * np.float32(scale.step or 1 / top)
-    divisors = scales.ravel() if layer.weights.axes == (-1,) else scales
-    right = add("Cast", add("Rint", add("RealDiv", node.inputs[1], divisors)), DstT=dtypes.int32)
+    left = add("Sub", left, np.int32(scaling.zeros[0])) if layer.is_padded and scaling.zeros.any() else left
     attrs = {name: value for name, value in node.attrs.items() if name not in ("T", "Ta", "Tb", "Tout")}
-    sums = add(node.op.replace("V3", "V2"), left, right, **attrs)
-    result = add("Cast", sums, DstT=dtypes.float32)
-    if not scale.step:
+    sums = add(node.op.replace("V3", "V2"), left, add("Cast", weights, DstT=dtypes.int32), **attrs)
+    result, factors = add("Cast", sums, DstT=dtypes.float32), stored.scales.ravel() * np.float64(scaling.steps.max())
+    if scaling.by_rows:
         if layer.summed > 1:
             largest = add("Squeeze", largest, squeeze_dims=tuple(range(-layer.summed, -1)))
-        for _ in range(factors.ndim - 1):
+        for _ in result_shape[1:]:
             largest = add("ExpandDims", largest, np.int32(-1))
         result = add("Mul", result, largest)
-    become(node, "Mul", [result, constant(f"{node.name}/factors", factors)])
-
-
-def fitted_scale(rows: np.ndarray, low: float, high: float) -> tuple[Scaling, float]:
-    """The scale that keeps most of a sample, and the share that it loses. The range may cut off rare extremes."""
-
-    def fitted(share: float) -> tuple[float, Scaling]:
-        step = max((max(high, 0) - min(low, 0)) * share / 255, float(_TINY))
-        zero = round(-min(low, 0) * share / step)
-        kept = np.clip(np.rint(rows / step), -zero, 255 - zero) * step
-        return _loss(kept, rows), Scaling(step, zero)
-
-    loss, scale = min(map(fitted, (1.0, 0.85, 0.7, 0.55)))
-    return scale, loss
-
-
-def wide_scale(layer: Layer, low: float, high: float) -> Scaling:
-    """For a convolution it leaves room for inputs twice as large as any seen."""
-    return Scaling(2 * max(-low, high, float(_TINY)) / layer.widest if layer.is_convolution else 0, 0, True)
-
-
-def loss_by_rows(rows: np.ndarray) -> float:
-    steps = np.maximum(np.abs(rows).max(1, keepdims=True), _TINY) / TOP
-    return _loss(np.rint(rows / steps) * steps, rows)
-
-
-def _loss(kept: np.ndarray, rows: np.ndarray) -> float:
-    """Against how much the rows differ from each other, as a part that they all share says nothing."""
-    spread = (rows - rows.mean(0) if len(rows) > 1 else rows).astype(np.float64)
-    return math.sqrt(np.square(kept - rows, dtype=np.float64).sum() / max(np.square(spread).sum(), 1e-300))
+    scales = constant(
+        f"{node.name}/factors", np.float32(factors / (high if scaling.by_rows else 1)).reshape(result_shape)
+    )
+    if layer.is_padded or not (scaling.centre.any() or scaling.zeros.any()):
+        become(node, "Mul", [result, scales])
+        return
+    whole = stored.levels.T if layer.is_turned else stored.levels.reshape(layer.matrices.shape[1:])
+    offsets = scaling.centre @ layer.matrices[0] - (scaling.centre / scaling.steps + scaling.zeros) @ whole * factors
+    become(
+        node,
+        "AddV2",
+        [add("Mul", result, scales), constant(f"{node.name}/offsets", np.float32(offsets).reshape(result_shape))],
+    )

@@ -10,7 +10,7 @@ from tensorlet.base.walking import post_order
 from tensorlet.core.tensors import TensorSpec
 from tensorlet.formats import messages
 from tensorlet.graph.exporting import Names, export_graph
-from tensorlet.graph.form import Function, Graph
+from tensorlet.graph.form import Function, Graph, Output
 from tensorlet.graph.v1.editing import predecessors
 from tensorlet.saving.quantizing import layers, weights
 from tensorlet.saving.quantizing.choosing import Choices
@@ -34,9 +34,10 @@ class QuantizedSignature:
     def apply(self, choices: Choices, store: weights.ByteStore) -> QuantizedSignature:
         for each in self.weights:
             store.replace(each)
+        shared: dict[Any, Output] = {}
         for layer in self.layers:
             if layer.node.name in choices:
-                layers.multiply_in_integers(layer, choices[layer.node.name])
+                layers.multiply_in_integers(layer, choices[layer.node.name], store, shared)
         old, names = self.function, Names()
         nodes = post_order([*(source.node for source in old.inputs), *old.ends()], predecessors)
         graph = Graph({names.unique(node.name): node for node in nodes}, old.graph.library, old.graph.producer)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,10 +17,10 @@ from tensorlet.graph.pruning import in_order
 from tensorlet.graph.v1.editing import become, predecessors
 from tensorlet.ops.control.functional import CALLS, LOOPS
 from tensorlet.runtime.plan.inlining import first_argument
+from tensorlet.saving.quantizing.rounding import TOP
 from tensorlet.saving.requests import called, has_dead_tokens
 
 FEWEST_WEIGHTS = 1024
-TOP = 127
 _MOVES: dict[str, Any] = {"Reshape": np.reshape, "Transpose": np.transpose, "ExpandDims": np.expand_dims}
 _CALLERS = (*CALLS, *LOOPS, "If", "StatelessIf", "Case", "StatelessCase")
 _MATRIX_PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
@@ -32,7 +32,8 @@ class Consumer(NamedTuple):
     node: Node
     axes: tuple[int, ...]
     """Those of the weights whose places go to separate results. Negative, as the node may see another rank."""
-    is_outermost: bool
+    is_plain: bool
+    """Whether it is outside all loops and branches, and takes the weights in their own shape."""
 
 
 @dataclass(eq=False)
@@ -47,28 +48,20 @@ class Weights:
         largest = np.abs(self.array).max(others, keepdims=True)
         self.scales = np.where(largest > 1e-30, largest / np.float32(TOP), np.float32(1))
 
-    def levels(self, means: np.ndarray | None = None) -> np.ndarray:
-        """Given the mean of each input channel, they are rounded so that no result's mean moves."""
-        exact = self.array / self.scales
-        if means is None:
-            return np.rint(exact).astype(np.int8)
-        is_turned = self.axes == (-2,)
-        rows = exact if is_turned else exact.reshape(-1, self.scales.size).T
-        found = _balanced(np.ascontiguousarray(rows), np.resize(means, rows.shape[1]))
-        return np.ascontiguousarray(found if is_turned else found.T).reshape(exact.shape)
+    def as_matrices(self, channels: int) -> np.ndarray:
+        """As [taps, channels, columns], where only a convolution has several taps."""
+        return self.array.T[None] if self.axes == (-2,) else self.array.reshape(-1, channels, self.scales.size)
+
+    def from_matrices(self, matrices: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(matrices[0].T if self.axes == (-2,) else matrices.reshape(self.array.shape))
 
 
-def _balanced(rows: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Rounds some numbers the other way, those nearest to a tie first, until each row's errors cancel on `means`."""
-    nearest = np.rint(rows)
-    errors = nearest - rows
-    excess = (errors @ means)[:, None]
-    helps = (errors * means * excess > 0) & (np.abs(errors) > 0.25)
-    order = np.argsort(np.where(helps, -np.abs(errors), 0), 1)
-    gains = np.take_along_axis(helps * np.abs(means), order, 1)
-    turned = np.zeros_like(helps)
-    np.put_along_axis(turned, order, (gains > 0) & (gains.cumsum(1) - gains / 2 < np.abs(excess)), 1)
-    return (nearest - turned * np.sign(errors)).astype(np.int8)
+class Stored(NamedTuple):
+    """Weights as `levels * scales / divisors`. The scales go with the results' channels, the divisors the inputs'."""
+
+    levels: np.ndarray
+    scales: np.ndarray
+    divisors: np.ndarray | None = None
 
 
 def einsum_parts(node: Node) -> tuple[str, str] | None:
@@ -107,7 +100,7 @@ class _UseFinder:
         for node, port in self._uses[function][source]:
             if (axes := _axes(node, port)) is not None:
                 if axes == (-1,) or not is_reshaped:
-                    yield Consumer(node, axes, function is self._top)
+                    yield Consumer(node, axes, function is self._top and not is_reshaped)
             elif node.op in ("Identity", "IdentityN", "StopGradient"):
                 yield from self.consumers(function, Output(node, port), last, is_reshaped)
             elif port == 0 and _keeps_last_axis(node, last):
@@ -154,17 +147,26 @@ class ByteStore:
     """The constants that hold a model's weights, which its signatures share."""
 
     def __init__(self) -> None:
-        self._made: dict[Any, tuple[Output, np.ndarray]] = {}
+        self._made: dict[Any, tuple[Stored, Output, np.ndarray]] = {}
         """Each keeps its floats, and so their address."""
 
-    def levels(self, weights: Weights, means: np.ndarray | None = None) -> Output:
+    def put(self, weights: Weights, make: Callable[[], Stored]) -> tuple[Stored, Output]:
+        """The first form that is put stays."""
         array = weights.array
         if (key := (array.ctypes.data, array.shape, array.strides, weights.axes)) not in self._made:
-            self._made[key] = constant(f"{weights.node.name}/levels", weights.levels(means)), array
-        return self._made[key][0]
+            self._made[key] = (stored := make()), constant(f"{weights.node.name}/levels", stored.levels), array
+        return self._made[key][:2]
+
+    def get(self, weights: Weights) -> tuple[Stored, Output]:
+        return self.put(
+            weights, lambda: Stored(np.rint(weights.array / weights.scales).astype(np.int8), weights.scales)
+        )
 
     def replace(self, weights: Weights) -> None:
         """Its node goes on giving floats."""
-        name = weights.node.name
-        floats = Output(new_node(f"{name}/widened", "Cast", [self.levels(weights)], DstT=dtypes.float32), 0)
-        become(weights.node, "Mul", [floats, constant(f"{name}/scales", weights.scales)])
+        (stored, levels), name = self.get(weights), weights.node.name
+        floats = Output(new_node(f"{name}/widened", "Cast", [levels], DstT=dtypes.float32), 0)
+        if stored.divisors is not None:
+            divisors = constant(f"{name}/divisors", stored.divisors)
+            floats = Output(new_node(f"{name}/evened", "RealDiv", [floats, divisors]), 0)
+        become(weights.node, "Mul", [floats, constant(f"{name}/scales", stored.scales)])
