@@ -34,10 +34,10 @@ _WIDTHS = {1: 1.2, 2: 1, 3: 1.02, 4: 1.02}
 
 
 def generate(attention: Attention, machine: Machine) -> Kernel:
-    return _Blocks(attention, machine).generate()
+    return _Queries(attention, machine).generate()
 
 
-class _Blocks:
+class _Queries:
     """The scratch memory has lines, each with a number for every query: the queries, the sums, a block's scores,
     and the factor by which that block shrinks the sums.
     """

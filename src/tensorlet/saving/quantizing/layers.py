@@ -14,7 +14,7 @@ from tensorlet.graph.form import Node, Output, new_node
 from tensorlet.graph.v1.editing import become
 from tensorlet.saving.quantizing.rounding import TOP, rounded, scales_for
 from tensorlet.saving.quantizing.scaling import TINY, Scaling, Seen
-from tensorlet.saving.quantizing.weights import ByteStore, Stored, Weights, constant, einsum_parts
+from tensorlet.saving.quantizing.weights import ByteStore, Rounded, Weights, constant, einsum_parts
 
 _SMALL_IMAGE = 256
 """On more pixels than this, Winograd's algorithm in floats beats bytes with 16-bit sums."""
@@ -41,7 +41,7 @@ class Layer:
     def is_turned(self) -> bool:
         return self.weights.axes == (-2,)
 
-    def stored(self, seen: Seen, scaling: Scaling | None, machine: Machine) -> Stored:
+    def stored(self, seen: Seen, scaling: Scaling | None, machine: Machine) -> Rounded:
         """Its weights, rounded for an input that is scaled so, or that stays in floats."""
         steps = np.ones(len(seen.low), np.float32) if scaling is None else scaling.steps / scaling.steps.max()
         is_small = scaling is not None and not scaling.widest and machine.sums_bytes_in_halves
@@ -50,7 +50,7 @@ class Layer:
         levels = rounded(evened / scales, [*seen.moments(steps, centre)], seen.count, is_small)
         divisors = steps.reshape(*self.row_shape, *[1] * (0 if self.is_turned else len(self.weights.axes)))
         levels, scales = self.weights.from_matrices(levels), scales.reshape(self.weights.scales.shape)
-        return Stored(levels, scales, None if (steps == 1).all() else divisors)
+        return Rounded(levels, scales, None if (steps == 1).all() else divisors)
 
     def gains(self, seen: Seen, machine: Machine) -> bool:
         """Whether it would be quicker in integers."""

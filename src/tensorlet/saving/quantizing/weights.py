@@ -56,7 +56,7 @@ class Weights:
         return np.ascontiguousarray(matrices[0].T if self.axes == (-2,) else matrices.reshape(self.array.shape))
 
 
-class Stored(NamedTuple):
+class Rounded(NamedTuple):
     """Weights as `levels * scales / divisors`. The scales go with the results' channels, the divisors the inputs'."""
 
     levels: np.ndarray
@@ -147,19 +147,19 @@ class ByteStore:
     """The constants that hold a model's weights, which its signatures share."""
 
     def __init__(self) -> None:
-        self._made: dict[Any, tuple[Stored, Output, np.ndarray]] = {}
+        self._made: dict[Any, tuple[Rounded, Output, np.ndarray]] = {}
         """Each keeps its floats, and so their address."""
 
-    def put(self, weights: Weights, make: Callable[[], Stored]) -> tuple[Stored, Output]:
+    def put(self, weights: Weights, make: Callable[[], Rounded]) -> tuple[Rounded, Output]:
         """The first form that is put stays."""
         array = weights.array
         if (key := (array.ctypes.data, array.shape, array.strides, weights.axes)) not in self._made:
             self._made[key] = (stored := make()), constant(f"{weights.node.name}/levels", stored.levels), array
         return self._made[key][:2]
 
-    def get(self, weights: Weights) -> tuple[Stored, Output]:
+    def get(self, weights: Weights) -> tuple[Rounded, Output]:
         return self.put(
-            weights, lambda: Stored(np.rint(weights.array / weights.scales).astype(np.int8), weights.scales)
+            weights, lambda: Rounded(np.rint(weights.array / weights.scales).astype(np.int8), weights.scales)
         )
 
     def replace(self, weights: Weights) -> None:
