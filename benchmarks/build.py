@@ -12,7 +12,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from benchmarks.cases import BASIC_PITCH, CASES, LONGEST, Case, read_arrays, write_arrays
+from benchmarks import engines, trained
+from benchmarks.cases import BASIC_PITCH, CASES, LONGEST, Case, answers_to, read_arrays, write_arrays
 from benchmarks.models import RECIPES, Recipe
 from benchmarks.weights import enliven
 
@@ -31,9 +32,16 @@ def export(recipe: Recipe, path: Path, fixed_batch: int | None = None) -> None:
     archive.write_out(str(path), verbose=False)
 
 
-def chord(rng: np.random.Generator) -> np.ndarray:
-    """Two seconds of an A major chord in light noise, as Basic Pitch takes it."""
-    seconds = np.arange(43844) / 22050
+def export_case(case: Case, path: Path, fixed_batch: int | None = None) -> None:
+    if case.is_trained:
+        trained.export(case.model, path, fixed_batch)
+    else:
+        export(RECIPES[case.model], path, fixed_batch)
+
+
+def chord(rng: np.random.Generator, semitones: int = 0) -> np.ndarray:
+    """Two seconds of a major chord in light noise, so far above A, as Basic Pitch takes it."""
+    seconds = np.arange(43844) / 22050 * 2 ** (semitones / 12)
     wave = sum(0.2 * np.sin(2 * np.pi * hertz * seconds) for hertz in (220.0, 277.18, 329.63))
     return (wave + rng.normal(0, 0.02, seconds.shape)).astype(np.float32).reshape(1, -1, 1)
 
@@ -54,16 +62,31 @@ def build(case: Case, work: Path) -> None:
         path.symlink_to(BASIC_PITCH, target_is_directory=True)
         inputs = {"input_2": chord(np.random.default_rng(0))}
     else:
-        recipe = RECIPES[case.same_model_as or case.name]
         if case.same_model_as:
             path.symlink_to(Path("..", case.same_model_as, "saved_model"), target_is_directory=True)
         else:
-            export(recipe, path)
-        inputs = {"x": recipe.sample(np.random.default_rng(1), case.batch)}
+            export_case(case, path)
+        rng = np.random.default_rng(1)
+        inputs = trained.timed_inputs(case) if case.is_trained else {"x": RECIPES[case.model].sample(rng, case.batch)}
     write_arrays(folder / "inputs.npz", inputs)
     model = tf.saved_model.load(str(path))
     expected = answers(case, model.signatures["serving_default"], read_arrays(folder / "inputs.npz"))
     write_arrays(folder / "expected.npz", expected)
+
+
+def write_samples(folder: Path, target: Path) -> None:
+    """Writes the rows to calibrate on, other rows to test on, and TensorFlow's answers to those."""
+    case, rng = CASES[folder.name], np.random.default_rng(2)
+    if case.is_trained:
+        calibration, test = trained.samples(case)
+    elif case.name == "basic_pitch":
+        parts = range(-16, 16), range(-14, 16, 4)
+        calibration, test = ({"input_2": np.concatenate([chord(rng, n) for n in part])} for part in parts)
+    else:
+        calibration, test = ({"x": RECIPES[case.model].sample(rng, count)} for count in (32, max(8, case.batch)))
+    write_arrays(folder / "test.npz", test)
+    write_arrays(folder / "test_answers.npz", answers_to(engines.tensorflow(folder / "saved_model", 0), case, test))
+    write_arrays(target, calibration)
 
 
 if __name__ == "__main__":

@@ -4,9 +4,8 @@ from html import escape
 
 from benchmarks import report
 from benchmarks.cases import CASES
-from benchmarks.engines import ENGINES
 
-COLUMNS, PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH, ROW_HEIGHT, MARGIN = 3, 300, 98, 130, 18, 16
+COLUMNS, PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH, ROW_HEIGHT, MARGIN = 3, 330, 128, 130, 18, 16
 OURS, THEIRS = "#d9480f", "#868e96"
 
 
@@ -17,12 +16,12 @@ def text(x: float, y: float, content: str, style: str = "") -> str:
 def panel(model: report.Record, left: int, top: int) -> list[str]:
     times = report.latencies(model)
     shapes = [text(left, top, CASES[model["name"]].title, 'font-weight="bold" font-size="13"')]
-    for row, engine in enumerate(report.engines_in([model]), 1):
+    for row, (engine, title) in enumerate(report.engines_in([model]).items(), 1):
         y = top + row * ROW_HEIGHT
         width = round(BAR_WIDTH * min(times.values()) / times[engine], 1) if engine in times else 0
         colour = OURS if engine == "tensorlet" else THEIRS
         shapes += [
-            text(left, y, ENGINES[engine].title),
+            text(left, y, title),
             f'<rect x="{left + LABEL_WIDTH}" y="{y - 11}" width="{width}" height="13" fill="{colour}"/>',
             text(left + LABEL_WIDTH + width + 4, y, report.cell(model, engine, "seconds", report.duration)),
         ]

@@ -1,14 +1,16 @@
 """Makes one file of a case's folder from the others: `python -m benchmarks.convert FOLDER FILE`.
 
 The peers start from `fixed`, the same model exported with a fixed batch size, which lets their converters fold the
-shape arithmetic and recognise more patterns. Weights stay float32.
+shape arithmetic and recognise more patterns. The models of sentences keep their open shapes.
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from benchmarks import quantise
 from benchmarks.cases import CASES, read_arrays
 
 
@@ -23,19 +25,24 @@ def gelu_with_erf(x: Any, approximate: bool = False) -> Any:
 def export_fixed(folder: Path, target: Path) -> None:
     import tensorflow as tf
 
-    from benchmarks.build import export
-    from benchmarks.models import RECIPES
+    from benchmarks.build import export_case
 
     def unmarked_function(*arguments: Any, function: Any = tf.function, **options: Any) -> Any:
         return function(*arguments, **options | {"jit_compile": None})
 
     case = CASES[folder.name]
-    if recipe := RECIPES.get(case.same_model_as or case.name):
+    if case.name != "basic_pitch":
         # Keras wraps grouped convolutions in functions marked for XLA, which converters cannot see into.
         with mock.patch.object(tf.nn, "gelu", gelu_with_erf), mock.patch.object(tf, "function", unmarked_function):
-            export(recipe, target, case.batch)
+            export_case(case, target, case.batch)
     else:  # Somebody else's SavedModel: only the converters can fix its shapes.
         target.symlink_to("saved_model", target_is_directory=True)
+
+
+def input_shapes(folder: Path) -> dict[str, list[int]]:
+    """An open extent is -1."""
+    inputs, is_open = read_arrays(folder / "inputs.npz"), CASES[folder.name].has_open_shapes
+    return {name: [-1 if is_open else n for n in array.shape] for name, array in inputs.items()}
 
 
 def fixed_shape_function(folder: Path) -> tuple[Any, list[Any], Any]:
@@ -45,7 +52,8 @@ def fixed_shape_function(folder: Path) -> tuple[Any, list[Any], Any]:
     model = tf.saved_model.load(str(folder / "fixed"))
     signature = model.signatures["serving_default"]
     inputs = read_arrays(folder / "inputs.npz")
-    specs = [tf.TensorSpec(array.shape, array.dtype, name) for name, array in inputs.items()]
+    shapes = {name: [None if n < 0 else n for n in shape] for name, shape in input_shapes(folder).items()}
+    specs = [tf.TensorSpec(shapes[name], array.dtype, name) for name, array in inputs.items()]
     return tf.function(lambda *values: signature(**dict(zip(inputs, values))), autograph=False), specs, model
 
 
@@ -67,7 +75,8 @@ def to_onnx(folder: Path, target: Path) -> None:
     )
 
 
-def to_litert(folder: Path, target: Path) -> None:
+def to_litert(folder: Path, target: Path, scales: str | None = None) -> None:
+    """In int8, the activations' `scales` are "static" or "dynamic"."""
     import tensorflow as tf
 
     if (folder / "fixed").is_symlink():
@@ -75,14 +84,24 @@ def to_litert(folder: Path, target: Path) -> None:
         converter = tf.lite.TFLiteConverter.from_concrete_functions([function.get_concrete_function(*specs)], model)
     else:
         converter = tf.lite.TFLiteConverter.from_saved_model(str(folder / "fixed"), signature_keys=["serving_default"])
+    if scales:
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    if scales == "static":
+        converter.representative_dataset = lambda: iter(quantise.calibration_batches(folder))
     target.write_bytes(converter.convert())
 
 
 def to_openvino(source: Path, target: Path) -> None:
     import openvino
 
-    shapes = {name: list(array.shape) for name, array in read_arrays(source.parent / "inputs.npz").items()}
-    openvino.save_model(openvino.convert_model(str(source), input=shapes), target, compress_to_fp16=False)
+    model = openvino.convert_model(str(source), input=input_shapes(source.parent))
+    openvino.save_model(model, target, compress_to_fp16=False)
+
+
+def write_samples(folder: Path, target: Path) -> None:
+    from benchmarks import build
+
+    build.write_samples(folder, target)
 
 
 def write_count(folder: Path, target: Path) -> None:
@@ -98,6 +117,13 @@ MAKERS = {
     "direct.xml": lambda folder, target: to_openvino(folder / "fixed", target),
     "from_onnx.xml": lambda folder, target: to_openvino(folder / "model.onnx", target),
     "multiply_adds.txt": write_count,
+    "calibration.npz": write_samples,
+    "int8_saved_model": quantise.for_tensorlet,
+    "int8.xml": quantise.for_openvino,
+    "int8_static.onnx": partial(quantise.for_onnxruntime, is_static=True),
+    "int8_dynamic.onnx": partial(quantise.for_onnxruntime, is_static=False),
+    "int8_static.tflite": partial(to_litert, scales="static"),
+    "int8_dynamic.tflite": partial(to_litert, scales="dynamic"),
 }
 
 if __name__ == "__main__":

@@ -4,12 +4,13 @@ An engine's library is imported only when it loads, so that a worker's time and 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+from benchmarks.cases import Arrays
 
-Arrays = dict[str, np.ndarray]
 Call = Callable[[Arrays], Arrays]
 
 
@@ -19,6 +20,20 @@ def tensorlet(path: Path, threads: int) -> Call:
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     signature = tf.saved_model.load(str(path)).signatures["serving_default"]
     return lambda inputs: {name: value.numpy() for name, value in signature(**inputs).items()}
+
+
+def tensorlet_in_bfloat16(path: Path, threads: int) -> Call:
+    """Without bfloat16 products, the tests' stand-in for that instruction gives the answers, though not the time."""
+    import tensorlet as tf
+    from tensorlet.compiler import machine
+
+    if not machine.current().multiplies_bfloat16:
+        from tensorlet.compiler.llvm import dots
+        from tests.compiler.test_narrow_products import stand_in
+
+        machine.Machine.multiplies_bfloat16, dots.instruction = True, stand_in
+    tf.config.set_precision("bfloat16")
+    return tensorlet(path, threads)
 
 
 def tensorflow(path: Path, threads: int, xla: bool = False) -> Call:
@@ -50,12 +65,15 @@ def onnxruntime(path: Path, threads: int) -> Call:
     return lambda inputs: dict(zip(names, session.run(names, inputs)))
 
 
-def openvino(path: Path, threads: int) -> Call:
+def openvino(path: Path, threads: int, floats: str | None = "f32") -> Call:
+    """With no type for `floats`, it gets no settings at all."""
     import openvino as ov
 
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
-    model = ov.Core().compile_model(str(path), "CPU", settings)
+    settings = {"INFERENCE_PRECISION_HINT": floats, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    model = ov.Core().compile_model(str(path), "CPU", settings if floats else {})
     request = model.create_infer_request()
+    if model.inputs[0].get_partial_shape().is_dynamic:
+        return lambda inputs: {"y": request.infer(inputs, share_inputs=True, share_outputs=True)[0]}
     # With fixed shapes the request keeps its buffers, and filling them costs less than passing arrays to infer().
     (source,) = (request.get_tensor(port).data for port in model.inputs)
     results = {name: request.get_tensor(port) for port in model.outputs for name in port.get_names()}
@@ -73,6 +91,8 @@ def litert(path: Path, threads: int) -> Call:
 
     interpreter = Interpreter(str(path), num_threads=threads)  # XNNPACK is its default delegate.
     runner = interpreter.get_signature_runner()
+    if len(runner.get_input_details()) > 1:  # Open shapes, which the runner sets.
+        return lambda inputs, run=runner: run(**inputs)
     (source,) = (details["index"] for details in runner.get_input_details().values())
     results = {name: details["index"] for name, details in runner.get_output_details().items()}
     del runner  # Calling by tensor index costs less than calling through the runner.
@@ -93,13 +113,41 @@ class Engine:
     load: Callable[[Path, int], Call]
     files: tuple[str, ...] = ("saved_model",)
     """The files that it can run. Where there are several, each is timed and the fastest one counts."""
+    is_peer: bool = True
+    """Whether it counts towards the fastest peer. Others may be at another precision."""
+    is_exact: bool = True
+    """Whether it computes in float32, and so must give TensorFlow's answers."""
 
 
 ENGINES = {
     "tensorlet": Engine("Tensorlet", "tensorlet", tensorlet),
     "tensorflow": Engine("TensorFlow", "tensorflow", tensorflow),
-    "xla": Engine("TensorFlow XLA", "tensorflow", lambda path, threads: tensorflow(path, threads, xla=True)),
+    "xla": Engine("TensorFlow XLA", "tensorflow", partial(tensorflow, xla=True)),
     "onnxruntime": Engine("ONNX Runtime", "onnxruntime", onnxruntime, ("model.onnx",)),
     "openvino": Engine("OpenVINO", "openvino", openvino, ("direct.xml", "from_onnx.xml")),
     "litert": Engine("LiteRT", "ai-edge-litert", litert, ("model.tflite",)),
+}
+
+
+def narrow(engine: str, **changes: Any) -> Engine:
+    return replace(ENGINES[engine], is_exact=False, **changes)
+
+
+DEFAULT_OPENVINO = partial(openvino, floats=None)
+ENGINES["openvino_default"] = narrow("openvino", title="OpenVINO as installed", load=DEFAULT_OPENVINO, is_peer=False)
+FOR_COMPARISON = {"tensorlet_float32": replace(ENGINES["tensorlet"], title="Tensorlet, float32", is_peer=False)}
+AT_PRECISION = {
+    "float32": ENGINES,
+    "bfloat16": {
+        "tensorlet": narrow("tensorlet", load=tensorlet_in_bfloat16),
+        "openvino": narrow("openvino", load=partial(openvino, floats="bf16")),
+        **FOR_COMPARISON,
+    },
+    "int8": {
+        "tensorlet": narrow("tensorlet", files=("int8_saved_model",)),
+        "onnxruntime": narrow("onnxruntime", files=("int8_static.onnx", "int8_dynamic.onnx")),
+        "openvino": narrow("openvino", load=DEFAULT_OPENVINO, files=("int8.xml",)),
+        "litert": narrow("litert", files=("int8_static.tflite", "int8_dynamic.tflite")),
+        **FOR_COMPARISON,
+    },
 }

@@ -52,6 +52,20 @@ def encoder(tokens: int | None, width: int = 384, heads: int = 12, depth: int = 
     return keras.Model(first, x)
 
 
+def mixer(width: int = 512, depth: int = 8, patches: int = 196) -> Any:
+    """MLP-Mixer S/16: dense layers across the patches of an image, and across each patch's channels, in turn."""
+
+    def perceptron(x: Any, hidden: int) -> Any:
+        return layers.Dense(x.shape[-1])(layers.Dense(hidden, activation="gelu")(x))
+
+    first = keras.Input((224, 224, 3))
+    x = layers.Reshape((patches, width))(layers.Conv2D(width, 16, strides=16)(first))
+    for _ in range(depth):
+        x = x + layers.Permute((2, 1))(perceptron(layers.Permute((2, 1))(layers.LayerNormalization()(x)), width // 2))
+        x = x + perceptron(layers.LayerNormalization()(x), 4 * width)
+    return keras.Model(first, layers.Dense(1000)(layers.GlobalAveragePooling1D()(layers.LayerNormalization()(x))))
+
+
 def audio_conv1d() -> Any:
     """A classifier of one second of raw 16 kHz audio: a wide strided filter bank, then dilated residual stages."""
 
@@ -146,6 +160,10 @@ RECIPES = {
     "encoder": Recipe(partial(encoder, 128), normal(128, 384)),
     "densenet121": Recipe(application("DenseNet121"), normal(224, 224, 3)),
     "convnext_tiny": Recipe(application("ConvNeXtTiny"), pixels),
+    "efficientnet_b0": Recipe(application("EfficientNetB0"), pixels),
+    "inception_v3": Recipe(application("InceptionV3"), normal(299, 299, 3)),
+    "xception": Recipe(application("Xception"), normal(299, 299, 3)),
+    "mixer": Recipe(mixer, normal(224, 224, 3)),
     "audio_conv1d": Recipe(audio_conv1d, normal(16000, 1)),
     "text": Recipe(text, sentences),
     "example": Recipe(example, examples, parse=parse_examples),

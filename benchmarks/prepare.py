@@ -10,7 +10,18 @@ from benchmarks.cases import CASES, Case
 
 ROOT = Path(__file__).resolve().parents[1]
 QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "ORT_DISABLE_TELEMETRY": "1", "KERAS_BACKEND": "tensorflow"}
-SOURCES = {"model.onnx": "fixed", "model.tflite": "fixed", "direct.xml": "fixed", "from_onnx.xml": "model.onnx"}
+SOURCES = {
+    "model.onnx": ["fixed"],
+    "model.tflite": ["fixed"],
+    "direct.xml": ["fixed"],
+    "from_onnx.xml": ["model.onnx"],
+    "int8_saved_model": ["calibration.npz"],
+    "int8.xml": ["calibration.npz"],
+    "int8_static.onnx": ["calibration.npz", "model.onnx"],
+    "int8_dynamic.onnx": ["calibration.npz", "model.onnx"],
+    "int8_static.tflite": ["calibration.npz", "fixed"],
+    "int8_dynamic.tflite": ["fixed"],
+}
 
 
 def last_error(log: Path) -> str:
@@ -37,14 +48,30 @@ def build(case: Case, work: Path) -> None:
         sys.exit(f"Could not build {case.name}: {last_error(work / 'build.log')} (see {work / 'build.log'})")
 
 
+def path_of(folder: Path, file: str) -> Path:
+    """Cases with one model share those files of it that do not depend on the batch size."""
+    case = CASES[folder.name]
+    is_shared = file == "int8_saved_model" or (case.has_open_shapes and file != "multiply_adds.txt")
+    return folder.with_name(case.model) / file if is_shared else folder / file
+
+
+def forget(folder: Path, file: str) -> None:
+    for suffix in ("done", "failed"):
+        Path(f"{path_of(folder, file)}.{suffix}").unlink(missing_ok=True)
+
+
 def convert(folder: Path, file: str) -> str | None:
     """Makes one of a case's files, unless that was tried before. Returns why it cannot be made, or None."""
+    folder = path_of(folder, file).parent
     done, failed, log = (folder / f"{file}.{suffix}" for suffix in ("done", "failed", "log"))
     if file == "saved_model" or done.exists():
         return None
     if not failed.exists():
-        if file in SOURCES and (reason := convert(folder, SOURCES[file])):
-            return reason
+        for source in SOURCES.get(file, []):
+            if reason := convert(folder, source):
+                return reason
+        if file == "int8.xml" and all(reasons := [convert(folder, each) for each in ("direct.xml", "from_onnx.xml")]):
+            return reasons[0]
         print(f"{folder.name}: making {file}", file=sys.stderr)
         target = folder / file
         if target.is_symlink():

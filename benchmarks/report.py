@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks.cases import CALLS_PER_LENGTH, CASES, GROUPS, LONGEST
-from benchmarks.engines import ENGINES
+from benchmarks.cases import CALLS_PER_LENGTH, CASES, GROUPS, LARGE, LONGEST
+from benchmarks.engines import AT_PRECISION
 
 Record = dict[str, Any]
 ABSENT = "-"
@@ -27,12 +27,13 @@ def speedups(model: Record) -> dict[str, float]:
     """How many times faster Tensorlet is than each peer, the faster TensorFlow and the fastest peer."""
     times = latencies(model)
     ours = times.pop("tensorlet", None)
-    if ours is None or not times:
+    if ours is None:
         return {}
     ratios = {engine: seconds / ours for engine, seconds in times.items()}
+    peers = [ratio for engine, ratio in ratios.items() if AT_PRECISION[model["precision"]][engine].is_peer]
     if tensorflows := [ratios[engine] for engine in ("tensorflow", "xla") if engine in ratios]:
         ratios["faster_tensorflow"] = min(tensorflows)
-    return ratios | {"fastest_peer": min(ratios.values())}
+    return ratios | ({"fastest_peer": min(peers)} if peers else {})
 
 
 def geometric_means(models: list[Record]) -> dict[str, float]:
@@ -81,15 +82,18 @@ def cell(model: Record, engine: str, key: str, show: Callable[[float], str]) -> 
     return ABSENT if best is None else best["failure"] or show(best[key])
 
 
-def engines_in(models: list[Record]) -> list[str]:
+def engines_in(models: list[Record]) -> dict[str, str]:
+    """With their titles."""
     present = {result["engine"] for model in models for result in model["results"]}
-    return [engine for engine in ENGINES if engine in present]
+    return {name: engine.title for name, engine in AT_PRECISION[models[0]["precision"]].items() if name in present}
 
 
 def latency_table(models: list[Record]) -> str:
     engines = engines_in(models)
     columns = {"faster_tensorflow": "vs faster TensorFlow", "fastest_peer": "vs fastest peer"}
-    if set(engines) <= {"tensorlet", "tensorflow"}:
+    if "tensorflow" not in engines and "xla" not in engines:
+        del columns["faster_tensorflow"]
+    elif set(engines) <= {"tensorlet", "tensorflow"}:
         columns = {"tensorflow": "vs TensorFlow"}
     rows = []
     for model in models:
@@ -102,20 +106,48 @@ def latency_table(models: list[Record]) -> str:
         rows.append([title, count(model["multiply_adds"]), *cells.values(), *(ratio(ratios.get(c)) for c in columns)])
     if len(models) > 1 and (means := geometric_means(models)):
         rows.append(["Speed-up, geometric mean", "", *(ratio(means.get(key)) for key in [*engines, *columns])])
-    return table(["Model", "Multiply-adds", *(ENGINES[engine].title for engine in engines), *columns.values()], rows)
+    return table(["Model", "Multiply-adds", *engines.values(), *columns.values()], rows)
 
 
 def cache_table(models: list[Record], key: str, show: Callable[[float], str]) -> str:
     """A table of a figure that Tensorlet has twice: with an empty cache and with a warm one."""
     columns = {}
-    for engine in engines_in(models):
+    for engine, title in engines_in(models).items():
         if engine == "tensorlet":
             columns["Tensorlet, empty cache"] = (engine, f"empty_cache_{key}")
             columns["Tensorlet, warm cache"] = (engine, key)
         else:
-            columns[ENGINES[engine].title] = (engine, key)
+            columns[title] = (engine, key)
     rows = [[CASES[m["name"]].title, *(cell(m, *column, show) for column in columns.values())] for m in models]
     return table(["Model", *columns], rows)
+
+
+def error_table(models: list[Record]) -> str:
+    engines = engines_in(models)
+    rows = [[CASES[m["name"]].title, *(cell(m, e, "error", "{:.1e}".format) for e in engines)] for m in models]
+    return table(["Model", *engines.values()], rows)
+
+
+def quality_table(models: list[Record], is_timed: bool) -> str:
+    """A row for each route of each narrow engine."""
+    shown = {
+        "error": "error {:.2%}",
+        "labels_kept": "{:.1%} of labels",
+        "least_cosine": "least cosine {:.4f}",
+        "tokens_until_first_change": "the first {:.1f} tokens stay",
+    }
+    rows = [
+        [
+            CASES[model["name"]].title,
+            f"{engines_in([model])[result['engine']]} (`{result['file']}`)",
+            duration(result["seconds"]) if is_timed else ABSENT,
+            ", ".join(shown[key].format(value) for key, value in result["quality"].items()),
+        ]
+        for model in models
+        for result in model["results"]
+        if result["quality"]
+    ]
+    return table(["Model", "Route", "Time", "Against float32"], rows)
 
 
 def open_length_table(model: Record) -> str:
@@ -126,13 +158,13 @@ def open_length_table(model: Record) -> str:
         else:
             resident = best["bytes_every_100_calls"]
             figures = [duration(best["seconds"]), *map(megabytes, (resident[0], resident[-1], best["peak_bytes"]))]
-        rows.append([ENGINES[engine].title, *figures])
+        rows.append([engines_in([model])[engine], *figures])
     return table(["Engine", "Total time", "Memory after 100 calls", "At the end", "Peak"], rows)
 
 
 def failures(models: list[Record]) -> list[str]:
     return [
-        f"- {CASES[model['name']].title}, {ENGINES[result['engine']].title} (`{result['file']}`): "
+        f"- {CASES[model['name']].title}, {engines_in([model])[result['engine']]} (`{result['file']}`): "
         f"{result['failure']}: `{result['detail'].replace('`', '')}`"
         for model in models
         for result in model["results"]
@@ -141,7 +173,7 @@ def failures(models: list[Record]) -> list[str]:
 
 
 def conditions(run: Record) -> str:
-    return f"{run['cpu']}, {run['threads']} of {run['cores']} cores, float32"
+    return f"{run['cpu']}, {run['threads']} of {run['cores']} cores, {run['precision']}"
 
 
 def markdown(run: Record) -> str:
@@ -149,9 +181,20 @@ def markdown(run: Record) -> str:
     parts = [f"{conditions(run)}, median of {run['rounds']} rounds. {versions}."]
     groups = by_group(run["models"])
     open_length = groups.pop("open", [])
-    for group, models in groups.items():
+    if not run["is_timed"]:
+        parts += ["This processor has no bfloat16 products. Plain code stood in for them, so nothing was timed."]
+    for group, models in groups.items() if run["is_timed"] else []:
         parts += [f"### Latency: {GROUPS[group].lower()}", latency_table(models)]
-    if timed := [model for models in groups.values() for model in models]:
+    timed = [model for models in groups.values() for model in models]
+    large = [m for m in timed if m["name"] in LARGE and CASES[m["name"]].converts and "fastest_peer" in speedups(m)]
+    if len(large) > 1 and run["is_timed"]:
+        ratios = [speedups(model)["fastest_peer"] for model in large]
+        summary = f"at least {ratio(min(ratios))}, and {ratio(statistics.geometric_mean(ratios))} on the geometric mean"
+        parts += [f"Against the fastest peer on each of {len(large)} large models: {summary}."]
+    if run["precision"] != "float32":
+        parts += ["### Answers on the test rows", quality_table(timed, run["is_timed"])]
+    elif timed:
+        parts += ["### Largest error, as a share of the largest output", error_table(timed)]
         parts += ["### Process start to first answer", cache_table(timed, "first_answer_seconds", duration)]
         parts += ["### Peak memory", cache_table(timed, "peak_bytes", megabytes)]
     for model in open_length:

@@ -16,9 +16,11 @@ from typing import Any
 
 from benchmarks import prepare
 from benchmarks.cases import TOLERANCE, Case
-from benchmarks.engines import ENGINES
+from benchmarks.engines import AT_PRECISION
 
 PATIENCE_SECONDS = 900
+USELESS_ERROR = 1.0
+"""A narrow model with this error on the test rows does no better than a constant."""
 ENVIRONMENT = os.environ | prepare.QUIET | {"PYTHONDONTWRITEBYTECODE": ""}
 
 
@@ -27,6 +29,7 @@ class Settings:
     threads: int
     rounds: int
     turn_seconds: float
+    precision: str
 
 
 @dataclass
@@ -38,6 +41,7 @@ class Result:
     failure: str | None = None
     detail: str | None = None
     error: float | None = None
+    quality: dict[str, float] | None = None
     seconds: float | None = None
     rounds: list[float] = field(default_factory=list)
     first_answer_seconds: float | None = None
@@ -50,10 +54,12 @@ class Result:
 class Worker:
     """A worker process, whose replies go into a `Result`."""
 
-    def __init__(self, result: Result, folder: Path, threads: int, cache: str) -> None:
-        self.result = result
+    def __init__(self, result: Result, folder: Path, settings: Settings, cache: str) -> None:
+        self.result, threads = result, settings.threads
+        self.is_exact = AT_PRECISION[settings.precision][result.engine].is_exact
         self.log = folder / f"{result.engine}.{result.file}.log"
-        command = [sys.executable, "-m", "benchmarks.worker", result.engine, str(folder / result.file), str(threads)]
+        arguments = result.engine, settings.precision, folder, prepare.path_of(folder, result.file), threads
+        command = [sys.executable, "-m", "benchmarks.worker", *map(str, arguments)]
         environment = ENVIRONMENT | {"TENSORLET_CACHE_DIR": cache, "OMP_NUM_THREADS": str(threads)}
         # Pinning is the only limit that every engine's helper threads obey.
         cores = sorted(os.sched_getaffinity(0))[:threads]
@@ -80,7 +86,7 @@ class Worker:
             reply = json.loads(line)
             result.error = max(result.error or 0.0, min(reply["error"], sys.float_info.max))
             result.peak_bytes = reply["peak_bytes"]
-            if result.error < TOLERANCE:
+            if result.error < (TOLERANCE if self.is_exact else sys.float_info.max):
                 return reply
             result.failure, result.detail = "wrong", f"its error is {reply['error']:.2g} of the largest output"
         else:
@@ -92,11 +98,20 @@ class Worker:
         reply = self.reply()
         return reply and reply["answered"] - self.started
 
-    def turn(self, seconds: float) -> None:
+    def ask(self, line: object) -> dict[str, Any] | None:
         self.process.send_signal(signal.SIGCONT)
         with contextlib.suppress(BrokenPipeError):
-            self.process.stdin.write(f"{seconds}\n".encode())
-        if reply := self.reply():
+            self.process.stdin.write(f"{line}\n".encode())
+        return self.reply()
+
+    def test(self) -> None:
+        if reply := self.ask("test"):
+            self.result.quality = reply["quality"]
+            if (error := reply["quality"].get("error", 0)) >= USELESS_ERROR:
+                self.result.failure, self.result.detail = "wrong", f"its error on the test rows is {error:.0%}"
+
+    def turn(self, seconds: float) -> None:
+        if reply := self.ask(seconds):
             self.result.rounds.append(reply["seconds"])
             self.result.seconds = statistics.median(self.result.rounds)
 
@@ -117,9 +132,9 @@ def read_through(path: Path) -> None:
             file.read_bytes()
 
 
-def warm_imports(engines: list[str]) -> None:
+def warm_imports(engines: list[str], precision: str = "float32") -> None:
     """Has Python write each engine's bytecode, which some installers leave to the first start."""
-    packages = dict.fromkeys(ENGINES[engine].package.replace("-", "_") for engine in engines)
+    packages = dict.fromkeys(AT_PRECISION[precision][engine].package.replace("-", "_") for engine in engines)
     for package in packages:
         code = f"import numpy, {package}"
         if package != "tensorflow":  # The others import their modules as they need them.
@@ -127,14 +142,17 @@ def warm_imports(engines: list[str]) -> None:
         subprocess.run([sys.executable, "-c", code], env=ENVIRONMENT, capture_output=True)
 
 
-def contenders(case: Case, folder: Path, engines: list[str]) -> list[Result]:
+def contenders(case: Case, folder: Path, engines: list[str], precision: str) -> list[Result]:
     """An empty result for each engine and route that takes part, converting the model where that is needed."""
+    if precision != "float32" and (reason := prepare.convert(folder, "calibration.npz")):
+        sys.exit(f"Could not make the samples of {case.name}: {reason}")
     results = []
     for engine in engines:
-        if case.converts or engine in ("tensorlet", "tensorflow"):
-            for file in ENGINES[engine].files:
-                reason = prepare.convert(folder, file)
-                results.append(Result(engine, file, reason and "no conversion", reason))
+        if case.converts or engine.startswith("tensor"):
+            for file in AT_PRECISION[precision][engine].files:
+                if "dynamic" not in file or case.has_attention:  # as the peers' manuals advise
+                    reason = prepare.convert(folder, file)
+                    results.append(Result(engine, file, reason and "no conversion", reason))
     return results
 
 
@@ -144,8 +162,8 @@ def measure(case: Case, folder: Path, results: list[Result], settings: Settings)
         cache = stack.enter_context(tempfile.TemporaryDirectory(prefix="tensorlet-benchmark-"))
 
         def start(result: Result) -> Worker:
-            read_through(folder / result.file)
-            worker = Worker(result, folder, settings.threads, cache)
+            read_through(prepare.path_of(folder, result.file))
+            worker = Worker(result, folder, settings, cache)
             stack.callback(worker.kill)
             return worker
 
@@ -159,7 +177,7 @@ def measure(case: Case, folder: Path, results: list[Result], settings: Settings)
                     result.seconds, result.bytes_every_100_calls = reply["seconds"], reply["bytes_every_100_calls"]
                 continue
             result.first_answer_seconds = worker.first_answer()
-            if result.engine == "tensorlet" and not result.failure:
+            if (result.engine, settings.precision) == ("tensorlet", "float32") and not result.failure:
                 result.empty_cache_first_answer_seconds = result.first_answer_seconds
                 result.empty_cache_peak_bytes = result.peak_bytes
                 worker.finish()
@@ -172,3 +190,6 @@ def measure(case: Case, folder: Path, results: list[Result], settings: Settings)
                 if not worker.result.failure:
                     worker.turn(settings.turn_seconds)
             workers = workers[1:] + workers[:1]
+        for worker in workers:
+            if settings.precision != "float32" and not worker.is_exact and not worker.result.failure:
+                worker.test()

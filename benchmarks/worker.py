@@ -1,6 +1,7 @@
-"""One engine with one model: `python -m benchmarks.worker ENGINE FILE THREADS`.
+"""One engine with one model: `python -m benchmarks.worker ENGINE PRECISION FOLDER FILE THREADS`.
 
-It answers once, reports, and then takes one timed turn for each line on its standard input.
+It answers once, reports, and then takes one timed turn for each number of seconds on its standard input. For the line
+"test" it answers the test rows.
 """
 
 import json
@@ -12,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.cases import CALLS_PER_LENGTH, CASES, LONGEST, read_arrays, relative_error
-from benchmarks.engines import ENGINES, Arrays, Call
+from benchmarks.cases import CALLS_PER_LENGTH, CASES, LONGEST, Arrays, answers_to, quality, read_arrays, relative_error
+from benchmarks.engines import AT_PRECISION, Call
 
 WARM_UP_SHARE = 0.25
 
@@ -52,27 +53,37 @@ def open_length_run(call: Call, tokens: np.ndarray, expected: np.ndarray) -> dic
     return {"seconds": total, "error": error, "bytes_every_100_calls": resident}
 
 
-def main(engine: str, path: Path, threads: int) -> None:
+def main(engine: str, precision: str, folder: Path, path: Path, threads: int) -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # What the engine prints goes to the log.
 
     def reply(**fields: Any) -> None:
         print(json.dumps(fields | memory()), file=replies)
 
-    folder = path.parent
-    inputs = read_arrays(folder / "inputs.npz")
-    call = ENGINES[engine].load(path, threads)
-    if CASES[folder.name].group == "open":
+    case, inputs = CASES[folder.name], read_arrays(folder / "inputs.npz")
+    call = AT_PRECISION[precision][engine].load(path, threads)
+    if case.group == "open":
         reply(**open_length_run(call, inputs["x"], read_arrays(folder / "expected.npz")["y"]))
         return
-    outputs = call(inputs)
+    # Other shapes come first, so that no engine is timed on code that it made for the one shape that it had seen.
+    others = [(2, 9), (3, 11)] if case.has_open_shapes else []
+    calls = [*({name: np.ones(shape, np.int32) for name in inputs} for shape in others), inputs]
+    outputs = call(calls[0])
     answered = time.monotonic()
+    for later in calls[1:]:
+        outputs = call(later)
     expected = read_arrays(folder / "expected.npz")
     reply(answered=answered, error=relative_error(outputs, expected))
     for line in sys.stdin:
-        seconds, outputs = turn(call, inputs, float(line))
-        reply(seconds=seconds, error=relative_error(outputs, expected))
+        if line == "test\n":
+            rows, answers = inputs, expected  # If another case has the same model, it has the test rows too.
+            if not case.same_model_as:
+                rows, answers = read_arrays(folder / "test.npz"), read_arrays(folder / "test_answers.npz")
+            reply(quality=quality(case, answers_to(call, case, rows), answers), error=0.0)
+        else:
+            seconds, outputs = turn(call, inputs, float(line))
+            reply(seconds=seconds, error=relative_error(outputs, expected))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))
+    main(*sys.argv[1:3], *map(Path, sys.argv[3:5]), int(sys.argv[5]))

@@ -76,7 +76,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cliffs")
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables)}; by default all")
     parser.add_argument("--work", type=Path, default=Path("build/benchmarks"), help="where built models are kept")
-    parser.add_argument("--models", default=",".join(CASES), help="names, with commas between them")
+    usual = [name for name, case in CASES.items() if not case.is_trained]
+    parser.add_argument("--models", default=",".join(usual), help="names, with commas between them")
     options = parser.parse_args()
     work, names = options.work.resolve(), options.models.split(",")
     work.mkdir(parents=True, exist_ok=True)
