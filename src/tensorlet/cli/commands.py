@@ -424,6 +424,7 @@ def predict(
     allowed: AllowedPaths = None,
     unsafe: Unsafe = False,
     threads: Threads = 0,
+    precision: Precision = None,
     as_json: Json = False,
 ) -> None:
     """Run a model on every row of some files, here or on a cluster."""
@@ -436,7 +437,7 @@ def predict(
             raise CommandError("The TLS options are for --scheduler, which is not given.")
         scheduler = None if address is None else Scheduler(address, ca_file, cert, tls_key, timeout)
         chosen = predict.ModelOptions(
-            model, signature, fetches or [], tags, allowed or [], unsafe, threads, selected or []
+            model, signature, fetches or [], tags, allowed or [], unsafe, threads, selected or [], precision
         )
         given = Options(
             {},

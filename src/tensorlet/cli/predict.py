@@ -17,11 +17,12 @@ from typing import Any
 import numpy as np
 
 from tensorlet import filesystem
+from tensorlet.base import settings
 from tensorlet.cli import inputs, targets
 from tensorlet.cli.batch import digests, driver, single_file, sources
 from tensorlet.cli.batch.cluster import Scheduler
 from tensorlet.cli.batch.folder import REJECTS
-from tensorlet.cli.batch.job import BatchJob, Model, Options
+from tensorlet.cli.batch.job import BatchJob, JobError, Model, Options
 from tensorlet.cli.batch.readers import READERS
 from tensorlet.cli.batch.writers import FORMATS
 from tensorlet.cli.terminal import CommandError, Report, line, listing, time_text
@@ -41,12 +42,15 @@ class ModelOptions:
     unsafe: bool
     threads: int
     selected: Sequence[str]
+    precision: str | None = None
     constants: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False)
     constants_digest: str | None = None
 
     def open(self) -> tuple[targets.Model, targets.Target]:
         with allowing(self.allowed):
-            opened = targets.open_model(self.path, self.tags, None, self.unsafe, False, self.threads)
+            opened = targets.open_model(
+                self.path, self.tags, None, self.unsafe, False, self.threads, None, self.precision
+            )
         return opened, targets.choose(opened, self.signature, self.fetches)
 
     def with_constants(self, target: targets.Target, options: Sequence[str]) -> ModelOptions:
@@ -68,6 +72,9 @@ class ModelOptions:
         return Model(target.needed_inputs(self.constants), outputs, call, *examined)
 
     def __call__(self) -> Model:
+        if self.precision not in (None, settings.precision):  # It holds for a process, which may have other jobs.
+            advice = f"Start the workers with TENSORLET_PRECISION={self.precision}, or give the job their --precision."
+            raise JobError(f"The job is in {self.precision}, but a worker computes in {settings.precision}. {advice}")
         return self.model(*self.open())
 
 
@@ -192,13 +199,14 @@ def report(
     allowed = [sources.absolute(path) for path in chosen.allowed]
     chosen = replace(chosen, path=sources.absolute(chosen.path), allowed=allowed, threads=threads)
     opened, target = chosen.open()
-    chosen = chosen.with_constants(target, constants)
+    chosen = replace(chosen.with_constants(target, constants), precision=settings.precision)
     repeated = {
         "signature": target.signature.name if isinstance(target, targets.SignatureTarget) else None,
         "fetch": chosen.fetches,
         "tags": chosen.tags,
         "select": chosen.selected,
         "input": chosen.constants_digest,
+        "precision": None if settings.precision == "float32" else settings.precision,
     }
     model = chosen.model(opened, target)
     job = BatchJob(chosen, model.digest, options, folder, batch_size, rejects, overwrite)

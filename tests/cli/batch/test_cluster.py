@@ -7,12 +7,14 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import trustme
 
+from tensorlet.base import settings
 from tests.absences import needs_posix
 from tests.cli.batch.test_formats import Y, write
 from tests.clusters import Cluster
@@ -102,6 +104,8 @@ def test_workers_name_bad_rows_and_keep_the_model(predict, cluster):
     write("a.tfrecord"), write("b.parquet")
     Path("c.jsonl").write_text('{"x": [1, 2, 3]}\n{"x": [1]}\n')
     arguments = "a.tfrecord", "b.parquet", "c.jsonl", "--shard-rows", 4, "--scheduler", cluster.address
+    with mock.patch.dict(vars(settings), precision="float32"):
+        predict(*arguments, "--precision", "bfloat16", output="narrow").refused("TENSORLET_PRECISION=bfloat16")
     predict(*arguments).refused("c.jsonl, row 2 (line 2)")
     loaded = cluster.client.run(loaded_models)
     done = predict(*arguments, "--on-error", "reject")

@@ -127,6 +127,14 @@ def test_scalar_inputs_take_a_row_at_a_time(predict):
     assert predict("a.jsonl", "-s", "one").column("words") == [["a", "b"], ["c"]]
 
 
+def test_a_job_keeps_its_precision(predict):
+    np.save("x.npy", X[:3])
+    job = "x.npy", "-s", "scaled", "-i", "scale=2", "--select", "y"
+    predict(*job, "--precision", "int8").refused("float32 or bfloat16")
+    assert predict(*job, "--precision", "bfloat16").column("y") == (X[:3] * 2).tolist()
+    predict(*job, "--precision", "float32").refused("different job", "--precision was 'bfloat16'")
+
+
 def test_constant_inputs_and_outputs_that_are_not_rows(predict):
     np.save("x.npy", X[:3])
     predict("x.npy", "-s", "scaled").refused("'scale' has no batch axis", "--input")
