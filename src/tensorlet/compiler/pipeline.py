@@ -16,7 +16,17 @@ from tensorlet.compiler.ir.values import in_order
 from tensorlet.compiler.llvm import code, sizing
 from tensorlet.compiler.llvm.assembly import Assembler
 from tensorlet.compiler.machine import Machine
-from tensorlet.compiler.passes import attention, canonical, layers, narrowing, strings, subsampling, tidying, transposes
+from tensorlet.compiler.passes import (
+    attention,
+    canonical,
+    layers,
+    levels,
+    narrowing,
+    strings,
+    subsampling,
+    tidying,
+    transposes,
+)
 from tensorlet.compiler.passes.rewrites import rewrite
 from tensorlet.compiler.running.program import Program
 from tensorlet.compiler.schedule import bands, fusion, interleaving, overwriting, products, tiling, winograd
@@ -50,9 +60,11 @@ RULES = (
 )
 LAST_RULES = (
     attention.attend_in_blocks,
+    levels.multiply_levels,
     narrowing.multiply_small_integers,
     narrowing.multiply_in_bfloat16,
     narrowing.keep_weights_narrow,
+    levels.keep_groups_narrow,
 )
 NEEDED = ("spell_out_convolution", "spell_out_product")
 """No kernel takes what these rules replace, so they are never turned off."""
