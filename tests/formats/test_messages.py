@@ -9,6 +9,7 @@ from google.protobuf import descriptor_pool, text_format
 from tensorflow.compiler.xla import xla_data_pb2
 from tensorflow.core.framework import reader_base_pb2  # noqa: F401 - these add their messages to the default pool
 from tensorflow.core.protobuf import composite_tensor_variant_pb2, snapshot_pb2, tensor_bundle_pb2  # noqa: F401
+from tensorflow.core.util.quantization import uniform_quant_ops_attr_pb2  # noqa: F401
 
 from tensorlet import errors
 from tensorlet.formats import messages

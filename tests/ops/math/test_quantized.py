@@ -87,4 +87,23 @@ def _(g):
     yield rejects(**operands(g, x, 1.0, 1.0))
 
 
+@record("QuantizedBatchNormWithGlobalNormalization")
+def _(g):
+    statistics = [
+        part for ends in [(-1.0, 2.0), (0.5, 3.0), (-0.5, 0.5), (0.0, 2.0)] for part in (levels(g, (5,)), *ends)
+    ]
+    for scales in False, True:
+        attrs = {"out_type": tf.qint32, "variance_epsilon": 0.001, "scale_after_normalization": scales}
+        yield case(**operands(g, levels(g, (2, 3, 4, 5)), -3.0, 6.0, *statistics, **attrs))
+    yield rejects(**operands(g, levels(g, (2, 3, 4, 6)), -3.0, 6.0, *statistics, **attrs))
+
+
+@record("QuantizedResizeBilinear")
+def _(g):
+    ways = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
+    for size, channels, attrs in product([[11, 19], [3, 2], [5, 7]], [1, 3, 4], ways):
+        yield case(**operands(g, levels(g, (2, 5, 7, channels)), size, -1.0, 2.0, **attrs))
+    yield rejects(**operands(g, levels(g, (2, 5, 7, 3)), [0, 3], -1.0, 2.0))
+
+
 test_op = suite(__name__)

@@ -13,7 +13,8 @@ from tensorlet.core import dtypes, registry
 from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, identity_of, invalid
 from tensorlet.core.registry import ShapeContext, ShapeRule, op
 from tensorlet.ops.array.shaping import reshape
-from tensorlet.ops.checks import require_rank, scalar_int
+from tensorlet.ops.checks import require_rank, require_shape, scalar_int
+from tensorlet.ops.image.resizing import Grid, resized_shape, target_size
 from tensorlet.ops.linalg.matmul import matmul, matmul_shape
 from tensorlet.ops.math.elementwise import truncated_quotient
 from tensorlet.ops.math.quantization import (
@@ -28,7 +29,7 @@ from tensorlet.ops.math.quantization import (
 )
 from tensorlet.ops.nn.activations import bias_add
 from tensorlet.ops.nn.convolution import convolution
-from tensorlet.ops.nn.windows import Ints, Window, spatial
+from tensorlet.ops.nn.windows import Ints, Window, along, spatial
 from tensorlet.ops.rules import broadcast_partial, like_input
 
 INT32, UINT8 = np.dtype(np.int32), np.dtype(np.uint8)
@@ -55,23 +56,23 @@ def _shaped_as(name: str) -> ShapeRule:
 _broadcasting = with_range(lambda c: broadcast_partial(*c.shapes[:2]))
 
 
+def distances(xp: Arrays, x: Array, zero: Array, dtype: np.dtype) -> Array:
+    if xp.is_native:  # which shows the compiler that they are short
+        xp.check(abs(zero) <= _FARTHEST_ZERO, ValueError)
+        zero = xp.clip(zero, -_FARTHEST_ZERO, _FARTHEST_ZERO)
+    return xp.cast(x, dtype) - xp.cast(zero, dtype)
+
+
 def _factors(xp: Arrays, a: Array, b: Array, bounds: Sequence[Array], dtype: np.dtype) -> tuple[Array, Array, list]:
     """Both operands as distances from the level of zero, and the range of a product of those in 32 bits."""
     low_a, high_a, low_b, high_b = scalars(xp, *bounds)
-
-    def distances(x: Array, low: Array, high: Array) -> Array:
-        zero = level_of(xp, 0.0, low, high, x.dtype)
-        if xp.is_native:  # which shows the compiler that the distances are short
-            xp.check(abs(zero) <= _FARTHEST_ZERO, ValueError)
-            zero = xp.clip(zero, -_FARTHEST_ZERO, _FARTHEST_ZERO)
-        return xp.cast(x, dtype) - xp.cast(zero, dtype)
-
-    a, b = distances(a, low_a, high_a), distances(b, low_b, high_b)
+    a = distances(xp, a, level_of(xp, 0.0, low_a, high_a, a.dtype), dtype)
+    b = distances(xp, b, level_of(xp, 0.0, low_b, high_b, b.dtype), dtype)
     step = ((high_a - low_a) / 255) * ((high_b - low_b) / 255)
     return a, b, [step * -(2.0**31), step * 2.0**31]
 
 
-def _summing_type(xp: Arrays) -> np.dtype:
+def summing_type(xp: Arrays) -> np.dtype:
     """Sums of products of levels are exact in float64 too, and NumPy has fast kernels only for that."""
     return INT32 if xp.is_native else FLOAT64
 
@@ -84,13 +85,13 @@ def multiply(xp: Arrays, a: Array, b: Array, *bounds: Array) -> list[Array]:
 
 @op("QuantizedMatMul", shape=with_range(matmul_shape), limits=_widening("T1", "T2", "Toutput"))
 def matrix_product(xp: Arrays, a: Array, b: Array, *bounds: Array, transpose_a: bool, transpose_b: bool) -> list[Array]:
-    a, b, product_range = _factors(xp, a, b, bounds, _summing_type(xp))
+    a, b, product_range = _factors(xp, a, b, bounds, summing_type(xp))
     return [xp.cast(matmul(xp, a, b, transpose_a=transpose_a, transpose_b=transpose_b), INT64), *product_range]
 
 
 @op("QuantizedConv2D", shape=_shaped_as("Conv2D"), limits=_widening("Tinput", "Tfilter", "out_type"))
 def convolve(xp: Arrays, x: Array, filters: Array, *bounds: Array, strides: Ints, padding: str) -> list[Array]:
-    x, filters, product_range = _factors(xp, x, filters, bounds, _summing_type(xp))
+    x, filters, product_range = _factors(xp, x, filters, bounds, summing_type(xp))
     result = convolution(
         xp, x, filters, op_name="Conv2D", strides=strides, padding=padding, data_format="NHWC", dilations=(1, 1, 1, 1)
     )
@@ -192,3 +193,40 @@ def instance_norm(
         low, high = xp.reduce("min", normal), xp.reduce("max", normal)
     high = xp.where(high - low < min_separation, low + min_separation, high)
     return [encode(xp, normal, low, high, UINT8), low, high]
+
+
+@op(
+    "QuantizedBatchNormWithGlobalNormalization",
+    shape=with_range(like_input),
+    limits={"Tinput": (dtypes.quint8,), "out_type": (dtypes.qint32,)},
+)
+def batch_norm(xp: Arrays, *operands: Array, variance_epsilon: float, scale_after_normalization: bool) -> list[Array]:
+    """Each of the input, mean, variance, beta and gamma is followed by its range."""
+    require_rank(operands[0], 4)
+    for levels in operands[3::3]:
+        require_shape(levels, operands[0].shape[3:], "each of m, v, beta and gamma")
+    x, mean, variance, beta, gamma = (
+        value_of(xp, operands[n], *scalars(xp, *operands[n + 1 : n + 3])) for n in range(0, 15, 3)
+    )
+    scale = 1 / xp.sqrt(variance + variance_epsilon) * (gamma if scale_after_normalization else 1)
+    bounds = [xp.scalar(end, FLOAT32) for end in (-(2.0**20), 2.0**20)]
+    x, scale, offset, one = (clamped_level_of(xp, y, *bounds, INT32) for y in (x, scale, beta - mean * scale, 1.0))
+    return [truncated_quotient(xp, x * scale, one) + offset, *bounds]
+
+
+@op("QuantizedResizeBilinear", shape=with_range(resized_shape), limits={"T": (dtypes.quint8,)})
+def resize(
+    xp: Arrays, x: Array, size: Array, *bounds: Array, align_corners: bool, half_pixel_centers: bool
+) -> list[Array]:
+    """In fixed point, with 7 bits of fraction."""
+    extents, grid = target_size(xp, x, size), Grid(align_corners, half_pixel_centers)
+    top, bottom, down = grid.neighbours(xp, x.shape[1], extents[0])
+    left, right, across = grid.neighbours(xp, x.shape[2], extents[1])
+
+    def stretched(rows: Array) -> Array:
+        first, second = (xp.cast(xp.gather(xp.gather(x, rows, 1), columns, 2), INT32) for columns in (left, right))
+        return first * 128 + (second - first) * along(xp.cast(across * 128, INT32), 2, 4)
+
+    upper, lower = stretched(top), stretched(bottom)
+    rise = truncated_quotient(xp, lower - upper, xp.scalar(128, INT32))
+    return [xp.shift_right(upper + rise * along(xp.cast(down * 128, INT32), 1, 4) + 64, 7), *scalars(xp, *bounds)]

@@ -11,12 +11,12 @@ from tensorlet.formats import messages
 from tensorlet.ops.checks import require_shape
 
 
-def parsed(kind: str, dimension_numbers: str) -> Any:
-    """The attr `dimension_numbers` of a Convolution, Dot, Gather or Scatter."""
+def parsed(name: str, dimension_numbers: str) -> Any:
+    """The attr `dimension_numbers` as the message `name`."""
     try:
-        return getattr(messages, f"{kind}DimensionNumbers").FromString(as_bytes(dimension_numbers))
+        return getattr(messages, name).FromString(as_bytes(dimension_numbers))
     except messages.DecodeError:
-        raise invalid(f"its attr dimension_numbers is not a serialized {kind}DimensionNumbers") from None
+        raise invalid(f"its attr dimension_numbers is not a serialized {name}") from None
 
 
 def others(axes: Sequence[int], rank: int, name: str) -> list[int]:

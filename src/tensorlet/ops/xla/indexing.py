@@ -77,7 +77,7 @@ def _destinations(order: Sequence[int], kept: Sequence[int], offsets: Sequence[i
 
 @op("XlaGather", shape=unknown)
 def gather(xp: Arrays, x: Array, indices: Array, slice_sizes: Array, *, dimension_numbers: str) -> Array:
-    axes, sizes = parsed("Gather", dimension_numbers), per_axis(xp, slice_sizes, x.ndim, "slice_sizes")
+    axes, sizes = parsed("GatherDimensionNumbers", dimension_numbers), per_axis(xp, slice_sizes, x.ndim, "slice_sizes")
     batching = list(zip(axes.operand_batching_dims, axes.start_indices_batching_dims, strict=True))
     counts, starts = _starts(xp, indices, axes.index_vector_dim, axes.start_index_map, batching)
     kept = others([*axes.collapsed_slice_dims, *axes.operand_batching_dims], x.ndim, "the collapsed dimensions")
@@ -91,7 +91,7 @@ def gather(xp: Arrays, x: Array, indices: Array, slice_sizes: Array, *, dimensio
 def scatter(
     xp: Arrays, x: Array, indices: Array, updates: Array, *, update_computation: Callee, dimension_numbers: str
 ) -> Array:
-    axes = parsed("Scatter", dimension_numbers)
+    axes = parsed("ScatterDimensionNumbers", dimension_numbers)
     batching = list(zip(axes.input_batching_dims, axes.scatter_indices_batching_dims, strict=True))
     counts, starts = _starts(xp, indices, axes.index_vector_dim, axes.scatter_dims_to_operand_dims, batching)
     kept = others([*axes.inserted_window_dims, *axes.input_batching_dims], x.ndim, "the inserted dimensions")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -34,14 +35,23 @@ def convolution(
     rhs_dilation: Array, feature_group_count: Array, *, dimension_numbers: str, batch_group_count: int = 1,
     preferred_element_type: DType | None = None,
 ) -> Array:  # fmt: skip
-    axes = parsed("Convolution", dimension_numbers)
+    axes = parsed("ConvolutionDimensionNumbers", dimension_numbers)
     x, filters = _for_result(xp, x, filters, preferred_element_type)
-    x = xp.transpose(x, [axes.input_batch_dimension, *axes.input_spatial_dimensions, axes.input_feature_dimension])
-    features = axes.kernel_input_feature_dimension, axes.kernel_output_feature_dimension
-    filters, rank = xp.transpose(filters, [*axes.kernel_spatial_dimensions, *features]), x.ndim - 2
+    rank = len(axes.input_spatial_dimensions)
     strides, edges = per_axis(xp, window_strides, rank, "window_strides"), edges_of(xp, padding, rank)
     steps, gaps = per_axis(xp, lhs_dilation, rank, "lhs_dilation"), per_axis(xp, rhs_dilation, rank, "rhs_dilation")
     groups = scalar_int(xp, feature_group_count, "feature_group_count")
+    return convolve_along(xp, x, filters, axes, strides, edges, steps, gaps, groups, batch_group_count)
+
+
+def convolve_along(
+    xp: Arrays, x: Array, filters: Array, axes: Any, strides: Sequence[int], edges: Sequence[tuple[int, int]],
+    steps: Sequence[int], gaps: Sequence[int], groups: int, batch_group_count: int,
+) -> Array:  # fmt: skip
+    """`axes` are dimension numbers. `steps` dilate the input, and `gaps` the filters."""
+    x = xp.transpose(x, [axes.input_batch_dimension, *axes.input_spatial_dimensions, axes.input_feature_dimension])
+    features = axes.kernel_input_feature_dimension, axes.kernel_output_feature_dimension
+    filters = xp.transpose(filters, [*axes.kernel_spatial_dimensions, *features])
     if x.shape[-1] != groups * filters.shape[-2] or batch_group_count < 1 or min(groups, batch_group_count) != 1:
         counts = f"{groups} feature group(s) and {batch_group_count} batch group(s)"
         raise invalid(f"filters of shape {list(filters.shape)} do not fit {x.shape[-1]} channels, in {counts}")
@@ -73,7 +83,7 @@ def _transposed(
 def dot(
     xp: Arrays, a: Array, b: Array, *, dimension_numbers: str, preferred_element_type: DType | None = None
 ) -> Array:
-    axes = parsed("Dot", dimension_numbers)
+    axes = parsed("DotDimensionNumbers", dimension_numbers)
     a, b = _for_result(xp, a, b, preferred_element_type)
     left_batch, left_summed = axes.lhs_batch_dimensions, axes.lhs_contracting_dimensions
     right_batch, right_summed = axes.rhs_batch_dimensions, axes.rhs_contracting_dimensions
