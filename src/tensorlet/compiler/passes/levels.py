@@ -74,7 +74,7 @@ def _span(value: Value, depth: int = 0) -> tuple[float, float]:
     return -math.inf, math.inf
 
 
-class _Grid(NamedTuple):
+class _Multiples(NamedTuple):
     step: float
     low: int
     high: int
@@ -84,7 +84,7 @@ def _is_moved(value: Value) -> bool:
     return value.primitive in MOVES or (value.primitive == "pad" and literal(value.operands[1]) == 0)
 
 
-def _grid(value: Value, depth: int = 0) -> _Grid | None:
+def _grid(value: Value, depth: int = 0) -> _Multiples | None:
     """What a value is made of, if that is whole numbers of a byte's range times a constant."""
     is_largest = value.primitive == "reduce" and value.params["kind"] == "max" and nominal_size(value.operands[0].shape)
     if depth < _LOOK_BACK and (_is_moved(value) or is_largest):
@@ -95,10 +95,10 @@ def _grid(value: Value, depth: int = 0) -> _Grid | None:
         return None
     low, high = _span(value.operands[0])
     low, high = min(low, 0), max(high, 0)
-    return _Grid(float(step), int(low), int(high)) if high - low <= _MOST_LEVEL else None
+    return _Multiples(float(step), int(low), int(high)) if high - low <= _MOST_LEVEL else None
 
 
-def _integers(m: Match, value: Value, grid: _Grid) -> Array:
+def _integers(m: Match, value: Value, grid: _Multiples) -> Array:
     xp = m.xp
     if _is_moved(value):
         operands = [_integers(m, value.operands[0], grid), np.zeros((), INT32)][: len(value.operands)]

@@ -140,7 +140,7 @@ def _by_rows(xp: Arrays, x: Array, axis: int) -> tuple[Array, Array]:
     return _encoded(xp, x, xp.where(is_flat, 0, density), zero, -128, 127) - zero, xp.where(is_flat, 1, scale)
 
 
-class _Axes(NamedTuple):
+class _ProductAxes(NamedTuple):
     """Where a product's rows are in its left operand and its result, and its channels in its weights and its result."""
 
     rows: int
@@ -159,7 +159,7 @@ class _Wanted(NamedTuple):
 
 
 def _product(
-    xp: Arrays, multiply: Any, axes: _Axes, x: Array, weights: Array, schemes: tuple[Array, ...], wanted: _Wanted
+    xp: Arrays, multiply: Any, axes: _ProductAxes, x: Array, weights: Array, schemes: tuple[Array, ...], wanted: _Wanted
 ) -> Array:
     """A hybrid op has only its weights' scheme. It quantises its input on each call, and gives floats."""
     is_hybrid, (weights_axis, result_axis, low, high) = len(schemes) == 2, wanted
@@ -184,7 +184,7 @@ def _product(
     return _requantized(xp, total, scale, to, low, high)
 
 
-def _for_results(xp: Arrays, scales: Array, shape: tuple[Any, ...], axes: _Axes) -> Array:
+def _for_results(xp: Arrays, scales: Array, shape: tuple[Any, ...], axes: _ProductAxes) -> Array:
     """The input rows' scales, shaped for the result. Each batch group's rows have some of the channels."""
     rows, channels = shape[axes.result_rows], shape[axes.result_channels]
     groups = scales.size // rows if rows else 1
@@ -215,7 +215,7 @@ def dot(
     weights_rank, result_rank = (ranks[0], 0) if len(ranks) == 1 else ranks[1:]
     ends = output_quantization_min_val, output_quantization_max_val
     wanted = _Wanted(1 if weights_rank else -1, 1 if result_rank else -1, *ends)
-    return _product(xp, xp.dot, _Axes(0, 0, 1, 1), x, weights, schemes, wanted)
+    return _product(xp, xp.dot, _ProductAxes(0, 0, 1, 1), x, weights, schemes, wanted)
 
 
 def _dimension_numbers(serialized: str, rank: int) -> Any:
@@ -235,7 +235,7 @@ def _dimension_numbers(serialized: str, rank: int) -> Any:
     return axes
 
 
-class _Walk(NamedTuple):
+class _WindowWalk(NamedTuple):
     """How a convolution's window goes along one axis, in the order that `convolve_along` takes."""
 
     stride: int
@@ -245,7 +245,7 @@ class _Walk(NamedTuple):
     positions: Any
 
 
-def _walks(axes: Any, shape: Any, filters: Any, padding: str, explicit: Ints, *counts: Ints) -> list[_Walk]:
+def _walks(axes: Any, shape: Any, filters: Any, padding: str, explicit: Ints, *counts: Ints) -> list[_WindowWalk]:
     """`counts` are the strides and the two dilations. An extent that a shape rule does not know is None."""
     rank, walks = len(axes.input_spatial_dimensions), []
     if any(len(each) not in (0, rank) or min(each, default=1) < 1 for each in counts):
@@ -263,7 +263,7 @@ def _walks(axes: Any, shape: Any, filters: Any, padding: str, explicit: Ints, *c
                 total = max((extent - 1) // stride * stride + size - extent, 0)
                 before, after = total // 2, total - total // 2
             positions = max((extent + before + after - size) // stride + 1, 0)
-        walks.append(_Walk(stride, (before, after), step, gap, positions))
+        walks.append(_WindowWalk(stride, (before, after), step, gap, positions))
     return walks
 
 
@@ -305,7 +305,7 @@ def convolution(
         return convolve_along(xp, x, filters, axes, strides, edges, steps, gaps, feature_group_count, batch_group_count)
 
     rows = axes.input_batch_dimension, axes.output_batch_dimension
-    places = _Axes(*rows, axes.kernel_output_feature_dimension, axes.output_feature_dimension)
+    places = _ProductAxes(*rows, axes.kernel_output_feature_dimension, axes.output_feature_dimension)
     ends = output_quantization_min_val, output_quantization_max_val
     wanted = _Wanted(rhs_quantization_axis, output_quantization_axis, *ends)
     return _product(xp, multiply, places, x, filters, schemes, wanted)

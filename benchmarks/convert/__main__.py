@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmarks import quantise
 from benchmarks.cases import CASES, read_arrays
+from benchmarks.convert import quantise
 
 
 def gelu_with_erf(x: Any, approximate: bool = False) -> Any:
@@ -105,7 +105,7 @@ def write_samples(folder: Path, target: Path) -> None:
 
 
 def write_count(folder: Path, target: Path) -> None:
-    from benchmarks.arithmetic import multiply_adds
+    from benchmarks.convert.arithmetic import multiply_adds
 
     target.write_text(f"{multiply_adds(folder)}\n")
 
