@@ -149,7 +149,7 @@ def keep_groups_narrow(m: Match) -> Array | None:
     depth, columns = right.shape[-2:]
     for size in (size for size in (depth, *_GROUPS) if depth % size == 0):
         groups = right.reshape(-1, size, columns)
-        if levels_of(groups[0, :, :_GLANCE], 127) and (found := levels_of(np.hstack(groups), 127)):
+        if levels_of(groups[0, :, :_GLANCE], 127) and (found := levels_of(np.hstack([*groups]), 127)):
             break
     else:
         return None

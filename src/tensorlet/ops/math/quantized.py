@@ -209,9 +209,9 @@ def batch_norm(xp: Arrays, *operands: Array, variance_epsilon: float, scale_afte
         value_of(xp, operands[n], *scalars(xp, *operands[n + 1 : n + 3])) for n in range(0, 15, 3)
     )
     scale = 1 / xp.sqrt(variance + variance_epsilon) * (gamma if scale_after_normalization else 1)
-    bounds = [xp.scalar(end, FLOAT32) for end in (-(2.0**20), 2.0**20)]
-    x, scale, offset, one = (clamped_level_of(xp, y, *bounds, INT32) for y in (x, scale, beta - mean * scale, 1.0))
-    return [truncated_quotient(xp, x * scale, one) + offset, *bounds]
+    low, high = (xp.scalar(end, FLOAT32) for end in (-(2.0**20), 2.0**20))
+    x, scale, offset, one = (clamped_level_of(xp, y, low, high, INT32) for y in (x, scale, beta - mean * scale, 1.0))
+    return [truncated_quotient(xp, x * scale, one) + offset, low, high]
 
 
 @op("QuantizedResizeBilinear", shape=with_range(resized_shape), limits={"T": (dtypes.quint8,)})

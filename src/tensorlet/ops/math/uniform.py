@@ -119,12 +119,12 @@ def add(
     shape = broadcast_shapes(a.shape, b.shape)
     to = _scheme(xp, shape, schemes[4], schemes[5], output_quantization_axis)
 
-    def term(x: Array, scales: Array, zeros: Array, axis: int) -> Array:
+    def term(x: Array, given: tuple[Array, ...], axis: int) -> Array:
         _same_axis(x.ndim, axis, len(shape), output_quantization_axis)
-        scale, zero = _scheme(xp, x.shape, scales, zeros, axis)
+        scale, zero = _scheme(xp, x.shape, given[0], given[1], axis)
         return _rescaled(xp, x - zero, scale, to.scale)
 
-    total = term(a, *schemes[:2], lhs_quantization_axis) + term(b, *schemes[2:4], rhs_quantization_axis) + to.zero
+    total = term(a, schemes[:2], lhs_quantization_axis) + term(b, schemes[2:4], rhs_quantization_axis) + to.zero
     return xp.clip(total, output_quantization_min_val, output_quantization_max_val)
 
 
@@ -273,7 +273,7 @@ def _convolution_shape(c: ShapeContext) -> TensorShape:
     shape, filters, result = dims(c.shapes[0], rank), dims(c.shapes[1], rank), [None] * rank
     axes = _dimension_numbers(c.attrs["dimension_numbers"], rank)
     names = "padding", "explicit_padding", "window_strides", "lhs_dilation", "rhs_dilation"
-    for axis, walk in zip(axes.output_spatial_dimensions, _walks(axes, shape, filters, *map(c.attrs.get, names))):
+    for axis, walk in zip(axes.output_spatial_dimensions, _walks(axes, shape, filters, *(c.attrs[n] for n in names))):
         result[axis] = walk.positions
     batch = shape[axes.input_batch_dimension]
     result[axes.output_batch_dimension] = batch and batch // max(c.attrs["batch_group_count"], 1)
