@@ -33,7 +33,11 @@ def export_fixed(folder: Path, target: Path) -> None:
     case = CASES[folder.name]
     if case.name != "basic_pitch":
         # Keras wraps grouped convolutions in functions marked for XLA, which converters cannot see into.
-        with mock.patch.object(tf.nn, "gelu", gelu_with_erf), mock.patch.object(tf, "function", unmarked_function):
+        with (
+            mock.patch.object(tf, "function", unmarked_function),
+            mock.patch.object(tf.nn, "gelu", gelu_with_erf),
+            mock.patch("tensorflow.compat.v2.nn.gelu", gelu_with_erf),  # which tf-keras calls
+        ):
             export_case(case, target, case.batch)
     else:  # Somebody else's SavedModel: only the converters can fix its shapes.
         target.symlink_to("saved_model", target_is_directory=True)
