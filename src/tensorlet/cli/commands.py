@@ -262,6 +262,44 @@ def compile_model(
 
 
 @app.command()
+def export(
+    model: Model,
+    name: Annotated[str, Option("--name", metavar="NAME", help="For libNAME.so, NAME.h and NAME_run.")],
+    output: Annotated[str, Option("--output", "-o", metavar="DIR", help="The folder for lib/ and include/.")],
+    inputs: Inputs = None,
+    shapes: Shapes = None,
+    signatures: Annotated[
+        list[str] | None,
+        Option("--signature", "-s", metavar="NAME", help="A signature to export. Repeatable; by default, all."),
+    ] = None,
+    fetches: Fetches = None,
+    instruction_sets: Annotated[
+        list[str] | None,
+        Option("--isa", metavar="SET,SET", help="Such as avx512, avx2 and baseline; by default, all that can help."),
+    ] = None,
+    tags: Tags = None,
+    allowed: AllowedPaths = None,
+    unsafe: Unsafe = False,
+    precision: Precision = None,
+    threads: Annotated[
+        int, Option("--threads", min=0, metavar="N", help="The threads to tune for; 0 is this machine's.")
+    ] = 0,
+    as_json: Json = False,
+) -> None:
+    """Compile a model into a C library that needs no Python.
+
+    It takes all the sizes that the inputs leave open. Inputs or shapes that are given get their own code too.
+    """
+    with reporting_errors(as_json):
+        from tensorlet.cli import exporting, targets
+
+        folder = exporting.destination(name, output)
+        opened = targets.open_model(model, tags, allowed, unsafe, False, threads, precision=precision)
+        choices = [each or [] for each in (signatures, fetches, inputs, shapes, instruction_sets)]
+        emit(exporting.report(opened, name, folder, *choices), exporting.render, as_json)
+
+
+@app.command()
 def verify(
     model: Model,
     inputs: Inputs = None,

@@ -134,12 +134,13 @@ def _make_up(name: str, spec: TensorSpec, shape: Sequence[int] | None) -> np.nda
     return _to_input(name, spec, made_up(spec.dtype, shape))
 
 
-def read_or_make_up(
-    target: Target, options: Sequence[str], shapes: Sequence[str]
-) -> tuple[dict[str, np.ndarray], Report]:
-    """A value for every input that the target needs, and a description of each."""
-    values = read(target, options)
-    given = set(values)
+def read_given(target: Target, options: Sequence[str], shapes: Sequence[str]) -> dict[str, np.ndarray]:
+    """A value for each input that an option names."""
+    return _with_shapes(target, read(target, options), shapes)
+
+
+def _with_shapes(target: Target, given: Mapping[str, np.ndarray], shapes: Sequence[str]) -> dict[str, np.ndarray]:
+    values = dict(given)
     for option in shapes:
         name, sign, sizes = option.rpartition("=")
         if not sign and len(target.inputs) == 1:
@@ -151,6 +152,14 @@ def read_or_make_up(
         if name in values:
             raise CommandError(f"The input {name!r} is given twice.")
         values[name] = _make_up(name, spec, [int(part) for part in parts])
+    return values
+
+
+def read_or_make_up(
+    target: Target, options: Sequence[str], shapes: Sequence[str]
+) -> tuple[dict[str, np.ndarray], Report]:
+    """A value for every input that the target needs, and a description of each."""
+    values = _with_shapes(target, given := read(target, options), shapes)
     computed = target.computed_inputs() if isinstance(target, SignatureTarget) else ()
     values |= {name: _make_up(name, spec, None) for name, spec in target.needed_inputs([*values, *computed]).items()}
     described = {

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from tensorlet.compiler.ir.traced import Traced
 from tensorlet.compiler.ir.tracer import Declined, Local, Tracer, is_text, parts_of
 from tensorlet.compiler.ir.values import MOVES, Scope, Value
 from tensorlet.compiler.routines import NativeRoutine, Result, strings
-from tensorlet.core.arrays import BOOL, INT64, Array, NotKnown, Shape
+from tensorlet.core.arrays import BOOL, INT64, Array, NotKnown, Shape, invalid
 from tensorlet.core.resources import Variable
 from tensorlet.core.sizes import is_measured, smaller
 
@@ -120,6 +121,8 @@ class RoutineTracer(Tracer):
             if primitive in ("eq", "ne"):
                 equal = self._equal_strings(operands, shape)
                 return equal if primitive == "eq" else self.map("not", equal)
+            if primitive == "add":
+                return self._joined_strings(operands, shape)
             if primitive not in _ON_STRINGS or params.get("kind", "set") != "set":
                 raise Declined(f"there is no generated code for the {primitive} of strings")
         if primitive in _HEAVY and self._within_op:
@@ -151,6 +154,32 @@ class RoutineTracer(Tracer):
     def _equal_strings(self, pair: Sequence[Array], shape: Shape) -> Array:
         a, b = (x if same(x.size, 1) else self.broadcast(x, shape) for x in pair)
         return strings.equal(self, a, b, Result(shape, BOOL))[0]
+
+    def _joined_strings(self, pair: Sequence[Array], shape: Shape) -> Array:
+        texts, size = self.stack([self.broadcast(x, shape) for x in pair]), math.prod(shape)
+        return strings.join(self, texts, self.iota(size), 2, size, b"", strings.SCRATCH, Result(shape, object))[1]
+
+    def case(self, index: Array, branches: Sequence[Callable[[], list[Array]]]) -> list[Array]:
+        """In a whole program, a branch that fails on these shapes becomes a check that it is not taken."""
+        failed, before, last = [], self.variables, len(branches) - 1
+
+        def watched(number: int) -> list[Array]:
+            try:
+                return branches[number]()
+            except errors.OpError:
+                failed.append(number)
+                raise
+
+        try:
+            return super().case(index, [partial(watched, number) for number in range(len(branches))])
+        except errors.OpError:
+            if not (self.is_whole and failed and last and isinstance(self._settled(index), Traced)):
+                raise
+        self.variables, (number,) = before, failed
+        is_other = index != number if number < last else (index >= 0) & (index < last)
+        self.check(is_other, lambda: invalid("its branch does not take these shapes"))
+        others = [*branches[:number], *branches[number + 1 :]]
+        return others[0]() if last == 1 else self.case(self.where(index > number, index - 1, index), others)
 
     def _once(self, identity: Any, make: Callable[[], Value]) -> Value:
         """An effect, unless an equal one has certainly run by now."""

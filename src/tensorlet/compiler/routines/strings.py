@@ -1,6 +1,8 @@
 """Routines that measure, cut, split, join and parse strings."""
 
-from tensorlet.compiler.routines import NativeRoutine
+import numpy as np
+
+from tensorlet.compiler.routines import NativeRoutine, Result
 from tensorlet.compiler.routines.dialect import Addresses, Bytes, Flags, Ints, Strings, Words, little_endian, put_word
 from tensorlet.compiler.routines.lookups import are_equal
 
@@ -9,6 +11,8 @@ _QUOTE, _RETURN, _NEWLINE, _SPACE, _TAB = b'"\r\n \t'
 _MOST_DIGITS = 18
 ONES, HIGH_BITS = 0x0101010101010101, 0x8080808080808080
 """For working on the eight bytes of a word at once."""
+SCRATCH = Result([1 << 20], np.uint8, is_cleared=False)
+"""Room for a routine to build one string in. It declines a batch that has a longer one."""
 
 
 @NativeRoutine

@@ -13,6 +13,7 @@ from tensorlet.filesystem import mapped
 ALIGNMENT = 64
 
 _made: weakref.WeakValueDictionary[Hashable, np.ndarray] = weakref.WeakValueDictionary()
+_origins: dict[int, tuple[np.ndarray, Hashable]] = {}
 
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -38,8 +39,14 @@ def derived(source: np.ndarray, recipe: Hashable, make: Callable[[], np.ndarray]
     if result is None:
         result = _made[key] = make()
         mapped.release(source)
-        weakref.finalize(result, id, source).atexit = False  # keeps the source, and so its address, while in use
+        _origins[id(result)] = source, recipe  # which also keeps the source, and so its address, while in use
+        weakref.finalize(result, _origins.pop, id(result), None).atexit = False
     return result
+
+
+def origin(array: np.ndarray) -> tuple[np.ndarray, Hashable]:
+    """The source and the recipe of one that was `derived`. Any other is its own source."""
+    return _origins.get(id(array), (array, None))
 
 
 def dense(source: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.core.arrays import INT64, Array, Arrays, Summable, invalid, normal_axis
+from tensorlet.core.arrays import INT64, Array, Arrays, NotKnown, Summable, invalid, normal_axis
 from tensorlet.core.dtypes import DType
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
 from tensorlet.core.registry import ShapeContext, op
@@ -77,6 +77,20 @@ def _range_size(start: Any, limit: Any, delta: Any) -> Any:
     return math.ceil(size)
 
 
+def _count_floats(xp: Any, start: Array, limit: Array, delta: Array) -> Any:
+    """A program that cannot wait to learn the bounds measures it."""
+    try:
+        return _range_size(*(xp.known(x)[()] for x in (start, limit, delta)))
+    except NotKnown:
+        if not xp.is_whole:
+            raise
+    steps = (limit - start) / delta
+    is_ordered = xp.where(delta > 0, start <= limit, start >= limit)
+    xp.check(is_ordered & (xp.cast(steps, np.float64) < 2**31), lambda: invalid("cannot count between its bounds"))
+    xp.check(delta != 0, lambda: invalid("cannot count in steps of 0"))
+    return xp.one_int(xp.cast(xp.map("ceil", steps), INT64))
+
+
 def _range_shape(c: ShapeContext) -> TensorShape:
     values = [value.reshape(()) for index in range(3) if (value := c.value(index)) is not None]
     if len(values) < 3:
@@ -89,8 +103,7 @@ def range_(xp: Arrays, start: Array, limit: Array, delta: Array) -> Array:
     bounds = [_as_scalar(xp, x, name) for x, name in ((start, "start"), (limit, "limit"), (delta, "delta"))]
     dtype = start.dtype
     if dtype.kind not in "iu":
-        size = _range_size(*(xp.known(x)[()] for x in bounds))
-        return bounds[0] + xp.cast(xp.iota(size), dtype) * bounds[2]
+        return bounds[0] + xp.cast(xp.iota(_count_floats(xp, *bounds)), dtype) * bounds[2]
     first, last, step = (xp.one_int(x) for x in bounds)
     values = xp.iota(_range_size(first, last, step), dtype)
     if step != 1:

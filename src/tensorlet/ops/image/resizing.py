@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tensorlet.base import limits
+from tensorlet.compiler.ir.extents import is_static, quotient
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, invalid
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
@@ -63,12 +64,13 @@ class Grid:
         return index_within(xp, round_half_away(xp, scaled) if self.align_corners else scaled, old)
 
     def repeats(self, old: Any, new: Any) -> int:
-        """How often `nearest` repeats each pixel, or 0 if it does anything else."""
-        if self.align_corners or new % old != 0:
+        """How often `nearest` repeats each pixel, or 0 if it does anything else for some values of the symbols."""
+        if self.align_corners or type(factor := quotient(new, old)) is not int:
             return 0
-        factor = int(new // old)
         if self.half_pixel_centers or factor & (factor - 1) == 0:
             return factor
+        if not is_static(old):
+            return 0
         indices = self.nearest(NUMPY, int(old), int(new))  # 41 * (1 / 41) is less than 1
         return factor if np.array_equal(indices, np.arange(indices.size) // factor) else 0
 

@@ -5,21 +5,24 @@ from __future__ import annotations
 import math
 import struct
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from tensorlet.base import limits
 from tensorlet.compiler.ir.complexes import spectrum_parts
-from tensorlet.core.arrays import Array, Arrays, invalid
+from tensorlet.compiler.routines import Result
+from tensorlet.compiler.routines.sounds import FULL_SCALE, read_head, read_samples
+from tensorlet.core.arrays import FLOAT32, INT64, Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
-from tensorlet.core.registry import ShapeContext, host_op, op
+from tensorlet.core.numpy_arrays import NUMPY
+from tensorlet.core.registry import ShapeContext, host_op, op, traced
 from tensorlet.core.shapes import TensorShape
 from tensorlet.ops.checks import require_rank, require_shape, scalar_item
 from tensorlet.ops.rules import dims, scalar
 
 _FORMAT = struct.Struct("<HHIIHH")
 """Encoding, channels, samples per second, bytes per second, bytes per frame, bits per sample."""
-_FULL_SCALE = 32768
 
 
 def _wav_chunks(data: bytes) -> dict[bytes, memoryview]:
@@ -65,7 +68,17 @@ def decode_wav(
         samples = samples[:, np.minimum(np.arange(desired_channels), channels - 1)]
     audio = np.zeros((len(samples) if desired_samples == -1 else desired_samples, samples.shape[1]), np.float32)
     audio[: len(samples)] = samples[: len(audio)]
-    return audio / _FULL_SCALE, rate
+    return audio / FULL_SCALE, rate
+
+
+@traced("DecodeWav")
+def _(xp: Arrays, contents: Array, *, desired_channels: int, desired_samples: int) -> tuple[Array, Array]:
+    require_shape(contents, (), "contents")
+    if min(desired_channels, desired_samples) < -1:
+        raise NotKnown("its attrs are not valid")
+    facts, _ = read_head(xp, contents, Result([4], INT64))
+    shape = [xp.one_int(facts[axis]) if n == -1 else n for axis, n in enumerate((desired_samples, desired_channels))]
+    return read_samples(xp, contents, facts, shape[1], Result(shape, FLOAT32))[0], xp.cast(facts[2], np.int32)
 
 
 @host_op("EncodeWav", shape=scalar)
@@ -74,8 +87,8 @@ def encode_wav(context: Context, audio: np.ndarray, sample_rate: np.ndarray) -> 
     rate, channels = scalar_item(sample_rate, "sample_rate"), audio.shape[1]
     if rate < 1 or not 0 < channels < 1 << 15 or 2 * max(rate * channels, audio.size + 22) >= 1 << 32:
         raise invalid(f"a WAV file cannot hold audio of shape {list(audio.shape)} at {rate} samples a second")
-    scaled = audio.astype(np.float64) * _FULL_SCALE
-    samples = np.trunc(scaled + np.copysign(0.5, scaled)).clip(-_FULL_SCALE, _FULL_SCALE - 1).astype("<i2").tobytes()
+    scaled = audio.astype(np.float64) * FULL_SCALE
+    samples = np.trunc(scaled + np.copysign(0.5, scaled)).clip(-FULL_SCALE, FULL_SCALE - 1).astype("<i2").tobytes()
     head = struct.pack("<4sI8sI", b"RIFF", 36 + len(samples), b"WAVEfmt ", _FORMAT.size)
     layout = _FORMAT.pack(1, channels, rate, 2 * rate * channels, 2 * channels, 16)
     return head + layout + struct.pack("<4sI", b"data", len(samples)) + samples
@@ -115,9 +128,29 @@ def _mel_bank(bins: int, rate: int, bands: int, lower: float, upper: float) -> t
     first, last = int(1.5 + lower / spacing), int(upper / spacing)
     if last >= bins:
         raise invalid(f"upper_frequency_limit, {upper}, is over half the sample rate, {rate}")
+    return first, _triangles(NUMPY, np.arange(first, last + 1) * spacing, bands, lower, upper)
+
+
+def _triangles(xp: Arrays, hertz: Array, bands: int, lower: float, upper: float) -> Array:
     edges = np.linspace(math.log1p(lower / 700), math.log1p(upper / 700), bands + 2)
-    mels = np.log1p(np.arange(first, last + 1) * spacing / 700)
-    return first, np.maximum(1 - abs(mels[:, None] - edges[1:-1]) / (edges[1] - edges[0]), 0)
+    distances = xp.map("abs", xp.log(hertz / 700 + 1)[:, None] - edges[1:-1])
+    return xp.maximum(1 - distances / (edges[1] - edges[0]), 0)
+
+
+def _mel_energies(xp: Any, power: Array, rate: Array, bands: int, lower: float, upper: float) -> Array:
+    """A program that cannot wait to learn the rate makes the bank itself, with a row for every bin."""
+    bins = int(power.shape[2])
+    try:
+        first, bank = _mel_bank(bins, int(xp.known(rate)), bands, lower, upper)
+        return xp.dot(xp.sqrt(xp.cast(xp.narrow(power, 2, first, len(bank)), np.float64)), bank)
+    except NotKnown:
+        if not xp.is_whole or bins < 2 or not 0 <= lower < upper:
+            raise
+    spacing, places = xp.cast(rate, np.float64) * 0.5 / (bins - 1), np.arange(bins, dtype=np.float64)
+    first, last = xp.map("floor", 1.5 + lower / spacing), xp.map("floor", upper / spacing)
+    xp.check((rate > 0) & (last < bins), lambda: invalid("upper_frequency_limit is over half the sample rate"))
+    used = xp.where((first <= places) & (last >= places), xp.cast(power, np.float64), 0)
+    return xp.dot(xp.sqrt(used), _triangles(xp, spacing * places, bands, lower, upper))
 
 
 @op(
@@ -137,11 +170,10 @@ def mfcc(
 ) -> Array:
     require_rank(power, 3, "spectrogram")
     require_shape(sample_rate, (), "sample_rate")
-    bands, rate = filterbank_channel_count, int(xp.known(sample_rate))
+    bands = filterbank_channel_count
     if not 0 < dct_coefficient_count <= bands:
         raise invalid(f"dct_coefficient_count must be from 1 to {bands}, got {dct_coefficient_count}")
     limits.check_shape([bands, max(int(power.shape[2]), dct_coefficient_count)])
-    first, bank = _mel_bank(int(power.shape[2]), rate, bands, lower_frequency_limit, upper_frequency_limit)
-    energies = xp.dot(xp.sqrt(xp.cast(xp.narrow(power, 2, first, len(bank)), np.float64)), bank)
+    energies = _mel_energies(xp, power, sample_rate, bands, lower_frequency_limit, upper_frequency_limit)
     angles = np.outer(np.arange(bands) + 0.5, np.arange(dct_coefficient_count)) * (np.pi / bands)
     return xp.dot(xp.log(xp.maximum(energies, 1e-12)), math.sqrt(2 / bands) * np.cos(angles))

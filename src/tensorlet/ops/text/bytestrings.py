@@ -18,8 +18,6 @@ from tensorlet.core.arrays import Array, Arrays, invalid
 PLAIN_TYPES = tuple(dtype for dtype in dtypes.ALL if dtype.is_numpy_compatible)
 """Numbers and strings, which can be printed, stored and serialized, but not resources and variants."""
 
-SCRATCH = Result([1 << 20], np.uint8, is_cleared=False)
-"""Room for a routine to build one string in. It declines a batch that has a longer one."""
 _HEX_FLOAT = re.compile(rb"\s*[-+]?0x([0-9a-f]+\.?[0-9a-f]*|\.[0-9a-f]+)(p[-+]?\d+)?\s*", re.IGNORECASE)
 _NAN_WITH_PAYLOAD = re.compile(rb"\s*[-+]?nan\(\w*\)\s*", re.IGNORECASE)
 
@@ -66,7 +64,7 @@ def join(texts: np.ndarray, firsts: np.ndarray, count: int, step: int, glue: byt
 
 
 def scratch() -> np.ndarray:
-    return np.empty(SCRATCH.shape, SCRATCH.dtype)
+    return np.empty(native.SCRATCH.shape, native.SCRATCH.dtype)
 
 
 def scratch_for(xp: Arrays, x: Array, growth: int = 1) -> Result:

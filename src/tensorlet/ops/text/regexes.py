@@ -15,6 +15,7 @@ import numpy as np
 
 from tensorlet.compiler import routines
 from tensorlet.compiler.routines import NativeRoutine, Result, regexes
+from tensorlet.compiler.routines.strings import SCRATCH
 from tensorlet.compiler.routines.tokenizing.characters import BAD
 from tensorlet.core.arrays import Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
@@ -23,7 +24,7 @@ from tensorlet.core.registry import host_op, traced
 from tensorlet.core.signatures import as_bytes
 from tensorlet.ops.checks import scalar_item
 from tensorlet.ops.rules import like_input
-from tensorlet.ops.text.bytestrings import SCRATCH, items, scratch, strings
+from tensorlet.ops.text.bytestrings import items, scratch, strings
 from tensorlet.ops.text.regex_automata import CHARACTER, PLAIN, Automaton, automaton
 
 _LITERAL = re.compile(rf"{PLAIN}+")

@@ -13,6 +13,7 @@ import numpy as np
 from tensorlet.base import errors
 from tensorlet.compiler.routines import Result
 from tensorlet.compiler.routines import strings as native
+from tensorlet.compiler.routines.strings import SCRATCH
 from tensorlet.core.arrays import INT64, Array, Arrays, NotKnown, broadcast_shapes, invalid, normal_axis
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
@@ -21,7 +22,7 @@ from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.ops.rules import SCALAR, UNKNOWN, broadcast_partial, like_input
 from tensorlet.ops.sparse.partitions import splits_of
-from tensorlet.ops.text.bytestrings import SCRATCH, byte_lengths, cut, items, join, scratch_for, sizes, strings
+from tensorlet.ops.text.bytestrings import byte_lengths, cut, items, join, scratch_for, sizes, strings
 
 
 def _join_shape(c: ShapeContext) -> TensorShape:

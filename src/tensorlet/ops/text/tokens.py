@@ -10,6 +10,7 @@ import numpy as np
 from tensorlet.base import limits
 from tensorlet.compiler.routines import Result
 from tensorlet.compiler.routines import strings as native
+from tensorlet.compiler.routines.strings import SCRATCH
 from tensorlet.compiler.routines.tokens import count_tokens, ngrams, split, split_bytes
 from tensorlet.core.arrays import INT64, Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
@@ -22,7 +23,7 @@ from tensorlet.ops.rules import dims, fixed
 from tensorlet.ops.sparse import traced_rows
 from tensorlet.ops.sparse.partitions import lengths_of, ranges, splits_of
 from tensorlet.ops.sparse.rearranging import Sparse, sparse_rows
-from tensorlet.ops.text.bytestrings import SCRATCH, items, join, sizes, strings
+from tensorlet.ops.text.bytestrings import items, join, sizes, strings
 
 _SINGLE_BYTES = strings([bytes([code]) for code in range(256)])
 _WHITE_SPACE = b" \t\n\r\v\f"
