@@ -131,3 +131,11 @@ def test_a_right_operand_that_ends_in_part_of_a_panel_is_packed_when_run(batch, 
     compiled = Compiled(function, arrays, isa, cache=1 << 16)
     assert sum("copy" in kernel for kernel in compiled.kernels) == 2
     assert_close(compiled(arrays), on_numpy(function, arrays))
+
+
+@pytest.mark.parametrize(("taps", "stride", "dilation"), [(3, 1, 1), (2, 2, 1), (3, 1, 2)])
+def test_a_volume_takes_winograd_plane_by_plane(taps, stride, dilation, isa):
+    filters, x = noise(0, (taps, 3, 3, 16, 32)), noise(1, (2, 7, 14, 18, 16))
+    x[1, 2, 5, 5, 3] = np.inf
+    compiled = check(lambda xp, x: [xp.conv(x, filters, (stride, 1, 1), (dilation, 1, 1))], [x], isa)
+    assert any("Winograd" in kernel for kernel in compiled.kernels)

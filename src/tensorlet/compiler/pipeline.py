@@ -22,6 +22,7 @@ from tensorlet.compiler.passes import (
     layers,
     levels,
     narrowing,
+    rows,
     strings,
     subsampling,
     tidying,
@@ -32,6 +33,7 @@ from tensorlet.compiler.running.program import Program
 from tensorlet.compiler.schedule import bands, fusion, interleaving, overwriting, products, tiling, winograd
 from tensorlet.compiler.schedule.lowering import Lowering
 
+FIRST_RULES = (rows.compute_only_kept_rows,)
 RULES = (
     tidying.merge_equal_moves,
     tidying.merge_transposes,
@@ -49,6 +51,7 @@ RULES = (
     layers.lift_input_projection,
     layers.split_recurrent_product,
     canonical.widen_narrow_convolution,
+    canonical.stack_planes_for_winograd,
     canonical.spell_out_convolution,
     canonical.spell_out_product,
     canonical.sum_along_transposed_rows,
@@ -75,7 +78,7 @@ DUMPS = (
 )
 SKIPS = (
     *("rewrite", "winograd", "fuse", "tile", "bands", "update", "overwrite", "interleave"),
-    *(rule.name for rule in (*RULES, *LAST_RULES) if rule.name not in NEEDED),
+    *(rule.name for rule in (*FIRST_RULES, *RULES, *LAST_RULES) if rule.name not in NEEDED),
 )
 _WORTH_UPDATING = 4096
 """A variable of fewer elements than this gets a new array instead of being updated in place."""
@@ -115,8 +118,8 @@ def _passes(tracer: Tracer, machine: Machine, private: bool) -> Program:
         return not is_address and (not private or number.item() in tracer.own_numbers)
 
     # On values: simplify them, pick the convolutions for Winograd's algorithm, and decide which values get memory.
-    rewrite(tracer, machine, [rule for rule in RULES if rule.name in NEEDED or (_on("rewrite") and _on(rule.name))])
-    rewrite(tracer, machine, [rule for rule in LAST_RULES if _on("rewrite") and _on(rule.name)])
+    for rules in (FIRST_RULES, RULES, LAST_RULES):
+        rewrite(tracer, machine, [rule for rule in rules if rule.name in NEEDED or (_on("rewrite") and _on(rule.name))])
     _show("rewrite", printing.values, top)
     if _on("winograd"):
         winograd.mark_convolutions(tracer, machine)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorlet.compiler.ir.extents import ceil_div, is_static, nominal, nominal_size, same
 from tensorlet.compiler.passes.rewrites import Match, rule
+from tensorlet.compiler.schedule import winograd
 from tensorlet.core.arrays import Array
 
 _FEW_RESULTS, _LONG_REDUCTION = 64, 1 << 15
@@ -47,6 +48,26 @@ def widen_narrow_convolution(m: Match) -> Array | None:
     return xp.case(xp.cast(is_finite, np.int64), [lambda: [xp.conv(x, filters, strides, dilations)], lambda: [result]])[
         0
     ]
+
+
+@rule("conv")
+def stack_planes_for_winograd(m: Match) -> Array | None:
+    """A volume's convolution is that of its planes, with those that a window meets as further channels."""
+    xp, (x, filters), strides, dilations = m.xp, m.arrays, m.value.params["strides"], m.value.params["dilations"]
+    if len(strides) != 3 or (*strides[1:], *dilations[1:]) != (1,) * 4 or m.value.dtype != np.float32:
+        return None
+    (taps, *window, channels, outputs), (batch, planes, *plane, _) = filters.shape, m.value.shape
+    if not is_static(*filters.shape) or not same((*window, channels), (3, 3, x.shape[-1])):
+        return None
+    if not winograd.choose(
+        m.machine, (batch * planes, *plane), taps * channels, outputs, isinstance(filters, np.ndarray)
+    ):
+        return None
+    met = xp.concat([xp.narrow(x, 1, tap * dilations[0], planes, strides[0]) for tap in range(taps)], 4)
+    filters = xp.reshape(xp.transpose(filters, [1, 2, 0, 3, 4]), (3, 3, taps * channels, outputs))
+    return xp.reshape(
+        xp.conv(xp.reshape(met, (batch * planes, *met.shape[2:])), filters, (1, 1), (1, 1)), m.value.shape
+    )
 
 
 @rule("conv", takes_measured=True)

@@ -13,7 +13,7 @@ import numpy as np
 from tensorlet.compiler.ir.extents import is_static, nominal_size, same
 from tensorlet.compiler.ir.values import MOVES, Value, compact
 from tensorlet.compiler.passes.rewrites import Match, rule
-from tensorlet.compiler.schedule import weights
+from tensorlet.compiler.schedule import weights, winograd
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import FLOAT32, Array
 
@@ -159,6 +159,9 @@ def multiply_in_bfloat16(m: Match) -> Array | None:
         return None
     if m.machine.precision != "bfloat16" and not all(map(_was_bfloat16, m.value.operands)):
         return None
+    is_square = m.value.primitive == "conv" and winograd.suits(m.value)
+    if is_square and winograd.choose(m.machine, m.value.shape[:3], right.shape[2], right.shape[3], True, 2):
+        return None  # it is quicker still in float32
     return _in_words(m, _as(right, dtypes.bfloat16.storage), dtypes.bfloat16.storage)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlet.compiler.ir.extents import Extent, nominal, same
+from tensorlet.compiler.ir.extents import Extent, is_static, nominal, same
 from tensorlet.compiler.ir.values import MOVES, Scope, Value, compact, literal
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.routines import Result
@@ -21,6 +21,8 @@ from tensorlet.compiler.schedule.steps import Step
 from tensorlet.compiler.schedule.terms import Fourier, Loops, Philox, Scan, Scatter, Term, loads, view_of, walk
 from tensorlet.core.arrays import INT64
 from tensorlet.core.sizes import is_empty, is_measured
+
+_SHORT_ROW = 16
 
 
 class _Unfoldable(Exception):
@@ -232,7 +234,21 @@ class Lowering:
         return layout.common_shape(layouts, size) or []
 
     def loops(self, out: View, term: Term, size: Extent, generic: bool = False) -> None:
-        self.emit(Loops(out, term, self._shared_shape([out.levels], term, size), generic=generic))
+        shape = self._shared_shape([out.levels], term, size)
+        if len(shape) > 1 and is_static(*shape[-2:]) and shape[-1] < _SHORT_ROW and not generic:
+            for leaf in loads(term):
+                self._repeat_row(leaf, shape, math.gcd(shape[-2], _SHORT_ROW * 2))
+            shape = self._shared_shape([out.levels], term, size)
+        self.emit(Loops(out, term, shape, generic=generic))
+
+    def _repeat_row(self, leaf: Term, shape: Sequence[Extent], times: int) -> None:
+        """A constant with a number for each of a few channels is written out several times, so that rows can join."""
+        view, rows = view_of(leaf), math.prod(shape[:-1])
+        if leaf.primitive != "load" or view.buffer is None or view.buffer.kind != "const":
+            return
+        if same((view.offset, view.buffer.size, view.levels), (0, shape[-1], ((rows, 0), (shape[-1], 1)))):
+            repeated = weights.dense(np.tile(view.buffer.array.ravel(), times))
+            leaf.view = replace(self.constant(repeated), levels=merged([(rows // times, 0), (repeated.size, 1)]))
 
     def _reduction(self, out: View, term: Term, anchor: Value) -> None:
         (source,), axes = anchor.operands, anchor.params["axes"]

@@ -19,6 +19,7 @@ from tensorlet.compiler.schedule.terms import Product, Term, Winograd, loads, vi
 from tensorlet.core.arrays import LONG_SUM
 
 _STRANDS = 8
+_MANY_COLUMNS = 512
 
 
 def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choose_tile: Callable[..., Any]) -> None:
@@ -61,6 +62,8 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choo
     as_left = partial(_left, anchor, shape, depth, together := machine.places_per_step(left.dtype, anchor.dtype))
     a = as_left(lowering.memory(left)) or must(as_left(lowering.dense(left)))
     axes = must(layout.split(a.levels, (*shape[:2], depth)))
+    if anchor.primitive == "dot" and _repays_transposing(axes[2], shape[2], itemsize):
+        axes = must(layout.split((a := must(as_left(lowering.dense(left)))).levels, (*shape[:2], depth)))
     packed = right.primitive == "const" and is_static(shape[2], depth)
     factors = None
     if packed:  # a width that another plan has packed is worth a little time, as it saves a copy of the weights
@@ -82,6 +85,13 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choo
     lowering.emit(Product(*operands, *shape, depth, anchor.dtype, tile, packed, strands=strands, together=together))
     if target is not out:
         lowering.loops(out, Term("load", term.dtype, view=target), anchor.size)
+
+
+def _repays_transposing(depth: layout.Levels, columns: Extent, itemsize: int) -> bool:
+    """For a left operand with a step on each cache line. It does sooner if those all fall in a few of the sets."""
+    if not depth or not is_static(step := depth[-1][1]) or step * itemsize < 64:
+        return False
+    return nominal(columns) >= (_MANY_COLUMNS // 2 if step * itemsize % 1024 == 0 else _MANY_COLUMNS)
 
 
 def _filters_a_signal(conv: Value, depth: Extent) -> bool:

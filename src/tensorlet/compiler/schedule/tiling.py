@@ -12,8 +12,8 @@ from tensorlet.compiler.ir.extents import Extent, ceil_div, is_static, nominal, 
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.schedule.layout import Levels, split
 
-_LATENCY = 5
-"""Cycles, at worst, from one multiply-add to the next on a register; two start in each cycle, as do two loads."""
+_LATENCY = 4
+"""Cycles from one multiply-add to the next on a register; two start in each cycle, as do two loads."""
 _L2_BYTES_PER_CYCLE = 24
 MEMORY_BYTES_PER_CYCLE = 4
 """What one core gets from beyond its second-level cache."""

@@ -17,7 +17,7 @@ import numpy as np
 
 from tensorlet.compiler.ir.extents import Extent, ceil_div, is_static, nominal, same
 from tensorlet.compiler.ir.tracer import Tracer
-from tensorlet.compiler.ir.values import in_order
+from tensorlet.compiler.ir.values import Value, in_order
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.schedule import tiling, weights
 from tensorlet.core.arrays import Array, Arrays
@@ -26,7 +26,6 @@ from tensorlet.core.sizes import is_measured
 _POINTS = {2: (0, 1, -1), 3: (0, 1, -1, 0.5), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 """Where the polynomials are evaluated, besides infinity. These keep the error near that of a direct sum."""
 _MIN_CHANNELS = 16
-_MIN_GAIN = 1.25
 _COARSE = 256
 """Weights that are all whole multiples of one over this give exact sums of small integers, if used as they are."""
 
@@ -56,8 +55,10 @@ def matrices(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return data, powers(3) / np.array([*scales, 1])[:, None], powers(size).T
 
 
-def choose(machine: Machine, shape: tuple[Extent, ...], channels: int, outputs: int, fixed: bool) -> Choice | None:
-    """The fastest form for a result of `shape` [batch, height, width], if any is clearly faster than a direct one.
+def choose(
+    machine: Machine, shape: tuple[Extent, ...], channels: int, outputs: int, fixed: bool, gain: float = 1.25
+) -> Choice | None:
+    """The fastest form for a result of `shape` [batch, height, width], if any is `gain` times as fast as a direct one.
 
     Filters that are not `fixed` are transformed on every call, into whole panels.
     """
@@ -109,7 +110,14 @@ def choose(machine: Machine, shape: tuple[Extent, ...], channels: int, outputs: 
         * channels
         / threads
     )
-    return best if best is not None and _MIN_GAIN * cycles(best) < direct else None
+    return best if best is not None and gain * cycles(best) < direct else None
+
+
+def suits(conv: Value) -> bool:
+    x, filters = conv.operands
+    is_plain = conv.params["strides"] == conv.params["dilations"] == (1, 1) and x.dtype == np.float32
+    is_known = not is_measured(*conv.extents) and is_static(*filters.shape)
+    return is_plain and is_known and same(filters.shape[:3], (3, 3, x.shape[-1]))
 
 
 def mark_convolutions(xp: Tracer, machine: Machine) -> None:
@@ -117,10 +125,7 @@ def mark_convolutions(xp: Tracer, machine: Machine) -> None:
     chosen: dict[Any, Choice | None] = {}
     for value in (value for value in in_order(xp.top) if value.primitive == "conv"):
         x, filters = value.operands
-        plain = value.params["strides"] == value.params["dilations"] == (1, 1) and x.dtype == np.float32
-        if not plain or is_measured(*value.extents) or not is_static(*filters.shape):
-            continue
-        if not same(filters.shape[:3], (3, 3, x.shape[-1])):
+        if not suits(value):
             continue
         problem = tuple(map(nominal, value.shape[:3])), filters.shape[2], filters.shape[3], filters.primitive == "const"
         if problem not in chosen:
