@@ -366,8 +366,9 @@ def quantize(
         Option("--calibration", metavar="FILE", help="Typical inputs, as --input or predict takes them. Repeatable."),
     ] = None,
     max_error: Annotated[
-        float, Option("--max-error", metavar="PERCENT", help="How much int8 inputs may add to an output's error.")
-    ] = 5,
+        float | None,
+        Option("--max-error", metavar="PERCENT", help="How much int8 inputs may add to an output's error."),
+    ] = None,
     columns: Columns = None,
     pixel_range: PixelRange = None,
     image_size: ImageSize = None,

@@ -64,8 +64,10 @@ def _others(model: SavedModel, chosen: str, store: ByteStore) -> tuple[dict[str,
     return kept, left_out
 
 
-def report(chosen: ModelOptions, sources: Sequence[str], options: Options, output: str, max_error: float) -> Report:
-    if not max_error >= 0:
+def report(
+    chosen: ModelOptions, sources: Sequence[str], options: Options, output: str, max_error: float | None
+) -> Report:
+    if max_error is not None and not max_error >= 0:
         raise CommandError(f"--max-error must be a percentage from 0 up, not {max_error}.")
     folder = os.path.expanduser(output)
     files = filesystem.for_path(folder)
@@ -77,12 +79,12 @@ def report(chosen: ModelOptions, sources: Sequence[str], options: Options, outpu
     size = _bytes_under(parent(path_of(model)))
     with allowing(chosen.allowed):
         data = calibration.read(target, chosen, sources, options) if sources else []
-        found = _quantize(model, target, data, folder, max_error / 100)
+        found = _quantize(model, target, data, folder, max_error and max_error / 100)
     return {"output": output, "bytes": [size, _bytes_under(folder)], **found}
 
 
 def _quantize(
-    model: SavedModel, target: SignatureTarget, data: Sequence[calibration.Values], folder: str, most: float
+    model: SavedModel, target: SignatureTarget, data: Sequence[calibration.Values], folder: str, most: float | None
 ) -> Report:
     floats = QuantizedSignature(target)
     if not floats.weights:

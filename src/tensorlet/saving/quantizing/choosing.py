@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from operator import itemgetter
@@ -25,6 +26,8 @@ from tensorlet.saving.quantizing.weights import ByteStore
 
 GOOD_LOSS, MOST_LOSS = 0.02, 0.06
 """Of one layer's result: up to the first a fixed scale will do, and past the second bytes are not tried."""
+USUAL_ERROR = 0.05
+"""What bytes for inputs may add to an output's error by default, unless the weights alone cost more."""
 _SAMPLED_NUMBERS = 1 << 19
 _SMALLEST_ROW = 1e-3
 _ROUNDING = 24
@@ -54,13 +57,13 @@ def watch(function: Function, layers: Sequence[Layer], batches: Batches, environ
                 x.size and x.shape[-layer.summed :] == layer.row_shape
             ):  # TensorFlow has no integer convolution in groups
                 rows = x.reshape(-1, channels := math.prod(layer.row_shape))
-                seen[layer] = seen.get(layer) or Seen(channels, math.prod(x.shape[1:]) // channels)
+                seen[layer] = seen.get(layer) or Seen(channels, x.shape)
                 seen[layer].add(rows, _SAMPLED_NUMBERS // len(batches) // channels + 2)
     return seen
 
 
 def candidates(seen: Mapping[Layer, Seen]) -> list[Candidate]:
-    """The ways for each layer that would gain, with the least loss in bytes first."""
+    """The ways for each layer that would gain, in the layers' order."""
     here, takers, found = machine.current(), defaultdict(list), []
     for layer, its in seen.items():
         if layer.gains(its, here):
@@ -70,7 +73,8 @@ def candidates(seen: Mapping[Layer, Seen]) -> list[Candidate]:
         loss, narrow = _best(layers, its, here.sums_bytes_in_halves)
         wide = scaling.wide(its, layers[0].is_convolution, min(layer.widest for layer in layers))
         found += [Candidate(loss, x.node.name, narrow, wide) for x in layers]
-    return sorted(found, key=lambda each: each.loss)
+    places = {layer.node.name: place for place, layer in enumerate(seen)}
+    return sorted(found, key=lambda each: places[each.name])
 
 
 def _best(layers: Sequence[Layer], seen: Seen, is_small: bool) -> tuple[float, Scaling]:
@@ -133,18 +137,31 @@ def error_of(got: np.ndarray, wanted: np.ndarray) -> float:
     return math.inf if math.isnan(error) else error
 
 
-def within_bounds(found: Sequence[Candidate], error: Callable[[Choices], float], most: float) -> Choices:
-    """Gives up bytes for the layers that lose most, a third at a time, until the outputs are near enough.
+def within_bounds(found: Sequence[Candidate], error: Callable[[Choices], float], most: float | None) -> Choices:
+    """Gives up bytes in as few layers as it can find, so that they add at `most` so much to the outputs' error.
 
-    Their error may be `most`, beyond what the weights alone cost. Those layers take 16 bits, if the processor
-    multiplies such numbers quickly.
+    Those are the layers that lose most, or the first ones, whose errors the others may magnify. They take 16 bits, if
+    the processor multiplies such numbers quickly.
     """
-    narrow, bound = [each for each in found if each.loss <= MOST_LOSS], None
+    narrow = [each for each in found if each.loss <= MOST_LOSS]
     wide = {each.name: each.wide for each in found} if machine.current().is_x86 else {}
-    for count in dict.fromkeys(len(narrow) * thirds // 3 for thirds in (3, 2, 1, 0)) if found else ():
-        choices = wide | {each.name: each.narrow for each in narrow[:count]}
-        if (cost := error(choices)) <= most:
-            return choices
-        if cost <= (bound := math.hypot(error({}), most) if bound is None else bound):
-            return choices
-    return {}
+
+    def choices(kept: Iterable[Candidate]) -> Choices:
+        return wide | {each.name: each.narrow for each in kept}
+
+    @cache
+    def bound() -> float:
+        return math.hypot(floor := error({}), max(USUAL_ERROR, floor) if most is None else most)
+
+    @cache
+    def fails(kept: frozenset[Candidate]) -> bool:
+        return (cost := error(choices(kept))) > (USUAL_ERROR if most is None else most) and cost > bound()
+
+    def longest(order: Sequence[Candidate]) -> frozenset[Candidate]:
+        shares = [frozenset(order[: len(order) * eighths // 8]) for eighths in range(8)]
+        return shares[bisect_left(shares, True, 1, key=fails) - 1]
+
+    if not found or not fails(frozenset(narrow)):
+        return choices(narrow)
+    kept = max(longest(sorted(narrow, key=lambda each: each.loss)), longest(narrow[::-1]), key=len)
+    return {} if fails(kept) else choices(kept)

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.base.walking import post_order
 from tensorlet.compiler.machine import Machine
+from tensorlet.compiler.schedule import winograd
 from tensorlet.core import dtypes
-from tensorlet.graph.form import Node, Output, new_node
-from tensorlet.graph.v1.editing import become
+from tensorlet.graph.form import Function, Node, Output, new_node
+from tensorlet.graph.v1.editing import become, predecessors
 from tensorlet.saving.quantizing.rounding import TOP, rounded, scales_for
 from tensorlet.saving.quantizing.scaling import TINY, Scaling, Seen
 from tensorlet.saving.quantizing.weights import ByteStore, Rounded, Weights, constant, einsum_parts
 
-_SMALL_IMAGE = 256
-"""On more pixels than this, Winograd's algorithm in floats beats bytes with 16-bit sums."""
 _SHALLOWEST, _NARROWEST, _DEEPEST = 16, 16, 2**31 // (255 * TOP)
 
 
@@ -60,8 +60,10 @@ class Layer:
         if not self.is_convolution:
             return True
         is_winograd = shape[:2] == (3, 3) and set(attrs["strides"]) == set(attrs["dilations"]) == {1}
-        is_small = machine.sums_bytes_in_halves and seen.places <= _SMALL_IMAGE
-        return shape[-2] >= 8 and bool(machine.multiplied_bytes or is_small or not is_winograd)
+        gain = 4 if machine.multiplied_bytes else 2.3 if machine.sums_bytes_in_halves else 1.5
+        if is_winograd and winograd.choose(machine, (1, *seen.shape[1:3]), shape[2], outputs, True, gain):
+            return False
+        return shape[-2] >= 8
 
 
 def _takes_rows(node: Node, weights: Weights) -> bool:
@@ -70,14 +72,16 @@ def _takes_rows(node: Node, weights: Weights) -> bool:
     return node.op == "Einsum" or (node.op == "Conv2D" and node.attrs["data_format"] == "NHWC")
 
 
-def find(all_weights: list[Weights]) -> list[Layer]:
-    """The products whose inputs can be watched, so not those in loops and branches."""
-    return [
+def find(function: Function, all_weights: list[Weights]) -> list[Layer]:
+    """The products whose inputs can be watched, so not those in loops and branches, in the order that they run."""
+    places = {node: place for place, node in enumerate(post_order(function.ends(), predecessors))}
+    found = [
         Layer(consumer.node, weights)
         for weights in all_weights
         for consumer in weights.consumers
         if consumer.is_plain and consumer.axes == weights.axes and _takes_rows(consumer.node, weights)
     ]
+    return sorted(found, key=lambda layer: places[layer.node])
 
 
 def multiply_in_integers(layer: Layer, scaling: Scaling, store: ByteStore, shared: dict[Any, Output]) -> None:

@@ -29,7 +29,7 @@ class QuantizedSignature:
         self.computation = target.computation(target.inputs)
         self.function = freeze(self.computation, loader_of(target.signature).asset_paths).function
         self.weights = weights.find(self.function)
-        self.layers = layers.find(self.weights)
+        self.layers = layers.find(self.function, self.weights)
 
     def apply(self, choices: Choices, store: weights.ByteStore) -> QuantizedSignature:
         for each in self.weights:

@@ -21,9 +21,8 @@ _UNEVEN = 64
 
 
 class Seen:
-    def __init__(self, channels: int, places: int) -> None:
-        self.places = places
-        """How many rows one example has."""
+    def __init__(self, channels: int, shape: tuple[int, ...]) -> None:
+        self.shape = shape
         self.low, self.high = np.full(channels, np.inf, np.float32), np.full(channels, -np.inf, np.float32)
         self.count, self.sample = 0, np.zeros((0, channels), np.float32)
         self._blocks = [slice(start, start + _BLOCK) for start in range(0, channels, _BLOCK)]
