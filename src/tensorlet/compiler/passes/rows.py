@@ -19,7 +19,7 @@ from tensorlet.core.sizes import is_measured
 
 
 @dataclass
-class _Kept:
+class _KeptRows:
     m: Match
     outer: Extent
     length: Extent
@@ -83,7 +83,7 @@ def compute_only_kept_rows(m: Match) -> Array | None:
     (axis,) = cut
     if 4 * nominal(shape[axis]) > 3 * nominal(source.shape[axis]):
         return None
-    kept = _Kept(m, math.prod(shape[:axis]), source.shape[axis], m.value.params["starts"][axis], shape[axis])
+    kept = _KeptRows(m, math.prod(shape[:axis]), source.shape[axis], m.value.params["starts"][axis], shape[axis])
     inside: dict[Value, Sequence[Value]] = {}
     reached, waiting = Counter[Value](), [source]
     while waiting:
