@@ -37,6 +37,9 @@ _STEP = 1 << 26
 """The most elements that one call of NumPy reduces, so that timeouts and Ctrl-C are seen between calls."""
 _LARGE = 1 << 16
 """The bytes of a result that is worth checking against the limit."""
+_FEW = _LARGE // 8
+_PLAIN = (np.ndarray, np.float32, np.float64)
+_DIRECT = {n: ELEMENTWISE[n] for n in ("add", "sub", "mul", "neg", "abs", "max", "min", "eq", "lt", "le", "gt", "ge")}
 _VIEWS = ("windows", "slice", "transpose")
 
 
@@ -56,7 +59,9 @@ def _cast(shape: Shape, dtype: np.dtype, x: np.ndarray) -> np.ndarray:
         through = np.dtype(np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32)
         lowest = -(1 << 8 * through.itemsize - 1)
         x = x.astype(np.float32) if x.dtype in HALVES else x
-        x = np.where(np.abs(x) < -float(lowest), x.astype(through), lowest)
+        is_inside = x.size and lowest < x.min() and x.max() < -float(lowest)
+        x = x.astype(through) if is_inside else np.where(np.abs(x) < -float(lowest), x.astype(through), lowest)
+        return x.astype(dtype, copy=False)
     elif x.dtype.kind == "V" and dtype.kind == "V":
         x = x.astype(np.float32)
     return x.astype(dtype)
@@ -146,8 +151,8 @@ def _scatter(shape: Shape, dtype: np.dtype, x: Array, indices: Array, updates: A
     spent = _spent.array is not None and x.flags.c_contiguous and np.may_share_memory(x, _spent.array)
     result, rows = x if spent else x.copy(), indices.reshape(-1).astype(np.intp, copy=False)
     updates = updates.reshape(rows.size, *shape[1:])
-    inside = (rows >= 0) & (rows < shape[0])
-    if not inside.all():
+    inside = rows.view(np.uintp) < shape[0]
+    if np.count_nonzero(inside) < rows.size:
         rows, updates = rows[inside], updates[inside]
     if kind == "set":
         result[rows] = updates
@@ -261,6 +266,18 @@ class NumpyArrays(Arrays):
             limits.check_bytes(sum(_text_bytes(x, shape) for x in operands), "the joined strings")
         return np.asarray(function(*map(self.widen, operands)), dtype)
 
+    def map(self, name: str, *operands: Array) -> Array:
+        """Goes straight to NumPy with small operands of one plain type."""
+        x, y = operands[0], operands[-1]
+        if (function := _DIRECT.get(name)) and type(x) in _PLAIN and x.dtype.char in "fdil" and x.size < _FEW:
+            if type(y) in _PLAIN:
+                is_plain = y.dtype is x.dtype and (not y.shape or y.shape == x.shape)
+            else:
+                is_plain = type(y) in (int, float) and x.dtype.kind == "f"
+            if is_plain:
+                return np.asarray(function(*operands))
+        return super().map(name, *operands)
+
     def known(self, x: Array) -> np.ndarray:
         return np.asarray(x)
 
@@ -271,7 +288,7 @@ class NumpyArrays(Arrays):
         return np.asarray(values, np.int64).astype(dtype)
 
     def check(self, ok: Array, error: Callable[[], Exception]) -> None:
-        if not np.all(ok):
+        if not (ok if type(ok) is bool else np.count_nonzero(ok) == np.size(ok)):
             raise error()
 
     def read(self, variable: Variable) -> Array:

@@ -1,7 +1,7 @@
-"""The routine for PNG files."""
+"""The routines for PNG files, and for drawing."""
 
 from tensorlet.compiler.routines import NativeRoutine
-from tensorlet.compiler.routines.dialect import Bytes, unlocked
+from tensorlet.compiler.routines.dialect import Bytes, Ints, Words, unlocked
 
 
 def _paeth(left: int, above: int, corner: int) -> int:
@@ -36,3 +36,23 @@ def unfilter(lines: bytes, size: int, step: int, rows: Bytes) -> None:
                 for at in range(first, size, step):
                     left = (line[at] + (left if kind == 1 else (left + above[at]) >> 1)) & 255
                     row[at] = left
+
+
+@NativeRoutine
+@unlocked
+def outline_boxes(edges: Words, count: int, height: int, width: int, marks: Ints) -> None:
+    """Each image has `count` boxes. A pixel gets the number, from 1, of the last box whose outline it is on."""
+    for box in range(len(edges) // 4):
+        top, left, bottom, right = edges[4 * box], edges[4 * box + 1], edges[4 * box + 2], edges[4 * box + 3]
+        image, mark = box // count * height, box % count + 1
+        if max(top, 0) <= min(bottom, height - 1) and max(left, 0) <= min(right, width - 1):
+            for column in range(max(left, 0), min(right, width - 1) + 1):
+                if top >= 0:
+                    marks[(image + top) * width + column] = mark
+                if bottom < height:
+                    marks[(image + bottom) * width + column] = mark
+            for row in range(max(top, 0), min(bottom, height - 1) + 1):
+                if left >= 0:
+                    marks[(image + row) * width + left] = mark
+                if right < width:
+                    marks[(image + row) * width + right] = mark

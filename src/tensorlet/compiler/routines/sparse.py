@@ -1,7 +1,7 @@
 """Routines for the sparse tensors that features become. Their indices are flattened matrices."""
 
 from tensorlet.compiler.routines import NativeRoutine
-from tensorlet.compiler.routines.dialect import Flags, Words, little_endian
+from tensorlet.compiler.routines.dialect import Flags, Words, little_endian, unlocked
 
 
 @NativeRoutine
@@ -122,3 +122,21 @@ def nonzero_in_matrix(flags: Flags, width: int, indices: Words) -> None:
                 for column in range(start, min(start + 8, width)):
                     indices[at + 1], indices[at] = column, row
                     at += 2 * (line[column] != 0)
+
+
+@NativeRoutine
+@unlocked
+def edit_distances(a_splits: Words, a: Words, b_splits: Words, b: Words, costs: Words, distances: Words) -> None:
+    """Levenshtein's, between each row of `a` and that of `b`. `costs` holds one line of a pair's table."""
+    for row in range(len(distances)):
+        symbols = b[b_splits[row] : b_splits[row + 1]]
+        for at in range(len(symbols) + 1):
+            costs[at] = at
+        for place in range(a_splits[row], a_splits[row + 1]):
+            corner, left = costs[0], costs[0] + 1
+            costs[0] = left
+            for at in range(len(symbols)):
+                above = costs[at + 1]
+                left = min(min(above, left) + 1, corner + (symbols[at] != a[place]))
+                costs[at + 1], corner = left, above
+        distances[row] = costs[len(symbols)]

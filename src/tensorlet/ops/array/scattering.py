@@ -125,11 +125,22 @@ def scatter_rows(xp: Arrays, variable: Variable, indices: Array, updates: Array,
     )
 
 
-def rounds(rows: np.ndarray) -> list[np.ndarray]:
-    """Sorts positions in the vector `rows` into groups without a repeated row, so that each row keeps its order."""
-    order = np.argsort(rows, kind="stable")
-    turn = np.arange(rows.size) - np.searchsorted(rows[order], rows[order])
-    return np.split(order[np.argsort(turn, kind="stable")], np.cumsum(np.bincount(turn))[:-1])
+def rounds(rows: np.ndarray) -> tuple[np.ndarray, list[tuple[Any, Any]]]:
+    """The distinct `rows`, and groups without a repeated one, in which each row keeps its order.
+
+    A group is its positions in the vector `rows`, and its rows' places among the distinct ones.
+    """
+    order = rows.argsort(kind="stable")
+    ordered, starts = rows.take(order), np.ones(rows.size + 1, bool)
+    np.not_equal(ordered[1:], ordered[:-1], starts[1:-1])
+    if starts.all():
+        return rows, [(slice(None), slice(None))]
+    (bounds,) = starts.nonzero()
+    firsts, counts, places = bounds[:-1], bounds[1:] - bounds[:-1], np.arange(len(bounds) - 1)
+    groups: list[tuple[Any, Any]] = [(order.take(firsts), slice(None))]
+    while (places := places.compress(counts.take(places) > len(groups))).size:
+        groups.append((order.take(firsts.take(places) + len(groups)), places))
+    return ordered.take(firsts), groups
 
 
 @host_op("ScatterDiv", "ResourceScatterDiv", shape=like_input, ignores=["use_locking"], lacks=_ALL_OR_NOTHING)
@@ -140,11 +151,11 @@ def scatter_div(context: Context, variable: Variable, indices: np.ndarray, updat
         integral = x.dtype.kind in "iu"
         if integral and not divisors.all():
             raise invalid("updates must not contain 0")
-        named, rows = np.unique(rows, return_inverse=True)
+        named, groups = rounds(rows)
         part = x.take(named, 0)
-        for group in rounds(rows):
-            old, by = part[rows[group]], divisors[group]
-            part[rows[group]] = (old - np.fmod(old, by)) // by if integral else old / by
+        for group, places in groups:
+            old, by = part[places], divisors[group]
+            part[places] = (old - np.fmod(old, by)) // by if integral else old / by
         return NUMPY.scatter("set", x, named, part)
 
     return change(NUMPY, op_name, variable, divided)

@@ -7,11 +7,14 @@ from functools import partial
 import numpy as np
 
 from tensorlet.base import errors
+from tensorlet.compiler.routines import Result
+from tensorlet.compiler.routines.pixels import outline_boxes
 from tensorlet.core import dtypes
 from tensorlet.core.arrays import FLOAT32, Array, Arrays, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.conversion import as_tensor
 from tensorlet.core.gradients import Applied, Gradients, gradient, not_differentiable
+from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.raw import ops
 from tensorlet.core.registry import host_op, op
 from tensorlet.core.tensors import Tensor
@@ -123,12 +126,10 @@ def draw_boxes(context: Context, images: np.ndarray, boxes: np.ndarray, colors: 
         colors = np.ones((1, 1)) if channels == 1 else np.array([(*color, 1) for color in _PALETTE])
     canvas = images.copy()
     edges = (boxes * np.array([height - 1, width - 1] * 2, np.float32)).astype(np.int64)
-    for image, image_edges in zip(canvas, edges.tolist()):
-        for index, (top, left, bottom, right) in enumerate(image_edges):
-            if max(top, 0) <= bottom and max(left, 0) <= right:
-                color = colors[index % len(colors), :channels]
-                image[[row for row in (top, bottom) if 0 <= row < height], max(left, 0) : right + 1] = color
-                image[max(top, 0) : bottom + 1, [column for column in (left, right) if 0 <= column < width]] = color
+    given = edges, boxes.shape[1], height, width, Result(images.shape[:3], np.int32)
+    marks = outline_boxes(NUMPY, *given, size=edges.size * (height + width) // 32)[0].ravel()
+    drawn = np.flatnonzero(marks)
+    canvas.reshape(-1, channels)[drawn] = colors[:, :channels].take((marks.take(drawn) - 1) % len(colors), 0)
     return canvas
 
 

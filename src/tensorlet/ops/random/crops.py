@@ -16,6 +16,9 @@ from tensorlet.ops.random.philox import Stream, reserve
 from tensorlet.ops.random.words import Words
 from tensorlet.ops.rules import fixed
 
+_OBJECTS = 4096
+"""So many are looked at together, until one is covered."""
+
 
 def _attempt(words: Words, height: int, width: int, shares: np.ndarray, ratio: np.float32) -> np.ndarray | None:
     """The top, left, bottom and right of a crop with this ratio of width to height, if its area can be in range."""
@@ -41,13 +44,10 @@ def _attempt(words: Words, height: int, width: int, shares: np.ndarray, ratio: n
     return np.array([top, left, top + rows, left + columns])
 
 
-def _areas(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2:] - boxes[:, :2]).prod(1).astype(np.float32)
-
-
-def _covers(crop: np.ndarray, objects: np.ndarray, share: np.ndarray) -> bool:
-    starts, ends = np.maximum(objects[:, :2], crop[:2]), np.minimum(objects[:, 2:], crop[2:])
-    return bool((_areas(np.hstack([starts, np.maximum(starts, ends)])) / _areas(objects) >= share).any())
+def _covers(crop: np.ndarray, objects: np.ndarray, areas: np.ndarray, share: np.ndarray) -> bool:
+    """`objects` has a row for each of the four edges."""
+    sides = np.maximum(np.minimum(objects[2:], crop[2:, None]) - np.maximum(objects[:2], crop[:2, None]), 0)
+    return bool(((sides[0] * sides[1]).astype(np.float32) / areas >= share).any())
 
 
 @host_op(
@@ -80,12 +80,14 @@ def sample_crop(
     if not boxes.size and not use_image_if_no_bounding_boxes:
         raise invalid("No bounding boxes provided as input. Set use_image_if_no_bounding_boxes to do without.")
     crop, scale = np.array([0, 0, height, width]), np.array([height, width] * 2, np.float32)
-    objects = (boxes.reshape(-1, 4) * scale).astype(int) if boxes.size else crop[None]
-    objects = objects[_areas(objects) >= 1]
+    objects = (boxes.reshape(-1, 4).T * scale[:, None]).astype(int, order="C") if boxes.size else crop[:, None]
+    areas = ((objects[2] - objects[0]) * (objects[3] - objects[1])).astype(np.float32)
+    objects, areas = objects.compress(areas >= 1, 1), areas[areas >= 1]
+    pieces = [slice(start, start + _OBJECTS) for start in range(0, len(areas), _OBJECTS)]
     words = Words(reserve(context, seed, seed2, max_attempts) if seeds is None else Stream.from_seed(NUMPY, seeds))
     for _ in range(max_attempts):
         found = _attempt(words, height, width, shares, words.fraction() * (ratios[1] - ratios[0]) + ratios[0])
-        if found is not None and _covers(found, objects, share):
+        if found is not None and any(_covers(found, objects[:, part], areas[part], share) for part in pieces):
             crop = found
             break
     begin, size = np.append(crop[:2], 0), np.append(crop[2:] - crop[:2], -1)

@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from tensorlet.base import limits, special
+from tensorlet.base import cancellation, limits, special
 from tensorlet.base.timeouts import interruptible
 from tensorlet.compiler.routines.random import swap_in_turn
 from tensorlet.core.arrays import invalid
@@ -24,6 +24,7 @@ from tensorlet.ops.random.philox import (
     uniform,
 )
 
+_PIECE = 1 << 16
 _FEW_BLOCKS = 256
 """For so few, drawing more than is needed costs less than another round."""
 
@@ -31,11 +32,26 @@ Draw = Callable[[np.ndarray], np.ndarray]
 """Gives the next number of each of the lanes listed."""
 
 
+def _in_pieces(sampler: Callable[[Stream, slice], np.ndarray], stream: Stream, count: int, blocks: int) -> np.ndarray:
+    """For results that each have `blocks` of the stream. The arrays of one piece's rounds stay in the cache."""
+    pieces = []
+    for start in range(0, max(count, 1), _PIECE):
+        cancellation.poll()
+        own = stream.skip(NUMPY, np.array([start * blocks], UINT64)) if start else stream
+        pieces.append(sampler(own, slice(start, min(start + _PIECE, count))))
+    return np.concatenate(pieces)
+
+
 @interruptible
 def truncated_normal(stream: Stream, count: int, dtype: np.dtype) -> np.ndarray:
     """Each block's worth of results has its own stretch of the stream, and takes from it the first values below 2."""
-    width = per_block(dtype)
     limits.check_shape([count], dtype.itemsize)
+    blocks = BLOCKS_PER_OUTPUT // 4
+    return _in_pieces(lambda own, part: _truncated_normal(own, part.stop - part.start, dtype), stream, count, blocks)
+
+
+def _truncated_normal(stream: Stream, count: int, dtype: np.dtype) -> np.ndarray:
+    width = per_block(dtype)
     result = np.empty((-(-count // width), width), dtype)
     filled, waiting = np.zeros(len(result), np.intp), np.arange(len(result))
     attempt = 0
@@ -111,21 +127,28 @@ class Lanes:
     def reader(self, convert: Callable[..., np.ndarray], dtype: np.dtype) -> Draw:
         """Hands out the numbers of one block, last first, before it takes the lane's next block."""
         count = self._offsets.size
-        return partial(self._next, convert, np.empty((count, per_block(dtype)), dtype), np.zeros(count, np.intp))
+        return partial(self._next, convert, np.empty((per_block(dtype), count), dtype), np.zeros(count, np.intp))
 
     def _next(self, convert: Callable, held: np.ndarray, left: np.ndarray, lanes: np.ndarray) -> np.ndarray:
-        empty = lanes[left[lanes] == 0]
-        if empty.size:
-            held[empty] = convert(NUMPY, self._stream.blocks(NUMPY, self._offsets[empty]), held.dtype)
-            self._offsets[empty] += 1
-            left[empty] = held.shape[1]
-        left[lanes] -= 1
-        return held[lanes, left[lanes]]
+        places = left.take(lanes) - 1
+        if (empty := lanes.compress(places < 0)).size:
+            offsets = self._offsets.take(empty)
+            fresh = convert(NUMPY, self._stream.blocks(NUMPY, offsets), held.dtype)
+            for column, numbers in zip(held, fresh.T):
+                column[empty] = numbers
+            self._offsets[empty] = offsets + 1
+        places &= len(held) - 1
+        left[lanes] = places
+        return held.ravel().take(places * held.shape[1] + lanes)
 
 
 @interruptible
 def gamma(stream: Stream, alpha: np.ndarray) -> np.ndarray:
     """One sample for each element of a vector, by Marsaglia and Tsang's method."""
+    return _in_pieces(lambda own, part: _gamma(own, alpha[part]), stream, alpha.size, BLOCKS_PER_OUTPUT)
+
+
+def _gamma(stream: Stream, alpha: np.ndarray) -> np.ndarray:
     alpha, lanes = alpha.astype(FLOAT64), Lanes(stream, alpha.size)
     next_uniform, next_normal = lanes.reader(uniform, FLOAT64), lanes.reader(normal, FLOAT64)
     exponential = np.abs(alpha - 1) < np.finfo(FLOAT64).eps
@@ -136,9 +159,12 @@ def gamma(stream: Stream, alpha: np.ndarray) -> np.ndarray:
     while (trying := np.flatnonzero(waiting)).size:
         x = next_normal(trying)
         root = 1 + 1 / 3 / np.sqrt(centre[trying]) * x
-        trying, x, v = trying[root > 0], x[root > 0], root[root > 0] ** 3
-        u = next_uniform(trying)
-        accepted = (u < 1 - 0.0331 * x**4) | (np.log(u) < 0.5 * x * x + centre[trying] * (1 - v + np.log(v)))
+        if not (is_positive := root > 0).all():
+            trying, x, root = trying[is_positive], x[is_positive], root[is_positive]
+        u, v, square = next_uniform(trying), root * root * root, x * x
+        accepted = u < 1 - 0.0331 * square * square
+        rest = np.flatnonzero(~accepted)
+        accepted[rest] = np.log(u[rest]) < 0.5 * square[rest] + centre[trying[rest]] * (1 - v[rest] + np.log(v[rest]))
         done = trying[accepted]
         result[done], waiting[done] = centre[done] * v[accepted], False
     small = np.flatnonzero((alpha >= 0) & (alpha < 1) & ~exponential)
@@ -149,18 +175,22 @@ def gamma(stream: Stream, alpha: np.ndarray) -> np.ndarray:
 @interruptible
 def poisson(stream: Stream, rate: np.ndarray, highest: float) -> np.ndarray:
     """One sample, at most `highest`, for each element of a vector: by Knuth's method below 10, else by Hörmann's."""
+    return _in_pieces(lambda own, part: _poisson(own, rate[part], highest), stream, rate.size, BLOCKS_PER_OUTPUT)
+
+
+def _poisson(stream: Stream, rate: np.ndarray, highest: float) -> np.ndarray:
     rate = rate.astype(FLOAT64)
     if not (np.isposinf(rate) | (rate <= highest)).all():
         raise invalid(f"a rate must be a number that the output's type can hold, got {rate.max()}")
     next_uniform = Lanes(stream, rate.size).reader(uniform, FLOAT64)
     result = np.where(np.isposinf(rate), rate, 0)
     trying = np.flatnonzero(rate < 10)
-    product = np.ones(trying.size)
+    product, least, events = np.ones(trying.size), np.exp(-rate[trying]), 0
     while trying.size:
-        product = product * next_uniform(trying)
-        more = product > np.exp(-rate[trying])
-        trying, product = trying[more], product[more]
-        result[trying] += 1
+        product *= next_uniform(trying)
+        more, events = np.flatnonzero(product > least), events + 1
+        trying, product, least = trying.take(more), product.take(more), least.take(more)
+        result[trying] = events
     trying = np.flatnonzero((rate >= 10) & np.isfinite(rate))
     while trying.size:
         mean, u, v = rate[trying], next_uniform(trying) - 0.5, next_uniform(trying)

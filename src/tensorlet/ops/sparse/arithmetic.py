@@ -78,9 +78,11 @@ def _align(inputs: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray, np.n
     indices, places = groups_of(np.concatenate([a_indices, b_indices]))
     a, b = np.zeros((2, len(indices)), a_values.dtype)
     a[places[: len(a_values)]], b[places[len(a_values) :]] = a_values, b_values
-    if any(largest(np.bincount(part)) > 1 for part in np.split(places, [len(a_values)])):
+    in_a, in_b = np.zeros((2, len(indices)), bool)
+    in_a[places[: len(a_values)]] = in_b[places[len(a_values) :]] = True
+    if np.count_nonzero(in_a) + np.count_nonzero(in_b) < len(places):
         raise invalid("an operand has a repeated index")
-    return indices, a, b, np.bincount(places, minlength=len(indices)) == 2
+    return indices, a, b, in_a & in_b
 
 
 _UNORDERED = "Repeated indices are refused and unordered ones sorted; TensorFlow's result for them is undefined"

@@ -120,13 +120,21 @@ def sort_keys(indices: np.ndarray) -> np.ndarray:
     extents = [largest(column) + 1 for column in indices.T]
     if indices.size and (indices.min() < 0 or math.prod(extents) >= 2**63):
         return np.unique(indices, axis=0, return_inverse=True)[1].reshape(-1)
-    return flat_indices(indices, extents)
+    keys = np.zeros(len(indices), np.int64)
+    for column, size in zip(indices.T, extents):
+        keys *= size
+        keys += column
+    return keys
 
 
 def groups_of(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct indices in row-major order, and the place of each given index among them."""
-    _, first, group = np.unique(sort_keys(indices), return_index=True, return_inverse=True)
-    return indices[first], group
+    keys = sort_keys(indices)
+    order = keys.argsort(kind="stable")  # which merges runs that are in order already
+    keys, starts, group = keys.take(order), np.ones(len(keys), bool), np.empty(len(keys), np.intp)
+    np.not_equal(keys[1:], keys[:-1], starts[1:])
+    group[order] = starts.cumsum() - 1
+    return indices.take(order.compress(starts), 0), group
 
 
 def extent(shape: TensorShape, axis: int = 0) -> int | None:

@@ -29,6 +29,7 @@ from tensorlet.ops.sparse.partitions import (
     extent,
     filled,
     flat_indices,
+    groups_of,
     largest,
     row_indices,
     sort_keys,
@@ -322,7 +323,7 @@ gradient("SparseSlice")(lambda op, _, g, __: (None, ops.SparseSliceGrad(g, op.in
 
 def values_at(indices: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """A sparse tensor's values at the indices `wanted`; zero where it has none."""
-    distinct, codes = np.unique(sort_keys(np.concatenate([indices, wanted])), return_inverse=True)
+    distinct, codes = groups_of(np.concatenate([indices, wanted]))
     table = np.zeros(len(distinct), values.dtype)
     table[codes[: len(indices)]] = values
     return table[codes[len(indices) :]]

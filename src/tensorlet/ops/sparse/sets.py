@@ -6,10 +6,13 @@ import math
 
 import numpy as np
 
-from tensorlet.base import limits
+from tensorlet.base import cancellation, limits
+from tensorlet.compiler.routines import Result
+from tensorlet.compiler.routines.sparse import edit_distances
 from tensorlet.core.arrays import INT64, Array, Arrays, NotKnown, invalid
 from tensorlet.core.context import Context
 from tensorlet.core.gradients import not_differentiable
+from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.registry import ShapeContext, host_op, traced
 from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.ops.rules import UNKNOWN
@@ -20,9 +23,9 @@ from tensorlet.ops.sparse.partitions import (
     extent,
     flat_indices,
     largest,
-    padded,
     ranges,
     sparse_shapes,
+    splits_of,
 )
 from tensorlet.ops.state.key_index import key_index
 
@@ -155,25 +158,15 @@ def edit_distance(context: Context, *inputs: np.ndarray, normalize: bool) -> np.
     for indices, part in ((guess_indices, codes[: len(guess)]), (truth_indices, codes[len(guess) :])):
         rows = flat_indices(indices[:, :-1], shape)
         lengths = np.bincount(rows, minlength=math.prod(shape))
-        sequences += [lengths, padded(lengths, part[rows.argsort(kind="stable")].astype(np.int32), largest(lengths)).T]
-    distances = _levenshtein(*sequences).astype(np.float32)
+        sequences += [splits_of(lengths), part.take(rows.argsort(kind="stable")).astype(np.int64)]
+    cells = float((np.diff(sequences[0]) * lengths.astype(float)).sum())
+    cancellation.require_time(cells * 1e-9)
+    costs, found = Result([largest(lengths) + 1], np.int64), Result(lengths.shape, np.int64)
+    distances = edit_distances(NUMPY, *sequences, costs, found, size=cells + len(lengths))[1].astype(np.float32)
     if normalize:
         with np.errstate(all="ignore"):
-            distances = np.where(distances == 0, 0, distances / sequences[2].astype(np.float32))
+            distances = np.where(distances == 0, 0, distances / lengths.astype(np.float32))
     return distances.reshape(shape)
-
-
-def _levenshtein(a_lengths: np.ndarray, a: np.ndarray, b_lengths: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Fills one row of every pair's table at a time. `a` and `b` are padded, and have a column for each pair."""
-    b, result = np.ascontiguousarray(b), b_lengths.copy()
-    costs = np.zeros((len(b) + 1, len(result)), np.int32)  # less the column number, which makes an insertion free
-    for done, symbols in enumerate(a, 1):
-        costs[1:] = np.minimum(costs[1:] + 1, costs[:-1] - (b == symbols))
-        costs[0] = done
-        costs = np.minimum.accumulate(costs)
-        finished = np.flatnonzero(a_lengths == done)
-        result[finished] += costs[b_lengths[finished], finished]
-    return result
 
 
 not_differentiable(

@@ -93,12 +93,12 @@ def _sparse(
     def stepped() -> tuple[np.ndarray, list[np.ndarray]]:
         """The rows that are named, and their new values in each variable."""
         tables, grad = step.read(NUMPY), NUMPY.widen(step.grad)
-        named, rows = np.unique(checked_indices(NUMPY, step.indices, len(tables[0])), return_inverse=True)
+        named, groups = rounds(checked_indices(NUMPY, step.indices, len(tables[0])))
         parts = [table.take(named, 0) for table in tables]
-        for group in rounds(rows):
-            values = rule(NUMPY, *(NUMPY.widen(t[rows[group]]) for t in parts), grad=grad[group], **step.arguments)
+        for group, places in groups:
+            values = rule(NUMPY, *(NUMPY.widen(part[places]) for part in parts), grad=grad[group], **step.arguments)
             for part, value in zip(parts, values, strict=True):
-                part[rows[group]] = value
+                part[places] = value
         return named, parts
 
     def update() -> None:

@@ -116,6 +116,6 @@ def scatter_with(xp: Arrays, combine: Callee, x: Array, rows: Array, updates: Ar
     if xp is not NUMPY:
         raise NotKnown("it scatters with a function of its own")
     result, updates, rows = x.copy(), updates[rows >= 0], np.asarray(rows)[rows >= 0]
-    for group in rounds(rows):
+    for group, _ in rounds(rows)[1]:
         (result[rows[group]],) = combined(xp, combine, [result[rows[group]]], [updates[group]])
     return result
