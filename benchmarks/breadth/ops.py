@@ -14,7 +14,6 @@ from tensorlet.core.signatures import signature
 EAGER_CALLS = {"small": 1000, "large": 30, "long": 30, "tenfold": 3}
 EAGER_SECONDS = 0.3
 WARMING_CALLS = 200
-"""After so many calls, even a small batch has its routines."""
 
 
 class Growth(NamedTuple):

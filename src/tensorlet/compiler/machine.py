@@ -37,6 +37,8 @@ class Machine:
     threads: int
     precision: str = "float32"
     """What the products of a float32 model may be rounded to."""
+    is_hasty: bool = False
+    """Whether LLVM is to take a quarter of its usual time, and make slower code."""
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
@@ -118,6 +120,11 @@ def leave_core(busy: int | None) -> None:
             os.sched_setaffinity(0, others)
             os.sched_setaffinity(0, allowed)
 
+
+for_eager_op = settings.ScopedFlag("for an eager op")
+"""Leaves LLVM's pages in memory. Such compiles are many, and fetching the pages again would be a tenth of each."""
+in_haste = settings.ScopedFlag("in haste")
+"""Is for kernels that do less work than it takes Python to call them."""
 
 is_crowded: ContextVar[bool] = ContextVar("crowded", default=False)
 """Whether this thread is one of enough to fill the cores, so that its calls should not use the pool."""

@@ -46,12 +46,13 @@ def _function(facts: OpSignature) -> Callable[..., Any]:
     integer_lists = {name for name, attr in facts.attrs.items() if attr.type == "list(int)"}
     type_attrs = [name for name, attr in facts.attrs.items() if "type" in attr.type]
     is_flat = not any(arg.number_attr or arg.type_list_attr for arg in facts.inputs)
+    has_no_list = not any(arg.number_attr or arg.type_list_attr for arg in facts.outputs)
     all_tensors = [Tensor] * count if is_flat else None
 
     def canonical(key: str, value: Any) -> Any:
-        if type(value) in _REMEMBERED or (type(value) is float and value):
+        if type(value) is float and value:
             return coerce(key, value)
-        if type(value) is list and key in integer_lists and set(map(type, value)) == {int}:
+        if type(value) in (list, tuple) and key in integer_lists and set(map(type, value)) <= {int}:
             return coerce(key, tuple(value))
         return facts.coerce_attr(key, value)
 
@@ -78,7 +79,10 @@ def _function(facts: OpSignature) -> Callable[..., Any]:
     def run(*inputs: Any, name: str | None = None, **attrs: Any) -> Any:
         if attrs:
             try:
-                attrs = {key: canonical(key, value) for key, value in attrs.items() if value is not None}
+                given, attrs = attrs, {}
+                for key, value in given.items():  # quicker than a comprehension
+                    if value is not None:
+                        attrs[key] = coerce(key, value) if type(value) in _REMEMBERED else canonical(key, value)
             except errors.InvalidArgumentError as error:
                 if state.graph is None:
                     raise
@@ -93,6 +97,8 @@ def _function(facts: OpSignature) -> Callable[..., Any]:
             return outputs[0]
         if not fields:
             return outputs[0] if outputs else None
+        if has_no_list and results:
+            return tuple.__new__(results, outputs)
         flat = iter(outputs)
         grouped = [next(flat) if n is None else [next(flat) for _ in range(n)] for n in facts.output_counts(attrs)]
         return grouped[0] if results is None else results(*grouped)

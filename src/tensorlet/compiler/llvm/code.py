@@ -13,18 +13,15 @@ from weakref import WeakValueDictionary
 
 import llvmlite
 
-from tensorlet.base import cancellation, interrupts, settings
+from tensorlet.base import cancellation, interrupts
 from tensorlet.base.binary import keep_for_good
 from tensorlet.base.digests import digest
 from tensorlet.compiler import disk_cache
 from tensorlet.compiler.llvm import elf
-from tensorlet.compiler.machine import Machine, current_core, is_crowded, leave_core
+from tensorlet.compiler.machine import Machine, current_core, for_eager_op, is_crowded, leave_core
 from tensorlet.monitoring import reports
 
 _MAX_THREADS = 16
-
-is_one_of_many = settings.ScopedFlag("one of many")
-"""Leaves LLVM's pages in memory, as for eager ops, where fetching them again would be a tenth of each compile."""
 
 
 class Code(str):
@@ -92,7 +89,7 @@ class _Batch:
         with interrupts.deferred():
             from tensorlet.compiler.llvm import jit
 
-            job, self._has_compiled = jit.Emission(text, *machine.target), True
+            job, self._has_compiled = jit.Emission(text, *machine.target, opt=0 if machine.is_hasty else 2), True
             self._running[job], self.waiting[code] = (code, symbols), code
             with suppress(RuntimeError):  # if no thread can be had
                 if self._threads > 1:
@@ -118,7 +115,7 @@ class _Batch:
                     job.finish()
             if self._has_compiled and outer:
                 outer._has_compiled = True
-            elif self._has_compiled and not is_one_of_many.is_on():
+            elif self._has_compiled and not for_eager_op.is_on():
                 from tensorlet.compiler.llvm import jit
 
                 jit.release_pages()
@@ -156,7 +153,10 @@ def collecting(texts: dict[str, tuple[str, Machine]]) -> Iterator[None]:
 def load(text: str, machine: Machine, symbols: Sequence[str] = ("kernel",)) -> Code:
     """Makes the text's functions callable."""
     cancellation.poll()
-    name, batch = digest("\n".join([llvmlite.__version__, *machine.target, text]).encode()), _batch.get()
+    name, batch = (
+        digest("\n".join([llvmlite.__version__, *machine.target, *["hasty"] * machine.is_hasty, text]).encode()),
+        _batch.get(),
+    )
     if (texts := _collected.get()) is not None:
         texts[name] = text, machine
         return Code(name)

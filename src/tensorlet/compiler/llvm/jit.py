@@ -23,7 +23,7 @@ llvm.initialize_native_asmparser()
 _EMIT = getattr(ffi.lib.LLVMPY_TargetMachineEmitToMemory, "_cfn", ffi.lib.LLVMPY_TargetMachineEmitToMemory)
 """Without llvmlite's one lock around it. LLVM itself allows a thread for each context and target machine."""
 _lock = locks.for_library()
-_idle_targets: dict[tuple[str, str, str], list[tuple[Any, Any, str]]] = {}
+_idle_targets: dict[tuple[str, str, str, int], list[tuple[Any, Any, str]]] = {}
 
 
 def release_pages() -> None:
@@ -53,10 +53,10 @@ def _object_triple(triple: str) -> str:
     return triple + "-elf" * _is_windows(triple)
 
 
-def _new_target(triple: str, cpu: str, features: str) -> tuple[Any, Any, str]:
+def _new_target(triple: str, cpu: str, features: str, opt: int) -> tuple[Any, Any, str]:
     """A target machine, the lock of whoever is using it, and its data layout."""
     model = {"reloc": "static", "codemodel": "large"} if _is_windows(triple) else {"reloc": "pic", "codemodel": "small"}
-    target = llvm.Target.from_triple(_object_triple(triple)).create_target_machine(cpu, features, opt=2, **model)
+    target = llvm.Target.from_triple(_object_triple(triple)).create_target_machine(cpu, features, opt=opt, **model)
     return target, locks.for_library(), str(target.target_data)
 
 
@@ -66,13 +66,13 @@ class Emission:
     Only `run` takes long, and may be called on any thread. `finish` must follow, whether or not it was called.
     """
 
-    def __init__(self, text: str, triple: str, cpu: str, features: str, assembly: bool = False) -> None:
+    def __init__(self, text: str, triple: str, cpu: str, features: str, assembly: bool = False, opt: int = 2) -> None:
         self._assembly, self._buffer = assembly, None
         with _lock, ExitStack() as owned:
             self._module = owned.enter_context(llvm.parse_assembly(text, owned.enter_context(llvm.create_context())))
             self._module.verify()
-            self._idle = _idle_targets.setdefault((triple, cpu, features), [])
-            self._target = self._idle.pop() if self._idle else _new_target(triple, cpu, features)
+            self._idle = _idle_targets.setdefault((triple, cpu, features, opt), [])
+            self._target = self._idle.pop() if self._idle else _new_target(triple, cpu, features, opt)
             self._module.triple, self._module.data_layout = _object_triple(triple), self._target[2]
             self._error = owned.enter_context(ffi.OutputString())
             self._owned = owned.pop_all()

@@ -19,8 +19,8 @@ from tensorlet.core.arrays import NotKnown
 
 SMALLEST_BATCH = 64
 """Fewer elements than this do not pay for loading a routine, though they use one that is there."""
-_SMALL_CALLS = 200
-"""So many smaller batches do."""
+_SMALL_CALLS = 2000
+"""So many smaller batches do: each saves about 15 µs, and loading takes about 30 ms."""
 
 left_unloaded = settings.ScopedFlag("routines left unloaded")
 """Has each op that has a plain way take it."""

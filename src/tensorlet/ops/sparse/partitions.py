@@ -130,7 +130,8 @@ def sort_keys(indices: np.ndarray) -> np.ndarray:
 def groups_of(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct indices in row-major order, and the place of each given index among them."""
     keys = sort_keys(indices)
-    order = keys.argsort(kind="stable")  # which merges runs that are in order already
+    has_few_runs = np.count_nonzero(keys[1:] < keys[:-1]) < 16
+    order = keys.argsort(kind="stable" if has_few_runs else None)  # the stable sort merges runs
     keys, starts, group = keys.take(order), np.ones(len(keys), bool), np.empty(len(keys), np.intp)
     np.not_equal(keys[1:], keys[:-1], starts[1:])
     group[order] = starts.cumsum() - 1

@@ -74,12 +74,29 @@ class OpRunner:
                         return (Tensor(result if type(result) is ndarray else np.asarray(result), dtype),)
                     except (ValueError, MemoryError):
                         pass  # the kernel words the error
+        key: list[Any] = [op]
+        values = []
+        for tensor in inputs:  # one loop is quicker than comprehensions
+            if type(tensor) is not Tensor:
+                return self._execute_any(op, inputs, attrs, name)
+            key.append(id(tensor._dtype))
+            values.append(tensor._value)
+        try:
+            prepared = self._prepared[(*key, *attrs.items())]
+        except (KeyError, TypeError):
+            return self._execute_any(op, inputs, attrs, name)
+        if prepared.ufunc is not None:
+            self._ufuncs[op] = prepared.ufunc, inputs[0]._dtype, prepared.dtypes[0], len(inputs)
+        results = prepared.run(values)
+        if len(results) == 1:
+            return [Tensor(results[0], prepared.dtypes[0])]
+        return [*map(Tensor, results, prepared.dtypes)]
+
+    def _execute_any(self, op: str, inputs: Sequence[Tensor], attrs: dict[str, Any], name: str | None) -> Any:
         for tensor in inputs:
             if type(tensor) is not Tensor and (handler := tensor._handler()) is not None:
                 return handler(op, inputs, attrs, name)
         prepared = self.prepare(op, attrs, [tensor._dtype for tensor in inputs])
-        if (function := getattr(prepared, "ufunc", None)) is not None:
-            self._ufuncs[op] = function, inputs[0]._dtype, prepared.dtypes[0], len(inputs)
         return [*map(Tensor, prepared.run([tensor._value for tensor in inputs]), prepared.dtypes)]
 
 

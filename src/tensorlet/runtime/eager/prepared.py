@@ -6,12 +6,14 @@ import contextvars
 import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 
 from tensorlet.base import cancellation, settings
+from tensorlet.compiler import machine
 from tensorlet.core import kernels, registry
 from tensorlet.core.arrays import NotKnown
 from tensorlet.core.context import Context, Environment
@@ -30,6 +32,8 @@ CALL_COST = 15_000
 _TRACING_COST = 8 * CALL_COST
 _HOST_PACE, _HOST_EFFORT = 3, 5
 """For a host op with a traced form: its time on NumPy, and the time to compile it, over those of a simple op."""
+_TINY = 1 << 14
+"""The elements of all its steps, up to which an op is compiled in haste."""
 _LARGEST_REPLAYED = 1 << 14
 _PRIMITIVES = UNARY_PRIMITIVES | BINARY_PRIMITIVES
 _SMALL = 8
@@ -57,6 +61,8 @@ class _Calls:
     budget: float = _TRACING_COST
     """What is to be spent before the next step: tracing, and then compiling."""
     is_traced: bool = False
+    is_tiny: bool = False
+    """Whether even unoptimised code would do it in a few microseconds."""
     replay: Callable[[Sequence[Any]], Sequence[Any]] | None = None
 
 
@@ -105,7 +111,9 @@ class EagerOp:
                 array = values[0].value
                 return self._on_numpy(values) if array is None else (array,)
             return self._on_numpy(values)
-        key = [value.shape for value in values]
+        key = []
+        for value in values:  # quicker than a comprehension
+            key.append(value.shape)
         for position in self._integers:
             if values[position].size <= _SMALL:
                 key.append(values[position].tobytes())
@@ -120,7 +128,8 @@ class EagerOp:
                 self._trace(use, values)
             if use.spent >= use.budget:
                 self._uses[shapes] = run = self._compiled(values)
-                return run(values)
+                with machine.for_eager_op.entered(), machine.in_haste.entered() if use.is_tiny else nullcontext():
+                    return run(values)
         if use.replay is not None:
             try:
                 return quiet.run(use.replay, values)
@@ -153,6 +162,7 @@ class EagerOp:
         except (NotKnown, *kernels.KERNEL_FAULTS):
             return
         use.spent = use.cost = replay.cost
+        use.is_tiny = replay.elements <= _TINY
         use.budget *= replay.effort
         # NumPy makes a view or a constant, which compiled code would have to copy.
         if replay.only_views or not (is_small or replay.size):

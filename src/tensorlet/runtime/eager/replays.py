@@ -6,6 +6,7 @@ On small arrays, most of a kernel's time goes on checking shapes and on tables t
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter, methodcaller
@@ -16,7 +17,7 @@ import numpy as np
 from tensorlet.compiler.ir.tracer import Tracer, compilable
 from tensorlet.compiler.ir.values import MOVES, POINTWISE, Value, in_order
 from tensorlet.core import kernels
-from tensorlet.core.arrays import is_float, summing_type
+from tensorlet.core.arrays import LONG_SUM, Shape, is_float, summing_type
 from tensorlet.core.numpy_arrays import COMBINE, ELEMENTWISE, NUMPY, STRUCTURAL, slice_index
 
 _STEP_COST = 2000
@@ -61,9 +62,25 @@ def _work(value: Value) -> float:
     return _ELEMENT_COSTS.get(value.primitive, 1 / 3) * size * (_TURNS if value.scope.is_loop else 1)
 
 
+def _elements(value: Value) -> int:
+    """How many it makes, or for a product how many terms it adds. A loop's are not known."""
+    if value.scopes or value.primitive in ("input", "const", *MOVES):
+        return sys.maxsize if value.scopes else 0
+    if value.primitive in ("dot", "conv"):
+        return value.size * value.operands[1].size // max(value.shape[-1], 1) // 8
+    return max([value.size, *(x.size for x in value.operands)])
+
+
 def _require(ok: np.ndarray) -> None:
     if not ok:
         raise ValueError("a check failed")
+
+
+def _padded(shape: Shape, dtype: np.dtype, inside: Any, x: np.ndarray, fill: np.ndarray) -> np.ndarray:
+    result = np.empty(shape, dtype)
+    result[...] = fill
+    result[inside] = x
+    return result
 
 
 def _function(value: Value) -> Callable[..., Any]:
@@ -79,6 +96,17 @@ def _function(value: Value) -> Callable[..., Any]:
         return lambda *operands: np.asarray(function(*map(np.asarray, operands)), dtype)
     elif name == "slice":
         return itemgetter(slice_index(shape, **params))
+    elif name in ("broadcast", "windows") and value.size:
+        source = value.operands[0]
+        places = STRUCTURAL[name](shape, np.dtype(np.intp), np.arange(source.size).reshape(source.shape), **params)
+        return methodcaller("take", places.copy())
+    elif name == "pad":
+        inside = slice_index(value.operands[0].shape, params["before"], (1,) * len(shape))
+        return partial(_padded, shape, dtype, inside)
+    elif name == "concat" and all(x.shape for x in value.operands):
+        return lambda *parts: np.concatenate(parts, params["axis"])
+    elif name == "dot" and value.operands[0].shape[-1] <= LONG_SUM and dtype.char in "fd":
+        return np.matmul
     elif name == "transpose":
         return methodcaller("transpose", params["order"])
     elif name == "gather":
@@ -120,6 +148,7 @@ class TracedOp:
         self.size, self.effort = len(steps), 1 + sum(_COMPILING_SHARES.get(step, 1 / 30) for step in steps)
         """The primitives that compute, and the time to compile them over that of the simplest program."""
         self.largest = max((value.size for value in self._order), default=0)
+        self.elements = sum(map(_elements, self._order))
         self.only_views = all(value.primitive in _VIEWS for value in self._order)
         extra = sum(_EXTRA_STEPS.get(value.primitive, 0) for value in self._order)
         self.cost = int(_STEP_COST * max(self.size + extra, 1) + sum(map(_work, self._order)))
@@ -137,12 +166,8 @@ class TracedOp:
         def place(value: Value) -> int:
             if value not in places:
                 sources = [*map(place, _operands(value))]
-                steps.append(
-                    (
-                        _function(value),
-                        itemgetter(*sources) if sources[1:] else itemgetter(slice(sources[0], sources[0] + 1)),
-                    )
-                )
+                second, pick = sources[1] if sources[1:] else None, itemgetter(*sources) if sources[2:] else None
+                steps.append((_function(value), sources[0], second, pick))
                 places[value] = len(places)
             return places[value]
 
@@ -152,9 +177,14 @@ class TracedOp:
         outputs = [(place(value), np.array if value.primitive == "const" else np.asarray) for value in top.results]
 
         def run(values: Sequence[np.ndarray]) -> list[np.ndarray]:
-            held = [*values, *arrays]
-            for function, pick in steps:
-                held.append(function(*pick(held)))
-            return [finish(held[number]) for number, finish in outputs]
+            held, results = [*values, *arrays], []
+            for function, first, second, pick in steps:
+                if pick:
+                    held.append(function(*pick(held)))
+                else:
+                    held.append(function(held[first]) if second is None else function(held[first], held[second]))
+            for number, finish in outputs:  # quicker than a comprehension
+                results.append(finish(held[number]))
+            return results
 
         return run

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tensorlet.base import binary, garbage, locks, settings
@@ -45,7 +46,9 @@ class Native(Backend):
             pipeline.check_switches()
             region, tracer = stage.trace(given, varying)
             private = not stage_keys.may_hold(stage, region)
-            region = region.compiled(tracer, lambda: pipeline.compile_trace(tracer, machine.current(), private))
+            target = machine.current()
+            target = replace(target, is_hasty=target.is_x86 and machine.in_haste.is_on())
+            region = region.compiled(tracer, lambda: pipeline.compile_trace(tracer, target, private))
         if region.program and (key := stage_keys.key_for(stage)) and stage_keys.may_hold(stage, region):
             region_cache.write(key, region)
         return region
