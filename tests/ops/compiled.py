@@ -1,6 +1,7 @@
 """Runs op cases through the compiler's back ends, as one-node plans."""
 
 import random
+from contextlib import nullcontext
 from unittest import mock
 
 import numpy as np
@@ -58,9 +59,12 @@ def run_on_gpu(call):
 
 def check_compiled(checked, sample):
     """Takes (call, case, TensorFlow's outcome) triples. With a sample size, each case gets one mode, else all."""
+    rng = random.Random(len(checked))
     for (call, case, want), (isa, symbolic) in [*_llvm_runs(checked, sample), *_stablehlo_runs(checked, sample)]:
-        got, reasons = run_compiled(call, isa, symbolic)
-        what = f"{call} compiled for {isa}{' with symbols' * symbolic}"
+        is_hasty = rng.random() < 0.25  # as a small eager op is compiled
+        with machine.in_haste.entered() if is_hasty else nullcontext():
+            got, reasons = run_compiled(call, isa, symbolic)
+        what = f"{call} compiled for {isa}{' with symbols' * symbolic}{' in haste' * is_hasty}"
         assert_same([np.asarray(x) for x in got] if isinstance(got, list) else got, want, case, what)
         assert case.fails or not any(reason.startswith(FAULT) for reason in reasons), f"{what}: {reasons}"
         if isa == STABLEHLO and harness.ON_GPU:

@@ -153,10 +153,8 @@ def collecting(texts: dict[str, tuple[str, Machine]]) -> Iterator[None]:
 def load(text: str, machine: Machine, symbols: Sequence[str] = ("kernel",)) -> Code:
     """Makes the text's functions callable."""
     cancellation.poll()
-    name, batch = (
-        digest("\n".join([llvmlite.__version__, *machine.target, *["hasty"] * machine.is_hasty, text]).encode()),
-        _batch.get(),
-    )
+    parts = [llvmlite.__version__, *machine.target, *["hasty"] * machine.is_hasty, text]
+    name, batch = digest("\n".join(parts).encode()), _batch.get()
     if (texts := _collected.get()) is not None:
         texts[name] = text, machine
         return Code(name)
