@@ -69,6 +69,6 @@ def _offer(
 
 
 def _has_large_view(values: Sequence[Any], outputs: Sequence[Tensor]) -> bool:
-    """NumPy makes one in no time, where compiled code would copy."""
+    """NumPy makes one in no time, where compiled code would copy. One with gaps would soon be copied anyway."""
     large = [y for tensor in outputs if getattr(y := tensor._value, "nbytes", 0) > _LARGEST_COPIED_VIEW]
-    return any(np.may_share_memory(x, y) for x in values for y in large)
+    return any(y.flags.c_contiguous and np.may_share_memory(x, y) for x in values for y in large)
