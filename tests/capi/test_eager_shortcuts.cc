@@ -149,6 +149,22 @@ CASE(a_function_sees_its_variable_change) {
   }
 }
 
+CASE(so_does_a_read) {
+  Handle v = variable(context, "read", scalar(1));
+  check_alone([&](int) { CHECK_EQ(item(run(context, "ReadVariableOp", {v}, "", of_floats)), 1); });
+  repeat([&](int i) {
+    run(context, "AssignAddVariableOp", {v, scalar(1)});
+    CHECK_EQ(item(run(context, "ReadVariableOp", {v}, "", of_floats)), i + 2);
+  });
+}
+
+CASE(a_size_may_depend_on_the_values) {
+  check_alone([](int i) {
+    Handle distinct = run(context, "Unique", {integers({i % 3, 1, 2})});
+    CHECK_EQ(TFE_TensorHandleDim(distinct, 0, status), i % 3 ? 2 : 3);
+  });
+}
+
 TENSORLET_CASE(a_large_result_that_python_holds_is_an_input_like_any, "shares a variable's memory") {
   Handle value = adopt(tensor_of<float>(TF_FLOAT, {2000}, std::vector<float>(2000, 1)));
   Handle v = variable(context, "large", run(context, "Neg", {value})), read = run(context, "ReadVariableOp", {v}, "", of_floats);

@@ -141,6 +141,38 @@ CASE(feeds_constants_repeats_and_fed_shapes) {
   CHECK(needs_no_python(gives_each_kind_of_result, NULL));
 }
 
+static TF_Output line, words[3];
+
+// The last line is too long for the arena that the others leave.
+static void* splits_strings(void* unused) {
+  for (int count = 1; count <= OFTEN; count++) {
+    int wanted = count < OFTEN ? count : 100000;
+    char* content = calloc(wanted, 4);
+    for (int i = 0; i < wanted; i++) memcpy(content + 3 * i, i == wanted - 1 ? "end" : "ab ", 3);
+    TF_Tensor *fed = text(content), *results[3];
+    TF_SessionRun(session, NULL, &line, &fed, 1, words, results, 3, NULL, 0, NULL, status);
+    CHECK_OK();
+    for (int n = 0; n < 2; n++) {
+      TF_TString* last = (TF_TString*)TF_TensorData(results[n]) + wanted - 1;
+      CHECK(TF_Dim(results[n], 0) == wanted && TF_StringGetSize(last) == 3 && *TF_StringGetDataPointer(last) == 'e');
+    }
+    CHECK_EQ(TF_StringGetSize(TF_TensorData(results[2])), 3 * wanted);
+    for (int n = 0; n < 3; n++) TF_DeleteTensor(results[n]);
+    TF_DeleteTensor(fed), free(content);
+  }
+  return NULL;
+}
+
+CASE(strings_and_measured_extents) {
+  start();
+  line = shaped(g, "line", TF_STRING, NULL, 0);
+  TF_Output lines = binary(g, "ExpandDims", "lines", line, constant(g, "axis", integer(0)));
+  words[0] = words[1] = (TF_Output){binary(g, "StringSplitV2", "split", lines, constant(g, "space", text(" "))).oper, 1};
+  words[2] = unary(g, "Identity", "same", line);
+  splits_strings(NULL);
+  CHECK(needs_no_python(splits_strings, NULL));
+}
+
 CASE(errors_are_the_same_before_and_after) {
   start();
   TF_Output index = shaped(g, "index", TF_INT32, NULL, 0);

@@ -21,6 +21,8 @@ SONAME = "libtensorflow.so.2"
 _FILE = f"libtensorflow.so.{TENSORFLOW_VERSION}"
 BUNDLE = "tensorlet-python"
 """The folder beside the library that holds a bundle's Python."""
+_RUNNING = Path(__file__).with_name("exporting") / "native"
+"""Exported models run their programs with the same C."""
 _LINKS = (
     SONAME,
     "libtensorflow.so",
@@ -157,10 +159,12 @@ def _preparation(bundle: bool) -> str:
 
 def _fingerprint(bundle: bool) -> str:
     """A hash of all that the binary depends on, which the shells are not."""
+    from tensorlet.capi import layout
+
     tools = [Path(__file__).with_name(f"{name}.py") for name in ("build", "declarations", "generation", "toolchain")]
     settings = [sys.executable, sys.version, _preparation(bundle), metadata.version("cffi"), toolchain.compiler()]
-    digest = hashlib.sha256(ascii(settings).encode())
-    for path in [*toolchain.headers(), *sorted(NATIVE.glob("*.[ch]")), *tools]:
+    digest = hashlib.sha256(ascii([*settings, layout.header()]).encode())
+    for path in [*toolchain.headers(), *sorted(NATIVE.glob("*.[ch]")), *sorted(_RUNNING.glob("running.*")), *tools]:
         digest.update(path.read_bytes())
     return digest.hexdigest()
 
@@ -168,10 +172,12 @@ def _fingerprint(bundle: bool) -> str:
 def _compile(scratch: Path, mark: str, bundle: bool) -> Path:
     import numpy as np
 
-    from tensorlet.capi import declarations, generation
+    from tensorlet.capi import declarations, generation, layout
 
     libpython = toolchain.libpython()
-    includes = [f"-I{folder}" for folder in (INCLUDE, NATIVE, toolchain.python_headers(), np.get_include())]
+    (scratch / "layout.h").write_text(layout.header())
+    folders = INCLUDE, NATIVE, _RUNNING, scratch, toolchain.python_headers(), np.get_include()
+    includes = [f"-I{folder}" for folder in folders]
     flags = ["-c", "-fPIC", "-fvisibility=hidden", "-D_GNU_SOURCE=1", "-pthread", "-pipe", *includes]
     flags.append(f'-DTENSORFLOW_VERSION="{TENSORFLOW_VERSION}"')
 

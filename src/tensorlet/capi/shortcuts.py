@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -20,11 +20,13 @@ from tensorlet.base import errors, locks
 from tensorlet.base.caches import Bounded
 from tensorlet.base.cancellation import CancelToken
 from tensorlet.base.settings import Changes
+from tensorlet.capi import tensors
 from tensorlet.capi.bridge import Pointer, ffi, lib, native
-from tensorlet.core.dtypes import DType
+from tensorlet.core.dtypes import DType, resource, variant
 from tensorlet.monitoring import reports
 
 if TYPE_CHECKING:
+    from tensorlet.compiler.running.program import Executable
     from tensorlet.runtime.plan.plans import Plan
 
 MAX_KEYS = 4096
@@ -34,21 +36,22 @@ _LARGE_ARENA = 1 << 20
 _CHANGES = ffi.from_buffer("int64_t[]", Changes.for_c)
 
 
-class _Published(NamedTuple):
+class Published(NamedTuple):
     key: bytes
     shortcut: Pointer
     kept: Any
     """All that the shortcut points into, and the resources whose addresses are in its key."""
     token: CancelToken | None
+    code: Any
 
 
-_entries: dict[int, _Published] = {}
+_entries: dict[int, Published] = {}
 """By the shortcut's address."""
 _slots: dict[int, int] = {}
 _retired: set[int] = set()
 """Those that are in no slot, but that a thread may still be running."""
 _valid = Changes.count
-_turns = itertools.count()
+_serials = itertools.count(1)
 _lock = locks.new()
 
 
@@ -56,24 +59,30 @@ def key_of(lookup: Pointer) -> bytes:
     return ffi.buffer(lookup.key, 8 * lookup.length)[:]
 
 
-def publish(lookup: Pointer, made_at: int, kept: Any = None, token: CancelToken | None = None, **fields: Any) -> None:
+def publish(
+    lookup: Pointer, made_at: int, kept: Any = None, token: CancelToken | None = None, code: Any = None, **fields: Any
+) -> None:
     """`fields` are the shortcut's, whose arrays are kept. With none, it only says that the key is known."""
     if not (key := key_of(lookup)):
         return
     words = ffi.new("uint64_t[]", ffi.unpack(lookup.key, lookup.length))
     fields |= {"key": words, "key_length": len(words), "changes": _CHANGES, "made_at": made_at}
-    entry = _Published(key, ffi.new("TL_Shortcut*", fields), (fields, kept), token)
+    fields["serial"] = next(_serials)
+    entry = Published(key, ffi.new("TL_Shortcut*", fields), (fields, kept), token, code)
     first = lib.tl_first_slot(words, len(words))
     ways = range(first, first + lib.TL_WAYS)
     with _lock:
         dropped = _sweep()
         if made_at == _valid:
             same = [slot for slot in ways if slot in _slots and _entries[_slots[slot]].key == key]
-            _fill((same or [slot for slot in ways if slot not in _slots] or [ways[next(_turns) % len(ways)]])[0], entry)
+            _fill(
+                (same or [slot for slot in ways if slot not in _slots] or [ways[fields["serial"] % len(ways)]])[0],
+                entry,
+            )
     del dropped  # outside the lock, as their ends may run any code
 
 
-def _fill(slot: int, entry: _Published | None) -> None:
+def _fill(slot: int, entry: Published | None) -> None:
     lib.tl_fill_slot(slot, entry.shortcut if entry else ffi.NULL)
     if slot in _slots:
         _retired.add(_slots.pop(slot))
@@ -82,7 +91,7 @@ def _fill(slot: int, entry: _Published | None) -> None:
         _entries[address] = entry
 
 
-def _sweep() -> list[_Published]:
+def _sweep() -> list[Published]:
     """Empties the slots if there has been a change, and gives the entries that can go."""
     global _valid
     if _valid != Changes.count:
@@ -100,14 +109,14 @@ def forget() -> None:
     with _lock:
         dropped = _sweep()
     del dropped
-    lib.tl_free_idle_arenas()
+    lib.tl_free_idle_workspaces()
 
 
 locks.after_fork(Changes.note)  # an offer is what starts the pool's workers again
 
 
-def token_of(shortcut: Pointer) -> CancelToken | None:
-    return _entries[native.address(shortcut)].token
+def published(shortcut: Pointer) -> Published:
+    return _entries[native.address(shortcut)]
 
 
 @dataclass(slots=True)
@@ -156,53 +165,62 @@ def offer_plan(
     token: CancelToken | None = None,
 ) -> bool:
     """The plan takes the `values`, which are the lookup's inputs at these `positions`, and gives these `dtypes`."""
-    if len(dtypes) > _MOST_RESULTS or not all(lib.TF_DataTypeSize(dtype.as_datatype_enum) for dtype in dtypes):
+    if len(dtypes) > _MOST_RESULTS or resource in dtypes or variant in dtypes or (call := plan.direct(values)) is None:
         return False
-    if (call := plan.direct(values)) is None or not all(type(values[n]) is np.ndarray for n in call.operands):
+    if any(type(values[n]) is not np.ndarray for n in call.operands) or any(
+        values[n].dtype == "O" for n in call.pinned
+    ):
         return False
-    fields: dict[str, Any] = {"meter": _meter(plan.meter)}
-    shapes: Sequence[Sequence[int]] = ()
-    if call.code is not None:
-        enter, table, fields["arena_bytes"], shapes = call.code.for_c()
-        fields["enter"], fields["table"] = ffi.cast("void*", enter), ffi.cast("void*", table)
-        fields["operands"] = ffi.new("int[]", [positions[n] for n in call.operands])
-        fields["operand_count"] = len(call.operands)
-    results, constants = [], []
-    firsts: dict[int, int] = {}
-    for place, (source, dtype) in enumerate(zip(call.results, dtypes)):
+    results: list[tuple[Any, ...]] = []
+    computed: dict[int, DType] = {}
+    for source, dtype in zip(call.results, dtypes):
         if isinstance(source, slice):
-            results.append(result(lib.TL_COPY_OF_INPUT, positions[source.start], dtype, values[source.start].shape))
+            results.append((lib.TL_COPY_OF_INPUT, positions[source.start]))
         elif isinstance(source, np.ndarray):
-            constants.append(array := np.asarray(source, dtype.storage, order="C"))
-            results.append(result(lib.TL_CONSTANT, array.ctypes.data, dtype, array.shape))
-        elif (first := firsts.setdefault(source, place)) == place:
-            results.append(result(lib.TL_COMPUTED, source, dtype, shapes[source]))
+            results.append(constant(source, dtype))
         else:
-            results.append(result(lib.TL_COPY_OF_RESULT, first, dtype, shapes[source]))
-    if len(firsts) != len(shapes):
-        return False
-    offer(lookup, results, [positions[n] for n in call.pinned], made_at, (plan, call, constants), token, **fields)
-    if fields.get("arena_bytes", 0) > _LARGE_ARENA:
-        from tensorlet.compiler.running import arena
-
-        arena.idle.clear()  # C has its own
+            results.append((lib.TL_COPY_OF_OUTPUT if source in computed else lib.TL_COMPUTED, source))
+            computed[source] = dtype
+    fields = _program(call.code, [positions[n] for n in call.operands], computed) if call.code else {}
+    pinned, meter = [positions[n] for n in call.pinned], _meter(plan.meter)
+    offer(lookup, results, pinned, made_at, plan, token=token, code=call.code, meter=meter, **fields)
     return True
 
 
-def result(origin: int, source: int, dtype: DType, shape: Sequence[int]) -> tuple[Any, ...]:
+def _program(code: Executable, operands: list[int], dtypes: Mapping[int, DType]) -> dict[str, Any]:
+    """The fields of a shortcut that runs it. `dtypes` has those of its outputs."""
+    from tensorlet.compiler.running import arena
+
+    if code.arena_bytes > _LARGE_ARENA:
+        arena.release()  # C has its own
+    enter, table, registers, shapes = code.for_c()
+    forms, measured = [], code.program.sizing.outputs if code.program.sizing else {}
+    for number, shape in enumerate(shapes):
+        place, extents = measured.get(number, (-1, shape))
+        forms += [dtypes[number].as_datatype_enum, len(extents), place, *extents]
+    fields = {"enter": ffi.cast("void*", enter), "forms": ffi.new("int64_t[]", forms), "output_count": len(shapes)}
+    fields |= {"operands": ffi.new("int[]", operands), "operand_count": len(operands)}
+    fields |= {"table": ffi.from_buffer("int64_t[]", table), "table_words": len(table)}
+    if registers is not None:
+        fields |= {"registers": ffi.from_buffer("int64_t[]", registers), "register_words": len(registers)}
+    return fields
+
+
+def constant(array: np.ndarray, dtype: DType) -> tuple[Any, ...]:
     """The fields of a TL_Result."""
-    size = dtype.storage.itemsize * math.prod(shape)
-    return origin, source, dtype.as_datatype_enum, len(shape), ffi.new("int64_t[]", list(shape)), size
+    return lib.TL_CONSTANT, 0, ffi.gc(tensors.new(array, dtype), lib.TF_DeleteTensor)
+
+
+def view_of_first(array: np.ndarray, dtype: DType) -> tuple[Any, ...]:
+    """Those of one that is the first input's memory, with the array's shape."""
+    form = lib.tl_foreign_tensor(dtype.as_datatype_enum, array.shape, array.ndim, ffi.NULL, array.nbytes, ffi.NULL)
+    if not form:
+        raise MemoryError
+    return lib.TL_VIEW_OF_INPUT, 0, ffi.gc(form, lib.TF_DeleteTensor)
 
 
 def offer(
-    lookup: Pointer,
-    results: list[tuple[Any, ...]],
-    pinned: Sequence[int],
-    made_at: int,
-    kept: Any = None,
-    token: CancelToken | None = None,
-    **fields: Any,
+    lookup: Pointer, results: list[tuple[Any, ...]], pinned: Sequence[int], made_at: int, kept: Any = None, **more: Any
 ) -> None:
     """Publishes a shortcut, behind another that asks for the values of the `pinned` inputs if there are any."""
     lookup.length = lookup.unpinned_length
@@ -210,8 +228,8 @@ def offer(
         numbers = ffi.new("int[]", list(pinned))
         publish(lookup, made_at, pinned=numbers, pinned_count=len(pinned))
         lib.tl_pin(lookup, numbers, len(pinned))
-    array = ffi.new("TL_Result[]", results)
-    publish(lookup, made_at, (kept, results), token, results=array, result_count=len(results), **fields)
+    more = {"meter": -1, "results": ffi.new("TL_Result[]", results), "result_count": len(results), **more}
+    publish(lookup, made_at, (kept, results), **more)
 
 
 _meters: dict[reports.CallMeter, int] = {}

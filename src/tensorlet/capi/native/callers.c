@@ -1,18 +1,19 @@
 // What each thread that takes shortcuts has to itself, so that calls write no memory in common: the mark of the
-// shortcut that it is using, its arena, and its counts of calls.
+// shortcut that it is using, its workspace, and its counts of calls.
 #include <pthread.h>
 #include <time.h>
 
 #include "shortcuts.h"
 
-// Larger arenas are shared, so that there are only as many as there have been simultaneous calls.
-enum { OWN_ARENA_BYTES = 256 << 10, IDLE_ARENAS = 256 };
+// Larger workspaces are shared, so that there are only as many as there have been simultaneous calls.
+enum { MOST_OWN_BYTES = 512 << 10, MOST_IDLE = 256 };
 
 static _Atomic(Caller*) callers;
 static _Thread_local Caller* own;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_key_t ending;
-static _Atomic(Storage*) idle_arenas[IDLE_ARENAS];
+static _Atomic(Workspace*) idle[MOST_IDLE];
+static atomic_int idle_count;
 
 static void give_up(void* caller) {
   own = NULL;
@@ -52,33 +53,49 @@ bool tl_is_in_use(const TL_Shortcut* shortcut) {
   return false;
 }
 
-Storage* tl_take_arena(Caller* caller, size_t bytes) {
-  Storage* arena = NULL;
-  if (bytes <= OWN_ARENA_BYTES) {
-    arena = caller->arena;
-    caller->arena = NULL;
-  }
-  for (int i = 0; bytes > OWN_ARENA_BYTES && !arena && i < IDLE_ARENAS; i++) {
-    if (idle_arenas[i]) arena = atomic_exchange(&idle_arenas[i], NULL);
-  }
-  if (arena && arena->length >= bytes) return arena;
-  tl_drop_storage(arena);
-  return tl_allocate_storage(bytes);
+static void free_workspace(Workspace* workspace) {
+  if (!workspace) return;
+  free(workspace->memory.arena.data);
+  free(workspace->memory.strings.data);
+  free(workspace->copies.data);
+  free(workspace);
 }
 
-void tl_return_arena(Caller* caller, Storage* arena) {
-  if (arena->length <= OWN_ARENA_BYTES) {
-    caller->arena = arena;
+static Workspace* take_idle(void) {
+  for (int i = 0; i < MOST_IDLE && idle_count > 0; i++) {
+    Workspace* workspace = idle[i] ? atomic_exchange(&idle[i], NULL) : NULL;
+    if (workspace) return idle_count--, workspace;
+  }
+  return NULL;
+}
+
+// A program with registers may need any amount.
+Workspace* tl_take_workspace(Caller* caller, const TL_Shortcut* shortcut) {
+  bool is_large = shortcut->table[ARENA_SIZE] > MOST_OWN_BYTES;
+  Workspace* workspace = is_large || shortcut->registers ? take_idle() : NULL;
+  if (!workspace && !is_large) {
+    workspace = caller->workspace;
+    caller->workspace = NULL;
+  }
+  return workspace ?: calloc(1, sizeof *workspace);
+}
+
+void tl_return_workspace(Caller* caller, Workspace* workspace) {
+  size_t size = workspace->memory.arena.size + workspace->memory.strings.size + workspace->copies.size;
+  if (size <= MOST_OWN_BYTES && !caller->workspace) {
+    caller->workspace = workspace;
     return;
   }
-  for (int i = 0; arena && i < IDLE_ARENAS; i++) {
-    if (!idle_arenas[i]) arena = atomic_exchange(&idle_arenas[i], arena);
+  for (int i = 0; i < MOST_IDLE; i++) {
+    if (idle[i] || !atomic_compare_exchange_strong(&idle[i], &(Workspace*){NULL}, workspace)) continue;
+    idle_count++;
+    return;
   }
-  tl_drop_storage(arena);
+  free_workspace(workspace);
 }
 
-void tl_free_idle_arenas(void) {
-  for (int i = 0; i < IDLE_ARENAS; i++) tl_drop_storage(atomic_exchange(&idle_arenas[i], NULL));
+void tl_free_idle_workspaces(void) {
+  for (Workspace* workspace; (workspace = take_idle());) free_workspace(workspace);
 }
 
 // Calls are counted and timed as by monitoring/reports.py's CallMeter. A reader may see a call that is half recorded.

@@ -17,15 +17,12 @@ typedef struct TL_Lookup {
   uint64_t key[TL_KEY_WORDS];
 } TL_Lookup;
 
-typedef enum { TL_COMPUTED, TL_CONSTANT, TL_COPY_OF_RESULT, TL_COPY_OF_INPUT, TL_VIEW_OF_INPUT } TL_Origin;
+typedef enum { TL_COMPUTED, TL_CONSTANT, TL_COPY_OF_OUTPUT, TL_COPY_OF_INPUT, TL_VIEW_OF_INPUT } TL_Origin;
 
 typedef struct TL_Result {
   TL_Origin origin;
-  size_t source;  // the number of the program's output, the constant's address, or the number of the result or input
-  TF_DataType dtype;
-  int rank;
-  const int64_t* dims;
-  size_t length;
+  int source;               // the number of the program's output, or of the input
+  const TF_Tensor* tensor;  // the constant, or one of the view's type and shape
 } TL_Result;
 
 typedef struct TL_Shortcut {
@@ -33,12 +30,14 @@ typedef struct TL_Shortcut {
   size_t key_length;
   const int64_t* changes;  // it holds while this still has the value `made_at`
   int64_t made_at;
+  int64_t serial;  // no two have the same, and none has 0
   // If the values of some inputs matter, it only lists those, to be added to the key.
   const int* pinned;
   int pinned_count;
-  int64_t (*enter)(const int64_t* table, void* arena);  // NULL if there is nothing to compute
-  const int64_t* table;
-  size_t arena_bytes;
+  // As in exporting/native/running.h, but calls only change copies. `enter` is NULL if there is nothing to compute.
+  int64_t (*enter)(int64_t* table, char* arena);
+  const int64_t *table, *registers, *forms;
+  size_t table_words, register_words, output_count;
   const int* operands;  // the numbers of the inputs that the program takes
   int operand_count;
   const TL_Result* results;
@@ -60,10 +59,13 @@ size_t tl_first_slot(const uint64_t* key, size_t length);
 void tl_fill_slot(size_t slot, TL_Shortcut* shortcut);
 bool tl_is_in_use(const TL_Shortcut* shortcut);
 
-void tl_free_idle_arenas(void);
+void tl_free_idle_workspaces(void);
 
 // Called when a long program pauses. An error ends the run.
 void shell_poll(const TL_Shortcut* shortcut, TF_Status* status);
+
+// Called when a program with routines has failed, after about so many runs.
+void shell_count_runs(const TL_Shortcut* shortcut, int64_t runs);
 
 // The calls that shortcuts have made under one label, and the times of those that were timed.
 typedef struct TL_Tally {

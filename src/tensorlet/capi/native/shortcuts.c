@@ -1,9 +1,10 @@
 // Finds a call's shortcut, and runs it. Nothing here takes a lock, and Python alone fills and empties the slots.
 #include "shortcuts.h"
 
-// As in compiler/llvm/driver.py.
-enum { DONE, FAILED, PAUSED };
-enum { RESUME, FIRST_BASE };
+#include "running.c"
+
+enum { STOPPED = OUT_OF_MEMORY - 1 };  // at a pause, for the reason that the status gives
+enum { MOST_TENSORS_IN_ARENA = 4 };  // as in compiler/running/measuring.py
 
 static _Atomic(TL_Shortcut*) slots[TL_SLOTS];
 static _Thread_local TL_Lookup* current;
@@ -25,7 +26,14 @@ void tl_add_bytes(TL_Lookup* lookup, const void* bytes, size_t count) {
   lookup->length += WORDS(count);
 }
 
-static size_t bytes_of(const TF_Tensor* tensor) { return TF_TensorElementCount(tensor) * TF_DataTypeSize(tensor->dtype); }
+static size_t bytes_of(const TF_Tensor* tensor) {
+  return TF_TensorElementCount(tensor) * TF_DataTypeSize(tensor->dtype);
+}
+
+static bool is_usable(const TF_Tensor* tensor) {
+  if (tensor->dtype == TF_STRING) return tl_fits(tensor->dims, tensor->rank, sizeof(TF_TString), tensor->storage->length);
+  return tensor->dtype == TF_RESOURCE ? tensor->storage->object != NULL : TF_DataTypeSize(tensor->dtype) > 0;
+}
 
 void tl_pin(TL_Lookup* lookup, const int* pinned, int count) {
   for (int i = 0; i < count; i++) {
@@ -37,7 +45,7 @@ void tl_pin(TL_Lookup* lookup, const int* pinned, int count) {
 
 // A resource is compiled in, so its identity counts.
 static void add_form(TL_Lookup* lookup, const TF_Tensor* tensor) {
-  if (!tensor || !(TF_DataTypeSize(tensor->dtype) || (tensor->dtype == TF_RESOURCE && tensor->storage->object))) {
+  if (!tensor || !is_usable(tensor)) {
     lookup->length = 0;
     return;
   }
@@ -84,57 +92,86 @@ bool tl_is_known(TL_Lookup* lookup) {
   return found;
 }
 
-// Gives PAUSED if the run was stopped at a pause, and then the status says why.
-static int64_t compute(Caller* caller, const TL_Shortcut* shortcut, TF_Tensor* const* inputs, TF_Tensor** results,
-                       TF_Status* status) {
-  Storage* arena = tl_take_arena(caller, shortcut->arena_bytes);
-  if (!arena) return FAILED;
-  void **words = arena->data, **bases = words + FIRST_BASE + 1;
-  words[RESUME] = NULL;
-  *bases++ = words;
-  for (int i = 0; i < shortcut->operand_count; i++) *bases++ = inputs[shortcut->operands[i]]->storage->data;
-  for (int i = 0; i < shortcut->result_count; i++) {
-    if (shortcut->results[i].origin == TL_COMPUTED) bases[shortcut->results[i].source] = results[i]->storage->data;
+static int64_t enter_and_poll(int64_t* table, char* arena) {
+  Caller* caller = tl_caller();
+  const TL_Shortcut* shortcut = caller->using;
+  if (shortcut->registers) {
+    int64_t* registers = table + shortcut->table_words;
+    if ((registers[R_LOWEST_TEXT] - registers[R_HEAP]) / MOST_TENSORS_IN_ARENA > registers[R_MOST_BYTES]) return FAILED;
   }
   int64_t outcome;
-  while ((outcome = shortcut->enter(shortcut->table, words)) == PAUSED) {
-    shell_poll(shortcut, status);
-    if (TF_GetCode(status) != TF_OK) break;
+  while ((outcome = shortcut->enter(table, arena)) == PAUSED) {
+    shell_poll(shortcut, caller->status);
+    if (TF_GetCode(caller->status) != TF_OK) return STOPPED;
   }
-  tl_return_arena(caller, arena);
   return outcome;
 }
 
-static const void* original(const TL_Result* result, TF_Tensor* const* inputs, TF_Tensor* const* results) {
-  if (result->origin == TL_CONSTANT) return (void*)result->source;
-  if (result->origin == TL_COPY_OF_INPUT) return inputs[result->source]->storage->data;
-  return result->origin == TL_COPY_OF_RESULT ? results[result->source]->storage->data : NULL;
+// Gives the call a table and registers of its own.
+static bool copy_table(const TL_Shortcut* shortcut, Workspace* workspace, Ready* ready) {
+  bool is_there = workspace->serial == shortcut->serial;
+  workspace->serial = 0;
+  if (!reserve(&workspace->copies, 8 * (shortcut->table_words + shortcut->register_words))) return false;
+  ready->table = (int64_t*)workspace->copies.data;
+  ready->registers = ready->table + shortcut->table_words;
+  if (!is_there) memcpy(ready->table, shortcut->table, 8 * shortcut->table_words);
+  if (!is_there) memcpy(ready->registers, shortcut->registers, 8 * shortcut->register_words);
+  workspace->serial = shortcut->serial;
+  return true;
+}
+
+// The outputs that are not NULL are the caller's to delete, whatever the outcome.
+static int64_t compute(Caller* caller, const TL_Shortcut* shortcut, TF_Tensor* const* inputs, TF_Tensor** outputs) {
+  Workspace* workspace = tl_take_workspace(caller, shortcut);
+  if (!workspace) return OUT_OF_MEMORY;
+  TF_Tensor* operands[shortcut->operand_count + 1];
+  for (int i = 0; i < shortcut->operand_count; i++) operands[i] = inputs[shortcut->operands[i]];
+  Ready ready = {enter_and_poll, (int64_t*)shortcut->table, NULL, shortcut->table, shortcut->forms, shortcut->output_count};
+  bool is_ready = !shortcut->registers || copy_table(shortcut, workspace, &ready);
+  int64_t outcome = is_ready ? run_ready(&ready, &workspace->memory, operands, outputs) : OUT_OF_MEMORY;
+  tl_return_workspace(caller, workspace);
+  if (shortcut->registers && outcome == DONE) caller->runs++;
+  if (shortcut->registers && outcome == FAILED) shell_count_runs(shortcut, caller->runs), caller->runs = 0;
+  return outcome;
+}
+
+static TF_Tensor* copy_of(const TF_Tensor* tensor) {
+  bool has_strings = tensor->dtype == TF_STRING;
+  TF_Tensor* copy = new_tensor(tensor->dtype, tensor->dims, tensor->rank, has_strings ? NULL : tensor->storage->data);
+  for (int64_t i = 0, count = copy && has_strings ? TF_TensorElementCount(copy) : 0; i < count; i++) {
+    const TF_TString* string = (TF_TString*)tensor->storage->data + i;
+    TF_TString_Copy((TF_TString*)copy->storage->data + i, TF_TString_GetDataPointer(string), TF_TString_GetSize(string));
+  }
+  return copy;
+}
+
+// A new reference, or NULL.
+static TF_Tensor* result_of(const TL_Result* result, TF_Tensor* const* inputs, bool shareable, TF_Tensor** computed) {
+  if (result->origin == TL_COMPUTED) return computed[result->source];
+  if (result->origin == TL_CONSTANT) return copy_of(result->tensor);
+  if (result->origin == TL_COPY_OF_OUTPUT) return copy_of(computed[result->source]);
+  if (result->origin == TL_COPY_OF_INPUT) return copy_of(inputs[result->source]);
+  Storage* storage = inputs[result->source]->storage;
+  if (!shareable || storage->length != result->tensor->storage->length) return NULL;
+  atomic_fetch_add(&storage->references, 1);
+  return tl_tensor_on(storage, result->tensor->dtype, result->tensor->dims, result->tensor->rank);
 }
 
 // A program changes nothing but its outputs. So if it fails, Python can do the call again, and word the error.
 static int64_t run(Caller* caller, const TL_Shortcut* shortcut, TF_Tensor* const* inputs, bool shareable,
-                   TF_Tensor** outputs, TF_Status* status) {
-  TF_Tensor* results[shortcut->result_count + 1];
+                   TF_Tensor** outputs) {
+  TF_Tensor *computed[shortcut->output_count + 1], *results[shortcut->result_count + 1];
+  memset(computed, 0, sizeof computed);
+  int64_t outcome = shortcut->enter ? compute(caller, shortcut, inputs, computed) : DONE;
   int made = 0;
-  for (; made < shortcut->result_count; made++) {
-    const TL_Result* result = &shortcut->results[made];
-    Storage* storage = NULL;
-    if (result->origin != TL_VIEW_OF_INPUT) {
-      storage = tl_allocate_storage(result->length);
-    } else if (shareable && inputs[result->source]->storage->length == result->length) {
-      storage = inputs[result->source]->storage;
-      atomic_fetch_add(&storage->references, 1);
-    }
-    if (!(results[made] = tl_tensor_on(storage, result->dtype, result->dims, result->rank))) break;
+  for (; outcome == DONE && made < shortcut->result_count; made++) {
+    if (!(results[made] = result_of(&shortcut->results[made], inputs, shareable, computed))) outcome = FAILED;
   }
-  int64_t outcome = made < shortcut->result_count ? FAILED : DONE;
-  if (outcome == DONE && shortcut->enter) outcome = compute(caller, shortcut, inputs, results, status);
   for (int i = 0; i < made; i++) {
-    const void* content = outcome == DONE ? original(&shortcut->results[i], inputs, results) : NULL;
-    if (content) memcpy(results[i]->storage->data, content, shortcut->results[i].length);
-    if (outcome != DONE) TF_DeleteTensor(results[i]);
+    if (outcome == DONE) outputs[i] = results[i];
+    if (outcome != DONE && shortcut->results[i].origin != TL_COMPUTED) TF_DeleteTensor(results[i]);
   }
-  if (outcome == DONE) memcpy(outputs, results, made * sizeof *results);
+  for (size_t i = 0; outcome != DONE && i < shortcut->output_count; i++) TF_DeleteTensor(computed[i]);
   return outcome;
 }
 
@@ -153,10 +190,10 @@ bool tl_take_shortcut(TL_Lookup* lookup, TF_Tensor* const* inputs, int input_cou
   lookup->found = shortcut;
   bool taken = shortcut && shortcut->result_count <= *count;
   if (taken) {
-    TF_SetStatus(status, TF_OK, NULL);
+    TF_SetStatus(caller->status = status, TF_OK, NULL);
     Timing timing = tl_begin_timing(caller, shortcut);
-    int64_t outcome = run(caller, shortcut, inputs, shareable, outputs, status);
-    if ((taken = outcome == DONE || outcome == PAUSED)) {
+    int64_t outcome = run(caller, shortcut, inputs, shareable, outputs);
+    if ((taken = outcome == DONE || outcome == STOPPED)) {
       tl_end_timing(timing, shortcut);
       *count = outcome == DONE ? shortcut->result_count : -1;
     }

@@ -3,6 +3,7 @@
 #define TENSORLET_SHORTCUTS_H_
 
 #include "internal.h"
+#include "running.h"
 #include "shared.h"
 
 // Declares shell_NAME, which calls the shell. The build looks for these.
@@ -44,12 +45,21 @@ static inline TFE_TensorHandle* retain(TFE_TensorHandle* handle) {
   return handle;
 }
 
+// Where a program runs.
+typedef struct Workspace {
+  Memory memory;
+  Block copies;    // of a table and its registers
+  int64_t serial;  // of the shortcut that they are from
+} Workspace;
+
 // What belongs to one thread. It outlives the thread, and another then takes it over.
 typedef struct Caller {
   _Alignas(128) _Atomic(const TL_Shortcut*) using;
   atomic_bool is_taken;
   struct Caller* next;
-  Storage* arena;
+  Workspace* workspace;
+  TF_Status* status;  // of the run in progress
+  int64_t runs;       // of programs with routines, since one last failed
   _Atomic(TL_Tally*) tallies[TL_METERS];
 } Caller;
 
@@ -57,8 +67,8 @@ typedef struct Caller {
 Caller* tl_caller(void);
 
 // NULL if memory runs out.
-Storage* tl_take_arena(Caller* caller, size_t bytes);
-void tl_return_arena(Caller* caller, Storage* arena);
+Workspace* tl_take_workspace(Caller* caller, const TL_Shortcut* shortcut);
+void tl_return_workspace(Caller* caller, Workspace* workspace);
 
 typedef struct Timing {
   TL_Tally* tally;

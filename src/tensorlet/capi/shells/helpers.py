@@ -10,7 +10,13 @@ from tensorlet.capi.bridge import Pointer
 
 @shell
 def shell_poll(shortcut: Pointer) -> None:
-    cancellation.CancelToken(None, shortcuts.token_of(shortcut), cancellation.current.get()).check()
+    cancellation.CancelToken(None, shortcuts.published(shortcut).token, cancellation.current.get()).check()
+
+
+@shell
+def shell_count_runs(shortcut: Pointer, runs: int) -> None:
+    """A plan gives up routines that fail in many of their runs, so it must know of those that it did not see."""
+    shortcuts.published(shortcut).code.calls += runs
 
 
 @shell

@@ -169,6 +169,8 @@ def rows_and_arguments(
 class Executable:
     """Holds no state of a call, so any number of threads may use it at once."""
 
+    _registers: Any = None
+
     def __init__(self, program: Program, symbols: Sequence[int], machine: Machine) -> None:
         self.program, self.symbols = program, symbols
         self._pool = pool.get(machine)
@@ -261,10 +263,10 @@ class Executable:
             raise errors.InternalError(None, None, "Compiled code was given inputs of other shapes than its own")
         return outputs
 
-    def for_c(self) -> tuple[int, int, int, list[tuple[int, ...]]]:
-        """The addresses of the driver's `enter` and of the table, the arena's size, and the outputs' shapes."""
+    def for_c(self) -> tuple[int, np.ndarray, np.ndarray | None, list[Sequence[int]]]:
+        """The address of the driver's `enter`, the table, any registers, and the outputs' shapes, unless measured."""
         self._pool.grow(self._threads)
-        return self._pool.enter, self._table.ctypes.data, self.arena_bytes, [shape for shape, _ in self._outputs]
+        return self._pool.enter, self._table, self._registers, [shape for shape, _ in self._outputs]
 
     def profile(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         """Runs once, and gives each row's clock ticks and number of runs."""

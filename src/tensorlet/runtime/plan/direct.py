@@ -36,7 +36,7 @@ def direct_call(top: Procedure, values: Sequence[Any], bound: Sequence[Any]) -> 
         if stage.on_host or stage.variables:
             return None
         region, code, _ = stage.find(top.slots([*values, *bound]))
-        if region.following is not None or not region.is_plain or (code and code.program.sizing):
+        if region.following is not None or not region.is_plain:
             return None
         operands, pinned = stage.inputs, [stage.inputs[number] for number in stage.pinned]
         for slot, model, parts in region.results:
@@ -44,5 +44,5 @@ def direct_call(top: Procedure, values: Sequence[Any], bound: Sequence[Any]) -> 
                 return None
             sources[slot] = sources[operands[parts[0].start]] if isinstance(parts[0], slice) else parts[0]
     results = [sources[slot] for slot in top.listing.outputs]
-    plain = all(type(x) in (int, slice) or (type(x) is np.ndarray and not x.dtype.hasobject) for x in results)
+    plain = all(type(x) in (int, slice, np.ndarray) for x in results)
     return DirectCall(code, operands, results, pinned) if plain else None

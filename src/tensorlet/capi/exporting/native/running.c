@@ -121,7 +121,7 @@ static int64_t run_ready(const Ready* ready, Memory* memory, TF_Tensor* const* i
     places[given + n] = outputs[n] ? TF_TensorData(outputs[n]) : &unused;
   }
   places[count] = ready->registers, places[count + 1] = ready->table, places[count + 2] = (void*)ready->original_table;
-  int64_t status = run_table(ready, &memory->arena, places, count + 3);
+  int64_t status = run_table(ready, &memory->arena, places, count + (ready->registers ? 3 : 0));
   form = ready->forms;
   for (int n = 0; n < ready->output_count && status == DONE; n++, form += 3 + form[1]) {
     if (form[2] < 0 && form[0] != TF_STRING) continue;
