@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
-from tensorlet.base import binary
+from tensorlet.capi import layout
 from tensorlet.capi.exporting import constants, encoding, processors, streams
 from tensorlet.capi.exporting.entries import EntryPoint
 from tensorlet.capi.exporting.interface import array, fields, literal
@@ -82,16 +82,8 @@ def _entry_fields(entry: EntryPoint, variables: Mapping[Variable, int]) -> str:
 
 def layout_header() -> str:
     """The numbers that the C in `native/` shares with Python."""
-
-    def numbers(module: Any, prefix: str = "") -> dict[str, int]:
-        public = {name: n for name, n in vars(module).items() if name.isupper() and name[0] != "_"}
-        return {prefix + name: n for name, n in public.items() if type(n) is int}
-
-    shared = numbers(driver) | numbers(registers, "R_") | numbers(streams) | numbers(constants)
-    del shared["DATA"]  # which is where NumPy has an array's
-    shared |= {"MOVED": encoding.MOVED, "CONSTANT": encoding.CONSTANT, "MAX_THREADS": MAX_THREADS}
-    shared |= {"BYTES_SIZE": binary.BYTES_SIZE, "BYTES_DATA": binary.BYTES_DATA}
+    own = layout.numbers_in(streams) | layout.numbers_in(constants)
+    shared = layout.header(**own, MOVED=encoding.MOVED, CONSTANT=encoding.CONSTANT, MAX_THREADS=MAX_THREADS)
     types = {each.as_datatype_enum: each.name for each in vars(dtypes).values() if isinstance(each, dtypes.DType)}
-    enumerators = fields(*(f"{name} = {n}" for name, n in shared.items()))
     names = fields(*(f"[{n}] = {literal(name)}" for n, name in types.items()))
-    return f"enum {enumerators};\nstatic const char* const TYPE_NAMES[] = {names};\n"
+    return f"{shared}static const char* const TYPE_NAMES[] = {names};\n"
