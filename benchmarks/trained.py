@@ -43,7 +43,7 @@ def serving(name: str, batch: int | None) -> tuple[Any, Callable[..., Any], list
         encoder = pretrained("TFAutoModel", name, use_safetensors=True)
 
         def embed(ids: Any, mask: Any) -> Any:
-            weights = tf.cast(mask, tf.float32)[..., None]
+            weights = tf.expand_dims(tf.cast(mask, tf.float32), 2)
             return tf.reduce_sum(encoder(ids, attention_mask=mask)[0] * weights, 1) / tf.reduce_sum(weights, 1)
 
         return encoder, embed, TOKEN_SPECS

@@ -1,10 +1,8 @@
 """Runs every record through TensorFlow, the NumPy kernel, the shape rule, the gradient and the compiler."""
 
 import inspect
-import os
 import random
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -12,46 +10,13 @@ import tensorflow as tf
 from tensorflow.python.framework import op_def_library, op_def_registry
 
 import tensorlet.ops  # noqa: F401
-from tensorlet.base import errors
-from tensorlet.core import dtypes, kernels, registry
-from tensorlet.core.context import Context, Environment
-from tensorlet.core.numpy_arrays import NUMPY
+from tensorlet.core import dtypes, registry
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import signature
-from tensorlet.filesystem.access import FileAccess
-from tensorlet.runtime.devices.context import current_context
+from tests.ops.outcomes import TOLERANCES, Call, assert_same, environment, run_kernel  # noqa: F401
 from tests.ops.records import RECORDS, REQUIRED, cpu_dtypes
 
-TOLERANCES = {
-    "float16": 4e-3,
-    "bfloat16": 3e-2,
-    "float32": 1e-5,
-    "complex64": 2e-5,
-    "float64": 1e-11,
-    "complex128": 1e-11,
-}
 COMPILED_SAMPLE = 6
-ON_GPU = os.environ.get("TENSORLET_TEST_GPU") == "1"
-if ON_GPU:
-    tf.config.set_visible_devices([], "GPU")  # The answers are those of TensorFlow's CPU kernels.
-
-
-@dataclass
-class Call:
-    """A case in the form that a node has."""
-
-    op: str
-    inputs: list
-    dtypes: list
-    attrs: dict
-
-    @property
-    def empty(self):
-        return not all(x.size for x in (*self.inputs, *run_kernel(self)))
-
-    def __str__(self):
-        with np.printoptions(threshold=24):
-            return f"{self.op}{self.attrs} on {self.inputs}"
 
 
 def plain(value):
@@ -59,35 +24,6 @@ def plain(value):
     value = value.numpy() if isinstance(value, tf.Tensor) else value
     array = np.asarray(value, object if isinstance(value, bytes) else None)
     return array.view(array.dtype[0]) if array.dtype.names else array
-
-
-def assert_same(got, want, case, what):
-    if isinstance(want, tf.errors.OpError):
-        assert type(got).__name__ == type(want).__name__, f"{what}: got {got!r}, TensorFlow says {want.message}"
-        return
-    if isinstance(got, Exception):
-        raise AssertionError(f"{what} failed") from got
-    assert [g.dtype for g in got] == [w.dtype for w in want], what
-    if case.compare:
-        case.compare(got, want)
-        return
-    for index, (g, w) in enumerate(zip(got, want)):
-        where = f"output {index} of {what}"
-        assert g.shape == w.shape, where
-        if w.dtype.name in TOLERANCES:
-            default = TOLERANCES[w.dtype.name]
-            wide = np.complex128 if w.dtype.kind == "c" else np.float64
-            tolerance = case.tolerance or {"rtol": default, "atol": default}
-            with np.errstate(invalid="ignore"):  # widening a signalling NaN
-                np.testing.assert_allclose(g.astype(wide), w.astype(wide), err_msg=where, **tolerance)
-        else:
-            np.testing.assert_array_equal(g, w, err_msg=where)
-
-
-def environment(on_xla=False):
-    """With TENSORLET_TEST_GPU=1, what is to run on XLA runs on GPU:0."""
-    gpu = current_context().find_device("GPU:0").backend if on_xla and ON_GPU else None
-    return Environment(files=FileAccess(unrestricted=True), gpu=gpu)
 
 
 def as_call(op, case):
@@ -156,15 +92,10 @@ def ask_tensorflow(op, arguments):
         return error
 
 
-def run_kernel(call):
-    first = Context(environment(), "", None) if registry.find(call.op).host else NUMPY
-    for array in call.inputs:
-        array.flags.writeable = False
-    try:
-        with np.errstate(all="ignore"):
-            return kernels.bind(call.op, call.attrs)(first, call.inputs)
-    except errors.OpError as error:
-        return error
+def answer_to(op, case, arguments):
+    if case.successor:
+        return [plain(t) for t in tf.nest.flatten(case.successor(**arguments))]
+    return ask_tensorflow(op, arguments)
 
 
 def check_shape_rule(call, results):
@@ -219,10 +150,7 @@ def check_record(op, everything):
             tried += check_scenario(op, case, on_xla=everything or (first and not registry.find(op).host))
             continue
         call, arguments = as_call(op, case)
-        if case.successor:
-            want = [plain(t) for t in tf.nest.flatten(case.successor(**arguments))]
-        else:
-            want = ask_tensorflow(op, arguments)
+        want = answer_to(op, case, arguments)
         assert isinstance(want, Exception) == case.fails, f"TensorFlow gives {want!r} for {call}"
         assert_same(run_kernel(call), want, case, str(call))
         if not case.fails:

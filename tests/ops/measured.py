@@ -57,7 +57,7 @@ def run_with_routines(call, tracer, fed):
         mock.patch.object(Region, "deliver", watched),
     ):
         try:
-            plan = Plan(function, environment(on_xla=False), dict(zip(sources[fed:], call.inputs[fed:])))
+            plan = Plan(function, environment(), dict(zip(sources[fed:], call.inputs[fed:])))
             return [np.asarray(x) for x in plan.run(call.inputs[:fed])], any(delivered)
         except errors.OpError as error:
             return error, False

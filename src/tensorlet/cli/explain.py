@@ -22,9 +22,10 @@ def report(target: Target, options: Sequence[str], shapes: Sequence[str]) -> Rep
     with inputs.doubting_made_up(described):
         target.caller(values)()  # An ordinary call says if the model could not be initialised.
         plan, arguments = target.plan(values)
-        here = machine.current()
-        is_ignored = here.precision != "float32" and not here.multiplies_bfloat16
-        return {"inputs": described, "precision_ignored": is_ignored, **dataclasses.asdict(plan.explain(arguments))}
+        here, found = machine.current(), plan.explain(arguments)
+        is_on_gpu = any(step.xla not in ("", "cpu") for step in found.steps)
+        is_ignored = here.precision != "float32" and not here.multiplies_bfloat16 and not is_on_gpu
+        return {"inputs": described, "precision_ignored": is_ignored, **dataclasses.asdict(found)}
 
 
 def _share(part: float, whole: float = 1.0) -> str:

@@ -10,12 +10,14 @@ import numpy as np
 
 from tensorlet.base.walking import post_order
 from tensorlet.compiler.ir.tracer import Tracer, compilable
-from tensorlet.compiler.ir.values import POINTWISE, Scope, Value, compact, literal
+from tensorlet.compiler.ir.values import POINTWISE, Scope, Value, compact, in_order, literal
+from tensorlet.compiler.schedule import weights
 from tensorlet.compiler.stablehlo import elementwise
 from tensorlet.compiler.stablehlo.exactness import guarded
 from tensorlet.compiler.stablehlo.structural import STRUCTURAL
 from tensorlet.compiler.stablehlo.text import Block, Ref, Type
-from tensorlet.core.arrays import BOOL, Shape
+from tensorlet.core import dtypes
+from tensorlet.core.arrays import BOOL, FLOAT32, Shape
 
 _LARGEST_LITERAL = 256
 
@@ -49,6 +51,19 @@ def render(tracer: Tracer, standalone: bool = False) -> RenderedModule:
     results = main.write(top.effects, top.results)
     text = main.block.as_module([*results, *([main.ok] if main.ok else [])])
     return RenderedModule(text, _types(tracer.inputs), main.constants or [], _types(top.results), main.ok is not None)
+
+
+def round_weights(tracer: Tracer) -> None:
+    """Gives float32 products their fixed weights in bfloat16. Their other operand is rounded as they are rendered."""
+    for value in in_order(tracer.top):
+        if value.primitive in ("dot", "conv") and value.dtype == FLOAT32:
+            left, right = value.operands
+            if right.primitive == "const" and right.size > _LARGEST_LITERAL and right.shape[-2] > 1:
+                value.operands = left, tracer.value(_in_bfloat16(right.params["array"]))
+
+
+def _in_bfloat16(array: np.ndarray) -> np.ndarray:
+    return weights.derived(array, "bfloat16", lambda: array.astype(dtypes.bfloat16.storage))
 
 
 def _types(values: Sequence[Value | Ref]) -> list[Type]:

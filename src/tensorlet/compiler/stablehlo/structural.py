@@ -142,7 +142,8 @@ def _dot(shape: Shape, a: Ref, b: Ref) -> Ref:
     numbers = f"lhs_batching_dimensions = {shared}, rhs_batching_dimensions = {shared}"
     numbers += f", lhs_contracting_dimensions = [{len(shape) - 1}], rhs_contracting_dimensions = [{batch}]"
     numbers = f"#stablehlo.dot<{numbers}>"
-    return a.moved("dot_general", shape, b, dot_dimension_numbers=numbers, precision_config=_FULL_PRECISION)
+    attributes = {"dot_dimension_numbers": numbers, "precision_config": _FULL_PRECISION}
+    return a.block.op("dot_general", [a.convert(b.dtype), b], shape, a.dtype, **attributes)
 
 
 def _depthwise(shape: Shape, x: Ref, filters: Ref, strides: Shape, dilations: Shape) -> Ref:
@@ -156,6 +157,8 @@ def _depthwise(shape: Shape, x: Ref, filters: Ref, strides: Shape, dilations: Sh
 
 
 def _conv(shape: Shape, x: Ref, filters: Ref, strides: Shape, dilations: Shape, widths: Widths = ()) -> Ref:
+    if filters.dtype != x.dtype:  # A GPU's narrow convolutions give narrow results.
+        return _conv(shape, x.convert(filters.dtype), filters, strides, dilations, widths).convert(x.dtype)
     if filters.shape[-2:] == (1, x.shape[-1]) and math.prod(filters.shape[:-2]) <= _MAX_TAPS:
         if widths:
             space = [before + extent + after for extent, (before, after) in zip(x.shape[1:], widths)]

@@ -52,11 +52,11 @@ class Xla(Backend):
 
     def build(self, stage: Stage, given: Mapping[Any, Any], varying: object) -> Region:
         region, tracer = stage.trace(given)
-        self.add_outputs(region, tracer)
+        self.finish_trace(region, tracer)
         reported = MemoryError, errors.ResourceExhaustedError
         return region.compiled(tracer, lambda: self.executable(render(tracer)), reported)
 
-    def add_outputs(self, region: Region, tracer: Tracer) -> None:
+    def finish_trace(self, region: Region, tracer: Tracer) -> None:
         pass
 
     def executable(self, module: RenderedModule) -> XlaExecutable:

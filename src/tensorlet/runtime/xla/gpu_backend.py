@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from tensorlet.base import settings
 from tensorlet.compiler.ir.tracer import Tracer, compilable
 from tensorlet.compiler.stablehlo import pjrt
-from tensorlet.compiler.stablehlo.rendering import RenderedModule
+from tensorlet.compiler.stablehlo.rendering import RenderedModule, round_weights
 from tensorlet.core.arrays import Composite
 from tensorlet.core.residents import Resident
 from tensorlet.core.resources import Variable
@@ -111,10 +112,12 @@ class GpuBackend(Xla):
             first, [*map(on_host, inputs[:used]), *inputs[used:]] if first is host else inputs
         )
 
-    def add_outputs(self, region: Region, tracer: Tracer) -> None:
+    def finish_trace(self, region: Region, tracer: Tracer) -> None:
         """Large constant results, such as zeros, become outputs, or they would be uploaded at every call."""
         for _, _, parts in region.results:
             for position, part in enumerate(parts):
                 if isinstance(part, np.ndarray) and part.size > SMALL and compilable(part.dtype):
                     parts[position] = len(tracer.top.results)
                     tracer.top.results.append(tracer.value(part))
+        if settings.checked_precision(settings.precision) == "bfloat16":
+            round_weights(tracer)

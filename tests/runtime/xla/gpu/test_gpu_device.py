@@ -39,6 +39,7 @@ def no_extra(monkeypatch):
 
 def test_jax_is_not_imported_until_a_gpu_is_wanted():
     require("jax")
+    require("llvmlite")
     code = """
 import sys, tensorlet as tf
 with tf.device("CPU:0"), tf.experimental.async_scope():
@@ -193,6 +194,8 @@ def test_a_session_made_in_the_scope_runs_there(crossing):
 
 
 def test_the_command_line(crossing):
+    require("llvmlite")  # for the answers on the CPU
+
     def command(name, *options):
         return json.loads(CliRunner().invoke(app, [name, *DIGITS, *options]).stdout)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tensorlet as tf
+from tensorlet.base import settings
 
 pytestmark = [pytest.mark.usefixtures("context"), pytest.mark.filterwarnings("error:Tensorlet could not compile")]
 GPU, CPU = (f"/job:localhost/replica:0/task:0/device:{kind}:0" for kind in ("GPU", "CPU"))
@@ -245,3 +246,19 @@ def test_checkpoints_and_saved_models_hold_what_the_gpu_has(tmp_path):
             tf.train.Checkpoint(network=restored).restore(path).assert_consumed()
             assert_close(restored(x), want)
             assert_close(tf.saved_model.load(str(tmp_path / "model")).serve(x), want)
+
+
+def test_the_precision_switch_rounds_the_operands_of_products_with_fixed_weights(monkeypatch):
+    def rounded(x):
+        return x.astype(tf.bfloat16.as_numpy_dtype).astype(np.float32)
+
+    x, filters, matrix = normal(2, 5, 5, 32), normal(1, 1, 32, 16, seed=1), normal(32, 16, seed=2)
+    layers = tf.function(lambda x, fed: [tf.nn.conv2d(x, filters, 1, "SAME"), x @ matrix, x @ fed])
+    exact = [x @ filters[0, 0], x @ matrix, x @ matrix]
+    narrow = [rounded(rounded(x) @ rounded(filters[0, 0])), rounded(x) @ rounded(matrix), exact[2]]
+    for precision, wanted in ("bfloat16", narrow), ("float32", exact):
+        monkeypatch.setattr(settings, "precision", precision)
+        with tf.device("GPU:0"):
+            got = layers(x, matrix)
+        for y, want in zip(got, wanted, strict=True):
+            assert np.isclose(y, want, rtol=0, atol=1e-4).mean() > 0.99  # a sum near a tie may round either way

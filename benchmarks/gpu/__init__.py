@@ -1,0 +1,1 @@
+"""Tensorlet on a GPU, beside PyTorch."""
