@@ -98,6 +98,10 @@ def several(tmp_path_factory):
     def loop(x, limit):
         return {"x": tf.while_loop(lambda x: x < limit, lambda x: [x * 1.5 + 1], [x])[0], "many": tf.range(limit)}
 
+    def resize(image, size):
+        resizers = {"linear": tf.raw_ops.ResizeBilinear, "area": tf.raw_ops.ResizeArea}
+        return {name: each(images=image, size=size, align_corners=True) for name, each in resizers.items()}
+
     words.held, add.held = [table], [total]
     vector, scalar, indices = tf.TensorSpec([None]), tf.TensorSpec([]), tf.TensorSpec([None], tf.int32)
     model = saved(
@@ -106,6 +110,7 @@ def several(tmp_path_factory):
         words=(words, tf.TensorSpec([None], tf.string)),
         add=(add, vector, tf.TensorSpec([2], tf.int32)),
         read=(lambda x: {"scaled": total * x, "total": total.read_value()}, scalar),
+        resize=(resize, tf.TensorSpec([1, 3, 5, 1]), tf.TensorSpec([2], tf.int32)),
         draw=(draw, scalar),
         loop=(loop, scalar, scalar),
         fill=(lambda size: {"ones": tf.ones([size, size])}, tf.TensorSpec([], tf.int32)),
@@ -116,7 +121,7 @@ def several(tmp_path_factory):
 
 def test_names_types_and_shapes(several, calling):
     with calling(several[0]) as caller:
-        assert list(caller.signatures) == ["serving_default", "add", "draw", "fill", "loop", "read", "words"]
+        assert list(caller.signatures) == ["serving_default", "add", "draw", "fill", "loop", "read", "resize", "words"]
         _, inputs, outputs = caller.signatures["serving_default"]
     assert [*inputs.items()] == [("a", (INT32, [-1])), ("z", (FLOAT, [-1]))]
     assert outputs == {"again": (FLOAT, [-1]), "fixed": (STRING, [2]), "same": (FLOAT, [-1]), "twice": (FLOAT, [-1])}
@@ -128,6 +133,7 @@ def texts(*items):
 
 def test_calls_in_turn_match_python(several, calling):
     python, floats = several[1](), np.arange(5, dtype=np.float32)
+    image = np.float32([*range(14), np.inf]).reshape(1, 3, 5, 1)
     calls = [
         ("serving_default", {"z": floats, "a": np.int32([4, 0, 0])}),
         ("serving_default", {"z": floats[:1], "a": np.int32([])}),
@@ -141,6 +147,7 @@ def test_calls_in_turn_match_python(several, calling):
         ("loop", {"x": np.float32(0), "limit": np.float32(100.5)}),
         ("loop", {"x": np.float32(3), "limit": np.float32(0)}),
         ("fill", {"size": np.int32(3)}),
+        *(("resize", {"image": image, "size": np.int32(size)}) for size in ([3, 5], [1, 1], [7, 2], [2, 9])),
     ]
     with calling(several[0]) as caller:
         for name, inputs in calls:

@@ -68,7 +68,7 @@ class Constants:
         if array.dtype.hasobject:
             texts = array.ravel().tolist()
             return self._made(STRINGS, self.store(b"".join(texts)), len(texts), sum(map(len, texts)), *map(len, texts))
-        if array.nbytes < _SMALL_BYTES or array.ndim < 2:
+        if array.nbytes < _SMALL_BYTES or array.ndim < 2 or array.itemsize > 8:
             return Word(ADDRESS, 0, self.store(_bytes_of(array), weights.ALIGNMENT))
         source, recipe = weights.origin(array)
         if isinstance(recipe, tuple) and recipe[0] == "winograd":
@@ -88,7 +88,7 @@ class Constants:
 
     def _stored(self, panels: np.ndarray) -> _Matrices:
         """Takes [batch, panels, depth, width]. The matrices are known by their content, less any last zero columns."""
-        bits = np.ascontiguousarray(panels).view(f"u{min(panels.itemsize, 8)}")
+        bits = np.ascontiguousarray(panels).view(f"u{panels.itemsize}")
         batch, _, depth, width = bits.shape
         matrices = bits.swapaxes(1, 2).reshape(batch, depth, -1)
         columns = int(np.flatnonzero(matrices.any((0, 1))).max(initial=0)) + 1

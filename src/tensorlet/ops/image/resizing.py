@@ -20,6 +20,7 @@ from tensorlet.core.gradients import Applied, Gradients, gradient, not_different
 from tensorlet.core.numpy_arrays import NUMPY
 from tensorlet.core.registry import ShapeContext, op
 from tensorlet.core.shapes import TensorShape
+from tensorlet.core.sizes import is_measured, larger, may_exceed
 from tensorlet.core.tensors import Tensor
 from tensorlet.ops.calculus import converted, relay, shape_vector
 from tensorlet.ops.checks import require_rank, require_shape
@@ -49,6 +50,9 @@ class Grid:
             raise invalid("If half_pixel_centers is True, align_corners must be False")
 
     def scale(self, xp: Arrays, old: Any, new: Any) -> Array:
+        if self.align_corners and is_measured(old, new):
+            old, new = (xp.scalar(n, FLOAT32) for n in (old, new))
+            return xp.where(xp.minimum(old, new) > 1, (old - 1) / (new - 1), old / new)
         shrink = 1 if self.align_corners and old > 1 and new > 1 else 0
         return xp.scalar(old - shrink, FLOAT32) / xp.scalar(new - shrink, FLOAT32)
 
@@ -98,7 +102,7 @@ class Grid:
     def area(self, xp: Arrays, old: Any, new: Any) -> Taps:
         scale, places = self.scale(xp, old, new), xp.iota(new, FLOAT32)[:, None]
         start, end = places * scale, (places + 1) * scale
-        most = old // max(new - self.align_corners, 1) + 2
+        most = old // larger(new - self.align_corners, 1) + 2
         pixels = xp.floor(start) + xp.iota(most, FLOAT32)
         covered = xp.maximum(xp.minimum(pixels + 1, end) - xp.maximum(pixels, start), 0)
         return index_within(xp, xp.minimum(pixels, xp.ceil(end) - 1), old), covered / scale
@@ -112,7 +116,7 @@ def _keys(xp: Arrays, x: Array, a: float) -> Array:
 def _resample(xp: Arrays, x: Array, rows: Taps, columns: Taps) -> Array:
     x = xp.cast(x, FLOAT32)
     for axis, (indices, weights) in (1, rows), (2, columns):
-        if indices.shape[1] > _UNROLLED_TAPS:
+        if may_exceed(indices.shape[1], _UNROLLED_TAPS):
             weights = weights[:, :, None] if axis == 2 else weights[:, :, None, None]
             x = xp.reduce("sum", xp.gather(x, indices, axis) * weights, [axis + 1])
         else:
@@ -162,22 +166,32 @@ def interpolate(xp: Arrays, x: Array, size: Sequence[Any], grid: Grid) -> Array:
     left, right, across = grid.neighbours(xp, x.shape[2], size[1])
     dtype = x.dtype if x.dtype == np.float64 else FLOAT32
 
+    sides = (*size, *x.shape[1:3])
+
+    def blend(first: Array, second: Array, share: Array) -> Array:
+        """An image that turns out to keep its size stays as it is, even where it is infinite."""
+        blended = first + (second - first) * share
+        if not is_measured(*sides):
+            return blended
+        height, width, old_height, old_width = (xp.scalar(n, INT64) for n in sides)
+        return xp.where((height == old_height) & (width == old_width), first, blended)
+
     def stretch(rows: Array) -> Array:
         first, second = (xp.cast(xp.gather(rows, columns, 2), dtype) for columns in (left, right))
-        return first + (second - first) * along(across, 2, 4)
+        return blend(first, second, along(across, 2, 4))
 
-    if 2 * size[0] < x.shape[1]:
+    if not is_measured(*sides) and 2 * size[0] < x.shape[1]:
         upper, lower = stretch(xp.gather(x, top, 1)), stretch(xp.gather(x, bottom, 1))
     else:
         stretched = stretch(x)
         upper, lower = xp.gather(stretched, top, 1), xp.gather(stretched, bottom, 1)
-    return upper + (lower - upper) * along(down, 1, 4)
+    return blend(upper, lower, along(down, 1, 4))
 
 
 @op("ResizeBilinear", shape=resized_shape)
 def resize_bilinear(xp: Arrays, x: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool) -> Array:
     grid, extents = Grid(align_corners, half_pixel_centers), target_size(xp, x, size)
-    if tuple(extents) == x.shape[1:3]:
+    if not is_measured(*extents, *x.shape[1:3]) and tuple(extents) == x.shape[1:3]:
         return x
     return interpolate(xp, xp.cast(x, FLOAT32) if x.dtype == np.float64 else x, extents, grid)
 
