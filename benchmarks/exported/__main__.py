@@ -47,8 +47,9 @@ def weight_bytes(folder: Path) -> int:
 def measure(case: Case, folder: Path, rounds: int) -> list[str]:
     inputs, expected = read_arrays(folder / "inputs.npz"), read_arrays(folder / "expected.npz")
     python, is_open = engines.tensorlet(folder / "saved_model", 0), case.group == "open"
+    if is_open or case.has_open_shapes:  # Python then has code for other shapes too
+        python({name: x[:, :-1].copy() for name, x in inputs.items()})
     if is_open:
-        python(inputs)  # so that its length is seen to vary
         inputs, expected = {"x": inputs["x"][:, :OPEN_LENGTH].copy()}, {"y": expected["y"][OPEN_LENGTH - 1]}
 
     def check(outputs: dict[str, np.ndarray]) -> None:

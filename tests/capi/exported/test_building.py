@@ -89,11 +89,13 @@ def test_all_that_needs_python_is_listed_and_nothing_is_written(tmp_path):
         tmp_path / "model",
         serving_default=(pictures, tf.TensorSpec([], tf.string)),
         clock=(lambda x: {"now": tf.timestamp() + x}, tf.TensorSpec([], tf.float64)),
+        precise=(lambda x: {"y": x * x}, tf.TensorSpec([], tf.complex128)),
         plain=(lambda x: {"y": -x}, tf.TensorSpec([])),
     )
     message = export(model, tmp_path / "out")["error"]["message"]
-    for words in "DecodeJpeg", "decoding", "EncodePng", "Timestamp", "signature 'clock'", "--bundle", "none: plain":
+    for words in "DecodeJpeg", "decoding", "EncodePng", "Timestamp", "signature 'clock'", "complex128", "--bundle":
         assert words in message
+    assert message.endswith("need none: plain.")
     assert not (tmp_path / "out").exists()
 
 

@@ -26,6 +26,7 @@ Obstacles = dict[tuple[str, str], list[str]]
 """For an op and the reason that it needs Python, its nodes."""
 
 _DEEPEST = 12
+_ON_HOST = "it has no native form"
 _REFUSALS = FAULT, "the sizes that were assumed", "its result is too large"
 
 
@@ -58,12 +59,10 @@ def entries_of(computations: Mapping[str, Computation]) -> list[EntryPoint]:
     """A variable that one of them assigns is a constant of none."""
     procedures = {name: _procedure(each, ()) for name, each in computations.items()}
     assigned = {variable for procedure in procedures.values() for variable in _unfolded(procedure)}
-    return [
-        EntryPoint(
-            name, each, procedures[name] if assigned.isdisjoint(procedures[name].frozen) else _procedure(each, assigned)
-        )
-        for name, each in computations.items()
-    ]
+    for name, procedure in procedures.items():
+        if not assigned.isdisjoint(procedure.frozen):
+            procedures[name] = _procedure(computations[name], assigned)
+    return [EntryPoint(name, computations[name], procedure) for name, procedure in procedures.items()]
 
 
 class EntryPoint:
@@ -92,12 +91,15 @@ class EntryPoint:
     def host_ops(self) -> Obstacles:
         """What needs Python, whatever the inputs' shapes."""
         found: Obstacles = {}
+        for each, reason in self.stage.declined.items() if self.stage else ():
+            if each.has_traced_form or not each.host:
+                found.setdefault((each.op, reason.replace("host op", _ON_HOST)), []).append(each.name)
         for inner in _within(self.procedure):
             if inner.dead_tokens:
                 found.setdefault(("Switch and Merge", "they make no If or While"), []).append(inner.function.name)
             for each in inner.instructions:
                 if each.host and not each.has_traced_form:
-                    found.setdefault((each.op, "it has no native form"), []).append(each.name)
+                    found.setdefault((each.op, _ON_HOST), []).append(each.name)
         return found
 
     def arrays(self, shapes: Shapes) -> list[Any]:
@@ -118,15 +120,12 @@ class EntryPoint:
         with np.errstate(all="ignore"):
             region, tracer = stage.trace(dict(zip(owners, given)), varying)
         if len(region.instructions) == len(self.procedure.instructions):
-            held = dict(zip(stage.variables, given[len(shapes) :]))
-            if unfit := [
-                each.name for each in tracer.written if not same(tracer.variables[each].shape, held[each].shape)
-            ]:
+            if unfit := [x.name for x in tracer.written if not same(tracer.variables[x].shape, x.value.shape)]:
                 raise NotWhole({("a variable", "its shape changes"): unfit}, False)
             return region, tracer
         obstacles: Obstacles = {}
         for each, reason in region.declined.items():
-            if "the host op" not in reason and "cannot enter" not in reason:  # which only follow from others
+            if "the host op" not in reason and not (stage.declined and "cannot enter" in reason):  # it is not the cause
                 obstacles.setdefault((each.op, reason), []).append(each.name)
         if tracer.is_full:
             obstacles["the model", "it is too large for one program"] = []

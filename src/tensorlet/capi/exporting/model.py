@@ -56,7 +56,7 @@ class CompiledModel:
             raise NeedsPython(obstacles)
         for cover in covers:
             if cover.failure and not cover.regions:
-                raise NoShapes(cover.entry.name, next(reason for _, reason in cover.failure.obstacles))
+                raise NoShapes(cover.entry.name, "; ".join(reason for _, reason in [*cover.failure.obstacles][:3]))
         return covers
 
     def _obstacles(self, cover: Cover) -> Obstacles:
