@@ -1,4 +1,4 @@
-"""Exports each model with the default options, and compares a C program's calls with Python's and LiteRT's."""
+"""Exports each model with open shapes, and compares a C program's calls with Python's and LiteRT's."""
 
 import argparse
 import re
@@ -25,15 +25,16 @@ COLUMNS = (
 )
 
 
-def make(case: Case, work: Path, reuse: bool) -> None:
-    prepare.build(case, work)
-    folder = work / case.name
-    if not (reuse and (folder / "caller").exists()):
-        export = [sys.executable, "-m", "tensorlet", "export", folder / "saved_model", "--name", "model"]
-        subprocess.run([*export, "--output", folder / "exported"], check=True, stdout=subprocess.DEVNULL)
-        compile_caller(folder / "exported", folder / "caller")
-    if case.converts and (reason := prepare.convert(folder, "model.tflite")):
-        print(f"{case.name}: no LiteRT: {reason}", file=sys.stderr)
+def make(cases: list[Case], work: Path, reuse: bool) -> None:
+    for case in cases:
+        prepare.build(case, work)
+        if case.converts and (reason := prepare.convert(work / case.name, "model.tflite")):
+            print(f"{case.name}: no LiteRT: {reason}", file=sys.stderr)
+    for folder in dict.fromkeys(work / case.model for case in cases):
+        if not (reuse and (folder / "caller").exists()):
+            export = [sys.executable, "-m", "tensorlet", "export", folder / "saved_model", "-s", "serving_default"]
+            subprocess.run([*export, "--name", "model", "-o", folder / "exported"], check=True, capture_output=True)
+            compile_caller(folder / "exported", folder / "caller")
 
 
 def weight_bytes(folder: Path) -> int:
@@ -57,10 +58,11 @@ def measure(case: Case, folder: Path, rounds: int) -> list[str]:
             sys.exit(f"An answer for {case.name} is wrong")
 
     python(inputs)
+    built = folder.with_name(case.model)
     found: dict[str, list[float]] = {name: [] for name in ("c", "python", "first", "peak", "its first", "its peak")}
     for _ in range(rounds):
         start = time.perf_counter()
-        with Caller(folder / "caller", folder / "exported") as caller:
+        with Caller(built / "caller", built / "exported") as caller:
             outputs = caller(inputs)
             found["first"].append(time.perf_counter() - start)
             status = Path(f"/proc/{caller.child.pid}/status").read_text()
@@ -86,7 +88,7 @@ def measure(case: Case, folder: Path, rounds: int) -> list[str]:
         )
 
     call = (1e6, "us") if median(found["python"]) < 1e-3 else (1e3, "ms")
-    extra = (folder / "exported/lib/libmodel.so").stat().st_size - weight_bytes(folder)
+    extra = (built / "exported/lib/libmodel.so").stat().st_size - weight_bytes(folder)
     ratio = median(ours / theirs for ours, theirs in zip(found["c"], found["python"]))
     starts = [cell(name, 1e3, "ms") for name in ("first", "its first")]
     peaks = [cell(name, 1e-6, "MB") for name in ("peak", "its peak")]
@@ -110,8 +112,7 @@ def main() -> None:
     options = parser.parse_args()
     work, cases = options.work.resolve(), [CASES[name] for name in options.cases]
     work.mkdir(parents=True, exist_ok=True)
-    for case in cases:
-        make(case, work, options.reuse)
+    make(cases, work, options.reuse)
     if options.rounds:
         print(f"{cpu_name()}, {thread_count()} threads\n\n| {' | '.join(COLUMNS)} |")
         print("| --- |" + " ---: |" * (len(COLUMNS) - 1))

@@ -60,7 +60,9 @@ static int64_t now(void) {
   return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-static int compare(const void* a, const void* b) { return (*(int64_t*)a > *(int64_t*)b) - (*(int64_t*)a < *(int64_t*)b); }
+static int compare(const void* a, const void* b) {
+  return (*(int64_t*)a > *(int64_t*)b) - (*(int64_t*)a < *(int64_t*)b);
+}
 
 // A request is a signature's number, the nanoseconds to repeat it for, and its inputs. The reply has the median time.
 static void answer(TF_Status* status) {

@@ -101,7 +101,8 @@ static FormText form_of(const TF_Tensor* tensor) {
   return form_text(TF_TensorType(tensor), TF_NumDims(tensor), NULL, tensor);
 }
 
-static void refuse_shapes(const TL_SignatureInfo* info, const Entry* entry, TF_Tensor* const* inputs, TF_Status* status) {
+static void refuse_shapes(const TL_SignatureInfo* info, const Entry* entry, TF_Tensor* const* inputs,
+                          TF_Status* status) {
   char* list = NULL;
   size_t size;
   FILE* stream = open_memstream(&list, &size);
@@ -116,7 +117,9 @@ static void refuse_shapes(const TL_SignatureInfo* info, const Entry* entry, TF_T
 
 // Inputs.
 
-static size_t element_size(TF_DataType dtype) { return dtype == TF_STRING ? sizeof(TF_TString) : TF_DataTypeSize(dtype); }
+static size_t element_size(TF_DataType dtype) {
+  return dtype == TF_STRING ? sizeof(TF_TString) : TF_DataTypeSize(dtype);
+}
 
 static bool are_equal(const TF_Tensor* a, const TF_Tensor* b) {
   bool equal = TF_NumDims(a) == TF_NumDims(b);
@@ -131,11 +134,13 @@ static bool are_equal(const TF_Tensor* a, const TF_Tensor* b) {
   return equal;
 }
 
-static bool check_inputs(const TL_SignatureInfo* info, const Entry* entry, TF_Tensor* const* inputs, TF_Status* status) {
+static bool check_inputs(const TL_SignatureInfo* info, const Entry* entry, TF_Tensor* const* inputs,
+                         TF_Status* status) {
   for (int n = 0; n < info->num_inputs; n++) {
     const TL_TensorInfo* wanted = info->inputs + n;
     const TF_Tensor* tensor = inputs ? inputs[n] : NULL;
-    if (!tensor) return fail(status, TF_INVALID_ARGUMENT, "Input '%s' of signature '%s' is NULL", wanted->name, info->name);
+    if (!tensor)
+      return fail(status, TF_INVALID_ARGUMENT, "Input '%s' of signature '%s' is NULL", wanted->name, info->name);
     bool fits = TF_TensorType(tensor) == wanted->dtype && (wanted->rank < 0 || TF_NumDims(tensor) == wanted->rank);
     for (int axis = 0; fits && axis < wanted->rank; axis++)
       fits = wanted->dims[axis] < 0 || wanted->dims[axis] == TF_Dim(tensor, axis);
@@ -144,12 +149,13 @@ static bool check_inputs(const TL_SignatureInfo* info, const Entry* entry, TF_Te
                   info->name, form_text(wanted->dtype, wanted->rank, wanted->dims, NULL).text, form_of(tensor).text);
     }
     if (TF_TensorByteSize(tensor) / element_size(wanted->dtype) < (size_t)TF_TensorElementCount(tensor)) {
-      return fail(status, TF_INVALID_ARGUMENT, "Input '%s' of signature '%s' is %s, but has only %zu bytes", wanted->name,
-                  info->name, form_of(tensor).text, TF_TensorByteSize(tensor));
+      return fail(status, TF_INVALID_ARGUMENT, "Input '%s' of signature '%s' is %s, but has only %zu bytes",
+                  wanted->name, info->name, form_of(tensor).text, TF_TensorByteSize(tensor));
     }
     if (entry->same_as[n] != n && !are_equal(tensor, inputs[entry->same_as[n]])) {
-      return fail(status, TF_INVALID_ARGUMENT, "Input '%s' of signature '%s' is the same tensor as '%s', but has another value",
-                  wanted->name, info->name, info->inputs[entry->same_as[n]].name);
+      return fail(status, TF_INVALID_ARGUMENT,
+                  "Input '%s' of signature '%s' is the same tensor as '%s', but has another value", wanted->name,
+                  info->name, info->inputs[entry->same_as[n]].name);
     }
   }
   return true;
@@ -175,8 +181,16 @@ static int match(const Region* region, const int64_t* shapes, int count, int64_t
 // The routine that programs use for measured extents also works out the symbols' formulas, and tests their guards.
 static bool work_out(int64_t* formulas, int64_t* symbols, int count) {
   int64_t *registers = formulas + 1, *code = registers + formulas[0] + 1, returned, arena[FIRST_BASE + 1] = {0};
-  int64_t arguments[] = {0, (intptr_t)symbols, 0, count,       0, (intptr_t)code,      0, code[-1], 0, (intptr_t)registers,
-                         0, formulas[0],       0, 0,           0, 0,                   0, 0,        0, 0,
+  int64_t arguments[] = {0, (intptr_t)symbols,
+                         0, count,
+                         0, (intptr_t)code,
+                         0, code[-1],
+                         0, (intptr_t)registers,
+                         0, formulas[0],
+                         0, 0,
+                         0, 0,
+                         0, 0,
+                         0, 0,
                          0, (intptr_t)&returned};
   routine_calculate(arguments, (void**)(arena + FIRST_BASE), 0, 1, NULL);
   return !arena[RESUME];
@@ -234,7 +248,9 @@ static int64_t prepare(int signature, Context* context, TF_Tensor* const* inputs
 // Variables and results.
 
 // A type, a rank, an address and the extents.
-static TF_Tensor* constant_tensor(const int64_t* form) { return new_tensor(form[0], form + 3, form[1], (void*)form[2]); }
+static TF_Tensor* constant_tensor(const int64_t* form) {
+  return new_tensor(form[0], form + 3, form[1], (void*)form[2]);
+}
 
 // A variable that has no stream is the place of an unseeded random op, and each call gets a new one.
 static TF_Tensor* load_variable(int number, Block* block) {
@@ -255,7 +271,8 @@ static TF_Tensor* copy_of(const TF_Tensor* tensor) {
   free(dims);
   for (int64_t i = 0; copy && dtype == TF_STRING && i < TF_TensorElementCount(tensor); i++) {
     const TF_TString* string = (TF_TString*)TF_TensorData(tensor) + i;
-    TF_TString_Copy((TF_TString*)TF_TensorData(copy) + i, TF_TString_GetDataPointer(string), TF_TString_GetSize(string));
+    TF_TString_Copy((TF_TString*)TF_TensorData(copy) + i, TF_TString_GetDataPointer(string),
+                    TF_TString_GetSize(string));
   }
   return copy;
 }
@@ -329,8 +346,8 @@ static void call(int signature, TF_Tensor* const* inputs, TF_Tensor** outputs, T
   for (int n = 0; outputs && n < info->num_outputs; n++) outputs[n] = NULL;
   pthread_once(&started, start);
   if (!variant) {
-    fail(status, TF_FAILED_PRECONDITION, "This processor, or TENSORLET_ISA, allows none of the model's instruction sets: %s",
-         VARIANT_NAMES);
+    fail(status, TF_FAILED_PRECONDITION,
+         "This processor, or TENSORLET_ISA, allows none of the model's instruction sets: %s", VARIANT_NAMES);
   } else if (info->num_outputs && !outputs) {
     fail(status, TF_INVALID_ARGUMENT, "The outputs of signature '%s' are NULL", info->name);
   } else if (check_inputs(info, ENTRIES + signature, inputs, status)) {

@@ -48,9 +48,12 @@ static void reset_pool(void) {
     if (pool[word]) pool[word] = 0;
   }
   pool[STARTED] = 1;
-  pool[ACQUIRE] = (intptr_t)sleep_on, pool[RELEASE] = (intptr_t)sem_post, pool[YIELD] = (intptr_t)sched_yield;
+  pool[ACQUIRE] = (intptr_t)sleep_on;
+  pool[RELEASE] = (intptr_t)sem_post;
+  pool[YIELD] = (intptr_t)sched_yield;
   pool[GET_CPU] = (intptr_t)sched_getcpu;
-  pool[GET_AFFINITY] = (intptr_t)pthread_getaffinity_np, pool[SET_AFFINITY] = (intptr_t)pthread_setaffinity_np;
+  pool[GET_AFFINITY] = (intptr_t)pthread_getaffinity_np;
+  pool[SET_AFFINITY] = (intptr_t)pthread_setaffinity_np;
   pool[CORES] = sched_getaffinity(0, sizeof cores, &cores) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&cores);
 }
 
@@ -78,9 +81,12 @@ static void grow_pool(int64_t threads) {
     _Atomic int64_t* slot = pool + SLOTS + number * SLOT;
     pthread_t thread;
     sem_init(alarms + number, 0, 0);
-    slot[LOCK] = (intptr_t)(alarms + number), slot[NUMBER] = number, slot[OWNER] = (intptr_t)pool;
+    slot[LOCK] = (intptr_t)(alarms + number);
+    slot[NUMBER] = number;
+    slot[OWNER] = (intptr_t)pool;
     if (!pthread_create(&thread, NULL, driver_worker, (void*)slot)) {
-      slot[THREAD] = (intptr_t)thread, slot[ASLEEP] = 1;
+      slot[THREAD] = (intptr_t)thread;
+      slot[ASLEEP] = 1;
       pthread_detach(thread);
     }
     pool[STARTED] = number + 1;

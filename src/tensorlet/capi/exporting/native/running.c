@@ -126,9 +126,11 @@ static int64_t run_ready(const Ready* ready, Memory* memory, TF_Tensor* const* i
   for (int n = 0; n < ready->output_count && status == DONE; n++, form += 3 + form[1]) {
     if (form[2] < 0 && form[0] != TF_STRING) continue;
     int64_t dims[form[1] + 1];
-    for (int axis = 0; axis < form[1]; axis++) dims[axis] = outputs[n] ? form[3 + axis] : ready->registers[form[3 + axis]];
+    for (int axis = 0; axis < form[1]; axis++)
+      dims[axis] = outputs[n] ? form[3 + axis] : ready->registers[form[3 + axis]];
     TF_Tensor* addresses = outputs[n];
-    outputs[n] = new_tensor(form[0], dims, form[1], addresses ? places[given + n] : memory->arena.data + ready->registers[form[2]]);
+    outputs[n] = new_tensor(form[0], dims, form[1],
+                            addresses ? places[given + n] : memory->arena.data + ready->registers[form[2]]);
     if (addresses) TF_DeleteTensor(addresses);
     if (!outputs[n]) status = OUT_OF_MEMORY;
   }
