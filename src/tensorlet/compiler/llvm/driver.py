@@ -117,6 +117,10 @@ class _DriverBuilder(Builder):
         result = self.do(f"cmpxchg ptr {self.address(pointer, word, 8)}, i64 {old}, i64 {new} seq_cst monotonic")
         return self.do(f"extractvalue {{ i64, i1 }} {result}, 1")
 
+    def wrapped(self, number: Int, count: Int) -> Index:
+        """`number % count` for less than twice the count, without the wait for a division."""
+        return self.index(self.call("i64", "llvm.umin.i64", ("i64", number), ("i64", number - count)))
+
     def both(self, one: str, other: str) -> str:
         return self.op(f"and i1 {one}, {other}")
 
@@ -226,7 +230,7 @@ def _drain(machine: Machine) -> str:
             c.change("add", "%seat", FINISHED, done)
 
     def visit(turn: Int) -> None:
-        member = leader + (me % GROUP + turn) % members
+        member = leader + c.wrapped(c.smaller(me % GROUP, members - 1) + turn, members)
         first, word, start = team.first_chunk(member), CLAIMS + member * _APART, job * _CLAIMS_PER_JOB
         count, seen, done = team.first_chunk(member + 1) - first, c.cell(0), c.cell(0)
 
@@ -259,9 +263,12 @@ def _drain(machine: Machine) -> str:
 
 
 def _help(machine: Machine) -> str:
-    """Goes from group to group. A worker stops at another group that has nothing for it; the caller sees to all."""
+    """Goes from group to group. A worker stops at another group that has nothing for it; the caller sees to all.
+
+    It says whether there was any work.
+    """
     c = _DriverBuilder(machine)
-    me, team = c.index("%me"), _Team.of(c.index("%team"))
+    me, team, total = c.index("%me"), _Team.of(c.index("%team")), c.cell(0)
 
     def rouse(member: Int) -> None:
         slot = c.address("%pool", SLOTS + (team.before + member) * SLOT, 8)
@@ -272,18 +279,19 @@ def _help(machine: Machine) -> str:
             c.wake("%pool", slot)
 
     def visit(turn: Int) -> None:
-        group = (me // GROUP + turn) % groups
+        group = c.wrapped(me // GROUP + turn, groups)
         drained = c.get("%seat", GROUPS + group * _APART + GROUP_DRAINED, "monotonic")
         with c.when(c.compare("ult", drained, c.index("%job"))):
             worked = c.index(c.do(f"call i64 @drain({_HELPER}, i64 {group})"))
             with c.when(c.both(c.compare("eq", worked, 0), c.compare("ne", me * turn, 0))):
-                c.leave("ret void")
+                c.leave(f"ret i64 {c.get(total)}")
+            c.put(total, 0, c.get(total) + worked)
 
     c.each(2 * me + 1, c.smaller(2 * me + 3, team.size), rouse)  # each wakes two more
     groups = (team.size + GROUP - 1) // GROUP
     c.each(0, groups, visit)
-    c.void("ret void")
-    return c.text(f"internal void @help(ptr %pool, {_HELPER})")
+    c.void(f"ret i64 {c.get(total)}")
+    return c.text(f"internal i64 @help(ptr %pool, {_HELPER})")
 
 
 def _spare(c: _DriverBuilder, pool: str, seated: Index) -> Int:
@@ -327,8 +335,9 @@ def _worker(machine: Machine) -> str:
             me = number - team.before
             c.put(last_job, 0, job)
             with c.when(c.both(is_whole, c.compare("ult", me - 1, team.size - 1))):
-                c.void(f"call void @help(ptr {pool}, ptr {seat}, i64 {job}, i64 {word}, i64 {me})")
-                c.put(spins, 0, 0)
+                worked = c.index(c.do(f"call i64 @help(ptr {pool}, ptr {seat}, i64 {job}, i64 {word}, i64 {me})"))
+                with c.when(c.compare("ne", worked, 0)):  # One that is always late sleeps, to wake on another core.
+                    c.put(spins, 0, 0)
         c.spin(pool, spins)
 
     def turn() -> None:
@@ -368,7 +377,7 @@ def _share(c: _DriverBuilder, pool: str, mine: Index, row: str, bases: str, begi
         for word, value in enumerate((row, bases, "%table", begin, end, grain), JOB_ROW):
             c.put(seat, word, value)
         c.put(seat, JOB_NUMBER, job, "release")
-        c.void(f"call void @help(ptr {pool}, ptr {seat}, i64 {job}, i64 {team.word()}, i64 0)")
+        c.do(f"call i64 @help(ptr {pool}, ptr {seat}, i64 {job}, i64 {team.word()}, i64 0)")
         spins = c.cell(0)
         c.repeat(lambda: c.compare("ne", c.get(seat, FINISHED, "acquire"), goal), lambda: c.spin(pool, spins))
         c.put(shared, 0, 1)
