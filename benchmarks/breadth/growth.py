@@ -30,7 +30,7 @@ _FILLER = np.ones(96 << 20, np.uint8)
 def cost(call: Callable[[], Any]) -> tuple[float, float]:
     """The least of up to three times, and the most bytes that one call takes."""
     times: list[float] = []
-    while len(times) < 3 and sum(times) < 0.1:
+    while len(times) < 3 and sum(times) < 1:
         _FILLER.max()
         start = time.thread_time()
         call()

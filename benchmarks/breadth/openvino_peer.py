@@ -58,7 +58,7 @@ def measure(folder: Path, rounds: int) -> list[float]:
     try:
         theirs = on_openvino(folder, call, inputs)
         answers = theirs()
-    except (RuntimeError, KeyError, TypeError, ValueError):
+    except Exception:  # its front ends raise classes of their own
         raise Untimed("OpenVINO cannot convert or run it") from None
     if not agree(list(map(excerpt, answers)), list(map(excerpt, wanted))):
         raise Untimed("OpenVINO gives other answers")

@@ -162,7 +162,8 @@ class StreamPlace:
             if self._started != self._era():
                 self._start()
             stream = self.stream
-            self.stream = stream.skip(NUMPY, np.array([blocks], UINT64))
+            carry, low = divmod(stream.low.item() + blocks, 1 << 64)
+            self.stream = Stream(stream.key, np.array([low], UINT64), stream.high + 1 if carry else stream.high)
         return stream
 
 

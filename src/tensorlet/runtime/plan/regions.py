@@ -28,6 +28,8 @@ Position = tuple[int, int]
 
 def arrays_of(value: Any) -> list[np.ndarray] | None:
     """The arrays that a value would enter compiled code as, or None if it cannot."""
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return [value]
     parts = parts_of(value)
     fits = len(parts) <= _MAX_PARTS and all(
         isinstance(x, ARRAYS) and (compilable(x.dtype) or is_text(x)) for x in parts
