@@ -12,8 +12,6 @@ PARAMETERS = np.float32([0.3, 1, 4, 30])
 @pytest.mark.parametrize(
     "draw",
     [
-        lambda tf: tf.random.stateless_truncated_normal([70_001], [1, 2]),
-        lambda tf: tf.random.stateless_truncated_normal([70_001], [1, 2], dtype=tf.float64),
         lambda tf: tf.random.stateless_gamma([17_001, 4], [1, 2], PARAMETERS),
         lambda tf: tf.random.stateless_poisson([17_001, 4], [1, 2], PARAMETERS),
     ],

@@ -3,7 +3,17 @@
 import numpy as np
 
 from tensorlet.compiler.routines import NativeRoutine, Result
-from tensorlet.compiler.routines.dialect import Addresses, Bytes, Flags, Ints, Strings, Words, little_endian, put_word
+from tensorlet.compiler.routines.dialect import (
+    Addresses,
+    Bytes,
+    Flags,
+    Ints,
+    Raw,
+    Strings,
+    Words,
+    little_endian,
+    put_word,
+)
 from tensorlet.compiler.routines.lookups import are_equal
 
 _MINUS, _POINT, _ZERO, _EQUALS = b"-.0="
@@ -73,18 +83,18 @@ def strip(texts: Strings, stripped: Strings) -> None:
 
 
 @NativeRoutine
-def swap_case(texts: Strings, first: int, scratch: Bytes, results: Strings) -> None:
-    """Of the 26 letters from `first` on."""
+def end_to_end(texts: Strings, data: Raw) -> None:
+    at = 0
     for row in range(len(texts)):
-        text = texts[row]
-        for at in range(0, len(text) - 7, 8):
-            word = little_endian(text, at, 8)
-            low = word & 0x7F * ONES
-            letters = (low + (0x80 - first) * ONES ^ low + (0x80 - first - 26) * ONES) & (word ^ -1) & HIGH_BITS
-            put_word(scratch, at, word ^ letters >> 2)
-        for at in range(len(text) & -8, len(text)):
-            scratch[at] = text[at] ^ (first <= text[at] < first + 26) << 5
-        results[row] = scratch[: len(text)]
+        at = append(data, at, texts[row])
+
+
+@NativeRoutine
+def cut_like(texts: Strings, data: Raw, pieces: Strings) -> None:
+    """Undoes `end_to_end`."""
+    at = 0
+    for row in range(len(texts)):
+        pieces[row], at = data[at : at + len(texts[row])], at + len(texts[row])
 
 
 @NativeRoutine

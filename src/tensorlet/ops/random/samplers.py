@@ -32,26 +32,21 @@ Draw = Callable[[np.ndarray], np.ndarray]
 """Gives the next number of each of the lanes listed."""
 
 
-def _in_pieces(sampler: Callable[[Stream, slice], np.ndarray], stream: Stream, count: int, blocks: int) -> np.ndarray:
-    """For results that each have `blocks` of the stream. The arrays of one piece's rounds stay in the cache."""
+def _in_pieces(sampler: Callable[[Stream, np.ndarray], np.ndarray], stream: Stream, values: np.ndarray) -> np.ndarray:
+    """For results that each have their own stretch of the stream. The arrays of a piece's rounds stay in the cache."""
     pieces = []
-    for start in range(0, max(count, 1), _PIECE):
+    for start in range(0, max(values.size, 1), _PIECE):
         cancellation.poll()
-        own = stream.skip(NUMPY, np.array([start * blocks], UINT64)) if start else stream
-        pieces.append(sampler(own, slice(start, min(start + _PIECE, count))))
+        own = stream.skip(NUMPY, np.array([start * BLOCKS_PER_OUTPUT], UINT64)) if start else stream
+        pieces.append(sampler(own, values[start : start + _PIECE]))
     return np.concatenate(pieces)
 
 
 @interruptible
 def truncated_normal(stream: Stream, count: int, dtype: np.dtype) -> np.ndarray:
     """Each block's worth of results has its own stretch of the stream, and takes from it the first values below 2."""
-    limits.check_shape([count], dtype.itemsize)
-    blocks = BLOCKS_PER_OUTPUT // 4
-    return _in_pieces(lambda own, part: _truncated_normal(own, part.stop - part.start, dtype), stream, count, blocks)
-
-
-def _truncated_normal(stream: Stream, count: int, dtype: np.dtype) -> np.ndarray:
     width = per_block(dtype)
+    limits.check_shape([count], dtype.itemsize)
     result = np.empty((-(-count // width), width), dtype)
     filled, waiting = np.zeros(len(result), np.intp), np.arange(len(result))
     attempt = 0
@@ -145,7 +140,7 @@ class Lanes:
 @interruptible
 def gamma(stream: Stream, alpha: np.ndarray) -> np.ndarray:
     """One sample for each element of a vector, by Marsaglia and Tsang's method."""
-    return _in_pieces(lambda own, part: _gamma(own, alpha[part]), stream, alpha.size, BLOCKS_PER_OUTPUT)
+    return _in_pieces(_gamma, stream, alpha)
 
 
 def _gamma(stream: Stream, alpha: np.ndarray) -> np.ndarray:
@@ -175,7 +170,7 @@ def _gamma(stream: Stream, alpha: np.ndarray) -> np.ndarray:
 @interruptible
 def poisson(stream: Stream, rate: np.ndarray, highest: float) -> np.ndarray:
     """One sample, at most `highest`, for each element of a vector: by Knuth's method below 10, else by Hörmann's."""
-    return _in_pieces(lambda own, part: _poisson(own, rate[part], highest), stream, rate.size, BLOCKS_PER_OUTPUT)
+    return _in_pieces(partial(_poisson, highest=highest), stream, rate)
 
 
 def _poisson(stream: Stream, rate: np.ndarray, highest: float) -> np.ndarray:

@@ -22,7 +22,7 @@ from tensorlet.core.shapes import TensorShape, unknown_shape
 from tensorlet.core.signatures import as_bytes
 from tensorlet.ops.rules import SCALAR, UNKNOWN, broadcast_partial, like_input
 from tensorlet.ops.sparse.partitions import splits_of
-from tensorlet.ops.text.bytestrings import byte_lengths, cut, items, join, scratch_for, sizes, strings
+from tensorlet.ops.text.bytestrings import byte_lengths, cut, items, join, sizes, strings
 
 
 def _join_shape(c: ShapeContext) -> TensorShape:
@@ -148,7 +148,11 @@ def _(xp: Arrays, x: Array, *, encoding: str, op_name: str) -> Array:
     if encoding:
         raise NotKnown("only ASCII has a routine")
     first = ord("A" if op_name == "StringLower" else "a")
-    return native.swap_case(xp, x, first, scratch_for(xp, x), Result(x.shape, object))[1]
+    _, total = native.sizes(xp, x, Result([x.size], INT64, False))
+    words, _ = native.end_to_end(xp, x, Result([xp.one_int(total // 8 + 1)], np.uint64, False))
+    low = words & 0x7F * native.ONES  # a sum then sets a byte's high bit if the byte has reached a bound
+    letters = (low + (0x80 - first) * native.ONES ^ low + (0x80 - first - 26) * native.ONES) & ~words
+    return native.cut_like(xp, x, words ^ (letters & native.HIGH_BITS) >> 2, Result(x.shape, object))[0]
 
 
 def _starts_character(data: bytes) -> np.ndarray:
