@@ -225,7 +225,6 @@ UNSETTLED = {
     **dict.fromkeys(["BlockLSTM", "BlockLSTMV2"], "TensorFlow leaves the steps past `seq_len_max` uninitialised"),
     "CropAndResizeGradImage": "TensorFlow's threads race where boxes overlap",
     **dict.fromkeys(["ExtractGlimpse", "ExtractGlimpseV2"], "what is outside the image is noise"),
-    "NearestNeighbors": "copies of a centre are equally near, but for rounding",
     **dict.fromkeys(["InplaceAdd", "InplaceSub"], "TensorFlow's later calls write to the first one's result"),
     "IsotonicRegression": "rounding decides which near-equal neighbours are pooled",
     **dict.fromkeys(["LearnedUnigramCandidateSampler", "ThreadUnsafeUnigramCandidateSampler"], "each call teaches it"),

@@ -161,6 +161,7 @@ def set_item(
     xp: Arrays, handle: Any, index: Array, item: Array, *, element_dtype: DType, resize_if_index_out_of_bounds: bool
 ) -> TensorList | Pile:
     if _is_pile(handle, element_dtype) and (resize_if_index_out_of_bounds or type(handle) is UnevenPile):
+        merge(handle.declared, item.shape)
         return handle.with_item(index, item, resize_if_index_out_of_bounds)
     items = _list(handle, element_dtype)
     place = _index(_settled(xp, items, index, item.shape, resize_if_index_out_of_bounds))
@@ -183,6 +184,7 @@ def set_item(
 @op("TensorListPushBack", shape=scalar)
 def push_back(xp: Arrays, handle: Any, item: Array, *, element_dtype: DType) -> TensorList | Pile:
     if _is_pile(handle, element_dtype):
+        merge(handle.declared, item.shape)
         return handle.whole().pushed(item)
     items = _list(handle, element_dtype)
     merge(items.declared, item.shape)

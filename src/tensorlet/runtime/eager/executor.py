@@ -82,8 +82,10 @@ class OpRunner:
             key.append(id(tensor._dtype))
             values.append(tensor._value)
         try:
-            prepared = self._prepared[(*key, *attrs.items())]
-        except (KeyError, TypeError):
+            prepared = self._prepared.get((*key, *attrs.items()))
+        except TypeError:  # a tensor among the attrs
+            prepared = None
+        if prepared is None:
             return self._execute_any(op, inputs, attrs, name)
         if prepared.ufunc is not None:
             self._ufuncs[op] = prepared.ufunc, inputs[0]._dtype, prepared.dtypes[0], len(inputs)
