@@ -3,14 +3,12 @@
 import re
 
 _REASONS = {
-    "StringSplit.*|StringLower|Substr|(En|De)codeBase64|UnicodeEncode|DecodeCSV": (
-        "The text is scanned on one core, and each string that is returned becomes a Python object, which TensorFlow "
-        "puts off until `numpy()`"
+    "String.*|Substr|(En|De)codeBase64|UnicodeEncode|DecodeCSV": "A routine scans the text on one core, with no vectors",
+    ".*Proto.*|DecodeJSONExample|(Des|S)erialize(Many)?Sparse|ScalarSummary|EncodePng": (
+        "Python takes one message or tiny image at a time"
     ),
-    ".*Proto.*|DecodeJSONExample|(Des|S)erialize(Many)?Sparse|ScalarSummary": "Python handles one message at a time",
-    ".*BoundingBox.*|.*CandidateSampler|CTC(Loss|Beam).*|EditDistance|RandomIndexShuffle|XlaVariadicSort": (
-        "A loop in Python goes over the boxes, attempts, draws or steps"
-    ),
+    ".*CandidateSampler|CTC(Loss|Beam).*|XlaVariadicSort": "A loop in Python goes over the draws or steps",
+    "RandomIndexShuffle|SparseAdd.*|EditDistance": "It first sorts its input, on one core",
     ".*(Poisson|Gamma|TruncatedNormal|Binomial|Multinomial|Shuffle)(V.)?": (
         "It draws TensorFlow's very numbers, in rounds on NumPy and on one core"
     ),
@@ -18,9 +16,9 @@ _REASONS = {
         "Thousands of tiny matrices go through NumPy and LAPACK, on one core"
     ),
     "Erfinv|Ndtri|Bessel.*|Fresnel.*|Expint|Dawsn|Digamma|.*ammaGrad.*": "It is worked out in float64",
-    "SobolSample": "SciPy makes the sequence anew for each call",
-    "Encode(Png|Jpeg.*)": "Pillow encodes it",
-    "(Resource)?(SparseApply.*|ScatterDiv)": "It runs on NumPy, in another round each time that a row is named again",
+    "SobolSample": "SciPy steps through all the points that are skipped, on each call",
+    "EncodeJpeg.*": "Pillow encodes it",
+    "(Resource)?(SparseApply.*|ScatterDiv)": "On the scenario's tiny tensors, each update is some hundred calls of Python and NumPy",
     "Tensor(List|Array).*|.*Table.*|Ref.*|.*TemporaryVariable|SymbolicGradient|XlaScatter|ResourceStridedSliceAssign": (
         "Its scenario is many stateful steps on tiny tensors, which Python takes one by one"
     ),

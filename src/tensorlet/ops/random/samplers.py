@@ -195,7 +195,11 @@ def _poisson(stream: Stream, rate: np.ndarray, highest: float) -> np.ndarray:
         certain = (edge >= 0.07) & (v <= 0.9277 - 3.6224 / (b - 2))
         possible = (k >= 0) & ((edge >= 0.013) | (v <= edge))
         height = np.log(v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b))
-        accepted = (k <= highest) & (certain | (possible & (height <= k * np.log(mean) - mean - special.lgamma(k + 1))))
+        unsure = np.flatnonzero(possible & ~certain)
+        counts, places = np.unique(k[unsure], return_inverse=True)  # `lgamma` takes a call of Python for each
+        bound = k[unsure] * np.log(mean[unsure]) - mean[unsure] - special.lgamma(counts + 1)[places]
+        certain[unsure] = height[unsure] <= bound
+        accepted = (k <= highest) & certain
         result[trying[accepted]] = k[accepted]
         trying = trying[~accepted]
     return result
