@@ -3,7 +3,7 @@
 import re
 
 _REASONS = {
-    "String.*|Substr|(En|De)codeBase64|UnicodeEncode|DecodeCSV": "A routine scans the text on one core, with no vectors",
+    "String.*|Substr|(En|De)codeBase64|UnicodeEncode|DecodeCSV": "A routine scans the text on one core",
     ".*Proto.*|DecodeJSONExample|(Des|S)erialize(Many)?Sparse|ScalarSummary|EncodePng": (
         "Python takes one message or tiny image at a time"
     ),
@@ -18,7 +18,7 @@ _REASONS = {
     "Erfinv|Ndtri|Bessel.*|Fresnel.*|Expint|Dawsn|Digamma|.*ammaGrad.*": "It is worked out in float64",
     "SobolSample": "SciPy steps through all the points that are skipped, on each call",
     "EncodeJpeg.*": "Pillow encodes it",
-    "(Resource)?(SparseApply.*|ScatterDiv)": "On the scenario's tiny tensors, each update is some hundred calls of Python and NumPy",
+    "(Resource)?(SparseApply.*|ScatterDiv)": "Each update of its scenario's tiny tensors is some hundred Python calls",
     "Tensor(List|Array).*|.*Table.*|Ref.*|.*TemporaryVariable|SymbolicGradient|XlaScatter|ResourceStridedSliceAssign": (
         "Its scenario is many stateful steps on tiny tensors, which Python takes one by one"
     ),
