@@ -105,7 +105,7 @@ def time_calls(folder: Path, scratch: Path, program: Path, libraries: dict[str, 
     expected, command = read_arrays(folder / "expected.npz"), [program, *arguments_for(folder, scratch)]
     times: dict[str, list[float]] = {name: [] for name in (*libraries, "python")}
     with ExitStack() as stack:
-        worker = [sys.executable, "-m", "benchmarks.worker", "tensorlet", folder / "saved_model", 0]
+        worker = [sys.executable, "-m", "benchmarks.worker", "tensorlet", "float32", folder, folder / "saved_model", 0]
         python = stack.enter_context(started(worker, prepare.ROOT))
         python.ask(None)
         programs = {
