@@ -71,15 +71,12 @@ def publish(
     entry = Published(key, ffi.new("TL_Shortcut*", fields), (fields, kept), token, code)
     first = lib.tl_first_slot(words, len(words))
     ways = range(first, first + lib.TL_WAYS)
+    _tidy()
     with _lock:
-        dropped = _sweep()
         if made_at == _valid:
             same = [slot for slot in ways if slot in _slots and _entries[_slots[slot]].key == key]
-            _fill(
-                (same or [slot for slot in ways if slot not in _slots] or [ways[fields["serial"] % len(ways)]])[0],
-                entry,
-            )
-    del dropped  # outside the lock, as their ends may run any code
+            free = [slot for slot in ways if slot not in _slots]
+            _fill([*same, *free, ways[fields["serial"] % len(ways)]][0], entry)
 
 
 def _fill(slot: int, entry: Published | None) -> None:
@@ -103,12 +100,16 @@ def _sweep() -> list[Published]:
     return [_entries.pop(address) for address in unused]
 
 
+def _tidy() -> None:
+    with _lock:
+        dropped = _sweep()
+    del dropped  # outside the lock, as their ends may run any code
+
+
 def forget() -> None:
     """Ends every shortcut, and frees what they hold. Each is offered again when it is next wanted."""
     Changes.note()
-    with _lock:
-        dropped = _sweep()
-    del dropped
+    _tidy()
     lib.tl_free_idle_workspaces()
 
 
@@ -142,6 +143,8 @@ class Offers:
 
     def consider(self, lookup: Pointer, offer: Callable[..., bool], *arguments: Any) -> None:
         """Call it after a shell's call has succeeded. `offer` takes the lookup, its `Misses` and the arguments."""
+        if _valid != Changes.count:
+            _tidy()  # the old weights need not wait for the next offer
         if not lookup.length or lookup.found:
             return
         key = key_of(lookup)
