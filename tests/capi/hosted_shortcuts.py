@@ -8,8 +8,9 @@ import pytest
 
 import tensorlet as tf
 from tensorlet.base import binary, cancellation, errors, settings
-from tensorlet.capi import tensors, values
+from tensorlet.capi import handles, tensor_handles, tensors, values
 from tensorlet.capi.bridge import ffi, lib
+from tensorlet.capi.shells.eager.contexts import ContextOptions, EagerContext
 from tensorlet.core import dtypes
 from tensorlet.monitoring import reports
 
@@ -64,3 +65,20 @@ def check_an_endless_loop_can_be_stopped(library):
     signal.setitimer(signal.ITIMER_REAL, 0.05)
     with pytest.raises(errors.CancelledError):
         call(1e30)
+
+
+def check_a_new_kernel_applies_at_once_and_tapes_play_no_part(library):
+    context, x = handles.new(EagerContext(ContextOptions())), tf.constant(2.0)
+
+    def negated():
+        op, results = values.call(lib.TFE_NewOp, context, b"Neg"), ffi.new("TFE_TensorHandle*[1]")
+        values.call(lib.TFE_OpAddInput, op, tensor_handles.new(x))
+        values.call(lib.TFE_Execute, op, results, ffi.new("int*", 1))
+        return tensor_handles.get(results[0])
+
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        results = [negated() for _ in range(70)]
+    assert [*map(float, results)] == [-2] * 70 and tape.gradient(results, x) is None
+    tf.plugins.register_kernel("Neg", np.square, types={"T": tf.float32})
+    assert [float(negated()) for _ in range(70)] == [4] * 70

@@ -115,7 +115,8 @@ TENSORLET_CASE(errors_are_the_same_before_and_after, "writes past the room") {
   };
   std::string before = messages();
   check_alone([](int i) {
-    CHECK(run(context, "Gather", {integers({4, 5}), integer(i % 2)}) && run(context, "FloorDiv", {integer(i), integer(2)}));
+    CHECK(run(context, "Gather", {integers({4, 5}), integer(i % 2)}));
+    CHECK(run(context, "FloorDiv", {integer(i), integer(2)}));
   });
   CHECK_STR(messages() == before ? "" : before.c_str(), "");
 }
@@ -142,7 +143,10 @@ CASE(a_function_sees_its_variable_change) {
   TFE_ContextAddFunction(
       context, TF_GraphToFunction(graph, "read", 0, -1, NULL, 1, &handle, 1, &read, NULL, NULL, NULL, status), status);
   Handle first = variable(context, "first", row()), second = variable(context, "second", matrix());
-  check_alone([&](int) { CHECK(item(run(context, "read", {first}), 2) == 3 && item(run(context, "read", {second}), 3) == 4); });
+  check_alone([&](int) {
+    CHECK_EQ(item(run(context, "read", {first}), 2), 3);
+    CHECK_EQ(item(run(context, "read", {second}), 3), 4);
+  });
   for (int i = 1; i < 5; i++) {
     run(context, "AssignAddVariableOp", {first, row()});
     repeat([&](int) { CHECK_EQ(item(run(context, "read", {first}), 2), 3 + 3 * i); });
@@ -167,7 +171,8 @@ CASE(a_size_may_depend_on_the_values) {
 
 TENSORLET_CASE(a_large_result_that_python_holds_is_an_input_like_any, "shares a variable's memory") {
   Handle value = adopt(tensor_of<float>(TF_FLOAT, {2000}, std::vector<float>(2000, 1)));
-  Handle v = variable(context, "large", run(context, "Neg", {value})), read = run(context, "ReadVariableOp", {v}, "", of_floats);
+  Handle v = variable(context, "large", run(context, "Neg", {value}));
+  Handle read = run(context, "ReadVariableOp", {v}, "", of_floats);
   check_alone([&](int) { CHECK_EQ(item(run(context, "Max", {read, integer(0)})), -1); });
   *(float*)TFE_TensorHandleDevicePointer(read, status) = 5;
   CHECK_EQ(item(run(context, "Max", {read, integer(0)})), 5);
@@ -190,7 +195,8 @@ TENSORLET_CASE(executors_and_cancellation_still_apply, "runs an op that has been
   TFE_ContextSetExecutorForThread(context, before);
   TFE_CancellationManager* manager = TFE_NewCancellationManager();
   TFE_CancellationManagerStartCancel(manager);
-  CHECK(!run(context, "Square", {scalar(2)}, "", [&](TFE_Op* op) { TFE_OpSetCancellationManager(op, manager, status); }));
+  auto cancels = [&](TFE_Op* op) { TFE_OpSetCancellationManager(op, manager, status); };
+  CHECK(!run(context, "Square", {scalar(2)}, "", cancels));
   CHECK_CODE(TF_CANCELLED);
   squares();
 }

@@ -167,7 +167,8 @@ CASE(strings_and_measured_extents) {
   start();
   line = shaped(g, "line", TF_STRING, NULL, 0);
   TF_Output lines = binary(g, "ExpandDims", "lines", line, constant(g, "axis", integer(0)));
-  words[0] = words[1] = (TF_Output){binary(g, "StringSplitV2", "split", lines, constant(g, "space", text(" "))).oper, 1};
+  TF_Output split = binary(g, "StringSplitV2", "split", lines, constant(g, "space", text(" ")));
+  words[0] = words[1] = (TF_Output){split.oper, 1};
   words[2] = unary(g, "Identity", "same", line);
   splits_strings(NULL);
   CHECK(needs_no_python(splits_strings, NULL));

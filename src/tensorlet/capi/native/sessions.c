@@ -9,7 +9,8 @@ HAS_SHELL(TL_SessionRunSignature);
 // The second word of a key. That of an op's is a record, which is never so small.
 enum { BY_OUTPUTS = 1, BY_NAMES, BY_SIGNATURE };
 
-static void begin(TL_Lookup* lookup, const void* session, int way, const TF_Buffer* options, const TF_Buffer* metadata) {
+static void begin(TL_Lookup* lookup, const void* session, int way, const TF_Buffer* options,
+                  const TF_Buffer* metadata) {
   begin_key(lookup, session);
   add_word(lookup, way);
   if ((options && options->length) || (metadata && metadata->data)) lookup->length = 0;
@@ -88,6 +89,7 @@ void TL_SessionRunSignature(TF_Session* session, const char* signature, const ch
   add_names(&lookup, output_names, noutputs);
   if (take_shortcut(&lookup, inputs, ninputs, outputs, noutputs, status)) return;
   tl_push_lookup(&lookup);
-  shell_TL_SessionRunSignature(session, signature, input_names, inputs, ninputs, output_names, outputs, noutputs, status);
+  shell_TL_SessionRunSignature(session, signature, input_names, inputs, ninputs, output_names, outputs, noutputs,
+                               status);
   tl_pop_lookup(&lookup);
 }

@@ -31,7 +31,8 @@ static size_t bytes_of(const TF_Tensor* tensor) {
 }
 
 static bool is_usable(const TF_Tensor* tensor) {
-  if (tensor->dtype == TF_STRING) return tl_fits(tensor->dims, tensor->rank, sizeof(TF_TString), tensor->storage->length);
+  if (tensor->dtype == TF_STRING)
+    return tl_fits(tensor->dims, tensor->rank, sizeof(TF_TString), tensor->storage->length);
   return tensor->dtype == TF_RESOURCE ? tensor->storage->object != NULL : TF_DataTypeSize(tensor->dtype) > 0;
 }
 
@@ -126,7 +127,8 @@ static int64_t compute(Caller* caller, const TL_Shortcut* shortcut, TF_Tensor* c
   if (!workspace) return OUT_OF_MEMORY;
   TF_Tensor* operands[shortcut->operand_count + 1];
   for (int i = 0; i < shortcut->operand_count; i++) operands[i] = inputs[shortcut->operands[i]];
-  Ready ready = {enter_and_poll, (int64_t*)shortcut->table, NULL, shortcut->table, shortcut->forms, shortcut->output_count};
+  Ready ready = {enter_and_poll, (int64_t*)shortcut->table, NULL, shortcut->table, shortcut->forms,
+                 shortcut->output_count};
   bool is_ready = !shortcut->registers || copy_table(shortcut, workspace, &ready);
   int64_t outcome = is_ready ? run_ready(&ready, &workspace->memory, operands, outputs) : OUT_OF_MEMORY;
   tl_return_workspace(caller, workspace);
@@ -140,7 +142,7 @@ static TF_Tensor* copy_of(const TF_Tensor* tensor) {
   TF_Tensor* copy = new_tensor(tensor->dtype, tensor->dims, tensor->rank, has_strings ? NULL : tensor->storage->data);
   for (int64_t i = 0, count = copy && has_strings ? TF_TensorElementCount(copy) : 0; i < count; i++) {
     const TF_TString* string = (TF_TString*)tensor->storage->data + i;
-    TF_TString_Copy((TF_TString*)copy->storage->data + i, TF_TString_GetDataPointer(string), TF_TString_GetSize(string));
+    TF_StringCopy((TF_TString*)copy->storage->data + i, TF_StringGetDataPointer(string), TF_StringGetSize(string));
   }
   return copy;
 }

@@ -1,4 +1,4 @@
-// Eager tensor handles. Those that hold plain numbers on the host need no Python. Shells see to the rest, and to errors.
+// Eager tensor handles. Those of plain numbers on the host need no Python. Shells see to the rest, and to errors.
 #include "shortcuts.h"
 #include "tensorflow/c/c_api_experimental.h"
 #include "tensorflow/c/eager/c_api_unified_experimental.h"
