@@ -419,3 +419,27 @@ TENSORLET_CASE(memory_stays_flat, "is not being tested") {
   long growth = resident_kilobytes() - before;
   CHECK_THAT(growth < 1024, "memory grew by %ld KB", growth);
 }
+
+CASE(a_result_takes_the_memory_of_an_input_that_nothing_else_holds) {
+  for (bool async : {false, true}) {
+    TFE_Context* context = new_context(1, async);
+    for (std::string holder : {"", "handle", "tensor"}) {
+      TF_Tensor* tensor = tensor_of<float>(TF_FLOAT, {3000}, std::vector<float>(3000, 5));
+      float* memory = (float*)TF_TensorData(tensor);
+      Handle x = TFE_NewTensorHandle(tensor, status), y;
+      TFE_Op* op = TFE_NewOp(context, "Sub", status);
+      TFE_OpAddInput(op, scalar(2), status);
+      TFE_OpAddInput(op, x, status);
+      if (holder != "tensor") TF_DeleteTensor(tensor);
+      if (holder != "handle") TFE_DeleteTensorHandle(x);
+      int count = 1;
+      TFE_Execute(op, &y, &count, status);
+      float* result = (float*)TF_TensorData(TFE_TensorHandleResolve(y, status));
+      CHECK_OK();
+      CHECK(result[0] == -3 && result[2999] == -3);
+      CHECK(holder.empty() ? result == memory : memory[0] == 5);
+      TFE_DeleteOp(op);
+    }
+    TFE_DeleteContext(context);
+  }
+}

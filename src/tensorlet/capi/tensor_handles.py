@@ -64,6 +64,16 @@ def for_result(tensor: Tensor) -> Pointer:
     return new(tensor)
 
 
+def spare(op: Pointer) -> int | None:
+    """The position of a large input that only the op still holds, and whose memory the library allocated."""
+    for position in range(op.input_count):
+        handle = op.inputs[position]
+        is_last = handle.references == 1 and not handle.object and lib.TF_TensorMaybeMove(handle.tensor)
+        if is_last and lib.TF_TensorByteSize(handle.tensor) > _SMALL:
+            return position
+    return None
+
+
 def _is_numbers(value: Any, dtype: dtypes.DType) -> bool:
     return type(value) is np.ndarray and value.dtype == dtype.storage and not value.dtype.hasobject
 

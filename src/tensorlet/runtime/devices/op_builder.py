@@ -10,7 +10,7 @@ from typing import Any
 from tensorlet.base import errors
 from tensorlet.core import kernels, registry
 from tensorlet.core.arrays import invalid
-from tensorlet.core.device_names import parse_strictly
+from tensorlet.core.device_names import LOCAL_CPU, parse_strictly
 from tensorlet.core.dtypes import DType
 from tensorlet.core.raw import settle_attrs
 from tensorlet.core.shapes import TensorShape
@@ -22,6 +22,7 @@ from tensorlet.ops.control.functional import PLAIN_CALLS
 from tensorlet.runtime.devices.base import Op
 from tensorlet.runtime.devices.cancelling import CancellationManager
 from tensorlet.runtime.devices.context import Context
+from tensorlet.runtime.eager.prepared import quiet, ufunc_of
 
 _REMEMBERED = {bool, int, str, DType}
 _coerce = lru_cache(4096, typed=True)(OpSignature.coerce_attr)
@@ -156,8 +157,11 @@ class OpBuilder:
             raise errors.NotFoundError(None, None, f"No attr named {key!r} has been given to {self.facts.name}")
         return value if arg.number_attr else len(value)
 
-    def execute(self, room: int) -> Sequence[Tensor]:
-        """Runs the op, unless it has more than `room` outputs. It keeps its attrs. Starting uses up its inputs."""
+    def execute(self, room: int, spare: int | None = None) -> Sequence[Tensor]:
+        """Runs the op, unless it has more than `room` outputs. It keeps its attrs. Starting uses up its inputs.
+
+        `spare` is the position of an input whose memory nothing else refers to.
+        """
         facts, inputs, attrs = self.facts, self.inputs, self._attrs
         self._check()
         name, count = facts.name, len(facts.outputs)
@@ -171,11 +175,30 @@ class OpBuilder:
         context = self.context
         context.executor.check()
         self.finish()
+        if spare is not None and (reused := self._in_place(inputs, inputs[spare])):
+            return reused
         outputs = context.execute(name, inputs, attrs, self.device, self.cancellation)
         if context._table.cluster is not None and not context.executor.is_async:
             with self.cancellation.watching() if self.cancellation else nullcontext():
                 context.wait()  # a remote op has only been sent
         return outputs
+
+    def _in_place(self, inputs: Sequence[Tensor], spare: Tensor) -> Sequence[Tensor]:
+        """Writes an elementwise op's result over an input that it fits. Gives nothing for any other op."""
+        shape, dtype, executor = spare._value.shape, spare._dtype, self.context.executor
+        if not ufunc_of(self.facts.name, [tensor._dtype for tensor in inputs], [dtype]):
+            return ()
+        if not all(type(tensor) is Tensor and tensor._value.shape in (shape, ()) for tensor in inputs):
+            return ()
+        if (ufunc := getattr(self._prepared(inputs), "ufunc", None)) is None:
+            return ()
+
+        def work() -> list[Tensor]:
+            return [Tensor(quiet.run(ufunc, *[tensor._value for tensor in inputs], spare._value), dtype)]
+
+        if executor.is_async:
+            return executor._submit(work, [dtype], [spare.shape], LOCAL_CPU, self.context._handle)
+        return work()
 
     def finish(self) -> None:
         self.inputs, self._next = [], len(self.facts.inputs)
@@ -187,8 +210,11 @@ class OpBuilder:
 
     def prepared_on_host(self, inputs: Sequence[Tensor]) -> Any:
         """What runs the op on these inputs, if the context has nothing else to do for it and runs it at once."""
+        return None if self.context._executor.is_async else self._prepared(inputs)
+
+    def _prepared(self, inputs: Sequence[Tensor]) -> Any:
         context = self.context
-        if context.observers or context._executor.is_async or context._table.cluster or self.cancellation:
+        if context.observers or context._table.cluster or self.cancellation:
             return None
         if self.device and not (":CPU:" in self.device and context.find_device(self.device) is context._host):
             return None

@@ -66,7 +66,7 @@ class _Calls:
     replay: Callable[[Sequence[Any]], Sequence[Any]] | None = None
 
 
-def _ufunc(op: str, given: Sequence[DType], results: Sequence[DType]) -> np.ufunc | None:
+def ufunc_of(op: str, given: Sequence[DType], results: Sequence[DType]) -> np.ufunc | None:
     """The NumPy function that is the whole of the op's kernel for these types, if there is one."""
     if not given or given[0] not in (float32, float64, int32, int64):
         return None
@@ -86,7 +86,7 @@ class EagerOp:
         self.op, self.dtypes, self._given, self._environment = op, facts.output_dtypes(self.attrs), given, environment
         self._kernel, host = extensions.bind(op, self.attrs)
         self._first: Any = Context(environment, "", (op, repr(self.attrs) if facts.stateful else "")) if host else NUMPY
-        self.ufunc = None if host else _ufunc(op, given, self.dtypes)
+        self.ufunc = None if host else ufunc_of(op, given, self.dtypes)
         plain = all(dtype.is_numpy_compatible for dtype in (*given, *self.dtypes))
         numeric = plain and string not in (*given, *self.dtypes)
         has_code = (

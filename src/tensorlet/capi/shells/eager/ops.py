@@ -84,10 +84,11 @@ def TFE_OpGetFlatInput(op: Pointer, index: int) -> Pointer:
 def TFE_Execute(op: Pointer, results: Pointer, count: Pointer) -> None:
     if not count:
         raise invalid("TFE_Execute: num_retvals is NULL")
-    builder = journals.get(op, "TFE_Execute: op")
+    spare = tensor_handles.spare(journals.checked(op, "TFE_Execute: op"))  # before arrays are made on the inputs
+    builder = journals.get(op)
     inputs = builder.inputs
     try:
-        outputs = builder.execute(count[0] if results else 0)
+        outputs = builder.execute(count[0] if results else 0, spare)
         offers.consider(lib.tl_current_lookup(), builder, inputs, outputs)
     finally:
         if builder.inputs is not inputs:
