@@ -443,3 +443,14 @@ CASE(a_result_takes_the_memory_of_an_input_that_nothing_else_holds) {
     TFE_DeleteContext(context);
   }
 }
+
+CASE(a_list_given_item_by_item_implies_no_attrs) {
+  TFE_Context* context = new_context();
+  TFE_Op* op = TFE_NewOp(context, "AddN", status);
+  TFE_OpAddInput(op, scalar(1), status);
+  TF_Buffer attrs = {};
+  TFE_OpAttrsSerialize(TFE_OpGetAttrs(op), &attrs, status);
+  CHECK(!has(drain(&attrs), "T"));
+  TFE_DeleteOp(op);
+  TFE_DeleteContext(context);
+}

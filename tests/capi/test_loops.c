@@ -115,7 +115,7 @@ CASE(gradient_nodes_are_named_after_their_ops) {
 
 CASE(integers_have_gradients) {
   TF_Graph* g = TF_NewGraph();
-  TF_Output x = shaped(g, "x", TF_INT32, NULL, 0), y[2] = {binary(g, "Mul", "square", x, x)}, dx;
+  TF_Output x = constant(g, "x", integer(1)), y[2] = {binary(g, "Mul", "square", x, x)}, dx;
   TF_WhileParams loop = TF_NewWhile(g, &x, 1, status);
   TF_Graph *cond = loop.cond_graph, *body = loop.body_graph;
   loop.cond_output = binary(cond, "Less", "less", loop.cond_inputs[0], constant(cond, "limit", integer(20)));

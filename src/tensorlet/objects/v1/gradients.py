@@ -66,7 +66,7 @@ def _steps(
         results = [y for y in dict.fromkeys(taken) if y.op._node in inside]
         if hidden := [x for x in xs if x.op._node in inside and any(n in inside for n in users[x.op._node])]:
             raise _unimplemented(f"with respect to {hidden[0].name!r}, which is inside it")
-        steps.append(_control_flow_step(graph, inside, results, stops))
+        steps.append(_control_flow_step(graph, inside, results, stops, {x._output for x in xs}))
     return steps + after
 
 
@@ -90,11 +90,11 @@ def _unimplemented(case: str) -> errors.OpError:
 
 
 def _control_flow_step(
-    graph: Graph, inside: Collection[Node], results: list[SymbolicTensor], stops: Collection[Node]
+    graph: Graph, inside: Collection[Node], results: list[SymbolicTensor], stops: Collection[Node], xs: set[Output]
 ) -> TapeStep:
     """Its gradient runs the nodes again as a function, in which they are raised to If and While."""
     sources = dict.fromkeys(source for node in inside for source in node.inputs if source.node not in inside)
-    given = [source for source in sources if source.node.op != "Const" or source.dtype.is_floating]
+    given = [source for source in sources if source.node.op != "Const" or source.dtype.is_floating or source in xs]
 
     def rule(op: Applied, *seeds: Any) -> list[Any]:
         copies = {node: replace(node, control=[]) for node in (*inside, *(s.node for s in sources if s not in given))}

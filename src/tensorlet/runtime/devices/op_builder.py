@@ -99,7 +99,7 @@ class OpBuilder:
         if self._next < len(arguments):
             arg = arguments[self._next]
             self._next += len(arguments) if arg.number_attr or arg.type_list_attr else 1
-            if arg.type_attr and arg.type_attr not in self._attrs:
+            if arg.type_attr and not arg.number_attr and arg.type_attr not in self._attrs:
                 self._implied.setdefault(arg.type_attr, tensor._dtype)
 
     def add_input_list(self, tensors: Sequence[Tensor]) -> None:
