@@ -190,11 +190,12 @@ class OpBuilder:
             return ()
         if not all(type(tensor) is Tensor and tensor._value.shape in (shape, ()) for tensor in inputs):
             return ()
-        if (ufunc := getattr(self._prepared(inputs), "ufunc", None)) is None:
+        ufunc: Any = getattr(self._prepared(inputs), "ufunc", None)
+        if ufunc is None:
             return ()
 
         def work() -> list[Tensor]:
-            return [Tensor(quiet.run(ufunc, *[tensor._value for tensor in inputs], spare._value), dtype)]
+            return [Tensor(quiet.run(ufunc, *[tensor._value for tensor in (*inputs, spare)]), dtype)]
 
         if executor.is_async:
             return executor._submit(work, [dtype], [spare.shape], LOCAL_CPU, self.context._handle)
