@@ -4,7 +4,6 @@ import argparse
 import re
 import subprocess
 import sys
-import time
 from pathlib import Path
 from statistics import median
 
@@ -61,10 +60,9 @@ def measure(case: Case, folder: Path, rounds: int) -> list[str]:
     built = folder.with_name(case.model)
     found: dict[str, list[float]] = {name: [] for name in ("c", "python", "first", "peak", "its first", "its peak")}
     for _ in range(rounds):
-        start = time.perf_counter()
         with Caller(built / "caller", built / "exported") as caller:
             outputs = caller(inputs)
-            found["first"].append(time.perf_counter() - start)
+            found["first"].append(caller.seconds)
             status = Path(f"/proc/{caller.child.pid}/status").read_text()
             found["peak"].append(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024)
             check(outputs)

@@ -43,7 +43,8 @@ def network(tmp_path_factory):
     filters, weights = (numbers.normal(0, 0.1, shape).astype(np.float32) for shape in ((3, 3, 64, 128), (128, 1001)))
 
     def serve(image):
-        return {"scores": tf.reduce_max(tf.nn.conv2d(image, filters, 1, "SAME"), [1, 2]) @ weights}
+        scores = tf.reduce_max(tf.nn.conv2d(image, filters, 1, "SAME"), [1, 2]) @ weights
+        return {"scores": scores, "tied": tf.matmul(tf.tanh(scores), weights, transpose_b=True)}
 
     model = saved(folder / "model", serving_default=(serve, tf.TensorSpec([None, None, 24, 64])))
     report = export(model, folder, "--shape", "image=2,24,24,64", every_set=True)
@@ -66,7 +67,7 @@ def test_each_instruction_set_takes_open_extents(network, calling, isa):
 
 def test_weights_are_stored_once(network):
     _, report, _, weights = network
-    assert weights < report["bytes"] < 1.7 * weights
+    assert weights < report["bytes"] < 1.5 * weights
     assert report["functions"][0]["left_out"] == []
 
 

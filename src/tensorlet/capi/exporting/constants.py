@@ -30,6 +30,8 @@ class _Matrices(NamedTuple):
     columns: int
     itemsize: int
     width: int
+    is_transposed: int = 0
+    """Whether what is stored, in panels of that width, is their transposes, as it may be for tied embeddings."""
 
 
 def _bytes_of(array: np.ndarray) -> memoryview:
@@ -79,7 +81,7 @@ class Constants:
         is_packed = isinstance(recipe, tuple) and array.ndim == 4
         stored = self._stored(array := array if is_packed else array.reshape(1, 1, -1, array.shape[-1]))
         _, panels, _, width = array.shape
-        if width == stored.width and panels == -(-stored.columns // width):
+        if not stored.is_transposed and width == stored.width and panels == -(-stored.columns // width):
             return Word(ADDRESS, 0, stored.start)
         return self._made(PANELS, *stored, panels, width, 0, 0)
 
@@ -93,8 +95,13 @@ class Constants:
         matrices = bits.swapaxes(1, 2).reshape(batch, depth, -1)
         columns = int(np.flatnonzero(matrices.any((0, 1))).max(initial=0)) + 1
         content = _bytes_of(matrices[..., :columns])
-        if (key := (digest(content, len(content)), batch, depth, columns)) not in self._matrices:
-            is_tight = bits.nbytes <= len(content) * (1 + _MOST_PADDING) and matrices.shape[2] - columns < width
-            start = self.store(_bytes_of(bits) if is_tight else content, weights.ALIGNMENT)
-            self._matrices[key] = _Matrices(start, batch, depth, columns, bits.itemsize, width if is_tight else columns)
+        if (key := (digest(content, len(content)), batch, depth, columns)) in self._matrices:
+            return self._matrices[key]
+        if any(other[1:] == (batch, columns, depth) for other in self._matrices):
+            turned = _bytes_of(matrices[..., :columns].swapaxes(1, 2))
+            if found := self._matrices.get((digest(turned, len(turned)), batch, columns, depth)):
+                return found._replace(depth=depth, columns=columns, is_transposed=1)
+        is_tight = bits.nbytes <= len(content) * (1 + _MOST_PADDING) and matrices.shape[2] - columns < width
+        start = self.store(_bytes_of(bits) if is_tight else content, weights.ALIGNMENT)
+        self._matrices[key] = _Matrices(start, batch, depth, columns, bits.itemsize, width if is_tight else columns)
         return self._matrices[key]

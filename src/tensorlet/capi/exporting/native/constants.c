@@ -19,19 +19,31 @@ static int64_t read_plain(const uint8_t** at) {
 
 // Matrices as they are stored, and the panels that are to be made of them.
 typedef struct Packing {
-  int64_t source, batch, depth, columns, itemsize, stored_width, panels, width, points, transform;
+  int64_t source, batch, depth, columns, itemsize, stored_width, is_transposed, panels, width, points, transform;
   char* result;
 } Packing;
 
+// Where an element is in stored matrices of that many rows and columns.
+static const uint8_t* stored(const Packing* p, int64_t matrix, int64_t rows, int64_t columns, int64_t row,
+                             int64_t column) {
+  int64_t width = p->stored_width, panel = matrix * ((columns + width - 1) / width) + column / width;
+  return DATA + p->source + ((panel * rows + row) * width + column % width) * p->itemsize;
+}
+
 // Copies `width` columns of a row, with zeros after the last.
 static void read_row(const Packing* p, int64_t matrix, int64_t row, int64_t column, char* target) {
-  int64_t stored_panels = (p->columns + p->stored_width - 1) / p->stored_width, end = column + p->width;
-  while (column < end && column < p->columns) {
-    int64_t panel = column / p->stored_width, lane = column % p->stored_width, count = p->stored_width - lane;
-    if (count > end - column) count = end - column;
-    int64_t place = ((matrix * stored_panels + panel) * p->depth + row) * p->stored_width + lane;
-    target = mempcpy(target, DATA + p->source + place * p->itemsize, count * p->itemsize);
-    column += count;
+  int64_t end = column + p->width, last = end < p->columns ? end : p->columns;
+  const uint8_t* source = p->is_transposed ? stored(p, matrix, p->columns, p->depth, column, row) : NULL;
+  for (; source && column < last; column++, target += p->itemsize, source += p->stored_width * p->itemsize) {
+    if (p->itemsize == 4)
+      memcpy(target, source, 4);  // which is then no call
+    else
+      memcpy(target, source, p->itemsize);
+  }
+  for (int64_t count; column < last; column += count) {
+    count = p->stored_width - column % p->stored_width;
+    if (count > last - column) count = last - column;
+    target = mempcpy(target, stored(p, matrix, p->depth, p->columns, row, column), count * p->itemsize);
   }
   if (column < end) memset(target, 0, (end - column) * p->itemsize);
 }
@@ -70,14 +82,34 @@ static void transform_panels(const int64_t* arguments, void* const* bases, int64
   }
 }
 
+// Whether DATA is mapped from a file, as it is unless something has unpacked the program.
+static bool data_is_mapped(void) {
+  static int known = -1;
+  FILE* maps = known < 0 ? fopen("/proc/self/maps", "re") : NULL;
+  for (unsigned long low, high, inode;
+       maps && fscanf(maps, "%lx-%lx %*s %*s %*s %lu%*[^\n]", &low, &high, &inode) == 3;) {
+    if (low <= (uintptr_t)DATA && (uintptr_t)DATA < high) known = inode != 0;
+  }
+  if (maps) fclose(maps);
+  return (known = known > 0);
+}
+
+// The stored form may never be read again. If it is, its pages come back from the file.
+static void release_source(const Packing* p) {
+  uintptr_t page = sysconf(_SC_PAGESIZE), start = (uintptr_t)DATA + p->source;
+  uintptr_t low = (start + page - 1) & -page, high = (start + p->batch * p->depth * p->columns * p->itemsize) & -page;
+  if (low < high && data_is_mapped()) madvise((void*)low, high - low, MADV_DONTNEED);
+}
+
 static char* make_panels(const uint8_t* recipe) {
   Packing p;
-  int64_t* fields[] = {&p.source,       &p.batch,  &p.depth, &p.columns, &p.itemsize,
-                       &p.stored_width, &p.panels, &p.width, &p.points,  &p.transform};
+  int64_t* fields[] = {&p.source,        &p.batch,  &p.depth, &p.columns, &p.itemsize, &p.stored_width,
+                       &p.is_transposed, &p.panels, &p.width, &p.points,  &p.transform};
   for (size_t n = 0; n < sizeof fields / sizeof *fields; n++) *fields[n] = read_plain(&recipe);
   size_t size = p.batch * p.panels * (p.points ? p.points * p.depth / 9 : p.depth) * p.width * p.itemsize;
   if ((p.result = allocate(size)))
     share_tasks(p.points ? transform_panels : pack_panels, &p, p.batch * p.panels, size < 1 << 18 ? 1 : thread_count());
+  release_source(&p);
   return p.result;
 }
 
