@@ -124,6 +124,15 @@ def test_a_random_stream_goes_on_when_its_map_is_compiled(monkeypatch):
     assert drawn(tensorlet) == drawn(tensorflow)
 
 
+def test_a_single_element_s_seeded_draws_go_on_from_call_to_call():
+    def drawn(tf):
+        noise = tf.data.Dataset.range(3).map(lambda _: tf.random.uniform([], seed=2)).batch(3)
+        function = tf.function(noise.get_single_element)
+        return [function().numpy().tolist() for _ in range(3)]
+
+    assert (found := drawn(tensorlet)) == drawn(tensorflow) and found[0] != found[1]
+
+
 @both
 def test_a_stage_s_function_may_use_python_s_control_flow(tf):
     def steps(n):

@@ -152,7 +152,8 @@ def _(xp: Any, source: Any, initial: Element, captured: Element, *, f: Callee) -
 
 @host_op("DatasetToSingleElement", shape=_declared, ignores=HINTS)
 def single_element(context: Context, source: Any) -> Element:
-    elements = _drawing_from(Resources(), lambda: list(islice(recipe(source), 2)))
+    """As in TensorFlow, and unlike in an iterator, a seeded random op goes on from where the last call left it."""
+    elements = list(islice(recipe(source), 2))
     if len(elements) != 1:
         raise invalid("Dataset had more than one element." if elements else "Dataset was empty.")
     return elements[0]
