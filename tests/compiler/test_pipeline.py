@@ -29,7 +29,9 @@ def dense(xp, x):
 def test_every_rule_is_listed_once():
     modules = [importlib.import_module(f"{passes.__name__}.{m.name}") for m in pkgutil.iter_modules(passes.__path__)]
     written = [value.name for module in modules for value in vars(module).values() if isinstance(value, Rule)]
-    assert sorted(written) == sorted(rule.name for rule in (*pipeline.RULES, *pipeline.LAST_RULES))
+    assert sorted(written) == sorted(
+        rule.name for rule in (*pipeline.FIRST_RULES, *pipeline.RULES, *pipeline.LAST_RULES)
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))
