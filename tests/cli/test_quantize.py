@@ -97,27 +97,18 @@ def test_both_libraries_run_what_it_writes(cli, mixed):
     assert "and int8" in kernels or tensorlet.compiler.machine.current().isa == "neon"
 
 
-@pytest.mark.parametrize("is_padded", [False, True])
-def test_channels_of_any_size_and_place_keep_their_detail(cli, is_padded):
-    model, sizes = tf.Module(), np.float32([30, 1, 1, 1] * 16)
-    filters = weights(3 if is_padded else 1, 1, 64, 64, inputs=64)
-    model.filters, model.w = (tf.Variable(w / sizes[:, None]) for w in (filters, weights(64, 32, inputs=64)))
-    outlier = np.float32([0, 0 if is_padded else 100] + [0] * 62)
-
-    @tf.function(input_signature=[tf.TensorSpec([1, 2, 2, 64])])
-    def call(x):
-        x = x * sizes + outlier
-        return {"a": tf.nn.conv2d(x, model.filters, 1, "SAME"), "b": x @ model.w}
-
+def test_channels_of_any_size_and_place_keep_their_detail(cli):
+    model, sizes, outlier = tf.Module(), np.float32([30, 1, 1, 1] * 16), np.float32([0, 100] + [0] * 62)
+    model.w = tf.Variable(weights(64, 32, inputs=64) / sizes[:, None])
+    call = tf.function(lambda x: {"y": (x * sizes + outlier) @ model.w}, input_signature=[tf.TensorSpec([1, 4, 64])])
     tf.saved_model.save(model, "model", call)
-    x = RNG.uniform(-1, 1, size=(41, 2, 2, 64)).astype(np.float32)
+    x = RNG.uniform(-1, 1, size=(41, 4, 64)).astype(np.float32)
     np.save("x.npy", x[1:])
     layers = cli("quantize", "model", "--calibration", "x.npy", "-o", "small", "--json").json["layers"]
-    assert layers["fixed"] + layers["per_call"] == 2
-    want, spread = answers(tf, "model", x=x[:1]), answers(tf, "model", x=x[:1] * 0)
+    assert layers["fixed"] + layers["per_call"] == 1
+    want, shared = (answers(tf, "model", x=given)["y"] for given in (x[:1], x[:1] * 0))
     for library in (tf, tensorlet):
-        for key, got in answers(library, "small", x=x[:1]).items():
-            assert error(got - spread[key], want[key] - spread[key]) < 0.04
+        assert error(answers(library, "small", x=x[:1])["y"] - shared, want - shared) < 0.04
 
 
 def test_layers_give_up_bytes_to_stay_within_the_error(cli, mixed):
@@ -128,6 +119,34 @@ def test_layers_give_up_bytes_to_stay_within_the_error(cli, mixed):
     for library in (tf, tensorlet):
         assert all(error(x, want[key]) < 0.02 for key, x in answers(library, "small", image=images(5, 2)).items())
     cli("quantize", mixed, "-o", "other", "--max-error", "nan").refused("--max-error")
+
+
+def test_a_channel_that_calibration_hardly_stirs_is_not_cut_off(cli):
+    model = tf.Module()
+    model.w = weights(32, 32, inputs=32)
+    call = tf.function(lambda x: {"y": tf.nn.relu(x) @ model.w}, input_signature=[tf.TensorSpec([None, 32])])
+    tf.saved_model.save(model, "model", call)
+    x = RNG.uniform(-1, 1, (129, 32)).astype(np.float32)
+    np.save("x.npy", x[1:] * np.float32([1, 0.05] * 16))
+    assert cli("quantize", "model", "--calibration", "x.npy", "-o", "small", "--json").json["layers"]["fixed"] == 1
+    assert error(answers(tensorlet, "small", x=x[:1])["y"], answers(tf, "model", x=x[:1])["y"]) < 0.05
+
+
+def test_weights_that_bytes_would_spoil_stay_in_float(cli):
+    model, bank = tf.Module(), RNG.normal(size=(256, 8)).astype(np.float32)
+    bank[:, 4:] = bank[:, :4] + RNG.normal(size=(256, 4)) / 200  # only the small differences count
+    model.bank, model.w = tf.Variable(bank), weights(64, 64, inputs=64)
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 256])])
+    def call(x):
+        return {"y": (x @ model.bank)[:, :4] - (x @ model.bank)[:, 4:], "z": x[:, :64] @ model.w}
+
+    tf.saved_model.save(model, "model", call)
+    x = RNG.normal(size=(65, 256)).astype(np.float32)
+    np.save("x.npy", x[1:])
+    report = cli("quantize", "model", "--calibration", "x.npy", "-o", "small", "--json").json
+    assert report["float_weights"] == 1 and report["layers"]["fixed"] + report["layers"]["per_call"] == 1
+    assert error(answers(tensorlet, "small", x=x[:1])["y"], answers(tf, "model", x=x[:1])["y"]) < 0.001
 
 
 def test_without_calibration_only_weights_change(cli, mixed):

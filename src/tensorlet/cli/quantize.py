@@ -94,12 +94,16 @@ def _quantize(
     held_back = len(batches) // 4
     fitted, tried = batches[held_back:], batches[:held_back] or batches
 
-    def error(choices: choosing.Choices) -> float:
-        return max(_errors(_plan(QuantizedSignature(target).apply(choices, store_for(choices))), original, fitted[:8]))
+    def error(choices: choosing.Choices, store: ByteStore) -> float:
+        return max(_errors(_plan(QuantizedSignature(target).apply(choices, store)), original, fitted[:8]))
 
     seen = choosing.watch(floats.function, floats.layers, fitted, environment)
     store_for = choosing.stores(seen)
-    store = store_for(choices := choosing.within_bounds(choosing.candidates(seen), error, most))
+    choices = choosing.within_bounds(choosing.candidates(seen), lambda each: error(each, store_for(each)), most)
+    store = store_for(choices)
+    spared = choosing.spared(floats.weights, choices, store_for, error, most) if data else []
+    for each in spared:
+        store.spare(each)
     result, name = QuantizedSignature(target).apply(choices, store), target.signature.name
     measured: Report = {}
     with suppress(*() if data else (CommandError, errors.InvalidArgumentError)):  # made-up inputs may not suit it
@@ -109,10 +113,11 @@ def _quantize(
     others, left_out = _others(model, name, store)
     models.write({name: result, **others}, folder)
     ways = ["int16" if x.widest else "per_call" if x.by_rows else "fixed" for x in choices.values()]
-    consumers = sum(len(each.consumers) for each in floats.weights)
+    consumers = sum(len(each.consumers) for each in floats.weights if each not in spared)
     return {
         "signature": name,
         "layers": {way: ways.count(way) for way in WAYS} | {"weights_only": consumers - len(ways)},
+        "float_weights": len(spared),
         "measured_on": "made-up inputs" if not data else "held-back rows" if held_back else "the calibration rows",
         "other_signatures": list(others),
         "left_out": left_out,
@@ -123,6 +128,8 @@ def _quantize(
 def render(report: Report) -> None:
     line(f"Wrote {report['output']}. In {report['signature']}, the layers with int8 weights take:")
     table(["layers", ""], [(str(count), WAYS[way]) for way, count in report["layers"].items() if count], ["layers"])
+    if report["float_weights"]:
+        line(f"Tensors of weights left in float32, as bytes would lose too much: {report['float_weights']}")
     if report["other_signatures"]:
         line(f"With int8 weights only: {listing(report['other_signatures'])}")
     for name, reason in report["left_out"].items():

@@ -22,7 +22,7 @@ from tensorlet.saving.quantizing import scaling
 from tensorlet.saving.quantizing.layers import Layer
 from tensorlet.saving.quantizing.rounding import scales_for
 from tensorlet.saving.quantizing.scaling import Scaling, Seen
-from tensorlet.saving.quantizing.weights import ByteStore
+from tensorlet.saving.quantizing.weights import ByteStore, Weights
 
 GOOD_LOSS, MOST_LOSS = 0.02, 0.06
 """Of one layer's result: up to the first a fixed scale will do, and past the second bytes are not tried."""
@@ -98,7 +98,10 @@ def _best(layers: Sequence[Layer], seen: Seen, is_small: bool) -> tuple[float, S
         return len(layer.matrices) * np.square(scales[layer.matrices.any((0, 1))], dtype=np.float64).sum() / _ROUNDING
 
     evenings = (0, 0.5, 0.75) if all(len(layer.weights.consumers) == 1 for layer in layers) else (0,)
-    ways = [scaling.fixed(seen, first.is_padded, evening, kept) for evening in evenings for kept in (1, 0.75)]
+    # A detector that the calibration data hardly stirs may answer strongly to other data, and must not be cut off then.
+    has_detectors = first.is_convolution or seen.low.min() >= 0
+    fits = [(0, 1)] if has_detectors else [(evening, kept) for evening in evenings for kept in (1, 0.75)]
+    ways = [scaling.fixed(seen, first.is_padded, *fit) for fit in fits]
     best = min(map(loss, ways), key=itemgetter(0))
     if best[0] > GOOD_LOSS and not first.is_convolution:
         ways = [scaling.by_rows(seen, evening, seen.mean * share) for evening in evenings for share in (0, 1)]
@@ -165,3 +168,20 @@ def within_bounds(found: Sequence[Candidate], error: Callable[[Choices], float],
         return choices(narrow)
     kept = max(longest(sorted(narrow, key=lambda each: each.loss)), longest(narrow[::-1]), key=len)
     return {} if fails(kept) else choices(kept)
+
+
+def spared(
+    found: Sequence[Weights],
+    choices: Choices,
+    store_for: Callable[[Choices], ByteStore],
+    error: Callable[[Choices, ByteStore], float],
+    most: float | None,
+) -> list[Weights]:
+    """The weights of the layers that take floats, if they cause most of too large an error, as a filter bank's may."""
+    others = [each for each in found if not any(consumer.node.name in choices for consumer in each.consumers)]
+    if not others or (before := error(choices, store_for(choices))) <= (USUAL_ERROR if most is None else most):
+        return []
+    store = store_for(choices)
+    for each in others:
+        store.spare(each)
+    return others if error(choices, store) < before / 2 else []

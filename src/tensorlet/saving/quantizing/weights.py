@@ -44,6 +44,8 @@ class Weights:
     def __post_init__(self) -> None:
         self.array: np.ndarray = self.node.attrs["value"]
         self.axes = self.consumers[0].axes
+        self.key = self.array.ctypes.data, self.array.shape, self.array.strides, self.axes
+        """The same in each copy of a signature."""
         others = tuple(axis for axis in range(-self.array.ndim, 0) if axis not in self.axes)
         largest = np.abs(self.array).max(others, keepdims=True)
         self.scales = np.where(largest > 1e-30, largest / np.float32(TOP), np.float32(1))
@@ -149,13 +151,18 @@ class ByteStore:
     def __init__(self) -> None:
         self._made: dict[Any, tuple[Rounded, Output, np.ndarray]] = {}
         """Each keeps its floats, and so their address."""
+        self._spared: dict[Any, np.ndarray] = {}
+
+    def spare(self, weights: Weights) -> None:
+        """They stay as they are."""
+        self._spared[weights.key] = weights.array
 
     def put(self, weights: Weights, make: Callable[[], Rounded]) -> tuple[Rounded, Output]:
         """The first form that is put stays."""
-        array = weights.array
-        if (key := (array.ctypes.data, array.shape, array.strides, weights.axes)) not in self._made:
-            self._made[key] = (stored := make()), constant(f"{weights.node.name}/levels", stored.levels), array
-        return self._made[key][:2]
+        if weights.key not in self._made:
+            stored = make()
+            self._made[weights.key] = stored, constant(f"{weights.node.name}/levels", stored.levels), weights.array
+        return self._made[weights.key][:2]
 
     def get(self, weights: Weights) -> tuple[Rounded, Output]:
         return self.put(
@@ -164,6 +171,8 @@ class ByteStore:
 
     def replace(self, weights: Weights) -> None:
         """Its node goes on giving floats."""
+        if weights.key in self._spared:
+            return
         (stored, levels), name = self.get(weights), weights.node.name
         floats = Output(new_node(f"{name}/widened", "Cast", [levels], DstT=dtypes.float32), 0)
         if stored.divisors is not None:
