@@ -13,17 +13,16 @@ import numpy as np
 from tensorlet.compiler.ir.extents import is_static, nominal_size, same
 from tensorlet.compiler.ir.values import MOVES, Value, literal
 from tensorlet.compiler.passes import narrowing
+from tensorlet.compiler.passes.narrowing import INT8, INT16, INT32
 from tensorlet.compiler.passes.rewrites import Match, rule
 from tensorlet.compiler.schedule import weights
 from tensorlet.core.arrays import FLOAT32, Array
 
-INT8, INT16, INT32 = map(np.dtype, (np.int8, np.int16, np.int32))
 _MOST_LEVEL = 255
 _GLANCE = 16
 _LOOK_BACK = 12
 _LEAST_DEPTH, _LEAST_COLUMNS = 32, 16
 """In a smaller product, making the integers costs more than it saves."""
-_FEW_ROWS = 8
 _GROUPS = (512, 256, 128, 64, 32)
 """How many places of the depth may share a step."""
 
@@ -144,7 +143,9 @@ def keep_groups_narrow(m: Match) -> Array | None:
     """Large weights with a step for each group of a column, as in 4-bit models, are read as bytes by a few rows."""
     if (right := _fixed_weights(m)) is None or right.nbytes < m.machine.l2_bytes // 2:
         return None
-    if nominal_size(m.value.shape[:-1]) > _FEW_ROWS or not _looks_quantised(right.reshape(right.shape[-2:])[:, 0]):
+    if nominal_size(m.value.shape[:-1]) > narrowing.FEW_ROWS or not _looks_quantised(
+        right.reshape(right.shape[-2:])[:, 0]
+    ):
         return None
     depth, columns = right.shape[-2:]
     for size in (size for size in (depth, *_GROUPS) if depth % size == 0):

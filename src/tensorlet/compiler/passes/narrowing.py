@@ -18,7 +18,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.arrays import FLOAT32, Array
 
 INT8, INT16, INT32 = map(np.dtype, (np.int8, np.int16, np.int32))
-_FEW_ROWS = 8
+FEW_ROWS = 8
 """A product of up to so many rows waits for its weights."""
 _LOOK_BACK = 12
 HALF_SUM = (2**15 - 1) // 255
@@ -170,7 +170,7 @@ def keep_weights_narrow(m: Match) -> Array | None:
     """Large weights that a narrower type holds, with a factor for each column, are widened only in registers."""
     if m.value.dtype != FLOAT32 or (right := _fixed_weights(m)) is None:
         return None
-    if nominal_size(m.value.shape[:-1]) > _FEW_ROWS or right.nbytes < m.machine.l2_bytes // 2:
+    if nominal_size(m.value.shape[:-1]) > FEW_ROWS or right.nbytes < m.machine.l2_bytes // 2:
         return None
 
     def product(narrow: np.ndarray) -> Array:

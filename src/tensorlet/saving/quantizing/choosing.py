@@ -53,9 +53,8 @@ def watch(function: Function, layers: Sequence[Layer], batches: Batches, environ
             if not np.isfinite(x).all():
                 message = f"On the calibration data, the input of node {layer.node.name!r} has NaN or infinity"
                 raise errors.InvalidArgumentError(None, None, message)
-            if (
-                x.size and x.shape[-layer.summed :] == layer.row_shape
-            ):  # TensorFlow has no integer convolution in groups
+            # TensorFlow has no integer convolution in groups.
+            if x.size and x.shape[-layer.summed :] == layer.row_shape:
                 rows = x.reshape(-1, channels := math.prod(layer.row_shape))
                 seen[layer] = seen.get(layer) or Seen(channels, x.shape)
                 seen[layer].add(rows, _SAMPLED_NUMBERS // len(batches) // channels + 2)
@@ -101,7 +100,7 @@ def _best(layers: Sequence[Layer], seen: Seen, is_small: bool) -> tuple[float, S
     # A detector that the calibration data hardly stirs may answer strongly to other data, and must not be cut off then.
     has_detectors = first.is_convolution or seen.low.min() >= 0
     fits = [(0, 1)] if has_detectors else [(evening, kept) for evening in evenings for kept in (1, 0.75)]
-    ways = [scaling.fixed(seen, first.is_padded, *fit) for fit in fits]
+    ways = [scaling.for_padding(seen)] if first.is_padded else [scaling.fixed(seen, *fit) for fit in fits]
     best = min(map(loss, ways), key=itemgetter(0))
     if best[0] > GOOD_LOSS and not first.is_convolution:
         ways = [scaling.by_rows(seen, evening, seen.mean * share) for evening in evenings for share in (0, 1)]

@@ -88,14 +88,18 @@ def _evened(sizes: np.ndarray, share: float) -> np.ndarray:
     return (largest * np.maximum(sizes / largest, 1 / _UNEVEN) ** share).astype(np.float32)
 
 
-def fixed(seen: Seen, is_padded: bool, evening: float, kept: float) -> Scaling:
-    """The range may cut off rare extremes. Padding needs 0 to have the same level in all channels."""
+def for_padding(seen: Seen) -> Scaling:
+    """Padding needs 0 to have the same level in all channels."""
+    low, high = min(float(seen.low.min()), 0), max(float(seen.high.max()), 0)
+    zero = min(math.ceil(255 * -low / max(high - low, 1e-20)), 254)
+    steps = np.full_like(seen.low, max(high / (255 - zero), -low / max(zero, 1), 1e-20))
+    return Scaling(steps, np.full_like(steps, zero), np.zeros_like(steps))
+
+
+def fixed(seen: Seen, evening: float, kept: float) -> Scaling:
+    """The range may cut off rare extremes."""
     lows, highs = seen.reach()
     low, high = min(float(lows.min()), 0), max(float(highs.max()), 0)
-    if is_padded:
-        zero = min(math.ceil(255 * -low / max(high - low, 1e-20)), 254)
-        steps = _evened(np.maximum(highs / (255 - zero), -lows / max(zero, 1)), evening) * np.float32(kept)
-        return Scaling(steps, np.full_like(steps, zero), np.zeros_like(steps))
     spans = _evened(highs - (lows if low else 0), evening)
     starts = np.maximum(np.minimum((lows + highs - spans) / 2, high - spans), low)
     starts = seen.mean + (starts - seen.mean) * kept if low else starts
