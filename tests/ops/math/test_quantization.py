@@ -58,6 +58,7 @@ def _(g):
         yield rejects(**operands | {"input_min": [-1.0, 0.0]})
         yield case(**operands | {"requested_output_min": 0.0, "requested_output_max": 0.0})
         yield rejects(**operands | {"requested_output_min": 0.5})
+        yield case(**operands | {"input": levels(g, (500,), tf.qint32), "input_max": 3.0, "out_type": tf.qint8})
 
 
 test_op = suite(__name__)

@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from tensorlet.core.signatures import signature
 from tests.ops.harness import suite
+from tests.ops.onednn import by_onednn
 from tests.ops.records import case, record, rejects
 
 RANGES = [(-1.3, 2.1, -0.7, 0.4), (0.0, 6.0, -5.0, 0.0), (0.5, 9.0, -3.0, -1.0)]
@@ -34,14 +35,6 @@ def _(g):
     yield rejects(**operands(g, levels(g, (2, 3)), levels(g, (2, 3)), *RANGES[0]))
 
 
-@record("QuantizedConv2D")
-def _(g):
-    for bounds, padding, stride in product(RANGES, ["SAME", "VALID"], [1, 2]):
-        x, filters = levels(g, (2, 6, 7, 3)), levels(g, (3, 2, 3, 4))
-        yield case(**operands(g, x, filters, *bounds, strides=[1, stride, stride, 1], padding=padding))
-    yield rejects(**operands(g, x, levels(g, (3, 2, 2, 4)), *bounds, strides=[1, 1, 1, 1], padding="SAME"))
-
-
 @record("QuantizedBiasAdd")
 def _(g):
     for bounds, dtype in product(RANGES, [tf.quint8, tf.qint8]):
@@ -64,10 +57,26 @@ def _(g):
 
 @record("QuantizedMaxPool", "QuantizedAvgPool")
 def _(g):
-    for padding in ("SAME", "VALID"):
+    for padding, dtype in product(["SAME", "VALID"], [tf.quint8, tf.qint8]):
         window = {"ksize": [1, 3, 2, 1], "strides": [1, 2, 1, 1], "padding": padding}
-        yield case(**operands(g, levels(g, (2, 6, 7, 3)), -1.0, 2.0, **window))
+        yield case(**operands(g, levels(g, (2, 6, 7, 3), dtype), -1.0, 2.0, **window))
     yield rejects(**operands(g, levels(g, (6, 7, 3)), -1.0, 2.0, **window))
+
+
+@record("_MklQuantizedAvgPool", "_QuantizedMaxPool3D")
+def _(g):
+    depth = [2] * ("3D" in g.op)
+    for padding, dtype in product(["SAME", "VALID"], [tf.quint8, tf.qint8]):
+        window = {"ksize": [1, *depth, 4, 2, 1], "strides": [1, *depth, 2, 1, 1], "padding": padding}
+        yield by_onednn(g.op, **operands(g, levels(g, (2, *depth, 6, 7, 3), dtype), -1.0, 2.0, **window))
+
+
+@record("QuantizedConcatV2", untestable={"int64": "TensorFlow reads the axis as an int32"})
+def _(g):
+    ranges = [*RANGES, (-1.0, 2.0, -1.0, 2.0), (0.0, 1.0, 0.0, 1.0000005)]
+    for bounds, dtype, shape in product(ranges, [tf.quint8, tf.qint8], [(2,), (2, 3, 1)]):
+        parts = [levels(g, (*shape, 20), dtype), levels(g, (*shape, 9), dtype)]
+        yield by_onednn(g.op, **operands(g, parts, -1, list(bounds[::2]), list(bounds[1::2])))
 
 
 @record("QuantizedConcat")

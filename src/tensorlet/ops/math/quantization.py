@@ -19,6 +19,7 @@ from tensorlet.ops.math.elementwise import round_half_away
 from tensorlet.ops.rules import SCALAR, like_input, scalar
 
 FLOAT64 = np.dtype(np.float64)
+BYTES = dtypes.quint8, dtypes.qint8
 _NARROWING: dict[str, Any] = {"Tinput": (dtypes.qint32,), "out_type": (dtypes.quint8,)}
 
 
@@ -59,7 +60,7 @@ def _levels(dtype: np.dtype) -> tuple[float, float]:
     return float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)
 
 
-def _saturated(xp: Arrays, levels: Array, dtype: np.dtype) -> Array:
+def saturated(xp: Arrays, levels: Array, dtype: np.dtype) -> Array:
     first, last = _levels(dtype)
     return xp.cast(xp.clip(levels, first, min(last, 2.0**31 - 128)), dtype)  # the last float32 that fits in int32
 
@@ -68,7 +69,7 @@ def encode(xp: Arrays, x: Array, low: Array, high: Array, dtype: np.dtype) -> Ar
     """Quantises a whole tensor in MIN_FIRST mode, in float32."""
     first, last = _levels(dtype)
     scale = xp.where(low == high, 0, xp.cast((last - first) / xp.cast(high - low, FLOAT64), FLOAT32))
-    return _saturated(xp, round_half_away(xp, x * scale) - (round_half_away(xp, low * scale) - first), dtype)
+    return saturated(xp, round_half_away(xp, x * scale) - (round_half_away(xp, low * scale) - first), dtype)
 
 
 def decode(xp: Arrays, x: Array, low: Array, high: Array) -> Array:
@@ -105,6 +106,20 @@ def value_of(xp: Arrays, level: Array, low: Array, high: Array) -> Array:
     return xp.where(low == high, low, xp.cast(value, FLOAT32))
 
 
+def usable_range(xp: Arrays, low: Array, high: Array, minimum: float) -> list[Array]:
+    """The range, widened to hold zero and to span at least `minimum` of its size."""
+    xp.check(~(high < low), lambda: invalid("input_max_range must be larger than input_min_range."))
+    least = xp.maximum(xp.maximum(abs(low), abs(high)), 1) * minimum
+    low = xp.minimum(low, 0)
+    return [low, xp.maximum(xp.maximum(high, low + least), 0)]
+
+
+def symmetric_range(xp: Arrays, low: Array, high: Array, dtype: np.dtype) -> list[Array]:
+    """The range that reaches as far as either bound: both ways for a signed type, and else up from zero."""
+    reach = xp.maximum(abs(low), abs(high))
+    return [-reach if dtype.kind == "i" else xp.scalar(0, FLOAT32), reach]
+
+
 def _quantize_shapes(c: ShapeContext) -> list[TensorShape]:
     bounds = SCALAR if c.attrs["axis"] == -1 else c.shapes[1]
     return [c.shapes[0], bounds, bounds]
@@ -129,10 +144,7 @@ def quantize(
     if mode == "MIN_FIRST" and axis != -1:
         raise errors.UnimplementedError(None, None, "MIN_FIRST mode is not implemented for an axis other than -1")
     low, high = channel_ranges(xp, x, given_low, given_high, axis)
-    xp.check(~(high < low), lambda: invalid("input_max_range must be larger than input_min_range."))
-    least = xp.maximum(xp.maximum(abs(low), abs(high)), 1) * ensure_minimum_range
-    low = xp.minimum(low, 0)
-    high = xp.maximum(xp.maximum(high, low + least), 0)
+    low, high = usable_range(xp, low, high, ensure_minimum_range)
     first, last = _levels(T.storage)
     if mode == "MIN_FIRST":
         levels = encode(xp, x, low, high, T.storage)
@@ -184,11 +196,13 @@ def _narrowed(xp: Arrays, x: Array, low: Array, high: Array, new_low: Array, new
     return [xp.clip(xp.shift_right(fixed, 16), 0, 255), new_low, new_high]
 
 
-@op("Requantize", shape=with_range(like_input), limits=_NARROWING)
-def requantize(xp: Arrays, x: Array, *bounds: Array) -> list[Array]:
+@op("Requantize", shape=with_range(like_input), limits=_NARROWING | {"out_type": BYTES})
+def requantize(xp: Arrays, x: Array, *bounds: Array, out_type: DType) -> list[Array]:
     low, high, new_low, new_high = scalars(xp, *bounds)
     sound = (new_low <= 0) & (new_high >= new_low)
     xp.check(sound, lambda: invalid(f"the requested range must rise from at most 0, got [{new_low}, {new_high}]"))
+    if out_type == dtypes.qint8:
+        return [encode(xp, decode(xp, x, low, high), new_low, new_high, out_type.storage), new_low, new_high]
     return _narrowed(xp, x, low, high, new_low, new_high)
 
 

@@ -18,18 +18,20 @@ from tensorlet.ops.image.resizing import Grid, resized_shape, target_size
 from tensorlet.ops.linalg.matmul import matmul, matmul_shape
 from tensorlet.ops.math.elementwise import truncated_quotient
 from tensorlet.ops.math.quantization import (
+    BYTES,
     FLOAT64,
     clamped_level_of,
     decode,
     encode,
     level_of,
     scalars,
+    symmetric_range,
     value_of,
     with_range,
 )
 from tensorlet.ops.nn.activations import bias_add
 from tensorlet.ops.nn.convolution import convolution
-from tensorlet.ops.nn.windows import Ints, Window, along, spatial
+from tensorlet.ops.nn.windows import Ints, Window, along, input_rank, spatial
 from tensorlet.ops.rules import broadcast_partial, like_input
 
 INT32, UINT8 = np.dtype(np.int32), np.dtype(np.uint8)
@@ -47,7 +49,7 @@ def _shaped_as(name: str) -> ShapeRule:
     def rule(c: ShapeContext) -> Any:
         plain = registry.find(name)
         assert plain is not None
-        count = 1 + c.attrs["N"] if name == "Concat" else 2
+        count = 1 + c.attrs["N"] if name.startswith("Concat") else 2
         return plain.shape(replace(c, op=name, shapes=c.shapes[:count], attrs={"data_format": "NHWC", **c.attrs}))
 
     return with_range(rule)
@@ -89,13 +91,10 @@ def matrix_product(xp: Arrays, a: Array, b: Array, *bounds: Array, transpose_a: 
     return [xp.cast(matmul(xp, a, b, transpose_a=transpose_a, transpose_b=transpose_b), INT64), *product_range]
 
 
-@op("QuantizedConv2D", shape=_shaped_as("Conv2D"), limits=_widening("Tinput", "Tfilter", "out_type"))
-def convolve(xp: Arrays, x: Array, filters: Array, *bounds: Array, strides: Ints, padding: str) -> list[Array]:
+def convolve_unsigned(xp: Arrays, x: Array, filters: Array, *bounds: Array, **attrs: Any) -> list[Array]:
+    """`QuantizedConv2D` with a `quint8` filter."""
     x, filters, product_range = _factors(xp, x, filters, bounds, summing_type(xp))
-    result = convolution(
-        xp, x, filters, op_name="Conv2D", strides=strides, padding=padding, data_format="NHWC", dilations=(1, 1, 1, 1)
-    )
-    return [xp.cast(result, INT64), *product_range]
+    return [xp.cast(convolution(xp, x, filters, data_format="NHWC", **attrs), INT64), *product_range]
 
 
 @op("QuantizedAdd", shape=_broadcasting, limits=_widening("T1", "T2", "Toutput"))
@@ -137,16 +136,26 @@ def reshape_levels(xp: Arrays, x: Array, shape: Array, low: Array, high: Array) 
     return [reshape(xp, x, shape), *scalars(xp, low, high)]
 
 
-@op("QuantizedMaxPool", "QuantizedAvgPool", shape=_shaped_as("MaxPool"))
+@op("QuantizedMaxPool", "QuantizedAvgPool", "_MklQuantizedAvgPool", shape=_shaped_as("MaxPool"))
+@op("_QuantizedMaxPool3D", shape=_shaped_as("MaxPool3D"))
 def pool(xp: Arrays, x: Array, *bounds: Array, ksize: Ints, strides: Ints, padding: str, op_name: str) -> list[Array]:
-    require_rank(x, 4)
-    window = Window.of(spatial(ksize, "ksize", 4), strides, padding)
-    if op_name == "QuantizedMaxPool":
+    require_rank(x, rank := input_rank(op_name))
+    window = Window.of(spatial(ksize, "ksize", rank), strides, padding)
+    if "Max" in op_name:
         result = xp.reduce("max", window.patches(xp, x, identity_of("max", x.dtype)), window.tap_axes)
     else:
         terms = xp.cast(x, INT32), xp.full((1, *x.shape[1:3], 1), 1, INT32)
-        result = truncated_quotient(xp, *(xp.reduce("sum", window.patches(xp, t), window.tap_axes) for t in terms))
+        sums, counts = (xp.reduce("sum", window.patches(xp, t), window.tap_axes) for t in terms)
+        if op_name == "QuantizedAvgPool":
+            result = truncated_quotient(xp, sums, counts)
+        else:
+            result = xp.rint(xp.cast(sums, FLOAT32) / xp.cast(counts, FLOAT32))
     return [result, *scalars(xp, *bounds)]
+
+
+def _in_range(xp: Arrays, x: Array, low: Array, high: Array, new_low: Array, new_high: Array) -> Array:
+    moved = encode(xp, decode(xp, x, low, high), new_low, new_high, x.dtype)
+    return xp.where((low == new_low) & (high == new_high), x, moved)
 
 
 @op("QuantizedConcat", shape=_shaped_as("Concat"))
@@ -155,13 +164,24 @@ def concat(xp: Arrays, axis: Array, values: list[Array], lows: list[Array], high
     lows, highs = scalars(xp, *lows), scalars(xp, *highs)
     low, high = xp.minimum(reduce(xp.minimum, lows), 0), reduce(xp.maximum, highs)
     if values[0].dtype.kind == "i":
-        high = xp.maximum(abs(low), abs(high))
-        low = -high
-    parts = [
-        xp.where((least == low) & (most == high), x, encode(xp, decode(xp, x, least, most), low, high, x.dtype))
-        for x, least, most in zip(values, lows, highs)
-    ]
+        low, high = symmetric_range(xp, low, high, values[0].dtype)
+    parts = [_in_range(xp, x, least, most, low, high) for x, least, most in zip(values, lows, highs)]
     return [xp.concat(parts, scalar_int(xp, axis, "concat_dim")), low, high]
+
+
+@op("QuantizedConcatV2", shape=_shaped_as("ConcatV2"), limits={"T": BYTES})
+def concat_v2(xp: Arrays, values: list[Array], axis: Array, lows: list[Array], highs: list[Array]) -> list[Array]:
+    """Images that share a range keep it. Otherwise the result's is symmetric, or starts at zero if unsigned."""
+    lows, highs = scalars(xp, *lows), scalars(xp, *highs)
+    low, high = xp.scalar(0, FLOAT32), reduce(xp.maximum, highs)
+    if values[0].dtype.kind == "i":
+        low, high = symmetric_range(xp, reduce(xp.minimum, lows), high, values[0].dtype)
+    parts = [_in_range(xp, x, least, most, low, high) for x, least, most in zip(values, lows, highs)]
+    if values[0].ndim == 4:
+        shared = reduce(xp.maximum, (abs(end - ends[0]) for ends in (lows, highs) for end in ends)) <= 1e-6
+        parts = [xp.where(shared, x, moved) for x, moved in zip(values, parts)]
+        low, high = xp.where(shared, lows[0], low), xp.where(shared, highs[0], high)
+    return [xp.concat(parts, scalar_int(xp, axis, "axis")), low, high]
 
 
 @op("QuantizedInstanceNorm", shape=with_range(like_input), limits={"T": (dtypes.quint8,)})

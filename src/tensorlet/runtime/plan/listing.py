@@ -85,6 +85,10 @@ class _Lister(Inliner):
                 from tensorlet.runtime.plan.draws import split_draws
 
                 split_draws(found)
+            if found is not None and any(node.op.startswith("Quantize") for node in found.graph.nodes.values()):
+                from tensorlet.ops.math.onednn import give_onednn_meaning
+
+                give_onednn_meaning(found.graph.nodes.values(), function.graph.nodes.values())
             self._structured[function] = None if found is None else (found, in_order(found))
         return self._structured[function]
 
