@@ -95,6 +95,16 @@ def test_gfile(library, tmp_path):
         gfile.GFile(path).read()
 
 
+@pytest.mark.parametrize("pattern", ["*.txt", "*/?.txt", "[a]/b.txt", "./*.txt", "a/*", "c.txt", "./c.txt"])
+def test_the_matches_of_a_relative_pattern(pattern, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a").mkdir()
+    for name in "a/b.txt", "c.txt":
+        (tmp_path / name).touch()
+    for find in lambda tf: tf.io.gfile.glob(pattern), lambda tf: tf.io.matching_files(pattern).numpy().tolist():
+        assert find(tf) == find(tensorflow) != []
+
+
 def test_a_public_module_is_imported_under_one_name(tmp_path):
     """Under `tensorlet.api` it would be a second copy, whose classes are not those that users have."""
     surface.python_names()

@@ -227,6 +227,8 @@ tf.concat([r, r], 0) ; tf.concat([r, r, r], 1) ; tf.concat([rr, rr], 2) ; tf.exp
 tf.reduce_any(r > 0, 1) ; tf.reduce_sum(rr, [1, 2]) ; tf.reduce_max(r, 1, True) ; tf.nn.embedding_lookup(x, rr % 3)
 tf.RaggedTensor.from_tensor(x, k) ; tf.RaggedTensor.from_tensor(i, padding=6) ; tf.RaggedTensor.from_sparse(si)
 tf.RaggedTensor.from_value_rowids(x, k, 4) ; tf.RaggedTensor.from_row_starts(v, k) ; tf.RaggedTensor.from_row_limits(v, [1, 4])
+tf.ragged.map_flat_values(tf.add, tf.RaggedTensor.from_row_lengths(v, [2, 2]), tf.RaggedTensor.from_uniform_row_length(v, 2)).uniform_row_length
+tf.ragged.map_flat_values(tf.add, tf.RaggedTensor.from_row_lengths(ru.values, [2, 2]), y=ru).shape.as_list()[1:]
 tf.RaggedTensor.from_uniform_row_length(v, 2) ; tf.RaggedTensor.from_nested_row_lengths(v, [[2, 0], [1, 3]])
 tf.ragged.constant([[[1.0, 2]], []], ragged_rank=1) ; tf.ragged.constant([["a"], []]) ; ! tf.ragged.constant([1, [2]])
 tf.ragged.range(k) ; tf.ragged.map_flat_values(tf.add, r, r) ; tf.ragged.boolean_mask(x, b) ; tf.ragged.boolean_mask(rr, rr > 2)

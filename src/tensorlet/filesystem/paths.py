@@ -82,3 +82,9 @@ def fnmatch_pattern(pattern: str) -> str:
         return "[!" if not match[1] else f"[{match[1]}]" if match[1] in "*?[" else match[1]
 
     return re.sub(r"\\(.)|\[\^", convert, pattern)
+
+
+def with_folder(pattern: str) -> str:
+    """Puts `./` before a pattern whose first name has a wildcard, as TensorFlow's matches then start so."""
+    fixed, *rest = re.split(r"[*?[]", pattern)
+    return os.path.join(".", pattern) if rest and not os.path.dirname(fixed) else pattern

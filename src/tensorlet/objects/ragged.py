@@ -541,6 +541,13 @@ def aligned(like: RaggedTensor, x: RaggedTensor) -> Tensor:
     return flat
 
 
+def with_shared_rows(operands: Sequence[RaggedTensor], flat: Any) -> RaggedTensor:
+    """`flat` in the rows that all the operands have. An axis is uniform if it is so in any of them."""
+    for same in reversed([*zip(*map(levels, operands))]):
+        flat = next((x for x in same if x._row_length is not None), same[0]).with_values(flat)
+    return flat
+
+
 def combine(function: Callable[..., Any], *operands: Any) -> Any:
     """Applies an elementwise function of dense tensors to operands that may be ragged, and are broadcast together."""
     rows, flats = broadcast(*operands)

@@ -82,13 +82,17 @@ def table_from_dataset(
     """A table of the first `vocab_size` pairs. Other keys get `default_value`, or are hashed into buckets."""
     if num_oov_buckets < 0 or (isinstance(vocab_size, int) and vocab_size < 1):
         raise ValueError(f"Cannot have {vocab_size} as `vocab_size` and {num_oov_buckets} as `num_oov_buckets`.")
+    if not ((key_dtype := dtypes.as_dtype(key_dtype)).is_integer or key_dtype == dtypes.string):
+        raise TypeError(f"`key_dtype` must be an integer or string type, not {key_dtype.name}.")
     if vocab_size is not None:
         dataset = dataset.take(vocab_size).apply(assert_cardinality(vocab_size))
     kind = (initializer := DatasetInitializer(dataset)).value_dtype
     if default_value is None and not (kind.is_integer or kind.is_floating):
         raise ValueError(f"`default_value` must be specified for a table whose values are of type {kind.name}.")
     if num_oov_buckets:
-        return StaticVocabularyTable(initializer, num_oov_buckets, name=name)
+        if key_dtype.is_integer != initializer.key_dtype.is_integer:
+            raise TypeError(f"`key_dtype` is {key_dtype.name}, but the keys are {initializer.key_dtype.name}.")
+        return StaticVocabularyTable(initializer, num_oov_buckets, key_dtype, name)
     return StaticHashTable(initializer, -1 if default_value is None else default_value, name)
 
 
@@ -103,4 +107,4 @@ def index_table_from_dataset(
 ) -> StaticHashTable | StaticVocabularyTable:
     """The same, from each element to its position."""
     pairs = dataset.enumerate().map(lambda place, key: (key, place))
-    return table_from_dataset(pairs, num_oov_buckets, vocab_size, default_value, name=name)
+    return table_from_dataset(pairs, num_oov_buckets, vocab_size, default_value, key_dtype=key_dtype, name=name)

@@ -29,6 +29,7 @@ from tensorlet.objects.ragged import (
     ragged_or_dense,
     splits_dtype,
     take,
+    with_shared_rows,
 )
 from tensorlet.objects.ragged_values import RaggedTensorValue
 from tensorlet.objects.sparse import SparseTensor, SparseTensorValue
@@ -134,10 +135,10 @@ def range(
 
 def map_flat_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Calls `op` with the `flat_values` of each ragged argument, and gives the result their rows."""
-    found = [x for x in nest.flatten([args, kwargs]) if is_ragged(x)]
+    found = [ragged_or_dense(x) for x in nest.flatten([args, kwargs]) if is_ragged(x)]
     if not found:
         return op(*args, **kwargs)
-    first = ragged_or_dense(found[0])
+    first = found[0]
     args, kwargs = nest.map_structure(
         lambda x: aligned(first, ragged_or_dense(x)) if is_ragged(x) else x, (args, kwargs)
     )
@@ -146,7 +147,7 @@ def map_flat_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         raise ValueError(
             f"`op` must keep the number of flat values, but made {first.flat_values.shape} {result.shape}."
         )
-    return first.with_flat_values(result)
+    return with_shared_rows(found, result)
 
 
 def boolean_mask(data: TensorLike, mask: TensorLike, name: str | None = None) -> Any:

@@ -142,6 +142,19 @@ def test_a_table_from_a_dataset(settings):
     np.testing.assert_array_equal(found(tensorlet), found(tensorflow))
 
 
+def test_the_key_dtype_of_a_table_from_a_dataset():
+    def table(tf, **settings):
+        return tf.data.experimental.index_table_from_dataset(tf.data.Dataset.range(3, 9), **settings)
+
+    found = []
+    for tf in tensorlet, tensorflow:
+        found.append(table(tf, num_oov_buckets=9, key_dtype=tf.int32).lookup(tf.constant([4, 77, -1], tf.int32)))
+        for settings in {"num_oov_buckets": 9}, {"key_dtype": tf.float32}:
+            with pytest.raises(TypeError, match=r"key.dtype"):
+                table(tf, **settings)
+    np.testing.assert_array_equal(*found)
+
+
 def test_a_query_can_only_read_its_file(tmp_path):
     with closing(sqlite3.connect(path := str(tmp_path / "a b?.db"))) as database:
         database.executescript("CREATE TABLE t (a, b); INSERT INTO t VALUES ('é', 1.5), (NULL, '7'), (3, NULL)")

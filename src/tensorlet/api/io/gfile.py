@@ -14,7 +14,7 @@ from tensorlet.base import errors
 from tensorlet.filesystem import schemes
 from tensorlet.filesystem.base import ABSENT
 from tensorlet.filesystem.gfile import GFile
-from tensorlet.filesystem.paths import as_path, scheme_of, split_member
+from tensorlet.filesystem.paths import as_path, scheme_of, split_member, with_folder
 
 __all__ = [
     "GFile", "copy", "exists", "get_registered_schemes", "glob", "isdir", "join", "listdir", "makedirs", "mkdir",
@@ -52,7 +52,7 @@ def listdir(path: Any) -> list[str]:
 def glob(pattern: Any) -> list[str]:
     """The paths that match a pattern, or each of several."""
     patterns = [pattern] if isinstance(pattern, str | bytes | os.PathLike) else pattern
-    return [match for one in patterns for match in _call("glob", one)]
+    return [match for one in patterns for match in _call("glob", with_folder(as_path(one)))]
 
 
 def mkdir(path: Any) -> None:

@@ -23,6 +23,7 @@ from tensorlet.core.registry import ShapeContext, host_op
 from tensorlet.core.shapes import TensorShape
 from tensorlet.core.signatures import as_text
 from tensorlet.filesystem.access import FileAccess
+from tensorlet.filesystem.paths import with_folder
 from tensorlet.formats import slices
 from tensorlet.formats.bundle import Bundle, index_path
 from tensorlet.formats.checkpoint import OpenCheckpoint
@@ -81,7 +82,7 @@ def matching_files(context: Context, pattern: np.ndarray) -> np.ndarray:
 
 def _matching(access: FileAccess, pattern: str | bytes) -> list[str]:
     """A wildcard may match a link. It is refused before anything behind it is listed, so no error tells what is."""
-    text = access.check(pattern)
+    text = with_folder(access.check(pattern))
     files, wildcard = filesystem.for_path(text), re.search(r"[*?[\\]", text)
     for slash in re.compile("/").finditer(text, wildcard.end()) if wildcard and not access.unrestricted else ():
         for folder in filter(files.isdir, files.glob(text[: slash.start()])):
