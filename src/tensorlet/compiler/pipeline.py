@@ -77,7 +77,7 @@ DUMPS = (
     *("program", "llvm", "assembly"),
 )
 SKIPS = (
-    *("rewrite", "winograd", "fuse", "tile", "bands", "update", "overwrite", "interleave"),
+    *("rewrite", "winograd", "fuse", "tile", "zeros", "bands", "update", "overwrite", "interleave"),
     *(rule.name for rule in (*FIRST_RULES, *RULES, *LAST_RULES) if rule.name not in NEEDED),
 )
 _WORTH_UPDATING = 4096
@@ -129,7 +129,8 @@ def _passes(tracer: Tracer, machine: Machine, private: bool) -> Program:
     _show("fuse", printing.values, top, fused.stored)
 
     # From values to steps: a kernel for each stored value, and a register tile for each product.
-    product = partial(products.lower_product, choose_tile=tiling.choose_tile if _on("tile") else lambda *_: (1, 1))
+    choose_tile = tiling.choose_tile if _on("tile") else lambda *_: (1, 1)
+    product = partial(products.lower_product, choose_tile=choose_tile, skips_zeros=_on("zeros"))
     lowering = Lowering(top, fused, machine, embeds, product)
     steps, aliases = lowering.steps(order), lowering.aliases
     _show("lower", printing.steps, steps, aliases)

@@ -18,6 +18,7 @@ from tensorlet.compiler.llvm import (
     philox,
     sequential,
     sizing,
+    skipping,
     winograd,
 )
 from tensorlet.compiler.llvm.kernel import Kernel
@@ -34,6 +35,7 @@ from tensorlet.core.sizes import is_measured, smaller
 GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
     terms.Loops: loops.generate,
     terms.Product: matmul.generate,
+    terms.SkippingProduct: skipping.generate,
     terms.Winograd: winograd.generate,
     terms.Attention: attention.generate,
     terms.Scatter: sequential.scatter,

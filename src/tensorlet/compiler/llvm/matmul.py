@@ -21,7 +21,7 @@ from tensorlet.compiler.schedule.layout import Levels, View, must, split
 from tensorlet.compiler.schedule.terms import Product, loads, view_of
 from tensorlet.core.arrays import LONG_SUM
 
-_PLAIN_RUNS = 256
+PLAIN_RUNS = 256
 """How many runs of the depth may be added without compensation."""
 _UNROLLED_PRODUCTS = 64
 _UNROLLED_EPILOGUE = 10
@@ -73,7 +73,7 @@ def multiply(
     shape = [extent for extent, _ in levels]
     if zeros[0].dtype.kind != "f":
         return nest([(0, b.number(extent)) for extent in shape], 0, 0, zeros)
-    return in_runs(b, shape, zeros, lambda box, totals: nest(box, 0, 0, totals), LONG_SUM, _PLAIN_RUNS)
+    return in_runs(b, shape, zeros, lambda box, totals: nest(box, 0, 0, totals), LONG_SUM, PLAIN_RUNS)
 
 
 def _in_strands(
@@ -144,7 +144,7 @@ class _Tiles:
             self.steps = total // tiling.depth_chunks(b.machine, panel_bytes, depth[0][0])
         self.chunked = not same(self.steps, total)
         self.chunks = b.number(total // self.steps) if self.chunked else 1
-        few = not self.chunked or p.dtype.kind != "f" or (isinstance(self.chunks, int) and self.chunks <= _PLAIN_RUNS)
+        few = not self.chunked or p.dtype.kind != "f" or (isinstance(self.chunks, int) and self.chunks <= PLAIN_RUNS)
         self.kept = self.height * self.vectors * (1 if few else 2)
         """The vectors that a tile keeps between chunks, for `add_run`."""
         self.depth = must(split(depth, (total // self.steps, self.steps)))[1] if self.chunked else depth

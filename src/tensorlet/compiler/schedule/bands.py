@@ -20,7 +20,7 @@ from tensorlet.compiler.running import arena
 from tensorlet.compiler.schedule import layout, pieces, tiling
 from tensorlet.compiler.schedule.layout import Buffer, View
 from tensorlet.compiler.schedule.steps import Step, walk
-from tensorlet.compiler.schedule.terms import Loops, Product, Term, loads, settle
+from tensorlet.compiler.schedule.terms import Loops, Product, SkippingProduct, Term, loads, settle
 
 _MAX_CHAIN = 14
 _MAX_BANDS = 1024
@@ -194,6 +194,8 @@ class _Planner:
 
     def _retiled(self, product: Product) -> Product:
         """The weights are packed already, so only the tile's height may change."""
+        if isinstance(product, SkippingProduct):
+            return product
         axes = layout.must(layout.split(product.a.levels, (product.batch, product.rows, product.depth)))
         shape, machine = (product.batch, product.rows, product.columns), replace(self.machine, threads=1)
         factors = {product.tile[1]: 1.0} if product.packed else None

@@ -11,18 +11,20 @@ import numpy as np
 
 from tensorlet.compiler.ir.extents import Extent, is_static, nominal, same
 from tensorlet.compiler.ir.values import Value
-from tensorlet.compiler.schedule import layout, tiling, weights, winograd
+from tensorlet.compiler.schedule import layout, tiling, weights, winograd, zeros
 from tensorlet.compiler.schedule.attention import lower_attention
 from tensorlet.compiler.schedule.layout import View, must
 from tensorlet.compiler.schedule.lowering import Lowering
-from tensorlet.compiler.schedule.terms import Product, Term, Winograd, loads, view_of
+from tensorlet.compiler.schedule.terms import Product, SkippingProduct, Term, Winograd, loads, view_of
 from tensorlet.core.arrays import LONG_SUM
 
 _STRANDS = 8
 _MANY_COLUMNS = 512
 
 
-def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choose_tile: Callable[..., Any]) -> None:
+def lower_product(
+    lowering: Lowering, out: View, term: Term, anchor: Value, choose_tile: Callable[..., Any], skips_zeros: bool
+) -> None:
     """Emits `out = term`, where the anchor in `term` is the `dot`, `conv` or `attend` value given.
 
     The tile is chosen here, as it depends on the left operand's layout and decides how the right one is packed.
@@ -72,7 +74,9 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choo
         factors = {n: 0.9 if weights.is_made(right.params["array"], recipe) else 1 for n, recipe in recipes.items()}
     elif _is_large(lowering, depth, shape[2], itemsize):  # part of a panel takes another kernel to pack
         factors = {n: 1.3 if shape[2] % (n * machine.lanes(itemsize)) else 1 for n in range(1, 9)}
-    tile = choose_tile(machine, itemsize, axes[1], shape, depth, factors, left.dtype)
+    strands = _STRANDS if anchor.primitive == "conv" and _filters_a_signal(anchor, depth) else 1
+    wide = _tile_without_zeros(lowering, anchor, shape, axes[2]) if skips_zeros and packed and strands == 1 else None
+    tile = wide or choose_tile(machine, itemsize, axes[1], shape, depth, factors, left.dtype)
     b: View | None
     if packed:
         b = _packed(lowering, anchor, shape, tile[1] * machine.lanes(itemsize))
@@ -80,11 +84,23 @@ def lower_product(lowering: Lowering, out: View, term: Term, anchor: Value, choo
         packed = True
     else:
         b = _right(lowering.memory(right), anchor, shape, depth) or _right(lowering.dense(right), anchor, shape, depth)
-    strands = _STRANDS if anchor.primitive == "conv" and _filters_a_signal(anchor, depth) else 1
-    operands = must(arranged(target)), term, a, must(b)
-    lowering.emit(Product(*operands, *shape, depth, anchor.dtype, tile, packed, strands=strands, together=together))
+    kind, operands = SkippingProduct if wide else Product, (must(arranged(target)), term, a, must(b))
+    lowering.emit(kind(*operands, *shape, depth, anchor.dtype, tile, packed, strands=strands, together=together))
     if target is not out:
         lowering.loops(out, Term("load", term.dtype, view=target), anchor.size)
+
+
+def _tile_without_zeros(
+    lowering: Lowering, anchor: Value, shape: tuple[Extent, ...], depth: layout.Levels
+) -> tuple[int, int] | None:
+    """The tile for skipping zeros, if that pays. Zero times a weight that is not finite is NaN, and must be kept."""
+    if any(value.dtype != np.float32 for value in (anchor, *anchor.operands)):
+        return None
+    vectors = zeros.choose_vectors(lowering.machine, anchor.operands[0], depth, shape[1], nominal(shape[2]))
+    if vectors is None:
+        return None
+    panels = must(_packed(lowering, anchor, shape, vectors * lowering.machine.lanes(4)).buffer).array
+    return (1, vectors) if np.isfinite(panels).all() else None
 
 
 def _repays_transposing(depth: layout.Levels, columns: Extent, itemsize: int) -> bool:

@@ -112,6 +112,10 @@ class Product:
         return [self.a, self.b, *map(view_of, loads(self.term))]
 
 
+class SkippingProduct(Product):
+    """One that leaves out the zeros of `a`. `b` is packed and finite, and a tile is one row of a wide panel."""
+
+
 @dataclass(eq=False)
 class Winograd:
     """`out = term` over `shape` [batch, height, width, outputs], where the anchor is a 3x3 convolution of `source`."""
