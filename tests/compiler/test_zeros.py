@@ -69,9 +69,10 @@ def test_convolutions_with_epilogues(seed):
         assert_close(compiled([x]), exactly(function, [x]), 4e-6)
 
 
-def test_open_rows():
+@pytest.mark.parametrize("is_hasty", [False, True])
+def test_open_rows(is_hasty):
     function = layer(noise(0, (100, 190)))
-    compiled = Compiled(function, [noise(1, (7, 100))], "avx2", 7)
+    compiled = Compiled(function, [noise(1, (7, 100))], "avx2", 7, is_hasty=is_hasty)
     assert skips(compiled)
     for rows in (1, 2, 7, 128, 129, 400):
         for x in varied(rows, (rows, 100)):
