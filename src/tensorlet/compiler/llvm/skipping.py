@@ -28,7 +28,7 @@ _START, _BITS = range(2)
 """The words that are noted for each row."""
 
 
-class _Part(NamedTuple):
+class _PanelPart(NamedTuple):
     """Where one chunk of one panel has its operands and its sums."""
 
     left: str
@@ -42,10 +42,10 @@ class _Part(NamedTuple):
 
 
 def generate(product: SkippingProduct, machine: Machine) -> Kernel:
-    return _Blocks(product, machine).generate()
+    return _SkippingTasks(product, machine).generate()
 
 
-class _Blocks:
+class _SkippingTasks:
     """A task is a block of rows and a group of panels. Most sizes are arguments, so that layers share their code."""
 
     def __init__(self, product: SkippingProduct, machine: Machine) -> None:
@@ -159,7 +159,7 @@ class _Blocks:
             here = b.address(first, number * self.panel_weights, 4)
             beside, below = b.address(here, self.panel_weights, 4), b.address(first, size, 4)
             following = b.op(f"select i1 {b.compare('slt', number + 1, panels)}, ptr {beside}, ptr {below}")
-            part = _Part(left, here, b.address(self.sums, number * self.panel_sums, 4), following, share, done)
+            part = _PanelPart(left, here, b.address(self.sums, number * self.panel_sums, 4), following, share, done)
 
             def tiles(top: Int) -> None:
                 b.each(0, self.width, partial(self._tile, part, top), 2 * lanes)
@@ -172,10 +172,10 @@ class _Blocks:
 
         b.each(0, panels, panel)
 
-    def _fetch(self, part: _Part, start: Int, stop: Int) -> None:
+    def _fetch(self, part: _PanelPart, start: Int, stop: Int) -> None:
         self.b.each(start, stop, lambda line: vectors.prefetch(self.b, self.b.address(part.next_weights, line, 64), 2))
 
-    def _row(self, part: _Part, row: Int) -> None:
+    def _row(self, part: _PanelPart, row: Int) -> None:
         b, columns = self.b, range(0, self.width, self.lanes)
         values = b.address(part.left, self._noted(row, _START), 4)
         bits = vectors.splat(b, self._noted(row, _BITS), INT64, 1)
@@ -197,7 +197,7 @@ class _Blocks:
         for column, total in zip(columns, totals):
             self._add(total, part.sums, row * self.pitch + column)
 
-    def _tile(self, part: _Part, top: Int, column: Int) -> None:
+    def _tile(self, part: _PanelPart, top: Int, column: Int) -> None:
         b, halves = self.b, (column, column + self.lanes)
         rows = [b.address(part.left, self._noted(top + row, _START), 4) for row in range(self.height)]
         places = [(top + row) * self.pitch + at for row in range(self.height) for at in halves]
