@@ -22,6 +22,7 @@ from tensorlet.compiler.passes import (
     layers,
     levels,
     narrowing,
+    padding,
     rows,
     strings,
     subsampling,
@@ -43,6 +44,7 @@ RULES = (
     tidying.drop_trivial_reduction,
     tidying.merge_pads,
     tidying.compute_before_padding,
+    tidying.join_masks_before_repeating,
     tidying.settle_choice,
     tidying.drop_factor_one,
     tidying.divide_by_power_of_two,
@@ -60,6 +62,7 @@ RULES = (
     subsampling.stride_before_pointwise_convolution,
     subsampling.slice_before_computing,
     transposes.transpose_afterwards,
+    transposes.reduce_before_transposing,
 )
 LAST_RULES = (
     attention.attend_in_blocks,
@@ -73,11 +76,11 @@ NEEDED = ("spell_out_convolution", "spell_out_product")
 """No kernel takes what these rules replace, so they are never turned off."""
 
 DUMPS = (
-    *("trace", "rewrite", "winograd", "fuse", "lower", "bands", "update", "overwrite", "interleave"),
+    *("trace", "rewrite", "padding", "winograd", "fuse", "lower", "bands", "update", "overwrite", "interleave"),
     *("program", "llvm", "assembly"),
 )
 SKIPS = (
-    *("rewrite", "winograd", "fuse", "tile", "zeros", "bands", "update", "overwrite", "interleave"),
+    *("rewrite", "padding", "winograd", "fuse", "tile", "zeros", "bands", "update", "overwrite", "interleave"),
     *(rule.name for rule in (*FIRST_RULES, *RULES, *LAST_RULES) if rule.name not in NEEDED),
 )
 _WORTH_UPDATING = 4096
@@ -121,6 +124,9 @@ def _passes(tracer: Tracer, machine: Machine, private: bool) -> Program:
     for rules in (FIRST_RULES, RULES, LAST_RULES):
         rewrite(tracer, machine, [rule for rule in rules if rule.name in NEEDED or (_on("rewrite") and _on(rule.name))])
     _show("rewrite", printing.values, top)
+    if _on("padding"):
+        padding.skip_padding(tracer)
+    _show("padding", printing.values, top)
     if _on("winograd"):
         winograd.mark_convolutions(tracer, machine)
     _show("winograd", printing.values, top)

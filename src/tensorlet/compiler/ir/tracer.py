@@ -14,7 +14,7 @@ from tensorlet.compiler.ir import complexes
 from tensorlet.compiler.ir.extents import Extent, Sym, Symbols, is_static, key, now
 from tensorlet.compiler.ir.planning_values import work_out
 from tensorlet.compiler.ir.traced import Traced
-from tensorlet.compiler.ir.values import POINTWISE, Scope, Value
+from tensorlet.compiler.ir.values import POINTWISE, Scope, Value, compact
 from tensorlet.core.arrays import (
     BOOL,
     FLOAT32,
@@ -152,7 +152,8 @@ class Tracer(Arrays):
         array = np.asarray(x)
         if not self.accepts(array.dtype):
             raise Declined(f"{'string' if array.dtype == object else array.dtype} tensors are not compiled")
-        content = array.tobytes() if array.size <= 16 else (array.ctypes.data, array.strides)
+        small = compact(array) if 0 in array.strides else array
+        content = (small.tobytes(), small.shape) if small.size <= 16 else (array.ctypes.data, array.strides)
         fresh = Value("const", (), array.shape, array.dtype, {"array": array}, self.top)
         return self._seen.setdefault((content, array.shape, array.dtype), fresh)
 

@@ -13,7 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from tensorlet.compiler.ir.extents import ceil_div, is_static, nominal
+from tensorlet.compiler.ir.extents import ceil_div, is_static, nominal, same
 from tensorlet.compiler.llvm import transcendental, vectors
 from tensorlet.compiler.llvm.builder import Int
 from tensorlet.compiler.llvm.kernel import Kernel, KernelBuilder, cycles_per_vector, describe
@@ -22,8 +22,8 @@ from tensorlet.compiler.llvm.summing import add_run
 from tensorlet.compiler.llvm.vectors import Vector
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.schedule import tiling
-from tensorlet.compiler.schedule.layout import View, must, split
-from tensorlet.compiler.schedule.terms import Attention, Term, loads, view_of
+from tensorlet.compiler.schedule.layout import View, footprint, must, split
+from tensorlet.compiler.schedule.terms import Attention, Term, idling, loads, view_of
 from tensorlet.core.arrays import FLOAT32
 
 _BLOCK = 128
@@ -90,14 +90,20 @@ class _Queries:
         def task(number: Int) -> None:
             batch, group = b.digits(number, [0, b.number(groups)])
             self.starts = {view: b.settled(b.offset(batch, axes[0])) for view, axes in self.axes.items()}
-            self.first = group * self.width
-            if p.queries:
-                self._in_squares(p.depth, self._take_queries)
-            b.each(self.sums, self.scores, lambda line: self._put(line, self._filled(0)))
-            state = [*self._filled(float(np.finfo(FLOAT32).min)), *self._filled(0, 2)]
-            totals = b.fold(0, b.number(p.length), self.block, state, self._take_block)[self.vectors : -self.vectors]
-            self._put(self.scores, [1.0 / total for total in totals])
-            self._in_squares(p.width, self._finish)
+            self.first, self.length = group * self.width, b.number(p.length)
+            if p.counts:
+                count = vectors.load(b, b.at(p.counts, b.offset(batch, p.counts.levels)), vectors.INT32, 1)
+                self.length = b.index(count.resized(vectors.INT64).lane(0))
+            flags, rest, _ = idling(p.term) or (None, p.term, p.term)
+            if flags is None or not same(footprint(self.axes[flags][2]), 1):
+                self._attend()
+                return
+            rows = [b.smaller(self.first + n, b.number(p.rows) - 1) for n in range(self.width)]
+            is_idle = b.all_true(flags, [self._offset(flags, row, 0) for row in rows])
+            with b.when(b.op(f"xor i1 {is_idle}, true")):
+                self._attend()
+            with b.when(is_idle):
+                self._in_squares(p.width, partial(self._store, rest, None))
 
         b.each(b.begin, b.end, task)
         pairs, each = p.batch * p.rows * p.length, p.depth + p.width
@@ -107,6 +113,16 @@ class _Queries:
         return b.finish(
             f"attention {sizes}: {describe(p.score)}".rstrip(": "), p.batch * groups, cycles, pairs * each, scratch
         )
+
+    def _attend(self) -> None:
+        b, p = self.b, self.spec
+        if p.queries:
+            self._in_squares(p.depth, self._take_queries)
+        b.each(self.sums, self.scores, lambda line: self._put(line, self._filled(0)))
+        state = [*self._filled(float(np.finfo(FLOAT32).min)), *self._filled(0, 2)]
+        totals = b.fold(0, self.length, self.block, state, self._take_block)[self.vectors : -self.vectors]
+        self._put(self.scores, [1.0 / total for total in totals])
+        self._in_squares(p.width, self._finish)
 
     def _in_squares(self, columns: int, square: Callable[[Int, Int, Int | None], None]) -> None:
         b = self.b
@@ -126,20 +142,28 @@ class _Queries:
         return is_static(self.spec.rows) and self.spec.rows % self.width == 0
 
     def _finish(self, vector: Int, column: Int, count: Int | None) -> None:
-        b, p, top = self.b, self.spec, self.first + vector * self.lanes
+        b = self.b
         share, stack = self._get(self.scores, vector), b.at_entry(f"alloca float, i32 {self.lanes**2}, align 64")
         for n, value in enumerate(
             vectors.transposed([self._get(self.sums + column + n, vector) * share for n in range(self.lanes)])
         ):
             vectors.store(value, b.address(stack, n * self.lanes, 4))
+        self._store(self.spec.term, stack, vector, column, count)
+
+    def _store(self, term: Term, totals: str | None, vector: Int, column: Int, count: Int | None) -> None:
+        b, p, top = self.b, self.spec, self.first + vector * self.lanes
 
         def row(n: Int) -> None:
             def locate(view: View) -> tuple[Int, Int]:
                 return self._offset(view, top + n, column), self._stride(view, 2)
 
-            total = vectors.load(b, b.address(stack, n * self.lanes, 4), FLOAT32, self.lanes, fresh=True)
+            total = (
+                vectors.load(b, b.address(totals, n * self.lanes, 4), FLOAT32, self.lanes, fresh=True)
+                if totals
+                else None
+            )
             offset, stride = locate(p.out)
-            vectors.store(b.evaluate(p.term, locate, self.lanes, count, total), b.at(p.out, offset), stride, count)
+            vectors.store(b.evaluate(term, locate, self.lanes, count, total), b.at(p.out, offset), stride, count)
 
         b.each(0, self.lanes if self._is_filled() else b.smaller(b.number(p.rows) - top, self.lanes), row)
 
@@ -151,14 +175,13 @@ class _Queries:
 
     def _key(self, key: Int, together: int) -> Int:
         """Past the last key it is repeated."""
-        length = self.spec.length
-        is_inside = is_static(length) and length % together == 0 and self.block % together == 0
-        return key if is_inside else self.b.smaller(key, self.b.number(length) - 1)
+        is_inside = isinstance(self.length, int) and self.length % together == 0 and self.block % together == 0
+        return key if is_inside else self.b.smaller(key, self.length - 1)
 
     def _take_block(self, start: Int, state: list[Vector]) -> list[Vector]:
         """The state is each query's largest score, its sum of exponentials, and what rounding has added to that."""
         b, p, old = self.b, self.spec, state[: self.vectors]
-        count, together = b.smaller(b.number(p.length) - start, self.block), max(1, _CHAINS // self.vectors)
+        count, together = b.smaller(self.length - start, self.block), max(1, _CHAINS // self.vectors)
         largest = b.fold(0, count, self.height, old, partial(self._score, start))
         for line in range(together - 1):
             self._put(self.scores + count + line, self._filled(-math.inf))

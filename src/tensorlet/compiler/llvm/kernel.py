@@ -11,6 +11,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -76,6 +77,10 @@ class KernelBuilder(Builder):
 
     def at(self, view: View, offset: Int) -> str:
         return self.address(self.pointer(view), offset, must(view.buffer).dtype.itemsize)
+
+    def all_true(self, flags: View, offsets: Sequence[Int]) -> str:
+        found = (vectors.load(self, self.at(flags, offset), must(flags.buffer).dtype, 1) for offset in offsets)
+        return reduce(lambda a, b: a & b, found).lane(0)
 
     def digits(self, position: Int, extents: Sequence[Int]) -> list[Int]:
         """A row-major position as one index for each extent."""

@@ -17,8 +17,8 @@ from tensorlet.compiler.llvm.summing import Box, add_run, in_runs
 from tensorlet.compiler.llvm.vectors import Vector
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.schedule import tiling
-from tensorlet.compiler.schedule.layout import Levels, View, must, split
-from tensorlet.compiler.schedule.terms import Product, loads, view_of
+from tensorlet.compiler.schedule.layout import Levels, View, footprint, must, split
+from tensorlet.compiler.schedule.terms import Product, Term, idling, loads, view_of
 from tensorlet.core.arrays import LONG_SUM
 
 PLAIN_RUNS = 256
@@ -127,6 +127,8 @@ class _Tiles:
         self.words = product.together * self.left.itemsize // 4 if product.together > 1 else 0
         self.tiles, self.panels = ceil_div(product.rows, self.height), ceil_div(product.columns, self.width)
         self.ragged = not is_static(product.columns) or product.columns % self.width != 0
+        found = idling(product.term)
+        self.idling = found if found and same(footprint(self.axes[found.flags][2]), 1) else None
 
     def generate(self) -> Kernel:
         b, p = self.b, self.product
@@ -161,7 +163,7 @@ class _Tiles:
             b.each(
                 0,
                 self.chunks,
-                lambda chunk: b.each(0, count, lambda turn: self._tile(batch, first + turn, panel, turn, chunk)),
+                lambda chunk: b.each(0, count, lambda turn: self._unless_idle(batch, first + turn, panel, turn, chunk)),
             )
 
         b.each(b.begin, b.end, task)
@@ -214,6 +216,21 @@ class _Tiles:
         else:
             within = b.offset(start + row, levels)
         return b.offset(batch, batches) + within
+
+    def _unless_idle(self, batch: Int, tile: Int, panel: Int, turn: Int, chunk: Int) -> None:
+        """Where the term takes the product in none of a tile's rows, the product is left out."""
+        b, p = self.b, self.product
+        if self.idling is None:
+            self._tile(batch, tile, panel, turn, chunk)
+            return
+        flags, rest, _ = self.idling
+        is_idle = b.all_true(flags, [self._row(flags, batch, tile, row) for row in range(self.height)])
+        with b.when(b.op(f"xor i1 {is_idle}, true")):
+            self._tile(batch, tile, panel, turn, chunk)
+        with b.when(b.op(f"and i1 {is_idle}, {b.compare('eq', chunk, self.chunks - 1)}")):
+            zeros = [vectors.literal(b, 0, p.dtype, self.lanes)] * (self.height * self.vectors)
+            column = 0 if same(self.panels, 1) else panel * self.width
+            self._epilogue(zeros, batch, tile, column, b.number(p.columns) - column, rest)
 
     def _tile(self, batch: Int, tile: Int, panel: Int, turn: Int, chunk: Int) -> None:
         b, p, lanes = self.b, self.product, self.lanes
@@ -307,8 +324,11 @@ class _Tiles:
 
                 b.each(0, self.height, fetch)
 
-    def _epilogue(self, totals: list[Vector], batch: Int, tile: Int, column: Int, left_over: Int) -> None:
+    def _epilogue(
+        self, totals: list[Vector], batch: Int, tile: Int, column: Int, left_over: Int, given: Term | None = None
+    ) -> None:
         b, p, lanes = self.b, self.product, self.lanes
+        term = given or (self.idling.busy if self.idling else p.term)
 
         def finish(row: Int, n: Int, total: Vector, count: Int | None) -> None:
             def locate(view: View) -> tuple[Int, Int]:
@@ -317,7 +337,7 @@ class _Tiles:
                 return self._row(view, batch, tile, row) + (column + n * lanes) * stride, stride
 
             offset, stride = locate(p.out)
-            vectors.store(b.evaluate(p.term, locate, lanes, count, total), b.at(p.out, offset), stride, count)
+            vectors.store(b.evaluate(term, locate, lanes, count, total), b.at(p.out, offset), stride, count)
 
         def from_stack(stop: Int, first: Int = 0, last: Int | None = None) -> None:
             stack = b.at_entry(f"alloca {totals[0].type}, i32 {len(totals)}, align 64")
@@ -339,7 +359,7 @@ class _Tiles:
             if last is not None or not isinstance(stop, int) or stop != self.width:
                 b.each(first, self.height if last is None else last, row_by_row)
                 return
-            down, across = _group(self.height, self.vectors, chains_at_once(p.term))
+            down, across = _group(self.height, self.vectors, chains_at_once(term))
             b.each(0, len(totals) // (down * across), group)
 
         def from_registers(stop: int) -> None:
@@ -348,7 +368,7 @@ class _Tiles:
                 finish(row, n, total, _lanes_left(stop - n * lanes, lanes))
 
         def whole(stop: int) -> None:
-            (from_registers if cycles_per_vector(p.term) <= _UNROLLED_EPILOGUE else from_stack)(stop)
+            (from_registers if cycles_per_vector(term) <= _UNROLLED_EPILOGUE else from_stack)(stop)
 
         rows_left = b.number(p.rows) - tile * self.height
         overlaps = p.in_place and not (is_static(p.rows) and p.rows % self.height == 0)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tensorlet.compiler.ir.tracer import Tracer
-from tensorlet.compiler.ir.values import Value, count_uses, in_order
+from tensorlet.compiler.ir.values import Value, constant, count_uses, in_order
 from tensorlet.compiler.machine import Machine
 from tensorlet.core.arrays import Array
 from tensorlet.core.sizes import is_measured
@@ -38,6 +38,14 @@ class Rule(NamedTuple):
     """Gives a replacement for the value, or None to leave it."""
     takes_measured: bool
     """Whether it is tried where an extent is measured. Any question that it asks about one becomes a check."""
+
+
+def repeated(xp: Tracer, value: Value) -> Array | None:
+    """What a constant or a broadcast repeats, with the value's rank."""
+    if (fixed := constant(value)) is not None or value.primitive != "broadcast":
+        return fixed
+    (small,) = value.operands
+    return xp.reshape(xp.wrap(small), (1,) * (len(value.shape) - len(small.shape)) + small.shape)
 
 
 def rule(*primitives: str, takes_measured: bool = False) -> Callable[[Callable[[Match], Array | None]], Rule]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorlet.compiler.ir.extents import key, same
 from tensorlet.compiler.ir.values import POINTWISE, constant, literal
-from tensorlet.compiler.passes.rewrites import Match, rule
+from tensorlet.compiler.passes.rewrites import Match, repeated, rule
 from tensorlet.core.arrays import Array
 
 
@@ -85,6 +85,15 @@ def compute_before_padding(m: Match) -> Array | None:
     operands = [m.xp.wrap(x.operands[0]) if x in pads else others[x] for x in m.value.operands]
     parts = m.xp.apply(m.value.primitive, operands, inside, m.value.dtype), fill[0, ...]
     return m.xp.apply("pad", parts, m.value.shape, m.value.dtype, **pads[0].params)
+
+
+@rule("and", "or")
+def join_masks_before_repeating(m: Match) -> Array | None:
+    left, right = (repeated(m.xp, x) for x in m.value.operands)
+    if left is None or right is None:
+        return None
+    joined = m.xp.map(m.value.primitive, left, right)
+    return None if same(joined.shape, m.value.shape) else m.xp.broadcast(joined, m.value.shape)
 
 
 @rule("where")

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorlet.compiler.ir.values import POINTWISE, Value, constant
-from tensorlet.compiler.passes.rewrites import Match, rule
+from tensorlet.compiler.ir.extents import same
+from tensorlet.compiler.ir.values import POINTWISE, Value
+from tensorlet.compiler.passes.rewrites import Match, repeated, rule
 from tensorlet.core.arrays import Array
 
 
@@ -25,11 +26,7 @@ def _before(m: Match, operand: Value, inverse: Sequence[int]) -> Array:
     xp, shape = m.xp, [operand.shape[axis] for axis in inverse]
     if operand.primitive == "transpose":
         return xp.wrap(operand.operands[0])
-    small = constant(operand)
-    if small is None:
-        small = xp.wrap(operand.operands[0])
-        small = xp.reshape(small, (*[1] * (len(shape) - small.ndim), *small.shape))
-    return xp.broadcast(xp.transpose(small, inverse), shape)
+    return xp.broadcast(xp.transpose(repeated(xp, operand), inverse), shape)
 
 
 @rule(*POINTWISE, "concat", "pad")
@@ -47,3 +44,17 @@ def transpose_afterwards(m: Match) -> Array | None:
     operands = [_before(m, operand, inverse) for operand in moved] + m.arrays[len(moved) :]
     shape = tuple(value.shape[axis] for axis in inverse)
     return m.xp.transpose(m.xp.apply(value.primitive, operands, shape, value.dtype, **params), order)
+
+
+@rule("reduce")
+def reduce_before_transposing(m: Match) -> Array | None:
+    """If the transpose only parts the reduced axes from the others, which the kernel does anyway."""
+    (inner,), axes = m.value.operands, m.value.params["axes"]
+    if inner.primitive != "transpose":
+        return None
+    order, source = inner.params["order"], inner.operands[0]
+    for is_reduced in (False, True):
+        group = [old for new, old in enumerate(order) if (new in axes) == is_reduced and not same(inner.shape[new], 1)]
+        if group != sorted(group):
+            return None
+    return m.xp.reshape(m.xp.reduce(m.value.params["kind"], m.xp.wrap(source), [order[n] for n in axes]), m.value.shape)

@@ -84,15 +84,17 @@ def fuse(order: Sequence[Value], top: Scope, joins: bool = True) -> Fusion:
         kernels = [use.kernel for use in mine]
         inline = joins and None not in kernels and all(use.scope is value.scope for use in mine)
         inline = inline and all(sizes.get(kernel, 0) < _MAX_KERNEL_VALUES for kernel in kernels)
+        takes_anchor = len(mine) == 1 and kernels[0] not in anchored
+        takes_anchor = takes_anchor and all(move.primitive == "reshape" for use in mine for move in use.moves)
         if name in ANCHORS:
-            inline = inline and len(mine) == 1 and kernels[0] not in anchored
-            inline = inline and all(move.primitive == "reshape" for use in mine for move in use.moves)
+            inline = inline and takes_anchor
             anchored.add(kernels[0] if inline else value)
         elif name in _INLINABLE:
             size = nominal_size(value.shape)
             work = sum(nominal_size(use.moves[0].shape) if use.moves else size for use in mine)
             worth_it = work <= size or (work <= 4 and name != "gather") or _is_rescaled(value, counts)
             inline = inline and len(mine) <= _MAX_USES and worth_it
+            inline = inline and (takes_anchor or not value.params.get("ends_product"))
         else:
             inline = name == "iota"
         if inline:
@@ -110,7 +112,9 @@ def fuse(order: Sequence[Value], top: Scope, joins: bool = True) -> Fusion:
         elif name == "attend":  # only its scores may have an anchor of their own
             anchored.add((value, 2))
             for index, operand in enumerate(value.operands):
-                uses[operand][Use(None if index == 1 else (value, index), (), value.scope)] = None
+                uses[operand][
+                    Use(None if index == 1 or operand.dtype.kind == "i" else (value, index), (), value.scope)
+                ] = None
         elif name in ("concat", "pad"):
             parts = value.operands if name == "concat" else value.operands[:1]
             for index, part in enumerate(parts):

@@ -176,7 +176,8 @@ class Lowering:
         elif name == "gather":
             term = self._lookup(value, moves)
         else:
-            term = Term(name, value.dtype, tuple(self._term(x, moves, seen, anchors) for x in value.operands))
+            args = tuple(self._term(x, moves, seen, anchors) for x in value.operands)
+            term = Term(name, value.dtype, args, data=value.params.get("ends_product"))
         seen[value, moves] = term
         return term
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class Term:
 
     The leaves are `load` (of `view`), `literal` (`data`), `anchor` (the result of the kernel's product or reduction)
     and `lookup`: a load from `view`, moved on by `args[0]` clamped below `data[0]`, times the stride `data[1]`.
+    A `where` with `data` may give either choice where its condition is true.
     """
 
     primitive: str
@@ -41,6 +42,31 @@ def loads(term: Term) -> list[Term]:
 def settle(term: Term) -> None:
     """Remembers the loads of a term that will not change again."""
     term.settled_loads = loads(term)
+
+
+class Idling(NamedTuple):
+    """Where flags in memory are true, a term comes to `idle`, which has no anchor. `busy` is right everywhere."""
+
+    flags: View
+    idle: Term
+    busy: Term
+
+
+def idling(term: Term) -> Idling | None:
+    parts = walk(term)
+
+    def chosen(choice: Term, branch: int) -> Term:
+        new: dict[Term, Term] = {}
+        for part in parts:
+            args = tuple(new[arg] for arg in part.args)
+            new[part] = args[branch] if part is choice else replace(part, args=args)
+        return new[term]
+
+    for choice in (part for part in parts if part.primitive == "where" and part.args[0].primitive == "load"):
+        idle = chosen(choice, 1)
+        if all(part.primitive != "anchor" for part in walk(idle)):
+            return Idling(view_of(choice.args[0]), idle, chosen(choice, 2) if choice.data else term)
+    return None
 
 
 def view_of(term: Term) -> View:
@@ -154,10 +180,12 @@ class Attention:
     length: Extent
     depth: int
     width: int
+    counts: View | None
+    """For each of the batch, how many keys to take, if the rest would change nothing."""
 
     def reads(self) -> list[View]:
         inner = [view_of(load) for term in (self.term, self.score, self.factor) if term for load in loads(term)]
-        return [*filter(None, (self.queries, self.keys)), self.values, *inner]
+        return [*filter(None, (self.queries, self.keys, self.counts)), self.values, *inner]
 
 
 @dataclass(eq=False)
