@@ -44,7 +44,7 @@ def varied(seed, shape):
 )
 def test_products_of_any_density(rows, depth, columns):
     function = layer(noise(0, (depth, columns)))
-    compiled = Compiled(function, [noise(1, (rows, depth))], "avx2")
+    compiled = Compiled(function, [noise(1, (rows, depth))], "avx2", cache=1 << 19)
     assert skips(compiled)
     for x in varied(rows, (rows, depth)):
         assert_close(compiled([x]), exactly(function, [x]), 1e-6)
@@ -130,7 +130,7 @@ def test_a_long_sum_stays_exact(share):
 
 
 def test_it_is_chosen_only_where_zeros_are_likely():
-    weights, x = noise(0, (128, 128)), noise(1, (64, 128))
+    weights, x = noise(0, (128, 128)), noise(1, (144, 128))
 
     def chosen(left, skip=()):
         with mock.patch.object(settings, "skip", skip):
@@ -141,6 +141,13 @@ def test_it_is_chosen_only_where_zeros_are_likely():
 
     assert chosen(lambda xp, x: xp.concat([xp.maximum(x, 0), xp.maximum(-x, 0)], 0))
     assert chosen(pooled(4))
+    assert not chosen(pooled(9))
     assert not chosen(lambda xp, x: x)
     assert not chosen(lambda xp, x: xp.maximum(x, 0.1))
     assert not chosen(lambda xp, x: xp.maximum(x, 0), ("zeros",))
+
+
+@pytest.mark.parametrize(("rows", "varying", "chosen"), [(1, 0, True), (5, 0, False), (20, 0, True), (20, 20, False)])
+def test_large_weights_are_left_to_tiles_if_the_rows_may_be_few(rows, varying, chosen):
+    compiled = Compiled(layer(noise(0, (1024, 512))), [noise(1, (rows, 1024))], "avx2", varying, cache=1 << 16)
+    assert skips(compiled) == chosen

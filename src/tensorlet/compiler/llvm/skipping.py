@@ -172,15 +172,13 @@ class _SkippingTasks:
 
         b.each(0, panels, panel)
 
-    def _fetch(self, part: _PanelPart, start: Int, stop: Int) -> None:
-        self.b.each(start, stop, lambda line: vectors.prefetch(self.b, self.b.address(part.next_weights, line, 64), 2))
-
     def _row(self, part: _PanelPart, row: Int) -> None:
         b, columns = self.b, range(0, self.width, self.lanes)
         values = b.address(part.left, self._noted(row, _START), 4)
         bits = vectors.splat(b, self._noted(row, _BITS), INT64, 1)
         if self.block > 1:
-            self._fetch(part, row * part.share, (row + 1) * part.share)
+            ahead = b.address(part.next_weights, row * part.share, 64)
+            b.each(0, part.share, lambda line: vectors.prefetch(b, b.address(ahead, line, 64), 2))
 
         def step(_: Int, state: list[Vector]) -> list[Vector]:
             bits, *totals = state
@@ -201,10 +199,12 @@ class _SkippingTasks:
         b, halves = self.b, (column, column + self.lanes)
         rows = [b.address(part.left, self._noted(top + row, _START), 4) for row in range(self.height)]
         places = [(top + row) * self.pitch + at for row in range(self.height) for at in halves]
-        turns = (top * self.width + self.height * at for at in (column, column + 2 * self.lanes))
-        self._fetch(part, *(turn * part.share // self.width for turn in turns))
+        start = (top * self.width + self.height * column) * part.share // self.width
+        ahead = b.address(part.next_weights, start, 64)
+        pace = b.smaller(part.share * (64 * self.height * 2 * self.lanes) // (self.width * self.steps), 64)
 
         def step(place: Int, totals: list[Vector]) -> list[Vector]:
+            vectors.prefetch(b, b.address(ahead, place * pace), 2)
             weights, rest = [self._load(part.weights, place * self.width + at) for at in halves], iter(totals)
             return [b.accumulate(self._load(row, place, 0), x, next(rest)) for row in rows for x in weights]
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from tensorlet.compiler.ir.extents import Extent, ceil_div, is_static, nominal, same
 from tensorlet.compiler.ir.values import MOVES, Value, literal
 from tensorlet.compiler.machine import Machine
@@ -10,6 +12,8 @@ from tensorlet.compiler.schedule.layout import Levels
 STEPS = 64
 """The length of a chunk of the depth, which has a bit for each step in one word."""
 _FEWEST_ROWS, _MOST_ROWS = 12, 128
+_MANY_OPEN_ROWS = 1000
+"""An open batch alone is nominally less, and may be a few rows. A batch of images or sequences is more."""
 _MOST_PANELS = 8
 _WORTH = 0.86
 """The share of the time of dense products, at their peak, that skipping must come under."""
@@ -36,15 +40,18 @@ def density(value: Value, reach: int = 8) -> float:
     return 1
 
 
-def choose_vectors(machine: Machine, left: Value, depth: Levels, rows: Extent, columns: int) -> int | None:
-    """The vectors in a panel, if skipping zeros is likely to be faster than register tiles.
+def _suits_rows(machine: Machine, rows: Extent, weight_bytes: int) -> bool:
+    """One row gains by reading fewer weights. A few need nearly all between them, and tiles stream those better."""
+    if not is_static(rows):
+        return nominal(rows) >= _MANY_OPEN_ROWS or weight_bytes <= 16 * machine.l2_bytes
+    return nominal(rows) >= _FEWEST_ROWS or (rows == 1 and weight_bytes >= 4 * machine.l1_bytes)
 
-    A few rows need nearly all the weights between them, and wait for those. One row gains by reading fewer.
-    """
+
+def choose_vectors(machine: Machine, left: Value, depth: Levels, rows: Extent, columns: int) -> int | None:
+    """The vectors in a panel, if skipping zeros is likely to be faster than register tiles."""
     if machine.isa != "avx2" or not depth or not same(depth[-1][1], 1) or not is_static(run := depth[-1][0]):
         return None
-    few_weights = 4 * columns * nominal(left.shape[-1]) < 4 * machine.l1_bytes
-    if run < STEPS // 2 or (nominal(rows) < _FEWEST_ROWS and (nominal(rows) > 1 or few_weights)):
+    if run < STEPS // 2 or not _suits_rows(machine, rows, 4 * columns * math.prod(extent for extent, _ in depth)):
         return None
     needed, chunks, taken = ceil_div(columns, machine.lanes(4)), ceil_div(run, STEPS), run * density(left)
 
