@@ -150,10 +150,15 @@ class _Tiles:
         self.kept = self.height * self.vectors * (1 if few else 2)
         """The vectors that a tile keeps between chunks, for `add_run`."""
         self.depth = must(split(depth, (total // self.steps, self.steps)))[1] if self.chunked else depth
-        blocks = ceil_div(self.tiles, self.block)
+        blocks, batches = ceil_div(self.tiles, self.block), self.axes[p.a][0]
+        are_interleaved = batches and rows and 0 < nominal(batches[-1][1]) < nominal(rows[-1][1])
+        are_interleaved = are_interleaved and panel_bytes * math.prod(counts[1:]) <= b.machine.l2_bytes // 2
 
         def task(number: Int) -> None:
-            batch, block, panel = b.digits(number, [0, b.number(blocks), b.number(self.panels)])
+            if are_interleaved:  # as a convolution's groups are, which share cache lines
+                block, batch, panel = b.digits(number, [0, b.number(p.batch), b.number(self.panels)])
+            else:
+                batch, block, panel = b.digits(number, [0, b.number(blocks), b.number(self.panels)])
             batch = 0 if same(p.batch, 1) else batch
             first = block * self.block
             count = 1 if self.block == 1 else b.smaller(b.number(self.tiles) - first, self.block)
