@@ -71,6 +71,9 @@ def constant_part(offset: Int) -> int:
 
 
 class Builder:
+    fuses = False
+    """Whether the processor multiplies and adds with one rounding."""
+
     def __init__(self) -> None:
         self.entry: list[str] = []
         self.lines: list[str] = []

@@ -47,7 +47,7 @@ class Kernel:
 class KernelBuilder(Builder):
     def __init__(self, machine: Machine) -> None:
         super().__init__()
-        self.machine = machine
+        self.machine, self.fuses = machine, machine.isa != "baseline"
         self.begin, self.end = self.index("%begin"), self.index("%end")
         self._arguments: list[View | Extent] = []
         self._loaded: dict[Any, str] = {}
@@ -74,6 +74,10 @@ class KernelBuilder(Builder):
                 start = self.at_entry(f"load ptr, ptr {base}")
             self._loaded[view] = self.at_entry(f"getelementptr i8, ptr {start}, i64 {offset}")
         return self._loaded[view]
+
+    def redirect(self, view: View, start: str) -> None:
+        """From here on, the view is taken to start there."""
+        self._loaded[view] = start
 
     def at(self, view: View, offset: Int) -> str:
         return self.address(self.pointer(view), offset, must(view.buffer).dtype.itemsize)

@@ -18,6 +18,8 @@ _Choice = TypeVar("_Choice")
 
 _EXPM1 = (1.0, 0.499999981, 0.16666506, 0.0416671362, 0.00836909595, 0.00138889322)
 """(exp(x) - 1) / x for |x| <= log(2) / 2."""
+_COTH = (2.0, 0.166666178, -0.00276599162)
+"""x coth(x / 2) in powers of x^2, likewise. If that is c, then exp(x) is (c + x) / (c - x)."""
 _LOG1P = (
     -0.499999976,
     0.333333253,
@@ -41,19 +43,12 @@ _ERF = (
 )
 """Likewise erf(x) / x, for |x| <= 3.92."""
 _ERFC = (
-    0.510791355,
-    0.687160896,
-    0.558943628,
-    0.145745896,
-    -0.172049965,
-    -0.102994935,
-    0.097798619,
-    0.0463534046,
-    -0.0698428798,
-    0.014507667,
+    (1.0, 1.22986135, 0.722581542, 0.224888953, 0.0318748678),
+    (1.0, 2.35824086, 2.38356469, 1.30851183, 0.398635677, 0.0564958937),
 )
-"""erfc(x) exp(x^2) / t in powers of t - 1/2, where t = 2 / (2 + x), for 0 <= x <= 9.3."""
+"""erfc(x) exp(x^2) as a ratio of polynomials in x, for 0 <= x <= 9.35."""
 _WIDE_EXPM1 = [1 / math.factorial(k) for k in range(1, 14)]
+_WIDE_COTH = (2.0, 1 / 6, -1 / 360, 1 / 15120, -1 / 604800, 1 / 23950080, -691 / 653837184000)
 _WIDE_ATANH = [2 / (2 * k + 1) for k in range(1, 11)]
 """(2 atanh(s) / s - 2) / s^2 in powers of s^2."""
 _LOG2 = {4: (0.693359375, -2.1219444005469057e-4), 8: (0.6931471803691238, 1.9082149292705877e-10)}
@@ -87,37 +82,52 @@ def _expm1_series(x: Vector) -> Sequence[float]:
     return _WIDE_EXPM1 if x.dtype == FLOAT64 else _EXPM1
 
 
-def _exp_factors(x: Vector, sign: int = 1) -> tuple[Vector, Vector]:
-    """Two numbers whose product is exp(sign * x), which must be within the range that `_reachable` keeps."""
+def _reduced(x: Vector, sign: int, less: int, is_quick: bool) -> tuple[Vector, Vector]:
+    """`rest` and `scale`, such that exp(sign * x) is exp(sign * rest) times `scale` times 2 ** `less`.
+
+    In float32 the quick way takes log(2) in one part. That errs by a tenth of what rounding `x` itself may have.
+    """
     facts, (high, low) = np.finfo(x.dtype), _LOG2[x.dtype.itemsize]
-    rounder = 1.5 * 2**facts.nmant + facts.maxexp - 2  # adding it leaves the exponent of half the power in the low bits
+    rounder = 1.5 * 2**facts.nmant + facts.maxexp - 1 - less  # adding it leaves the scale's exponent in the low bits
     rounded = x.times_plus(sign / math.log(2), rounder)
     power = rounded - rounder
-    rest = power.times_plus(-sign * low, power.times_plus(-sign * high, x))
-    half_scale = (rounded.bits(f"i{x.dtype.itemsize}") << facts.nmant).bits(x.dtype)
-    return polynomial(rest, [2 * c * sign**n for n, c in enumerate((1.0, *_expm1_series(x)))]), half_scale
+    if is_quick and x.dtype != FLOAT64 and x.builder.fuses:
+        rest = power.intrinsic("fma", -sign * (high + low), x)
+    else:
+        rest = power.times_plus(-sign * low, power.times_plus(-sign * high, x))
+    return rest, (rounded.bits(f"i{x.dtype.itemsize}") << facts.nmant).bits(x.dtype)
 
 
-def _reachable(x: Vector, sign: int = 1) -> Vector:
-    low, high = sorted(sign * end for end in terms(x, (-87.4, 89.0), (-708.5, 710.0)))
-    return x.at_least(low).at_most(high)
+def _exp_factors(x: Vector, is_quick: bool = False) -> tuple[Vector, Vector]:
+    """Two numbers whose product is exp(x), which must be within the range that `exp` keeps."""
+    rest, half_scale = _reduced(x, 1, 1, is_quick)
+    return polynomial(rest, [2 * c for c in (1.0, *_expm1_series(x))]), half_scale
 
 
 def exp(x: Vector) -> Vector:
     """Results below 2^-125.5, or 2^-1021.5, which are all but denormal, are zero."""
-    series, scale = _exp_factors(_reachable(x))
+    low, high = terms(x, (-87.4, 89.0), (-708.5, 710.0))
+    series, scale = _exp_factors(x.at_least(low).at_most(high))
     return series * scale
 
 
 def exp_of_negative(x: Vector) -> Vector:
-    """`exp`, where `x` is known to be at most 0, or NaN."""
-    series, scale = _exp_factors(x.at_least(terms(x, -87.4, -708.5)))
+    """`exp`, where `x` is a difference that is at most 0, or NaN."""
+    series, scale = _exp_factors(x.at_least(terms(x, -87.4, -708.5)), True)
     return series * scale
 
 
+def _decay(x: Vector) -> tuple[Vector, Vector, Vector]:
+    """exp(-x) as a scale and the two sides of a ratio, for functions that divide anyway."""
+    rest, scale = _reduced(x, -1, 0, True)
+    even = polynomial(rest * rest, terms(x, _COTH, _WIDE_COTH))
+    return scale, even - rest, even + rest
+
+
 def sigmoid(x: Vector) -> Vector:
-    series, scale = _exp_factors(_reachable(x, -1), -1)
-    return 1.0 / series.times_plus(scale, 1.0)
+    low, high = terms(x, (-88.3, 87.3), (-709.4, 708.3))
+    scale, above, below = _decay(x.at_least(low).at_most(high))
+    return below / above.times_plus(scale, below)
 
 
 def expm1(x: Vector) -> Vector:
@@ -171,10 +181,9 @@ def erf(x: Vector) -> Vector:
 
 def erfc(x: Vector) -> Vector:
     size = abs(x).at_most(9.35)
-    t = 2.0 / (size + 2.0)
-    series, scale = _exp_factors(size * size, -1)
-    tail = polynomial(t - 0.5, _ERFC) * t * (series * scale)
-    return (x < 0.0).choose(2.0 - tail, tail)
+    scale, above, below = _decay(size * size)
+    tail = above * scale * polynomial(size, _ERFC[0]) / (polynomial(size, _ERFC[1]) * below)
+    return (x.bits(INT32) < 0).choose(2.0 - tail, tail)
 
 
 def power(x: Vector, y: Vector) -> Vector:
