@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tensorlet.compiler.ir.extents import now
+from tensorlet.compiler.llvm import windows
 from tensorlet.compiler.schedule import winograd
 from tests.compiler.random_programs import noise
 from tests.compiler.support import ISAS, Compiled, assert_close, check, on_numpy
@@ -139,3 +140,31 @@ def test_a_volume_takes_winograd_plane_by_plane(taps, stride, dilation, isa):
     x[1, 2, 5, 5, 3] = np.inf
     compiled = check(lambda xp, x: [xp.conv(x, filters, (stride, 1, 1), (dilation, 1, 1))], [x], isa)
     assert any("Winograd" in kernel for kernel in compiled.kernels)
+
+
+def test_wide_windows_over_many_channels(isa, monkeypatch):
+    copies, copy = [], windows._Windows._copy
+    monkeypatch.setattr(windows._Windows, "_copy", lambda *given: copies.append(copy(*given)))
+    for seed in range(12):
+        r = random.Random(seed * len(ISAS) + ISAS.index(isa))
+        taps = r.choice([(5, 5), (7, 7), (3, 6), (31,), (1, 15)])
+        strides, dilations = ([r.choice([1, 1, 1, 2]) for _ in taps] for _ in range(2))
+        channels, batch = r.choice([16, 24, 44, 64]), r.choice([1, 3])
+        x = noise(seed, (batch, *(r.choice([5, 14, 29, 50]) * (1 if taps[1:] else 20) for _ in taps), channels))
+        filters, mixing = noise(1, (*taps, 1, channels), 0.2), noise(2, (channels, 16))
+
+        def function(xp, x, given=(seed, taps, strides, dilations, filters, mixing)):
+            seed, taps, strides, dilations, filters, mixing = given
+            x = xp.pad(x, [(0, 0), *((n * apart // 2, n * apart // 2) for n, apart in zip(taps, dilations)), (0, 0)])
+            if seed % 4 == 3:
+                return [xp.reduce("max", xp.windows(x, taps, strides, dilations), range(-1 - len(taps), -1))]
+            return [xp.dot(xp.map("sigmoid", xp.conv(x, filters, strides, dilations)), mixing)]
+
+        check(function, [x], isa, varying=3 if seed % 2 else None, cache=r.choice([None, 1 << 17]))
+    assert len(copies) >= 8
+
+
+@pytest.mark.parametrize(("groups", "width"), [(8, 4), (3, 8), (2, 24)])
+def test_narrow_groups(groups, width, isa):
+    filters = noise(0, (3, 3, width, groups * width))
+    check(lambda xp, x: [xp.conv(x, filters, (1, 2), (1, 1))], [noise(1, (2, 11, 20, groups * width))], isa)

@@ -13,12 +13,12 @@ from tensorlet.compiler.llvm import (
     code,
     driver,
     fourier,
-    loops,
     matmul,
     philox,
     sequential,
     sizing,
     skipping,
+    windows,
     winograd,
 )
 from tensorlet.compiler.llvm.kernel import Kernel
@@ -33,7 +33,7 @@ from tensorlet.core.arrays import INT64
 from tensorlet.core.sizes import is_measured, smaller
 
 GENERATORS: dict[type, Callable[[Any, Machine], Kernel]] = {
-    terms.Loops: loops.generate,
+    terms.Loops: windows.generate,
     terms.Product: matmul.generate,
     terms.SkippingProduct: skipping.generate,
     terms.Winograd: winograd.generate,

@@ -36,11 +36,7 @@ _RUN = 128
 """The most terms that a sum adds in a row."""
 
 
-def generate(loops: Loops, machine: Machine) -> Kernel:
-    return _Nest(loops, machine).generate()
-
-
-class _Nest:
+class Nest:
     """Axes are numbered through the output's and then the reduced ones. A point is an index for each."""
 
     def __init__(self, loops: Loops, machine: Machine) -> None:
@@ -84,6 +80,22 @@ class _Nest:
         return locate
 
     def generate(self) -> Kernel:
+        b, loops, shape, (tasks, task) = self.b, self.loops, self.shape, self._tasks()
+        if loops.unless_same:
+            with b.when(b.op(f"icmp ne ptr {b.pointer(loops.out)}, {b.pointer(view_of(loops.term))}")):
+                b.each(b.begin, b.end, task)
+        else:
+            b.each(b.begin, b.end, task)
+        points, depth = math.prod(shape), math.prod(self.reduced)
+        cycles = (
+            points * (depth * cycles_per_vector(loops.inner) // 2 + cycles_per_vector(loops.term) + 1) // self.lanes
+        )
+        is_product = loops.kind == "sum" and loops.inner is not None and loops.inner.primitive == "mul"
+        name = f"{loops.kind} over {self.reduced} for" if loops.inner else "map over"
+        description = f"{name} {shape}: {describe(loops.term) or 'copy'}"
+        return b.finish(description, tasks, cycles, points * depth if is_product else 0)
+
+    def _tasks(self) -> tuple[Extent, Callable[[Int], None]]:
         b, loops, shape = self.b, self.loops, self.shape
         last = len(shape) - 1
         self.unrolled, self.unroll = self._choose_unrolling()
@@ -119,19 +131,7 @@ class _Nest:
             )
             self._walk(outer, start, stop, steps)
 
-        if loops.unless_same:
-            with b.when(b.op(f"icmp ne ptr {b.pointer(loops.out)}, {b.pointer(view_of(loops.term))}")):
-                b.each(b.begin, b.end, task)
-        else:
-            b.each(b.begin, b.end, task)
-        points, depth = math.prod(shape), math.prod(self.reduced)
-        cycles = (
-            points * (depth * cycles_per_vector(loops.inner) // 2 + cycles_per_vector(loops.term) + 1) // self.lanes
-        )
-        is_product = loops.kind == "sum" and loops.inner is not None and loops.inner.primitive == "mul"
-        name = f"{loops.kind} over {self.reduced} for" if loops.inner else "map over"
-        description = f"{name} {shape}: {describe(loops.term) or 'copy'}"
-        return b.finish(description, math.prod(counts), cycles, points * depth if is_product else 0)
+        return math.prod(counts), task
 
     def _choose_unrolling(self) -> tuple[int, int]:
         """An axis, and how many of its points are reduced side by side, sharing loads and hiding latency."""
@@ -140,12 +140,17 @@ class _Nest:
             return axis, self.lanes
         if self.loops.inner is None or self.across:
             return last, 1
-        most = min(8, max(1, 32 // cycles_per_vector(self.loops.inner)))
         if last and is_static(extent := self.shape[last - 1]):
-            return last - 1, min(range(1, min(most, extent) + 1), key=lambda n: -(-extent // n) * (n + 2))
+            return last - 1, self._side_by_side(extent)
         if is_static(extent := self.shape[last]) and extent % self.lanes == 0:
-            return last, max(n for n in range(1, min(most, 4) + 1) if extent // self.lanes % n == 0)
+            return last, max(n for n in range(1, min(self._most_points(), 4) + 1) if extent // self.lanes % n == 0)
         return last, 1
+
+    def _most_points(self) -> int:
+        return min(8, max(1, 32 // cycles_per_vector(self.loops.inner)))
+
+    def _side_by_side(self, extent: int) -> int:
+        return min(range(1, min(self._most_points(), extent) + 1), key=lambda n: -(-extent // n) * (n + 2))
 
     def _transposed(self, axis: int) -> list[Term]:
         """The loads that are adjacent along `axis` but not along the last, if whole squares of them can be taken."""

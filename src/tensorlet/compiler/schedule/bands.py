@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from tensorlet.compiler.ir.extents import is_static
+from tensorlet.compiler.ir.extents import is_static, nominal
 from tensorlet.compiler.machine import Machine
 from tensorlet.compiler.running import arena
 from tensorlet.compiler.schedule import layout, pieces, tiling
@@ -29,6 +29,8 @@ _CACHE_SHARE = 0.55
 _HANDOVER_CYCLES = 2000
 """What it costs to divide a kernel among threads and wait for them."""
 _MIN_GAIN = 0.03
+_WIDE_SIDES = range(5, 32)
+"""Such a window is quicker from copies of many rows of pixels than in a band, which has few."""
 
 Band = list[dict[View, View] | None]
 """For each kernel of the chain, its views in this band, or None if the band needs none of it."""
@@ -46,6 +48,9 @@ def _terms(step: Step) -> list[Term]:
 
 def _is_cuttable(step: Step) -> bool:
     if not isinstance(step.kernel, Loops | Product):
+        return False
+    window = step.kernel.inner_shape if isinstance(step.kernel, Loops) else ()
+    if len(window) == 2 and all(nominal(side) in _WIDE_SIDES for side in window):
         return False
     views = step.views()
     if not is_static(*(n for view in views for level in ((view.offset, 0), *view.levels) for n in level)):
