@@ -76,3 +76,19 @@ def test_scores_that_something_else_needs_or_makes():
 
     assert not attends(check(shown, arrays, ISAS[0]))
     assert attends(check(with_another_sum, arrays, ISAS[0])) and attends(check(two_products, arrays, ISAS[0]))
+
+
+@pytest.mark.parametrize("varying", [None, 50])
+def test_queries_keys_and_values_are_one_job(varying):
+    weights = [noise(seed, (72, 72), 0.1) for seed in range(5)]
+
+    def function(xp, x):
+        queries, keys = xp.dot(x, weights[0]) * 0.5, xp.dot(x, weights[1]) + x
+        scores = xp.dot(queries, xp.transpose(keys, [1, 0]))
+        mixed = xp.dot(softmax(xp, scores), xp.dot(x, weights[2]))
+        return [xp.dot(xp.dot(xp.dot(mixed, weights[3]), weights[4]), weights[0])]  # these need each other
+
+    compiled = check(function, [noise(9, (50, 72))], ISAS[0], varying=varying)
+    assert [kernel.count("product") for kernel in compiled.kernels if kernel.startswith("merged")] == [3]
+    for rows in (1, 7, 700) if varying else ():
+        assert_close(compiled(given := [noise(8, (rows, 72))], [rows]), on_numpy(function, given))

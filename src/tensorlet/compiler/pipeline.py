@@ -31,7 +31,7 @@ from tensorlet.compiler.passes import (
 )
 from tensorlet.compiler.passes.rewrites import rewrite
 from tensorlet.compiler.running.program import Program
-from tensorlet.compiler.schedule import bands, fusion, interleaving, overwriting, products, tiling, winograd
+from tensorlet.compiler.schedule import bands, fusion, interleaving, merging, overwriting, products, tiling, winograd
 from tensorlet.compiler.schedule.lowering import Lowering
 
 FIRST_RULES = (rows.compute_only_kept_rows,)
@@ -77,10 +77,10 @@ NEEDED = ("spell_out_convolution", "spell_out_product")
 
 DUMPS = (
     *("trace", "rewrite", "padding", "winograd", "fuse", "lower", "bands", "update", "overwrite", "interleave"),
-    *("program", "llvm", "assembly"),
+    *("merge", "program", "llvm", "assembly"),
 )
 SKIPS = (
-    *("rewrite", "padding", "winograd", "fuse", "tile", "zeros", "bands", "update", "overwrite", "interleave"),
+    *("rewrite", "padding", "winograd", "fuse", "tile", "zeros", "bands", "update", "overwrite", "interleave", "merge"),
     *(rule.name for rule in (*FIRST_RULES, *RULES, *LAST_RULES) if rule.name not in NEEDED),
 )
 _WORTH_UPDATING = 4096
@@ -159,6 +159,9 @@ def _passes(tracer: Tracer, machine: Machine, private: bool) -> Program:
     if _on("interleave"):
         steps = interleaving.interleave(steps, machine)
     _show("interleave", printing.steps, steps, aliases)
+    if _on("merge") and machine.threads > 1:
+        steps = merging.merge(steps, aliases)
+    _show("merge", printing.steps, steps, aliases)
 
     # From steps to machine code, and the table that says when to run which.
     assembler.program.inputs, assembler.program.outputs = list(inputs), list(outputs)

@@ -219,11 +219,20 @@ class Assembler:
 
         blocks = [[*map(piece, block)] for block in step.blocks]
         chain = list(dict.fromkeys(part.whole for block in step.blocks for part in block if part.whole))
-        kernels = [self.generate(whole.kernel) for whole in chain]
-        name = code.load(driver.bands(self.machine), self.machine)
-        row = Row(driver.RUN, name, [], len(blocks), sum(kernel.cycles for kernel in kernels), origin=step.origin)
-        row.description = f"{len(blocks)} bands of " + "; ".join(kernel.description for kernel in kernels)
-        row.multiply_adds, row.touched = sum(kernel.multiply_adds for kernel in kernels), _touched(chain)
+        self._over(blocks, chain, driver.bands(self.machine), len(blocks), f"{len(blocks)} bands of")
+
+    def merged(self, step: Step) -> None:
+        parts = [part for (part,) in step.blocks]
+        kernels = [self.generate(part.kernel) for part in parts]
+        blocks = [[self._row(x, code.load(x.text, self.machine), x.arguments)] for x in kernels]
+        self._over(blocks, parts, driver.merged(self.machine, len(parts)), sum(x.tasks for x in kernels), "merged")
+
+    def _over(self, blocks: list[list[Row]], wholes: Sequence[Step], text: str, tasks: Extent, title: str) -> None:
+        """A row whose kernel runs blocks of other rows."""
+        kernels = [self.generate(whole.kernel) for whole in wholes]
+        row = Row(driver.RUN, code.load(text, self.machine), [], tasks, sum(kernel.cycles for kernel in kernels))
+        row.description, row.origin = f"{title} " + "; ".join(x.description for x in kernels), wholes[-1].origin
+        row.multiply_adds, row.touched = sum(kernel.multiply_adds for kernel in kernels), _touched(wholes)
         self.program.rows.append(row)
         self._bands.append((row, blocks))
 

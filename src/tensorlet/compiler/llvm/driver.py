@@ -607,6 +607,23 @@ def bands(machine: Machine) -> str:
     return c.text("void @kernel(ptr %arguments, ptr %bases, i64 %begin, i64 %end, ptr %scratch)")
 
 
+def merged(machine: Machine, count: int) -> str:
+    """The kernel whose tasks are those of so many rows, one row's after another's. Its arguments are as for `bands`."""
+    c = _DriverBuilder(machine)
+    first: Int = 0
+    for number in range(count):
+        table = c.address("%arguments", 0 - c.get("%arguments", 2 * number), 8)
+        row = c.address(table, c.get("%arguments", 2 * number + 1), 8)
+        tasks = c.get(row, TASKS)
+        begin, end = 0 - c.smaller(first - c.index("%begin"), 0), c.smaller(c.index("%end") - first, tasks)
+        with c.when(c.compare("slt", begin, end)):
+            operands = f"ptr {c.address(table, c.get(row, ARGUMENTS), 8)}, ptr %bases, i64 {begin}, i64 {end}"
+            c.void(f"call void {c.get_pointer(row, FUNCTION)}({operands}, ptr %scratch)")
+        first += tasks
+    c.void("ret void")
+    return c.text("void @kernel(ptr %arguments, ptr %bases, i64 %begin, i64 %end, ptr %scratch)")
+
+
 def generate(machine: Machine, for_python: bool = True) -> str:
     parts = [_drain, _help, _worker, _run, _enter, *[_call] * for_python]
     lines = "".join(part(machine) for part in parts).splitlines()

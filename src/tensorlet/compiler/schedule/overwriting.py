@@ -53,7 +53,7 @@ def update_in_place(block: list[Step], new: Buffer, old: Buffer, aliases: dict[B
     return True
 
 
-def _buffers(step: Step, aliases: dict[Buffer, Buffer], views: Callable[[Step], list[View]]) -> set[Buffer | None]:
+def buffers(step: Step, aliases: dict[Buffer, Buffer], views: Callable[[Step], list[View]]) -> set[Buffer | None]:
     return {root(view.buffer, aliases) for inner in walk([step]) for view in views(inner)} - {None}
 
 
@@ -66,7 +66,7 @@ def updates_last(steps: Sequence[Step], updates: Collection[Buffer], aliases: di
     read: set[Buffer | None] = set()
     written: set[Buffer | None] = set()
     for step in steps:
-        reads, writes = _buffers(step, aliases, Step.reads), _buffers(step, aliases, Step.writes)
+        reads, writes = buffers(step, aliases, Step.reads), buffers(step, aliases, Step.writes)
         updating = isinstance(step.kernel, Loops) and step.kernel.out.buffer in updates
         if updating or is_unmeasured or not (written.isdisjoint(reads | writes) and read.isdisjoint(writes)):
             late.append(step)
@@ -91,9 +91,9 @@ def allow_updates(
     for position, step in enumerate(steps):
         if step.kind not in ("kernel", "bands"):
             safe = position + 1
-        for buffer in _buffers(step, aliases, Step.writes):
+        for buffer in buffers(step, aliases, Step.writes):
             first_write.setdefault(buffer, position)
-        last_read |= {x.index: position for x in _buffers(step, aliases, Step.reads) if x and x.kind == "input"}
+        last_read |= {x.index: position for x in buffers(step, aliases, Step.reads) if x and x.kind == "input"}
     allowed = {}
     for new, old in updates.items():
         position = first_write.get(new, -1)

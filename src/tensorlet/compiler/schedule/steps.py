@@ -12,10 +12,11 @@ from tensorlet.compiler.schedule.layout import View
 @dataclass(eq=False)
 class Step:
     """`kind` is kernel; check (stop unless `flag`); while (leave the loop unless `flag`); loop; case; bands;
-    or routine or measure, which make a `call` on the views in `flags` and `results`.
+    merged; or routine or measure, which make a `call` on the views in `flags` and `results`.
 
     A loop has one block. A case runs the first block whose flag is set, or else its last. The blocks of
-    bands are independent, and each of their kernels is a piece of a `whole` step.
+    bands are independent, and each of their kernels is a piece of a `whole` step. Each block of a merged step is one
+    independent kernel.
     """
 
     kind: str
