@@ -197,3 +197,20 @@ def test_products_may_be_narrow(calling, tmp_path):
         with calling(tmp_path, TENSORLET_ISA=isa) as caller:
             for x in weights.T[:1], weights.T:
                 np.testing.assert_array_equal(caller({"x": x})["y"], x.astype(np.int32) @ weights.astype(np.int32))
+
+
+def test_padded_sentences_of_any_length(calling, tmp_path):
+    table, *weights = np.random.default_rng(0).normal(0, 0.2, (5, 64, 64)).astype(np.float32)
+
+    def serve(ids):
+        x, mask = tf.gather(table, ids), tf.cast(ids > 0, tf.float32)
+        x *= tf.math.rsqrt(tf.reduce_mean(x * x, -1, keepdims=True) + 1e-6)
+        queries, keys, values = (x @ each for each in weights[:3])
+        scores = tf.matmul(queries, keys, transpose_b=True) - 1e9 * (1 - mask[:, None])
+        return {"y": tf.reduce_sum(tf.nn.softmax(scores) @ values @ weights[3] * mask[..., None], 1)}
+
+    export(saved(tmp_path / "model", serving_default=(serve, tf.TensorSpec([None, None], tf.int32))), tmp_path)
+    with calling(tmp_path) as caller:
+        for lengths in [1], [70, 3, 20], [200, 9]:
+            ids = np.int32(np.arange(max(lengths)) % 63 + 1) * (np.arange(max(lengths)) < np.c_[lengths])
+            assert_same(caller({"ids": ids}), serve(tf.constant(ids)))

@@ -245,7 +245,7 @@ class Ranges:
         x, shape = operands[0], value.operands[0].shape
         if value.primitive == "attend" and self._raw_scores[value] not in self._open:
             size = x.size.max(-2, keepdims=True) * math.prod(factor.size.max() for factor in operands[1:-1])
-        elif value.primitive == "dot" and is_static(shape[-1]):
+        elif value.primitive == "dot" and is_static(shape[-1]) and not _is_given(value.operands[1]):
             left, right = x.length(-1, shape[-1]), operands[1].length(-2, shape[-1])
             size = left.max(-2, keepdims=True) * right.max(-1, keepdims=True)
         elif value.primitive == "reduce" and value.params["kind"] != "prod":
@@ -256,6 +256,13 @@ class Ranges:
             return None
         size = size * np.ones((1,) * len(value.shape))
         return Reach(-size, size)
+
+
+def _is_given(value: Value) -> bool:
+    """As the weights are after an assignment. Testing them in each call would cost more than it could gain."""
+    while value.primitive in (*MOVES, "cast"):
+        value = value.operands[0]
+    return value.primitive == "input"
 
 
 def _moved(value: Value, x: Reach) -> Reach:
