@@ -70,7 +70,7 @@ LAST_RULES = (
     narrowing.multiply_small_integers,
     narrowing.multiply_in_bfloat16,
     narrowing.keep_weights_narrow,
-    levels.keep_groups_narrow,
+    levels.keep_levels_narrow,
 )
 NEEDED = ("spell_out_convolution", "spell_out_product")
 """No kernel takes what these rules replace, so they are never turned off."""

@@ -17,6 +17,7 @@ from tensorlet.compiler.passes.narrowing import INT8, INT16, INT32
 from tensorlet.compiler.passes.rewrites import Match, rule
 from tensorlet.compiler.schedule import weights
 from tensorlet.core.arrays import FLOAT32, Array
+from tensorlet.core.sizes import is_measured
 
 _MOST_LEVEL = 255
 _GLANCE = 16
@@ -138,23 +139,22 @@ def multiply_levels(m: Match) -> Array | None:
     return m.xp.cast(total, FLOAT32) * (found[1] * np.float32(grid.step))
 
 
-@rule("dot")
-def keep_groups_narrow(m: Match) -> Array | None:
-    """Large weights with a step for each group of a column, as in 4-bit models, are read as bytes by a few rows."""
-    if (right := _fixed_weights(m)) is None or right.nbytes < m.machine.l2_bytes // 2:
-        return None
-    if nominal_size(m.value.shape[:-1]) > narrowing.FEW_ROWS or not _looks_quantised(
-        right.reshape(right.shape[-2:])[:, 0]
-    ):
+@rule("dot", takes_measured=True)
+def keep_levels_narrow(m: Match) -> Array | None:
+    """Awaited weights with a step for each column, or for each group of one as in 4-bit models, are read as bytes."""
+    if (right := narrowing.awaited_weights(m)) is None or _fixed_weights(m) is None:
         return None
     depth, columns = right.shape[-2:]
-    for size in (size for size in (depth, *_GROUPS) if depth % size == 0):
+    for size in (size for size in (depth, *([] if is_measured(*m.value.shape) else _GROUPS)) if depth % size == 0):
         groups = right.reshape(-1, size, columns)
         if levels_of(groups[0, :, :_GLANCE], 127) and (found := levels_of(np.hstack([*groups]), 127)):
             break
     else:
         return None
     xp, count = m.xp, len(groups)
+    if count == 1:
+        narrow = weights.derived(right, "levels", lambda: found[0].reshape(right.shape).astype(INT8))
+        return xp.apply("dot", [m.arrays[0], narrow], m.value.shape, FLOAT32) * found[1]
     narrow = weights.derived(right, "groups", lambda: np.array(np.hsplit(found[0], count), INT8))
     rows = xp.transpose(xp.reshape(m.arrays[0], (math.prod(m.value.shape[:-1]), count, size)), [1, 0, 2])
     parts = xp.apply("dot", [rows, narrow], (*rows.shape[:2], columns), FLOAT32)

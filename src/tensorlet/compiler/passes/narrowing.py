@@ -18,8 +18,7 @@ from tensorlet.core import dtypes
 from tensorlet.core.arrays import FLOAT32, Array
 
 INT8, INT16, INT32 = map(np.dtype, (np.int8, np.int16, np.int32))
-FEW_ROWS = 8
-"""A product of up to so many rows waits for its weights."""
+_FEW_ROWS = 8
 _LOOK_BACK = 12
 HALF_SUM = (2**15 - 1) // 255
 """The largest of `half_sums` that any bytes may be multiplied by."""
@@ -66,14 +65,6 @@ def _is_bfloat16(x: np.ndarray) -> np.ndarray:
 def _holds(array: np.ndarray, test: Callable[[np.ndarray], np.ndarray]) -> bool:
     """For all of a float32 array. Most are turned down at a glance."""
     return bool(test(array.flat[:: array.size // 61 + 1]).all() and test(array).all())
-
-
-def _scaled(right: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """Bytes and a factor for each column, if the weights are their rounded products, as after quantisation."""
-    factors = np.abs(right).max(-2, keepdims=True) / np.float32(127)
-    levels = np.rint(right / np.where(factors > 0, factors, 1))
-    is_near = np.abs(levels * factors - right) <= np.abs(right) * np.float32(2**-22)
-    return (levels.astype(INT8), factors) if is_near.all() else None
 
 
 def _was_bfloat16(value: Value) -> bool:
@@ -165,21 +156,18 @@ def multiply_in_bfloat16(m: Match) -> Array | None:
     return _in_words(m, _as(right, dtypes.bfloat16.storage), dtypes.bfloat16.storage)
 
 
-@rule("dot", takes_measured=True)
-def keep_weights_narrow(m: Match) -> Array | None:
-    """Large weights that a narrower type holds, with a factor for each column, are widened only in registers."""
+def awaited_weights(m: Match) -> np.ndarray | None:
+    """The weights of a float product, if they are so large and its rows so few that reading them takes the time."""
     if m.value.dtype != FLOAT32 or (right := _fixed_weights(m)) is None:
         return None
-    if nominal_size(m.value.shape[:-1]) > FEW_ROWS or right.nbytes < m.machine.l2_bytes // 2:
-        return None
+    return right if nominal_size(m.value.shape[:-1]) <= _FEW_ROWS and right.nbytes >= m.machine.l2_bytes // 2 else None
 
-    def product(narrow: np.ndarray) -> Array:
-        return m.xp.apply("dot", [m.arrays[0], narrow], m.value.shape, FLOAT32)
 
-    if _holds(right, _is_int8):
-        return product(_as(right, INT8))
-    if _holds(right, _is_bfloat16):
-        return product(_as(right, dtypes.bfloat16.storage))
-    if _scaled(right[..., :1]) is not None and (found := _scaled(right)) is not None:
-        return product(weights.derived(right, "levels", lambda: found[0])) * found[1]
+@rule("dot", takes_measured=True)
+def keep_weights_narrow(m: Match) -> Array | None:
+    """Awaited weights that a narrower type holds are widened only in registers."""
+    if (right := awaited_weights(m)) is not None:
+        for dtype, test in (INT8, _is_int8), (dtypes.bfloat16.storage, _is_bfloat16):
+            if _holds(right, test):
+                return m.xp.apply("dot", [m.arrays[0], _as(right, dtype)], m.value.shape, FLOAT32)
     return None
