@@ -140,6 +140,12 @@ def answers_to(call: Callable[[Arrays], Arrays], case: Case, rows: Arrays) -> Ar
     return {name: np.concatenate([each[name] for each in found]) for name in found[0]}
 
 
+def cosines(name: str, got: np.ndarray, expected: np.ndarray) -> dict[str, float]:
+    """Between the rows."""
+    found = (got * expected).sum(1) / np.linalg.norm(got, axis=1) / np.linalg.norm(expected, axis=1)
+    return {f"least_{name}": float(found.min()), f"mean_{name}": float(found.mean())}
+
+
 def quality(case: Case, got: Arrays, expected: Arrays) -> dict[str, float]:
     """How near a narrow model's answers on the test rows are to those in float32."""
     if case.group == "generation":  # After one different token, the rest continue another text.
@@ -147,8 +153,10 @@ def quality(case: Case, got: Arrays, expected: Arrays) -> dict[str, float]:
     errors = [np.linalg.norm(got[name] - y) / np.linalg.norm(y - y.mean()) for name, y in expected.items()]
     found = {"error": float(np.nan_to_num(np.max(errors), nan=np.inf))}
     if case.model == "minilm":
-        one, other = (y / np.linalg.norm(y, axis=1, keepdims=True) for y in (got["y"], expected["y"]))
-        found["least_cosine"] = float((one * other).sum(1).min())
+        found |= cosines("cosine", got["y"], expected["y"])
     elif case.is_trained:
         found["labels_kept"] = float(np.mean(got["y"].argmax(1) == expected["y"].argmax(1)))
+        found |= cosines("cosine", got["y"], expected["y"])
+        # What all of a row's logits share changes no label, and flatters the cosine.
+        found |= cosines("centred_cosine", *(y - y.mean(1, keepdims=True) for y in (got["y"], expected["y"])))
     return found

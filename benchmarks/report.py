@@ -134,6 +134,9 @@ def quality_table(models: list[Record], is_timed: bool) -> str:
         "error": "error {:.2%}",
         "labels_kept": "{:.1%} of labels",
         "least_cosine": "least cosine {:.4f}",
+        "mean_cosine": "mean {:.4f}",
+        "least_centred_cosine": "least centred cosine {:.4f}",
+        "mean_centred_cosine": "mean {:.4f}",
         "tokens_until_first_change": "the first {:.1f} tokens stay",
     }
     rows = [
