@@ -132,6 +132,63 @@ def test_a_channel_that_calibration_hardly_stirs_is_not_cut_off(cli):
     assert error(answers(tensorlet, "small", x=x[:1])["y"], answers(tf, "model", x=x[:1])["y"]) < 0.05
 
 
+def quantised_error(cli, call, calibration, x, *options):
+    """The report, and the error on `x`, for a function that holds its weights as constants."""
+    specs = [tf.TensorSpec([None, *x.shape[1:]])]
+    tf.saved_model.save(tf.Module(), "model", tf.function(lambda x: {"y": call(x)}, input_signature=specs))
+    np.save("x.npy", calibration)
+    report = cli("quantize", "model", "--calibration", "x.npy", "-o", "small", "--json", *options).json
+    return report, error(answers(tensorlet, "small", x=x)["y"], call(x).numpy())
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
+
+
+@pytest.mark.parametrize("rows", [(64,), (64, 80)])
+def test_a_quiet_channel_after_a_gelu_is_not_cut_off(cli, rows):
+    x = normal(*rows, 32) * 3
+    quiet = x * np.float32([1, 0.02] * 16)
+    assert quantised_error(cli, lambda x: tf.nn.gelu(x) @ normal(32, 32), quiet, x[:8])[1] < 0.03
+
+
+def test_detectors_may_answer_more_strongly_than_in_calibration(cli):
+    x, filters = normal(32, 2, 2, 32), normal(1, 1, 32, 32)
+    report, found = quantised_error(cli, lambda x: tf.nn.conv2d(tf.nn.relu(x), filters, 1, "VALID"), x, x[8:] * 1.8)
+    assert report["layers"]["fixed"] == 1 and found < 0.02
+
+
+@pytest.mark.parametrize("has_gradient", [True, False])
+def test_the_layer_whose_error_is_magnified_gives_up_bytes(cli, has_gradient):
+    def call(x):
+        """Each layer loses as much of its own result, but the second counts most."""
+        parts = tf.split(x, 3, 1)
+        y = tf.concat([part @ normal(32, 64 + n) * [1, 30, 1][n] for n, part in enumerate(parts)], 1)
+        return y if has_gradient else tf.raw_ops.PreventGradient(input=y)
+
+    x = normal(72, 96)
+    report, found = quantised_error(cli, call, x[8:], x[:8], "--max-error", "0.4")
+    assert found < 0.01
+    assert not has_gradient or report["layers"]["fixed"] + report["layers"]["per_call"] == 2
+
+
+def test_a_small_first_layer_keeps_its_floats(cli):
+    def call(x):
+        return tf.reshape(tf.nn.conv2d(x, normal(5, 5, 3, 16), 1, "VALID"), [-1, 256]) @ normal(256, 512)
+
+    report, found = quantised_error(cli, call, normal(32, 8, 8, 3), normal(4, 8, 8, 3))
+    assert report["float_weights"] == 1 and report["layers"]["weights_only"] == 0 and found < 0.03
+
+
+def test_neighbouring_taps_make_up_for_rounding(cli):
+    x, filters = normal(40, 1, 1, 1) + normal(40, 12, 12, 1) / 10, normal(9, 9, 1, 16)
+    x += np.cumsum(np.cumsum(normal(40, 12, 12, 1), 1), 2) / 5
+    _, found = quantised_error(cli, lambda x: tf.nn.conv2d(x, filters, 1, "VALID"), x[8:], x[:8])
+    step = np.abs(filters).max((0, 1, 2)) / 127
+    plain, want = (tf.nn.conv2d(x[:8], each, 1, "VALID").numpy() for each in (np.rint(filters / step) * step, filters))
+    assert found < error(plain, want) / 2
+
+
 def test_weights_that_bytes_would_spoil_stay_in_float(cli):
     model, bank = tf.Module(), RNG.normal(size=(256, 8)).astype(np.float32)
     bank[:, 4:] = bank[:, :4] + RNG.normal(size=(256, 4)) / 200  # only the small differences count

@@ -98,12 +98,10 @@ def _quantize(
         return max(_errors(_plan(QuantizedSignature(target).apply(choices, store)), original, fitted[:8]))
 
     seen = choosing.watch(floats.function, floats.layers, fitted, environment)
-    store_for = choosing.stores(seen)
-    choices = choosing.within_bounds(choosing.candidates(seen), lambda each: error(each, store_for(each)), most)
-    store = store_for(choices)
-    spared = choosing.spared(floats.weights, choices, store_for, error, most) if data else []
-    for each in spared:
-        store.spare(each)
+    found = choosing.candidates(floats.function, seen, fitted, environment)
+    store_for = choosing.stores(floats.weights, seen, found)
+    choices, store = choosing.choose(found, floats.weights, store_for, error, most) if data else ({}, store_for({}))
+    spared = [*filter(store.is_spared, floats.weights)]
     result, name = QuantizedSignature(target).apply(choices, store), target.signature.name
     measured: Report = {}
     with suppress(*() if data else (CommandError, errors.InvalidArgumentError)):  # made-up inputs may not suit it
@@ -129,7 +127,7 @@ def render(report: Report) -> None:
     line(f"Wrote {report['output']}. In {report['signature']}, the layers with int8 weights take:")
     table(["layers", ""], [(str(count), WAYS[way]) for way, count in report["layers"].items() if count], ["layers"])
     if report["float_weights"]:
-        line(f"Tensors of weights left in float32, as bytes would lose too much: {report['float_weights']}")
+        line(f"Weight tensors left in float32, as they are small or bytes would spoil them: {report['float_weights']}")
     if report["other_signatures"]:
         line(f"With int8 weights only: {listing(report['other_signatures'])}")
     for name, reason in report["left_out"].items():

@@ -47,10 +47,18 @@ class Layer:
         is_small = scaling is not None and not scaling.widest and machine.sums_bytes_in_halves
         scales = scales_for(evened := self.matrices * steps[:, None], is_small)
         centre = scaling.centre if scaling and len(self.weights.consumers) == 1 else np.zeros_like(steps)
-        levels = rounded(evened / scales, [*seen.moments(steps, centre)], seen.count, is_small)
+        window = self.weights.array.shape[:2] if self.is_convolution else (1, 1)
+        exact = (evened / scales).reshape(*window, *evened.shape[1:])
+        likeness = seen.likeness ** (self.node.attrs["dilations"][1:3] if self.is_convolution else 1)
+        levels = rounded(exact, [*seen.moments(steps, centre)], seen.count, likeness, is_small).reshape(evened.shape)
         divisors = steps.reshape(*self.row_shape, *[1] * (0 if self.is_turned else len(self.weights.axes)))
         levels, scales = self.weights.from_matrices(levels), scales.reshape(self.weights.scales.shape)
         return Rounded(levels, scales, None if (steps == 1).all() else divisors)
+
+    def work(self, seen: Seen) -> float:
+        """About how many multiplications a call takes."""
+        rows = math.prod(seen.shape[: -self.summed]) / math.prod(self.node.attrs.get("strides", ()))
+        return rows * self.weights.array.size
 
     def gains(self, seen: Seen, machine: Machine) -> bool:
         """Whether it would be quicker in integers."""

@@ -10,6 +10,7 @@ from tensorlet.compiler.passes.narrowing import HALF_SUM, half_of, half_sums
 
 TOP = 127
 _AT_ONCE = 32
+_MOST_ALIKE = 0.8
 
 
 def scales_for(matrices: np.ndarray, is_small: bool) -> np.ndarray:
@@ -31,15 +32,24 @@ def _shares(moments: np.ndarray, rows: int) -> np.ndarray:
     return (upper / np.diag(upper)[:, None]).astype(np.float32)
 
 
-def rounded(exact: np.ndarray, moments: Sequence[np.ndarray], rows: int, is_small: bool) -> np.ndarray:
-    """[taps, channels, columns] as bytes. `moments` has the mean products of the channels, block by block."""
-    taps, channels, columns = exact.shape
-    left = np.array(exact.swapaxes(0, 1), np.float32, order="C").reshape(channels, -1)
-    levels, start = np.empty(left.shape, np.int8), 0
+def rounded(
+    exact: np.ndarray, moments: Sequence[np.ndarray], rows: int, likeness: np.ndarray, is_small: bool
+) -> np.ndarray:
+    """[height, width, channels, columns] as bytes. `moments` has the mean products of the channels, block by block.
+
+    `likeness` is the correlation of a place in the window with the next one down, and across. If it falls off as a
+    power of the distance, the same method passes a place's errors on only to its neighbours.
+    """
+    levels, start = np.empty(exact.shape, np.int8), 0
+    down, across = np.clip(likeness, 0, _MOST_ALIKE).tolist()
     for block in moments:
-        part = slice(start, start := start + len(block))
-        _round_block(left[part], _shares(block, rows), levels[part], is_small)
-    return levels.reshape(channels, taps, columns).swapaxes(0, 1)
+        part, shares = slice(start, start := start + len(block)), _shares(block, rows)
+        lost = np.zeros((exact.shape[0] + 1, exact.shape[1] + 1, len(block), exact.shape[3]), np.float32)
+        for y, x in np.ndindex(exact.shape[:2]):  # The place's own errors are one down and one across in `lost`.
+            wanted = exact[y, x, part] + down * lost[y, x + 1] + across * (lost[y + 1, x] - down * lost[y, x])
+            _round_block(np.array(wanted, np.float32, order="C"), shares, levels[y, x, part], is_small)
+            lost[y + 1, x + 1] = wanted - levels[y, x, part]
+    return levels
 
 
 def _round_block(left: np.ndarray, shares: np.ndarray, levels: np.ndarray, is_small: bool) -> None:

@@ -16,6 +16,9 @@ _BLOCK = 1024
 _MOST_ROWS = 2048
 """Of one call, for the products of channels."""
 _DEVIATIONS = 4
+_ROOM = 20
+"""Over the root of the number of rows seen, it is the share by which a detector's range is widened."""
+_ONE_SIDED, _QUIET_SHARE = 4, 0.9
 _UNEVEN = 64
 """No channel is taken to be more than this many times smaller than the largest."""
 
@@ -25,12 +28,16 @@ class Seen:
         self.shape = shape
         self.low, self.high = np.full(channels, np.inf, np.float32), np.full(channels, -np.inf, np.float32)
         self.count, self.sample = 0, np.zeros((0, channels), np.float32)
+        self.rows = 0
+        """All that were seen. Only `count` of them are in the sums."""
+        self._neighbours = np.zeros((2, 2))
         self._blocks = [slice(start, start + _BLOCK) for start in range(0, channels, _BLOCK)]
         self._origin, self._sums = np.zeros(channels, np.float32), np.zeros(channels)
         self._products = [np.zeros((len(self.low[block]),) * 2) for block in self._blocks]
 
     def add(self, rows: np.ndarray, sampled: int) -> None:
         self.low, self.high = np.minimum(self.low, rows.min(0)), np.maximum(self.high, rows.max(0))
+        self.rows += len(rows)
         rows = rows[np.random.default_rng(self.count).permutation(len(rows))[:_MOST_ROWS]]
         self.sample = np.concatenate([self.sample, rows[:sampled]])
         if not self.count:
@@ -39,6 +46,27 @@ class Seen:
         self.count, self._sums = self.count + len(rows), self._sums + moved.sum(0)
         for total, block in zip(self._products, self._blocks):
             total += moved[:, block].T @ moved[:, block]
+
+    def add_picture(self, picture: np.ndarray) -> None:
+        """It is [height, width, channels], and shows how alike neighbouring places are."""
+        moved = picture - picture.mean((0, 1))
+        self._neighbours += [[np.vdot(x[1:], x[:-1]), np.vdot(x, x)] for x in (moved, moved.swapaxes(0, 1))]
+
+    @property
+    def likeness(self) -> np.ndarray:
+        """The correlation of a place with the next one down, and across."""
+        return np.nan_to_num(self._neighbours[:, 0] / np.maximum(self._neighbours[:, 1], TINY))
+
+    @property
+    def is_one_sided(self) -> bool:
+        """As after a ReLU or a GELU. A channel that these rows hardly stirred may then answer strongly to others."""
+        return bool(-self.low.min() <= self.high.max() / _ONE_SIDED)
+
+    @property
+    def room(self) -> float:
+        """How much larger than those seen other inputs may be. Where channels end alike, something limits them."""
+        is_open = self.is_one_sided and np.count_nonzero(self.high == self.high.max()) == 1
+        return 1 + min(_ROOM / math.sqrt(self.rows), 1) if is_open else 1
 
     @property
     def mean(self) -> np.ndarray:
@@ -90,14 +118,14 @@ def _evened(sizes: np.ndarray, share: float) -> np.ndarray:
 
 def for_padding(seen: Seen) -> Scaling:
     """Padding needs 0 to have the same level in all channels."""
-    low, high = min(float(seen.low.min()), 0), max(float(seen.high.max()), 0)
+    low, high = min(float(seen.low.min()), 0) * seen.room, max(float(seen.high.max()), 0) * seen.room
     zero = min(math.ceil(255 * -low / max(high - low, 1e-20)), 254)
     steps = np.full_like(seen.low, max(high / (255 - zero), -low / max(zero, 1), 1e-20))
     return Scaling(steps, np.full_like(steps, zero), np.zeros_like(steps))
 
 
 def fixed(seen: Seen, evening: float, kept: float) -> Scaling:
-    """The range may cut off rare extremes."""
+    """The range is `kept` times that of the inputs, so it may cut off rare extremes, or leave room."""
     lows, highs = seen.reach()
     low, high = min(float(lows.min()), 0), max(float(highs.max()), 0)
     spans = _evened(highs - (lows if low else 0), evening)
@@ -108,7 +136,9 @@ def fixed(seen: Seen, evening: float, kept: float) -> Scaling:
 
 
 def by_rows(seen: Seen, evening: float, centre: np.ndarray) -> Scaling:
-    steps = _evened(np.abs(seen.reach() - centre).max(0), evening)
+    """Of detectors, only the few loudest are evened out. The weights of a quiet one must not lose their detail."""
+    sizes = np.abs(seen.reach() - centre).max(0)
+    steps = _evened(np.maximum(sizes, np.quantile(sizes, _QUIET_SHARE)) if seen.is_one_sided else sizes, evening)
     return Scaling(steps, (-centre / steps).astype(np.float32), centre, True)
 
 

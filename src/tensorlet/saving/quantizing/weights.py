@@ -157,6 +157,9 @@ class ByteStore:
         """They stay as they are."""
         self._spared[weights.key] = weights.array
 
+    def is_spared(self, weights: Weights) -> bool:
+        return weights.key in self._spared
+
     def put(self, weights: Weights, make: Callable[[], Rounded]) -> tuple[Rounded, Output]:
         """The first form that is put stays."""
         if weights.key not in self._made:
@@ -171,7 +174,7 @@ class ByteStore:
 
     def replace(self, weights: Weights) -> None:
         """Its node goes on giving floats."""
-        if weights.key in self._spared:
+        if self.is_spared(weights):
             return
         (stored, levels), name = self.get(weights), weights.node.name
         floats = Output(new_node(f"{name}/widened", "Cast", [levels], DstT=dtypes.float32), 0)
