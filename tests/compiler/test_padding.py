@@ -67,6 +67,10 @@ def encoder(kind="folded", masking="added", output="mean", first_norm=False, siz
             if masking == "both":
                 allowed = both & xp.full(scores.shape, True, bool)
                 weights = softmax(xp, xp.where(allowed, scores, -1e9)) * xp.cast(both, np.float32)
+            elif masking == "causal":
+                places = xp.iota(length)
+                earlier = xp.cast(places[:, None] >= places, np.float32)
+                weights = softmax(xp, scores * earlier - (1 - earlier) * 1e4)
             else:
                 added = xp.where(keys > 0, np.float32(0), -np.inf) if masking == "infinite" else (1 - keys) * -1e4
                 weights = softmax(xp, scores + added)
@@ -97,19 +101,27 @@ def assert_same(compiled, whole, arrays, symbols=None):
     assert_close(compiled(arrays, symbols), whole(arrays, symbols), 2e-6)
 
 
-def idle_share(function, arrays):
-    """Of the rows of all products, in a call."""
+def after_the_pass(function, arrays, pick):
+    """What `pick` finds in each of the program's values."""
 
-    def flags(xp, *inputs):
+    def picked(xp, *inputs):
         xp.top.results = [xp.value(result) for result in function(xp, *inputs)]
         for rules in (pipeline.FIRST_RULES, pipeline.RULES, pipeline.LAST_RULES):
             rewrite(xp, machine.current(), rules)
         padding.skip_padding(xp)
-        ends = [x for x in in_order(xp.top) if x.params.get("ends_product")]
-        return [xp.cast(xp.wrap(x.operands[0]), np.float32) for x in ends]
+        return [xp.cast(xp.wrap(x), np.float32) for x in filter(None, map(pick, in_order(xp.top)))]
 
-    shares = [x.mean() for x in Compiled(flags, arrays)(arrays)]
-    return sum(shares) / max(len(shares), 14)
+    return Compiled(picked, arrays)(arrays)
+
+
+def counted(value):
+    return value.primitive == "attend" and value.operands[-1]
+
+
+def idle_share(function, arrays):
+    """Of the rows of all products, of which there are at least 14."""
+    flags = after_the_pass(function, arrays, lambda value: value.params.get("ends_product") and value.operands[0])
+    return sum(x.mean() for x in flags) / max(len(flags), 14)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -145,6 +157,19 @@ def test_keys_that_can_outscore_their_mask_are_kept():
     compiled, whole = pair(function, [x, mask])
     assert_same(compiled, whole, [x, mask])
     assert not np.allclose(compiled([x, mask])[0], compiled([x * mask[..., None], mask])[0], atol=0.01)
+
+
+@pytest.mark.parametrize("varying", [None, 260])
+def test_a_decoder_stops_at_each_query_unless_a_later_nan_would_spread(varying):
+    function, (x, mask) = encoder(masking="causal", output="all"), batch_of([260], 260)
+    (counts,) = {tuple(row) for each in after_the_pass(function, [x, mask], counted) for row in each[0]}
+    assert counts == tuple(range(1, 261))
+    compiled, whole = pair(function, [x, mask], varying=varying)
+    assert_same(compiled, whole, [x, mask])
+    x[0, -1] = np.nan
+    assert np.isnan(compiled([x, mask])[0]).all()
+    for length in (2, 31) if varying else ():
+        assert_same(compiled, whole, batch_of([length], length), [length])
 
 
 def test_rows_that_are_returned_are_computed():

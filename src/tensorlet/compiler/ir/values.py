@@ -2,9 +2,9 @@
 
 Besides the primitives of the array interface there are `const`, `input` and `extents` (leaves), `carried` (a loop's
 state), `held` (the memory at a measured address), `loop` and `case` with a `result` for each output, `fma`, `attend`
-(the softmax of scores, times any factor, times values; a last, integer operand counts the keys that matter), and the
-effects `check`, `while`, `measure` and `routine`, which has results too. The operands of an elementwise value all have
-its shape. A `where` that `ends_product` may give either choice where its condition is true.
+(the softmax of scores, times any factor, times values; a last, integer operand counts each row's keys that matter), and
+the effects `check`, `while`, `measure` and `routine`, which has results too. The operands of an elementwise value all
+have its shape. A `where` that `ends_product` may give either choice where its condition is true.
 """
 
 from __future__ import annotations

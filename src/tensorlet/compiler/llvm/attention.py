@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -53,7 +53,11 @@ class _Queries:
         self.shrinkage = self.scores + self.block + _CHAINS
         """The first line of each."""
         sides = {spec.queries: (spec.rows, spec.depth), spec.keys: (spec.depth, spec.length)}
-        sides |= {spec.values: (spec.length, spec.width), spec.out: (spec.rows, spec.width)}
+        sides |= {
+            spec.values: (spec.length, spec.width),
+            spec.out: (spec.rows, spec.width),
+            spec.counts: (spec.rows, 1),
+        }
         for term, columns in ((spec.term, spec.width), (spec.score, spec.length), (spec.factor, spec.length)):
             sides |= {view_of(leaf): (spec.rows, columns) for leaf in (loads(term) if term else ())}
         self.axes = {view: must(split(view.levels, (spec.batch, *side))) for view, side in sides.items() if view}
@@ -91,14 +95,15 @@ class _Queries:
             batch, group = b.digits(number, [0, b.number(groups)])
             self.starts = {view: b.settled(b.offset(batch, axes[0])) for view, axes in self.axes.items()}
             self.first, self.length = group * self.width, b.number(p.length)
+            rows = [b.smaller(self.first + n, b.number(p.rows) - 1) for n in range(self.width)]
             if p.counts:
-                count = vectors.load(b, b.at(p.counts, b.offset(batch, p.counts.levels)), vectors.INT32, 1)
-                self.length = b.index(count.resized(vectors.INT64).lane(0))
+                places = (b.at(p.counts, self._offset(p.counts, row, 0)) for row in rows)
+                counts = (vectors.load(b, place, vectors.INT32, 1) for place in places)
+                self.length = b.index(reduce(Vector.at_least, counts).resized(vectors.INT64).lane(0))
             flags, rest, _ = idling(p.term) or (None, p.term, p.term)
             if flags is None or not same(footprint(self.axes[flags][2]), 1):
                 self._attend()
                 return
-            rows = [b.smaller(self.first + n, b.number(p.rows) - 1) for n in range(self.width)]
             is_idle = b.all_true(flags, [self._offset(flags, row, 0) for row in rows])
             with b.when(b.op(f"xor i1 {is_idle}, true")):
                 self._attend()

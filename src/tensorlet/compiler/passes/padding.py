@@ -3,6 +3,7 @@
 Walking back from the outputs, each value gets flags for its elements that will not matter in this call. A product is
 then given zeros in those rows, and its kernel skips them. No answer changes. The ranges of the values prove that a
 masked key weighs exactly nothing, and that neither the true rows nor the zeros can give a NaN that would spread.
+By the same proof, attention stops at a query's last key that is not masked, which halves a decoder's.
 """
 
 from __future__ import annotations
@@ -29,6 +30,8 @@ _MARGIN = 1.05
 """For what rounding adds to a range."""
 _FEWEST_ROWS = 48
 """A call of fewer tokens seldom has padding enough to repay the time to compile."""
+_FEWEST_CAUSAL = 256
+"""Likewise for a fixed mask, such as a decoder's, which saves only some of attention's own work."""
 _LEAST_WORK = 1 << 12
 """The multiply-adds of a row that is worth skipping."""
 
@@ -36,20 +39,14 @@ Flags = tuple[Value, ...]
 """Each has a value's rank and broadcasts to it. If there are any, an element does not matter where all are true."""
 
 
-def _varying(xp: Tracer, value: Value) -> Value | None:
-    """Its one operand that is not repeated."""
-    found = [x for x in value.operands if repeated(xp, x) is None]
-    return found[0] if len(found) == 1 else None
-
-
 def _masking(xp: Tracer, scores: Value, uses: dict[Value, int]) -> list[Value]:
-    """The raw scores, and each step after them that adds or chooses a mask."""
+    """The raw scores, and each step after them that scales or masks them. Each keeps their order, or reverses it."""
     steps = [scores]
-    while (name := steps[0].primitive) in ("add", "sub", "where", "reshape") and uses[steps[0]] == 1:
-        inner = _varying(xp, steps[0])
-        if inner is None or inner.dtype != FLOAT32 or (name == "sub" and inner is not steps[0].operands[0]):
+    while (step := steps[0]).primitive in ("add", "sub", "mul", "div", "where", "reshape") and uses[step] == 1:
+        inner = [x for x in step.operands if repeated(xp, x) is None]
+        if len(inner) != 1 or inner[0].dtype != FLOAT32 or (step.primitive == "div" and inner[0] is step.operands[1]):
             break
-        steps.insert(0, inner)
+        steps.insert(0, inner[0])
     return steps
 
 
@@ -77,8 +74,10 @@ class _Padding:
         self.idle: dict[Value, Flags] = {}
         self.sides: dict[Value, list[Flags]] = {}
         """For an attention's product of queries and keys, the flags of its rows and of its columns."""
-        self.keys: dict[Value, Flags] = {}
-        """For an attention, the flags of its scores' columns."""
+        self.masks: dict[Value, tuple[Array, Array]] = {}
+        """For an attention, the scores that weigh nothing; and those together with the idle queries'."""
+        self.has_no_nan: dict[Value, Array] = {}
+        """For an attention, whether each row of its softmax is sure to be finite."""
         self._answers: dict[Hashable, Array] = {}
         self.trusted: list[Value] = []
         """The values whose ranges the flags rest on."""
@@ -110,7 +109,7 @@ class _Padding:
         return self._each(flags, change)
 
     def _score(self, attend: Value, sign: int) -> Array:
-        """The least or the most that a score can be under each mask."""
+        """What the least or the most raw score comes to under each mask."""
         xp, (source, *steps) = self.xp, self.scores[attend]
         score = np.full((1,) * len(source.shape), sign * self.largest[attend], FLOAT32)
         for step in steps:
@@ -125,17 +124,17 @@ class _Padding:
         xp, (scores, values) = self.xp, attend.operands[:2]
         rows = self._throughout(flags, (*attend.shape[:-1], 1))
         keys: Flags = ()
-        low, high = self._score(attend, -1), self._score(attend, 1)
+        ends = self._score(attend, -1), self._score(attend, 1)
+        floor = xp.reduce("max", xp.minimum(*ends), [-1], keepdims=True)
+        high = xp.maximum(*ends)
+        self.has_no_nan[attend] = (floor > -math.inf) & (xp.reduce("max", high, [-1], keepdims=True) < math.inf)
         if not same(high.shape[-1], 1):
-            is_masked = high < xp.reduce("max", low, [-1], keepdims=True) - _GAP
+            masked = ignored = high < floor - _GAP
             if rows and not same(high.shape[-2], 1):
-                is_masked = is_masked | self._all(rows)
-            keys = self._throughout((xp.value(is_masked),), (*attend.shape[:-2], 1, scores.shape[-1]))
-        product, self.keys[attend] = self.scores[attend][0], keys
-        while product.primitive in POINTWISE and self.uses[product] == 1 and self.ranges.is_proved(product):
-            if (inner := _varying(xp, product)) is None:
-                break
-            product = inner
+                ignored = masked | self._all(rows)
+            self.masks[attend] = masked, ignored
+            keys = self._throughout((xp.value(ignored),), (*attend.shape[:-2], 1, scores.shape[-1]))
+        product = self.scores[attend][0]
         if product.primitive == "dot" and self.uses[product] == 1 and same(product.shape[-2:], scores.shape[-2:]):
             move = lambda flag: self._reshaped(flag, scores.shape, product.shape)  # noqa: E731
             self.sides[product] = [self._each(rows, move), self._each(keys, move)]
@@ -199,7 +198,7 @@ class _Padding:
         """A sum's terms that a zero multiplies, as in a mean over the real tokens. The sign of their zero is lost."""
         weights = [repeated(self.xp, x) for x in terms.operands] if terms.primitive == "mul" else []
         found = [self.xp.value(x == 0) for x in weights if x is not None and same(x.shape[-1:], (1,))]
-        return [tuple(flag for flag in found if flag.primitive != "const")[:1]]
+        return [tuple(found[:1])]
 
     def walk_back(self) -> None:
         largest = 0.0
@@ -210,6 +209,7 @@ class _Padding:
             offers = given.pop(value, [])
             is_idle = len(offers) == self.uses[value] and all(offers)
             flags = tuple(dict.fromkeys(flag for offer in offers for flag in offer)) if is_idle else ()
+            flags = () if any(flag.primitive == "const" and not flag.params["array"].any() for flag in flags) else flags
             if value.scope is not self.xp.top or value.scopes or not value.operands or is_measured(*value.extents):
                 continue
             self.xp.origin = value.origin
@@ -224,7 +224,7 @@ class _Padding:
             if not self.ranges.is_proved(value):
                 checked.append(abs(xp.cast(xp.wrap(value), FLOAT32)) <= ASSUMED)
             elif value.primitive == "attend":
-                checked.append(abs(xp.reduce("max", self._score(value, 1), [-1])) < math.inf)
+                checked.append(self.has_no_nan[value])
         return list(dict.fromkeys(xp.value(xp.reduce("min", flag)) for flag in checked))
 
     def _ends(self) -> Iterator[tuple[Value, Value]]:
@@ -250,40 +250,40 @@ class _Padding:
         is_by_rows = flags and all(same(flag.shape[-1:], (1,)) for flag in flags)
         return bool(is_by_rows and self.ranges.is_proved(value) and self.ranges.has_zero(value))
 
-    def _key_counts(self, attend: Value, is_idle: Array) -> Value:
-        """For each matrix of the batch, how many keys there are up to the last that matters."""
-        xp, batch = self.xp, attend.shape[:-2]
-        counts = xp.reduce("max", xp.where(is_idle, np.int32(1), xp.iota(is_idle.shape[-1], np.int32) + 1), [-2, -1])
-        return xp.value(xp.broadcast(counts, batch))
-
-    def zero_idle_rows(self) -> None:
+    def leave_out(self) -> None:
+        """What the flags and premises are worked out from stays as it is."""
         xp, ends, premises = self.xp, dict(self._ends()), self._premises()
-        flags = dict.fromkeys(flag for x, end in ends.items() for flag in (*self.idle[end], *self.keys.get(x, ())))
-        needed, replaced = set(post_order([*premises, *flags], Value.needs)), {}
-
-        def all_of(own: Flags) -> Array:
-            return self._all([*premises, *(flag for flag in flags if flag in own)])
-
+        flags = dict.fromkeys(flag for end in ends.values() for flag in self.idle[end])
+        masks = {attend: xp.value(both[attend in ends]) for attend, both in self.masks.items()}
+        needed, replaced = set(post_order([*premises, *flags, *masks.values()], Value.needs)), {}
         for product, end in ends.items():
             if product not in needed:
                 xp.origin = end.origin
-                parts = [
-                    xp.value(xp.broadcast(x, end.shape)) for x in (all_of(self.idle[end]), xp.zeros((), end.dtype))
-                ]
+                is_idle = self._all([*premises, *(flag for flag in flags if flag in self.idle[end])])
+                parts = [xp.value(xp.broadcast(x, end.shape)) for x in (is_idle, xp.zeros((), end.dtype))]
                 replaced[end] = xp.value(xp.record("where", [*parts, end], end.shape, end.dtype, ends_product=True))
-                if keys := self.keys.get(product):
-                    product.operands = (*product.operands, self._key_counts(product, all_of(keys)))
+        for attend, mask in masks.items():
+            if attend not in needed:  # each query takes the keys up to the last that it needs
+                xp.origin, places = attend.origin, xp.iota(mask.shape[-1], np.int32) + 1
+                counts = xp.reduce("max", xp.where(xp.wrap(mask), np.int32(1), places), [-1])
+                counts = xp.where(self._all(premises), counts, xp.extents(mask.shape[-1], np.int32))
+                attend.operands = (*attend.operands, xp.value(xp.broadcast(counts, attend.shape[:-1])))
         for value in self.order:
             value.operands = tuple(replaced.get(operand, operand) for operand in value.operands)
 
     def has_masks(self) -> bool:
-        steps = [step for steps in self.scores.values() for step in steps[1:]]
-        masks = [x for step in steps for x in step.operands if constant(x) is None and repeated(self.xp, x) is not None]
-        return any(nominal_size((x.shape[0], x.shape[-1])) >= _FEWEST_ROWS for x in masks)
+        def may_repay(x: Value) -> bool:
+            if (small := repeated(self.xp, x)) is None or same(small.shape[-1], 1):
+                return False
+            if constant(x) is None:
+                return nominal_size((x.shape[0], x.shape[-1])) >= _FEWEST_ROWS
+            return min(small.shape[-2:]) >= _FEWEST_CAUSAL
+
+        return any(may_repay(x) for steps in self.scores.values() for step in steps[1:] for x in step.operands)
 
 
 def skip_padding(xp: Tracer) -> None:
     order = in_order(xp.top)
     if any(value.primitive == "attend" for value in order) and (padding := _Padding(xp, order)).has_masks():
         padding.walk_back()
-        padding.zero_idle_rows()
+        padding.leave_out()

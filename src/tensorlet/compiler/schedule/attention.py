@@ -68,7 +68,7 @@ def _matrices(lowering: Lowering, operand: Value, product: Value, is_walked_down
 
 def lower_attention(lowering: Lowering, out: View, term: Term, anchor: Value) -> None:
     scores, values, *factors = anchor.operands
-    counts = lowering.memory(factors.pop()) if factors and factors[-1].dtype.kind == "i" else None
+    counted = factors.pop() if factors and factors[-1].dtype.kind == "i" else None
     batch, (rows, length), width = math.prod(anchor.shape[:-2]), scores.shape[-2:], anchor.shape[-1]
     score, product = lowering.term(scores)
     if product is not None and not suits(product, scores):
@@ -82,6 +82,8 @@ def lower_attention(lowering: Lowering, out: View, term: Term, anchor: Value) ->
         factor,
     )
     views = queries, keys, _matrices(lowering, values, anchor, True)
+    counts = lowering.memory(counted) if counted else None
+    counts = lowering.dense(counted) if counted and not _is_even(counts, (batch, rows, 1)) else counts
     depth = product.operands[0].shape[-1] if product else 0
     lowering.emit(Attention(target, *terms, *views, batch, rows, length, depth, width, counts))
     if target is not out:

@@ -181,7 +181,7 @@ class Attention:
     depth: int
     width: int
     counts: View | None
-    """For each of the batch, how many keys to take, if the rest would change nothing."""
+    """Over [batch, rows], how many keys to take, if the rest would change nothing."""
 
     def reads(self) -> list[View]:
         inner = [view_of(load) for term in (self.term, self.score, self.factor) if term for load in loads(term)]
