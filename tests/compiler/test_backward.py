@@ -75,3 +75,13 @@ def test_a_loop_that_takes_a_row_and_clears_it_never_copies_the_rest(isa):
 
     compiled = check(function, [noise(0, (50, 64)), noise(1, (64,))], isa)
     assert compiled.kernels.count("map over [3200]: copy") == 2  # into the loop and out of it
+
+
+@pytest.mark.parametrize("shape", [(2, 17, 45), (1, 100, 16), (3, 16, 21), (1, 203, 99)])
+def test_transposes_that_end_in_part_of_a_square(shape, isa):
+    def function(xp, x, y):
+        spent = xp.scan("sum", y, 1)  # which the sum may overwrite
+        return [xp.transpose(x > 0, (0, 2, 1)), xp.scan("max", spent + xp.transpose(x, (0, 2, 1)), 1)]
+
+    for cache in (None, 1 << 16):
+        check(function, [noise(0, shape), noise(1, shape).swapaxes(1, 2).copy()], isa, cache=cache)

@@ -153,11 +153,13 @@ class Nest:
         return min(range(1, min(self._most_points(), extent) + 1), key=lambda n: -(-extent // n) * (n + 2))
 
     def _transposed(self, axis: int) -> list[Term]:
-        """The loads that are adjacent along `axis` but not along the last, if whole squares of them can be taken."""
+        """The loads that are adjacent along `axis` but not along the last, if squares of them can be taken."""
         loops, sides = self.loops, (self.shape[axis], self.shape[-1])
         if loops.generic or self.lanes not in (4, 8, 16) or cycles_per_vector(loops.term) > _UNROLLED_STEPS:
             return []
-        if not is_static(*sides) or any(side % self.lanes for side in sides) or self.strides[loops.out][-1] != 1:
+        if not is_static(*sides) or min(sides) < self.lanes or self.strides[loops.out][-1] != 1:
+            return []
+        if loops.in_place and any(side % self.lanes for side in sides):  # the last squares step back
             return []
         leaves = [leaf for leaf in loads(loops.term) if leaf.primitive == "load" and view_of(leaf).buffer is not None]
         steps = [self.strides[view_of(leaf)] for leaf in leaves]
@@ -198,6 +200,10 @@ class Nest:
             b.each(start, stop, lambda i: self._walk([*outer, self._start(axis, i)], 0, following, steps), steps[axis])
         elif self.across:
             b.each(start, stop, lambda i: self._finish([*outer, i], 1, None, self._reduce_across([*outer, i])))
+        elif self.loops.inner is None and self.unroll > 1:
+            b.each(
+                start, stop, lambda i: self._square([*outer, b.smaller(i, self.shape[axis] - self.lanes)]), self.lanes
+            )
         elif is_static(self.shape[axis]) and self.shape[axis] % steps[axis] == 0 and not self.loops.generic:
             b.each(start, stop, lambda i: self._points([*outer, i], None, self.chains), steps[axis])
         else:
@@ -216,7 +222,7 @@ class Nest:
         if self.loops.inner is None:
             points = [[*first[:-1], first[-1] + n * self.lanes] for n in range(chains)]
             finishes = [partial(self._finish, point, self.lanes, count, None) for point in points]
-            self._square(first) if self.unroll > 1 else self.b.side_by_side(finishes)
+            self.b.side_by_side(finishes)
             return
         spacing = self.lanes if self.unrolled == len(first) - 1 else 1
         points = [

@@ -29,7 +29,7 @@ def _reads_only_in_step(kernel: Any, views: Sequence[View]) -> bool:
 
 
 def _overwriting(kernel: Any) -> Any:
-    return replace(kernel, in_place=True) if isinstance(kernel, Product) else kernel
+    return replace(kernel, in_place=True) if isinstance(kernel, Product | Loops) else kernel
 
 
 def update_in_place(block: list[Step], new: Buffer, old: Buffer, aliases: dict[Buffer, Buffer]) -> bool:

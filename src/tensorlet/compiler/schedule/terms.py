@@ -105,6 +105,8 @@ class Loops:
     """Whether to take the extents at run time even where they are known, so that more kernels are equal."""
     unless_same: bool = False
     """Whether this is a copy that, in some calls, is onto itself."""
+    in_place: bool = False
+    """Whether `term` reads the memory of `out`, so that no element may be done twice."""
 
     def reads(self) -> list[View]:
         return [view_of(load) for term in (self.term, self.inner) if term for load in loads(term)]
