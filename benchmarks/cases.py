@@ -43,7 +43,7 @@ class Case:
 
     @property
     def has_attention(self) -> bool:
-        return self.has_open_shapes or self.model == "encoder"
+        return self.has_open_shapes or self.model in ("encoder", "vit")
 
 
 GROUPS = {
@@ -67,13 +67,14 @@ CASES = {
         Case("densenet121", "added", "DenseNet121"),
         Case("convnext_tiny", "added", "ConvNeXt-Tiny"),
         Case("efficientnet_b0", "added", "EfficientNetB0"),
+        Case("mixer", "added", "MLP-Mixer S/16"),
         Case("audio_conv1d", "added", "1-D audio net"),
         Case("basic_pitch", "added", "Basic Pitch"),
         Case("resnet50_b32", "added", "ResNet50, batch 32", 32, "resnet50"),
         Case("mlp_b32", "added", "MLP, batch 32", 32, "mlp"),
         Case("inception_v3", "untuned", "InceptionV3"),
         Case("xception", "untuned", "Xception"),
-        Case("mixer", "untuned", "MLP-Mixer S/16"),
+        Case("vit", "untuned", "ViT-S/16"),
         Case("minilm", "trained", "MiniLM, one sentence"),
         Case("minilm_b32", "trained", "MiniLM, 32 sentences", 32, "minilm"),
         Case("sst2", "trained", "DistilBERT, one sentence"),

@@ -66,6 +66,18 @@ def mixer(width: int = 512, depth: int = 8, patches: int = 196) -> Any:
     return keras.Model(first, layers.Dense(1000)(layers.GlobalAveragePooling1D()(layers.LayerNormalization()(x))))
 
 
+def vision_transformer(width: int = 384, heads: int = 6, depth: int = 12) -> Any:
+    """ViT-S/16, with the mean of its patches in place of a class token, and no positions."""
+    first = keras.Input((224, 224, 3))
+    x = layers.Reshape((196, width))(layers.Conv2D(width, 16, strides=16)(first))
+    for _ in range(depth):
+        normed = layers.LayerNormalization(epsilon=1e-6)(x)
+        x = x + layers.MultiHeadAttention(heads, width // heads)(normed, normed)
+        hidden = layers.Dense(4 * width, activation="gelu")(layers.LayerNormalization(epsilon=1e-6)(x))
+        x = x + layers.Dense(width)(hidden)
+    return keras.Model(first, layers.Dense(1000)(layers.GlobalAveragePooling1D()(layers.LayerNormalization()(x))))
+
+
 def audio_conv1d() -> Any:
     """A classifier of one second of raw 16 kHz audio: a wide strided filter bank, then dilated residual stages."""
 
@@ -164,6 +176,7 @@ RECIPES = {
     "inception_v3": Recipe(application("InceptionV3"), normal(299, 299, 3)),
     "xception": Recipe(application("Xception"), normal(299, 299, 3)),
     "mixer": Recipe(mixer, normal(224, 224, 3)),
+    "vit": Recipe(vision_transformer, normal(224, 224, 3)),
     "audio_conv1d": Recipe(audio_conv1d, normal(16000, 1)),
     "text": Recipe(text, sentences),
     "example": Recipe(example, examples, parse=parse_examples),
