@@ -142,8 +142,9 @@ def answers_to(call: Callable[[Arrays], Arrays], case: Case, rows: Arrays) -> Ar
 
 
 def cosines(name: str, got: np.ndarray, expected: np.ndarray) -> dict[str, float]:
-    """Between the rows."""
-    found = (got * expected).sum(1) / np.linalg.norm(got, axis=1) / np.linalg.norm(expected, axis=1)
+    """Between the rows. A row of zeros has 0."""
+    sizes = np.linalg.norm(got, axis=1) * np.linalg.norm(expected, axis=1)
+    found = (got * expected).sum(1) / np.where(sizes, sizes, 1)
     return {f"least_{name}": float(found.min()), f"mean_{name}": float(found.mean())}
 
 
