@@ -21,6 +21,8 @@ from tensorlet.core.sizes import is_measured
 
 _MOST_LEVEL = 255
 _GLANCE = 16
+_CACHED = 1 << 15
+"""So many numbers are looked at in one go, which keeps the steps between in the cache."""
 _LOOK_BACK = 12
 _LEAST_DEPTH, _LEAST_COLUMNS = 32, 16
 """In a smaller product, making the integers costs more than it saves."""
@@ -30,23 +32,29 @@ _GROUPS = (512, 256, 128, 64, 32)
 
 def _are_whole(x: np.ndarray) -> np.ndarray:
     """Along the first axis, within the rounding of the few operations that made them."""
-    return (np.abs(x - np.rint(x)) <= np.abs(x) * np.float32(2**-22)).all(0)
+    parts = np.array_split(x, min(x.size // _CACHED + 1, len(x)))
+    return np.all([(np.abs(part - np.rint(part)) <= np.abs(part) * np.float32(2**-22)).all(0) for part in parts], 0)
 
 
 def _shares(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    top = np.abs(x).max(0)
+    top = np.maximum(x.max(0), -x.min(0))
     return x / np.where(top > 0, top, 1), top
 
 
-def _looks_quantised(column: np.ndarray) -> bool:
-    return bool(_are_whole(_shares(column[:_GLANCE, None])[0] * np.arange(1, _MOST_LEVEL + 1, dtype=FLOAT32)).any())
+def _highest_level(column: np.ndarray, most: int) -> int:
+    """The least that the column's largest number can stand for, or 0 if its numbers have no step."""
+    fits = _are_whole(_shares(column[:, None])[0] * np.arange(1, most + 1, dtype=FLOAT32))
+    return int(fits.argmax()) + 1 if fits.any() else 0
 
 
 def levels_of(matrix: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray] | None:
     """Whole numbers up to `most`, and a step for each column, if the matrix is their rounded products."""
-    if not _looks_quantised(matrix[:, 0]) or not _looks_quantised(matrix[:, -1]):
+    if not _highest_level(matrix[:_GLANCE, -1], most) or not (first := _highest_level(matrix[:, 0], most)):
         return None
     shares, top = _shares(matrix)
+    if _are_whole(shares[:_GLANCE] * first).all() and _are_whole(levels := shares * first).all():  # as is usual
+        del shares  # It may be large.
+        return np.rint(levels, out=levels).astype(INT16), top / first
     counts, waiting = np.zeros_like(top), np.arange(top.size)
     for count in np.arange(1, most + 1, dtype=FLOAT32):
         likely = waiting[_are_whole(shares[:_GLANCE, waiting] * count)]
@@ -146,12 +154,12 @@ def keep_levels_narrow(m: Match) -> Array | None:
         return None
     depth, columns = right.shape[-2:]
     for size in (size for size in (depth, *([] if is_measured(*m.value.shape) else _GROUPS)) if depth % size == 0):
-        groups = right.reshape(-1, size, columns)
-        if levels_of(groups[0, :, :_GLANCE], 127) and (found := levels_of(np.hstack([*groups]), 127)):
+        groups = right.reshape(-1, size, columns).swapaxes(0, 1)
+        if levels_of(groups[:, 0, :_GLANCE], 127) and (found := levels_of(groups.reshape(size, -1), 127)):
             break
     else:
         return None
-    xp, count = m.xp, len(groups)
+    xp, count = m.xp, depth // size
     if count == 1:
         narrow = weights.derived(right, "levels", lambda: found[0].reshape(right.shape).astype(INT8))
         return xp.apply("dot", [m.arrays[0], narrow], m.value.shape, FLOAT32) * found[1]

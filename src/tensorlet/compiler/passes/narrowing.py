@@ -167,7 +167,7 @@ def awaited_weights(m: Match) -> np.ndarray | None:
 def keep_weights_narrow(m: Match) -> Array | None:
     """Awaited weights that a narrower type holds are widened only in registers."""
     if (right := awaited_weights(m)) is not None:
-        for dtype, test in (INT8, _is_int8), (dtypes.bfloat16.storage, _is_bfloat16):
+        for dtype, test in (dtypes.int8, _is_int8), (dtypes.bfloat16, _is_bfloat16):
             if _holds(right, test):
-                return m.xp.apply("dot", [m.arrays[0], _as(right, dtype)], m.value.shape, FLOAT32)
+                return m.xp.apply("dot", [m.arrays[0], _as(right, dtype.storage)], m.value.shape, FLOAT32)
     return None
