@@ -29,6 +29,7 @@ def _(g):
 
 def test_the_public_functions():
     def sample(tf):
+        tf.random.set_seed(None)  # which also starts each op's stream again
         return [
             *tf.image.stateless_sample_distorted_bounding_box([40, 50, 3], BOXES, [1, 2], area_range=[0.1, 0.3]),
             *tf.image.sample_distorted_bounding_box([40, 50, 3], BOXES, seed=11),
