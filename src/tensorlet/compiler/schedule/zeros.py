@@ -60,6 +60,8 @@ def choose_vectors(machine: Machine, left: Value, depth: Levels, rows: Extent, c
         return ceil_div(needed, vectors) * (taken * (vectors + 1) / 2 + chunks * 5 * vectors) + chunks * STEPS / 4
 
     best = min((8, 10, 12), key=lambda vectors: cycles(vectors) * (100 + vectors))  # wider ones crowd the cache
+    if max(1, nominal(rows) // _FEWEST_ROWS) * ceil_div(needed, best) < machine.threads // 2:  # tiles are finer tasks
+        return None
     return best if cycles(best) < _WORTH * run * needed / 2 else None
 
 
