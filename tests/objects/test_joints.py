@@ -198,6 +198,7 @@ def test_sampled_losses(tf):
         yield with_gradient(tf, lambda w, b, x, loss=loss: loss(w, b, labels, x, 5, 9, 2), *arrays)
     yield tuple(tf.random.uniform_candidate_sampler(labels, 2, 4, True, 9, 3))
     yield tuple(tf.random.all_candidate_sampler(labels, 2, 9, True))
+    tf.random.set_seed(None)
 
 
 @pytest.mark.parametrize("tracing", [False, True])
