@@ -162,11 +162,8 @@ class _Queries:
             def locate(view: View) -> tuple[Int, Int]:
                 return self._offset(view, top + n, column), self._stride(view, 2)
 
-            total = (
-                vectors.load(b, b.address(totals, n * self.lanes, 4), FLOAT32, self.lanes, fresh=True)
-                if totals
-                else None
-            )
+            place = totals and b.address(totals, n * self.lanes, 4)
+            total = vectors.load(b, place, FLOAT32, self.lanes, fresh=True) if place else None
             offset, stride = locate(p.out)
             vectors.store(b.evaluate(term, locate, self.lanes, count, total), b.at(p.out, offset), stride, count)
 

@@ -7,6 +7,7 @@ A task therefore copies one cache line of channels from some rows of pixels to i
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -44,17 +45,13 @@ class _Windows(Nest):
         numbers = [*self.shape[self.sides[0] :], *self.reduced, *(n for each in strides for n in each[self.sides[0] :])]
         if not strides or not is_static(*numbers) or min(numbers) < 0 or self.shape[-1] < _LINE:
             return False
-        if (
-            self.lanes > _LINE
-            or math.prod(self.reduced) < _FEWEST_TAPS
-            or not all(same(each[last], 1) for each in strides)
-        ):
+        if math.prod(self.reduced) < _FEWEST_TAPS or not all(same(each[last], 1) for each in strides):
             return False
-        extent = self.shape[self.sides[0]]
-        blocks = (ceil_div(extent, count) for count in range(1, extent + 1))
-        self.block = next((block for block in blocks if self._pixels(block) <= _MOST_PIXELS), 0)
+        if not (most := bisect_right(range(1, _MOST_PIXELS + 1), _MOST_PIXELS, key=self._pixels)):
+            return False
+        self.block = ceil_div(extent := self.shape[self.sides[0]], ceil_div(extent, most))
         uses = self.block * math.prod(self.shape[self.sides[0] + 1 : -1]) * math.prod(self.reduced)
-        return self.block > 0 and uses >= _LEAST_USES * self._pixels(self.block)
+        return uses >= _LEAST_USES * self._pixels(self.block)
 
     def _box(self, view: View, block: int) -> list[tuple[int, int, int, int]]:
         """For each reduced axis: the pixels to copy, their stride, and the steps of the result and of the window."""

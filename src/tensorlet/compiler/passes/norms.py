@@ -74,7 +74,7 @@ def _squared(value: Value) -> Value | None:
 
 
 def spread_of(root: Value) -> Spread | None:
-    parts = _operands(_operands(root, "sqrt")[0], "add") if root.primitive == "sqrt" else ()
+    parts = _operands(root.operands[0], "add") if root.primitive == "sqrt" else ()
     if not parts or not (literal(parts[1]) or 0) > 0:
         return None
     variance, shift = parts[0], None

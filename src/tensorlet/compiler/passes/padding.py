@@ -235,7 +235,8 @@ class _Padding:
                 users[need].append(places[value])
         taken: set[Value] = set()  # a kernel has one product: the last
         for product in filter(_is_worth_skipping, reversed(self.order)):
-            ends, waiting = [product], sorted(set(users[product]))
+            # An attention's idle rows may be NaN, as their keys are cut short, so zeros replace them at once.
+            ends, waiting = [product], sorted(set(users[product])) if product.primitive == "dot" else []
             while waiting and (value := self.order[waiting.pop(0)]) not in taken:
                 if value.primitive not in (*POINTWISE, "reshape") or not self.idle.get(value):
                     break

@@ -112,9 +112,8 @@ def fuse(order: Sequence[Value], top: Scope, joins: bool = True) -> Fusion:
         elif name == "attend":  # only its scores may have an anchor of their own
             anchored.add((value, 2))
             for index, operand in enumerate(value.operands):
-                uses[operand][
-                    Use(None if index == 1 or operand.dtype.kind == "i" else (value, index), (), value.scope)
-                ] = None
+                is_stored = index == 1 or operand.dtype.kind == "i"
+                uses[operand][Use(None if is_stored else (value, index), (), value.scope)] = None
         elif name in ("concat", "pad"):
             parts = value.operands if name == "concat" else value.operands[:1]
             for index, part in enumerate(parts):

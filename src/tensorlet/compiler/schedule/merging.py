@@ -37,5 +37,7 @@ def merge(steps: Sequence[Step], aliases: dict[Buffer, Buffer]) -> list[Step]:
             if any(x.kind not in ("kernel", "bands") or clash(x, step) or clash(step, x) for x in group):
                 break
             home = group if sizes(group[0]) == own else home
-        groups.append([step]) if home is None else home.append(step)
+        if home is None:
+            groups.append(home := [])
+        home.append(step)
     return [Step("merged", x[-1].origin, blocks=[[step] for step in x]) if x[1:] else x[0] for x in groups]
