@@ -586,25 +586,38 @@ def _run(machine: Machine) -> str:
     return c.text("internal i64 @run(ptr %table, ptr %arena, i1 %alone)")
 
 
+_KERNEL = "void @kernel(ptr %arguments, ptr %bases, i64 %begin, i64 %end, ptr %scratch)"
+
+
+def _listed(c: _DriverBuilder, number: Int) -> tuple[str, Index]:
+    """The table, and a row's place in it, from one of a kernel's arguments."""
+    return c.address("%arguments", 0 - c.get("%arguments", 2 * number), 8), c.get("%arguments", 2 * number + 1)
+
+
+def _run_inside(c: _DriverBuilder, table: str, row: str, begin: Int, end: Int) -> None:
+    """Some tasks of a row, with the bases and scratch of the kernel that runs it."""
+    operands = f"ptr {c.address(table, c.get(row, ARGUMENTS), 8)}, ptr %bases, i64 {begin}, i64 {end}"
+    c.void(f"call void {c.get_pointer(row, FUNCTION)}({operands}, ptr %scratch)")
+
+
 def bands(machine: Machine) -> str:
     """The kernel whose task is to run some rows, alone. Its arguments say where it, and they, lie in the table."""
     c = _DriverBuilder(machine)
 
     def band(number: Int) -> None:
-        table = c.address("%arguments", 0 - c.get("%arguments", 2 * number), 8)
-        place = c.cell(c.get("%arguments", 2 * number + 1))
+        table, first = _listed(c, number)
+        place = c.cell(first)
 
         def step() -> None:
             row = c.address(table, c.get(place), 8)
-            operands = f"ptr {c.address(table, c.get(row, ARGUMENTS), 8)}, ptr %bases, i64 0, i64 {c.get(row, TASKS)}"
-            c.void(f"call void {c.get_pointer(row, FUNCTION)}({operands}, ptr %scratch)")
+            _run_inside(c, table, row, 0, c.get(row, TASKS))
             c.put(place, 0, c.get(place) + ROW)
 
         c.repeat(lambda: c.compare("eq", c.get(table, c.get(place) + KIND), RUN), step)
 
     c.each(c.index("%begin"), c.index("%end"), band)
     c.void("ret void")
-    return c.text("void @kernel(ptr %arguments, ptr %bases, i64 %begin, i64 %end, ptr %scratch)")
+    return c.text(_KERNEL)
 
 
 def merged(machine: Machine, count: int) -> str:
@@ -612,16 +625,15 @@ def merged(machine: Machine, count: int) -> str:
     c = _DriverBuilder(machine)
     first: Int = 0
     for number in range(count):
-        table = c.address("%arguments", 0 - c.get("%arguments", 2 * number), 8)
-        row = c.address(table, c.get("%arguments", 2 * number + 1), 8)
+        table, place = _listed(c, number)
+        row = c.address(table, place, 8)
         tasks = c.get(row, TASKS)
         begin, end = 0 - c.smaller(first - c.index("%begin"), 0), c.smaller(c.index("%end") - first, tasks)
         with c.when(c.compare("slt", begin, end)):
-            operands = f"ptr {c.address(table, c.get(row, ARGUMENTS), 8)}, ptr %bases, i64 {begin}, i64 {end}"
-            c.void(f"call void {c.get_pointer(row, FUNCTION)}({operands}, ptr %scratch)")
+            _run_inside(c, table, row, begin, end)
         first += tasks
     c.void("ret void")
-    return c.text("void @kernel(ptr %arguments, ptr %bases, i64 %begin, i64 %end, ptr %scratch)")
+    return c.text(_KERNEL)
 
 
 def generate(machine: Machine, for_python: bool = True) -> str:

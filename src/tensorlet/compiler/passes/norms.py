@@ -128,11 +128,9 @@ def scale_and_shift(value: Value, spread: Spread) -> tuple[np.ndarray, np.ndarra
     terms = _expanded(value, spread, _MOST_STEPS)
     if terms is None or set(terms) - {""} != ({"rx", "mr"} if spread.is_centred else {"rx"}):
         return None
-    return (
-        None
-        if spread.is_centred and np.any(terms["rx"] != -terms["mr"])
-        else (terms["rx"], terms.get("", np.zeros(())))
-    )
+    if spread.is_centred and np.any(terms["rx"] != -terms["mr"]):
+        return None
+    return terms["rx"], terms.get("", np.zeros(()))
 
 
 class RowScaled(NamedTuple):
@@ -172,9 +170,11 @@ def _uncast(value: Value, steps: list[Value]) -> tuple[Value, np.ndarray]:
 
 def product_of_levels(value: Value) -> tuple[RowScaled, np.ndarray, list[Value]] | None:
     """If it is rounded levels times constant weights, scaled back: those, and the steps that must not overflow."""
+    if value.primitive != "mul":
+        return None
     steps: list[Value] = []
-    product, after = _uncast(value.operands[0], steps) if value.primitive == "mul" else (value, 0)
-    if product.primitive != "dot" or value is product or (weights := constant(product.operands[1])) is None:
+    product, after = _uncast(value.operands[0], steps)
+    if product.primitive != "dot" or (weights := constant(product.operands[1])) is None:
         return None
     rounded, before = _uncast(product.operands[0], steps)
     levels = row_scaled(rounded.operands[0]) if rounded.primitive == "rint" else None

@@ -20,7 +20,7 @@ from tensorlet.compiler.ir.extents import Extent, key, nominal, nominal_size, sa
 from tensorlet.compiler.ir.tracer import Tracer
 from tensorlet.compiler.ir.values import POINTWISE, Value, constant, count_uses, in_order
 from tensorlet.compiler.passes.ranges import ASSUMED, Ranges, regrouped
-from tensorlet.compiler.passes.rewrites import repeated
+from tensorlet.compiler.passes.rewrites import repeated, resized_axes
 from tensorlet.core.arrays import FLOAT32, Array
 from tensorlet.core.sizes import is_measured
 
@@ -50,9 +50,7 @@ def _masking(xp: Tracer, scores: Value, uses: dict[Value, int]) -> list[Value]:
     return steps
 
 
-def _hold_for(flags: Flags, value: Value, other: Value) -> bool:
-    """Whether they are alike along the axes on which the other is longer or shorter."""
-    axes = [axis for axis, extent in enumerate(value.shape) if not same(extent, other.shape[axis])]
+def _are_alike_along(flags: Flags, axes: Sequence[int]) -> bool:
     return all(same(flag.shape[axis], 1) for flag in flags for axis in axes)
 
 
@@ -120,7 +118,7 @@ class _Padding:
             score = xp.where(*parts) if step.primitive == "where" else xp.map(step.primitive, *parts)
         return score
 
-    def _attention(self, attend: Value, flags: Flags) -> Iterator[Flags]:
+    def _attention(self, attend: Value, flags: Flags) -> list[Flags]:
         xp, (scores, values) = self.xp, attend.operands[:2]
         rows = self._throughout(flags, (*attend.shape[:-1], 1))
         keys: Flags = ()
@@ -138,8 +136,7 @@ class _Padding:
         if product.primitive == "dot" and self.uses[product] == 1 and same(product.shape[-2:], scores.shape[-2:]):
             move = lambda flag: self._reshaped(flag, scores.shape, product.shape)  # noqa: E731
             self.sides[product] = [self._each(rows, move), self._each(keys, move)]
-        yield ()
-        yield self._throughout(self._each(keys, self._turned), values.shape)
+        return [(), self._throughout(self._each(keys, self._turned), values.shape)]
 
     def _turned(self, flag: Array) -> Array:
         return self._transposed(flag, [*range(flag.ndim - 2), flag.ndim - 1, flag.ndim - 2])
@@ -151,10 +148,10 @@ class _Padding:
     def _sliced(self, value: Value, flags: Flags) -> Flags:
         """What lies outside a slice does not matter, and nor do the rows whose flags it does not cut through."""
         xp, whole = self.xp, value.operands[0].shape
-        cut = [axis for axis, extent in enumerate(whole) if not same(extent, value.shape[axis])]
+        cut = resized_axes(value, value.operands[0])
         if set(value.params["steps"]) != {1}:
             return ()
-        if flags and _hold_for(flags, value, value.operands[0]):
+        if flags and _are_alike_along(flags, cut):
             return flags
         if len(cut) != 1 or cut[0] == len(whole) - 1:
             return ()
@@ -188,7 +185,8 @@ class _Padding:
         if name == "broadcast":
             return [self._throughout(flags, operands[0].shape)]
         if name in ("pad", "concat"):
-            return [flags if _hold_for(flags, value, x) else () for x in operands[: 1 if name == "pad" else None]]
+            parts = operands[:1] if name == "pad" else operands
+            return [flags if _are_alike_along(flags, resized_axes(value, x)) else () for x in parts]
         if name == "reduce":
             kept = [1 if axis in value.params["axes"] else n for axis, n in enumerate(operands[0].shape)]
             return [self._each(flags, lambda flag: self._reshaped(flag, value.shape, kept))]

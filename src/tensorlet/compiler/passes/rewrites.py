@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tensorlet.compiler.ir.extents import same
 from tensorlet.compiler.ir.tracer import Tracer
 from tensorlet.compiler.ir.values import Value, constant, count_uses, in_order
 from tensorlet.compiler.machine import Machine
@@ -46,6 +47,11 @@ def repeated(xp: Tracer, value: Value) -> Array | None:
         return fixed
     (small,) = value.operands
     return xp.reshape(xp.wrap(small), (1,) * (len(value.shape) - len(small.shape)) + small.shape)
+
+
+def resized_axes(value: Value, other: Value) -> list[int]:
+    """Those on which the other, of the same rank, is longer or shorter."""
+    return [axis for axis, extent in enumerate(value.shape) if not same(extent, other.shape[axis])]
 
 
 def rule(*primitives: str, takes_measured: bool = False) -> Callable[[Callable[[Match], Array | None]], Rule]:

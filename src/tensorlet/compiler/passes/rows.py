@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from tensorlet.base.walking import post_order
 from tensorlet.compiler.ir.extents import Extent, nominal, quotient, same
 from tensorlet.compiler.ir.values import POINTWISE, Value, compact
-from tensorlet.compiler.passes.rewrites import Match, rule
+from tensorlet.compiler.passes.rewrites import Match, resized_axes, rule
 from tensorlet.core.arrays import Array
 from tensorlet.core.sizes import is_measured
 
@@ -77,7 +77,7 @@ class _KeptRows:
 @rule("slice")
 def compute_only_kept_rows(m: Match) -> Array | None:
     (source,), shape = m.value.operands, m.value.shape
-    cut = [axis for axis, extent in enumerate(shape) if not same(extent, source.shape[axis])]
+    cut = resized_axes(m.value, source)
     if len(cut) != 1 or set(m.value.params["steps"]) != {1}:
         return None
     (axis,) = cut

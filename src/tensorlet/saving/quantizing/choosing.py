@@ -148,10 +148,11 @@ def stores(
 ) -> Callable[[Choices], ByteStore]:
     """Gives the weights, rounded to suit some choices. Those that are in several layers suit the first in integers."""
     rounded = cache(lambda layer, way: layer.stored(seen[layer], way, machine.current()))
+    small = [*_small(all_weights, found)]
 
     def store(choices: Choices) -> ByteStore:
         made = ByteStore()
-        for each in _small(all_weights, found):
+        for each in small:
             made.spare(each)
         for layer in sorted(seen, key=lambda layer: layer.node.name not in choices):
             made.put(layer.weights, partial(rounded, layer, choices.get(layer.node.name)))
