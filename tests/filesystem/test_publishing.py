@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -121,8 +122,10 @@ def no_waiting(monkeypatch):
 
 
 def listing(folder):
-    with suppress(errors.NotFoundError):  # SeaweedFS drops an emptied folder in its own time
-        return sorted(name for name, _ in files_under(str(folder), ""))
+    for _ in range(50):
+        with suppress(errors.NotFoundError):  # SeaweedFS drops an emptied folder in its own time
+            return sorted(name for name, _ in files_under(str(folder), ""))
+        time.sleep(0.1)
     return sorted(name for name, _ in files_under(str(folder), ""))
 
 
